@@ -1,0 +1,6 @@
+import './values/polyfills.ts'
+
+export type { Address } from './values/address.ts'
+export { AgentError, type ErrorCode } from './values/errors.ts'
+export type { Json, JsonObject } from './values/json.ts'
+export type { Reply } from './values/reply.ts'

@@ -1,0 +1,64 @@
+import { closeSync, openSync } from 'node:fs'
+import Database from 'better-sqlite3'
+import { AgentError, hasCode, messageOf } from '../values/errors.ts'
+
+/** The version of everything in a home. Raise it with any migration that follows a release. */
+export const FORMAT = 1
+
+/** Opens a home's database and holds it against other processes until it is closed. */
+export function openDatabase(path: string): Database.Database {
+  if (path !== ':memory:') createPrivately(path)
+  const database = new Database(path, { timeout: 0 })
+  try {
+    database.pragma('locking_mode = EXCLUSIVE')
+    const format = database.pragma('user_version', { simple: true }) as number
+    if (format > FORMAT) {
+      throw new AgentError(
+        'unsupported',
+        `${path} has format ${format}, and this release reads up to format ${FORMAT}. Upgrade logos-agent.`,
+      )
+    }
+    database.pragma('journal_mode = WAL')
+    database.pragma('synchronous = FULL')
+    // Spent message keys and removed files must not stay behind in free pages.
+    database.pragma('secure_delete = ON')
+    database.pragma('temp_store = MEMORY')
+    database.exec('BEGIN EXCLUSIVE')
+    if (format < FORMAT) database.pragma(`user_version = ${FORMAT}`)
+    database.exec(`
+      CREATE TABLE IF NOT EXISTS migrations (component TEXT PRIMARY KEY, applied INTEGER NOT NULL) STRICT;
+      CREATE TABLE IF NOT EXISTS cells (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
+      COMMIT`)
+    return database
+  } catch (error) {
+    database.close()
+    throw explain(error, path)
+  }
+}
+
+/** Only a new file is touched: closing a descriptor of an open database would drop this process's lock on it. */
+function createPrivately(path: string): void {
+  try {
+    closeSync(openSync(path, 'wx', 0o600))
+  } catch (error) {
+    if (!hasCode(error, 'EEXIST')) throw error
+  }
+}
+
+export function damagedDatabase(path: string, cause: string): AgentError {
+  return new AgentError(
+    'damaged',
+    `The database ${path} is damaged (${cause}) and was left as it is. ` +
+      'Restore your latest backup into a new home with `agent restore BACKUP --home DIR`.',
+  )
+}
+
+function explain(error: unknown, path: string): unknown {
+  if (hasCode(error, 'SQLITE_BUSY')) {
+    return new AgentError(
+      'conflict',
+      `Another process holds ${path}. Stop it with \`agent down\`, or use another home.`,
+    )
+  }
+  return hasCode(error, 'SQLITE_CORRUPT', 'SQLITE_NOTADB') ? damagedDatabase(path, messageOf(error)) : error
+}

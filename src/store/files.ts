@@ -1,0 +1,41 @@
+import { randomUUID } from 'node:crypto'
+import { open, readFile, rename, rm, writeFile } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import { hasCode } from '../values/errors.ts'
+
+/** Flushes a file, or a folder's list of names, to the disk. */
+export async function syncPath(path: string): Promise<void> {
+  const handle = await open(path, 'r')
+  await handle.sync().finally(() => handle.close())
+}
+
+/**
+ * Lets `write` fill a temporary file beside `path`, then puts it in place. After a failure or a power cut,
+ * `path` is either as it was or complete.
+ */
+export async function replaceFile<T>(path: string, write: (temporaryPath: string) => Promise<T>): Promise<T> {
+  const temporaryPath = join(dirname(path), `.${randomUUID()}.part`)
+  try {
+    const result = await write(temporaryPath)
+    await syncPath(temporaryPath)
+    await rename(temporaryPath, path)
+    await syncPath(dirname(path))
+    return result
+  } catch (error) {
+    await rm(temporaryPath, { force: true })
+    throw error
+  }
+}
+
+export function writePrivateFile(path: string, data: string | Uint8Array): Promise<void> {
+  return replaceFile(path, (temporaryPath) => writeFile(temporaryPath, data, { mode: 0o600 }))
+}
+
+export async function readTextIfPresent(path: string): Promise<string | undefined> {
+  try {
+    return await readFile(path, 'utf8')
+  } catch (error) {
+    if (hasCode(error, 'ENOENT')) return undefined
+    throw error
+  }
+}

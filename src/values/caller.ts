@@ -1,0 +1,33 @@
+import type { Address } from './address.ts'
+
+/** Who asks. A door attaches it to each call, and nothing that the caller sends can change it. */
+export type Caller =
+  /** Proved by the owner's key. */
+  | { kind: 'owner'; address: Address }
+  /** Someone on the agent's machine. */
+  | { kind: 'operator'; door: 'cli' | 'module' | 'library' | 'mcp' | 'gateway' }
+  /**
+   * The model, a schedule or a third-party skill. `grant` lists skill names, or patterns such as `storage.*` and `*`.
+   * `tainted` means that it has read outside text, so what it asks for may be an outsider's wish.
+   */
+  | { kind: 'delegate'; role: 'model' | 'schedule' | 'skill'; name: string; grant: string[]; tainted: boolean }
+  /** Another agent. `address` is a Logos address, or `anonymous:…` for a sender that nothing authenticates. */
+  | { kind: 'peer'; address: string }
+
+/** For the owner's eyes, as in "asked by the model (chat)". */
+export function describeCaller(caller: Caller): string {
+  switch (caller.kind) {
+    case 'owner':
+      return 'the owner'
+    case 'operator':
+      return `an operator (${caller.door})`
+    case 'delegate':
+      return `${caller.role === 'model' ? 'the' : 'a'} ${caller.role} (${caller.name})`
+    case 'peer':
+      return `a peer (${caller.address})`
+  }
+}
+
+export function grantCovers(grant: readonly string[], skill: string): boolean {
+  return grant.some((entry) => (entry.endsWith('*') ? skill.startsWith(entry.slice(0, -1)) : entry === skill))
+}

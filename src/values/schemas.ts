@@ -1,0 +1,46 @@
+import * as z from 'zod'
+import { parseAddress } from './address.ts'
+import { parseAmount } from './amount.ts'
+import { AgentError, messageOf } from './errors.ts'
+import type { Json } from './json.ts'
+
+/** Turns a parser that throws into a zod transform that reports the parser's own message. */
+export function parsedBy<Input, Output>(parser: (value: Input) => Output) {
+  return (value: Input, context: z.RefinementCtx<Input>): Output => {
+    try {
+      return parser(value)
+    } catch (error) {
+      context.addIssue({ code: 'custom', message: messageOf(error) })
+      return z.NEVER
+    }
+  }
+}
+
+const stringOrNumber = z.union([z.string(), z.number()], 'Expected a whole number.')
+
+export const amountSchema = stringOrNumber.transform(parsedBy(parseAmount))
+export const addressSchema = z.string().transform(parsedBy(parseAddress))
+
+/** Any JSON value, unchecked: what reaches a schema came from a JSON parser. */
+export const jsonSchema = z.unknown() as z.ZodType<Json, Json>
+
+/** A whole number in a range, also when typed as text, as flags and positional module methods give it. */
+export function wholeNumber(min: number, max: number): z.ZodType<number, string | number> {
+  return stringOrNumber
+    .transform((value) => Number(/^(["']?)(-?\d+)(?:\.0*)?\1$/.exec(String(value).trim())?.[2]))
+    .pipe(z.number('Expected a whole number.').min(min).max(max))
+}
+
+/** A boolean, also when typed as `true`, `Yes`, `on`, `0` and the like. */
+export const flagSchema = z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], 'Expected true or false.')
+
+/** Parses `value`, or throws an `invalid_argument` error that names `subject` and each wrong field. */
+export function parseWith<Output>(schema: z.ZodType<Output>, value: unknown, subject: string): Output {
+  const parsed = schema.safeParse(value, { error: (issue) => (issue.input === undefined ? 'Required.' : undefined) })
+  if (parsed.success) return parsed.data
+  const problems = parsed.error.issues.slice(0, 5).map(({ path, message }) => {
+    const sentence = message.endsWith('.') ? message : `${message}.`
+    return path.length > 0 ? `${path.join('.')}: ${sentence}` : sentence
+  })
+  throw new AgentError('invalid_argument', `${subject}: ${problems.join(' ')}`)
+}

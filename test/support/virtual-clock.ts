@@ -1,0 +1,49 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import type { Clock } from '../../src/values/clock.ts'
+
+/** A clock whose timers fire only when the test moves it. */
+export class VirtualClock implements Clock {
+  #elapsedMs = 0
+  #offsetMs = Date.UTC(2027, 0, 1)
+  #timers = new Set<{ atMs: number; action: () => void }>()
+
+  now = () => this.#offsetMs + this.#elapsedMs
+  elapsedMs = () => this.#elapsedMs
+  soon = (action: () => void) => void setImmediate(action)
+
+  after(delayMs: number, action: () => void) {
+    const timer = { atMs: this.#elapsedMs + Math.max(0, delayMs), action }
+    this.#timers.add(timer)
+    return () => void this.#timers.delete(timer)
+  }
+
+  /** Sets the wall clock forward or back. No time passes. */
+  jump(byMs: number) {
+    this.#offsetMs += byMs
+  }
+
+  /** Lets time pass, firing timers in order, with a few turns of the event loop after each. */
+  async advance(byMs: number) {
+    const endMs = this.#elapsedMs + byMs
+    for (;;) {
+      for (let turn = 0; turn < 8; turn++) await nextTurn()
+      const next = [...this.#timers].reduce((a, b) => (a && a.atMs <= b.atMs ? a : b), undefined)
+      if (!next || next.atMs > endMs) break
+      this.#timers.delete(next)
+      this.#elapsedMs = next.atMs
+      next.action()
+    }
+    this.#elapsedMs = endMs
+  }
+
+  /** Lets time pass in steps until `work` settles. */
+  async until<T>(work: Promise<T>, stepMs = 100): Promise<T> {
+    let settled = false
+    const watched = work.finally(() => {
+      settled = true
+    })
+    watched.catch(() => {})
+    while (!settled) await this.advance(stepMs)
+    return watched
+  }
+}
