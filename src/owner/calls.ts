@@ -1,0 +1,134 @@
+import type { Channel, Device } from '../channel/channel.ts'
+import type { Core } from '../skills/core.ts'
+import type { CallOptions, Progress } from '../skills/skill.ts'
+import type { Address } from '../values/address.ts'
+import { type Cancel, isoTime, MINUTE_MS, SECOND_MS } from '../values/clock.ts'
+import type { Json } from '../values/json.ts'
+import type { Failure, Reply } from '../values/reply.ts'
+import { callFrame, FRAMES } from './frames.ts'
+
+/** Someone with the wrong key is told so, but a flood of strangers gets this many answers a minute in all. */
+export const REFUSALS_A_MINUTE = 5
+
+/** How often a running call reports. The public network allows about one message in six seconds. */
+const UPDATE_INTERVAL_MS = { local: 50, logos: 10 * SECOND_MS }
+
+const NOT_THE_OWNER: Failure = {
+  ok: false,
+  code: 'forbidden',
+  error: "This key is not the agent's owner. Use the owner's home, or run `agent up --owner ADDRESS` on its machine.",
+}
+
+const MIGRATIONS = [
+  'CREATE TABLE owner_calls (job TEXT PRIMARY KEY, id TEXT NOT NULL, address TEXT NOT NULL, device TEXT NOT NULL) STRICT',
+]
+
+/** Runs the owner's calls as jobs, so each takes effect once and is answered, whenever the agent is killed. */
+export class OwnerCalls {
+  readonly #core: Core
+  readonly #channel: Channel
+  readonly #flushUpdates = new Map<string, () => void>()
+  #refusals = { sinceMs: -Infinity, count: 0 }
+
+  constructor(core: Core, channel: Channel, onOwnerFrame: (from: Device) => void) {
+    this.#core = core
+    this.#channel = channel
+    core.store.migrate('owner calls', MIGRATIONS)
+    core.jobs.finished.on(({ id, skill, reply }) => this.#finished(id, skill, reply))
+    channel.handle(FRAMES.call, callFrame, ({ from, body: { id, skill, params, deadline_ms } }) => {
+      if (!this.isOwner(from.address)) return this.refuse(from, id, NOT_THE_OWNER)
+      onOwnerFrame(from)
+      if (deadline_ms >= core.clock.now()) return this.#begin(from, id, skill, params ?? {})
+      const error = `${skill} came too late and was not run. If you sent it just now, check both clocks: the agent's says ${isoTime(core.clock.now())}.`
+      this.answer(from, id, { ok: false, code: 'expired', error }, true)
+    })
+  }
+
+  isOwner(address: Address): boolean {
+    return address === this.#core.config.owner.get()
+  }
+
+  answer(to: Device, id: string, reply: Reply, fleeting = false): void {
+    this.#channel.send(to, FRAMES.reply, { id, reply, fleeting })
+  }
+
+  refuse(to: Device, id: string, reply: Failure): void {
+    const { clock, counters } = this.#core
+    counters.add('owner_frames_refused')
+    if (clock.elapsedMs() - this.#refusals.sinceMs >= MINUTE_MS)
+      this.#refusals = { sinceMs: clock.elapsedMs(), count: 0 }
+    if (++this.#refusals.count > REFUSALS_A_MINUTE) return
+    this.#channel.send(to, FRAMES.reply, { id, reply, fleeting: true }, { expiresAtMs: clock.now() + MINUTE_MS })
+  }
+
+  /** A revoked device hears nothing more of the calls that it began. */
+  forget(device: string): void {
+    this.#core.store.run('DELETE FROM owner_calls WHERE device = ?', device)
+  }
+
+  #begin(from: Device, id: string, skill: string, params: Json): void {
+    const { store, gate, jobs, background } = this.#core
+    const key = `owner:${id}`
+    const earlier = jobs.find(key)
+    if (earlier?.status === 'finished') return this.answer(from, id, earlier.reply)
+    store.run('INSERT OR REPLACE INTO owner_calls VALUES (?, ?, ?, ?)', key, id, from.address, from.device)
+    const options = { key, ...this.#reporter(key) }
+    void background.run('owner call', () =>
+      gate.invoke({ kind: 'owner', address: from.address }, skill, params, options),
+    )
+  }
+
+  #askerOf(job: string): { id: string; to: Device } | undefined {
+    const row = this.#core.store.get<Device & { id: string }>('SELECT * FROM owner_calls WHERE job = ?', job)
+    return row && { id: row.id, to: { address: row.address, device: row.device } }
+  }
+
+  /** Gathers progress and chunks, so that a stream costs one frame an interval. */
+  #reporter(job: string): Pick<CallOptions, 'onProgress' | 'onChunk'> {
+    const { background, network } = this.#core
+    let progress: Progress | undefined
+    const chunks: Json[] = []
+    let cancel: Cancel | undefined
+    const flush = (): void => {
+      if (!cancel) return
+      cancel()
+      cancel = undefined
+      const asker = this.#askerOf(job)
+      const update = { id: asker?.id, progress, chunks: chunks.splice(0) }
+      progress = undefined
+      if (asker && this.isOwner(asker.to.address)) this.#channel.send(asker.to, FRAMES.update, update)
+    }
+    const schedule = (): void => {
+      cancel ??= background.after('owner update', UPDATE_INTERVAL_MS[network], flush)
+    }
+    this.#flushUpdates.set(job, flush)
+    return {
+      onProgress(latest) {
+        progress = latest
+        schedule()
+      },
+      onChunk(chunk) {
+        chunks.push(chunk)
+        schedule()
+      },
+    }
+  }
+
+  #finished(job: string, skill: string, reply: Reply): void {
+    if (!job.startsWith('owner:')) return
+    const { store, skills } = this.#core
+    this.#flushUpdates.get(job)?.()
+    this.#flushUpdates.delete(job)
+    const asker = this.#askerOf(job)
+    if (!asker) return
+    store.run('DELETE FROM owner_calls WHERE job = ?', job)
+    const found = skills.find(skill)
+    // A handover is the one call whose answer is due to someone who is no longer the owner.
+    const mayHear = this.isOwner(asker.to.address) || found?.name === 'meta.configure'
+    const fleeting = found?.effect === 'read' || QUESTIONS.includes(found?.name ?? '')
+    this.answer(asker.to, asker.id, mayHear ? reply : NOT_THE_OWNER, fleeting)
+  }
+}
+
+/** These only read, though their effect is `owner`. */
+const QUESTIONS = ['owner.pending', 'owner.devices', 'chat.history']

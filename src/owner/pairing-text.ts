@@ -1,0 +1,17 @@
+export type Pairing = { code: string; expires_at: string }
+
+/** The result of `owner.pairing_code` for a terminal: the code, its QR form, and what to do with it. */
+export async function describePairing({ code, expires_at }: Pairing): Promise<string> {
+  const { renderUnicodeCompact } = await import('uqr')
+  return [
+    'This agent has no owner yet. On your own device, run',
+    '',
+    `  agent owner pair ${code}`,
+    '',
+    'or type the code into the Basecamp app.',
+    '',
+    renderUnicodeCompact(code, { border: 2 }),
+    '',
+    `The code works once, until ${new Date(expires_at).toLocaleTimeString()}. Whoever uses it first owns the agent.`,
+  ].join('\n')
+}
