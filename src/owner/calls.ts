@@ -69,8 +69,7 @@ export class OwnerCalls {
   #begin(from: Device, id: string, skill: string, params: Json): void {
     const { store, gate, jobs, background } = this.#core
     const key = `owner:${id}`
-    const earlier = jobs.find(key)
-    if (earlier?.status === 'finished') return this.answer(from, id, earlier.reply)
+    if (jobs.find(key)) return
     store.run('INSERT OR REPLACE INTO owner_calls VALUES (?, ?, ?, ?)', key, id, from.address, from.device)
     const options = { key, ...this.#reporter(key) }
     void background.run('owner call', () =>
