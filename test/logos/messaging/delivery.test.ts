@@ -1,0 +1,89 @@
+import { expect, onTestFinished, test } from 'vitest'
+import { LocalBus } from '../../../src/local/bus.ts'
+import { DELIVERY_MODULE, DeliveryMessaging, PRIVATE_NODE } from '../../../src/logos/messaging/delivery.ts'
+import { shardOf } from '../../../src/logos/messaging/topics.ts'
+import { systemClock } from '../../../src/values/clock.ts'
+import { Emitter } from '../../../src/values/emitter.ts'
+import { silentLog } from '../../../src/values/log.ts'
+import { tempDir } from '../../support/core.ts'
+import { testDelivery, testMessaging } from '../../support/messaging.ts'
+import { collect, messagingContract, newTopic, publishUntilSeen } from './contract.ts'
+
+const twoEnds = (options) => {
+  const delivery = testDelivery(options)
+  return [testMessaging(delivery).messaging, testMessaging(delivery).messaging]
+}
+
+function adapterOn(bus) {
+  const messaging = new DeliveryMessaging(bus, { clock: systemClock, log: silentLog, node: PRIVATE_NODE })
+  onTestFinished(() => messaging.stop())
+  return messaging
+}
+
+messagingContract('delivery_module 0.3 on the hub', async () => twoEnds({}))
+messagingContract('delivery_module 0.2 on the hub', async () => twoEnds({ dialect: '0.2' }))
+messagingContract('delivery_module 0.3 on the relay', async () => twoEnds({ dir: tempDir() }))
+
+test("shards match upstream's vectors", () => {
+  expect([shardOf('/toychat/2/huilong/proto', 8), shardOf('/0/toychat2/2/huilong/proto', 8)]).toEqual([3, 6])
+})
+
+test('a missing module is named, and is used once it is loaded', async () => {
+  const delivery = testDelivery()
+  const bus = new LocalBus(systemClock)
+  const messaging = adapterOn(bus)
+  const topic = newTopic()
+  const { seen } = collect(messaging, topic)
+  await expect(messaging.start()).rejects.toThrow('delivery_module is not loaded')
+  expect(await messaging.check()).toMatchObject([{ state: 'failed', mend: expect.stringContaining('load-module') }])
+  bus.load(DELIVERY_MODULE, delivery.module())
+  await publishUntilSeen(messaging, topic, Buffer.from('echo'), seen)
+})
+
+test('an unknown dialect is refused by name', async () => {
+  const { channelSend: _, ...methods } = testDelivery().module().methods
+  const bus = new LocalBus(systemClock, { [DELIVERY_MODULE]: { methods, events: new Emitter(), close() {} } })
+  await expect(adapterOn(bus).start()).rejects.toThrow(/delivery_module is neither version 0.2 nor 0.3.*channelSend/)
+})
+
+test('subscriptions come back after the module is reloaded', async () => {
+  const delivery = testDelivery()
+  const [a, b] = [testMessaging(delivery), testMessaging(delivery)]
+  const topic = newTopic()
+  const { seen } = collect(b.messaging, topic)
+  await Promise.all([a.messaging.start(), b.messaging.start()])
+  await b.bus.unload(DELIVERY_MODULE)
+  b.bus.load(DELIVERY_MODULE, delivery.module())
+  await publishUntilSeen(a.messaging, topic, Buffer.from('again'), seen)
+})
+
+test("another module's node is used, and is never unsubscribed or stopped", async () => {
+  const { bus, messaging } = testMessaging(testDelivery())
+  await bus.call(DELIVERY_MODULE, 'createNode', ['{}'])
+  const called = []
+  bus.intercept = ({ method }, proceed) => {
+    called.push(method)
+    return proceed()
+  }
+  await messaging.start()
+  collect(messaging, newTopic()).cancel()
+  await messaging.publish(newTopic(), Buffer.from('x'))
+  expect((await messaging.check())[0].detail).toContain('its maker chose the network')
+  await messaging.stop()
+  expect(called).toContain('subscribe')
+  expect(called.filter((method) => ['unsubscribe', 'stop'].includes(method))).toEqual([])
+})
+
+test('the rate limit comes from the RLN module, and the doctor reports a missing membership', async () => {
+  const { bus, messaging } = testMessaging(testDelivery({ rateLimit: { messages: 100, periodMs: 60_000 } }))
+  await messaging.start()
+  expect(messaging.rateLimit()).toEqual({ messages: 100, periodMs: 60_000 })
+  expect((await messaging.check())[1].state).toBe('warning')
+  let granted = 0
+  const methods = { get_epoch_quota: (_registry, _identifier, _time) => JSON.stringify({ rate_limit: granted }) }
+  bus.load('liblogos_rln_module', { methods, events: new Emitter(), close() {} })
+  expect((await messaging.check())[1]).toMatchObject({ state: 'failed', mend: expect.stringContaining('fund') })
+  granted = 20
+  expect((await messaging.check())[1].state).toBe('ok')
+  expect(messaging.rateLimit()).toEqual({ messages: 20, periodMs: 60_000 })
+})
