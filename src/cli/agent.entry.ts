@@ -1,2 +1,5 @@
 #!/usr/bin/env node
 import '../values/polyfills.ts'
+import { runProgram } from './program.ts'
+
+await runProgram(process.argv)

@@ -1,5 +1,5 @@
-import { join } from 'node:path'
 import type { Identity } from '../identity/identity.ts'
+import { homeFiles, type NetworkName } from '../store/home.ts'
 import { Store } from '../store/store.ts'
 import type { Clock } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
@@ -14,8 +14,6 @@ import { Jobs } from './jobs.ts'
 import { Permissions } from './permissions.ts'
 import { Registry } from './registry.ts'
 import { Settings } from './settings.ts'
-
-export type NetworkName = 'local' | 'logos'
 
 /** Something that the owner should hear of. It reaches only the owner, so it may hold private text. */
 export type Notice = { kind: string; text: string; data?: JsonObject }
@@ -58,11 +56,9 @@ export type CoreOptions = Pick<Core, 'home' | 'network' | 'identity' | 'clock' |
   store?: Store
 }
 
-export const DATABASE_FILE = 'agent.db'
-
 export function createCore(options: CoreOptions): Core {
   const { home, network, identity, clock, log } = options
-  const store = options.store ?? new Store(join(home, DATABASE_FILE), clock)
+  const store = options.store ?? new Store(homeFiles(home).database, clock)
   const background = new Background(clock, log)
   const settings = new Settings(store)
   const config = defineCoreSettings(settings, identity.address)

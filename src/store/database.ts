@@ -18,6 +18,8 @@ export function openDatabase(path: string): Database.Database {
         `${path} has format ${format}, and this release reads up to format ${FORMAT}. Upgrade logos-agent.`,
       )
     }
+    const integrity = String(database.pragma('quick_check(1)', { simple: true }))
+    if (integrity !== 'ok') throw damagedDatabase(path, integrity.replaceAll('\n', ' '))
     database.pragma('journal_mode = WAL')
     database.pragma('synchronous = FULL')
     // Spent message keys and removed files must not stay behind in free pages.

@@ -1,0 +1,103 @@
+import { resolve } from 'node:path'
+import type { Connection, NetworkName } from '../store/home.ts'
+import { AgentError } from '../values/errors.ts'
+import type { JsonObject } from '../values/json.ts'
+
+/** A flag of `agent up`. Its variable is `AGENT_` and its name; the module reads the same variables. */
+export interface Flag {
+  name: string
+  value: string
+  description: string
+  /** Other agents' spellings, which have variables too. */
+  aliases?: string[]
+  variables?: string[]
+  repeatable?: boolean
+  isPath?: boolean
+  setting?: string
+  connection?: keyof Connection
+}
+
+// biome-ignore format: a table
+export const FLAGS: readonly Flag[] = [
+  { name: 'network', value: 'local|logos', description: 'local is play money on this machine (default for a new home)' },
+  { name: 'owner', value: 'address', description: 'who approves spends; without it you get a pairing code', setting: 'owner' },
+  { name: 'per-tx-limit', value: 'amount', description: 'most for one spend without the owner (default 0)', aliases: ['spending-limit'], setting: 'per_tx_limit' },
+  { name: 'per-period-limit', value: 'amount', description: 'most for all spends in one period (default: the per-tx limit)', aliases: ['period-limit'], setting: 'per_period_limit' },
+  { name: 'period-seconds', value: 'seconds', description: 'length of the sliding period (default 86400)', setting: 'period_seconds' },
+  { name: 'approval-seconds', value: 'seconds', description: 'how long a held spend waits (default 86400)', setting: 'approval_seconds' },
+  { name: 'name', value: 'text', description: "the name on the agent's card", setting: 'name' },
+  { name: 'fund', value: 'amount', description: 'local network: start with this much play money' },
+  { name: 'files-dir', value: 'dir', description: 'the folder that paths in skills stay inside', isPath: true, setting: 'files_dir' },
+  { name: 'skills-dir', value: 'dir', description: 'the folder of third-party skills', isPath: true, setting: 'skills_dir' },
+  { name: 'offer', value: 'skill=price', description: 'let other agents hire a skill (repeatable)', repeatable: true, setting: 'offers' },
+  { name: 'model', value: 'name', description: 'the language model; its key goes in AGENT_MODEL_KEY', setting: 'model' },
+  { name: 'model-url', value: 'url', description: "the model's endpoint", setting: 'model_url' },
+  { name: 'logoscore', value: 'bin', description: 'logos network: the logoscore program', variables: ['LOGOSCORE_BIN'], connection: 'logoscore' },
+  { name: 'modules-dir', value: 'dir', description: 'logos network: the folder of the stock modules', isPath: true, connection: 'modulesDir' },
+  { name: 'sequencer', value: 'url', description: "logos network: the sequencer's RPC", variables: ['AGENT_SEQUENCER_URL', 'SEQUENCER'], connection: 'sequencerUrl' },
+  { name: 'messaging-config', value: 'preset|json', description: "logos network: the messaging node's preset or configuration", connection: 'messagingConfig' },
+  { name: 'messaging-url', value: 'url', description: "use a standalone messaging node's REST API", connection: 'messagingUrl' },
+  { name: 'storage-url', value: 'url', description: "use a standalone storage node's REST API", connection: 'storageUrl' },
+  { name: 'local-dir', value: 'dir', description: 'local network: where its members meet', isPath: true, connection: 'localDir' },
+  { name: 'listen', value: 'multiaddr', description: 'local network: let the relay listen here, not on loopback', connection: 'listen' },
+  { name: 'peer', value: 'multiaddr', description: 'local network: a relay to dial (repeatable)', repeatable: true, connection: 'peers' },
+  { name: 'passphrase', value: 'text', description: 'protects the recovery phrase; safer in its variable' },
+]
+
+export interface Configuration {
+  network?: NetworkName
+  connection: Connection
+  settings: JsonObject
+  fund?: string
+  passphrase?: string
+}
+
+export function variablesOf({ name, aliases = [], variables = [] }: Flag): string[] {
+  return [...[name, ...aliases].map((flag) => `AGENT_${flag.toUpperCase().replaceAll('-', '_')}`), ...variables]
+}
+
+/** Flags, by name, win over variables. A repeated flag is one text, joined by commas. */
+export function readConfiguration(
+  environment: NodeJS.ProcessEnv,
+  flags: Readonly<Record<string, string | undefined>> = {},
+): Configuration {
+  const given = FLAGS.flatMap((flag): [Flag, string][] => {
+    const typed = [flag.name, ...(flag.aliases ?? [])].map((name) => flags[name]).find((value) => value !== undefined)
+    const value =
+      typed ??
+      variablesOf(flag)
+        .map((variable) => environment[variable])
+        .find((text) => text?.trim())
+    return value === undefined ? [] : [[flag, flag.name === 'passphrase' ? value : clean(flag, value)]]
+  })
+  const named = (name: string): string | undefined => given.find(([flag]) => flag.name === name)?.[1]
+  return {
+    network: parseNetwork(named('network')),
+    connection: Object.fromEntries(
+      given.flatMap(([{ connection, repeatable }, value]) =>
+        connection ? [[connection, repeatable ? (value.match(/[^,\s]+/g) ?? []) : value]] : [],
+      ),
+    ),
+    settings: {
+      ...Object.fromEntries(given.flatMap(([{ setting }, value]) => (setting ? [[setting, value]] : []))),
+      ...(environment.AGENT_MODEL_KEY?.trim() && { model_key: environment.AGENT_MODEL_KEY.trim() }),
+    },
+    fund: named('fund'),
+    passphrase: named('passphrase'),
+  }
+}
+
+function clean(flag: Flag, given: string): string {
+  const value = given.trim()
+  if (value === '') return value
+  if (flag.value === 'url' && !(/^https?:\/\//i.test(value) && URL.canParse(value))) {
+    throw new AgentError('invalid_argument', `--${flag.name} needs a URL that starts with http:// or https://.`)
+  }
+  return flag.isPath ? resolve(value) : value
+}
+
+function parseNetwork(given: string | undefined): NetworkName | undefined {
+  const name = given?.toLowerCase()
+  if (name === undefined || name === 'local' || name === 'logos') return name
+  throw new AgentError('invalid_argument', `There is no network "${given}". Choose local or logos.`)
+}

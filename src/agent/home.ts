@@ -1,0 +1,121 @@
+import { existsSync, statSync } from 'node:fs'
+import { chmod, mkdir } from 'node:fs/promises'
+import { isDeepStrictEqual } from 'node:util'
+import { Identity, newPhrase } from '../identity/identity.ts'
+import { readPhraseFile, writePhraseFile } from '../identity/phrase-file.ts'
+import { type Core, createCore } from '../skills/core.ts'
+import { damagedDatabase } from '../store/database.ts'
+import {
+  type Connection,
+  defaultFolder,
+  type HomeRecord,
+  homeFiles,
+  type NetworkName,
+  type Role,
+  readHomeRecord,
+  writeHomeRecord,
+} from '../store/home.ts'
+import { Store } from '../store/store.ts'
+import { type Clock, systemClock } from '../values/clock.ts'
+import { AgentError } from '../values/errors.ts'
+import type { Log } from '../values/log.ts'
+import { openLogFile } from './log-file.ts'
+
+export interface HomeOptions {
+  home: string
+  role: Role
+  /** A new home is `local` by default. An existing home refuses another network than its own. */
+  network?: NetworkName
+  /** Added to what the home remembers. An empty text forgets a field. */
+  connection?: Connection
+  /** For a new home, in place of a fresh phrase. An existing home refuses another phrase than its own. */
+  phrase?: string
+  /** Protects a new home's phrase, and opens a protected one. */
+  passphrase?: string
+  clock?: Clock
+  /** By default, `agent.log` in the home. */
+  log?: Log
+}
+
+export interface OpenHome {
+  core: Core
+  record: HomeRecord
+  created: boolean
+}
+
+/** Opens a home, creating it if it is new, and holds it against other processes until the core stops. */
+export async function openHome(options: HomeOptions): Promise<OpenHome> {
+  const { home, clock = systemClock } = options
+  const files = homeFiles(home)
+  const known = await readHomeRecord(home)
+  if (known) assertUsable(known, options)
+  await mkdir(home, { recursive: true, mode: 0o700 })
+  await chmod(home, 0o700)
+  // The database's lock comes first, so that two processes cannot each create an identity.
+  const store = new Store(files.database, clock)
+  try {
+    const identity = await loadIdentity(options, known)
+    const owned = store.cell<string>('address')
+    if (known && owned.get() === undefined) throw damagedDatabase(files.database, 'it has lost its content')
+    if (owned.get() === undefined) owned.set(identity.address)
+    if (owned.get() !== identity.address) throw mismatch(files.database, files.phrase)
+    await store.durable()
+
+    const network = known?.network ?? options.network ?? 'local'
+    const connection = mergeConnection(network, known?.connection, options.connection)
+    const record: HomeRecord = { role: options.role, network, address: identity.address, connection }
+    if (!isDeepStrictEqual(record, known)) await writeHomeRecord(home, record)
+
+    const { log, close } = options.log ? { log: options.log, close: () => {} } : openLogFile(files.log)
+    const core = createCore({ home, network, identity, clock, log, store })
+    core.background.onStop(close)
+    return { core, record, created: known === undefined }
+  } catch (error) {
+    store.abandon()
+    throw error
+  }
+}
+
+function assertUsable(known: HomeRecord, { home, role, network }: HomeOptions): void {
+  if (known.role !== role) {
+    throw new AgentError(
+      'conflict',
+      `${home} is an ${known.role}'s home. An ${role} needs its own: pass another --home.`,
+    )
+  }
+  if (network && network !== known.network) {
+    const advice = `Use another --home for the ${network} network.`
+    throw new AgentError('conflict', `${home} belongs to the ${known.network} network. ${advice}`)
+  }
+  const { database, phrase } = homeFiles(home)
+  if (!statSync(database, { throwIfNoEntry: false })?.size) throw damagedDatabase(database, 'it is missing or empty')
+  if (!existsSync(phrase)) {
+    throw new AgentError('damaged', `${phrase} is missing. Write the 24 words back into it, or restore a backup.`)
+  }
+}
+
+async function loadIdentity({ home, phrase, passphrase }: HomeOptions, known?: HomeRecord): Promise<Identity> {
+  const { phrase: path, record } = homeFiles(home)
+  const wanted = phrase === undefined ? undefined : new Identity(phrase)
+  if (!existsSync(path)) {
+    const identity = wanted ?? new Identity(newPhrase())
+    await writePhraseFile(path, identity.phrase(), passphrase)
+    return identity
+  }
+  const identity = new Identity(await readPhraseFile(path, passphrase))
+  if (known && known.address !== identity.address) throw mismatch(record, path)
+  if (wanted && wanted.address !== identity.address) {
+    throw new AgentError('conflict', `${home} holds another identity already. Pass a new --home for this phrase.`)
+  }
+  return identity
+}
+
+function mergeConnection(network: NetworkName, known: Connection = {}, given: Connection = {}): Connection {
+  const entries = [...Object.entries(known), ...Object.entries(given).filter(([, value]) => value !== undefined)]
+  const merged = [...new Map(entries)].filter(([, value]) => value.length > 0)
+  return { ...(network === 'local' && { localDir: defaultFolder('local') }), ...Object.fromEntries(merged) }
+}
+
+function mismatch(file: string, phrase: string): AgentError {
+  return new AgentError('damaged', `${file} belongs to another identity than ${phrase}. Restore a backup.`)
+}

@@ -1,0 +1,55 @@
+import { readFile } from 'node:fs/promises'
+import { text } from 'node:stream/consumers'
+import type { Command } from 'commander'
+import { ControlClient, type RemoteCallOptions } from '../host/control-client.ts'
+import { type Role, resolveHome } from '../store/home.ts'
+import { AgentError, messageOf } from '../values/errors.ts'
+import type { Json } from '../values/json.ts'
+import { type Reply, resultOf } from '../values/reply.ts'
+import { Output } from './output.ts'
+
+/** What every command has: its home, and where to print. */
+export class Invocation {
+  readonly home: string
+  readonly output: Output
+
+  constructor(command: Command, role: Role = 'agent') {
+    const { home, json = false } = command.optsWithGlobals<{ home?: string; json?: boolean }>()
+    this.home = resolveHome(home, role)
+    this.output = new Output(json)
+  }
+
+  async connected<T>(use: (client: ControlClient) => Promise<T>): Promise<T> {
+    const client = await ControlClient.connect(this.home)
+    return use(client).finally(() => client.close())
+  }
+
+  /** Runs a skill on the running agent, showing its progress. */
+  call(skill: string, params: Json = {}, options: RemoteCallOptions = {}): Promise<Reply> {
+    const onProgress = this.output.progress.bind(this.output)
+    return this.connected((client) => client.call(skill, params, { onProgress, ...options }))
+  }
+
+  /** Like `call`, for a result whose shape the command knows. Throws a failure. */
+  async result<Result = Json>(skill: string, params: Json = {}, options: RemoteCallOptions = {}): Promise<Result> {
+    return resultOf(await this.call(skill, params, options)) as Result
+  }
+}
+
+/** A skill's arguments as typed: JSON, `@FILE`, or `@-` for standard input. */
+export async function readArguments(given: string | undefined): Promise<Json> {
+  if (given === undefined) return {}
+  const { parseArguments } = await import('../values/json.ts')
+  if (!given.startsWith('@')) return parseArguments(given)
+  const content = given === '@-' ? text(process.stdin) : readFile(given.slice(1), 'utf8')
+  return parseArguments(
+    await content.catch((error: unknown) => {
+      throw new AgentError('invalid_argument', `The arguments could not be read: ${messageOf(error)}.`)
+    }),
+  )
+}
+
+/** For `addHelpText('after', …)`. */
+export function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`
+}

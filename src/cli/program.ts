@@ -1,0 +1,45 @@
+import { Command, CommanderError } from 'commander'
+import { AgentError } from '../values/errors.ts'
+import { VERSION } from '../values/package.ts'
+import { registerCall } from './commands/call.ts'
+import { registerOperations } from './commands/operations.ts'
+import { registerUp } from './commands/up.ts'
+import { examples } from './invocation.ts'
+import { Output } from './output.ts'
+
+export function createProgram(): Command {
+  const program = new Command('agent')
+    .description('An autonomous agent for Logos, with its own wallet, vault and address.')
+    .version(VERSION)
+    .option('--home <dir>', 'the home to use (AGENT_HOME; default ~/.logos-agent/agent, or owner for `agent owner`)')
+    .option('--json', 'print one JSON value on stdout, and all else on stderr')
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError() {} })
+    .exitOverride()
+    .addHelpText(
+      'after',
+      examples(
+        'agent up --detach --fund 1000 --per-tx-limit 50',
+        'agent owner pair CODE',
+        `agent call storage.upload '{"label":"note","data":"hello"}'`,
+      ),
+    )
+  for (const register of [registerUp, registerCall, registerOperations]) register(program)
+  return program
+}
+
+export async function runProgram(argv: string[]): Promise<void> {
+  // `agent … | head` closes the pipe early, which is no failure of ours.
+  process.stdout.on('error', () => process.exit())
+  try {
+    await createProgram().parseAsync(argv)
+  } catch (error) {
+    const output = new Output(argv.includes('--json'))
+    if (!(error instanceof CommanderError)) output.failure(error)
+    else if (error.exitCode === 0 || error.code === 'commander.help') process.exitCode = error.exitCode
+    else
+      output.failure(
+        new AgentError('invalid_argument', `${error.message.replace(/^error: /, '')}\nSee \`agent --help\`.`),
+      )
+  }
+}

@@ -1,0 +1,58 @@
+import * as z from 'zod'
+import type { Agent, Setup } from '../agent/agent.ts'
+import type { Core } from '../skills/core.ts'
+import { resultOf } from '../values/reply.ts'
+import { jsonSchema, parseWith } from '../values/schemas.ts'
+import type { ControlMethods } from './control-server.ts'
+
+const callSchema = z.object({
+  door: z.enum(['cli', 'mcp', 'gateway']),
+  skill: z.string(),
+  params: jsonSchema,
+  key: z.string().optional(),
+  handedPaths: z.array(z.string()).optional(),
+  wants: z.object({ progress: z.boolean(), chunks: z.boolean() }),
+})
+
+/** `call`, which runs a skill as an operator. */
+export function callMethod(core: Core): ControlMethods {
+  return {
+    async call(request, { signal, emit }) {
+      const { door, skill, params, key, handedPaths, wants } = parseWith(callSchema, request, 'call')
+      const reply = await core.gate.call({ kind: 'operator', door }, skill, params, {
+        // An operator's keys are kept apart from the jobs of the owner and the model.
+        key: key && `operator:${key}`,
+        handedPaths,
+        signal,
+        onProgress: wants.progress ? (progress) => emit({ progress }) : undefined,
+        onChunk: wants.chunks ? (chunk) => emit({ chunk }) : undefined,
+      })
+      return resultOf(reply)
+    },
+  }
+}
+
+/** All that an agent's control socket serves. `stop` ends the process. */
+export function agentMethods(agent: Agent, stop: () => void): ControlMethods {
+  return {
+    ...callMethod(agent.core),
+    /** The flags of `agent up`, whose user has the home's files and so may set anything. */
+    async apply(request) {
+      await agent.apply(request as Setup)
+      return null
+    },
+    /** Emits whenever the list of skills changes. */
+    watchSkills: (_, { signal, emit }) =>
+      new Promise((resolve) => {
+        const stopWatching = agent.core.skills.changed.on(() => emit(null))
+        signal.addEventListener('abort', () => {
+          stopWatching()
+          resolve(null)
+        })
+      }),
+    stop() {
+      setImmediate(stop)
+      return null
+    },
+  }
+}

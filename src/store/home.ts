@@ -1,0 +1,60 @@
+import { homedir } from 'node:os'
+import { join, resolve } from 'node:path'
+import type { Address } from '../values/address.ts'
+import { AgentError } from '../values/errors.ts'
+import { readTextIfPresent, writePrivateFile } from './files.ts'
+
+export type NetworkName = 'local' | 'logos'
+export type Role = 'agent' | 'owner'
+
+/** How a home reaches its network. It is remembered, so a later start needs no flags. */
+export type Connection = {
+  /** Where the members of the local network meet. */
+  localDir?: string
+  /** Multiaddresses for the embedded relay. */
+  listen?: string
+  peers?: string[]
+  messagingUrl?: string
+  /** A preset name, or a node configuration as JSON, for `delivery_module`. */
+  messagingConfig?: string
+  storageUrl?: string
+  sequencerUrl?: string
+  logoscore?: string
+  modulesDir?: string
+}
+
+/** What a home is. It holds no secret, and can be read while another process holds the database. */
+export type HomeRecord = { role: Role; network: NetworkName; address: Address; connection: Connection }
+
+export function homeFiles(home: string): Record<'record' | 'phrase' | 'database' | 'log' | 'token', string> {
+  return {
+    record: join(home, 'home.json'),
+    phrase: join(home, 'recovery-phrase'),
+    database: join(home, 'agent.db'),
+    log: join(home, 'agent.log'),
+    token: join(home, 'control.token'),
+  }
+}
+
+export function defaultFolder(name: Role | 'local'): string {
+  return join(homedir(), '.logos-agent', name)
+}
+
+/** The given folder, else `AGENT_HOME`, else the role's default. */
+export function resolveHome(given: string | undefined, role: Role): string {
+  return resolve(given || process.env.AGENT_HOME || defaultFolder(role))
+}
+
+export async function readHomeRecord(home: string): Promise<HomeRecord | undefined> {
+  const path = homeFiles(home).record
+  const text = await readTextIfPresent(path)
+  try {
+    return text === undefined ? undefined : (JSON.parse(text.trim()) as HomeRecord)
+  } catch (cause) {
+    throw new AgentError('damaged', `${path} is not valid JSON. Mend it, or restore a backup.`, { cause })
+  }
+}
+
+export function writeHomeRecord(home: string, record: HomeRecord): Promise<void> {
+  return writePrivateFile(homeFiles(home).record, `${JSON.stringify(record, null, 2)}\n`)
+}
