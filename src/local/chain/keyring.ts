@@ -1,0 +1,115 @@
+import { createHash } from 'node:crypto'
+import { readFileSync, writeFileSync } from 'node:fs'
+import {
+  type Id,
+  noteId,
+  publicAccountId,
+  type ShieldedKeys,
+  sha256,
+  VIEWING_KEY_BYTES,
+  ZERO_ID,
+} from '../../logos/wallet/ids.ts'
+import { decode, encode, type Ledger, type Note } from './ledger.ts'
+
+type Stored = { seed: string; synced: number; publicKeys: number; privateKeys: number; notes: Record<Id, Note> }
+
+/** The embedded module's wallet: keys from a seed, and their notes as of the last sync. */
+export class Keyring {
+  readonly #path: string
+  #stored: Stored
+
+  private constructor(path: string, stored: Stored) {
+    this.#path = path
+    this.#stored = stored
+  }
+
+  static create(path: string, mnemonic: string): Keyring {
+    return new Keyring(path, { seed: sha256(mnemonic), synced: 0, publicKeys: 0, privateKeys: 0, notes: {} })
+  }
+
+  static load(path: string): Keyring {
+    const stored = decode<Stored>(readFileSync(path, 'utf8'))
+    if (typeof stored.seed !== 'string') throw new Error('not a wallet file')
+    return new Keyring(path, stored)
+  }
+
+  get synced(): number {
+    return this.#stored.synced
+  }
+
+  /** Truncates and rewrites the file in place, as the stock wallet does. */
+  save(): void {
+    writeFileSync(this.#path, encode(this.#stored))
+  }
+
+  /** Derives the keys of that depth, scans the chain, and drops the last keys that it has never seen. */
+  restore(ledger: Ledger, mnemonic: string, depth: number): void {
+    const count = 2 ** (depth - 1) - 1
+    const stored: Stored = { seed: sha256(mnemonic), synced: 0, publicKeys: count, privateKeys: count, notes: {} }
+    this.#stored = stored
+    this.#scan(ledger, ledger.height())
+    const used = new Set(Object.values(stored.notes).map(({ npk }) => npk))
+    stored.privateKeys = this.#indices(count).findLastIndex((index) => used.has(this.#npk(index))) + 1
+    stored.publicKeys =
+      this.publicIds().findLastIndex((id) => ledger.account(id).nonce + ledger.account(id).balance > 0n) + 1
+    this.save()
+  }
+
+  syncTo(ledger: Ledger, height: number): void {
+    if (height <= this.synced) return
+    this.#scan(ledger, height)
+    this.save()
+  }
+
+  publicIds(): Id[] {
+    return this.#indices(this.#stored.publicKeys).map((index) => this.#publicId(index))
+  }
+
+  noteIds(): Id[] {
+    return Object.keys(this.#stored.notes)
+  }
+
+  note(id: Id): Note | undefined {
+    return this.#stored.notes[id]
+  }
+
+  keysOf(id: Id): ShieldedKeys | undefined {
+    const npk = this.note(id)?.npk
+    return npk === undefined ? undefined : { npk, vpk: viewingKeyOf(npk) }
+  }
+
+  addPublic(): Id {
+    return this.#publicId(this.#stored.publicKeys++)
+  }
+
+  addPrivate(identifierBytes: number): Id {
+    const npk = this.#npk(this.#stored.privateKeys++)
+    const id = noteId({ npk, vpk: viewingKeyOf(npk), identifier: '00'.repeat(identifierBytes) })
+    this.#stored.notes[id] = { id, npk, balance: 0n, nonce: 0n, owner: ZERO_ID }
+    return id
+  }
+
+  #scan(ledger: Ledger, height: number): void {
+    for (const index of this.#indices(this.#stored.privateKeys)) {
+      for (const note of ledger.notes(this.#npk(index), this.synced, height)) this.#stored.notes[note.id] = note
+    }
+    this.#stored.synced = height
+  }
+
+  #indices(count: number): number[] {
+    return Array.from({ length: count }, (_, index) => index)
+  }
+
+  #publicId(index: number): Id {
+    return publicAccountId(sha256(this.#stored.seed, `public/${index}`))
+  }
+
+  #npk(index: number): string {
+    return sha256(this.#stored.seed, `private/${index}`)
+  }
+}
+
+/** Of the size of an ML-KEM-768 key, though nothing is encrypted to it. */
+export function viewingKeyOf(npk: string): string {
+  return createHash('shake256', { outputLength: VIEWING_KEY_BYTES }).update(npk).digest('hex')
+}

@@ -1,0 +1,69 @@
+import { stringify } from 'lossless-json'
+import { fromHex, type Id, littleEndian, parseId, toBase58, toHex, ZERO_ID } from '../../logos/wallet/ids.ts'
+import type { Account, Ledger } from './ledger.ts'
+import { GOVERNANCE_PROGRAM, TRANSFER_PROGRAM } from './programs.ts'
+import type { Rules } from './rules.ts'
+
+class RpcError extends Error {
+  constructor(readonly code: number) {
+    super(`error ${code}`)
+  }
+}
+
+/** On 0.5 the balance is the shard of the all-zero program, and is absent when it is 0. */
+export function shardsOf({ balance, data }: Pick<Account, 'balance' | 'data'>): [Id, string][] {
+  return Object.entries(balance > 0n ? { [ZERO_ID]: toHex(littleEndian(balance, 16)), ...data } : data)
+}
+
+/** Answers the sequencer's JSON-RPC reads. */
+export function answer(ledger: Ledger, rules: Rules, body: string): string {
+  const { id, method, params } = JSON.parse(body) as { id: unknown; method: string; params: unknown[] }
+  try {
+    return stringify({ jsonrpc: '2.0', id, result: resultOf(ledger, rules, method, params) ?? null }) ?? ''
+  } catch (error) {
+    const { code, message } = error instanceof RpcError ? error : new RpcError(-32602)
+    return JSON.stringify({ jsonrpc: '2.0', id, error: { code, message } })
+  }
+}
+
+function resultOf(ledger: Ledger, { dialect, baseFee }: Rules, method: string, [first, second]: unknown[]): unknown {
+  switch (method) {
+    case 'getLastBlockId':
+      return ledger.height()
+    case 'getBlock':
+      return ledger.block(Number(first))?.toString('base64')
+    case 'getBlockRange':
+      return Array.from({ length: Number(second) - Number(first) + 1 }, (_, offset) => {
+        const raw = ledger.block(Number(first) + offset)
+        if (!raw) throw new RpcError(-31999)
+        return raw.toString('base64')
+      })
+    case 'getTransaction': {
+      const found = ledger.transaction(String(first))
+      return found && [found.wire.toString('base64'), found.height]
+    }
+    case 'getAccount': {
+      const id = parseId(String(first))
+      if (toBase58(id) !== first) throw new RpcError(-32602)
+      const account = ledger.account(id)
+      const { nonce, balance, owner, data } = account
+      if (dialect === '0.4')
+        return { program_owner: wordsOf(owner), balance, data: [...fromHex(data[owner] ?? '')], nonce }
+      const shards = shardsOf(account).map(([program, shard]) => [toBase58(program), [...fromHex(shard)]])
+      return { nonce, data: { shards: Object.fromEntries(shards) } }
+    }
+    case 'getProgramIds':
+      return { authenticated_transfer: wordsOf(TRANSFER_PROGRAM), governance: wordsOf(GOVERNANCE_PROGRAM) }
+  }
+  if (method !== 'getFeeState' || dialect === '0.4') throw new RpcError(-32601)
+  const prices = ['exec', 'stor'].flatMap((kind) => [
+    `base_fee_${kind}`,
+    `next_base_fee_${kind}_floor`,
+    `next_base_fee_${kind}_ceiling`,
+  ])
+  return { height: ledger.height(), ...Object.fromEntries(prices.map((price) => [price, baseFee])) }
+}
+
+function wordsOf(id: Id): number[] {
+  return Array.from({ length: 8 }, (_, index) => fromHex(id).readUInt32LE(index * 4))
+}
