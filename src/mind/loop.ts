@@ -1,0 +1,172 @@
+import type { Core } from '../skills/core.ts'
+import type { Setting } from '../skills/settings.ts'
+import { type Caller, describeCaller } from '../values/caller.ts'
+import { abortable } from '../values/clock.ts'
+import type { Emitter } from '../values/emitter.ts'
+import { AgentError } from '../values/errors.ts'
+import { isObject, type Json } from '../values/json.ts'
+import { failureOf, type Reply, resultOf } from '../values/reply.ts'
+import { narrow } from './grants.ts'
+import { isCleanRecall } from './memory.ts'
+import type { Model } from './model.ts'
+import type { Tiers } from './tiers.ts'
+import type { Tools } from './tools.ts'
+import { type Call, callsOf, isTainted, messagesOf, shorten, type Turn } from './turn.ts'
+
+export interface LoopParts {
+  core: Core
+  model: Model
+  tools: Tools
+  tiers: Tiers
+  modelSkills: Setting<string[]>
+  maxRounds: Setting<number>
+  systemPrompt(turn: Turn): string
+}
+
+/** A turn while this process drives it. */
+export interface Run {
+  readonly turn: Turn
+  readonly signal: AbortSignal
+  save(): void
+  emit(chunk: Json): void
+  /** Marks the turn as standing still until `wait` ends. */
+  park<T>(why: NonNullable<Turn['parked']>, wait: Promise<T>): Promise<T>
+}
+
+export const MAX_CALLS_PER_ROUND = 16
+const MAX_RESULT_CHARACTERS = 16_000
+
+/** Takes a turn from wherever it stands to its reply. Throws if it fails or `run.signal` aborts. */
+export async function runTurn(parts: LoopParts, run: Run): Promise<string> {
+  const { core } = parts
+  const { turn, signal } = run
+  for (;;) {
+    if (core.config.paused.get()) {
+      const resumed = next(core.config.paused.changed, (paused) => !paused, signal)
+      await run.park({ reason: 'The agent is paused. I will go on after /resume.' }, resumed)
+    }
+    // What the model decided is on the disk before any of it happens, so a restart never decides anew.
+    await core.store.durable()
+    signal.throwIfAborted()
+    const calls = callsOf(turn)
+    const open = calls.find((call) => !call.reply)
+    if (open) await finishCall(parts, run, open, `${turn.id}:${calls.indexOf(open)}`)
+    else if (turn.fixed && calls[0]?.reply) return JSON.stringify(resultOf(calls[0].reply))
+    else {
+      const reply = await think(parts, run)
+      if (reply !== undefined) return reply
+    }
+    run.save()
+  }
+}
+
+/** Adds a round. Returns the reply if the model asks for nothing more. */
+async function think(parts: LoopParts, { turn, signal, emit }: Run): Promise<string | undefined> {
+  const { model, tools, maxRounds, systemPrompt } = parts
+  if (turn.rounds.length >= maxRounds.get()) {
+    throw new AgentError('limit_exceeded', `The turn reached turn_rounds, its limit of ${maxRounds.get()} rounds.`)
+  }
+  const prompt = {
+    system: systemPrompt(turn),
+    messages: messagesOf(turn),
+    tools: tools.offeredTo(callerOf(parts, turn)),
+  }
+  const { text, content, tokens, calls, cutShort } = await model.ask(prompt, { signal, onChunk: emit })
+  if (calls.length > MAX_CALLS_PER_ROUND) {
+    throw new AgentError('limit_exceeded', `The model asked for more than ${MAX_CALLS_PER_ROUND} calls at once.`)
+  }
+  const planned = calls.map(({ id, name, input }): Call => {
+    const call = { id, tool: name, skill: tools.skillOf(name), params: input }
+    if (isObject(input)) return call
+    return { ...call, reply: { ok: false, code: 'invalid_argument', error: 'The arguments must be one JSON object.' } }
+  })
+  turn.rounds.push({ text, content, tokens, calls: planned })
+  if (calls.length > 0) return undefined
+  if (cutShort) return `${text}\n(The answer was cut at model_reply_tokens.)`.trim()
+  return text.trim() || '(The model gave no answer.)'
+}
+
+async function finishCall(parts: LoopParts, run: Run, call: Call, key: string): Promise<void> {
+  const { core, tiers } = parts
+  const { turn, signal } = run
+  const caller = callerOf(parts, turn)
+  const skill = core.skills.find(call.skill)
+  const hasBegun = call.approvalId !== undefined || core.jobs.find(key) !== undefined
+  run.emit({ skill: call.skill })
+
+  let reply = hasBegun ? undefined : await refusalOf(parts, turn, caller, call)
+  signal.throwIfAborted()
+  if (!reply) {
+    // A read is safe to repeat, and what it finds is better not kept as a job.
+    const options = { signal, key: hasBegun || skill?.effect !== 'read' ? key : undefined }
+    reply = call.approvalId
+      ? await decision(core, run, call, call.approvalId)
+      : await abortable(core.gate.invoke(caller, call.skill, call.params, options), signal)
+    for (let id = heldUnder(core, caller, reply); id && id !== call.approvalId; id = heldUnder(core, caller, reply)) {
+      reply = await decision(core, run, call, id)
+    }
+    signal.throwIfAborted()
+    if (!skill?.trustedResult && !(reply.ok && isCleanRecall(call.skill, reply.result))) turn.taintedBy ??= call.skill
+  }
+  if (!reply.ok && reply.code === 'insufficient_funds')
+    tiers.askForFunds(`${turn.origin} lacked the funds for ${call.skill}.`)
+  call.reply = shortened(reply)
+}
+
+/** Why the call cannot start, if so. A refusal is our own text, so it does not taint the turn. */
+async function refusalOf(parts: LoopParts, turn: Turn, caller: Caller, call: Call): Promise<Reply | undefined> {
+  const { core, tiers } = parts
+  try {
+    core.gate.check(caller, call.skill, call.params)
+    if (!turn.essential && core.skills.get(call.skill).effect === 'spend') await tiers.assertAffordable(call.params)
+    return undefined
+  } catch (error) {
+    // The gate's hint would name similar skills, and an outsider may have named those.
+    if (core.skills.find(call.skill)) return failureOf(error)
+    return { ok: false, code: 'unknown_skill', error: `There is no skill "${call.skill.slice(0, 80)}".` }
+  }
+}
+
+function callerOf({ modelSkills }: LoopParts, turn: Turn): Caller & { kind: 'delegate' } {
+  return {
+    kind: 'delegate',
+    role: turn.fixed ? 'schedule' : 'model',
+    name: turn.origin,
+    grant: turn.boundLikeModel ? narrow(turn.grant, modelSkills.get()) : turn.grant,
+    tainted: isTainted(turn),
+  }
+}
+
+/** The request that `reply` says the call waits on. Outside text can say so too, hence the look at who made it. */
+function heldUnder(core: Core, caller: Caller, reply: Reply): string | undefined {
+  const result = reply.ok && isObject(reply.result) ? reply.result : {}
+  if (result.status !== 'needs_owner_approval' || typeof result.approval_id !== 'string') return undefined
+  const approval = core.approvals.find(result.approval_id)?.approval
+  return approval?.requested_by === describeCaller(caller) ? approval.approval_id : undefined
+}
+
+/** What came of a held call or spend: each ends as a job under its approval's id. */
+async function decision(core: Core, run: Run, call: Call, approvalId: string): Promise<Reply> {
+  call.approvalId = approvalId
+  const job = core.jobs.find(approvalId)
+  if (job?.status === 'finished') return job.reply
+  const finished = next(core.jobs.finished, ({ id }) => id === approvalId, run.signal)
+  const reason = `${call.skill} waits for your approval (${approvalId}). I will go on once you decide.`
+  return (await run.park({ reason, approvalId }, finished)).reply
+}
+
+function next<Event>(
+  emitter: Emitter<Event>,
+  isWanted: (event: Event) => boolean,
+  signal: AbortSignal,
+): Promise<Event> {
+  const { promise, resolve } = Promise.withResolvers<Event>()
+  const stopListening = emitter.on((event) => isWanted(event) && resolve(event))
+  return abortable(promise, signal).finally(stopListening)
+}
+
+function shortened(reply: Reply): Reply {
+  if (!reply.ok) return { ...reply, error: shorten(reply.error, MAX_RESULT_CHARACTERS) }
+  const text = JSON.stringify(reply.result ?? null)
+  return text.length > MAX_RESULT_CHARACTERS ? { ok: true, result: shorten(text, MAX_RESULT_CHARACTERS) } : reply
+}

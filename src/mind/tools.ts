@@ -1,0 +1,46 @@
+import type { Core } from '../skills/core.ts'
+import type { Skill } from '../skills/skill.ts'
+import type { Caller } from '../values/caller.ts'
+import type { Tool } from './inference.ts'
+
+/** Providers allow no dot in a tool's name. */
+export function toolName(skill: string): string {
+  return skill.replaceAll('.', '_')
+}
+
+/** The skills as the model sees them. */
+export class Tools {
+  /** Skills whose name, description or schema an outsider wrote. Only a turn that is tainted already is shown them. */
+  readonly foreign = new WeakSet<Skill>()
+  readonly #core: Core
+
+  constructor(core: Core) {
+    this.#core = core
+  }
+
+  offeredTo(caller: Caller & { kind: 'delegate' }): Tool[] {
+    const { skills, permissions } = this.#core
+    return [...this.#byToolName()]
+      .filter(([, skill]) => permissions.mayCall(caller, skill) && (caller.tainted || !this.foreign.has(skill)))
+      .map(([name, skill]) => ({
+        name,
+        description: skill.description,
+        schema: { type: 'object', ...skills.describe(skill).input_schema },
+      }))
+  }
+
+  /** The skill that the model means. A name that is no tool's is left for the gate to judge. */
+  skillOf(tool: string): string {
+    return this.#byToolName().get(tool)?.name ?? tool
+  }
+
+  #byToolName(): Map<string, Skill> {
+    const named = new Map<string, Skill>()
+    for (const skill of this.#core.skills.all()) {
+      const name = toolName(skill.name)
+      // Skill names are lower case, so this spelling is free.
+      named.set(named.has(name) ? skill.name.replaceAll('.', 'X') : name, skill)
+    }
+    return named
+  }
+}
