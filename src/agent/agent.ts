@@ -1,3 +1,4 @@
+import { addPlugins } from '../plugins/plugins.ts'
 import { type Core, startCore, stopCore } from '../skills/core.ts'
 import { addMetaSkills } from '../skills/meta.ts'
 import type { Address } from '../values/address.ts'
@@ -33,6 +34,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   try {
     const network = await connectNetwork(core, record.connection, options)
     addMetaSkills(core)
+    addPlugins(core, network.bus)
     options.extend?.(core)
 
     const apply = async ({ settings = {} }: Setup): Promise<void> => {

@@ -49,6 +49,8 @@ export interface Core {
   readonly status: (() => JsonObject)[]
   /** Each adds lines to `meta.doctor`, and may ask the network. */
   readonly checks: (() => Finding[] | Promise<Finding[]>)[]
+  /** Folders that no path in a skill may reach, even inside the files folder. */
+  readonly closedFolders: (() => string)[]
 }
 
 export type CoreOptions = Pick<Core, 'home' | 'network' | 'identity' | 'clock' | 'log'> & {
@@ -75,6 +77,7 @@ export function createCore(options: CoreOptions): Core {
     events: new Emitter(),
     status: [],
     checks: [],
+    closedFolders: [],
   }
 }
 

@@ -6,22 +6,25 @@ import type { SkillContext } from './skill.ts'
 
 /**
  * The real path that a skill may use for `path`, which need not exist yet. It lies inside the files folder, with
- * links followed, or was handed to this call. The rest of the home is closed even if the files folder contains it.
+ * links followed, or was handed to this call. The home and the skills stay closed if the files folder holds them.
  */
 export async function confinePath(core: Core, context: SkillContext, path: string): Promise<string> {
   if (context.handedPaths.includes(path)) return path
   if (path.includes('\0')) throw new AgentError('invalid_argument', 'A path cannot hold a NUL character.')
   const folder = core.config.filesDir.get() ?? join(core.home, 'files')
   await mkdir(folder, { recursive: true, mode: 0o700 })
-  const [root, home] = await Promise.all([realpath(folder), realpath(core.home)])
-  const real = await followLinks(resolve(root, path))
-  const inHomeProper = contains(home, real) && !(contains(home, root) && root !== home)
-  if (contains(root, real) && !inHomeProper) return real
+  const [root, real] = await Promise.all([realpath(folder), followLinks(resolve(folder, path))])
+  const closed = await Promise.all([core.home, ...core.closedFolders.map((get) => get())].map(followLinks))
+  const isClosed = (other: string): boolean => contains(root, other) && contains(other, real)
+  if (closed.some(isClosed)) {
+    throw new AgentError('forbidden', `The path ${path.slice(0, 200)} is in the agent's home or its skills folder.`)
+  }
+  if (contains(root, real)) return real
   const hint = context.caller.kind === 'peer' ? '' : ` (${folder}). For other files use \`agent put\` and \`agent get\``
   throw new AgentError('forbidden', `The path ${path.slice(0, 200)} is outside the files folder${hint}.`)
 }
 
-function contains(folder: string, path: string): boolean {
+export function contains(folder: string, path: string): boolean {
   return relative(folder, path).split(sep)[0] !== '..'
 }
 

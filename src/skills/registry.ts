@@ -90,8 +90,9 @@ export function parseParams<Params>(skill: Skill<Params>, params: Json): Params 
   return parseWith(skill.input, params, skill.name)
 }
 
-function describeSkill({ name, description, effect, input }: Skill): SkillDescription {
-  const { $schema: _, ...schema } = z.toJSONSchema(input, { io: 'input', unrepresentable: 'any' })
+function describeSkill({ name, description, effect, input, inputSchema }: Skill): SkillDescription {
+  const given = inputSchema as z.core.JSONSchema.JSONSchema | undefined
+  const { $schema: _, ...schema } = given ?? z.toJSONSchema(input, { io: 'input', unrepresentable: 'any' })
   const params = Object.entries(schema.properties ?? {}).map(([field, property]) => ({
     name: field,
     description: (typeof property === 'object' && property.description) || '',

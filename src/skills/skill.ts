@@ -1,6 +1,6 @@
 import type * as z from 'zod'
 import type { Caller } from '../values/caller.ts'
-import type { Json } from '../values/json.ts'
+import type { Json, JsonObject } from '../values/json.ts'
 
 /**
  * The most that a skill can do. The gate decides from this alone, so a new skill cannot miss a rule.
@@ -56,6 +56,8 @@ export interface Skill<Params = unknown> {
   readonly effect: Effect
   /** A `z.strictObject` with each field described. Fields stand in the order that positional module methods use. */
   readonly input: z.ZodType<Params>
+  /** The JSON Schema to publish, where `input` was made from one. */
+  readonly inputSchema?: JsonObject
   /** Other spellings of parameters, such as `{ to: 'recipient' }`. */
   readonly aliases?: Readonly<Record<string, string>>
   /** Its results and errors never hold text from a peer, a file or the web. */

@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { parseAddress } from './address.ts'
 import { parseAmount } from './amount.ts'
 import { AgentError, messageOf } from './errors.ts'
-import type { Json } from './json.ts'
+import { type Json, parseArguments } from './json.ts'
 
 /** Turns a parser that throws into a zod transform that reports the parser's own message. */
 export function parsedBy<Input, Output>(parser: (value: Input) => Output) {
@@ -23,6 +23,14 @@ export const addressSchema = z.string().transform(parsedBy(parseAddress))
 
 /** Any JSON value, unchecked: what reaches a schema came from a JSON parser. */
 export const jsonSchema = z.unknown() as z.ZodType<Json, Json>
+
+/** A list or an object, also when typed as JSON text, as flags and positional module methods give it. */
+export function jsonText<Output>(schema: z.ZodType<Output>): z.ZodType<Output> {
+  return z.preprocess(
+    parsedBy((value: unknown) => (typeof value === 'string' ? parseArguments(value) : value)),
+    schema,
+  )
+}
 
 /** A whole number in a range, also when typed as text, as flags and positional module methods give it. */
 export function wholeNumber(min: number, max: number): z.ZodType<number, string | number> {
