@@ -21,6 +21,8 @@ import { AgentError } from '../values/errors.ts'
 import type { Log } from '../values/log.ts'
 import { openLogFile } from './log-file.ts'
 
+const STICKY = 0o1000
+
 export interface HomeOptions {
   home: string
   role: Role
@@ -50,6 +52,9 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
   const known = await readHomeRecord(home)
   if (known) assertUsable(known, options)
   await mkdir(home, { recursive: true, mode: 0o700 })
+  if (statSync(home).mode & STICKY) {
+    throw new AgentError('invalid_argument', `${home} is shared by all users. Give --home a folder of its own.`)
+  }
   await chmod(home, 0o700)
   // The database's lock comes first, so that two processes cannot each create an identity.
   const store = new Store(files.database, clock)

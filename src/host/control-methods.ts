@@ -50,6 +50,11 @@ export function agentMethods(agent: Agent, stop: () => void): ControlMethods {
           resolve(null)
         })
       }),
+    /** A consistent copy of the database, for a backup. */
+    snapshot(path) {
+      agent.core.store.snapshot(String(path))
+      return null
+    },
     stop() {
       setImmediate(stop)
       return null

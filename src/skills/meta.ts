@@ -4,6 +4,7 @@ import type { JsonObject } from '../values/json.ts'
 import { VERSION } from '../values/package.ts'
 import { jsonSchema } from '../values/schemas.ts'
 import type { Core, Finding } from './core.ts'
+import { openMetrics } from './metrics.ts'
 
 export const noParams = z.strictObject({})
 
@@ -11,6 +12,22 @@ export const noParams = z.strictObject({})
 export function addMetaSkills(core: Core): void {
   const { skills, settings } = core
   const startedMs = core.clock.elapsedMs()
+  const status = (): JsonObject =>
+    Object.assign(
+      {
+        name: core.config.name.get(),
+        address: core.identity.address,
+        network: core.network,
+        owner: core.config.owner.get(),
+        paused: core.config.paused.get(),
+        version: VERSION,
+        pid: process.pid,
+        uptime_seconds: Math.floor((core.clock.elapsedMs() - startedMs) / 1000),
+        skill_count: skills.size,
+        pending_approvals: core.approvals.count(),
+      },
+      ...core.status.map((fields) => fields()),
+    )
 
   skills.add({
     name: 'meta.skills',
@@ -30,22 +47,16 @@ export function addMetaSkills(core: Core): void {
     effect: 'read',
     trustedResult: true,
     input: noParams,
-    run: (): JsonObject =>
-      Object.assign(
-        {
-          name: core.config.name.get(),
-          address: core.identity.address,
-          network: core.network,
-          owner: core.config.owner.get(),
-          paused: core.config.paused.get(),
-          version: VERSION,
-          pid: process.pid,
-          uptime_seconds: Math.floor((core.clock.elapsedMs() - startedMs) / 1000),
-          skill_count: skills.size,
-          pending_approvals: core.approvals.count(),
-        },
-        ...core.status.map((fields) => fields()),
-      ),
+    run: status,
+  })
+
+  skills.add({
+    name: 'meta.metrics',
+    description: 'Gives the status and the counters as OpenMetrics text.',
+    effect: 'read',
+    trustedResult: true,
+    input: noParams,
+    run: () => openMetrics(core, status()),
   })
 
   skills.add({
@@ -89,7 +100,7 @@ export function addMetaSkills(core: Core): void {
     effect: 'read',
     input: z.strictObject({ job_id: z.string().trim().describe('The job_id or approval_id from that answer.') }),
     aliases: { approval_id: 'job_id', id: 'job_id' },
-    run: ({ job_id }) => describeJob(core, job_id),
+    run: ({ job_id }, { caller }) => describeJob(core, job_id, caller.kind === 'owner'),
   })
 
   skills.add({
@@ -101,8 +112,8 @@ export function addMetaSkills(core: Core): void {
   })
 }
 
-function describeJob({ jobs, approvals }: Core, id: string): JsonObject {
-  const job = jobs.find(id)
+function describeJob({ jobs, approvals }: Core, id: string, isOwner: boolean): JsonObject {
+  const job = isOwner || !id.startsWith('owner:') ? jobs.find(id) : undefined
   if (job?.status === 'running') return { job_id: id, skill: job.skill, status: 'running', progress: job.progress }
   if (job) return { job_id: id, skill: job.skill, status: job.reply.ok ? 'completed' : 'failed', reply: job.reply }
   const state = approvals.find(id)?.state

@@ -25,6 +25,8 @@ const NOTHING_PENDING = Promise.resolve()
  * A failed commit leaves memory ahead of the disk. The store then refuses all further work and emits `failed`.
  */
 export class Store {
+  /** Emitted shortly before each commit: work that a listener starts is part of it, if it waits only on promises. */
+  readonly closing = new Emitter<void>()
   /** Emitted just before each commit. Writes by a listener are part of that commit. */
   readonly committing = new Emitter<void>()
   readonly failed = new Emitter<AgentError>()
@@ -140,6 +142,7 @@ export class Store {
     this.#batch = Promise.withResolvers()
     // A failure is reported through `failed`, whether or not anyone waits for this batch.
     this.#batch.promise.catch(() => {})
+    this.#clock.soon(() => this.#batch && this.closing.emit())
     this.#clock.soon(() => this.#commit())
   }
 
