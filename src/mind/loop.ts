@@ -10,7 +10,7 @@ import { narrow } from './grants.ts'
 import { isCleanRecall } from './memory.ts'
 import type { Model } from './model.ts'
 import type { Tiers } from './tiers.ts'
-import type { Tools } from './tools.ts'
+import { assertMayRun, type Tools } from './tools.ts'
 import { type Call, callsOf, isTainted, messagesOf, shorten, type Turn } from './turn.ts'
 
 export interface LoopParts {
@@ -117,13 +117,11 @@ async function finishCall(parts: LoopParts, run: Run, call: Call, key: string): 
 async function refusalOf(parts: LoopParts, turn: Turn, caller: Caller, call: Call): Promise<Reply | undefined> {
   const { core, tiers } = parts
   try {
-    core.gate.check(caller, call.skill, call.params)
+    assertMayRun(core, caller, call.skill, call.params)
     if (!turn.essential && core.skills.get(call.skill).effect === 'spend') await tiers.assertAffordable(call.params)
     return undefined
   } catch (error) {
-    // The gate's hint would name similar skills, and an outsider may have named those.
-    if (core.skills.find(call.skill)) return failureOf(error)
-    return { ok: false, code: 'unknown_skill', error: `There is no skill "${call.skill.slice(0, 80)}".` }
+    return failureOf(error)
   }
 }
 

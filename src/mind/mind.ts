@@ -3,13 +3,18 @@ import { wholeNumber } from '../values/schemas.ts'
 import { addChat } from './chat.ts'
 import { addConstitution } from './constitution.ts'
 import { addStandingGrants, grantSchema, narrow } from './grants.ts'
+import { addMcpTools } from './mcp-tools.ts'
 import { Memory } from './memory.ts'
 import { Model } from './model.ts'
 import { addPaidChat } from './paid-chat.ts'
+import { Routines } from './routines.ts'
+import { addSchedules } from './schedules.ts'
 import { Tiers } from './tiers.ts'
 import { Tools } from './tools.ts'
 import { addTurnSkills } from './turn-skills.ts'
 import { Turns } from './turns.ts'
+import { addWatchers } from './watchers.ts'
+import { addWeb } from './web.ts'
 
 /** Lets the agent think and act on its own. Wire it last: at start it resumes turns, which may call any skill. */
 export function addMind(core: Core): void {
@@ -32,11 +37,16 @@ export function addMind(core: Core): void {
   const tiers = new Tiers(core, model.budget)
   const systemPrompt = addConstitution(core, new Memory(core), tiers)
   const turns = new Turns({ core, model, tools, tiers, modelSkills, maxRounds, systemPrompt })
+  const routines = new Routines(core, { model, turns, tiers })
 
   addStandingGrants(core)
   addTurnSkills(core, turns)
   addChat(core, model, turns)
   addPaidChat(core, model, tiers)
+  addSchedules(core, routines)
+  addWatchers(core, routines)
+  addWeb(core)
+  addMcpTools(core, tools)
 
   core.status.push(() => ({
     model: model.name ?? null,
