@@ -1,6 +1,6 @@
 import { bech32 } from '@scure/base'
 import type { Identity } from '../identity/identity.ts'
-import { agreementKeyOf } from '../identity/keys.ts'
+import { agreementKeyOf, privateKeyFrom, publicBytesOf } from '../identity/keys.ts'
 import type { Address } from '../values/address.ts'
 
 /** The `age1…` recipient for an address. */
@@ -15,4 +15,9 @@ export function ageSecretKeyOf(identity: Identity): string {
 
 export function spellAgeSecret(secret: Uint8Array): string {
   return bech32.encodeFromBytes('age-secret-key-', secret).toUpperCase()
+}
+
+/** The `age1…` recipient that an X25519 secret opens. */
+export function ageRecipientFor(secret: Uint8Array): string {
+  return bech32.encodeFromBytes('age', publicBytesOf(privateKeyFrom('X25519', secret)))
 }
