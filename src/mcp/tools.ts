@@ -1,0 +1,33 @@
+import type { CallToolResult, Tool } from '@modelcontextprotocol/server'
+import type { SkillDescription } from '../skills/registry.ts'
+import { isObject } from '../values/json.ts'
+import type { Reply } from '../values/reply.ts'
+
+/** Model providers refuse dots in tool names. */
+export function toolName(skill: string): string {
+  return skill.replaceAll('.', '_')
+}
+
+export function toolOf({ name, description, effect, input_schema }: SkillDescription): Tool {
+  return {
+    name: toolName(name),
+    title: name,
+    description,
+    inputSchema: { ...input_schema, type: 'object' } as Tool['inputSchema'],
+    annotations: {
+      readOnlyHint: effect === 'read',
+      // A spend, a message or a share cannot be taken back.
+      destructiveHint: effect !== 'read' && effect !== 'note',
+      openWorldHint: effect === 'send' || effect === 'spend',
+    },
+  }
+}
+
+export function toolResultOf(reply: Reply): CallToolResult {
+  if (!reply.ok) return { isError: true, content: [{ type: 'text', text: `${reply.error} (${reply.code})` }] }
+  const { result } = reply
+  return {
+    content: [{ type: 'text', text: typeof result === 'string' ? result : JSON.stringify(result) }],
+    ...(isObject(result) && { structuredContent: result }),
+  }
+}
