@@ -1,3 +1,4 @@
+import { addMind } from '../mind/mind.ts'
 import { addPlugins } from '../plugins/plugins.ts'
 import { type Core, startCore, stopCore } from '../skills/core.ts'
 import { addMetaSkills } from '../skills/meta.ts'
@@ -35,6 +36,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     const network = await connectNetwork(core, record.connection, options)
     addMetaSkills(core)
     addPlugins(core, network.bus)
+    addMind(core)
     options.extend?.(core)
 
     const apply = async ({ settings = {} }: Setup): Promise<void> => {

@@ -39,8 +39,8 @@ export const FLAGS: readonly Flag[] = [
   { name: 'messaging-url', value: 'url', description: "use a standalone messaging node's REST API", connection: 'messagingUrl' },
   { name: 'storage-url', value: 'url', description: "use a standalone storage node's REST API", connection: 'storageUrl' },
   { name: 'local-dir', value: 'dir', description: 'local network: where its members meet', isPath: true, connection: 'localDir' },
-  { name: 'listen', value: 'multiaddr', description: 'local network: let the relay listen here, not on loopback', connection: 'listen' },
-  { name: 'peer', value: 'multiaddr', description: 'local network: a relay to dial (repeatable)', repeatable: true, connection: 'peers' },
+  { name: 'listen', value: 'host:port', description: 'local network: let the relay listen here, not on loopback', connection: 'listen' },
+  { name: 'peer', value: 'host:port', description: 'local network: a relay to dial (repeatable)', repeatable: true, connection: 'peers' },
   { name: 'passphrase', value: 'text', description: 'protects the recovery phrase; safer in its variable' },
 ]
 

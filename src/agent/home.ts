@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { existsSync, statSync } from 'node:fs'
 import { chmod, mkdir } from 'node:fs/promises'
 import { isDeepStrictEqual } from 'node:util'
@@ -15,6 +16,7 @@ import {
   readHomeRecord,
   writeHomeRecord,
 } from '../store/home.ts'
+import { restoredCell } from '../store/restored.ts'
 import { Store } from '../store/store.ts'
 import { type Clock, systemClock } from '../values/clock.ts'
 import { AgentError } from '../values/errors.ts'
@@ -62,7 +64,11 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
     const identity = await loadIdentity(options, known)
     const owned = store.cell<string>('address')
     if (known && owned.get() === undefined) throw damagedDatabase(files.database, 'it has lost its content')
-    if (owned.get() === undefined) owned.set(identity.address)
+    if (owned.get() === undefined) {
+      owned.set(identity.address)
+      // Keys from a given phrase may have been used before.
+      if (options.phrase !== undefined) restoredCell(store).set({ id: randomUUID(), atMs: clock.now(), from: 'phrase' })
+    }
     if (owned.get() !== identity.address) throw mismatch(files.database, files.phrase)
     await store.durable()
 

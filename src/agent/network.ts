@@ -1,8 +1,18 @@
 import { LocalBus } from '../local/bus.ts'
+import { chainOptionsFrom, LOCAL_SEQUENCER_URL } from '../local/chain/chain.ts'
 import { LocalNetwork } from '../local/network.ts'
 import type { ModuleBus } from '../logos/bus.ts'
+import { DeliveryMessaging, PRIVATE_NODE, presetNode } from '../logos/messaging/delivery.ts'
+import type { Messaging } from '../logos/messaging/port.ts'
+import { ModuleStorage } from '../logos/storage/module-storage.ts'
+import type { Storage } from '../logos/storage/port.ts'
+import { httpTransport, type SequencerTransport } from '../logos/wallet/sequencer.ts'
 import type { Core } from '../skills/core.ts'
 import { type Connection, defaultFolder } from '../store/home.ts'
+import { type JsonObject, parseArguments } from '../values/json.ts'
+
+/** The defaults of the logos network, and the only public hosts that the agent dials unasked. */
+const TESTNET = { sequencerUrl: 'https://testnet.lez.logos.co', messagingPreset: 'logos.test' }
 
 export interface NetworkOptions {
   /** Logos network: the host's modules. Without it, only standalone nodes can be reached. */
@@ -13,17 +23,47 @@ export interface NetworkOptions {
 
 export interface Network {
   bus: ModuleBus
+  messaging: Messaging
+  storage: Storage
+  sequencer: SequencerTransport
+  sequencerUrl: string
   local?: LocalNetwork
 }
 
-/** Connects a home to its network until the core stops. */
+/** Gives a home its ports, until the core stops. Each connects at first use. */
 export async function connectNetwork(core: Core, connection: Connection, options: NetworkOptions): Promise<Network> {
-  const { clock, background } = core
-  if (core.network === 'logos') return { bus: options.bus ?? new LocalBus(clock) }
-  const { localDir = defaultFolder('local'), listen, peers } = connection
-  const local = options.local ?? new LocalNetwork({ dir: localDir, clock, listen, peers })
-  if (!options.local) background.onStop(() => local.close())
-  const bus = local.join()
-  background.onStop(() => bus.close())
+  const { clock, log } = core
+  const { bus, local } =
+    core.network === 'local' ? joinLocal(core, connection, options.local) : { bus: options.bus ?? new LocalBus(clock) }
+  const { messagingUrl, storageUrl, sequencerUrl = TESTNET.sequencerUrl } = connection
+  const messaging = messagingUrl
+    ? new (await import('../logos/messaging/rest.ts')).RestMessaging({
+        url: messagingUrl,
+        clock,
+        log,
+        mark: core.store.cell('messaging.rest_mark'),
+      })
+    : new DeliveryMessaging(bus, { clock, log, node: local ? PRIVATE_NODE : messagingNode(connection) })
+  const storage = storageUrl
+    ? new (await import('../logos/storage/rest-storage.ts')).RestStorage(storageUrl, clock)
+    : new ModuleStorage(bus, clock)
+  const chain = local
+    ? { sequencer: local.chain.sequencer, sequencerUrl: LOCAL_SEQUENCER_URL }
+    : { sequencer: httpTransport(sequencerUrl), sequencerUrl }
+  return { bus, messaging, storage, ...chain, local }
+}
+
+function joinLocal(core: Core, connection: Connection, shared?: LocalNetwork): Pick<Network, 'bus' | 'local'> {
+  const { localDir: dir = defaultFolder('local'), listen, peers } = connection
+  const local =
+    shared ??
+    new LocalNetwork({ dir, clock: core.clock, chain: chainOptionsFrom(process.env), delivery: { listen, peers } })
+  if (!shared) core.background.onStop(() => local.close())
+  const bus = local.join(core.identity.address)
+  core.background.onStop(() => bus.close())
   return { bus, local }
+}
+
+function messagingNode({ messagingConfig = TESTNET.messagingPreset }: Connection): JsonObject {
+  return messagingConfig.startsWith('{') ? (parseArguments(messagingConfig) as JsonObject) : presetNode(messagingConfig)
 }

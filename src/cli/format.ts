@@ -38,11 +38,6 @@ export function formatValue(value: Json): string {
   return [formatTable([], plain), ...tables].filter(Boolean).join('\n\n')
 }
 
-export function formatBytes(bytes: number): string {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10))
-  return power === 0 ? `${bytes} B` : `${(bytes / 1024 ** power).toFixed(1)} ${' KMGT'[power]}iB`
-}
-
 export function formatProgress({ stage, done, total }: Progress, elapsedMs: number): string {
   const seconds = `${Math.floor(elapsedMs / 1000)} s`
   if (done === undefined || !total) return `${stage}… ${seconds}`

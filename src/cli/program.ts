@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander'
 import { AgentError } from '../values/errors.ts'
 import { VERSION } from '../values/package.ts'
 import { registerCall } from './commands/call.ts'
+import { registerFiles } from './commands/files.ts'
 import { registerOperations } from './commands/operations.ts'
 import { registerUp } from './commands/up.ts'
 import { examples } from './invocation.ts'
@@ -24,7 +25,7 @@ export function createProgram(): Command {
         `agent call storage.upload '{"label":"note","data":"hello"}'`,
       ),
     )
-  for (const register of [registerUp, registerCall, registerOperations]) register(program)
+  for (const register of [registerUp, registerCall, registerFiles, registerOperations]) register(program)
   return program
 }
 

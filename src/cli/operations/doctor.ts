@@ -4,8 +4,8 @@ import { promisify } from 'node:util'
 import type { Finding } from '../../skills/core.ts'
 import { type HomeRecord, homeFiles, readHomeRecord } from '../../store/home.ts'
 import { messageOf } from '../../values/errors.ts'
+import { formatBytes } from '../../values/size.ts'
 import { oneLine } from '../../values/text.ts'
-import { formatBytes } from '../format.ts'
 import type { Invocation } from '../invocation.ts'
 
 const MIB = 1024 * 1024
