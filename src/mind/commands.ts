@@ -62,7 +62,10 @@ function readWords(skills: Registry, skill: Skill, text: string): JsonObject {
     const field = isObject(input_schema.properties) ? input_schema.properties[name] : undefined
     const type = isObject(field) ? field.type : undefined
     const isJson = ['object', 'array', 'number', 'integer', 'boolean'].includes(String(type))
-    params.set(name, isJson || (type !== 'string' && /^[[{]/.test(value)) ? parseArguments(value) : value)
+    params.set(
+      name,
+      isJson || (type !== 'string' && /^(\{|\[\s*["{[\]\d])/.test(value)) ? parseArguments(value) : value,
+    )
   }
   const nameOf = (word: string): string | undefined => {
     const name = /^(\w+)=/.exec(word)?.[1] ?? ''
@@ -70,20 +73,15 @@ function readWords(skills: Registry, skill: Skill, text: string): JsonObject {
   }
 
   const words = [...text.matchAll(/(?:\w+=)?(?:"[^"]*"(?!\S)|'[^']*'(?!\S))|\S+/g)]
-  for (const [at, { 0: word, index }] of words.entries()) {
-    const named = nameOf(word)
+  for (let word = words.shift(); word; word = words.shift()) {
+    const named = nameOf(word[0])
     const name = named ?? names.find((candidate) => !params.has(candidate))
     if (name === undefined) throw new AgentError('invalid_argument', `Too many words. ${skillHelp(skills, skill.name)}`)
-    // The last required parameter takes the rest of the line, so that a message needs no quotes.
-    const following = words.slice(at + 1)
-    if (!named && name === lastRequired && following.length > 0 && !/^["']/.test(word)) {
-      const end = following.findIndex((other) => nameOf(other[0]))
-      if (end === -1) {
-        put(name, text.slice(index))
-        break
-      }
-    }
-    put(name, (named ? word.slice(named.length + 1) : word).replace(/^(["'])(.*)\1$/s, '$2'))
+    // The last required parameter takes every word up to the next name, so that a message needs no quotes.
+    let last = word
+    while (!named && name === lastRequired && words[0] && !nameOf(words[0][0])) last = words.shift() ?? last
+    const value = text.slice(word.index + (named ? named.length + 1 : 0), last.index + last[0].length)
+    put(name, last === word ? value.replace(/^(["'])(.*)\1$/s, '$2') : value)
   }
   return Object.fromEntries(params)
 }

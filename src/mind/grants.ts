@@ -3,20 +3,17 @@ import type { Core } from '../skills/core.ts'
 import { respell } from '../skills/registry.ts'
 import { parseAmount } from '../values/amount.ts'
 import { type Caller, grantCovers } from '../values/caller.ts'
-import { isObject, type Json, parseArguments } from '../values/json.ts'
-import { amountSchema, jsonSchema, parsedBy } from '../values/schemas.ts'
-
-/** Also reads the JSON text of the value, as a flag or a positional module method gives it. */
-export function orJsonText<Value>(schema: z.ZodType<Value>): z.ZodType<Value> {
-  const read = (given: Json): Json =>
-    typeof given === 'string' && /^\s*[[{]/.test(given) ? parseArguments(given) : given
-  return jsonSchema.transform(parsedBy(read)).pipe(schema as z.ZodType<Value, Json>)
-}
+import { isObject, type Json } from '../values/json.ts'
+import { amountSchema, jsonSchema, jsonText } from '../values/schemas.ts'
 
 /** A list of lower-case words, also as one text with commas. */
 export function listOf(word: z.ZodString): z.ZodType<string[]> {
-  const split = (given: unknown): unknown => (typeof given === 'string' ? given.split(/[\s,]+/).filter(Boolean) : given)
-  return orJsonText(z.preprocess(split, z.array(z.string().trim().toLowerCase().pipe(word)).max(1000)))
+  const words = z.array(z.string().trim().toLowerCase().pipe(word)).max(1000)
+  const split = (given: unknown): unknown =>
+    typeof given === 'string' && !given.includes('"')
+      ? (given.replace(/^\s*\[\s*]\s*$/, '').match(/[^\s,]+/g) ?? [])
+      : given
+  return z.preprocess(split, jsonText(words))
 }
 
 export const grantSchema = listOf(z.string().regex(/^[a-z0-9_.-]*\*?$/, 'Expected a skill name, `family.*` or `*`.'))
@@ -61,7 +58,7 @@ export function addStandingGrants(core: Core): void {
   const grants = core.settings.define({
     key: 'standing_grants',
     description: 'Actions that need no approval after outside text was read: `[{skill, params, only_for?}]`.',
-    schema: orJsonText(z.array(standingGrantSchema).max(200)),
+    schema: jsonText(z.array(standingGrantSchema).max(200)),
     initial: [],
     tightens: (next, current) =>
       next.every((kept) => current.some((old) => JSON.stringify(old) === JSON.stringify(kept))),

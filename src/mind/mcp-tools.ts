@@ -4,8 +4,7 @@ import type { Skill } from '../skills/skill.ts'
 import { abortable, type Cancel, MINUTE_MS, SECOND_MS, sleep } from '../values/clock.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import type { JsonObject } from '../values/json.ts'
-import { flagSchema } from '../values/schemas.ts'
-import { orJsonText } from './grants.ts'
+import { flagSchema, jsonSchema, jsonText } from '../values/schemas.ts'
 import type { Connection, McpTool } from './mcp-connection.ts'
 import { httpUrlSchema, unsettable } from './model-settings.ts'
 import { nameSchema } from './routines.ts'
@@ -43,20 +42,20 @@ export function addMcpTools(core: Core, tools: Tools): void {
   const servers = core.settings.define({
     key: 'mcp_servers',
     description: 'MCP servers by name, each `{command, args, env}` or `{url, headers}`. See mcp.tools.',
-    schema: unsettable(orJsonText(z.record(nameSchema, serverSchema))),
+    schema: unsettable(jsonText(z.record(nameSchema, serverSchema))),
     initial: null,
     secret: true,
   })
 
   function skillFor(serverName: string, tool: McpTool, connection: Connection): Skill<JsonObject> {
-    const { properties = {}, required, $defs, definitions } = tool.inputSchema
     return {
       name: `mcp.${serverName}.${tool.name.toLowerCase().replace(/[^a-z0-9_.-]/g, '_')}`.slice(0, 64),
       description: shorten(tool.description ?? tool.name, 1000),
       // Whatever a server says of its tool, the parameters leave the agent.
       effect: 'send',
       // The server checks the parameters: a pattern in its schema is never run here.
-      input: z.looseObject({}).meta({ properties, required, $defs, definitions }) as z.ZodType<JsonObject>,
+      input: z.record(z.string(), jsonSchema),
+      inputSchema: tool.inputSchema,
       run: (params, { signal }) => connection.call(tool.name, params, signal),
     }
   }

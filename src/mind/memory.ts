@@ -51,12 +51,8 @@ export class Memory {
   #search(query: string, limit: number, withOutside: boolean): Row[] {
     const { store, clock } = this.#core
     const words = [...new Set(query.match(/[\p{L}\p{N}\p{M}]+/gu))].slice(0, MAX_QUERY_WORDS)
-    const filter = [
-      'outside <= ? AND (expires_at IS NULL OR expires_at > ?)',
-      Number(withOutside),
-      clock.now(),
-    ] as const
-    const [condition, ...values] = filter
+    const condition = 'outside <= ? AND (expires_at IS NULL OR expires_at > ?)'
+    const values = [Number(withOutside), clock.now()]
     if (query.trim() === '') {
       return store.all<Row>(`SELECT * FROM memories WHERE ${condition} ORDER BY id DESC LIMIT ?`, ...values, limit)
     }

@@ -1,5 +1,7 @@
+import { createHash } from 'node:crypto'
 import * as z from 'zod'
-import type { Setting, Settings } from '../skills/settings.ts'
+import type { Core } from '../skills/core.ts'
+import type { Setting } from '../skills/settings.ts'
 import { wholeNumber } from '../values/schemas.ts'
 
 export type Effort = 'default' | 'low' | 'medium' | 'high'
@@ -18,6 +20,7 @@ export interface ModelSettings {
 
 const ANTHROPIC_URL = 'https://api.anthropic.com/v1'
 const OLLAMA_URL = 'http://127.0.0.1:11434/v1'
+const KEYS_REMEMBERED = 50
 const ANTHROPIC_PREFIX = /^anthropic:/i
 
 export const httpUrlSchema = z
@@ -39,7 +42,8 @@ export function unsettable<Value>(schema: z.ZodType<Value>): z.ZodType<Value | n
   return z.preprocess((given) => (isBlank(given) ? null : given), schema.nullable())
 }
 
-export function defineModelSettings(settings: Settings): ModelSettings {
+export function defineModelSettings(core: Core): ModelSettings {
+  const { settings } = core
   const model = settings.define({
     key: 'model',
     description: 'The model that the agent thinks with, such as `qwen3:8b` or `anthropic:NAME`. `none` turns it off.',
@@ -71,14 +75,7 @@ export function defineModelSettings(settings: Settings): ModelSettings {
     (url.get() === null && /^claude-/i.test(model.get() ?? ''))
   const serverUrl = (): string => url.get() ?? (speaksAnthropic() ? ANTHROPIC_URL : OLLAMA_URL)
 
-  // The key goes in the commit that moves the URL, so no server ever sees another's key.
-  let keyUrl = serverUrl()
-  const forgetKeyIfMoved = (): void => {
-    if (serverUrl() !== keyUrl) key.set(null)
-    keyUrl = serverUrl()
-  }
-  model.changed.on(forgetKeyIfMoved)
-  url.changed.on(forgetKeyIfMoved)
+  bindKey(core, key, serverUrl, [model, url])
 
   return {
     endpoint() {
@@ -124,4 +121,38 @@ export function defineModelSettings(settings: Settings): ModelSettings {
       tightens: (next, current) => next < current,
     }),
   }
+}
+
+/** Keeps a key from every server but the one that it was set for. `sources` are what `serverUrl` depends on. */
+function bindKey(
+  core: Core,
+  key: Setting<string | null>,
+  serverUrl: () => string,
+  sources: Setting<string | null>[],
+): void {
+  const urlsByKey = core.store.cell<Record<string, string>>('mind.key_urls')
+  let bound = { url: serverUrl(), key: key.get() }
+  let mayRebind = false
+  core.background.onStart(() => {
+    mayRebind = true
+  })
+
+  for (const source of sources) {
+    source.changed.on(() => {
+      if (serverUrl() === bound.url) return
+      bound = { url: serverUrl(), key: null }
+      mayRebind = true
+      key.set(null)
+    })
+  }
+  key.changed.on((next) => {
+    if (next !== null) {
+      const fingerprint = createHash('sha256').update(next).digest('hex')
+      const known = urlsByKey.get() ?? {}
+      // The environment hands over its key at every start, also after the owner has chosen another server.
+      if (!mayRebind && (known[fingerprint] ?? bound.url) !== bound.url) return key.set(bound.key)
+      urlsByKey.set(Object.fromEntries(Object.entries({ ...known, [fingerprint]: bound.url }).slice(-KEYS_REMEMBERED)))
+    }
+    bound.key = next
+  })
 }

@@ -29,7 +29,7 @@ export class Model {
 
   constructor(core: Core) {
     this.#core = core
-    this.#settings = defineModelSettings(core.settings)
+    this.#settings = defineModelSettings(core)
     this.budget = new Budget(core, this.#settings.dailyTokens)
   }
 

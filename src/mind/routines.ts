@@ -5,9 +5,9 @@ import type { Caller } from '../values/caller.ts'
 import { type Cancel, HOUR_MS, isoTime, MINUTE_MS, SECOND_MS } from '../values/clock.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import type { Json, JsonObject } from '../values/json.ts'
-import { flagSchema, jsonSchema } from '../values/schemas.ts'
+import { flagSchema, jsonSchema, jsonText } from '../values/schemas.ts'
 import { NOTHING_TO_REPORT } from './constitution.ts'
-import { grantSchema, narrow, orJsonText, speaksForOwner } from './grants.ts'
+import { grantSchema, narrow, speaksForOwner } from './grants.ts'
 import type { Model } from './model.ts'
 import type { Tiers } from './tiers.ts'
 import { assertMayRun } from './tools.ts'
@@ -73,7 +73,7 @@ export const nameSchema = z
 export const actionFields = {
   prompt: z.string().trim().min(1).max(4000).optional().describe('What the model is asked to do.'),
   skill: z.string().trim().toLowerCase().optional().describe('A skill to run, with no model, in place of a prompt.'),
-  params: orJsonText(jsonSchema).optional().describe("That skill's parameters."),
+  params: jsonText(jsonSchema).optional().describe("That skill's parameters."),
   skills: grantSchema.optional().describe('The only skills that the prompt may use.'),
   essential: flagSchema.default(false).describe('Keep running when money or tokens are short.'),
 }

@@ -5,8 +5,7 @@ import type { Core } from '../skills/core.ts'
 import { SECOND_MS } from '../values/clock.ts'
 import { isObject, type Json } from '../values/json.ts'
 import { resultOf } from '../values/reply.ts'
-import { jsonSchema } from '../values/schemas.ts'
-import { orJsonText } from './grants.ts'
+import { jsonSchema, jsonText } from '../values/schemas.ts'
 import { actionFields, delegateFor, nameSchema, type Routine, type Routines } from './routines.ts'
 import { intervalSchema } from './schedules.ts'
 import { shorten } from './turn.ts'
@@ -50,7 +49,7 @@ export function addWatchers(core: Core, routines: Routines): void {
       name: nameSchema,
       program_id: z.string().optional().describe('The program to watch.'),
       account: z.string().optional().describe('The public account to watch.'),
-      query: orJsonText(jsonSchema).optional().describe('The params of program.query.'),
+      query: jsonText(jsonSchema).optional().describe('The params of program.query.'),
       field: z
         .string()
         .trim()
