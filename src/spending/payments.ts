@@ -1,8 +1,8 @@
+import type { Invoice } from '../logos/wallet/ids.ts'
 import type { Caller } from '../values/caller.ts'
 import type { Emitter } from '../values/emitter.ts'
 
-/** Shielded keys with a secret one-time identifier, all in hex. The chain accepts one payment to it, ever. */
-export type Invoice = { npk: string; vpk: string; identifier: string }
+export type { Invoice }
 
 export interface PaymentRequest {
   /** A second request with this key returns the first payment. With other terms it is refused. */
