@@ -1,4 +1,5 @@
 import { addMind } from '../mind/mind.ts'
+import type { PluginDefinition } from '../plugins/define.ts'
 import { addPlugins } from '../plugins/plugins.ts'
 import { type Core, startCore, stopCore } from '../skills/core.ts'
 import { addMetaSkills } from '../skills/meta.ts'
@@ -15,6 +16,8 @@ export type Setup = {
 }
 
 export interface AgentOptions extends Omit<HomeOptions, 'role'>, NetworkOptions, Setup {
+  /** Skills of the program that embeds the agent. */
+  skills?: readonly PluginDefinition[]
   /** Runs once every capability is wired, before the agent starts. */
   extend?(core: Core): void
 }
@@ -35,7 +38,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   try {
     const network = await connectNetwork(core, record.connection, options)
     addMetaSkills(core)
-    addPlugins(core, network.bus)
+    addPlugins(core, network.bus, options.skills)
     addMind(core)
     options.extend?.(core)
 

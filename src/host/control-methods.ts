@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import type { Agent, Setup } from '../agent/agent.ts'
 import type { Core } from '../skills/core.ts'
+import { operatorKey } from '../skills/jobs.ts'
 import { resultOf } from '../values/reply.ts'
 import { jsonSchema, parseWith } from '../values/schemas.ts'
 import type { ControlMethods } from './control-server.ts'
@@ -20,8 +21,7 @@ export function callMethod(core: Core): ControlMethods {
     async call(request, { signal, emit }) {
       const { door, skill, params, key, handedPaths, wants } = parseWith(callSchema, request, 'call')
       const reply = await core.gate.call({ kind: 'operator', door }, skill, params, {
-        // An operator's keys are kept apart from the jobs of the owner and the model.
-        key: key && `operator:${key}`,
+        key: operatorKey(key),
         handedPaths,
         signal,
         onProgress: wants.progress ? (progress) => emit({ progress }) : undefined,

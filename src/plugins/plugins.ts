@@ -9,7 +9,9 @@ import { noParams } from '../skills/meta.ts'
 import type { Cancel } from '../values/clock.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import type { JsonObject } from '../values/json.ts'
+import type { PluginDefinition } from './define.ts'
 import { createPluginHost } from './host.ts'
+import { inlinePlugin } from './inline-plugin.ts'
 import type { Plugin, PluginHost } from './plugin.ts'
 import { Slots } from './slots.ts'
 
@@ -23,7 +25,7 @@ const SETTLE_MS = 100
 const ignoreDebugSignal = (): void => {}
 
 /** Loads the skills folder, and keeps up with changes to it. */
-export function addPlugins(core: Core, bus: ModuleBus): void {
+export function addPlugins(core: Core, bus: ModuleBus, inline: readonly PluginDefinition[] = []): void {
   const { background } = core
   const host = createPluginHost(core, bus)
   const folderSetting = core.settings.define({
@@ -87,6 +89,7 @@ export function addPlugins(core: Core, bus: ModuleBus): void {
 
   core.closedFolders.push(folder)
   background.onStart(async () => {
+    for (const skill of inline) await register(host, inlinePlugin(host, skill))
     await background.run('load skills', () => reload(false))
     folderSetting.changed.on(reloadSoon)
   })
@@ -118,12 +121,12 @@ export function addPlugins(core: Core, bus: ModuleBus): void {
   })
 }
 
-async function register(host: PluginHost, plugin: Plugin, unloadOld: Cancel): Promise<Cancel> {
+async function register(host: PluginHost, plugin: Plugin, unloadOld?: Cancel): Promise<Cancel> {
   const { name, description, input } = plugin
   const slots = new Slots(host.core.clock)
   try {
     const validator = (await import('./input-schema.ts')).patternlessValidatorOf(input) as z.ZodType<JsonObject>
-    unloadOld()
+    unloadOld?.()
     const remove = host.core.skills.add({
       name,
       description,

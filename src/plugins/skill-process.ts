@@ -9,6 +9,7 @@ import { SECOND_MS } from '../values/clock.ts'
 import { AgentError } from '../values/errors.ts'
 import type { Json } from '../values/json.ts'
 import { replyOf } from '../values/reply.ts'
+import { shownCaller } from './definition.ts'
 import { fromSkillSchema, type ToSkill } from './messages.ts'
 import { sandboxCommand } from './sandbox.ts'
 import { type Limits, Supervised } from './supervised.ts'
@@ -71,7 +72,7 @@ export class SkillProcess {
     this.#send({
       type: 'run',
       params,
-      caller: { kind: caller.kind, ...('address' in caller && { address: caller.address }) },
+      caller: shownCaller(caller),
     })
     try {
       return await this.#exchange((message) => {

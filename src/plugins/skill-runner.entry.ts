@@ -3,10 +3,11 @@ import '../values/polyfills.ts'
 import { Socket } from 'node:net'
 import { createInterface } from 'node:readline'
 import { pathToFileURL } from 'node:url'
-import { AgentError, messageOf } from '../values/errors.ts'
-import type { Json, JsonObject } from '../values/json.ts'
+import { AgentError, hasCode, messageOf } from '../values/errors.ts'
+import type { Json } from '../values/json.ts'
 import { type Reply, resultOf } from '../values/reply.ts'
-import type { PluginContext, PluginDefinition, TypedSchema } from './define.ts'
+import type { PluginContext, PluginDefinition } from './define.ts'
+import { inputSchemaOf, validate } from './definition.ts'
 import type { FromSkill, ToSkill } from './messages.ts'
 
 // Node's permission model does not cover signals, with which a skill could end the agent.
@@ -17,25 +18,10 @@ const send = (message: FromSkill): void => void agent.write(`${JSON.stringify(me
 const waiting = new Map<number, (reply: Reply) => void>()
 let lastId = 0
 
-class BadInput extends Error {}
-
 function request(message: (id: number) => FromSkill): Promise<Json> {
   const id = ++lastId
   send(message(id))
   return new Promise<Reply>((resolve) => waiting.set(id, resolve)).then(resultOf)
-}
-
-function isTyped(input: PluginDefinition['input']): input is TypedSchema<JsonObject> {
-  return input !== undefined && '~standard' in input
-}
-
-/** The agent has checked all that JSON Schema can say but for patterns. The rest is checked here. */
-async function validate({ input }: PluginDefinition, params: Json): Promise<JsonObject> {
-  if (!isTyped(input) && !JSON.stringify(input ?? {}).includes('"pattern')) return params as JsonObject
-  const schema = isTyped(input) ? input : (await import('./input-schema.ts')).validatorOf(input ?? {})
-  const outcome = await schema['~standard'].validate(params)
-  if (outcome.issues) throw new BadInput(outcome.issues.map((issue) => issue.message).join('; '))
-  return outcome.value as JsonObject
 }
 
 async function run(skill: PluginDefinition, params: Json, caller: PluginContext['caller']): Promise<void> {
@@ -55,7 +41,7 @@ async function run(skill: PluginDefinition, params: Json, caller: PluginContext[
   try {
     send({ type: 'done', result: (await skill.run(await validate(skill, params), context)) as Json })
   } catch (error) {
-    send({ type: 'failed', message: messageOf(error), badInput: error instanceof BadInput })
+    send({ type: 'failed', message: messageOf(error), badInput: hasCode(error, 'invalid_argument') })
   } finally {
     running = false
   }
@@ -66,9 +52,7 @@ try {
     default?: PluginDefinition
   }
   if (typeof skill?.run !== 'function') throw new Error('It needs `export default { name, description, input, run }`.')
-  const { name, description, input } = skill
-  const schema = isTyped(input) ? input['~standard'].jsonSchema.input({ target: 'draft-2020-12' }) : input
-  send({ type: 'loaded', skill: { name, description, input: schema as JsonObject } })
+  send({ type: 'loaded', skill: { name: skill.name, description: skill.description, input: inputSchemaOf(skill) } })
   createInterface({ input: agent }).on('line', (line) => {
     const message = JSON.parse(line) as ToSkill
     if (message.type === 'run') return run(skill, message.params, message.caller)

@@ -24,6 +24,11 @@ const MIGRATIONS = [
 
 type Row = { id: string; skill: string; call: string | null; reply: string | null }
 
+/** An operator's keys are kept apart from the jobs of the owner and the model. */
+export function operatorKey(key: string | undefined): string | undefined {
+  return key === undefined ? undefined : `operator:${key}`
+}
+
 /** Calls whose outcome is kept, so that it can be asked for later and is never worked out twice. */
 export class Jobs {
   /** Listeners write in the same commit as the outcome. */

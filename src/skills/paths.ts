@@ -1,4 +1,4 @@
-import { mkdir, realpath } from 'node:fs/promises'
+import { mkdir, readlink, realpath } from 'node:fs/promises'
 import { basename, dirname, join, relative, resolve, sep } from 'node:path'
 import { AgentError, hasCode } from '../values/errors.ts'
 import type { Core } from './core.ts'
@@ -33,6 +33,9 @@ async function followLinks(path: string): Promise<string> {
     return await realpath(path)
   } catch (error) {
     if (!hasCode(error, 'ENOENT', 'ENOTDIR')) throw error
-    return join(await followLinks(dirname(path)), basename(path))
+    const folder = await followLinks(dirname(path))
+    // A link to a file that is not there yet still decides where that file would be made.
+    const target = await readlink(path).catch(() => undefined)
+    return target === undefined ? join(folder, basename(path)) : followLinks(resolve(folder, target))
   }
 }

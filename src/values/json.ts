@@ -1,4 +1,4 @@
-import { isSafeNumber, parse } from 'lossless-json'
+import { isSafeNumber } from 'lossless-json'
 import { AgentError, messageOf } from './errors.ts'
 
 export type Json = null | boolean | number | string | readonly Json[] | JsonObject
@@ -7,6 +7,8 @@ export type JsonObject = { readonly [key: string]: Json | undefined }
 
 export const MAX_ARGUMENT_BYTES = 1024 * 1024
 export const MAX_ARGUMENT_DEPTH = 64
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value)
@@ -21,7 +23,11 @@ export function parseArguments(text: string): Json {
   const trimmed = text.trim()
   if (trimmed === '') return {}
   try {
-    return parse(trimmed, null, (digits) => (isSafeNumber(digits) ? Number(digits) : digits)) as Json
+    const plain = JSON.parse(trimmed) as Json
+    const exact = trimmed.replace(STRING_OR_NUMBER, (token) =>
+      token[0] === '"' || isSafeNumber(token) ? token : `"${token}"`,
+    )
+    return exact === trimmed ? plain : (JSON.parse(exact) as Json)
   } catch (error) {
     if (error instanceof RangeError) throw tooDeep()
     throw new AgentError('invalid_argument', `The arguments are not valid JSON: ${messageOf(error)}.`)

@@ -7,7 +7,12 @@ export function registerUp(program: Command): void {
     .command('up')
     .alias('deploy')
     .description('create the agent if it is new, apply the flags, and run it')
-    .addOption(new Option('--detach', 'run in the background; return once the agent answers').env('AGENT_DETACH'))
+    .option('--detach', 'run in the background; return once the agent answers [AGENT_DETACH]')
+    .option('--service', 'write a systemd user unit, and start it [AGENT_SERVICE]')
+    .addOption(new Option('--ssh <host>', 'deploy on that machine, through your own ssh').env('AGENT_SSH'))
+    // Another agent's flags. Its state is one file where ours is a folder, and we poll nothing at a fixed rate.
+    .addOption(new Option('--state-file <file>').env('AGENT_STATE_FILE').hideHelp())
+    .addOption(new Option('--poll-secs <seconds>').hideHelp())
     .addHelpText(
       'after',
       examples(
@@ -16,19 +21,36 @@ export function registerUp(program: Command): void {
         'agent up --network logos --modules-dir ./modules --sequencer http://127.0.0.1:3040',
       ),
     )
-    .action(async (options: { detach?: boolean }, command: Command) => {
-      const { bringUp } = await import('../lifecycle/up.ts')
-      await bringUp(new Invocation(command), readConfiguration(process.env, flagsOf(command)), options)
-    })
+    .action(bringUp)
   addFlags(up, FLAGS)
 
   program
     .command('down')
     .description('stop the agent')
     .action(async (_: unknown, command: Command) => {
-      const { bringDown } = await import('../lifecycle/down.ts')
-      await bringDown(new Invocation(command))
+      const { home, output } = new Invocation(command)
+      const stopped = await (await import('../lifecycle/down.ts')).stopAgent(home)
+      output.result({ stopped }, stopped ? 'The agent has stopped.' : `No agent is running in ${home}.`)
     })
+}
+
+type UpOptions = { detach?: boolean; service?: boolean; ssh?: string; stateFile?: string }
+
+async function bringUp(options: UpOptions, command: Command): Promise<void> {
+  const { home } = command.optsWithGlobals<{ home?: string }>()
+  if (options.stateFile && !home) command.parent?.setOptionValue('home', options.stateFile.replace(/\.json$/i, ''))
+  const invocation = new Invocation(command)
+  const isOn = (variable: string): boolean => /^(1|true|yes|on)$/i.test(process.env[variable]?.trim() ?? '')
+  const service = options.service ?? isOn('AGENT_SERVICE')
+  const detach = options.detach ?? isOn('AGENT_DETACH')
+  const flags = flagsOf(command)
+  const configuration = readConfiguration(process.env, flags)
+  if (options.ssh) {
+    const { bringUpRemotely } = await import('../lifecycle/ssh.ts')
+    return bringUpRemotely(invocation.output, { host: options.ssh.trim(), flags: { ...flags, home }, service })
+  }
+  const lifecycle = await import('../lifecycle/up.ts')
+  await lifecycle.bringUp(invocation, configuration, service ? 'service' : detach ? 'detached' : 'foreground')
 }
 
 export function addFlags(command: Command, flags: readonly Flag[]): void {
@@ -43,7 +65,7 @@ export function addFlags(command: Command, flags: readonly Flag[]): void {
 
 /** The flags that were typed, by name, for `readConfiguration`. */
 export function flagsOf(command: Command): Record<string, string | undefined> {
-  return Object.fromEntries(
-    command.options.map((option) => [option.name(), command.getOptionValue(option.attributeName())]),
-  )
+  const names = FLAGS.flatMap((flag) => [flag.name, ...(flag.aliases ?? [])])
+  const options = command.options.filter((option) => names.includes(option.name()))
+  return Object.fromEntries(options.map((option) => [option.name(), command.getOptionValue(option.attributeName())]))
 }

@@ -3,10 +3,14 @@ import { createHash } from 'node:crypto'
 import { mkdir, writeFile } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { join } from 'node:path'
+import { setTimeout } from 'node:timers/promises'
 import { promisify } from 'node:util'
+import { ControlClient } from '../../host/control-client.ts'
 import { defaultFolder } from '../../store/home.ts'
 import { AgentError } from '../../values/errors.ts'
 import { entryPath } from '../../values/package.ts'
+
+const START_TIMEOUT_MS = 60_000
 
 export interface Service {
   name: string
@@ -46,16 +50,21 @@ export async function writeService(home: string): Promise<Service> {
   return { name, path: join(folder, name) }
 }
 
-/** Whether systemd took it. */
-export async function startService({ name }: Service): Promise<boolean> {
+/** Whether systemd took it, and the agent then answered. */
+export async function startService({ name }: Service, home: string): Promise<boolean> {
   const systemctl = (...args: string[]): Promise<unknown> => promisify(execFile)('systemctl', ['--user', ...args])
   try {
     await systemctl('daemon-reload')
     await systemctl('enable', '--now', name)
-    return true
   } catch {
     return false
   }
+  for (const deadline = Date.now() + START_TIMEOUT_MS; Date.now() < deadline; await setTimeout(100)) {
+    const client = await ControlClient.find(home)
+    client?.close()
+    if (client) return true
+  }
+  throw new AgentError('timeout', `The service does not answer. See \`journalctl --user -u ${name}\`.`)
 }
 
 function quote(word: string): string {

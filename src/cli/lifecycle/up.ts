@@ -6,30 +6,31 @@ import { AgentError } from '../../values/errors.ts'
 import { entryPath } from '../../values/package.ts'
 import { type Reply, resultOf } from '../../values/reply.ts'
 import type { Invocation } from '../invocation.ts'
+import { stopAgent } from './down.ts'
 import { greet } from './greeting.ts'
 
-export async function bringUp(invocation: Invocation, given: Configuration, how: { detach?: boolean }): Promise<void> {
+export type Manner = 'foreground' | 'detached' | 'service'
+
+export async function bringUp(invocation: Invocation, given: Configuration, manner: Manner): Promise<void> {
   const { home } = invocation
   const running = await ControlClient.find(home)
-  if (running) {
-    await reconfigure(running, home, given, how.detach).finally(() => running.close())
-    return greet(invocation, 'running already; the flags were applied')
-  }
-  if (how.detach) {
-    await startDetached(home, given)
-    return greet(invocation, 'running in the background; stop it with `agent down`')
-  }
+  if (running) await reconfigure(running, home, given, manner).finally(() => running.close())
+  else if (manner !== 'foreground') await startDetached(home, given)
+
+  if (manner === 'service') return handToSystemd(invocation)
+  if (running) return greet(invocation, 'running already, and has the new flags')
+  if (manner === 'detached') return greet(invocation, 'running in the background. Stop it with `agent down`')
   const { serve } = await import('./serve.ts')
-  await serve(home, given, () => greet(invocation, 'running; stop it with Ctrl-C'))
+  await serve(home, given, () => greet(invocation, 'running. Stop it with Ctrl-C'))
 }
 
-async function reconfigure(client: ControlClient, home: string, given: Configuration, detach = false): Promise<void> {
+async function reconfigure(client: ControlClient, home: string, given: Configuration, manner: Manner): Promise<void> {
   const record = await readHomeRecord(home)
-  const moved = Object.entries({ network: given.network, ...given.connection }).some(([name, value]) => {
-    const current: Record<string, unknown> = { network: record?.network, ...record?.connection }
-    return value !== undefined && String(value) !== String(current[name] ?? '')
-  })
-  if (!detach || moved) {
+  const current: Record<string, unknown> = { network: record?.network, ...record?.connection }
+  const moved = Object.entries({ network: given.network, ...given.connection }).some(
+    ([name, value]) => value !== undefined && String(value) !== String(current[name] ?? ''),
+  )
+  if (manner === 'foreground' || moved) {
     const advice = moved ? 'To change how it connects, run `agent down` first.' : 'Add --detach to apply flags to it.'
     throw new AgentError('conflict', `An agent is running in ${home} already. ${advice}`)
   }
@@ -53,4 +54,18 @@ async function startDetached(home: string, configuration: Configuration): Promis
   if (child.connected) child.disconnect()
   child.unref()
   resultOf(reply)
+}
+
+/** The agent has run once by now, so its home holds the flags and is known to start. */
+async function handToSystemd(invocation: Invocation): Promise<void> {
+  const { home, output } = invocation
+  const { startService, writeService } = await import('./service.ts')
+  const service = await writeService(home)
+  await stopAgent(home)
+  if (!(await startService(service, home))) {
+    const advice = `systemd did not start it. Run: systemctl --user daemon-reload && systemctl --user enable --now ${service.name}`
+    return output.result({ unit: service.path, started: false }, `Wrote ${service.path}, but ${advice}`)
+  }
+  output.note(`Wrote ${service.path}. To run it while you are logged out: loginctl enable-linger`)
+  await greet(invocation, `running as ${service.name}`, { unit: service.path, started: true })
 }
