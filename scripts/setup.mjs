@@ -13,6 +13,7 @@ const QML_MODULES = [
   'qtquick-templates',
   'qtquick-window',
   'qtqml-workerscript',
+  'qttest',
   'qt-labs-folderlistmodel',
 ]
 /** What node-gyp needs to compile SQLite where no prebuilt one can be had. */
@@ -21,7 +22,7 @@ const NATIVE_PACKAGES = [
   ...COMPILER_PACKAGES,
   'cmake',
   'qt6-base-dev',
-  'qt6-declarative-dev',
+  'qt6-declarative-dev-tools',
   'qt6-remoteobjects-dev',
   ...QML_MODULES.map((name) => `qml6-module-${name}`),
   'fonts-dejavu-core',

@@ -1,6 +1,7 @@
 import { Command, CommanderError } from 'commander'
 import { AgentError } from '../values/errors.ts'
 import { VERSION } from '../values/package.ts'
+import { registerBackup } from './commands/backup.ts'
 import { registerCall } from './commands/call.ts'
 import { registerFiles } from './commands/files.ts'
 import { registerOperations } from './commands/operations.ts'
@@ -25,7 +26,8 @@ export function createProgram(): Command {
         `agent call storage.upload '{"label":"note","data":"hello"}'`,
       ),
     )
-  for (const register of [registerUp, registerCall, registerFiles, registerOperations]) register(program)
+  for (const register of [registerUp, registerCall, registerFiles, registerBackup, registerOperations])
+    register(program)
   return program
 }
 

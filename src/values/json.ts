@@ -22,14 +22,18 @@ export function parseArguments(text: string): Json {
   if (Buffer.byteLength(text) > MAX_ARGUMENT_BYTES) throw tooLarge()
   const trimmed = text.trim()
   if (trimmed === '') return {}
+  const plain = parseText(trimmed)
+  assertDepth(plain, MAX_ARGUMENT_DEPTH)
+  const exact = trimmed.replace(STRING_OR_NUMBER, (token) =>
+    token[0] === '"' || isSafeNumber(token) ? token : `"${token}"`,
+  )
+  return exact === trimmed ? plain : (JSON.parse(exact) as Json)
+}
+
+function parseText(text: string): Json {
   try {
-    const plain = JSON.parse(trimmed) as Json
-    const exact = trimmed.replace(STRING_OR_NUMBER, (token) =>
-      token[0] === '"' || isSafeNumber(token) ? token : `"${token}"`,
-    )
-    return exact === trimmed ? plain : (JSON.parse(exact) as Json)
+    return JSON.parse(text) as Json
   } catch (error) {
-    if (error instanceof RangeError) throw tooDeep()
     throw new AgentError('invalid_argument', `The arguments are not valid JSON: ${messageOf(error)}.`)
   }
 }

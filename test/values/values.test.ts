@@ -64,9 +64,9 @@ describe('arguments', () => {
     expect(parseArguments('\ufeff{\r\n"a": 1\r\n}\r\n')).toEqual({ a: 1 })
   })
 
-  it('match JSON.parse', () => {
+  it('match JSON.parse while numbers are exact', () => {
     check(fc.jsonValue(), (value) => {
-      const text = JSON.stringify(value)
+      const text = JSON.stringify(value, (_, item) => (typeof item === 'number' ? item % 2 ** 53 : item))
       expect(JSON.stringify(parseArguments(text))).toBe(text)
     })
   })
@@ -77,7 +77,7 @@ describe('arguments', () => {
   })
 
   it('name the limit when nested far too deep', () => {
-    expect(() => parseArguments('['.repeat(200_000))).toThrow(AgentError)
+    expect(() => parseArguments('['.repeat(200_000) + ']'.repeat(200_000))).toThrow('limit of 64')
   })
 })
 
@@ -90,7 +90,9 @@ it('text from others holds nothing that a terminal obeys', () => {
 
 describe('identities', () => {
   it('have a pinned derivation', () => {
-    expect(new Identity(`${'abandon '.repeat(23)}art`).address).toMatchInlineSnapshot()
+    expect(new Identity(`${'abandon '.repeat(23)}art`).address).toMatchInlineSnapshot(
+      `"logos1p3na4cunp3kgekl0tmhq28zc34qu7zf42g6sgvqrw34cwg9s34xsr39lx7"`,
+    )
   })
 
   it('come from a phrase as people write it down', () => {
