@@ -1,0 +1,43 @@
+import type { Channel } from '../channel/channel.ts'
+import type { Core, Finding } from '../skills/core.ts'
+import type { Payments } from '../spending/payments.ts'
+import { Buyer } from './buyer.ts'
+import { offeredSkills } from './card.ts'
+import { Delegator } from './delegation.ts'
+import { Discovery } from './discovery.ts'
+import { addDiscoverySkills } from './discovery-skills.ts'
+import { Hiring } from './hiring.ts'
+import { serveOperations } from './operations.ts'
+import { OwnCard } from './own-card.ts'
+import { Provider } from './provider.ts'
+import { defineA2aSettings } from './settings.ts'
+import { addTaskSkills } from './task-skills.ts'
+
+/** Lets the agent hire and be hired. Add it after whatever loads skills at start, for it resumes tasks that need them. */
+export function addA2a(core: Core, { channel, payments }: { channel: Channel; payments: Payments }): void {
+  const settings = defineA2aSettings(core.settings)
+  const card = new OwnCard(core, settings)
+  const discovery = new Discovery(core, channel, settings, card)
+  const provider = new Provider(core, channel, payments, settings)
+  const buyer = new Buyer(core, channel, payments, settings)
+  const hiring = new Hiring({ core, buyer, discovery, payments })
+  const delegator = new Delegator({ core, buyer, hiring, discovery })
+  serveOperations({ core, channel, payments, provider })
+  addDiscoverySkills(core, discovery, card)
+  addTaskSkills({ core, buyer, provider, hiring, delegator })
+
+  core.status.push(() => ({
+    tasks: { hired_open: buyer.tasks.openCount(), served_open: provider.tasks.openCount() },
+    offers: Object.fromEntries([...core.config.offers.get()].map(([skill, price]) => [skill, price.toString()])),
+    known_agents: discovery.directory.size,
+  }))
+  core.checks.push(() => checkOffers(core))
+}
+
+function checkOffers(core: Core): Finding[] {
+  const served = offeredSkills(core).map(({ skill }) => skill.name)
+  const idle = [...core.config.offers.get().keys()].filter((name) => !served.includes(name))
+  if (idle.length === 0) return [{ check: 'offers', state: 'ok', detail: `${served.length} skills are on offer.` }]
+  const detail = `Offered, but not a skill that a peer can hire: ${idle.join(', ')}.`
+  return [{ check: 'offers', state: 'warning', detail, mend: 'Check the names against meta.skills.' }]
+}

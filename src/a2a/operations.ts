@@ -1,0 +1,256 @@
+import {
+  A2A_ERROR_CODE,
+  A2AError,
+  ExtensionSupportRequiredError,
+  JsonRpcTransportError,
+  PushNotificationNotSupportedError,
+  RequestMalformedError,
+  TaskNotCancelableError,
+  TaskNotFoundError,
+  UnsupportedOperationError,
+  VersionNotSupportedError,
+} from '@a2a-js/sdk/errors'
+import * as z from 'zod'
+import type { Channel, Device } from '../channel/channel.ts'
+import type { Core } from '../skills/core.ts'
+import type { Invoice, Payments } from '../spending/payments.ts'
+import { DAY_MS, SECOND_MS } from '../values/clock.ts'
+import { AgentError, hasCode, messageOf } from '../values/errors.ts'
+import { assertWithinLimits, type Json } from '../values/json.ts'
+import { parseWith } from '../values/schemas.ts'
+import { offeredSkills } from './card.ts'
+import { PAYMENT, termsSchema } from './payment-extension.ts'
+import type { Provider } from './provider.ts'
+import { awaitsPayment, invoiceKeyOf, type Served, type Watcher, wireTask } from './served.ts'
+import * as wire from './wire.ts'
+import { paramsOf } from './workshop.ts'
+
+export const MAX_OPEN_TASKS = 4096
+export const MAX_OPEN_TASKS_A_PEER = 1024
+const MAX_OPEN_BYTES = 256 * 1024 * 1024
+const MAX_UNPAID_QUOTES_A_DAY = 10_000
+const MAX_HISTORY = 1000
+const QUOTE_LIFE_MS = DAY_MS
+
+const historyLength = z.int().nonnegative().optional()
+const sendSchema = z.object({
+  message: wire.messageSchema.extend({ role: z.literal('ROLE_USER') }),
+  configuration: z
+    .object({
+      historyLength,
+      returnImmediately: z.boolean().optional(),
+      taskPushNotificationConfig: z.unknown().optional(),
+    })
+    .optional(),
+})
+const taskRequestSchema = z.object({ id: wire.idSchema, historyLength })
+const listSchema = z.object({
+  contextId: z.string().optional(),
+  status: z.union([z.literal('TASK_STATE_UNSPECIFIED').transform(() => undefined), wire.stateSchema]).optional(),
+  pageSize: z.int().min(1).max(100).default(50),
+  pageToken: z.string().optional(),
+  statusTimestampAfter: z.iso.datetime({ offset: true }).transform(Date.parse).optional(),
+  includeArtifacts: z.boolean().optional(),
+  historyLength,
+})
+const orderSchema = z.object({
+  skill: z.string().trim().toLowerCase().optional(),
+  timeoutSeconds: z
+    .int()
+    .min(1)
+    .max(30 * 86_400)
+    .default(30 * 86_400),
+})
+
+type Call = wire.Request & { from: Device }
+type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provider }
+
+/**
+ * Answers A2A's eleven operations on the channel. The SDK's own dispatcher is asynchronous, and would let a request's
+ * receipt commit without its effect.
+ */
+export function serveOperations(parts: Parts): void {
+  const { core, channel, provider } = parts
+  channel.handle(wire.REQUEST_FRAME, wire.requestSchema, ({ from, body }) => {
+    try {
+      const result = dispatch(parts, { ...body, from })
+      if (result !== undefined && body.id !== undefined) provider.replies.result(from, body.id, result)
+    } catch (error) {
+      core.counters.add('task_requests_refused')
+      if (body.id !== undefined) provider.replies.error(from, body.id, publicError(core, error))
+    }
+  })
+}
+
+/** Undefined means that the answer comes by way of a watcher. */
+function dispatch(parts: Parts, call: Call): Json | undefined {
+  const { provider } = parts
+  if (!wire.isSupportedVersion(serviceParameter(call, 'a2a-version'))) {
+    throw new VersionNotSupportedError(`This agent speaks A2A ${wire.PROTOCOL_VERSION}. Set A2A-Version.`)
+  }
+  switch (call.method) {
+    case 'SendMessage':
+    case 'SendStreamingMessage':
+      return send(parts, call)
+    case 'GetTask': {
+      const request = parseWith(taskRequestSchema, call.params, call.method)
+      return provider.replies.snapshot(ownTask(provider, call, request.id), request.historyLength)
+    }
+    case 'ListTasks':
+      return list(provider, call)
+    case 'CancelTask': {
+      const task = ownTask(provider, call, parseWith(taskRequestSchema, call.params, call.method).id)
+      if (!wire.isTerminal(task.state)) provider.end(task, 'canceled', 'The caller canceled the task.')
+      if (task.state !== 'canceled') throw new TaskNotCancelableError(`The task is ${task.state} already.`)
+      return provider.replies.snapshot(task, 0)
+    }
+    case 'SubscribeToTask': {
+      const task = ownTask(provider, call, parseWith(taskRequestSchema, call.params, call.method).id)
+      if (wire.isTerminal(task.state)) throw new UnsupportedOperationError(`The task is ${task.state}. Use GetTask.`)
+      if (call.id !== undefined) provider.watch(task, { device: call.from, id: call.id, mode: 'unopened' })
+      return undefined
+    }
+    case 'GetExtendedAgentCard':
+      throw new UnsupportedOperationError('This agent has no extended card.')
+    case 'CreateTaskPushNotificationConfig':
+    case 'GetTaskPushNotificationConfig':
+    case 'ListTaskPushNotificationConfigs':
+    case 'DeleteTaskPushNotificationConfig':
+      throw new PushNotificationNotSupportedError()
+    default:
+      throw rpcError(A2A_ERROR_CODE.METHOD_NOT_FOUND, 'There is no such method.')
+  }
+}
+
+function send(parts: Parts, call: Call): Json | undefined {
+  const { core, provider } = parts
+  const { message, configuration = {} } = parseWith(sendSchema, call.params, call.method)
+  if (configuration.taskPushNotificationConfig) throw new PushNotificationNotSupportedError()
+  for (const value of [message.metadata, ...message.parts.flatMap((part) => [part.metadata, part.data ?? part.text])]) {
+    if (value !== undefined) assertWithinLimits(value, wire.MAX_CONTENT_BYTES)
+  }
+  const { historyLength } = configuration
+  const mode =
+    call.method === 'SendStreamingMessage' ? 'unopened' : configuration.returnImmediately ? undefined : 'blocking'
+  const watcher: Watcher | undefined =
+    mode && call.id !== undefined ? { device: call.from, id: call.id, mode, historyLength } : undefined
+  const id = message.taskId || wire.taskIdOf(call.from.address, core.identity.address, message.messageId)
+  let task = message.taskId ? ownTask(provider, call, id) : provider.tasks.find(id)
+  if (task) {
+    if (message.taskId) followUp(provider, task, message)
+    if (watcher) provider.watch(task, watcher)
+  } else {
+    const order = takeOrder(parts, call, id, message)
+    task = order.task
+    if (watcher) task.watchers.push(watcher)
+    provider.accept(task, order.invoice)
+  }
+  return mode || call.id === undefined ? undefined : { task: provider.replies.snapshot(task, historyLength) }
+}
+
+function followUp(provider: Provider, task: Served, message: wire.Message): void {
+  if (message.contextId && message.contextId !== task.contextId) {
+    throw new RequestMalformedError('The contextId is not that of the task.')
+  }
+  const isRepeat = task.answers.some((position) => task.history[position]?.messageId === message.messageId)
+  const payment = message.metadata?.[PAYMENT.status]
+  if (isRepeat) return
+  if (wire.isTerminal(task.state)) throw new UnsupportedOperationError(`The task is ${task.state} already.`)
+  if (payment !== undefined) {
+    if (!awaitsPayment(task)) return
+    if (payment === 'payment-rejected') provider.end(task, 'canceled', 'The caller declined to pay.')
+    else provider.paymentSubmitted(task)
+    return
+  }
+  if (task.state !== 'input-required' || awaitsPayment(task)) {
+    throw new UnsupportedOperationError('The task has asked no question.')
+  }
+  if (task.history.length >= MAX_HISTORY || provider.tasks.openBytes >= MAX_OPEN_BYTES) {
+    provider.end(task, 'failed', 'The conversation is longer than this agent can hold.')
+    return
+  }
+  provider.answer(task, { ...message, contextId: task.contextId })
+}
+
+/** Checks all that can be checked before anything is stored and before money is asked for. */
+function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message): { task: Served; invoice?: Invoice } {
+  const { core, payments, provider } = parts
+  const { tasks } = provider
+  const peer = call.from.address
+  const nowMs = core.clock.now()
+  const order = parseWith(orderSchema, message.metadata ?? {}, 'metadata')
+  const contextId = message.contextId || id
+  const wantedByMs = nowMs + order.timeoutSeconds * SECOND_MS
+  const task: Served = {
+    ...{ id, peer, contextId, skill: order.skill ?? onlyOffer(core), state: 'submitted' },
+    ...{ createdAtMs: nowMs, updatedAtMs: nowMs, wantedByMs, deadlineMs: Math.min(wantedByMs, nowMs + QUOTE_LIFE_MS) },
+    ...{ history: [{ ...message, taskId: id, contextId }], artifacts: [], watchers: [], answers: [], streams: 0 },
+  }
+  core.gate.check({ kind: 'peer', address: peer }, task.skill, paramsOf(core, task))
+  const full = tasks.openCount() >= MAX_OPEN_TASKS || tasks.openBytes >= MAX_OPEN_BYTES
+  if (full || tasks.openCount(peer) >= MAX_OPEN_TASKS_A_PEER) {
+    throw busy(`it holds at most ${MAX_OPEN_TASKS} open tasks or 256 MiB, and ${MAX_OPEN_TASKS_A_PEER} for one caller`)
+  }
+  const price = core.config.offers.get().get(task.skill) ?? 0n
+  if (price === 0n) return { task }
+
+  const extensions = serviceParameter(call, 'a2a-extensions').split(',')
+  if (!extensions.some((uri) => uri.trim() === wire.PAYMENT_URI)) {
+    throw new ExtensionSupportRequiredError(`${task.skill} costs ${price}. Paying needs ${wire.PAYMENT_URI}.`)
+  }
+  const terms = parseWith(termsSchema, message.metadata?.[PAYMENT.terms], PAYMENT.terms)
+  if (terms.network !== core.network)
+    throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
+  if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${price}.`)
+  if (tasks.unpaidSince(nowMs - DAY_MS) >= MAX_UNPAID_QUOTES_A_DAY) throw busy('too many quotes went unpaid today')
+  task.sale = { price: price.toString(), refundTo: terms.refundTo }
+  return { task, invoice: payments.invoice(invoiceKeyOf(id), peer, `Task ${id} (${task.skill})`) }
+}
+
+function list({ tasks, replies }: Provider, call: Call): Json {
+  const request = parseWith(listSchema, call.params ?? {}, call.method)
+  const { pageSize, historyLength } = request
+  const filter = {
+    peer: call.from.address,
+    contextId: request.contextId || undefined,
+    state: request.status,
+    sinceMs: request.statusTimestampAfter,
+  }
+  const page = tasks.page(filter, pageSize, request.pageToken)
+  const shown = page.tasks.map((task) =>
+    request.includeArtifacts ? replies.snapshot(task, historyLength) : wireTask(task, undefined, historyLength),
+  )
+  return { tasks: shown, nextPageToken: page.next ?? '', pageSize, totalSize: tasks.count(filter) }
+}
+
+/** Another caller's task looks the same as none. */
+function ownTask(provider: Provider, call: Call, id: string): Served {
+  const task = provider.tasks.find(id)
+  if (task?.peer !== call.from.address) throw new TaskNotFoundError()
+  return task
+}
+
+function onlyOffer(core: Core): string {
+  const [only, ...others] = offeredSkills(core)
+  if (only && others.length === 0) return only.skill.name
+  throw new RequestMalformedError("Name one of the card's skills in the message's metadata, as `skill`.")
+}
+
+function serviceParameter({ serviceParameters = {} }: Call, name: string): string {
+  for (const key in serviceParameters) if (key.toLowerCase() === name) return serviceParameters[key]?.trim() ?? ''
+  return ''
+}
+
+const rpcError = (code: number, message: string): Error =>
+  new JsonRpcTransportError({ jsonrpc: '2.0', id: null, error: { code, message } })
+
+const busy = (why: string): Error => rpcError(wire.BUSY_CODE, `The agent is busy: ${why}. Try again later.`)
+
+function publicError({ log }: Core, error: unknown): unknown {
+  if (error instanceof A2AError) return error
+  if (error instanceof AgentError && hasCode(error, 'invalid_argument', 'forbidden', 'limit_exceeded')) {
+    return new RequestMalformedError(error.message)
+  }
+  log.error({ error: messageOf(error) }, 'task request failed')
+  return new Error('The agent cannot take this request now.')
+}

@@ -1,0 +1,38 @@
+import type { Core } from '../skills/core.ts'
+import { Emitter } from '../values/emitter.ts'
+import type { JsonObject } from '../values/json.ts'
+import { CARD_LIFE_MS, offeredSkills, signCard } from './card.ts'
+import type { A2aSettings } from './settings.ts'
+
+/** The agent's card, signed when it is first needed, and again when it changes or is half spent. */
+export class OwnCard {
+  readonly changed = new Emitter<void>()
+  readonly #core: Core
+  readonly #settings: A2aSettings
+  #signed: { atMs: number; card: Promise<JsonObject> } | undefined
+
+  constructor(core: Core, settings: A2aSettings) {
+    this.#core = core
+    this.#settings = settings
+    const { skills, config } = core
+    for (const { changed } of [skills, config.offers, config.name, settings.description, settings.tags]) {
+      changed.on(() => {
+        this.#signed = undefined
+        this.changed.emit()
+      })
+    }
+  }
+
+  signed(): Promise<JsonObject> {
+    const nowMs = this.#core.clock.now()
+    if (!this.#signed || Math.abs(nowMs - this.#signed.atMs) > CARD_LIFE_MS / 2) {
+      this.#signed = { atMs: nowMs, card: signCard(this.#core, this.#settings) }
+    }
+    return this.#signed.card
+  }
+
+  /** A2A requires a skill on every card, so an agent that offers nothing shows others none. */
+  async published(): Promise<JsonObject | null> {
+    return offeredSkills(this.#core).length > 0 ? this.signed() : null
+  }
+}
