@@ -16,7 +16,7 @@ import { addTaskSkills } from './task-skills.ts'
 /** Lets the agent hire and be hired. Add it after whatever loads skills at start, for it resumes tasks that need them. */
 export function addA2a(core: Core, { channel, payments }: { channel: Channel; payments: Payments }): void {
   const settings = defineA2aSettings(core.settings)
-  const card = new OwnCard(core, settings)
+  const card = new OwnCard(core, settings, payments)
   const discovery = new Discovery(core, channel, settings, card)
   const provider = new Provider(core, channel, payments, settings)
   const buyer = new Buyer(core, channel, payments, settings)

@@ -1,5 +1,6 @@
 import type { Channel } from '../channel/channel.ts'
 import type { Core } from '../skills/core.ts'
+import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
 import type { Payment, Payments } from '../spending/payments.ts'
 import { looksLikeAddress } from '../values/address.ts'
 import type { Cancel } from '../values/clock.ts'
@@ -174,7 +175,7 @@ export class Buyer {
       for (const nested of [part.data, part.metadata]) if (nested !== undefined) assertWithinLimits(nested, Infinity)
       bytes += JSON.stringify(part).length
     }
-    if (bytes > wire.MAX_CONTENT_BYTES + 1024) throw new AgentError('limit_exceeded', 'The result is over 64 MiB.')
+    if (bytes > MAX_PAYLOAD_BYTES + 1024) throw new AgentError('limit_exceeded', 'The result is over 64 MiB.')
     task.artifacts = artifacts
   }
 

@@ -25,7 +25,7 @@ export class Checkout {
   /** Metadata for a priced task's first message. */
   termsFor({ id, peer, skill, terms }: Purchase): JsonObject | undefined {
     if (!terms) return undefined
-    const refundTo = this.#payments.invoice(refundKeyOf(id), peer, `Refund of task ${id} (${skill})`)
+    const refundTo = this.#payments.invoice(refundKeyOf(id), peer, `a refund for task ${id} (${skill})`)
     return { [PAYMENT.terms]: { network: this.#core.network, maxAmount: terms.maxAmount, refundTo } }
   }
 
@@ -50,7 +50,7 @@ export class Checkout {
       invoice: option.payTo,
       amount,
       recipient: task.peer,
-      purpose: `Task ${task.id} (${task.skill})`,
+      purpose: `task ${task.id} (${task.skill})`,
       caller: terms.caller,
       authorised: terms.authorised,
       expiresAtMs: Math.floor(Math.min(task.deadlineMs, clock.now() + option.maxTimeoutSeconds * SECOND_MS)),

@@ -1,11 +1,12 @@
 import type { Client } from '@a2a-js/sdk/client'
 import type { Core } from '../skills/core.ts'
+import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
 import { SECOND_MS, sleep } from '../values/clock.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import type { Link, LinkListener } from './link.ts'
 import type { Purchase } from './purchase.ts'
 import type { A2aSettings } from './settings.ts'
-import { eventSchema, isTerminal, MAX_CONTENT_BYTES, type Message } from './wire.ts'
+import { eventSchema, isTerminal, type Message } from './wire.ts'
 
 const REQUEST_TIMEOUT_MS = 60 * SECOND_MS
 const FIRST_POLL_MS = 20
@@ -138,7 +139,7 @@ export class HttpLink implements Link {
       const bounded = new TransformStream<Uint8Array, Uint8Array>({
         transform(chunk, controller) {
           bytes += chunk.length
-          if (bytes > MAX_CONTENT_BYTES) throw new Error('Its answer is over the limit of 64 MiB.')
+          if (bytes > MAX_PAYLOAD_BYTES) throw new Error('Its answer is over the limit of 64 MiB.')
           controller.enqueue(chunk)
         },
       })

@@ -13,6 +13,7 @@ import {
 import * as z from 'zod'
 import type { Channel, Device } from '../channel/channel.ts'
 import type { Core } from '../skills/core.ts'
+import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
 import type { Invoice, Payments } from '../spending/payments.ts'
 import { DAY_MS, SECOND_MS } from '../values/clock.ts'
 import { AgentError, hasCode, messageOf } from '../values/errors.ts'
@@ -127,7 +128,7 @@ function send(parts: Parts, call: Call): Json | undefined {
   const { message, configuration = {} } = parseWith(sendSchema, call.params, call.method)
   if (configuration.taskPushNotificationConfig) throw new PushNotificationNotSupportedError()
   for (const value of [message.metadata, ...message.parts.flatMap((part) => [part.metadata, part.data ?? part.text])]) {
-    if (value !== undefined) assertWithinLimits(value, wire.MAX_CONTENT_BYTES)
+    if (value !== undefined) assertWithinLimits(value, MAX_PAYLOAD_BYTES)
   }
   const { historyLength } = configuration
   const mode =
@@ -203,8 +204,14 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
   if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${price}.`)
   if (tasks.unpaidSince(nowMs - DAY_MS) >= MAX_UNPAID_QUOTES_A_DAY) throw busy('too many quotes went unpaid today')
+  const invoice = payments.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
+  if ((['npk', 'vpk', 'identifier'] as const).some((field) => terms.refundTo[field].length !== invoice[field].length)) {
+    throw new RequestMalformedError(
+      'refundTo is malformed, or is for another LEZ release, so no refund could reach it.',
+    )
+  }
   task.sale = { price: price.toString(), refundTo: terms.refundTo }
-  return { task, invoice: payments.invoice(invoiceKeyOf(id), peer, `Task ${id} (${task.skill})`) }
+  return { task, invoice }
 }
 
 function list({ tasks, replies }: Provider, call: Call): Json {

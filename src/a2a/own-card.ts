@@ -1,17 +1,23 @@
 import type { Core } from '../skills/core.ts'
+import type { Payments } from '../spending/payments.ts'
+import { SECOND_MS, within } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
 import type { JsonObject } from '../values/json.ts'
 import { CARD_LIFE_MS, offeredSkills, signCard } from './card.ts'
 import type { A2aSettings } from './settings.ts'
+
+const WALLET_WAIT_MS = 10 * SECOND_MS
 
 /** The agent's card, signed when it is first needed, and again when it changes or is half spent. */
 export class OwnCard {
   readonly changed = new Emitter<void>()
   readonly #core: Core
   readonly #settings: A2aSettings
+  readonly #payments: Payments
   #signed: { atMs: number; card: Promise<JsonObject> } | undefined
 
-  constructor(core: Core, settings: A2aSettings) {
+  constructor(core: Core, settings: A2aSettings, payments: Payments) {
+    this.#payments = payments
     this.#core = core
     this.#settings = settings
     const { skills, config } = core
@@ -33,6 +39,10 @@ export class OwnCard {
 
   /** A2A requires a skill on every card, so an agent that offers nothing shows others none. */
   async published(): Promise<JsonObject | null> {
+    // A price invites a request, and only an open wallet can quote. One that will not open must not hide free skills.
+    if (offeredSkills(this.#core).some(({ price }) => price > 0n)) {
+      await within(this.#core.clock, WALLET_WAIT_MS, this.#payments.ready(), 'The wallet is slow.').catch(() => {})
+    }
     return offeredSkills(this.#core).length > 0 ? this.signed() : null
   }
 }

@@ -3,6 +3,7 @@ import type { Channel } from '../channel/channel.ts'
 import type { Core } from '../skills/core.ts'
 import type { Invoice, Payments } from '../spending/payments.ts'
 import { isoTime, SECOND_MS } from '../values/clock.ts'
+import { hasCode, messageOf } from '../values/errors.ts'
 import type { JsonObject } from '../values/json.ts'
 import { ASSET, PAYMENT, type PaymentError, SCHEME, signReceipt } from './payment-extension.ts'
 import { Replies } from './replies.ts'
@@ -49,8 +50,11 @@ export class Provider {
       failed: (task, reason, detail) => this.#failed(task, reason, detail),
     })
     payments.arrived.on(({ key, amount }) => {
-      const task = key.startsWith(invoiceKeyOf('')) ? this.tasks.find(key.slice(invoiceKeyOf('').length)) : undefined
+      if (!key.startsWith(invoiceKeyOf(''))) return
+      const task = this.tasks.find(key.slice(invoiceKeyOf('').length))
       if (task?.sale) this.#paid(task, task.sale, amount)
+      // The quote is over 30 days old, and with it went the address for a refund.
+      else payments.keep(key)
     })
     core.background.onStart(() => {
       for (const task of this.tasks.open()) this.#resume(task)
@@ -95,7 +99,7 @@ export class Provider {
     if (sale?.received !== undefined) this.#refund(task, sale)
     // Anyone can ask for a quote, and its record must stay for a late payment, so it stays small.
     else if (sale) task.history = []
-    const status = paymentError ? 'payment-failed' : sale?.outcome && 'payment-refunded'
+    const status = paymentError ? 'payment-failed' : sale?.outcome === 'refunded' ? 'payment-refunded' : undefined
     this.#move(task, state, text, status && { [PAYMENT.status]: status, [PAYMENT.error]: paymentError })
   }
 
@@ -133,8 +137,18 @@ export class Provider {
   }
 
   #refund(task: Served, sale: Sale): void {
-    this.#payments.refund(invoiceKeyOf(task.id), sale.refundTo)
-    sale.outcome = 'refunded'
+    const key = invoiceKeyOf(task.id)
+    try {
+      this.#payments.refund(key, sale.refundTo)
+      sale.outcome = 'refunded'
+    } catch (error) {
+      // The buyer named an invoice that cannot be paid, such as one that it gave for another task too.
+      if (!hasCode(error, 'conflict', 'invalid_argument')) throw error
+      this.#payments.keep(key)
+      sale.outcome = 'unrefundable'
+      const text = `${sale.received} paid by ${task.peer} for the task ${task.id} cannot go back: ${messageOf(error)}`
+      this.#core.notices.emit({ kind: 'refund_failed', text, data: { task_id: task.id, agent_address: task.peer } })
+    }
   }
 
   #expire(task: Served): void {

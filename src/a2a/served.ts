@@ -22,7 +22,12 @@ export type Watcher = {
   historyLength?: number
 }
 
-export type Sale = { price: string; refundTo: Invoice; received?: string; outcome?: 'kept' | 'refunded' }
+export type Sale = {
+  price: string
+  refundTo: Invoice
+  received?: string
+  outcome?: 'kept' | 'refunded' | 'unrefundable'
+}
 
 /** A task that this agent works on for another. */
 export interface Served extends TaskRecord {

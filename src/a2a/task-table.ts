@@ -1,9 +1,10 @@
 import type { Core } from '../skills/core.ts'
+import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
 import type { SqlValue } from '../store/store.ts'
 import { type Cancel, DAY_MS, HOUR_MS, MINUTE_MS } from '../values/clock.ts'
 import { AgentError } from '../values/errors.ts'
 import type { Json } from '../values/json.ts'
-import { MAX_CHUNKS, MAX_CONTENT_BYTES, type State } from './wire.ts'
+import { MAX_CHUNKS, type State } from './wire.ts'
 
 export interface TaskRecord {
   id: string
@@ -139,7 +140,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     const text = JSON.stringify(entry)
     const bytes = end.bytes + Buffer.byteLength(text) + 1
     const { logScale } = this.#rules
-    if (end.length >= MAX_CHUNKS * logScale || bytes > MAX_CONTENT_BYTES * logScale) {
+    if (end.length >= MAX_CHUNKS * logScale || bytes > MAX_PAYLOAD_BYTES * logScale) {
       throw new AgentError('limit_exceeded', `The stream is over the limit of ${MAX_CHUNKS} chunks or 64 MiB.`)
     }
     this.#core.store.run(`INSERT INTO ${this.#table}_log VALUES (?, ?, ?, ?)`, id, end.length, bytes, text)
@@ -170,7 +171,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     let bytes = 0
     const kept = rows.filter((found, index) => {
       bytes += found.bytes
-      return index === 0 || (index < size && bytes < MAX_CONTENT_BYTES / 4)
+      return index === 0 || (index < size && bytes < MAX_PAYLOAD_BYTES / 4)
     })
     const next = kept.length < rows.length ? kept.at(-1)?.position : undefined
     return { tasks: kept.flatMap(({ id }) => this.find(id) ?? []), next }

@@ -15,8 +15,6 @@ export const RESPONSE_FRAME = 'a2a.response'
 /** The JSON-RPC error of an agent whose queue is full. */
 export const BUSY_CODE = -32000
 
-/** A message's 64 MiB, less room for the envelope. */
-export const MAX_CONTENT_BYTES = 64 * 1024 * 1024 - 16 * 1024
 export const MAX_CHUNKS = 100_000
 
 /** An artifact whose id starts with this holds a skill's streamed chunks, one part each. */

@@ -1,12 +1,13 @@
 import { ContentTypeNotSupportedError } from '@a2a-js/sdk/errors'
 import type { Core } from '../skills/core.ts'
+import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import { assertWithinLimits, isObject, type Json } from '../values/json.ts'
 import type { Reply } from '../values/reply.ts'
 import { contentOf, directMessageOf, partsOf, textOf } from './content.ts'
 import type { Served } from './served.ts'
 import type { A2aSettings } from './settings.ts'
-import { MAX_CONTENT_BYTES, type Message, type Part } from './wire.ts'
+import type { Message, Part } from './wire.ts'
 
 /** What happens to a task while its skill runs. None is called once the task has been stopped. */
 interface Outcomes {
@@ -113,7 +114,7 @@ export class Workshop {
 
   #stream(task: Served, run: Run, chunk: Json): void {
     try {
-      assertWithinLimits(chunk, MAX_CONTENT_BYTES)
+      assertWithinLimits(chunk, MAX_PAYLOAD_BYTES)
       for (const part of partsOf(chunk)) {
         run.streamedBytes += Buffer.byteLength(JSON.stringify(part)) + 1
         this.#outcomes.streamed(task, part)
@@ -148,7 +149,7 @@ export class Workshop {
     const direct = directMessageOf(reply.result)
     let parts: Part[]
     try {
-      assertWithinLimits(reply.result, MAX_CONTENT_BYTES - run.streamedBytes)
+      assertWithinLimits(reply.result, MAX_PAYLOAD_BYTES - run.streamedBytes)
       parts = partsOf(direct ?? reply.result ?? null)
     } catch (error) {
       this.#outcomes.failed(task, 'The skill gave a result that a task cannot carry.', messageOf(error))
