@@ -149,6 +149,10 @@ export class Catalogue {
     return this.#store.all<{ cid: string }>('SELECT cid FROM vault_removals').map(({ cid }) => cid)
   }
 
+  isBeingRemoved(cid: string): boolean {
+    return this.#store.get('SELECT 1 FROM vault_removals WHERE cid = ?', cid) !== undefined
+  }
+
   queueRemoval(cid: string): void {
     this.#store.run('INSERT OR IGNORE INTO vault_removals VALUES (?)', cid)
   }

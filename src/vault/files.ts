@@ -68,7 +68,9 @@ export class Files {
     const decrypting = inStage('decrypting', context)
     if (first && isKept(first)) return { label: first.label, value: await this.#shelf.read(first, decrypting, use) }
     // An address alone is enough for what was encrypted to this home, but only a person may have it look for one.
-    if (!first && context.caller.kind !== 'operator' && context.caller.kind !== 'owner') throw notInVault(address)
+    const isPerson = context.caller.kind === 'operator' || context.caller.kind === 'owner'
+    if (!first && !isPerson) throw notInVault(address)
+    const ownKeys = isPerson ? [keyring.opener(), ageSecretKeyOf(core.identity)] : []
     const size = Math.min(maxBytes, first ? Math.max(...entries.map((entry) => entry.size)) : maxBytes)
     const fetching = { ...inStage('downloading', context), maxBytes: maxSealedBytes(size) }
     return transit.fetch(address, fetching, async (path) => {
@@ -81,9 +83,7 @@ export class Files {
           if (!hasCode(error, 'locked')) throw error
         }
       }
-      return {
-        value: await use(unseal(readBlocks(path, decrypting), [keyring.opener(), ageSecretKeyOf(core.identity)])),
-      }
+      return { value: await use(unseal(readBlocks(path, decrypting), ownKeys)) }
     })
   }
 

@@ -14,7 +14,7 @@ export function createParcels(core: Core, storage: Storage): Parcels {
   return {
     put: (bytes) => transit.send(inBlocks(bytes), { signal: stopping }),
     get: async (parcel, signal = stopping) =>
-      transit.receive(parseWith(parcelSchema, parcel, 'The parcel'), { signal }, collect),
+      transit.receiveOnce(parseWith(parcelSchema, parcel, 'The parcel'), { signal }, collect),
     discard: ({ cid }) => storage.remove(cid),
   }
 }

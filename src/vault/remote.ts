@@ -28,7 +28,7 @@ export function addRemoteSkills(core: Core, files: Files, transit: Transit): voi
     effect: 'owner',
     input: z.strictObject({ ticket: ticketSchema.describe('Where the file is, its key, its size and its label.') }),
     run: ({ ticket }, context) =>
-      transit.receive(ticket, inStage('downloading', context), async (plain) =>
+      transit.receiveOnce(ticket, inStage('downloading', context), async (plain) =>
         stored(await files.add(flatten(plain), { label: ticket.label, size: ticket.size }, context)),
       ),
   })
@@ -45,11 +45,9 @@ export function addRemoteSkills(core: Core, files: Files, transit: Transit): voi
 
 /** An owner's way into the vault of an agent elsewhere. Content goes through Logos Storage, and keys through `call`. */
 export class RemoteVault {
-  readonly #core: Core
   readonly #transit: Transit
 
-  constructor(core: Core, transit: Transit) {
-    this.#core = core
+  constructor(transit: Transit) {
     this.#transit = transit
   }
 
@@ -64,17 +62,16 @@ export class RemoteVault {
     const parcel = await explained(`send ${path}`, () =>
       this.#transit.send(plain, inStage('uploading', { signal, progress })),
     )
-    const discard = (): Promise<void> =>
-      this.#core.background.run('parcel removal', () => this.#transit.storage.remove(parcel.cid))
     progress?.({ stage: 'waiting for the agent' })
     const answer = await call('storage.import', { ticket: { ...parcel, label: name } }).catch(
       async (error: unknown) => {
         // An agent that has not answered may still come for it.
-        if (error instanceof AgentError && !hasCode(error, 'timeout', 'not_running')) await discard()
+        if (error instanceof AgentError && !hasCode(error, 'timeout', 'not_running'))
+          await this.#transit.drop(parcel.cid)
         throw error
       },
     )
-    await discard()
+    await this.#transit.drop(parcel.cid)
     return parseWith(storedSchema, answer, "The agent's answer")
   }
 

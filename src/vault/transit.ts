@@ -30,9 +30,11 @@ const NO_READER = { wrapFileKey: () => [{ args: ['logos-agent/parcel'], body: ne
 export class Transit {
   readonly storage: Storage
   readonly #folder: string
+  readonly #background: Core['background']
 
   constructor(core: Core, storage: Storage) {
     this.storage = storage
+    this.#background = core.background
     this.#folder = join(core.home, TRANSIT_FOLDER)
     rmSync(this.#folder, { recursive: true, force: true })
   }
@@ -54,6 +56,22 @@ export class Transit {
       const plain = unseal(readBlocks(path, { signal: options.signal }), [Buffer.from(parcel.key, 'base64')])
       return use(ofSize(plain, parcel.size))
     })
+  }
+
+  /** Like `receive`, and drops the copy that fetching leaves on the node, so that senders cannot use up its quota. */
+  async receiveOnce<T>(parcel: Parcel, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
+    // A copy that is there already belongs to a sender who shares this node.
+    const wasThere = await this.storage.has(parcel.cid)
+    try {
+      return await this.receive(parcel, options, use)
+    } finally {
+      if (!wasThere) await this.drop(parcel.cid)
+    }
+  }
+
+  /** Never rejects: what cannot be removed now expires by itself. */
+  drop(cid: string): Promise<void> {
+    return this.#background.run('parcel removal', () => this.storage.remove(cid))
   }
 
   /** Hands `use` a temporary file with what the network holds under `cid`. */

@@ -39,7 +39,11 @@ export class Upkeep {
     config.owner.changed.on(() => this.#handKeysToOwner())
     background.onStart(() => {
       this.#handKeysToOwner()
-      void this.#recoverAfterRestore()
+      if (this.recovering) {
+        // Nobody knows how long the restored files have left on the node, or whether it is the same node.
+        parts.catalogue.makeAllDue()
+        void background.run('vault recovery', () => this.#recoverAfterRestore())
+      }
       background.every('vault upkeep', HOUR_MS, () => this.#round(), SECOND_MS)
     })
     background.onStop(() => this.#keysWritten)
@@ -74,7 +78,13 @@ export class Upkeep {
             detail: `${count} of ${files} files could not be renewed. ${example}`,
             mend: 'Mend the cause; renewal is tried every hour. Drop a lost file with storage.remove.',
           }
-    return [await this.#nodeFinding(), vault]
+    const recovery: Finding = {
+      check: 'vault recovery',
+      state: 'warning',
+      detail: 'Not every file on the node has been taken back since the restore.',
+      mend: 'It is tried again by itself. See `agent logs` for the cause.',
+    }
+    return [await this.#nodeFinding(), vault, ...(this.recovering ? [recovery] : [])]
   }
 
   async #nodeFinding(): Promise<Finding> {
@@ -129,25 +139,22 @@ export class Upkeep {
     notices.emit({ kind: 'vault', text: `A stored file could not be renewed. ${problem}` })
   }
 
+  /** Goes on until no file of ours is left behind, because one that the index lacks is never renewed. */
   async #recoverAfterRestore(retryMs = MINUTE_MS): Promise<void> {
-    const { core, catalogue } = this.#parts
-    if (!this.recovering) return
-    await core.background.run('vault recovery', async () => {
-      await this.recover()
-      // Nobody knows how long these files have left on the node, or whether it is the same node.
-      catalogue.makeAllDue()
-      this.#recovered.set(restoredCell(core.store).get()?.id)
+    const { store, background } = this.#parts.core
+    await background.run('vault recovery', async () => {
+      if ((await this.recover()).failed === 0) this.#recovered.set(restoredCell(store).get()?.id)
     })
-    core.background.after('vault recovery', retryMs, () => this.#recoverAfterRestore(Math.min(2 * retryMs, HOUR_MS)))
+    if (background.signal.aborted || !this.recovering) return
+    background.after('vault recovery', retryMs, () => this.#recoverAfterRestore(Math.min(2 * retryMs, DAY_MS)))
   }
 
   async #scan(): Promise<Recovery> {
     const { core, catalogue, keyring, transit } = this.#parts
     const { signal } = core.background
     const outcome = { recovered: 0, failed: 0 }
-    const removed = new Set(catalogue.removals())
-    const ours = (await transit.storage.list()).filter(({ cid, name }) => keyring.recognises(name) && !removed.has(cid))
-    for (const { cid, name } of ours) {
+    for (const { cid, name } of await transit.storage.list()) {
+      if (!keyring.recognises(name) || catalogue.isBeingRemoved(cid)) continue
       try {
         if (await this.#shelf.adopt(cid, name, signal)) outcome.recovered++
       } catch (error) {
@@ -158,8 +165,8 @@ export class Upkeep {
         outcome.failed++
       }
     }
-    if (outcome.recovered + outcome.failed > 0) {
-      const failures = outcome.failed > 0 ? ` ${outcome.failed} could not be read; storage.recover tries again.` : ''
+    if (outcome.recovered > 0) {
+      const failures = outcome.failed > 0 ? ` ${outcome.failed} could not be read yet.` : ''
       core.notices.emit({ kind: 'vault', text: `Files recovered from the node: ${outcome.recovered}.${failures}` })
       this.#handKeysToOwner()
     }

@@ -48,5 +48,5 @@ export function addVault(core: Core, { storage, ...links }: { storage: Storage }
     },
   }))
   core.checks.push(() => upkeep.findings())
-  return new RemoteVault(core, transit)
+  return new RemoteVault(transit)
 }

@@ -1,3 +1,4 @@
+import { join } from 'node:path'
 import type { Dialect } from '../../logos/storage/module-node.ts'
 import { type Clock, DAY_MS } from '../../values/clock.ts'
 import type { EmbeddedModule } from '../bus.ts'
@@ -30,7 +31,7 @@ export class LocalStorage {
 
   get content(): ContentStore {
     const { dir, clock, quotaBytes = 20 * 2 ** 30, ttlMs = 30 * DAY_MS } = this.#options
-    this.#content ??= new ContentStore({ dir, clock, quotaBytes, ttlMs })
+    this.#content ??= new ContentStore({ dir: join(dir, 'storage'), clock, quotaBytes, ttlMs })
     return this.#content
   }
 
