@@ -11,10 +11,13 @@ import type { Ended } from './turns.ts'
 export const OUTSIDE_TEXT_MS = 15 * MINUTE_MS
 const KEEP_MS = 90 * DAY_MS
 const KEEP_EXCHANGES = 5000
-const MAX_SHOWN_CHARACTERS = 2000
-/** The model is shown at most this many exchanges. At half of it, the older ones are summarised. */
-const MAX_SHOWN = 40
-const KEPT_WORD_FOR_WORD = 8
+const MAX_TEXT_CHARACTERS = 16_000
+
+type Room = { exchanges: number; characters: number }
+const SHOWN: Room = { exchanges: 40, characters: 40_000 }
+/** A conversation that outgrows this is summarised, down to what is kept word for word. */
+const UNSUMMARISED: Room = { exchanges: 19, characters: 20_000 }
+const WORD_FOR_WORD: Room = { exchanges: 8, characters: 10_000 }
 
 const WITHHELD = '(My reply drew on outside text and is left out. I can read the source again if it is needed.)'
 const UNFINISHED = '(I am still working on this in another turn, and must not do it a second time.)'
@@ -62,7 +65,7 @@ export class Conversation {
   /** What a new turn starts from. */
   context(): { history: ModelMessage[]; summary: string | undefined; outsideUntil: number | undefined } {
     const now = this.#core.clock.now()
-    const rows = this.#unsummarised()
+    const rows = newest(this.#unsummarised(), SHOWN)
     const latest = Math.max(0, ...rows.map((row) => row.outside_until ?? 0))
     return {
       history: rows.flatMap((row) => shown(row, now)),
@@ -93,7 +96,14 @@ export class Conversation {
   addCommand(id: string, message: string, reply: string): void {
     const { store, clock } = this.#core
     const sql = 'INSERT OR IGNORE INTO exchanges VALUES (NULL, ?, 1, ?, ?, ?, ?, NULL)'
-    store.run(sql, id, shorten(message, MAX_SHOWN_CHARACTERS), clock.now(), shorten(reply, 8000), clock.now())
+    store.run(
+      sql,
+      id,
+      shorten(message, MAX_TEXT_CHARACTERS),
+      clock.now(),
+      shorten(reply, MAX_TEXT_CHARACTERS),
+      clock.now(),
+    )
   }
 
   /** The next turn starts with no outside text. */
@@ -123,14 +133,15 @@ export class Conversation {
 
   #unsummarised(): Row[] {
     const sql = 'SELECT * FROM exchanges WHERE serial > ? AND NOT is_command ORDER BY serial DESC LIMIT ?'
-    return this.#core.store.all<Row>(sql, this.#summary.get()?.through ?? 0, MAX_SHOWN).reverse()
+    return this.#core.store.all<Row>(sql, this.#summary.get()?.through ?? 0, SHOWN.exchanges).reverse()
   }
 
   async #summarise(): Promise<void> {
     const rows = this.#unsummarised()
-    const older = rows.slice(0, -KEPT_WORD_FOR_WORD)
+    const older = rows.slice(0, -newest(rows, WORD_FOR_WORD).length)
+    const fits = newest(rows, UNSUMMARISED).length === rows.length
     const through = older.at(-1)?.serial
-    if (this.#summarising || this.#core.config.paused.get() || rows.length < MAX_SHOWN / 2 || !through) return
+    if (this.#summarising || this.#core.config.paused.get() || fits || !through) return
     const before = this.#summary.get()
     const content = JSON.stringify({ earlier: before?.text, messages: older.flatMap((row) => shown(row, Infinity)) })
     this.#summarising = true
@@ -145,13 +156,23 @@ export class Conversation {
   }
 }
 
+/** As many of the last rows as fit, and at least one. */
+function newest(rows: Row[], room: Room): Row[] {
+  let left = room.characters
+  const firstTooMany = rows.findLastIndex(({ message, reply }) => {
+    left -= message.length + (reply?.length ?? 0)
+    return left < 0
+  })
+  return rows.slice(Math.min(firstTooMany + 1, rows.length - 1)).slice(-room.exchanges)
+}
+
 function shown({ message, reply, outside_until }: Row, now: number): ModelMessage[] {
   const isWithheld = outside_until !== null && outside_until <= now
   return [
-    { role: 'user', content: shorten(message, MAX_SHOWN_CHARACTERS) },
+    { role: 'user', content: shorten(message, MAX_TEXT_CHARACTERS) },
     {
       role: 'assistant',
-      content: reply === null ? UNFINISHED : isWithheld ? WITHHELD : shorten(reply, MAX_SHOWN_CHARACTERS),
+      content: reply === null ? UNFINISHED : isWithheld ? WITHHELD : shorten(reply, MAX_TEXT_CHARACTERS),
     },
   ]
 }

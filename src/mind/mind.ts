@@ -42,7 +42,7 @@ export function addMind(core: Core): void {
   addStandingGrants(core)
   addTurnSkills(core, turns)
   addChat(core, model, turns)
-  addPaidChat(core, model, tiers)
+  addPaidChat(core, model)
   addSchedules(core, routines)
   addWatchers(core, routines)
   addWeb(core)

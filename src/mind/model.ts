@@ -1,5 +1,5 @@
-import type { Core } from '../skills/core.ts'
-import { abortable, type Cancel, MINUTE_MS, SECOND_MS, sleep } from '../values/clock.ts'
+import type { Core, Finding } from '../skills/core.ts'
+import { abortable, type Cancel, MINUTE_MS, SECOND_MS, sleep, within } from '../values/clock.ts'
 import { AgentError } from '../values/errors.ts'
 import { oneLine } from '../values/text.ts'
 import { Budget } from './budget.ts'
@@ -31,6 +31,7 @@ export class Model {
     this.#core = core
     this.#settings = defineModelSettings(core)
     this.budget = new Budget(core, this.#settings.dailyTokens)
+    core.checks.push(() => this.#check())
   }
 
   get name(): string | undefined {
@@ -53,6 +54,19 @@ export class Model {
       options.onChunk?.({ retry: true })
       await sleep(this.#core.clock, waitMs, options.signal)
     }
+  }
+
+  /** Asks only whether the server is there, which needs no key and costs nothing. */
+  async #check(): Promise<Finding[]> {
+    const { clock, background } = this.#core
+    const endpoint = this.#settings.endpoint()
+    if (!endpoint) return []
+    const what = `${endpoint.model} at ${endpoint.url}`
+    const request = fetch(`${endpoint.url}/models`, { method: 'HEAD', redirect: 'manual', signal: background.signal })
+    return within(clock, 5 * SECOND_MS, request, 'No answer.').then(
+      (): Finding[] => [{ check: 'model', state: 'ok', detail: `${what}: the server answers` }],
+      () => [{ check: 'model', state: 'failed', detail: `${what}: no answer`, mend: advice(undefined) }],
+    )
   }
 
   #endpoint(): Endpoint {
@@ -123,6 +137,7 @@ function explain({ url, key }: Endpoint, failed: Failed): AgentError {
 
 function advice(status: number | undefined): string {
   if (status === 401 || status === 403) return 'Set model_key: a key is forgotten whenever the URL changes.'
+  if (status === 400 || status === 413) return 'If the prompt is too long, send /new or shorten model_skills.'
   if (status === 429) return 'Try again later.'
   return 'Check that the server runs, and the settings model and model_url.'
 }

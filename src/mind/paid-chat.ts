@@ -2,13 +2,12 @@ import * as z from 'zod'
 import type { Core } from '../skills/core.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import type { Model } from './model.ts'
-import type { Tiers } from './tiers.ts'
 
 export const MAX_PROMPT_CHARACTERS = 16_000
 const MAX_AT_ONCE = 8
 
 /** The bare model as a skill that the owner may offer: it has no tools, instructions, notes, memory or history. */
-export function addPaidChat(core: Core, model: Model, tiers: Tiers): void {
+export function addPaidChat(core: Core, model: Model): void {
   const instructions = core.settings.define({
     key: 'paid_chat_instructions',
     description: 'What the model is told when it answers model.ask. Callers can get it to repeat this.',
@@ -26,9 +25,9 @@ export function addPaidChat(core: Core, model: Model, tiers: Tiers): void {
     aliases: { message: 'prompt', text: 'prompt' },
     async run({ prompt }, { caller, signal }) {
       if (core.config.paused.get()) throw new AgentError('paused', 'The agent is paused. Try again later.')
-      await tiers.review()
-      // The end of the budget is kept for the owner.
-      if (caller.kind !== 'owner' && (tiers.shortOfTokens || running >= MAX_AT_ONCE)) {
+      // Half of the budget is kept for the owner's own work.
+      const isShort = model.budget.left() < model.budget.limit.get() / 2
+      if (caller.kind !== 'owner' && (isShort || running >= MAX_AT_ONCE)) {
         throw new AgentError('unavailable', 'The model is taking no more questions for now. Try again later.')
       }
       running++

@@ -35,8 +35,10 @@ export interface Routine<Trigger extends JsonObject = JsonObject> {
   runs: number
   /** Failures since the last success. */
   failures: number
-  last?: { at: string; outcome: 'completed' | 'failed' | 'stopped' | 'skipped'; detail: string }
+  last?: { at: string; outcome: 'completed' | 'failed' | 'stopped' | 'skipped'; detail: string; turn_id?: string }
   turnId?: string
+  /** What the model is to report on in the open turn. The owner gets it as it is if the model fails. */
+  occasion?: string
   /** What a watcher saw last. */
   seen?: { hash: string; text: string }
 }
@@ -182,9 +184,10 @@ export class Routines {
       this.settle(routine)
       return false
     }
-    const isCostly = 'prompt' in action || this.#core.skills.find(action.skill)?.effect === 'spend'
-    if (!essential && tiers.sheds(isCostly)) {
+    const spends = 'skill' in action && this.#core.skills.find(action.skill)?.effect === 'spend'
+    if (tiers.sheds('prompt' in action ? 'thinks' : spends ? 'spends' : 'free', essential)) {
       this.#core.counters.add('routines_shed')
+      if (routine.last?.outcome !== 'skipped') this.tell(routine, `It is skipped while the tier is ${tiers.current}.`)
       this.#record(routine, 'skipped', `The tier is ${tiers.current}.`)
       return false
     }
@@ -196,14 +199,16 @@ export class Routines {
       // A fixed call takes nothing from what was seen.
       startsTainted: routine.tainted || ('prompt' in action && occasion?.isOutside === true),
     })
-    this.#save({ ...routine, turnId: turn.id, runs: routine.runs + 1 }, null)
-    return 'prompt' in action
+    const told = 'prompt' in action ? occasion?.text : undefined
+    this.#save({ ...routine, turnId: turn.id, occasion: told, runs: routine.runs + 1 }, null)
+    return told !== undefined
   }
 
   /** Ends a visit that went well and needs no turn. */
   settle(routine: Routine): void {
-    if (routine.failures > 0) this.#record(routine, 'completed', 'It works again.')
-    else this.#plan(routine)
+    const visitHadFailed = routine.failures > 0 && routine.last?.turn_id === undefined
+    if (visitHadFailed) this.#record(routine, 'completed', 'It works again.')
+    else this.#plan({ ...routine, failures: 0 })
   }
 
   tell({ id, turnId }: Routine, text: string, data: JsonObject = {}): void {
@@ -217,6 +222,8 @@ export class Routines {
     const text = textOf(turn.outcome)
     const isNews = turn.fixed ? routine.notify : text.replace(/\W+$/, '') !== NOTHING_TO_REPORT
     if (turn.outcome.state === 'completed' && isNews) this.tell(routine, text, { outside_text: isTainted(turn) })
+    if (turn.outcome.state === 'failed' && routine.occasion)
+      this.tell(routine, routine.occasion, { outside_text: isTainted(turn) })
     this.#record(routine, turn.outcome.state, text)
   }
 
@@ -225,8 +232,8 @@ export class Routines {
     if (outcome === 'failed' && routine.failures === 0) this.tell(routine, `It failed. ${detail}`)
     if (outcome === 'completed' && routine.failures > 0) this.tell(routine, 'It works again.')
     const failures = outcome === 'completed' ? 0 : routine.failures + Number(outcome === 'failed')
-    const last = { at: isoTime(this.#core.clock.now()), outcome, detail: shorten(detail, 500) }
-    this.#plan({ ...routine, failures, last, turnId: undefined })
+    const last = { at: isoTime(this.#core.clock.now()), outcome, detail: shorten(detail, 500), turn_id: routine.turnId }
+    this.#plan({ ...routine, failures, last, turnId: undefined, occasion: undefined })
   }
 
   #plan(routine: Routine): void {

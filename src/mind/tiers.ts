@@ -16,10 +16,17 @@ type Levels = { balance: Tier; budget: Tier }
 const REVIEW_EVERY_MS = 10 * MINUTE_MS
 const READER: Caller = { kind: 'delegate', role: 'schedule', name: 'tiers', grant: ['wallet.balance'], tainted: false }
 
-const CONSEQUENCES: Record<Tier, string> = {
-  normal: 'All work runs again.',
-  low: 'Schedules and watchers that think or spend are skipped unless essential.',
-  critical: 'Schedules, and the actions of watchers, are skipped unless essential.',
+const CONSEQUENCES: Record<keyof Levels, Record<Tier, string>> = {
+  balance: {
+    normal: 'No work is skipped for lack of funds.',
+    low: 'Schedules and watchers that think or spend are skipped unless essential.',
+    critical: 'Schedules, and the actions of watchers, are skipped unless essential.',
+  },
+  budget: {
+    normal: 'No work is skipped for lack of tokens.',
+    low: 'Schedules and watchers that think are skipped unless essential.',
+    critical: 'What is left is kept for chat with you.',
+  },
 }
 
 /** A tier is entered below its threshold, and left only a quarter above it, so that it does not flap. */
@@ -70,13 +77,11 @@ export class Tiers {
     return TIERS.findLast((tier) => tier === this.#levels.balance || tier === this.#levels.budget) ?? 'normal'
   }
 
-  get shortOfTokens(): boolean {
-    return this.#levels.budget !== 'normal'
-  }
-
-  /** Whether work that is not essential is skipped now. Costly work thinks or spends. */
-  sheds(costly: boolean): boolean {
-    return this.current === 'critical' || (this.current === 'low' && costly)
+  /** Whether work that nobody waits for is skipped now. A lack of tokens never holds up work that needs none. */
+  sheds(work: 'thinks' | 'spends' | 'free', essential: boolean): boolean {
+    const { balance, budget } = this.#levels
+    if (work === 'thinks' && (essential ? budget === 'critical' : budget !== 'normal')) return true
+    return !essential && (work === 'free' ? balance === 'critical' : balance !== 'normal')
   }
 
   async review(): Promise<void> {
@@ -129,7 +134,7 @@ export class Tiers {
     if (this.#levels[resource] === tier) return
     this.#levels = { ...this.#levels, [resource]: tier }
     this.#stored.set(this.#levels)
-    const text = `${why} The tier is ${this.current}. ${CONSEQUENCES[this.current]}`
+    const text = `${why} The tier is ${this.current}. ${CONSEQUENCES[resource][tier]}`
     this.#core.notices.emit({ kind: 'tier', text, data: { tier: this.current } })
   }
 }

@@ -31,9 +31,9 @@ export function addWatchers(core: Core, routines: Routines): void {
       if (!routines.isCurrent(routine) || config.paused.get()) return
       if (seen.hash === routine.seen?.hash) return routines.settle(routine)
       const { field, reads } = routine.trigger
-      const text = `${field} changed from ${routine.seen?.text} to ${seen.text}.`
+      const text = `The watched ${field} changed from ${routine.seen?.text} to ${seen.text}.`
       const isOutside = !skills.get(reads.skill).trustedResult
-      const handledByModel = routines.act({ ...routine, seen }, { text: `What the watcher saw: ${text}`, isOutside })
+      const handledByModel = routines.act({ ...routine, seen }, { text, isOutside })
       if (!handledByModel) routines.tell(routine, text, { outside_text: isOutside })
     },
   })

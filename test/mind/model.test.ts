@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { MAX_PROMPT_CHARACTERS } from '../../src/mind/paid-chat.ts'
-import { eventsOf } from '../../src/mind/scripted-model.ts'
+import { eventsOf, startScriptedModel } from '../../src/mind/scripted-model.ts'
 import { HOUR_MS } from '../../src/values/clock.ts'
 import { obedient, plan, testMind, testModel } from '../support/mind.ts'
 
@@ -196,6 +196,16 @@ test('the budget refuses a step that it cannot afford, outlasts a crash and a cl
   expect((await mind.say('hi')).state).toBe('completed')
 })
 
+test('the doctor says whether the server answers', async () => {
+  const mind = await testMind()
+  const finding = async () => (await mind.call('meta.doctor')).findings.find(({ check }) => check === 'model')
+  expect(await finding()).toMatchObject({ state: 'ok' })
+  const silent = await startScriptedModel(obedient)
+  await mind.set('model_url', silent.url)
+  await silent.close()
+  expect(await finding()).toMatchObject({ state: 'failed', mend: expect.stringContaining('model_url') })
+})
+
 describe('paid chat', () => {
   const peer = { kind: 'peer', address: 'logos1peer' }
   const ask = (mind, prompt) => mind.core.gate.call(peer, 'model.ask', { prompt })
@@ -216,9 +226,9 @@ describe('paid chat', () => {
     expect((await ask(mind, 'a'.repeat(MAX_PROMPT_CHARACTERS + 1))).code).toBe('invalid_argument')
   })
 
-  test("hides the owner's server, and leaves the end of the budget to the owner", async () => {
+  test("hides the owner's server, and leaves half of the budget to the owner", async () => {
     const settings = { offers: 'model.ask=1', model_daily_tokens: 100_000 }
-    const usage = 'data: {"choices":[],"usage":{"prompt_tokens":85000,"completion_tokens":1}}\n\n'
+    const usage = 'data: {"choices":[],"usage":{"prompt_tokens":50000,"completion_tokens":1}}\n\n'
     const mind = await testMind({
       script: first(status(400), stream(eventsOf({ text: 'ok' }).toSpliced(-1, 0, usage))),
       settings,
@@ -226,7 +236,6 @@ describe('paid chat', () => {
     expect((await ask(mind, 'a')).error).toBe('The model did not answer. Try again later.')
     await ask(mind, 'b')
     expect((await ask(mind, 'c')).error).toContain('no more questions')
-    expect(mind.told('tier')).toEqual([expect.stringContaining('The tier is low')])
     expect((await mind.say('hi')).state).toBe('completed')
   })
 })

@@ -113,6 +113,30 @@ describe('a schedule', () => {
   })
 })
 
+test('a lack of tokens sheds only work that thinks, and at last essential work too', async () => {
+  const mind = await testMind()
+  const outcomes = async (limit) => {
+    await mind.set('model_daily_tokens', limit)
+    await mind.clock.advance(10_000)
+    await mind.idle()
+    return (await listed(mind)).map(({ last }) => last.outcome)
+  }
+  mind.core.store.run('INSERT INTO model_usage VALUES (?, 1000000)', Math.floor(mind.clock.now() / HOUR_MS))
+  await mind.call('schedule.add', { name: 'a', every_seconds: 10, prompt: 'hi' })
+  await mind.call('schedule.add', { name: 'b', every_seconds: 10, prompt: 'hi', essential: true })
+  await mind.call('schedule.add', tick)
+  expect(await outcomes(1_200_000)).toEqual(['skipped', 'completed', 'completed'])
+  expect(await outcomes(1_040_000)).toEqual(['skipped', 'skipped', 'completed'])
+  expect((await mind.say('hi')).state).toBe('completed')
+  expect(await outcomes(2_000_000)).toEqual(['completed', 'completed', 'completed'])
+  expect(mind.notices.filter(({ kind }) => kind === 'tier').map(({ data }) => data.tier)).toEqual([
+    'low',
+    'critical',
+    'normal',
+  ])
+  expect(mind.told('schedule').filter((text) => text.includes('skipped'))).toHaveLength(2)
+})
+
 test('a tier is left only well above where it was entered', () => {
   let tier = 'normal'
   const tiers = [100n, 99n, 124n, 19n, 24n, 25n, 125n].map((level) => (tier = tierOf(level, 100n, 20n, tier)))
