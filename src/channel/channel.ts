@@ -22,6 +22,8 @@ export interface SendOptions {
 
 /** Encrypted, authenticated, forward-secret delivery: in order for each device, and effective once across restarts. */
 export interface Channel {
+  /** This home's own device id. */
+  readonly device: string
   /**
    * Queues a frame in the open commit, so it is sent if and only if the caller's other writes are kept. Returns its id.
    * To a bare address it goes to every device known, or to the first that answers. Bodies may be up to 64 MiB.
@@ -35,6 +37,12 @@ export interface Channel {
   /** The recipient has acknowledged the frame, or it was given up. */
   readonly settled: Emitter<{ id: string; to: Address; kind: string; outcome: 'delivered' | 'expired' }>
   devices(address: Address): (Device & { firstSeenMs: number; lastSeenMs: number })[]
+  /** Says that the address is probably back, as when its card arrives, so what waits for it is tried again now. */
+  nudge(address: Address): void
+  /** Throws, naming the cause, if the network has not been reached since the start. Frames are queued all the same. */
+  assertStarted(): void
+  /** Whether the network limits how many messages may be sent. */
+  isRationed(): boolean
   /** Ends the device's session, and refuses that device from now on. */
   revoke(device: Device): void
   /** Traffic with these addresses is served first, has part of the rate budget kept for it, and is never evicted. */

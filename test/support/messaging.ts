@@ -1,7 +1,10 @@
+import { randomUUID } from 'node:crypto'
 import { onTestFinished } from 'vitest'
+import { createChannel } from '../../src/channel/create.ts'
 import { LocalBus } from '../../src/local/bus.ts'
 import { LocalDelivery, type LocalDeliveryOptions } from '../../src/local/delivery/delivery.ts'
 import { DELIVERY_MODULE, DeliveryMessaging, PRIVATE_NODE } from '../../src/logos/messaging/delivery.ts'
+import type { Core } from '../../src/skills/core.ts'
 import { type Clock, systemClock } from '../../src/values/clock.ts'
 import { silentLog } from '../../src/values/log.ts'
 
@@ -16,4 +19,24 @@ export function testDelivery(options: Partial<LocalDeliveryOptions> = {}) {
 export function testMessaging(delivery: LocalDelivery, clock: Clock = systemClock, name?: string) {
   const bus = new LocalBus(clock, { [DELIVERY_MODULE]: delivery.module(name) })
   return { bus, messaging: new DeliveryMessaging(bus, { clock, log: silentLog, node: PRIVATE_NODE }) }
+}
+
+/** Parcels in memory, for tests of the channel alone. Nodes that share it can fetch each other's. */
+export function memoryParcels() {
+  const kept = new Map<string, Uint8Array>()
+  return {
+    kept,
+    async put(bytes: Uint8Array) {
+      const cid = randomUUID()
+      kept.set(cid, bytes)
+      return { cid, key: 'key', size: bytes.length }
+    },
+    get: async ({ cid }) => kept.get(cid) ?? Promise.reject(new Error('No such parcel')),
+    discard: async ({ cid }) => void kept.delete(cid),
+  }
+}
+
+/** The real channel for `core`, on a new node of `delivery`. It starts with the core. */
+export function testChannel(core: Core, delivery: LocalDelivery, { name = undefined, parcels = memoryParcels() } = {}) {
+  return createChannel(core, testMessaging(delivery, core.clock, name).messaging, parcels)
 }
