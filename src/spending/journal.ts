@@ -83,8 +83,6 @@ type Line = {
 }
 type Row = Line & { basis: Basis; round: number; moves: number; result: string | null; order: string }
 
-const PENDING = "state IN ('queued', 'sending')"
-
 export const isPending = (state: State): state is 'queued' | 'sending' => state === 'queued' || state === 'sending'
 export const isOpen = (state: State): boolean => state === 'held' || isPending(state)
 
@@ -150,13 +148,15 @@ export class Journal {
     return this.#entry("state = 'sending'") ?? this.#entry("state = 'queued' AND not_before <= ?", this.#now())
   }
 
-  pendingKeys(): string[] {
-    return this.#store.all<{ key: string }>(`SELECT key FROM journal WHERE ${PENDING}`).map(({ key }) => key)
+  /** The spends that are held or on their way. */
+  openKeys(): string[] {
+    const sql = "SELECT key FROM journal WHERE state IN ('held', 'queued', 'sending')"
+    return this.#store.all<{ key: string }>(sql).map(({ key }) => key)
   }
 
   /** What the spends on their way may cost: in all, and of those that count in the period. */
   inFlight(): { count: number; all: bigint; counted: bigint } {
-    const rows = this.#store.all<Row>(`SELECT amount, fee, basis FROM journal WHERE ${PENDING}`)
+    const rows = this.#store.all<Row>("SELECT amount, fee, basis FROM journal WHERE state IN ('queued', 'sending')")
     const sum = (some: Row[]): bigint => some.reduce((total, row) => total + BigInt(row.amount) + BigInt(row.fee), 0n)
     return { count: rows.length, all: sum(rows), counted: sum(rows.filter(({ basis }) => basis !== 'exempt')) }
   }

@@ -1,6 +1,6 @@
 import { abortable, type Cancel, MINUTE_MS, SECOND_MS } from '../values/clock.ts'
 import { messageOf } from '../values/errors.ts'
-import type { Entry } from './journal.ts'
+import { isPending } from './journal.ts'
 import { ChainReset } from './observer.ts'
 import type { Sender, SenderParts } from './sender.ts'
 
@@ -102,7 +102,10 @@ export class WalletQueue {
       if (!(error instanceof ChainReset)) throw error
       step.set(undefined)
       const failure = { code: 'payment_failed', message: 'The chain was reset before it was seen there.' } as const
-      for (const key of journal.pendingKeys()) journal.end(journal.find(key) as Entry, 'failed', failure)
+      for (const key of journal.openKeys()) {
+        const entry = journal.find(key)
+        if (entry && isPending(entry.state)) journal.end(entry, 'failed', failure)
+      }
       books.clear()
     }
     observer.distrust()
