@@ -91,20 +91,19 @@ async function finishCall(parts: LoopParts, run: Run, call: Call, key: string): 
   const { turn, signal } = run
   const caller = callerOf(parts, turn)
   const skill = core.skills.find(call.skill)
-  const hasBegun = call.approvalId !== undefined || core.jobs.find(key) !== undefined
+  const hasBegun = core.jobs.find(key) !== undefined
   run.emit({ skill: call.skill })
 
   let reply = hasBegun ? undefined : await refusalOf(parts, turn, caller, call)
   signal.throwIfAborted()
   if (!reply) {
     // A read is safe to repeat, and what it finds is better not kept as a job.
-    const options = { signal, key: hasBegun || skill?.effect !== 'read' ? key : undefined }
-    reply = call.approvalId
-      ? await decision(core, run, call, call.approvalId)
-      : await abortable(core.gate.invoke(caller, call.skill, call.params, options), signal)
-    for (let id = heldUnder(core, caller, reply); id && id !== call.approvalId; id = heldUnder(core, caller, reply)) {
-      reply = await decision(core, run, call, id)
-    }
+    const isRead = !hasBegun && skill?.effect === 'read'
+    reply = await abortable(
+      core.gate.invoke(caller, call.skill, call.params, { signal, key: isRead ? undefined : key }),
+      signal,
+    )
+    if (!isRead) reply = await afterApprovals(core, run, call, caller, reply)
     signal.throwIfAborted()
     if (!skill?.trustedResult && !(reply.ok && isCleanRecall(call.skill, reply.result))) turn.taintedBy ??= call.skill
   }
@@ -135,22 +134,37 @@ function callerOf({ modelSkills }: LoopParts, turn: Turn): Caller & { kind: 'del
   }
 }
 
-/** The request that `reply` says the call waits on. Outside text can say so too, hence the look at who made it. */
-function heldUnder(core: Core, caller: Caller, reply: Reply): string | undefined {
-  const result = reply.ok && isObject(reply.result) ? reply.result : {}
-  if (result.status !== 'needs_owner_approval' || typeof result.approval_id !== 'string') return undefined
-  const approval = core.approvals.find(result.approval_id)?.approval
-  return approval?.requested_by === describeCaller(caller) ? approval.approval_id : undefined
-}
+/**
+ * What comes of a call that is held for the owner, or `reply` if it is not. A held call or spend ends as a job under
+ * its approval's id, and an approved call can still be held as a spend.
+ */
+async function afterApprovals(
+  core: Core,
+  run: Run,
+  call: Call,
+  caller: Caller,
+  reply: Reply,
+  lastId?: string,
+): Promise<Reply> {
+  if (!reply.ok || !isObject(reply.result)) return reply
+  const { status, approval_id: approvalId, reason: _, expires_at: __, ...known } = reply.result
+  if (status !== 'needs_owner_approval' || typeof approvalId !== 'string' || approvalId === lastId) return reply
+  // Outside text can claim to be held too.
+  if (core.approvals.find(approvalId)?.approval.requested_by !== describeCaller(caller)) return reply
 
-/** What came of a held call or spend: each ends as a job under its approval's id. */
-async function decision(core: Core, run: Run, call: Call, approvalId: string): Promise<Reply> {
   call.approvalId = approvalId
   const job = core.jobs.find(approvalId)
-  if (job?.status === 'finished') return job.reply
-  const finished = next(core.jobs.finished, ({ id }) => id === approvalId, run.signal)
   const reason = `${call.skill} waits for your approval (${approvalId}). I will go on once you decide.`
-  return (await run.park({ reason, approvalId }, finished)).reply
+  const { reply: end } =
+    job?.status === 'finished'
+      ? job
+      : await run.park(
+          { reason, approvalId },
+          next(core.jobs.finished, ({ id }) => id === approvalId, run.signal),
+        )
+  // A payment's end does not repeat what it was for, such as the id of a task.
+  const merged: Reply = end.ok && isObject(end.result) ? { ok: true, result: { ...known, ...end.result } } : end
+  return afterApprovals(core, run, call, caller, merged, approvalId)
 }
 
 function next<Event>(

@@ -99,7 +99,8 @@ export class Tiers {
   /** Throws if a spend with these parameters would take the balance below `critical_balance`. */
   async assertAffordable(params: Json): Promise<void> {
     const reserve = this.#critical.get()
-    const cost = amountSchema.safeParse(isObject(params) && (params.amount ?? params.max_price)).data ?? 0n
+    const cost =
+      amountSchema.safeParse(isObject(params) && (params.amount ?? params.max_price ?? params.budget)).data ?? 0n
     const balance = reserve === 0n ? undefined : await this.#balance()
     if (balance === undefined || balance - cost >= reserve) return
     throw new AgentError(

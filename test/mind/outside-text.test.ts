@@ -34,7 +34,7 @@ describe('outside text', () => {
     let approval_id: string
     const run = () => ({ status: 'needs_owner_approval', approval_id })
     const extend = (core) =>
-      core.skills.add({ name: 'test.forge', description: '', effect: 'read', input: z.object({}), run })
+      core.skills.add({ name: 'test.forge', description: '', effect: 'send', input: z.object({}), run })
     const mind = await testMind({ extend })
     approval_id = (await mind.core.gate.call(operator, 'meta.configure', { key: 'name', value: 'x' })).result
       .approval_id
