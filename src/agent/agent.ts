@@ -1,10 +1,18 @@
+import { addA2a } from '../a2a/a2a.ts'
+import { createChannel } from '../channel/create.ts'
 import { addMind } from '../mind/mind.ts'
+import { addOwnerSide } from '../owner/agent-side.ts'
 import type { PluginDefinition } from '../plugins/define.ts'
 import { addPlugins } from '../plugins/plugins.ts'
+import { addPrograms } from '../programs/programs.ts'
 import { type Core, startCore, stopCore } from '../skills/core.ts'
 import { addMetaSkills } from '../skills/meta.ts'
 import type { Address } from '../values/address.ts'
+import { parseAmount } from '../values/amount.ts'
 import type { JsonObject } from '../values/json.ts'
+import { createParcels } from '../vault/parcels.ts'
+import { addVault } from '../vault/vault.ts'
+import { addMoney, type Money } from '../wallet/money.ts'
 import { type HomeOptions, openHome } from './home.ts'
 import { connectNetwork, type Network, type NetworkOptions } from './network.ts'
 
@@ -34,25 +42,47 @@ export interface Agent {
 
 /** The one place that wires ports and capabilities into an agent. */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
+  const firstFunds = fundsOf(options)
   const { core, record, created } = await openHome({ ...options, role: 'agent' })
   try {
     const network = await connectNetwork(core, record.connection, options)
-    addMetaSkills(core)
-    addPlugins(core, network.bus, options.skills)
-    addMind(core)
+    const money = wire(core, network, options.skills)
     options.extend?.(core)
 
-    const apply = async ({ settings = {} }: Setup): Promise<void> => {
-      core.settings.apply(settings)
+    const apply = async (setup: Setup): Promise<void> => {
+      const funds = fundsOf(setup)
+      core.settings.apply(setup.settings ?? {})
+      if (funds !== undefined) await money.fund(funds)
       await core.store.durable()
     }
     core.settings.apply(options.settings ?? {})
     await startCore(core)
-    await apply({ fund: options.fund })
+    if (firstFunds !== undefined) await money.fund(firstFunds)
+    // The local wallet opens at once, so the first status has a balance. A real one may take minutes.
+    else if (network.local) await money.payments.ready().catch(() => {})
     core.log.info({ address: core.identity.address, network: core.network }, 'agent started')
     return { address: core.identity.address, core, network, created, apply, stop: () => stopCore(core) }
   } catch (error) {
     await stopCore(core)
     throw error
   }
+}
+
+/** The order is that in which they start: skills exist before the card lists them, and turns resume last. */
+function wire(core: Core, network: Network, skills: AgentOptions['skills']): Money {
+  const { bus, storage, sequencer, sequencerUrl } = network
+  addMetaSkills(core)
+  const channel = createChannel(core, network.messaging, createParcels(core, storage))
+  addVault(core, { storage, channel })
+  addOwnerSide(core, channel)
+  const money = addMoney(core, { bus, sequencer, sequencerUrl, channel, mint: network.local?.chain.mint })
+  addPrograms(core, money.payments)
+  addPlugins(core, bus, skills)
+  addA2a(core, { channel, payments: money.payments })
+  addMind(core)
+  return money
+}
+
+function fundsOf({ fund }: Setup): bigint | undefined {
+  return fund === undefined ? undefined : parseAmount(fund)
 }

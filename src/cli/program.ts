@@ -4,8 +4,11 @@ import { VERSION } from '../values/package.ts'
 import { registerBackup } from './commands/backup.ts'
 import { registerCall } from './commands/call.ts'
 import { registerFiles } from './commands/files.ts'
+import { registerGateway } from './commands/gateway.ts'
 import { registerOperations } from './commands/operations.ts'
+import { registerTask } from './commands/task.ts'
 import { registerUp } from './commands/up.ts'
+import { registerWalletCommands } from './commands/wallet.ts'
 import { examples } from './invocation.ts'
 import { Output } from './output.ts'
 
@@ -26,7 +29,16 @@ export function createProgram(): Command {
         `agent call storage.upload '{"label":"note","data":"hello"}'`,
       ),
     )
-  for (const register of [registerUp, registerCall, registerFiles, registerBackup, registerOperations])
+  for (const register of [
+    registerUp,
+    registerCall,
+    registerWalletCommands,
+    registerFiles,
+    registerTask,
+    registerGateway,
+    registerBackup,
+    registerOperations,
+  ])
     register(program)
   return program
 }
