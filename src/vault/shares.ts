@@ -1,24 +1,17 @@
 import * as z from 'zod'
 import type { Channel } from '../channel/channel.ts'
+import type { Groups } from '../chat/group-port.ts'
 import type { Core } from '../skills/core.ts'
 import { type Address, looksLikeAddress, parseAddress } from '../values/address.ts'
 import { MINUTE_MS } from '../values/clock.ts'
 import { AgentError } from '../values/errors.ts'
-import type { Json } from '../values/json.ts'
 import { formatBytes } from '../values/size.ts'
 import type { Catalogue } from './catalogue.ts'
 import type { Files, Ticket } from './files.ts'
 import { ticketSchema } from './remote.ts'
 import { ADDRESS_ALIASES, addressField } from './skills.ts'
 
-/** What sharing needs of groups. */
-export interface ShareGroups {
-  has(id: string): boolean
-  send(id: string, kind: string, body: Json): unknown
-  handle<Body>(kind: string, schema: z.ZodType<Body>, handler: (frame: { from: Address; body: Body }) => void): void
-}
-
-export type Links = { channel: Pick<Channel, 'send' | 'handle'>; groups?: ShareGroups }
+export type Links = { channel: Pick<Channel, 'send' | 'handle'>; groups?: Groups }
 
 /** Shares that nobody here has asked for yet, from all senders together. */
 export const MAX_OFFERS = 1000
@@ -50,7 +43,7 @@ export function addSharing(core: Core, files: Files, catalogue: Catalogue, { cha
 
   function senderFor(recipient: string): { to: string; send(ticket: Ticket): void } {
     if (!looksLikeAddress(recipient)) {
-      if (groups?.has(recipient)) return { to: recipient, send: (ticket) => void groups.send(recipient, KIND, ticket) }
+      if (groups?.has(recipient)) return { to: recipient, send: (ticket) => groups.send(recipient, KIND, ticket) }
       const problem = `"${recipient.slice(0, 80)}" is neither an address (logos1…) nor a group that this agent is in.`
       throw new AgentError('invalid_argument', problem)
     }
@@ -70,7 +63,7 @@ export function addSharing(core: Core, files: Files, catalogue: Catalogue, { cha
     trustedResult: true,
     input: z.strictObject({
       address: addressField,
-      recipient: z.string().trim().describe('An address (logos1…) or a group id.'),
+      recipient: z.string().trim().toLowerCase().describe('An address (logos1…) or a group id.'),
     }),
     aliases: { ...ADDRESS_ALIASES, to: 'recipient' },
     async run({ address, recipient }, context) {

@@ -46,7 +46,9 @@ test('the phrase alone brings back the address, the funds and the vault', async 
   rmSync(home.path, { recursive: true })
 
   const written = phrase.split(' ').map((word, index) => `${index + 1}. ${word.toUpperCase()}\r\n`)
-  expect((await home.run(['restore', '--phrase'], { input: written.slice(1).join('') })).stderr).toContain('has 23 words')
+  expect((await home.run(['restore', '--phrase'], { input: written.slice(1).join('') })).stderr).toContain(
+    'has 23 words',
+  )
   expect((await home.run(['restore', '--phrase'], { input: written.join('') })).code).toBe(0)
   expect((await home.up()).address).toBe(before.address)
   expect((await home.json('files')).objects).toMatchObject([{ address, label: 'note' }])
