@@ -72,7 +72,8 @@ export class RestMessaging implements Messaging {
   }
 
   async stop(): Promise<void> {
-    if (!this.#health) return
+    // Closing also fails a start that is under way.
+    if (!this.#health) return this.#node.close()
     const stopped = Promise.all([this.#store.stop(), this.#marker.stop()])
     const names = [...this.#topics.keys(), ...this.#dropped]
     const released = this.#relay.stop().then(() => Promise.all(names.map((name) => this.#node.release(name))))
