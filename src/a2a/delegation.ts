@@ -29,7 +29,7 @@ type Attempt = { candidate: Candidate; task?: Purchase; error?: string }
 /** How many agents a strategy chooses among. */
 const POOL = 100
 /** An agent that is there answers at once, so silence means that the next should be tried. */
-const SILENCE_MS = 15 * SECOND_MS
+const SILENCE_MS = { local: 15 * SECOND_MS, logos: MINUTE_MS }
 
 const MIGRATIONS = [
   `CREATE TABLE a2a_plans (key TEXT PRIMARY KEY, made_at INTEGER NOT NULL, plan TEXT NOT NULL) STRICT;
@@ -111,6 +111,7 @@ export class Delegator {
   async #attempt(candidate: Candidate, request: Delegation, context: SkillContext): Promise<Attempt> {
     const { hiring, buyer, discovery } = this.#parts
     const { signal, key } = context
+    const silenceMs = SILENCE_MS[this.#parts.core.network]
     const { params, timeoutMs } = request
     const order = { peer: candidate.address, skill: candidate.skill, params, key, timeoutSeconds: DAY_MS / SECOND_MS }
     let task: Purchase
@@ -123,11 +124,10 @@ export class Delegator {
       signal.throwIfAborted()
       return { candidate, error: messageOf(error) }
     }
-    if (!task.cancelRequested)
-      task = await hiring.wait(task, { until: isAtRest, timeoutMs, silenceMs: SILENCE_MS, signal })
+    if (!task.cancelRequested) task = await hiring.wait(task, { until: isAtRest, timeoutMs, silenceMs, signal })
     if (isAtRest(task) || isTerminal(task.state)) return { candidate, task }
     buyer.cancel(task)
-    if (task.answered) task = await hiring.wait(task, { until: hasEnded, timeoutMs: SILENCE_MS, signal })
+    if (task.answered) task = await hiring.wait(task, { until: hasEnded, timeoutMs: silenceMs, signal })
     else discovery.directory.absent(candidate.address)
     return { candidate, task }
   }
