@@ -99,12 +99,13 @@ function addDeviceSkills(core: Core, channel: Channel, feed: NoticeFeed, calls: 
     effect: 'owner',
     resumable: true,
     input: noParams,
-    run() {
+    run(_, { key }) {
       const names = feed.names()
       return {
         devices: devices().map(({ device, firstSeenMs, lastSeenMs }) => ({
           device,
           name: names.get(device) ?? '',
+          this_device: device === calls.askerOf(key)?.to.device,
           first_seen: isoTime(firstSeenMs),
           last_seen: isoTime(lastSeenMs),
         })),
@@ -117,7 +118,10 @@ function addDeviceSkills(core: Core, channel: Channel, feed: NoticeFeed, calls: 
     effect: 'owner',
     resumable: true,
     input: z.strictObject({ device: z.string().trim().toLowerCase().describe('An id from owner.devices.') }),
-    run({ device }) {
+    run({ device }, { key }) {
+      if (device === calls.askerOf(key)?.to.device) {
+        throw new AgentError('invalid_argument', 'That is the device that you are using. Revoke it from another.')
+      }
       const found = devices().find((known) => known.device === device)
       if (!found)
         throw new AgentError('not_found', `No device has the id ${device.slice(0, 80)}. See \`agent owner devices\`.`)

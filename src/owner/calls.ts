@@ -11,7 +11,7 @@ import { callFrame, FRAMES } from './frames.ts'
 export const REFUSALS_A_MINUTE = 5
 
 /** How often a running call reports. The public network allows about one message in six seconds. */
-const UPDATE_INTERVAL_MS = { local: 50, logos: 10 * SECOND_MS }
+const UPDATE_INTERVAL_MS = { free: 50, rationed: 10 * SECOND_MS }
 
 const NOT_THE_OWNER: Failure = {
   ok: false,
@@ -77,14 +77,15 @@ export class OwnerCalls {
     )
   }
 
-  #askerOf(job: string): { id: string; to: Device } | undefined {
+  askerOf(job: string): { id: string; to: Device } | undefined {
     const row = this.#core.store.get<Device & { id: string }>('SELECT * FROM owner_calls WHERE job = ?', job)
     return row && { id: row.id, to: { address: row.address, device: row.device } }
   }
 
   /** Gathers progress and chunks, so that a stream costs one frame an interval. */
   #reporter(job: string): Pick<CallOptions, 'onProgress' | 'onChunk'> {
-    const { background, network } = this.#core
+    const { background } = this.#core
+    const intervalMs = UPDATE_INTERVAL_MS[this.#channel.isRationed() ? 'rationed' : 'free']
     let progress: Progress | undefined
     const chunks: Json[] = []
     let cancel: Cancel | undefined
@@ -92,13 +93,13 @@ export class OwnerCalls {
       if (!cancel) return
       cancel()
       cancel = undefined
-      const asker = this.#askerOf(job)
+      const asker = this.askerOf(job)
       const update = { id: asker?.id, progress, chunks: chunks.splice(0) }
       progress = undefined
       if (asker && this.isOwner(asker.to.address)) this.#channel.send(asker.to, FRAMES.update, update)
     }
     const schedule = (): void => {
-      cancel ??= background.after('owner update', UPDATE_INTERVAL_MS[network], flush)
+      cancel ??= background.after('owner update', intervalMs, flush)
     }
     this.#flushUpdates.set(job, flush)
     return {
@@ -118,7 +119,7 @@ export class OwnerCalls {
     const { store, skills } = this.#core
     this.#flushUpdates.get(job)?.()
     this.#flushUpdates.delete(job)
-    const asker = this.#askerOf(job)
+    const asker = this.askerOf(job)
     if (!asker) return
     store.run('DELETE FROM owner_calls WHERE job = ?', job)
     const found = skills.find(skill)

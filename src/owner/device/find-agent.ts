@@ -7,6 +7,7 @@ import { DEFAULT_TIMEOUT_MS, type RequestOptions } from './requests.ts'
 
 /** The address of the agent that offers a pairing code. */
 export async function findAgent(core: Core, channel: Channel, code: string, options: RequestOptions): Promise<Address> {
+  channel.assertStarted()
   const { topic, question, read } = rendezvousOf(code)
   const { promise, resolve } = Promise.withResolvers<Address>()
   const stopListening = channel.listen(topic, (payload) => {

@@ -12,6 +12,7 @@ import type { Reply } from '../../values/reply.ts'
 import { FRAMES, noticesFrame, replyFrame, updateFrame, welcomeFrame } from '../frames.ts'
 import type { KnownAgents } from './agents.ts'
 import type { Inbox } from './inbox.ts'
+import { REPEATED } from './owner-api.ts'
 
 export type RequestOptions = Pick<CallOptions, 'signal' | 'onProgress' | 'onChunk'> & {
   /** How long the agent may give no sign of life. A call that it is working on may take any time. */
@@ -23,8 +24,6 @@ export const DEFAULT_TIMEOUT_MS = { local: 15 * SECOND_MS, logos: 30 * SECOND_MS
 export const REQUEST_LIFETIME_MS = 15 * MINUTE_MS
 /** Asking for signs of life spends the network's message budget. */
 const PROBE_INTERVAL_MS = { local: 5 * SECOND_MS, logos: MINUTE_MS }
-/** The progress stage that says that a call has joined an earlier one. */
-export const REPEATED = 'repeats an earlier request that had no answer, and is not run twice'
 
 const MIGRATIONS = [
   `CREATE TABLE owner_requests (
@@ -80,11 +79,13 @@ export class Requests {
     const { core, channel } = this.#parts
     const expiresAtMs = core.clock.now() + MINUTE_MS
     channel.send(agent, FRAMES.hello, { name: hostname().slice(0, 80) }, { expiresAtMs })
+    channel.nudge(agent)
   }
 
   async call(agent: Address, skill: string, params: Json, options: RequestOptions = {}): Promise<Reply> {
     const { core, channel, agents } = this.#parts
     const { store, clock } = core
+    channel.assertStarted()
     if (agents.add(agent)) this.greet(agent)
     const digest = createHash('sha256')
       .update(canonicalize([agent, skill.trim().toLowerCase(), params]) ?? '')

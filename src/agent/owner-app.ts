@@ -1,0 +1,122 @@
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
+import * as z from 'zod'
+import { isPhraseFileLocked, readPhraseFile } from '../identity/phrase-file.ts'
+import { Guesses } from '../owner/app/guesses.ts'
+import { ViewSessions } from '../owner/app/sessions.ts'
+import { stopCore } from '../skills/core.ts'
+import { homeFiles } from '../store/home.ts'
+import { systemClock } from '../values/clock.ts'
+import type { Emitter } from '../values/emitter.ts'
+import { AgentError } from '../values/errors.ts'
+import { type Json, type JsonObject, parseArguments } from '../values/json.ts'
+import { type Reply, replyOf } from '../values/reply.ts'
+import { jsonSchema, parseWith } from '../values/schemas.ts'
+import { type OpenHome, openHome } from './home.ts'
+import { type OwnerOptions, type RunningOwner, startOwner } from './owner.ts'
+
+export type OwnerAppOptions = Omit<OwnerOptions, 'agent' | 'phrase' | 'passphrase'>
+
+/** The module's owner role. Any app on the host can call it, so all that is private needs the token of an unlock. */
+export interface OwnerApp {
+  /** Never rejects, and never waits for the network or another module. */
+  request(method: string, argsJson: string): Promise<Reply>
+  /** There is something new to poll. It says nothing more, because events are broadcast. */
+  readonly changed: Emitter<void>
+  close(): Promise<void>
+}
+
+export const MIN_PASSPHRASE_LENGTH = 8
+
+const token = z.string().default('')
+const schemas = {
+  create: z.object({
+    passphrase: z.string().min(MIN_PASSPHRASE_LENGTH, `Use at least ${MIN_PASSPHRASE_LENGTH} characters.`),
+    phrase: z.string().optional(),
+  }),
+  unlock: z.object({ passphrase: z.string().min(1, 'Required.') }),
+  token: z.object({ token }),
+  begin: z.object({ token, skill: z.string().startsWith('device.'), params: z.record(z.string(), jsonSchema) }),
+  poll: z.object({ token, after: z.int().default(0) }),
+}
+
+export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
+  const { home, clock = systemClock } = options
+  const phraseFile = homeFiles(home).phrase
+  const guesses = new Guesses(join(home, 'failed-unlocks'), clock)
+  let open: (OpenHome & { owner: Promise<RunningOwner> }) | undefined
+
+  // Opening, guessing and closing take turns, so that guesses cannot run side by side.
+  let last: Promise<unknown> = Promise.resolve()
+  function inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = last.then(work)
+    last = result.catch(() => {})
+    return result
+  }
+
+  async function shut(): Promise<void> {
+    const { core } = open ?? {}
+    open = undefined
+    if (core) await stopCore(core)
+  }
+  const sessions = new ViewSessions(clock, () => void inTurn(async () => sessions.isIdle && shut()).catch(() => {}))
+
+  async function enter(passphrase: string, phrase?: string): Promise<JsonObject> {
+    if (open) await readPhraseFile(phraseFile, passphrase)
+    else {
+      const opened = await openHome({ ...options, role: 'owner', passphrase, phrase })
+      open = { ...opened, owner: startOwner(opened, options) }
+      // Each call reports a failure to start.
+      open.owner.catch(() => {})
+    }
+    const { core, owner } = open
+    const session = sessions.open(async (...call) => (await owner).device(...call))
+    return { ...session, address: core.identity.address, network: core.network }
+  }
+
+  async function create({ passphrase, phrase }: z.infer<typeof schemas.create>): Promise<Json> {
+    if (existsSync(phraseFile)) throw new AgentError('conflict', 'This device has a key already. Unlock it.')
+    const session = await enter(passphrase, phrase)
+    return { ...session, phrase: phrase === undefined ? open?.core.identity.phrase() : undefined }
+  }
+
+  async function unlock({ passphrase }: z.infer<typeof schemas.unlock>): Promise<Json> {
+    if (!existsSync(phraseFile)) throw new AgentError('not_found', 'This device has no key yet. Create one.')
+    if (!(await isPhraseFileLocked(phraseFile))) {
+      const advice = 'Give the app a home of its own, and restore the key there.'
+      throw new AgentError('forbidden', `No passphrase protects this home, so any app could use it. ${advice}`)
+    }
+    return guesses.attempt(() => enter(passphrase))
+  }
+
+  function answer(method: string, args: Json): Json | Promise<Json> {
+    const read = <Output>(schema: z.ZodType<Output>): Output => parseWith(schema, args, method)
+    switch (method) {
+      case 'state':
+        return { stage: existsSync(phraseFile) ? 'locked' : 'new' }
+      case 'create':
+        return inTurn(() => create(read(schemas.create)))
+      case 'unlock':
+        return inTurn(() => unlock(read(schemas.unlock)))
+      case 'renew':
+        return sessions.renew(read(schemas.token).token)
+      case 'lock':
+        return sessions.lock(read(schemas.token).token)
+      case 'begin':
+        return sessions.begin(read(schemas.begin))
+      case 'poll':
+        return sessions.poll(read(schemas.poll))
+      default:
+        throw new AgentError('unsupported', 'The owner role has state, create, unlock, renew, lock, begin and poll.')
+    }
+  }
+
+  return {
+    request: (method, argsJson) => replyOf(() => answer(method, parseArguments(argsJson))),
+    changed: sessions.changed,
+    close() {
+      sessions.lockAll()
+      return inTurn(shut)
+    },
+  }
+}

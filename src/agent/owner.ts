@@ -1,0 +1,42 @@
+import { createChannel } from '../channel/create.ts'
+import { addDeviceSide } from '../owner/device/device-side.ts'
+import { type DeviceCall, Owner } from '../owner/device/owner-api.ts'
+import { type Core, startCore, stopCore } from '../skills/core.ts'
+import { failureOf } from '../values/reply.ts'
+import { createParcels } from '../vault/parcels.ts'
+import { addVault } from '../vault/vault.ts'
+import { type HomeOptions, type OpenHome, openHome } from './home.ts'
+import { connectNetwork, type NetworkOptions } from './network.ts'
+
+export interface OwnerOptions extends Omit<HomeOptions, 'role'>, NetworkOptions {
+  /** The agent to talk to, by address or name. It is remembered. */
+  agent?: string
+}
+
+export type RunningOwner = Owner & { readonly core: Core }
+
+/** Opens a person's home, creating it if it is new. It has no wallet, and reaches agents over messaging only. */
+export async function openOwner(options: OwnerOptions): Promise<RunningOwner> {
+  const opened = await openHome({ ...options, role: 'owner' })
+  try {
+    const owner = await startOwner(opened, options)
+    if (options.agent !== undefined) await owner.use(options.agent)
+    return owner
+  } catch (error) {
+    await stopCore(opened.core)
+    throw error
+  }
+}
+
+/** Wires and starts an open home. If that fails, the caller stops its core. */
+export async function startOwner({ core, record }: OpenHome, options: NetworkOptions): Promise<RunningOwner> {
+  const { messaging, storage } = await connectNetwork(core, record.connection, options)
+  const channel = createChannel(core, messaging, createParcels(core, storage))
+  addDeviceSide(core, channel, addVault(core, { storage, channel }))
+  await startCore(core)
+  // An agent's answer is on the agent's disk already, so it need not wait for ours.
+  const device: DeviceCall = (skill, params, callOptions) =>
+    core.gate.invoke({ kind: 'operator', door: 'library' }, skill, params, callOptions).catch(failureOf)
+  const owner = new Owner({ address: core.identity.address, home: core.home, device, close: () => stopCore(core) })
+  return Object.assign(owner, { core })
+}
