@@ -1,0 +1,105 @@
+import QtQuick
+import QtQuick.Layouts
+import "Format.js" as Format
+import "Theme.js" as Theme
+
+Sheet {
+    id: screen
+
+    required property AgentLink link
+    readonly property int shownAtOnce: 50
+    readonly property string shownIds: (link.approvals ?? []).slice(0, shownAtOnce).map(approval => approval.approval_id).join()
+    property var shown: []
+    /** What this device has decided since it was unlocked, newest first. */
+    property var decided: []
+    property double now: Date.now()
+
+    function note(approval, state, tint, detail) {
+        const entry = { id: approval.approval_id, summary: approval.summary, state, tint, detail: detail ?? "" }
+        decided = [entry].concat(decided.filter(other => other.id !== entry.id)).slice(0, 20)
+    }
+
+    function approve(approval) {
+        const id = approval.approval_id
+        const failed = state => ({ failure: error => note(approval, state, Theme.error, error) })
+        note(approval, "Approving…", Theme.secondary)
+        link.run("approve", { id }, () => {
+            note(approval, "Under way…", Theme.warning)
+            link.ask("owner.outcome", { approval_id: id }, () => note(approval, "Done", Theme.success), failed("Not confirmed"))
+        }, failed("Not confirmed"))
+    }
+
+    function deny(approval) {
+        note(approval, "Denying…", Theme.secondary)
+        link.ask("owner.deny", { approval_id: approval.approval_id }, () => note(approval, "Denied", Theme.secondary), {
+            failure: error => note(approval, "Not confirmed", Theme.error, error)
+        })
+    }
+
+    // The buttons rest whenever the list moves, so that a click meant for one request cannot land on the next.
+    onShownIdsChanged: {
+        shown = (link.approvals ?? []).slice(0, shownAtOnce)
+        settling.restart()
+    }
+
+    Timer { id: settling; interval: 700 }
+    Timer { interval: 1000; repeat: true; triggeredOnStart: true; running: screen.visible; onTriggered: screen.now = Date.now() }
+
+    component Term: GridLayout {
+        property alias name: key.text
+        property alias value: content.text
+        property bool stacked
+
+        columns: stacked ? 1 : 2
+        rowSpacing: 2
+        Words { id: key; Layout.fillWidth: parent.stacked; Layout.preferredWidth: 110; Layout.alignment: Qt.AlignTop; quiet: true; size: parent.stacked ? Theme.smallText : Theme.bodyText }
+        Copyable { id: content; Layout.preferredWidth: 100 }
+    }
+
+    Card {
+        visible: !screen.link.approvals?.length
+        Absence { list: screen.link.approvals; offline: screen.link.problem !== ""; empty: "Nothing waits for you. Spends above your limits will show here." }
+    }
+    Repeater {
+        model: screen.shown
+        Card {
+            id: card
+            readonly property var approval: modelData
+            readonly property double leftMs: Date.parse(approval.expires_at) - screen.now
+            readonly property bool open: !settling.running && leftMs > 0
+                && !screen.decided.some(entry => entry.id === approval.approval_id && entry.state.endsWith("…"))
+
+            Words { size: Theme.headingText; strong: true; text: Format.brief(card.approval.summary) }
+            Repeater {
+                model: Object.keys(card.approval.terms)
+                Term {
+                    stacked: screen.narrow
+                    name: Format.line(modelData).replace(/_/g, " ").replace(/^./, letter => letter.toUpperCase())
+                    value: Format.line(card.approval.terms[modelData])
+                }
+            }
+            Rectangle { Layout.fillWidth: true; implicitHeight: 1; color: Theme.border }
+            Term { stacked: screen.narrow; name: "Asked by"; value: Format.line(card.approval.requested_by) }
+            Term { stacked: screen.narrow; name: "Held because"; value: Format.line(card.approval.reason) }
+            RowLayout {
+                spacing: Theme.small
+                Words { color: card.leftMs < 300000 ? Theme.warning : Theme.secondary; text: card.leftMs > 0 ? Format.span(card.leftMs) + " left" : "Expired" }
+                Push { text: "Deny"; enabled: card.open; onClicked: screen.deny(card.approval) }
+                Push { text: "Approve"; primary: true; enabled: card.open; onClicked: screen.approve(card.approval) }
+            }
+        }
+    }
+    Words {
+        visible: screen.link.approvals?.length > screen.shownAtOnce
+        quiet: true
+        text: (screen.link.approvals?.length - screen.shownAtOnce) + " more wait behind these."
+    }
+    Card {
+        visible: screen.decided.length > 0
+        title: "Your decisions"
+        Repeater {
+            model: screen.decided
+            Entry { title: Format.brief(modelData.summary); detail: Format.line(modelData.detail); value: modelData.state; tint: modelData.tint }
+        }
+    }
+}

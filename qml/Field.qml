@@ -1,0 +1,43 @@
+import QtQuick
+import QtQuick.Controls.Basic
+import QtQuick.Layouts
+import "Theme.js" as Theme
+
+ColumnLayout {
+    id: field
+
+    property string label: ""
+    property string name: label
+    property bool secret: false
+    property alias text: input.text
+    property alias hint: input.placeholderText
+
+    signal accepted()
+
+    function take() { input.forceActiveFocus() }
+
+    Layout.fillWidth: true
+    Layout.preferredWidth: 160
+    spacing: Theme.tiny
+
+    Words { visible: text !== ""; text: field.label; quiet: true; size: Theme.smallText }
+    TextField {
+        id: input
+        Layout.fillWidth: true
+        implicitHeight: 36
+        leftPadding: Theme.medium
+        color: Theme.text
+        placeholderTextColor: "#7A7A7A"
+        selectionColor: Theme.primary
+        selectByMouse: true
+        echoMode: field.secret ? TextInput.Password : TextInput.Normal
+        font { family: Theme.family; pixelSize: Theme.bodyText }
+        Accessible.name: field.name
+        onAccepted: field.accepted()
+        background: Rectangle {
+            radius: Theme.radius
+            color: Theme.sunken
+            border.color: input.activeFocus ? Theme.primary : Theme.border
+        }
+    }
+}

@@ -1,0 +1,47 @@
+import QtQuick
+import QtQuick.Layouts
+import "Theme.js" as Theme
+
+Sheet {
+    id: screen
+
+    required property Bridge bridge
+    property bool canCancel: false
+    property bool busy: false
+    property string problem: ""
+
+    signal done()
+
+    function submit() {
+        if (busy) return
+        const typed = code.text.trim()
+        const isAddress = /^logos1/i.test(typed)
+        busy = true
+        problem = ""
+        bridge.run(isAddress ? "use" : "pair", isAddress ? { agent: typed } : { code: typed }, {
+            reply: reply => {
+                if (!screen) return
+                busy = false
+                if (reply.ok) done()
+                else problem = reply.error.replace(/`/g, "")
+            }
+        })
+    }
+
+    centred: true
+    widest: 440
+    Component.onCompleted: code.take()
+
+    Words { size: Theme.titleText; strong: true; text: "Pair an agent" }
+    Words { quiet: true; text: "Run “agent up” on the agent’s machine, and type the code that it prints. For an agent that you own already, give its address." }
+    Field { id: code; label: "Pairing code or address"; hint: "XXXXX-XXXXX-XXXXX-XXXXX-XXXXX"; onAccepted: screen.submit() }
+    Words { visible: text !== ""; text: screen.problem; color: Theme.error }
+    Push { Layout.fillWidth: true; primary: true; enabled: !screen.busy && code.text.trim() !== ""; text: screen.busy ? "Looking for the agent…" : "Pair"; onClicked: screen.submit() }
+    Push { Layout.fillWidth: true; visible: screen.canCancel; flat: true; text: "Back"; onClicked: screen.done() }
+    ColumnLayout {
+        Layout.topMargin: Theme.large
+        spacing: Theme.tiny
+        Words { quiet: true; size: Theme.smallText; text: "Your own address, for “agent up --owner” or a handover to you" }
+        Copyable { text: screen.bridge.address; color: Theme.secondary; font.pixelSize: Theme.smallText }
+    }
+}

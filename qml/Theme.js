@@ -1,0 +1,29 @@
+.pragma library
+
+// Basecamp's design values. Its Logos.Theme needs a newer Qt than some hosts have.
+const background = "#171717"
+const raised = "#262626"
+const sunken = "#1C1C1C"
+const surface = "#343434"
+const border = "#434343"
+const text = "#FFFFFF"
+const secondary = "#A4A4A4"
+const primary = "#ED7B58"
+const primaryHover = "#F55702"
+const success = "#49F563"
+const error = "#FF6B78"
+const warning = "#FEBC2E"
+
+const tiny = 4
+const small = 8
+const medium = 12
+const large = 16
+const xlarge = 20
+const xxlarge = 40
+const radius = 8
+
+const family = "Public Sans"
+const smallText = 12
+const bodyText = 14
+const headingText = 18
+const titleText = 30
