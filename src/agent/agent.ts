@@ -1,5 +1,6 @@
 import { addA2a } from '../a2a/a2a.ts'
 import { createChannel } from '../channel/create.ts'
+import { addLmao } from '../lmao/lmao.ts'
 import { addMind } from '../mind/mind.ts'
 import { addOwnerSide } from '../owner/agent-side.ts'
 import type { PluginDefinition } from '../plugins/define.ts'
@@ -79,6 +80,7 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   addPrograms(core, money.payments)
   addPlugins(core, bus, skills)
   addA2a(core, { channel, payments: money.payments })
+  addLmao(core, { channel, storage })
   addMind(core)
   return money
 }

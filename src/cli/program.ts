@@ -6,6 +6,7 @@ import { registerCall } from './commands/call.ts'
 import { registerFiles } from './commands/files.ts'
 import { registerGateway } from './commands/gateway.ts'
 import { registerOperations } from './commands/operations.ts'
+import { registerOwner } from './commands/owner.ts'
 import { registerTask } from './commands/task.ts'
 import { registerUp } from './commands/up.ts'
 import { registerWalletCommands } from './commands/wallet.ts'
@@ -32,6 +33,7 @@ export function createProgram(): Command {
   for (const register of [
     registerUp,
     registerCall,
+    registerOwner,
     registerWalletCommands,
     registerFiles,
     registerTask,

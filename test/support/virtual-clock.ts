@@ -7,7 +7,7 @@ export class VirtualClock implements Clock {
   #offsetMs = Date.UTC(2027, 0, 1)
   #timers = new Set<{ atMs: number; action: () => void }>()
 
-  now = () => this.#offsetMs + this.#elapsedMs
+  now = () => Math.floor(this.#offsetMs + this.#elapsedMs)
   elapsedMs = () => this.#elapsedMs
   soon = (action: () => void) => void setImmediate(action)
 
