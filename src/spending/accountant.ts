@@ -1,6 +1,7 @@
 import { firstNonce, noteId } from '../logos/wallet/ids.ts'
 import type { Holding, Profile } from '../logos/wallet/port.ts'
 import type { Core } from '../skills/core.ts'
+import { restoredCell } from '../store/restored.ts'
 import type { Cell } from '../store/store.ts'
 import { MINUTE_MS } from '../values/clock.ts'
 import type { Books } from './books.ts'
@@ -100,7 +101,7 @@ export class Accountant {
     const entry = journal.find(step.key) as Entry
     const { act, guard } = step
     const nonce = guard && books.get(guard.id)?.nonce
-    const voided = books.get(noteId(step.voidTo)) !== undefined
+    const voided = view.overtaken || books.get(noteId(step.voidTo)) !== undefined
     const txHash = view.includedHash ?? (step.sends === 1 ? step.hashes[0] : undefined)
     const dropped = 'The chain never included it, and now it cannot. Nothing was paid, so it is safe to try again.'
 
@@ -151,7 +152,7 @@ export class Accountant {
   /** Whether this is the first look since `agent restore`. */
   #takeRestore(): boolean {
     const { store } = this.#records.core
-    const id = store.cell<{ id: string }>('restored').get()?.id
+    const id = restoredCell(store).get()?.id
     const seen = store.cell<string>('wallet.restored')
     if (id === seen.get()) return false
     seen.set(id)

@@ -1,4 +1,4 @@
-import { type Id, ZERO_ID } from '../logos/wallet/ids.ts'
+import { creationNullifier, type Id, noteId, ZERO_ID } from '../logos/wallet/ids.ts'
 import type { Holding, Profile, Wallet } from '../logos/wallet/port.ts'
 import type { BlockHeader, Sequencer } from '../logos/wallet/sequencer.ts'
 import { AgentError } from '../values/errors.ts'
@@ -14,6 +14,8 @@ export interface View {
   /** Which of the step's hashes is in a block, and how what the step is judged by stands. */
   includedHash?: Id
   measured?: Json
+  /** The step's funds went elsewhere: its note is spent, and the note that it would create is not there. */
+  overtaken: boolean
 }
 
 export class ChainReset extends AgentError {
@@ -100,7 +102,14 @@ export class Observer {
       // A key's first account is listed before it exists.
       if (note.nonce > 0n || note.balance > 0n) holdings.push(note)
     }
-    return { head, holdings, includedHash, measured }
+    const overtaken = step !== undefined && !includedHash && (await this.#isOvertaken(step, holdings, head))
+    return { head, holdings, includedHash, measured, overtaken }
+  }
+
+  async #isOvertaken({ act, guard, final, afterBlock }: Step, holdings: Holding[], head: BlockHeader): Promise<boolean> {
+    const isSpent = holdings.some(({ id, nonce }) => id === guard?.id && String(nonce) !== guard.nonce)
+    if (!final || !isSpent || act.kind !== 'transfer' || !('invoice' in act.to)) return false
+    return !(await this.#sequencer.find(creationNullifier(noteId(act.to.invoice)), afterBlock + 1, head.height))
   }
 
   #isKnown(id: Id): boolean {

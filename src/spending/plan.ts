@@ -1,4 +1,4 @@
-import { type Invoice, noteId } from '../logos/wallet/ids.ts'
+import { firstNonce, type Invoice, noteId } from '../logos/wallet/ids.ts'
 import type { Destination, Holding, Profile } from '../logos/wallet/port.ts'
 import type { Books } from './books.ts'
 import type { Entry } from './journal.ts'
@@ -16,7 +16,8 @@ export interface Means {
   ownInvoice(label: string): Invoice
 }
 
-export const voidLabel = ({ key, round }: Entry): string => `void/${round}/${key}`
+/** Names the note that takes an account's funds when a transaction from that state of it is taken back. */
+export const voidLabel = (account: string, nonce: bigint): string => `void/${account}/${nonce}`
 
 /** The next transaction that `entry` needs, from the books alone. */
 export function plan(entry: Entry, means: Means): Plan {
@@ -43,7 +44,7 @@ function deshield(means: Means, entry: Entry, account: string): Plan {
   if (staged.balance === entry.amount) {
     return { next: 'transfer', from: staged, to: { id: account, isPublic: true }, amount: entry.amount, final: true }
   }
-  const voided = means.books.get(noteId(means.ownInvoice(voidLabel(entry))))
+  const voided = means.books.get(noteId(means.ownInvoice(voidLabel(staged.id, firstNonce(staged.id)))))
   return staged.balance === 0n && !voided ? { next: 'done' } : { next: 'short' }
 }
 

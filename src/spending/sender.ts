@@ -104,10 +104,11 @@ export class Sender {
     }
     if (journal.find(entry.key)?.state !== 'sending' || core.config.paused.get()) return true
     if (!details.final) journal.countMove(entry)
-    const voidTo = means.ownInvoice(voidLabel(entry))
+    const voidTo = means.ownInvoice(voidLabel(guard?.id ?? '', guard?.nonce ?? 0n))
     await this.#send(entry, {
       ...details,
       key: entry.key,
+      afterBlock: books.mark.get()?.height ?? 0,
       guard: guard && { id: guard.id, isPublic: guard.isPublic, nonce: String(guard.nonce) },
       touches: [...details.touches, noteId(voidTo)],
       ...{ voidTo, voiding: false, sends: 0, answers: 0, taken: { amount: '0', fee: '0' } },

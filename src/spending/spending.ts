@@ -35,7 +35,7 @@ const PACE = {
 /** The one path out for money: the limits, the owner's approval, the journal, and the wallet's queue. */
 export class Spending implements Payments {
   readonly changed = new Emitter<Payment>()
-  readonly arrived: Payments['arrived']
+  readonly arrived: Payments['arrived'] = new Emitter()
   readonly sequencer: Sequencer
   readonly books: Books
   readonly journal: Journal
@@ -71,7 +71,6 @@ export class Spending implements Payments {
     this.books = books
     this.journal = journal
     this.limits = limits
-    this.arrived = invoices.arrived
 
     core.approvals.decided.on((decision) => this.#afterDecision(decision))
     this.#sender.progress.on(({ key, stage }) => {
@@ -80,8 +79,9 @@ export class Spending implements Payments {
     journal.changed.on((entry) => {
       if (isPending(entry.state)) this.queue.wake()
       else for (const { resolve } of this.#waiting.get(entry.key) ?? []) resolve(entry)
-      this.changed.emit(paymentOf(entry))
+      this.#tell(this.changed, paymentOf(entry))
     })
+    invoices.arrived.on((arrival) => this.#tell(this.arrived, arrival))
   }
 
   async ready(): Promise<void> {
@@ -226,6 +226,11 @@ export class Spending implements Payments {
     const note = this.#checkedNote(order)
     this.#records.invoices.release(invoice, 'refunded')
     return paymentOf(this.journal.add(order, note, undefined))
+  }
+
+  /** A listener that throws must not keep the books from being written, or the wallet would stop for good. */
+  #tell<Event>(emitter: Emitter<Event>, event: Event): void {
+    void this.#core.background.run('payment listener', () => emitter.emit(event))
   }
 
   /** The note that the order creates, if it is one that can be created. */

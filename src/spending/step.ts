@@ -35,6 +35,7 @@ export interface Step {
   voiding: boolean
   /** Our own accounts that it may change. */
   touches: Id[]
+  afterBlock: number
   /** How often the wallet was asked, and how often it answered. */
   sends: number
   answers: number

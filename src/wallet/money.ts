@@ -7,6 +7,7 @@ import { LezWallet } from '../logos/wallet/lez-wallet.ts'
 import { Sequencer, type SequencerTransport } from '../logos/wallet/sequencer.ts'
 import type { Core } from '../skills/core.ts'
 import { noParams } from '../skills/meta.ts'
+import { ChainReset } from '../spending/observer.ts'
 import { Spending } from '../spending/spending.ts'
 import { MAX_AMOUNT } from '../values/amount.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
@@ -84,7 +85,14 @@ export function addMoney(core: Core, { bus, sequencerUrl, channel, mint, ...port
       run: ({ amount }, { key }) => fund(amount, `call/${key}`).then(() => balanceOf(spending)),
     })
   }
-  return { payments: spending, fund: (amount) => fund(amount, `up/${amount}`) }
+  return {
+    payments: spending,
+    fund: (amount) =>
+      fund(amount, `up/${amount}`).catch((error: unknown) => {
+        // Only a running agent can be told to rescan, so a reset must not keep it from starting.
+        if (!(error instanceof ChainReset)) throw error
+      }),
+  }
 }
 
 function addReadSkills(core: Core, spending: Spending): void {
