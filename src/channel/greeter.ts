@@ -89,6 +89,7 @@ export class Greeter {
   }
 
   #repeat(address: Address, greeting: Greeting): void {
+    this.#parts.outbox.expireIfDue()
     const lacksSession = this.#links.of(address).some((link) => !link.soundSession)
     if (this.isWanted(address) || (lacksSession && greeting.attempts < ATTEMPTS_UNASKED)) this.#send(address, greeting)
     else this.#end(address)

@@ -1,8 +1,9 @@
+import { restoredCell } from '../store/restored.ts'
 import type { Store } from '../store/store.ts'
 
 /** Runs `forget` at the first start after each restore: the lost home may have used keys that the backup still holds. */
 export function onceAfterRestore(store: Store, component: string, forget: () => void): void {
-  const restore = store.cell<{ id: string }>('restored').get()?.id
+  const restore = restoredCell(store).get()?.id
   const handled = store.cell<string>(`${component}.restored`)
   if (restore === handled.get()) return
   forget()
