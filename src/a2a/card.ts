@@ -9,6 +9,7 @@ import { AgentError } from '../values/errors.ts'
 import { assertWithinLimits, type Json, type JsonObject } from '../values/json.ts'
 import { VERSION } from '../values/package.ts'
 import { addressSchema, amountSchema, parseWith } from '../values/schemas.ts'
+import { takesFiles } from './content.ts'
 import { ASSET, SCHEME } from './payment-extension.ts'
 import { type A2aSettings, labelSchema } from './settings.ts'
 import { BINDING_URI, OFFERS_URI, PAYMENT_URI, PROTOCOL_VERSION } from './wire.ts'
@@ -62,7 +63,7 @@ function describe(core: Core, settings: A2aSettings, detail: 'full' | 'brief'): 
     // As text, because a signature does not cover the empty values that a schema may hold.
     inputSchema: full ? JSON.stringify(core.skills.describe(skill).input_schema) : undefined,
   }))
-  const expiresAt = isoTime(core.clock.now() + CARD_LIFE_MS)
+  const [issuedAt, expiresAt] = [0, CARD_LIFE_MS].map((afterMs) => isoTime(core.clock.now() + afterMs))
   return {
     name: core.config.name.get(),
     description: settings.description.get(),
@@ -72,7 +73,7 @@ function describe(core: Core, settings: A2aSettings, detail: 'full' | 'brief'): 
       streaming: true,
       pushNotifications: false,
       extensions: [
-        { uri: OFFERS_URI, params: { address, network: core.network, expiresAt, skills: listed } },
+        { uri: OFFERS_URI, params: { address, network: core.network, issuedAt, expiresAt, skills: listed } },
         { uri: PAYMENT_URI, params: { scheme: SCHEME, asset: ASSET } },
       ],
     },
@@ -81,6 +82,7 @@ function describe(core: Core, settings: A2aSettings, detail: 'full' | 'brief'): 
     skills: offers.map(({ skill }, index) => ({
       id: skill.name,
       name: skill.name,
+      inputModes: takesFiles(core.skills.describe(skill).params) ? ['*/*'] : undefined,
       description: skill.description.slice(0, full ? 1000 : 80) || skill.name,
       tags: [
         ...new Set([
@@ -121,7 +123,12 @@ export async function verifyCard(given: Json, nowMs: number): Promise<VerifiedCa
   const { canonicalizeAgentCard } = await import('@a2a-js/sdk')
   assertWithinLimits(given, MAX_CARD_BYTES)
   const { signatures } = parseWith(signaturesSchema, given, 'The card')
-  const payload = canonicalizeAgentCard(given as unknown as AgentCard)
+  let payload: string
+  try {
+    payload = canonicalizeAgentCard(given as unknown as AgentCard)
+  } catch (cause) {
+    throw new AgentError('invalid_argument', 'The card is not an A2A agent card.', { cause })
+  }
   const signed = JSON.parse(payload) as JsonObject
   const card = parseWith(cardSchema, signed, 'The card')
   const params = card.capabilities.extensions.find(({ uri }) => uri === OFFERS_URI)?.params

@@ -29,3 +29,7 @@ export function textOf(parts: readonly Part[]): string {
 export function directMessageOf(result: Json): string | undefined {
   return isObject(result) && typeof result.a2a_message === 'string' ? result.a2a_message : undefined
 }
+
+export function takesFiles(params: readonly { name: string }[]): boolean {
+  return params.some(({ name }) => name === 'files')
+}

@@ -64,6 +64,7 @@ export class Discovery {
 
   /** Asks who is on a topic, or on the agent's own topics, and listens for a while. The directory then has the answers. */
   async query(only: string | undefined, signal: AbortSignal, givenWaitMs?: number): Promise<void> {
+    this.#channel.assertStarted()
     const topics = only === undefined ? this.#settings.topics.get() : [only]
     const leaves = topics.map((topic) => this.#listen(topic))
     const { queries, waitMs: usualWaitMs } = SEARCH[this.#core.network]
@@ -83,6 +84,7 @@ export class Discovery {
   lookUp(address: Address): Promise<Profile> {
     const running = this.#lookups.get(address)
     if (running) return running.profile
+    this.#channel.assertStarted()
     const { clock, background } = this.#core
     const answer = Promise.withResolvers<Json>()
     const expiresAtMs = clock.now() + ANSWER_TIMEOUT_MS
@@ -166,6 +168,7 @@ export class Discovery {
     if (known ? atMs <= known.heardAtMs : card === undefined) return
     if (atMs > nowMs + MAX_CLOCK_SKEW_MS || !isAuthentic(presence, topic)) throw new Error('not authentic')
     const sighting = { topic, atMs, onlineUntilMs: Math.min(atMs, nowMs) + presence.ttlSeconds * SECOND_MS }
+    if (presence.ttlSeconds > 0) this.#channel.nudge(address)
     if (presence.cardDigest === null) this.directory.withdraw(address, atMs)
     else if (presence.cardDigest === known?.digest && known.topics.includes(topic)) {
       this.directory.heard(address, sighting)

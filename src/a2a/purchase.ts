@@ -53,8 +53,8 @@ export const paymentKeyOf = (taskId: string): string => `hire:${taskId}`
 export const refundKeyOf = (taskId: string): string => `hire-refund:${taskId}`
 
 /** What has left the wallet for the task, or may yet, and has not come back. */
-export function costOf({ payment, refund, terms, state }: Purchase): bigint {
-  if (!payment) return isTerminal(state) ? 0n : BigInt(terms?.maxAmount ?? 0)
+export function costOf({ payment, refund, terms, state, cancelRequested }: Purchase): bigint {
+  if (!payment) return isTerminal(state) || cancelRequested ? 0n : BigInt(terms?.maxAmount ?? 0)
   if (!['held', 'pending', 'executed'].includes(payment.state)) return 0n
   const cost = BigInt(payment.amount) - BigInt(refund?.state === 'received' ? refund.amount : 0)
   return cost > 0n ? cost : 0n

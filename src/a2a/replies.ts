@@ -57,14 +57,12 @@ export class Replies {
     const ids = { taskId: task.id, contextId: task.contextId }
     task.watchers = task.watchers.filter((watcher) => {
       const { device, id, mode, historyLength } = watcher
-      if (mode === 'blocking') {
-        if (!ended && !paused) return true
-        const direct = task.direct && { message: { ...task.statusMessage, taskId: undefined } }
-        this.result(device, id, direct ?? { task: this.snapshot(task, historyLength) })
-        return false
-      }
-      if (mode === 'unopened') {
-        this.result(device, id, { task: this.snapshot(task, historyLength) }, lingerMs)
+      if (mode === 'blocking' && !ended && !paused) return true
+      if (mode !== 'streaming') {
+        const message = task.direct && { ...task.statusMessage, taskId: undefined }
+        const whole = message ? { message } : { task: this.snapshot(task, historyLength) }
+        this.result(device, id, whole, mode === 'blocking' ? undefined : lingerMs)
+        if (mode === 'blocking') return false
         watcher.mode = 'streaming'
       } else if (changed) {
         for (const artifact of task.artifacts) {

@@ -2,9 +2,9 @@ import { ContentTypeNotSupportedError } from '@a2a-js/sdk/errors'
 import type { Core } from '../skills/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
-import { assertWithinLimits, isObject, type Json } from '../values/json.ts'
+import { assertWithinLimits, isObject, type Json, type JsonObject } from '../values/json.ts'
 import type { Reply } from '../values/reply.ts'
-import { contentOf, directMessageOf, partsOf, textOf } from './content.ts'
+import { contentOf, directMessageOf, partsOf, takesFiles, textOf } from './content.ts'
 import type { Served } from './served.ts'
 import type { A2aSettings } from './settings.ts'
 import type { Message, Part } from './wire.ts'
@@ -163,19 +163,25 @@ function answerOf({ history, answers }: Served, index: number): Json {
   return contentOf(history[answers[index] ?? -1]?.parts ?? [])
 }
 
-/** A data part holds the parameters. Text, which is all that many clients send, fills the skill's first one. */
+/**
+ * A data part holds the parameters. Text, which is all that many clients send, fills the first one that is missing.
+ * File parts go to a parameter named `files`, as they are: a URL is never fetched here.
+ */
 export function paramsOf({ skills }: Core, request: { skill: string; history: Message[] }): Json {
   const parts = request.history[0]?.parts ?? []
-  const data = parts.flatMap((part) => (part.data === undefined ? [] : [part.data]))
-  if (parts.some((part) => part.raw !== undefined || part.url !== undefined) || data.length > 1) {
-    throw new ContentTypeNotSupportedError(
-      'A request holds text and at most one data part. Send a file inside the data.',
-    )
+  const [given = {}, ...moreData] = parts.flatMap(({ data }) => (data === undefined ? [] : [data]))
+  if (parts.length === 1 && parts[0]?.data !== undefined) return given
+  if (moreData.length > 0 || !isObject(given)) {
+    throw new ContentTypeNotSupportedError('A request holds at most one data part, which is an object.')
   }
-  const [given = {}] = data
-  if (data.length === parts.length || !isObject(given)) return given
   const skill = skills.find(request.skill)
-  const unfilled = skill ? skills.describe(skill).params.filter(({ name }) => given[name] === undefined) : []
-  const name = (unfilled.find(({ required }) => required) ?? unfilled[0])?.name
-  return name ? { ...given, [name]: textOf(parts) } : data.length > 0 ? given : { text: textOf(parts) }
+  const declared = skill ? skills.describe(skill).params : []
+  const files = parts.filter(({ raw, url }) => raw !== undefined || url !== undefined)
+  if (files.length > 0 && !takesFiles(declared)) throw new ContentTypeNotSupportedError('The skill takes no files.')
+  const params: JsonObject = files.length > 0 ? { ...given, files } : given
+  const missing = declared.filter(({ name }) => params[name] === undefined && name !== 'files')
+  const name = (missing.find(({ required }) => required) ?? missing[0])?.name
+  return name !== undefined && parts.some((part) => part.text !== undefined)
+    ? { ...params, [name]: textOf(parts) }
+    : params
 }

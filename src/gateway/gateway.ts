@@ -97,7 +97,10 @@ async function route(call: Call, origin: string, request: IncomingMessage, respo
   }
   const agent = new HiredAgent(call, { address, skill, url: `${origin}${path}`, signal })
   if (!wantsCard) return answerRpc(agent, request, response)
-  const card = AgentCard.toJSON(await agent.getAgentCard())
+  const typed = await agent.getAgentCard()
+  const card = AgentCard.toJSON(typed)
+  const issuedAtMs = Date.parse(String(typed.capabilities?.extensions[0]?.params?.issuedAt))
+  if (issuedAtMs) response.setHeader('last-modified', new Date(issuedAtMs).toUTCString())
   response.setHeader('cache-control', 'private, max-age=60')
   response.setHeader('etag', `"${createHash('sha256').update(JSON.stringify(card)).digest('base64url')}"`)
   sendJson(response, 200, card)

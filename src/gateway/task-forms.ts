@@ -1,8 +1,7 @@
-import { randomUUID } from 'node:crypto'
 import { partsOf } from '../a2a/content.ts'
 import { PAYMENT } from '../a2a/payment-extension.ts'
 import type { Update } from '../a2a/purchase.ts'
-import { RESULT_ARTIFACT, STREAM_ARTIFACT, type State, wireState } from '../a2a/wire.ts'
+import { digestOf, RESULT_ARTIFACT, STREAM_ARTIFACT, type State, wireState } from '../a2a/wire.ts'
 import { isObject, type Json, type JsonObject } from '../values/json.ts'
 
 /** What the task skills answer with. */
@@ -26,8 +25,10 @@ export type TaskView = {
 
 export type NumberedUpdate = Update & { sequence: number }
 
+/** Its id follows from its content, so every stream and poll shows the same message. */
 export function agentMessage(view: TaskView, content: Json): JsonObject {
-  return { messageId: randomUUID(), role: 'ROLE_AGENT', contextId: view.context_id, parts: partsOf(content) }
+  const messageId = digestOf(JSON.stringify([view.task_id, content])).slice(0, 32)
+  return { messageId, role: 'ROLE_AGENT', contextId: view.context_id, parts: partsOf(content) }
 }
 
 export function statusOf(view: TaskView, state = view.state, text?: string): JsonObject {
