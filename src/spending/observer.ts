@@ -106,7 +106,11 @@ export class Observer {
     return { head, holdings, includedHash, measured, overtaken }
   }
 
-  async #isOvertaken({ act, guard, final, afterBlock }: Step, holdings: Holding[], head: BlockHeader): Promise<boolean> {
+  async #isOvertaken(
+    { act, guard, final, afterBlock }: Step,
+    holdings: Holding[],
+    head: BlockHeader,
+  ): Promise<boolean> {
     const isSpent = holdings.some(({ id, nonce }) => id === guard?.id && String(nonce) !== guard.nonce)
     if (!final || !isSpent || act.kind !== 'transfer' || !('invoice' in act.to)) return false
     return !(await this.#sequencer.find(creationNullifier(noteId(act.to.invoice)), afterBlock + 1, head.height))

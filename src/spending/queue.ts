@@ -80,7 +80,9 @@ export class WalletQueue {
       }
       if (this.#woken) continue
       const shortestMs = Math.max(this.#shortestNapMs, this.problem ? SHORTEST_NAP_AFTER_FAILURE_MS : 0)
-      await this.#nap(Math.min(Math.max(Math.ceil((clock.elapsedMs() - this.#alertAtMs) / 4), shortestMs), LONGEST_NAP_MS))
+      await this.#nap(
+        Math.min(Math.max(Math.ceil((clock.elapsedMs() - this.#alertAtMs) / 4), shortestMs), LONGEST_NAP_MS),
+      )
     }
   }
 

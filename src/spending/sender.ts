@@ -151,7 +151,8 @@ export class Sender {
   /** Once a step has been absent for too long: sends it again, or makes sure that it can never land. */
   async #follow(step: Step): Promise<boolean> {
     const { core, books, journal, accountant, patienceMs } = this.#parts
-    const waitMs = patienceMs * 2 ** Math.min(Math.max(step.answers - 1, 0), 5)
+    // With no answer at all, the wallet may never have been asked.
+    const waitMs = step.answers === 0 && step.act.kind === 'transfer' ? patienceMs / 5 : patienceMs * 2 ** Math.min(Math.max(step.answers - 1, 0), 5)
     if (core.clock.elapsedMs() - this.#sentAtMs < waitMs) return false
     const entry = journal.find(step.key) as Entry
     if (step.final && step.answers > 0 && !step.voiding) {

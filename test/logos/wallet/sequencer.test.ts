@@ -1,0 +1,55 @@
+import { once } from 'node:events'
+import { createServer } from 'node:http'
+import { text } from 'node:stream/consumers'
+import fc from 'fast-check'
+import { expect, it, onTestFinished } from 'vitest'
+import { LocalChain } from '../../../src/local/chain/chain.ts'
+import { creationNullifier, noteId, ZERO_ID } from '../../../src/logos/wallet/ids.ts'
+import { httpTransport, Sequencer } from '../../../src/logos/wallet/sequencer.ts'
+import { systemClock } from '../../../src/values/clock.ts'
+
+const answering = (result) => new Sequencer(async () => `{"jsonrpc":"2.0","id":1,"result":${result}}`)
+
+it('reads a u128 that is sent as a bare number without rounding it', async () => {
+  const reply =
+    '{"program_owner":[1,0,0,0,0,0,0,0],"balance":340282366920938463463374607431768211455,"data":[7],"nonce":9007199254740993}'
+  const owner = '01'.padEnd(64, '0')
+  expect(await answering(reply).account(ZERO_ID)).toEqual({
+    balance: 2n ** 128n - 1n,
+    nonce: 9007199254740993n,
+    owner,
+    data: { [owner]: '07' },
+  })
+})
+
+it('takes the balance from the shard of the all-zero program', async () => {
+  const reply = `{"nonce":2,"data":{"shards":{"${'1'.repeat(32)}":[232,3,0,0,0,0,0,0,0,0,0,0,0,0,0,0]}}}`
+  expect(await answering(reply).account(ZERO_ID)).toEqual({ balance: 1000n, nonce: 2n, data: {} })
+})
+
+it('never takes a malformed reply for an account', async () => {
+  const refuses = async (reply) => {
+    await expect(answering(reply).account(ZERO_ID)).rejects.toMatchObject({ code: 'unavailable' })
+  }
+  await fc.assert(fc.asyncProperty(fc.oneof(fc.json(), fc.string()), refuses), { seed: 1 })
+})
+
+it('finds a nullifier many blocks back over HTTP, and names an HTTP error', async () => {
+  const chain = new LocalChain({ clock: systemClock })
+  let status = 200
+  const server = createServer(async (request, response) =>
+    response.writeHead(status).end(await chain.sequencer(await text(request))),
+  )
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  onTestFinished(() => void server.close(() => chain.close()).closeAllConnections())
+  const sequencer = new Sequencer(httpTransport(`http://127.0.0.1:${server.address().port}`))
+  const invoice = { npk: ZERO_ID, vpk: '11'.repeat(1184), identifier: ZERO_ID }
+  chain.mint(invoice, 1n)
+  for (let block = 0; block < 50; block++) chain.mint(ZERO_ID, 1n)
+
+  const nullifier = creationNullifier(noteId(invoice))
+  expect(await sequencer.find(nullifier, 0, await sequencer.height())).toMatchObject({ height: 2 })
+  expect(await sequencer.find(nullifier, 3, 52)).toBeUndefined()
+  status = 429
+  await expect(sequencer.height()).rejects.toThrow(/sequencer did not answer getLastBlockId \(HTTP 429\)/)
+})
