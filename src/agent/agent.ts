@@ -1,5 +1,6 @@
 import { addA2a } from '../a2a/a2a.ts'
 import { createChannel } from '../channel/create.ts'
+import { addChat } from '../chat/chat.ts'
 import { addLmao } from '../lmao/lmao.ts'
 import { addMind } from '../mind/mind.ts'
 import { addOwnerSide } from '../owner/agent-side.ts'
@@ -74,7 +75,8 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   const { bus, storage, sequencer, sequencerUrl } = network
   addMetaSkills(core)
   const channel = createChannel(core, network.messaging, createParcels(core, storage))
-  addVault(core, { storage, channel })
+  const { groups } = addChat(core, channel)
+  addVault(core, { storage, channel, groups })
   addOwnerSide(core, channel)
   const money = addMoney(core, { bus, sequencer, sequencerUrl, channel, mint: network.local?.chain.mint })
   addPrograms(core, money.payments)

@@ -3,6 +3,7 @@ import { AgentError } from '../values/errors.ts'
 import { VERSION } from '../values/package.ts'
 import { registerBackup } from './commands/backup.ts'
 import { registerCall } from './commands/call.ts'
+import { registerDemo } from './commands/demo.ts'
 import { registerFiles } from './commands/files.ts'
 import { registerGateway } from './commands/gateway.ts'
 import { registerOperations } from './commands/operations.ts'
@@ -40,6 +41,7 @@ export function createProgram(): Command {
     registerGateway,
     registerBackup,
     registerOperations,
+    registerDemo,
   ])
     register(program)
   return program

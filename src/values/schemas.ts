@@ -32,6 +32,13 @@ export function jsonText<Output>(schema: z.ZodType<Output>): z.ZodType<Output> {
   )
 }
 
+/** A list without repeats, also when typed as JSON text or with commas between the items. */
+export function listOf<Item>(item: z.ZodType<Item>, max: number): z.ZodType<Item[]> {
+  const split = (given: unknown): unknown =>
+    typeof given === 'string' && !/^\s*\[/.test(given) ? (given.match(/[^,\s](?:[^,]*[^,\s])?/g) ?? []) : given
+  return z.preprocess(split, jsonText(z.array(item).max(max))).transform((items) => [...new Set(items)])
+}
+
 /** A whole number in a range, also when typed as text, as flags and positional module methods give it. */
 export function wholeNumber(min: number, max: number): z.ZodType<number, string | number> {
   return stringOrNumber
