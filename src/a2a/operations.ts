@@ -183,9 +183,21 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
   const contextId = message.contextId || id
   const wantedByMs = nowMs + order.timeoutSeconds * SECOND_MS
   const task: Served = {
-    ...{ id, peer, contextId, skill: order.skill ?? onlyOffer(core), state: 'submitted' },
-    ...{ createdAtMs: nowMs, updatedAtMs: nowMs, wantedByMs, deadlineMs: Math.min(wantedByMs, nowMs + QUOTE_LIFE_MS) },
-    ...{ history: [{ ...message, taskId: id, contextId }], artifacts: [], watchers: [], answers: [], streams: 0 },
+    id,
+    peer,
+    contextId,
+    skill: order.skill ?? onlyOffer(core),
+    state: 'submitted',
+    statusMessage: undefined,
+    createdAtMs: nowMs,
+    updatedAtMs: nowMs,
+    wantedByMs,
+    deadlineMs: Math.min(wantedByMs, nowMs + QUOTE_LIFE_MS),
+    history: [Object.assign(message, { taskId: id, contextId })],
+    artifacts: [],
+    watchers: [],
+    answers: [],
+    streams: 0,
   }
   core.gate.check({ kind: 'peer', address: peer }, task.skill, paramsOf(core, task))
   const full = tasks.openCount() >= MAX_OPEN_TASKS || tasks.openBytes >= MAX_OPEN_BYTES

@@ -113,7 +113,7 @@ export class Provider {
   #queue(task: Served): void {
     task.deadlineMs = Math.min(task.wantedByMs, this.#core.clock.now() + this.#settings.taskSeconds.get() * SECOND_MS)
     this.#set(task, 'submitted')
-    this.tasks.save(task)
+    this.tasks.saveWithCommit(task)
     this.#tellSoon(task)
     this.#workshop.add(task)
   }

@@ -4,7 +4,7 @@ import type { SqlValue } from '../store/store.ts'
 import { type Cancel, DAY_MS, HOUR_MS, MINUTE_MS } from '../values/clock.ts'
 import { AgentError } from '../values/errors.ts'
 import type { Json } from '../values/json.ts'
-import { MAX_CHUNKS, type State } from './wire.ts'
+import { MAX_CHUNKS, STATES, type State } from './wire.ts'
 
 export interface TaskRecord {
   id: string
@@ -49,7 +49,6 @@ const migrations = (table: string): string[] => [
    ) STRICT;
    CREATE INDEX ${table}_by_peer ON ${table} (peer, updated_at);
    CREATE INDEX ${table}_by_state ON ${table} (state, updated_at);
-   CREATE INDEX ${table}_by_time ON ${table} (updated_at);
    CREATE INDEX ${table}_by_standing ON ${table} (standing, updated_at, bytes);
    CREATE TABLE ${table}_log (
      task TEXT NOT NULL, position INTEGER NOT NULL, bytes_so_far INTEGER NOT NULL, entry TEXT NOT NULL,
@@ -69,6 +68,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   readonly #logEndSql: string
   readonly #open = new Map<string, Open<Task>>()
   readonly #openByPeer = new Map<string, number>()
+  readonly #unsaved = new Set<Task>()
   #openBytes = 0
   #bytesSincePruning = 0
 
@@ -89,6 +89,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
       const task = JSON.parse(record) as Task
       this.#hold(task, record.length).logBytes = this.logEnd(task.id).bytes
     }
+    core.store.committing.on(() => this.#flush())
     core.background.onStart(() => {
       for (const open of this.#open.values()) this.#schedule(open)
     })
@@ -114,7 +115,14 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     return row && (JSON.parse(row.record) as Task)
   }
 
+  /** Saves an open task just before the commit that is under way, so one that ends sooner is written only once. */
+  saveWithCommit(task: Task): void {
+    if (!this.#open.has(task.id)) this.#hold(task, 0)
+    this.#unsaved.add(task)
+  }
+
   save(task: Task): void {
+    this.#unsaved.delete(task)
     const { id, peer, contextId, state, updatedAtMs } = task
     const standing = this.#rules.standing(task)
     const record = JSON.stringify(task)
@@ -162,6 +170,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   page(filter: TaskFilter, size: number, cursor?: string): { tasks: Task[]; next?: string } {
     const [, atMs = Number.MAX_SAFE_INTEGER, row = 0] = cursor ? (/^(\d{1,15})-(\d{1,15})$/.exec(cursor) ?? []) : []
     if (cursor && row === 0) throw new AgentError('invalid_argument', 'That page token is not one that a list gave.')
+    this.#flush()
     const [where, values] = conditions(filter)
     const rows = this.#core.store.all<{ id: string; position: string; bytes: number }>(
       `SELECT id, bytes, updated_at || '-' || rowid AS position FROM ${this.#table}
@@ -178,6 +187,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   }
 
   count(filter: TaskFilter): number {
+    this.#flush()
     const [where, values] = conditions(filter)
     const sql = `SELECT count(*) AS n FROM ${this.#table} WHERE ${where}`
     return this.#core.store.get<{ n: number }>(sql, ...values)?.n ?? 0
@@ -187,6 +197,10 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   unpaidSince(sinceMs: number): number {
     const sql = `SELECT count(*) AS n FROM ${this.#table} WHERE standing = 'quoted' AND updated_at > ?`
     return this.#core.store.get<{ n: number }>(sql, sinceMs)?.n ?? 0
+  }
+
+  #flush(): void {
+    for (const task of this.#unsaved) this.save(task)
   }
 
   #hold(task: Task, bytes: number): Open<Task> {
@@ -246,5 +260,8 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
 function conditions({ peer, contextId, state, sinceMs }: TaskFilter): [string, SqlValue[]] {
   const all = { 'peer = ?': peer, 'context = ?': contextId, 'state = ?': state, 'updated_at >= ?': sinceMs ?? 0 }
   const given = Object.entries(all).filter((pair): pair is [string, string | number] => pair[1] !== undefined)
-  return [given.map(([condition]) => condition).join(' AND '), given.map(([, value]) => value)]
+  const clauses = given.map(([condition]) => condition)
+  // Naming every state lets the index by state serve a list of all tasks too.
+  if (peer === undefined && state === undefined) clauses.push(`state IN ('${STATES.join("', '")}')`)
+  return [clauses.join(' AND '), given.map(([, value]) => value)]
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import * as z from 'zod'
 import type { Json, JsonObject } from '../values/json.ts'
 import { isObject } from '../values/json.ts'
@@ -134,7 +134,7 @@ export function requestFrame(method: string, params: Json, id?: RequestId, exten
 }
 
 export function digestOf(text: string): string {
-  return createHash('sha256').update(text).digest('hex')
+  return hash('sha256', text)
 }
 
 /** Both sides derive the id, so a repeated message finds its task and a buyer can cancel before any answer. */

@@ -64,6 +64,16 @@ describe('a free task', () => {
     expect(await hire('large', { params: { bytes: 64 * 1024 * 1024 } })).toMatchObject({ state: 'failed' })
   })
 
+  test('hands file parts to a skill that takes files, and to no other', async () => {
+    const { hire } = await pair('measure=0,agent.echo=0')
+    const params = { a2a_parts: [{ raw: 'AAEC', filename: 'a.bin' }] }
+    expect((await hire('measure', { params })).result).toEqual([3])
+    expect(await hire('agent.echo', { params })).toMatchObject({
+      state: 'rejected',
+      error: 'The skill takes no files.',
+    })
+  })
+
   test('is listed in pages, last changed first', async () => {
     const { hire, buyer, seller } = await pair('agent.echo=0,fail=0')
     const ids = []

@@ -93,15 +93,7 @@ test.skipIf(!python || !kit)(
       })
     })
     // The kit's push tests open a port on every interface.
-    const options = [
-      '--transport',
-      'jsonrpc',
-      '--ignore-glob',
-      '*/test_push_notifications.py',
-      '-q',
-      '--tb=line',
-      '-rfxs',
-    ]
+    const options = ['--transport', 'jsonrpc', '--ignore-glob', '*/test_push_notifications.py', '-q', '--tb=line']
     const args = ['-m', 'pytest', 'tests/compatibility', '--sut-host', await adapterFor(url), ...options]
     const { stdout } = await run(python, args, { cwd: kit, env: { NO_PROXY: '*' } }).catch((error) => error)
     const summary = stdout.trim().split('\n').at(-1)

@@ -42,6 +42,9 @@ export function addTestSkills(core, runs = {}) {
   add('greet', async (_, { ask }) => `Hello, ${await ask('Your name?')} ${await ask('Your surname?')}`)
   add('large', ({ bytes }) => 'x'.repeat(bytes))
   add('strict', ({ n }) => n, { input: z.strictObject({ n: z.number() }) })
+  add('measure', ({ files }) => files.map(({ raw }) => Buffer.from(raw, 'base64').length), {
+    input: z.strictObject({ files: z.array(z.looseObject({ raw: z.string() })) }),
+  })
   add('count', async ({ to, everyMs }, { emit, signal }) => {
     for (let n = 1; n <= to; n++) {
       emit(n)
