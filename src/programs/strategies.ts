@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import type { Core } from '../skills/core.ts'
 import { noParams } from '../skills/meta.ts'
-import type { Entry } from '../spending/journal.ts'
+import type { Entry } from '../spending/entry.ts'
 import { idempotencyKeySchema, spendKey } from '../spending/skill-spends.ts'
 import type { Spending } from '../spending/spending.ts'
 import { AgentError } from '../values/errors.ts'

@@ -1,61 +1,22 @@
-import type { Id, Invoice } from '../logos/wallet/ids.ts'
+import type { Id } from '../logos/wallet/ids.ts'
 import type { Core } from '../skills/core.ts'
 import type { Store } from '../store/store.ts'
-import type { Caller } from '../values/caller.ts'
 import { isoTime } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
 import type { ErrorCode } from '../values/errors.ts'
 import type { JsonObject } from '../values/json.ts'
-import type { Reply } from '../values/reply.ts'
-import type { Postcondition } from './effects.ts'
-
-/** What an entry does on the chain. Bytes are in hex. A stamp is a payment to our own keys. */
-export type Action =
-  | { kind: 'shielded' | 'stamp'; invoice: Invoice }
-  | { kind: 'public'; account: Id }
-  | { kind: 'call'; program: Id; accounts: Id[]; instruction: string; postcondition?: Postcondition }
-  | { kind: 'deploy'; binary: string }
-
-export type Ending = 'failed' | 'denied' | 'expired' | 'canceled'
-export type State = 'held' | 'queued' | 'sending' | 'executed' | Ending
-
-/** What allows a spend. A refund or a stamp is `exempt`: it does not count in the period. */
-export type Basis = 'limits' | 'owner' | 'exempt'
-
-/** The terms of a spend, which never change. */
-export interface Order {
-  key: string
-  action: Action
-  amount: bigint
-  /** The most that its fees may come to. */
-  maxFee?: bigint
-  recipient: string
-  purpose: string
-  caller: Caller
-  basis: Basis
-  skill: string
-  expiresAtMs?: number
-  /** More for the owner to approve. */
-  terms?: JsonObject
-  /** More for the result. */
-  result?: JsonObject
-}
-
-export type Entry = Order & {
-  id: number
-  state: State
-  maxFee: bigint
-  approvalId?: string
-  /** How many times it was taken back and queued again. */
-  round: number
-  /** How many moves between our own accounts it has needed. */
-  moves: number
-  txHash?: Id
-  failure?: { code: ErrorCode; message: string }
-}
-
-/** What really left the wallet. */
-export type Cost = { amount: bigint; fee: bigint }
+import {
+  type Basis,
+  type Cost,
+  type Ending,
+  type Entry,
+  isOpen,
+  isPending,
+  type Order,
+  replyFor,
+  type State,
+} from './entry.ts'
+import { Tally } from './tally.ts'
 
 const MIGRATIONS = [
   `CREATE TABLE journal (
@@ -83,19 +44,19 @@ type Line = {
 }
 type Row = Line & { basis: Basis; round: number; moves: number; result: string | null; order: string }
 
-export const isPending = (state: State): state is 'queued' | 'sending' => state === 'queued' || state === 'sending'
-export const isOpen = (state: State): boolean => state === 'held' || isPending(state)
-
 /** Every movement of money, kept for good. A spend is written here before the wallet hears of it. */
 export class Journal {
   readonly changed = new Emitter<Entry>()
   readonly #core: Core
   readonly #store: Store
+  readonly #inFlight: Record<'count' | 'all' | 'counted', Tally>
 
   constructor(core: Core) {
     core.store.migrate('journal', MIGRATIONS)
     this.#core = core
     this.#store = core.store
+    const tally = (name: string): Tally => new Tally(core.store, `spending.in_flight.${name}`)
+    this.#inFlight = { count: tally('count'), all: tally('all'), counted: tally('counted') }
   }
 
   /** `note` is the note that it creates, if any. */
@@ -108,6 +69,7 @@ export class Journal {
       ...[note ?? null, key, basis, approvalId ?? null],
       JSON.stringify({ ...order, amount: String(amount), maxFee: String(maxFee) }),
     )
+    this.#reserve(key, 1n)
     return this.#announce(key)
   }
 
@@ -156,9 +118,8 @@ export class Journal {
 
   /** What the spends on their way may cost: in all, and of those that count in the period. */
   inFlight(): { count: number; all: bigint; counted: bigint } {
-    const rows = this.#store.all<Row>("SELECT amount, fee, basis FROM journal WHERE state IN ('queued', 'sending')")
-    const sum = (some: Row[]): bigint => some.reduce((total, row) => total + BigInt(row.amount) + BigInt(row.fee), 0n)
-    return { count: rows.length, all: sum(rows), counted: sum(rows.filter(({ basis }) => basis !== 'exempt')) }
+    const { count, all, counted } = this.#inFlight
+    return { count: Number(count.get()), all: all.get(), counted: counted.get() }
   }
 
   lastId(): number {
@@ -166,12 +127,12 @@ export class Journal {
   }
 
   hold({ key }: Entry, approvalId: string): void {
-    this.#store.run("UPDATE journal SET state = 'held', approval_id = ? WHERE key = ?", approvalId, key)
+    this.#update(key, "state = 'held', approval_id = ?", approvalId)
     this.#announce(key)
   }
 
   approve({ key }: Entry): void {
-    this.#store.run("UPDATE journal SET state = 'queued', basis = 'owner' WHERE key = ?", key)
+    this.#update(key, "state = 'queued', basis = 'owner'")
     this.#announce(key)
   }
 
@@ -201,8 +162,8 @@ export class Journal {
       ...entry.result,
       ...result,
     }
-    const sql = "UPDATE journal SET state = 'executed', amount = ?, fee = ?, tx_hash = ?, result = ? WHERE key = ?"
-    this.#store.run(sql, amount, fee, txHash ?? null, JSON.stringify(receipt), key)
+    const changes = "state = 'executed', amount = ?, fee = ?, tx_hash = ?, result = ?"
+    this.#update(key, changes, amount, fee, txHash ?? null, JSON.stringify(receipt))
     const what =
       entry.action.kind === 'shielded' || entry.action.kind === 'public' ? `Paid ${amount} to` : `Spent ${amount} on`
     const text = `${what} ${recipient}${cost.fee > 0n ? `, and a fee of ${fee}` : ''}: ${purpose}.`
@@ -213,9 +174,8 @@ export class Journal {
   /** `cost` is what a transaction that was included, and failed, took all the same. */
   end(entry: Entry, state: Ending, failure: { code: ErrorCode; message: string }, cost?: Cost): void {
     const { key, recipient } = entry
-    const sql = 'UPDATE journal SET state = ?, failure = ?, amount = ?, fee = ? WHERE key = ?'
-    const amount = String(cost?.amount ?? entry.amount)
-    this.#store.run(sql, state, JSON.stringify(failure), amount, String(cost?.fee ?? 0n), key)
+    const [amount, fee] = [String(cost?.amount ?? entry.amount), String(cost?.fee ?? 0n)]
+    this.#update(key, 'state = ?, failure = ?, amount = ?, fee = ?', state, JSON.stringify(failure), amount, fee)
     if (state === 'failed') {
       const text = `A spend of ${entry.amount} for ${recipient} failed. ${failure.message}`
       this.#core.notices.emit({ kind: 'spend_failed', text, data: { amount: String(entry.amount), recipient } })
@@ -244,6 +204,22 @@ export class Journal {
       approval_id: line.approval_id ?? undefined,
       error: line.failure === null ? undefined : JSON.parse(line.failure).message,
     }))
+  }
+
+  /** Makes a change that may put the entry on its way, or end that. */
+  #update(key: string, changes: string, ...values: (string | null)[]): void {
+    this.#reserve(key, -1n)
+    this.#store.run(`UPDATE journal SET ${changes} WHERE key = ?`, ...values, key)
+    this.#reserve(key, 1n)
+  }
+
+  #reserve(key: string, sign: bigint): void {
+    const row = this.#store.get<Row>('SELECT state, amount, fee, basis FROM journal WHERE key = ?', key)
+    if (!row || !isPending(row.state)) return
+    const cost = sign * (BigInt(row.amount) + BigInt(row.fee))
+    this.#inFlight.count.add(sign)
+    this.#inFlight.all.add(cost)
+    if (row.basis !== 'exempt') this.#inFlight.counted.add(cost)
   }
 
   #announce(key: string): Entry {
@@ -275,9 +251,4 @@ export class Journal {
   #now(): number {
     return Math.floor(this.#core.clock.now())
   }
-}
-
-/** The answer for an entry that has ended. */
-export function replyFor({ failure, result = {} }: Entry): Reply {
-  return failure ? { ok: false, code: failure.code, error: failure.message } : { ok: true, result }
 }

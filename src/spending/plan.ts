@@ -1,12 +1,12 @@
 import { firstNonce, type Invoice, noteId } from '../logos/wallet/ids.ts'
 import type { Destination, Holding, Profile } from '../logos/wallet/port.ts'
 import type { Books } from './books.ts'
-import type { Entry } from './journal.ts'
+import type { Entry } from './entry.ts'
 
 export type Plan =
   | { next: 'transfer'; from: Holding; to: Destination; amount: bigint; final: boolean }
   | { next: 'program' }
-  /** The chain shows that it was paid before a restore. */
+  /** The chain shows that it was made before a restore. */
   | { next: 'done' }
   | { next: 'short' }
 
@@ -28,17 +28,25 @@ export function plan(entry: Entry, means: Means): Plan {
       return spend(means, { invoice: action.invoice }, amount, true)
     case 'public':
       return deshield(means, entry, action.account)
-    default:
-      return prepareSigners(means, entry)
+    default: {
+      const invoice = stagingInvoice(means, entry)
+      const isStaged = means.books.get(noteId(invoice)) !== undefined
+      if (isStaged && entry.moves === 0) return { next: 'done' }
+      return isStaged || amount === 0n ? prepareSigners(means, entry) : spend(means, { invoice }, amount, false)
+    }
   }
 }
 
 /**
- * A public account can be paid any number of times. So the sum first goes to a note of its own, which the entry's key
- * names and the chain creates only once, and then that whole note is paid out.
+ * A public account can be paid, and a program called, any number of times. So their sum first goes to a note of its
+ * own, which the entry's key names and the chain creates only once.
  */
+function stagingInvoice(means: Means, { key }: Entry): Invoice {
+  return means.ownInvoice(`stage/${key}`)
+}
+
 function deshield(means: Means, entry: Entry, account: string): Plan {
-  const invoice = means.ownInvoice(`stage/${entry.key}`)
+  const invoice = stagingInvoice(means, entry)
   const staged = means.books.get(noteId(invoice))
   if (!staged) return spend(means, { invoice }, entry.amount, false)
   if (staged.balance === entry.amount) {

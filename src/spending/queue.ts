@@ -1,6 +1,6 @@
 import { abortable, type Cancel, MINUTE_MS, SECOND_MS } from '../values/clock.ts'
 import { messageOf } from '../values/errors.ts'
-import { isPending } from './journal.ts'
+import { isPending } from './entry.ts'
 import { ChainReset } from './observer.ts'
 import type { Sender, SenderParts } from './sender.ts'
 

@@ -5,7 +5,7 @@ import { DAY_MS } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
 import type { Accountant, Records } from './accountant.ts'
 import { measure } from './effects.ts'
-import { type Entry, isPending } from './journal.ts'
+import { type Entry, isPending } from './entry.ts'
 import type { Observer } from './observer.ts'
 import { type Plan, plan, voidLabel } from './plan.ts'
 import { type Act, idOf, ownInvoice, type Step, submitStep } from './step.ts'
@@ -70,12 +70,7 @@ export class Sender {
       if (await this.#endIfUsed(entry, firstBlock, gap.lastBlock)) return true
     }
     if (journal.find(entry.key)?.state !== 'queued') return true
-    if (predatesGap && (entry.action.kind === 'call' || entry.action.kind === 'deploy')) {
-      const message = 'It may have run before the agent was restored. Check the program, then ask again if need be.'
-      journal.end(entry, 'failed', { code: 'interrupted', message })
-    } else if (!(predatesGap && holdIfOverLimit(entry))) {
-      journal.begin(entry)
-    }
+    if (!(predatesGap && holdIfOverLimit(entry))) journal.begin(entry)
     return true
   }
 
@@ -85,6 +80,11 @@ export class Sender {
     const means = { books, profile, ownInvoice: (label: string) => ownInvoice(core.identity, profile, label) }
     const next = plan(entry, means)
     const isProgram = action.kind === 'call' || action.kind === 'deploy'
+    if (isProgram && (next.next === 'done' || entry.id <= (books.gap.get()?.lastEntry ?? 0))) {
+      const message = 'It may have run before the agent was restored. Check the program, then ask again if need be.'
+      journal.end(entry, 'failed', { code: 'interrupted', message })
+      return true
+    }
     if (next.next === 'done') {
       journal.execute(entry, { amount: entry.amount, fee: 0n }, undefined)
       return true
@@ -152,7 +152,10 @@ export class Sender {
   async #follow(step: Step): Promise<boolean> {
     const { core, books, journal, accountant, patienceMs } = this.#parts
     // With no answer at all, the wallet may never have been asked.
-    const waitMs = step.answers === 0 && step.act.kind === 'transfer' ? patienceMs / 5 : patienceMs * 2 ** Math.min(Math.max(step.answers - 1, 0), 5)
+    const waitMs =
+      step.answers === 0 && step.act.kind === 'transfer'
+        ? patienceMs / 5
+        : patienceMs * 2 ** Math.min(Math.max(step.answers - 1, 0), 5)
     if (core.clock.elapsedMs() - this.#sentAtMs < waitMs) return false
     const entry = journal.find(step.key) as Entry
     if (step.final && step.answers > 0 && !step.voiding) {
@@ -184,8 +187,8 @@ export class Sender {
       : step.final
         ? 'proving'
         : 'proving a move between its own accounts'
-    this.progress.emit({ key: entry.key, stage: act.kind === 'program' && !voiding ? 'submitting' : work })
     this.proving = true
+    this.progress.emit({ key: entry.key, stage: act.kind === 'program' && !voiding ? 'submitting' : work })
     const submitting =
       voiding && guard
         ? wallet.transfer(guard, { invoice: step.voidTo }, books.get(guard.id)?.balance ?? 0n)

@@ -1,6 +1,6 @@
 import * as z from 'zod'
 import type { SkillContext } from '../skills/skill.ts'
-import type { Basis } from './journal.ts'
+import type { Basis } from './entry.ts'
 
 export const idempotencyKeySchema = z
   .union([z.string().trim().min(1).max(200), z.int().transform(String)])

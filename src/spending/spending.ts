@@ -1,18 +1,18 @@
 import { type Id, isHex, noteId, VIEWING_KEY_BYTES } from '../logos/wallet/ids.ts'
 import { IDENTIFIER_BYTES, type Profile, type Wallet } from '../logos/wallet/port.ts'
 import type { Sequencer } from '../logos/wallet/sequencer.ts'
-import { type Decision, heldResult } from '../skills/approvals.ts'
+import type { Decision } from '../skills/approvals.ts'
 import type { Core } from '../skills/core.ts'
 import type { SkillContext } from '../skills/skill.ts'
-import { abortable, MINUTE_MS, SECOND_MS, within } from '../values/clock.ts'
+import { MINUTE_MS, SECOND_MS, within } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
 import { AgentError, hasCode } from '../values/errors.ts'
 import type { Json } from '../values/json.ts'
-import { resultOf } from '../values/reply.ts'
 import { Accountant, type Records } from './accountant.ts'
 import { Books } from './books.ts'
+import { costOf, type Entry, isOpen, isPending, type Order, paymentOf, termsOf } from './entry.ts'
 import { Invoices, type Origin } from './invoices.ts'
-import { type Entry, isOpen, isPending, Journal, type Order, replyFor } from './journal.ts'
+import { Journal } from './journal.ts'
 import { Limits } from './limits.ts'
 import { Observer } from './observer.ts'
 import type { Invoice, Payment, PaymentRequest, Payments } from './payments.ts'
@@ -20,6 +20,7 @@ import { WalletQueue } from './queue.ts'
 import { Sender } from './sender.ts'
 import { ownInvoice, type Step } from './step.ts'
 import { atLeastZero } from './tally.ts'
+import { Waiters } from './waiters.ts'
 
 export const MAX_QUEUED = 1000
 
@@ -44,7 +45,7 @@ export class Spending implements Payments {
   readonly #core: Core
   readonly #records: Records
   readonly #sender: Sender
-  readonly #waiting = new Map<string, Set<{ context: SkillContext; resolve(entry: Entry): void }>>()
+  readonly #waiters: Waiters
 
   constructor(core: Core, wallet: Wallet, sequencer: Sequencer) {
     const books = new Books(core.store)
@@ -66,6 +67,7 @@ export class Spending implements Payments {
     this.#core = core
     this.#records = records
     this.#sender = new Sender(parts)
+    this.#waiters = new Waiters(core, journal, this.#sender, (key) => this.cancel(key))
     this.queue = new WalletQueue(parts, this.#sender, shortestNapMs)
     this.sequencer = sequencer
     this.books = books
@@ -73,12 +75,8 @@ export class Spending implements Payments {
     this.limits = limits
 
     core.approvals.decided.on((decision) => this.#afterDecision(decision))
-    this.#sender.progress.on(({ key, stage }) => {
-      for (const { context } of this.#waiting.get(key) ?? []) context.progress({ stage })
-    })
     journal.changed.on((entry) => {
       if (isPending(entry.state)) this.queue.wake()
-      else for (const { resolve } of this.#waiting.get(entry.key) ?? []) resolve(entry)
       this.#tell(this.changed, paymentOf(entry))
     })
     invoices.arrived.on((arrival) => this.#tell(this.arrived, arrival))
@@ -92,10 +90,14 @@ export class Spending implements Payments {
   async catchUp(): Promise<void> {
     if (this.#sender.proving) return
     const slow = 'The wallet is still opening, which takes a while on a long chain. Try again shortly.'
+    const busy = Promise.withResolvers<void>()
+    const stopListening = this.#sender.progress.on(() => this.#sender.proving && busy.resolve())
     try {
-      await within(this.#core.clock, FRESHNESS_WAIT_MS, this.queue.refresh(), slow)
+      await within(this.#core.clock, FRESHNESS_WAIT_MS, Promise.race([this.queue.refresh(), busy.promise]), slow)
     } catch (error) {
       if (!hasCode(error, 'timeout') || !this.books.profile.get()) throw error
+    } finally {
+      stopListening()
     }
   }
 
@@ -146,13 +148,9 @@ export class Spending implements Payments {
     return this.journal.add(order, note, this.#holdIfOverLimit(order, inFlight.counted))
   }
 
-  /** A skill's result for `entry`, once it has ended or is held. A caller that cancels stops it if it still can. */
-  async outcome(entry: Entry, context: SkillContext): Promise<Json> {
-    const ended = isPending(entry.state) ? await this.#wait(entry.key, context) : entry
-    const approval = ended.state === 'held' && this.#core.approvals.find(ended.approvalId ?? '')?.approval
-    if (!approval) return resultOf(replyFor(ended))
-    const { amount, recipient, limit } = approval.terms
-    return { ...heldResult(approval), amount, to: recipient, recipient, limit }
+  /** A skill's result for `entry`, once it has ended or is held. */
+  outcome(entry: Entry, context: SkillContext): Promise<Json> {
+    return this.#waiters.outcome(entry, context)
   }
 
   pay({ invoice: { npk, vpk, identifier }, authorised, ...request }: PaymentRequest): Payment {
@@ -296,33 +294,4 @@ export class Spending implements Payments {
     if (shortfall && entry.id > (this.books.gap.get()?.lastEntry ?? 0)) this.journal.end(entry, 'failed', shortfall)
     else this.journal.approve(entry)
   }
-
-  async #wait(key: string, context: SkillContext): Promise<Entry> {
-    const { promise, resolve } = Promise.withResolvers<Entry>()
-    const waiters = this.#waiting.get(key) ?? new Set()
-    const waiter = { context, resolve }
-    this.#waiting.set(key, waiters.add(waiter))
-    context.progress({ stage: 'waiting for the wallet' })
-    const stopping = this.#core.background.signal
-    try {
-      return await abortable(promise, context.signal, () => void (stopping.aborted || this.cancel(key)))
-    } finally {
-      waiters.delete(waiter)
-      if (waiters.size === 0) this.#waiting.delete(key)
-    }
-  }
-}
-
-function costOf({ amount, maxFee = 0n }: Order): bigint {
-  return amount + maxFee
-}
-
-function termsOf({ action, amount, recipient }: Order): string {
-  return JSON.stringify([action, String(amount), recipient])
-}
-
-function paymentOf({ key, amount, state, approvalId = '', txHash, failure }: Entry): Payment {
-  if (state === 'held') return { key, amount, state, approvalId }
-  if (isPending(state)) return { key, amount, state: 'pending' }
-  return state === 'executed' ? { key, amount, state, txHash } : { key, amount, state, error: failure?.message ?? '' }
 }

@@ -10,7 +10,7 @@ import {
 } from '../logos/wallet/port.ts'
 import type { Json } from '../values/json.ts'
 import type { Effect } from './effects.ts'
-import type { Entry } from './journal.ts'
+import type { Entry } from './entry.ts'
 
 export type Act =
   | { kind: 'transfer'; to: Destination; amount: string }

@@ -98,6 +98,15 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
     expect(await restored.balance()).toBe('120')
   })
 
+  it('does not spend again under the same key after a restore from the phrase', async () => {
+    const caller = await testEconomy({ dialect, programs }).agent({ notes: [200] })
+    const call = { ...grab(10), idempotency_key: 'k' }
+    await caller.call('program.call', call)
+    const restored = await caller.fromPhrase({})
+    expect(await restored.reply('program.call', call, {}, restored.owner.caller)).toMatchObject({ code: 'interrupted' })
+    expect(await restored.balance()).toBe('190')
+  })
+
   it('deploys a program, which can then be called and read', async () => {
     const agent = await testEconomy({ dialect }).agent()
     const binary = Buffer.alloc(200_000, 'R0BF')

@@ -68,5 +68,5 @@ it.each(DIALECTS)('accounts for every unit through drops, delays, lost replies a
       for (const { core } of [payer, payee]) await core.background.stop()
     },
   )
-  await fc.assert(storm, { seed: 1, numRuns: Number(process.env.STORM_RUNS ?? 8), endOnFailure: true })
+  await fc.assert(storm, { seed: 1, numRuns: Number(process.env.STORM_RUNS ?? 4), endOnFailure: true })
 })

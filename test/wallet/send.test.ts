@@ -98,6 +98,23 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
     expect(await payer.send(payee, 0)).toMatchObject({ code: 'invalid_argument' })
   })
 
+  it('lets a caller cancel a spend that waits, and reports one that was too far along as paid', async () => {
+    const { agent, chain, clock } = testEconomy({ dialect })
+    const [payer, payee] = [await agent({ notes: [100] }), await agent()]
+    chain.proofMs = 60_000
+    const canceling = new AbortController()
+    const sends = [10, 20].map((amount) =>
+      payer.reply('wallet.send', { to: payee.keys(), amount }, { signal: canceling.signal }),
+    )
+    await clock.advance(5000)
+    canceling.abort()
+    expect(await clock.until(Promise.all(sends), 5000)).toMatchObject([
+      { result: { status: 'executed' } },
+      { code: 'canceled' },
+    ])
+    expect(await payer.balance()).toBe('90')
+  })
+
   it('answers at once while a 60 s proof is under way', async () => {
     const { agent, chain, clock } = testEconomy({ dialect })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
