@@ -28,7 +28,7 @@ Item {
             reply: reply => {
                 if (!link) return
                 if (reply.ok) onResult(reply.result)
-                else if (failure) failure(reply.error)
+                else if (failure) failure(reply.error, reply.code)
                 else told(reply.error, false)
             }
         })
@@ -40,12 +40,17 @@ Item {
 
     /** For a screen's lists. The banner reports a failure, once for all. */
     function read(skill, params, onResult) {
-        ask(skill, params, onResult, { failure: error => problem = error })
+        ask(skill, params, onResult, { failure: complain })
     }
 
-    function configure(key, value, said) {
+    function complain(error, code) {
+        problem = code === "timeout" ? "The agent does not answer. Check that it is running." : error
+    }
+
+    function configure(key, value, said, done) {
         ask("meta.configure", { key, value }, () => {
             told(said, true)
+            if (done) done()
             refresh()
         })
     }
@@ -72,9 +77,9 @@ Item {
             problem = ""
             status = result
         }, {
-            failure: error => {
+            failure: (error, code) => {
                 refreshing = false
-                problem = error
+                complain(error, code)
             }
         })
         run("pending", {}, result => approvals = result, { failure: () => {} })

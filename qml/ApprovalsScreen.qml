@@ -45,15 +45,16 @@ Sheet {
     Timer { id: settling; interval: 700 }
     Timer { interval: 1000; repeat: true; triggeredOnStart: true; running: screen.visible; onTriggered: screen.now = Date.now() }
 
-    component Term: GridLayout {
+    component Term: Item {
+        id: term
         property alias name: key.text
         property alias value: content.text
         property bool stacked
 
-        columns: stacked ? 1 : 2
-        rowSpacing: 2
-        Words { id: key; Layout.fillWidth: parent.stacked; Layout.preferredWidth: 110; Layout.alignment: Qt.AlignTop; quiet: true; size: parent.stacked ? Theme.smallText : Theme.bodyText }
-        Copyable { id: content; Layout.preferredWidth: 100 }
+        Layout.fillWidth: true
+        implicitHeight: Math.max(key.height, content.y + content.height)
+        Words { id: key; width: term.stacked ? term.width : 110; quiet: true; size: term.stacked ? Theme.smallText : Theme.bodyText }
+        Copyable { id: content; x: term.stacked ? 0 : 120; y: term.stacked ? key.height + 2 : 0; width: term.width - x }
     }
 
     Card {

@@ -13,6 +13,9 @@ Item {
     property string newestAt: ""
     property int replying: 0
     property string transfer: ""
+    /** Files in the vault that the next message will name. */
+    property var attached: []
+    readonly property string message: [draft.text.trim()].concat(attached.map(file => "File “" + file.label + "” is in the vault at " + file.address)).join("\n").trim()
 
     /** `who` is owner, agent or failure. Returns the message's place. */
     function add(who, words) {
@@ -21,8 +24,8 @@ Item {
         return messages.count
     }
 
-    function send(message) {
-        add("owner", message)
+    function send(text) {
+        add("owner", text)
         const place = add("agent", "")
         const change = fields => messages.set(messages.count - place, fields)
         let streamed = ""
@@ -31,7 +34,7 @@ Item {
             change({ who, words, doing: "" })
         }
         replying++
-        link.ask("chat.send", { message }, result => finish("agent", result.reply), {
+        link.ask("chat.send", { message: text }, result => finish("agent", result.reply), {
             chunk: part => {
                 streamed = part.text === undefined ? "" : streamed + part.text
                 change({ words: streamed, doing: part.skill ? "Running " + Format.line(part.skill) + "…" : "" })
@@ -41,16 +44,15 @@ Item {
     }
 
     function submit() {
-        if (draft.text.trim() === "") return
-        send(draft.text.trim())
+        if (message === "") return
+        send(message)
+        attached = []
         draft.text = ""
     }
 
-    // The file goes into the vault, and the draft names it, so that the person can say what it is for.
     function attach(fileUrl) {
         link.put(fileUrl, line => transfer = line, file => {
-            link.told("Stored " + file.label + " in the vault.", true)
-            draft.text = (draft.text + " [" + file.label + ", in the vault at " + file.address + "] ").replace(/^ /, "")
+            attached = attached.concat([file])
             draft.take()
         })
     }
@@ -104,9 +106,9 @@ Item {
                     width: body.width + 2 * Theme.medium
                     height: body.height + 2 * Theme.small
                     radius: Theme.radius
-                    color: who === "owner" ? "#4A2C22" : Theme.raised
+                    color: who === "owner" ? Theme.primaryWash : Theme.raised
 
-                    Words { id: measure; visible: false; text: body.text }
+                    Words { id: measure; visible: false; wrapMode: Text.NoWrap; text: body.text }
                     Copyable {
                         id: body
                         x: Theme.medium
@@ -127,13 +129,24 @@ Item {
                 empty: "Tell your agent what to do. /help lists the commands that work without a model."
             }
         }
-        Words { visible: text !== ""; quiet: true; size: Theme.smallText; text: screen.transfer }
+        Card {
+            visible: screen.attached.length > 0 || screen.transfer !== ""
+            Repeater {
+                model: screen.attached
+                Entry {
+                    title: Format.line(modelData.label)
+                    detail: Format.bytes(modelData.size) + ", stored in the vault. Your next message names it."
+                    Push { flat: true; text: "Leave out"; onClicked: screen.attached = screen.attached.filter((_, place) => place !== index) }
+                }
+            }
+            Words { visible: text !== ""; quiet: true; text: screen.transfer }
+        }
         RowLayout {
             spacing: Theme.small
             Push { text: "File"; enabled: screen.transfer === ""; Accessible.name: "Send a file"; onClicked: picker.open() }
             Field { id: draft; name: "Message"; hint: "Message"; onAccepted: screen.submit(); onTextChanged: screen.link.bridge.notePresence() }
-            Push { visible: screen.replying === 1 && draft.text === ""; text: "Stop"; onClicked: screen.send("/stop") }
-            Push { visible: screen.replying !== 1 || draft.text !== ""; primary: true; text: "Send"; enabled: draft.text.trim() !== ""; onClicked: screen.submit() }
+            Push { visible: screen.replying === 1 && screen.message === ""; text: "Stop"; onClicked: screen.send("/stop") }
+            Push { visible: screen.replying !== 1 || screen.message !== ""; primary: true; text: "Send"; enabled: screen.message !== ""; onClicked: screen.submit() }
         }
     }
 }

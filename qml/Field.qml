@@ -27,7 +27,7 @@ ColumnLayout {
         implicitHeight: 36
         leftPadding: Theme.medium
         color: Theme.text
-        placeholderTextColor: "#7A7A7A"
+        placeholderTextColor: Theme.faint
         selectionColor: Theme.primary
         selectByMouse: true
         echoMode: field.secret ? TextInput.Password : TextInput.Normal

@@ -11,6 +11,11 @@ function line(value) {
     return visible(typeof value === "string" ? value : JSON.stringify(value)).replace(/\n/g, "\\n")
 }
 
+/** A message that was worded for a terminal. */
+function prose(text) {
+    return visible(text).replace(/`([^`]*)`/g, "“$1”")
+}
+
 /** Amounts are decimal text, and too large for a number. */
 function amount(digits) {
     return digits === undefined || digits === null ? "–" : String(digits).replace(/\B(?=(\d{3})+$)/g, ",")

@@ -1,5 +1,6 @@
 import QtQuick
 import QtQuick.Layouts
+import "Format.js" as Format
 import "Theme.js" as Theme
 
 Sheet {
@@ -23,18 +24,18 @@ Sheet {
                 if (!screen) return
                 busy = false
                 if (reply.ok) done()
-                else problem = reply.error.replace(/`/g, "")
+                else problem = Format.prose(reply.error)
             }
         })
     }
 
     centred: true
-    widest: 440
+    widest: 480
     Component.onCompleted: code.take()
 
     Words { size: Theme.titleText; strong: true; text: "Pair an agent" }
     Words { quiet: true; text: "Run “agent up” on the agent’s machine, and type the code that it prints. For an agent that you own already, give its address." }
-    Field { id: code; label: "Pairing code or address"; hint: "XXXXX-XXXXX-XXXXX-XXXXX-XXXXX"; onAccepted: screen.submit() }
+    Field { id: code; label: "Pairing code or address"; hint: "XXXXX-XXXXX-XXXXX-XXXXX-XXXXX"; onTextChanged: screen.problem = ""; onAccepted: screen.submit() }
     Words { visible: text !== ""; text: screen.problem; color: Theme.error }
     Push { Layout.fillWidth: true; primary: true; enabled: !screen.busy && code.text.trim() !== ""; text: screen.busy ? "Looking for the agent…" : "Pair"; onClicked: screen.submit() }
     Push { Layout.fillWidth: true; visible: screen.canCancel; flat: true; text: "Back"; onClicked: screen.done() }

@@ -9,20 +9,20 @@ Button {
 
     implicitHeight: 36
     horizontalPadding: flat ? Theme.medium : Theme.large
-    opacity: enabled ? 1 : 0.4
     Keys.onReturnPressed: clicked()
 
     contentItem: Words {
         text: button.text
         strong: !button.flat
-        color: button.primary ? Theme.background : button.flat ? Theme.secondary : Theme.text
+        color: !button.enabled ? Theme.faint : button.primary ? Theme.background : button.flat ? Theme.secondary : Theme.text
         wrapMode: Text.NoWrap
         horizontalAlignment: Text.AlignHCenter
         verticalAlignment: Text.AlignVCenter
     }
     background: Rectangle {
         radius: Theme.radius
-        color: button.primary ? (button.hovered ? Theme.primaryHover : Theme.primary)
+        color: !button.enabled ? (button.flat ? "transparent" : Theme.surface)
+             : button.primary ? (button.hovered ? Theme.primaryHover : Theme.primary)
              : button.hovered ? Theme.border : button.flat ? "transparent" : Theme.surface
         border { width: button.visualFocus ? 2 : 0; color: Theme.text }
     }

@@ -16,7 +16,8 @@ Sheet {
 
     function offer(name, amount) {
         const next = Object.assign({}, offers, { [name]: amount })
-        link.configure("offers", next, amount === undefined ? "Withdrew " + name + "." : "Now offering " + name + ".")
+        link.configure("offers", next, amount === undefined ? "Withdrew " + name + "." : "Now offering " + name + ".",
+                       () => skill.text = price.text = "")
     }
 
     // A refresh replaces what is typed only when the agent's own value has changed.
@@ -71,7 +72,7 @@ Sheet {
             model: Object.keys(screen.offers)
             Entry {
                 title: Format.line(modelData)
-                value: Format.amount(screen.offers[modelData])
+                detail: "Price " + Format.amount(screen.offers[modelData])
                 Push { text: "Withdraw"; onClicked: screen.offer(modelData, undefined) }
             }
         }
@@ -83,7 +84,7 @@ Sheet {
                 Layout.alignment: Qt.AlignBottom
                 text: "Offer"
                 enabled: skill.text.trim() !== "" && price.text.trim() !== ""
-                onClicked: screen.offer(skill.text.trim(), price.text)
+                onClicked: screen.offer(skill.text.trim().toLowerCase(), price.text)
             }
         }
     }

@@ -120,13 +120,13 @@ GridLayout {
             visible: problem !== "" || shell.link.status?.paused === true
             Layout.fillWidth: true
             implicitHeight: banner.implicitHeight + 2 * Theme.medium
-            color: "#3A2F14"
+            color: Theme.warningWash
 
             RowLayout {
                 id: banner
                 anchors { fill: parent; margins: Theme.medium }
                 spacing: Theme.medium
-                Words { color: Theme.warning; text: Format.visible(banner.parent.problem) || "Paused. The agent starts no turn and no spend." }
+                Words { color: Theme.warning; text: Format.prose(banner.parent.problem) || "Paused. The agent starts no turn and no spend." }
                 Push { visible: banner.parent.problem !== ""; enabled: !shell.link.refreshing; text: enabled ? "Try again" : "Trying…"; onClicked: shell.link.refresh() }
             }
         }

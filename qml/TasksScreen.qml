@@ -27,7 +27,12 @@ Sheet {
         link.ask("agent.discover", { limit: 50 }, result => {
             searching = false
             offers = [].concat(...result.agents.map(agent => agent.skills.map(skill => ({ agent, skill }))))
-        }, { failure: error => { searching = false; link.problem = error } })
+        }, {
+            failure: (error, code) => {
+                searching = false
+                link.complain(error, code)
+            }
+        })
     }
 
     // The price that was shown is the most that is paid.

@@ -1,6 +1,6 @@
 .pragma library
 
-// Basecamp's design values. Its Logos.Theme needs a newer Qt than some hosts have.
+// Basecamp's design values, with a lighter red for text. Its Logos.Theme needs a newer Qt than some hosts have.
 const background = "#171717"
 const raised = "#262626"
 const sunken = "#1C1C1C"
@@ -8,11 +8,14 @@ const surface = "#343434"
 const border = "#434343"
 const text = "#FFFFFF"
 const secondary = "#A4A4A4"
+const faint = "#808080"
 const primary = "#ED7B58"
 const primaryHover = "#F55702"
 const success = "#49F563"
 const error = "#FF6B78"
 const warning = "#FEBC2E"
+const primaryWash = "#4A2C22"
+const warningWash = "#3A2F14"
 
 const tiny = 4
 const small = 8

@@ -9,7 +9,7 @@ Rectangle {
     property bool good: true
 
     function show(text, isGood) {
-        words.text = Format.visible(text).replace(/`/g, "")
+        words.text = Format.prose(text)
         good = isGood
         visible = true
         fade.restart()

@@ -38,7 +38,7 @@ Sheet {
     Words {
         quiet: true
         text: screen.connecting ? (screen.bridge.problem ? screen.bridge.problem + " Check that it is installed. Still trying." : "Waiting for the agent module.")
-            : screen.isNew ? "Your key approves spends and opens your files. A passphrase keeps other apps on this device from using it."
+            : screen.isNew ? "Your key approves spends and opens your files. A passphrase keeps other apps away from it."
             : "Enter your passphrase to read and approve."
     }
     ColumnLayout {

@@ -1,4 +1,5 @@
 import { createChannel } from '../channel/create.ts'
+import { addChat } from '../chat/chat.ts'
 import { addDeviceSide } from '../owner/device/device-side.ts'
 import { type DeviceCall, Owner } from '../owner/device/owner-api.ts'
 import { type Core, startCore, stopCore } from '../skills/core.ts'
@@ -32,7 +33,8 @@ export async function openOwner(options: OwnerOptions): Promise<RunningOwner> {
 export async function startOwner({ core, record }: OpenHome, options: NetworkOptions): Promise<RunningOwner> {
   const { messaging, storage } = await connectNetwork(core, record.connection, options)
   const channel = createChannel(core, messaging, createParcels(core, storage))
-  addDeviceSide(core, channel, addVault(core, { storage, channel }))
+  const { groups } = addChat(core, channel)
+  addDeviceSide(core, channel, addVault(core, { storage, channel, groups }))
   await startCore(core)
   // An agent's answer is on the agent's disk already, so it need not wait for ours.
   const device: DeviceCall = (skill, params, callOptions) =>

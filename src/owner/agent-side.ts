@@ -22,7 +22,8 @@ export function addOwnerSide(core: Core, channel: Channel): void {
   channel.handle(FRAMES.hello, helloFrame, ({ from, body }) => {
     if (!calls.isOwner(from.address)) return core.counters.add('owner_frames_refused')
     feed.enrol(from, body.name)
-    channel.send(from, FRAMES.welcome, { name: core.config.name.get() })
+    const not_running = body.waiting_for && !calls.isRunning(body.waiting_for) ? body.waiting_for : undefined
+    channel.send(from, FRAMES.welcome, { name: core.config.name.get(), not_running })
   })
   addPairing(core, channel, calls)
   addApprovalSkills(core)

@@ -13,6 +13,12 @@ export const REFUSALS_A_MINUTE = 5
 /** How often a running call reports. The public network allows about one message in six seconds. */
 const UPDATE_INTERVAL_MS = { free: 50, rationed: 10 * SECOND_MS }
 
+/** `meta.job` hides jobs with this prefix from all but the owner. */
+const JOB_PREFIX = 'owner:'
+
+/** These only read, though their effect is `owner`. */
+const QUESTIONS = ['owner.pending', 'owner.devices', 'chat.history']
+
 const NOT_THE_OWNER: Failure = {
   ok: false,
   code: 'forbidden',
@@ -39,13 +45,17 @@ export class OwnerCalls {
       if (!this.isOwner(from.address)) return this.refuse(from, id, NOT_THE_OWNER)
       onOwnerFrame(from)
       if (deadline_ms >= core.clock.now()) return this.#begin(from, id, skill, params ?? {})
-      const error = `${skill} came too late and was not run. If you sent it just now, check both clocks: the agent's says ${isoTime(core.clock.now())}.`
+      const error = `The request came too late and was not run. If you sent it just now, check both clocks: the agent's says ${isoTime(core.clock.now())}.`
       this.answer(from, id, { ok: false, code: 'expired', error }, true)
     })
   }
 
   isOwner(address: Address): boolean {
     return address === this.#core.config.owner.get()
+  }
+
+  isRunning(id: string): boolean {
+    return this.askerOf(JOB_PREFIX + id) !== undefined
   }
 
   answer(to: Device, id: string, reply: Reply, fleeting = false): void {
@@ -68,7 +78,7 @@ export class OwnerCalls {
 
   #begin(from: Device, id: string, skill: string, params: Json): void {
     const { store, gate, jobs, background } = this.#core
-    const key = `owner:${id}`
+    const key = JOB_PREFIX + id
     if (jobs.find(key)) return
     store.run('INSERT OR REPLACE INTO owner_calls VALUES (?, ?, ?, ?)', key, id, from.address, from.device)
     const options = { key, ...this.#reporter(key) }
@@ -115,7 +125,7 @@ export class OwnerCalls {
   }
 
   #finished(job: string, skill: string, reply: Reply): void {
-    if (!job.startsWith('owner:')) return
+    if (!job.startsWith(JOB_PREFIX)) return
     const { store, skills } = this.#core
     this.#flushUpdates.get(job)?.()
     this.#flushUpdates.delete(job)
@@ -129,6 +139,3 @@ export class OwnerCalls {
     this.answer(asker.to, asker.id, mayHear ? reply : NOT_THE_OWNER, fleeting)
   }
 }
-
-/** These only read, though their effect is `owner`. */
-const QUESTIONS = ['owner.pending', 'owner.devices', 'chat.history']

@@ -49,10 +49,11 @@ export const approvalSchema: z.ZodType<Approval> = z.object({
   expires_at: z.iso.datetime(),
 })
 
-export const helloFrame = z.object({ name })
-export const callFrame = z.object({ id, skill: z.string().max(200), params: jsonSchema, deadline_ms: z.number() })
+export const helloFrame = z.object({ name, waiting_for: id.optional() })
+export const callFrame = z.object({ id, skill: z.string(), params: jsonSchema, deadline_ms: z.number() })
 export const pairFrame = z.object({ id, code: name })
-export const welcomeFrame = z.object({ name })
+/** `not_running` repeats `waiting_for` if the agent is not at work on that call. */
+export const welcomeFrame = z.object({ name, not_running: id.optional() })
 export const updateFrame = z.object({
   id,
   progress: z.object({ stage: z.string(), done: z.number().optional(), total: z.number().optional() }).optional(),

@@ -10,6 +10,8 @@ export const MAX_FRAMES_IN_FLIGHT = 16
 const NOTICES_A_FRAME = 32
 const NOTICES_FOR_NEW_DEVICE = 20
 
+const VERDICTS = { approved: 'Approved', denied: 'Denied', expired: 'Expired', withdrawn: 'Withdrawn' }
+
 const MIGRATIONS = [
   `CREATE TABLE owner_notices (number INTEGER PRIMARY KEY AUTOINCREMENT, notice TEXT NOT NULL) STRICT;
    CREATE TABLE owner_devices (device TEXT PRIMARY KEY, name TEXT NOT NULL, sent_through INTEGER NOT NULL) STRICT;
@@ -32,7 +34,7 @@ export class NoticeFeed {
     core.approvals.decided.on(({ approval: { approval_id, summary }, verdict }) => {
       this.#add({
         kind: APPROVAL_ENDED,
-        text: `${approval_id} is ${verdict}: ${summary}`,
+        text: `${VERDICTS[verdict]}: ${summary}`,
         data: { approval_id, verdict },
       })
     })
@@ -40,6 +42,7 @@ export class NoticeFeed {
       if (kind !== FRAMES.notices) return
       core.store.run('DELETE FROM owner_notice_frames WHERE id = ?', id)
       if (outcome === 'delivered') this.#send()
+      else this.#dropForgotten()
     })
     let former = core.config.owner.get()
     core.config.owner.changed.on((owner) => {
@@ -76,6 +79,13 @@ export class NoticeFeed {
 
   #devices(): DeviceRow[] {
     return this.#core.store.all<DeviceRow>('SELECT * FROM owner_devices')
+  }
+
+  /** The channel forgets devices that stay away. */
+  #dropForgotten(): void {
+    const owner = this.#core.config.owner.get()
+    const known = owner ? this.#channel.devices(owner).map(({ device }) => device) : []
+    for (const { device } of this.#devices()) if (!known.includes(device)) this.drop(device)
   }
 
   #dated(notice: Notice): DatedNotice {
@@ -124,5 +134,5 @@ export class NoticeFeed {
 }
 
 function heldNotice(approval: Approval): Notice {
-  return { kind: APPROVAL_HELD, text: approval.summary, data: approval }
+  return { kind: APPROVAL_HELD, text: `Held for you: ${approval.summary}`, data: approval }
 }

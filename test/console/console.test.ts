@@ -5,7 +5,7 @@ import fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
 import { complete } from '../../src/cli/console/completion.ts'
 import { runConsole } from '../../src/cli/console/console.ts'
-import { wrap } from '../../src/cli/console/speech.ts'
+import { wrap } from '../../src/cli/console/wrap.ts'
 import { ownerNetwork } from '../support/owners.ts'
 
 function open(owner, isTTY = true) {
@@ -48,6 +48,7 @@ test("nobody else's control characters reach the terminal, and their lines canno
   await shows('Type a message')
   for (const kind of ['chat', 'message']) agent.core.notices.emit({ kind, text: hostile })
   await agent.call('meta.configure', { key: 'name', value: `${hostile}!` })
+  await shows('│ Needs you: forged')
   await shows('(1 waiting)')
   input.write('/call meta.status\r/agents\r')
   await shows('skill_count')
@@ -55,7 +56,6 @@ test("nobody else's control characters reach the terminal, and their lines canno
   await done
   for (const forbidden of ['\u001b]', '\u0007', '\u009b', '\u202e', '\nNeeds you: forged'])
     expect(printed()).not.toContain(forbidden)
-  expect(printed()).toContain('│ Needs you: forged')
 })
 
 test('history outlives the console, without secrets, and a pasted command is not run', async () => {

@@ -109,6 +109,19 @@ test('a call to an absent agent says that it is queued, and repeating it does no
   expect(await again.call('test.count')).toMatchObject({ result: 2 })
 })
 
+test('an agent that comes back from its phrase alone says that it has lost a call, and takes new ones', async () => {
+  const { state, extend } = testSkills()
+  const network = ownerNetwork()
+  const { owner, agent } = await network.owned({ extend })
+  const reply = owner.call('test.slow')
+  await expect.poll(() => state.started).toBe(1)
+  await expect.poll(() => owner.core.store.get('SELECT delivered FROM owner_requests')).toEqual({ delivered: 1 })
+  await agent.crash()
+  await network.agent({ extend, phrase: agent.core.identity.phrase(), settings: { owner: owner.address } })
+  expect(await reply).toMatchObject({ code: 'interrupted', error: expect.stringContaining('no record') })
+  expect(await owner.call('test.count')).toMatchObject({ result: 1 })
+})
+
 test('a repeated question gets a fresh answer', async () => {
   const network = ownerNetwork()
   const { owner, agent } = await network.owned()

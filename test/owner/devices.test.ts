@@ -1,5 +1,7 @@
+import { readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { KEPT_NOTICES, MAX_FRAMES_IN_FLIGHT } from '../../src/owner/notices.ts'
+import { tempDir } from '../support/core.ts'
 import { ownerNetwork } from '../support/owners.ts'
 
 const texts = (device) => device.heard.map(({ text }) => text)
@@ -87,4 +89,19 @@ test('one device steers several agents by name, and forgetting one chooses no ot
   await expect(owner.use(owner.address)).rejects.toThrow('your own address')
   await owner.forget('second')
   expect(await owner.call('meta.status')).toMatchObject({ code: 'not_found' })
+})
+
+test("an agent's message and share reach the owner's own address", async () => {
+  const network = ownerNetwork()
+  const [{ owner, agent }, stranger] = await Promise.all([network.owned(), network.agent()])
+  await stranger.call('messaging.send', { recipient: owner.address, message: 'from a stranger' })
+  await expect.poll(async () => (await owner.inbox()).messages).toHaveLength(1)
+  await agent.call('messaging.send', { recipient: owner.address, message: 'from my agent' })
+  await expect.poll(() => owner.heard.filter(({ kind }) => kind === 'chat')).toMatchObject([{ text: 'from my agent' }])
+
+  const { address } = await agent.call('storage.upload', { label: 'note', data: 'shared text' })
+  await agent.call('storage.share', { address, recipient: owner.address })
+  await expect.poll(async () => (await owner.shared()).objects).toMatchObject([{ address, from: agent.address }])
+  const { path } = await owner.saveShared(address, `${tempDir()}/note.txt`)
+  expect(readFileSync(path, 'utf8')).toBe('shared text')
 })

@@ -79,7 +79,7 @@ test('with no flags: pair by the printed code, and use the home while a console 
   const { approval_id } = JSON.parse((await run(['configure', 'per_tx_limit', '60', '--json'])).stdout).result
   await expect.poll(() => chat.printed).toContain(`/approve ${approval_id}`)
   expect(await run(['owner', 'approve', approval_id])).toMatchObject({ code: 0 })
-  await expect.poll(() => chat.printed).toContain(`${approval_id} is approved`)
+  await expect.poll(() => chat.printed).toContain('Approved: Run meta.configure')
   chat.child.stdin.end()
   expect(await chat.exited).toEqual([0, null])
 

@@ -47,6 +47,8 @@ export function registerOwner(program: Command): void {
   add('put', '<file>', "store a file in the agent's vault").option('--label <text>', "by default, the file's name")
   add('get', '<address> <file>', "save a file from the agent's vault")
   add('notices', '', 'show the latest notices: spends, income, messages')
+  add('inbox', '', 'show the messages that were sent to your own address')
+  add('shared', '[address] [file]', 'list the files that were shared with you, or save one')
   add('agents', '', 'list the agents that this device knows')
   add('forget', '<agent>', 'take an agent off that list')
   add('devices', '', 'list your devices that the agent talks to')

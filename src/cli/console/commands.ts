@@ -1,8 +1,6 @@
 import { AgentError } from '../../values/errors.ts'
 import { parseArguments } from '../../values/json.ts'
 import { resultOf } from '../../values/reply.ts'
-import { formatBytes } from '../../values/size.ts'
-import { oneLine } from '../../values/text.ts'
 import { formatTable, formatValue } from '../format.ts'
 import * as format from '../owner/format.ts'
 import { expandPath } from './completion.ts'
@@ -42,16 +40,14 @@ export const COMMANDS: Readonly<Record<string, ConsoleCommand>> = {
     usage: 'FILE',
     help: "store a file of this device in the agent's vault",
     async run(c, path = '') {
-      const { label, size, address } = await c.owner.put(expandPath(path), c.options())
-      c.screen.print(oneLine(`Stored ${label} (${formatBytes(size)}) at ${address}`), 'good')
+      c.screen.print(format.formatStored(await c.owner.put(expandPath(path), c.options())), 'good')
     },
   },
   '/get': {
     usage: 'ADDRESS FILE',
     help: 'save a file from the vault',
     async run(c, address = '', target = '') {
-      const { path, size } = await c.owner.get(address, expandPath(target), c.options())
-      c.screen.print(oneLine(`Saved ${path} (${formatBytes(size)})`), 'good')
+      c.screen.print(format.formatSaved(await c.owner.get(address, expandPath(target), c.options())), 'good')
     },
   },
   '/devices': {

@@ -1,6 +1,7 @@
 import { createInterface, type Interface, type Key } from 'node:readline'
 import { styleText } from 'node:util'
 import { oneLine, printable } from '../../values/text.ts'
+import { wrap } from './wrap.ts'
 
 export type Tone = 'plain' | 'quiet' | 'attention' | 'good' | 'bad'
 
@@ -18,6 +19,8 @@ interface Handlers {
 }
 
 const STYLES = { quiet: 'dim', attention: 'yellow', good: 'green', bad: 'red' } as const
+/** Marks the rest of a long line, so that outside text cannot be padded into what looks like a new one. */
+const CONTINUED = '    ┆ '
 const BRACKETED_PASTE = { on: '\x1b[?2004h', off: '\x1b[?2004l' }
 const WRAPPING = { on: '\x1b[?7h', off: '\x1b[?7l' }
 
@@ -72,11 +75,18 @@ export class Screen {
   }
 
   get columns(): number {
-    return this.isInteractive ? this.#output.columns || 80 : Infinity
+    return this.isInteractive ? Math.max(20, this.#output.columns || 80) : Infinity
   }
 
   print(text: string, tone: Tone = 'plain'): void {
-    this.#draw(`${this.#style(printable(text), tone)}\n`)
+    const rows = printable(text)
+      .split('\n')
+      .flatMap((line) => {
+        const [first = '', ...rest] = wrap(line, this.columns)
+        const continued = rest.length > 0 ? wrap(rest.join(''), this.columns - CONTINUED.length) : []
+        return [first, ...continued.map((row) => CONTINUED + row)]
+      })
+    this.#draw(`${this.#style(rows.join('\n'), tone)}\n`)
   }
 
   /** Shows a row that the next call replaces. An empty text removes it. */
@@ -107,10 +117,10 @@ export class Screen {
       this.#output.write(transcript)
       return
     }
-    const { rows } = this.#lines.getCursorPos()
     const live = this.#live && `${WRAPPING.off}${this.#live}${WRAPPING.on}\n`
-    // Readline redraws from as many rows up as its cursor stood below the prompt's first.
-    this.#output.write(this.#erase() + transcript + live + '\n'.repeat(rows))
+    this.#output.write(this.#erase() + transcript + live)
+    // Readline would otherwise redraw from where a wrapped prompt used to begin, which is now in the transcript.
+    Object.assign(this.#lines, { prevRows: 0 })
     this.#rowsAbovePrompt = live ? 1 : 0
     change?.()
     this.#lines.prompt(true)

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { text } from 'node:stream/consumers'
+import { setTimeout as sleep } from 'node:timers/promises'
 import type { Command } from 'commander'
 import { readConfiguration } from '../../agent/flags.ts'
 import type { OwnerOptions } from '../../agent/owner.ts'
@@ -9,7 +10,7 @@ import { type Owner, type OwnerCallOptions, REPEATED } from '../../owner/device/
 import type { Progress } from '../../skills/skill.ts'
 import { homeFiles, readHomeRecord } from '../../store/home.ts'
 import { AgentError } from '../../values/errors.ts'
-import { formatBytes } from '../../values/size.ts'
+import { oneLine } from '../../values/text.ts'
 import { flagsOf } from '../commands/up.ts'
 import { Invocation, readArguments } from '../invocation.ts'
 import { askSecret } from '../secret-prompt.ts'
@@ -38,9 +39,10 @@ export class OwnerActions {
     const { restore, agent } = this.#flags
     const isNew = !(await readHomeRecord(this.#home))
     const phrase = restore === undefined ? undefined : await readPhrase(restore)
-    const { openOwner } = await import('../../agent/owner.ts')
-    const owner = await openOwner({ ...(await this.#options()), phrase, agent })
-    await owner.close()
+    // Only the process that holds the home can compare a phrase with its key.
+    const open = phrase === undefined ? openSession : (await import('../../agent/owner.ts')).openOwner
+    const owner = await open({ ...(await this.#options()), phrase })
+    await Promise.resolve(agent && owner.use(agent)).finally(owner.close)
     const { address } = owner
     if (isNew && phrase === undefined) this.#remindOfPhrase()
     const next = `Next: \`agent owner pair CODE\` with the code that \`agent up\` prints, or \`agent up --owner ${address}\`.`
@@ -54,7 +56,7 @@ export class OwnerActions {
     await this.#open(async (owner, options) => {
       if (isNew) this.#remindOfPhrase()
       const { address, name } = await owner.pair(code, options)
-      const said = `You now own ${name} (${address}).\nTalk to it with \`agent owner chat\`.`
+      const said = `You now own ${oneLine(name)} (${address}).\nTalk to it with \`agent owner chat\`.`
       this.#output.result({ agent: address, name, owner: owner.address }, said)
     })
   }
@@ -108,22 +110,19 @@ export class OwnerActions {
   deny(id: string): Promise<void> {
     return this.#with(async (owner, options) => {
       const { approval_id, terms, summary } = await owner.deny(id, options)
-      this.#output.result({ approval_id, status: 'denied', terms }, `Denied: ${summary}`)
+      this.#output.result({ approval_id, status: 'denied', terms }, oneLine(`Denied: ${summary}`))
     })
   }
 
   put(path: string): Promise<void> {
     return this.#with(async (owner, options) => {
       const file = await owner.put(path, { ...options, label: this.#flags.label })
-      this.#output.result(file, `Stored ${file.label} (${formatBytes(file.size)}) at ${file.address}`)
+      this.#output.result(file, format.formatStored(file))
     })
   }
 
   get(address: string, path: string): Promise<void> {
-    return this.#with(async (owner, options) => {
-      const file = await owner.get(address, path, options)
-      this.#output.result(file, `Saved ${file.path} (${formatBytes(file.size)})`)
-    })
+    return this.#with(async (owner, options) => this.#saved(await owner.get(address, path, options)))
   }
 
   notices(): Promise<void> {
@@ -132,6 +131,24 @@ export class OwnerActions {
       await owner.pending(options)
       const notices = await owner.notices()
       this.#output.result(notices, format.formatNotices(notices))
+    })
+  }
+
+  inbox(): Promise<void> {
+    return this.#with(async (owner, options) => {
+      await listen(options)
+      const page = await owner.inbox()
+      this.#output.result(page, format.formatMessages(page))
+    })
+  }
+
+  shared(address?: string, path?: string): Promise<void> {
+    if (address && !path) throw new AgentError('invalid_argument', 'Also give the file to save it as.')
+    return this.#with(async (owner, options) => {
+      if (!(await owner.shared()).objects.some((file) => file.address === address)) await listen(options)
+      if (address && path) return this.#saved(await owner.saveShared(address, path, options))
+      const list = await owner.shared()
+      this.#output.result(list, format.formatShared(list.objects))
     })
   }
 
@@ -226,9 +243,18 @@ export class OwnerActions {
     }
   }
 
+  #saved(file: { path: string; size: number }): void {
+    this.#output.result(file, format.formatSaved(file))
+  }
+
   #remindOfPhrase(): void {
     this.#output.note('Made your key. Write down the 24 words that `agent owner phrase` shows: they restore it.')
   }
+}
+
+/** Gives senders a moment to hear that this device is online. */
+function listen({ timeoutMs = 2000 }: OwnerCallOptions): Promise<void> {
+  return sleep(timeoutMs)
 }
 
 async function readPhrase(source: string | true): Promise<string> {

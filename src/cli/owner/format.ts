@@ -1,7 +1,9 @@
 import type { KnownAgent } from '../../owner/device/agents.ts'
 import type { AgentNotice } from '../../owner/device/inbox.ts'
-import type { OwnerDevice } from '../../owner/device/owner-api.ts'
+import type { MessagePage, OwnerDevice, StoredFile } from '../../owner/device/owner-api.ts'
 import type { Approval } from '../../skills/approval-terms.ts'
+import type { Json } from '../../values/json.ts'
+import { formatBytes } from '../../values/size.ts'
 import { oneLine } from '../../values/text.ts'
 import { formatTable, formatValue } from '../format.ts'
 
@@ -50,7 +52,31 @@ export function formatNotices(notices: AgentNotice[]): string {
   )
 }
 
-export function formatOutcome(outcome: Parameters<typeof formatValue>[0]): string {
+export function formatMessages({ messages }: MessagePage): string {
+  if (messages.length === 0) return 'No messages.'
+  return formatTable(
+    ['time', 'from', 'message'],
+    messages.map(({ received_at, from, message }) => [formatTime(received_at), from, message]),
+  )
+}
+
+export function formatShared(files: (StoredFile & { from: string })[]): string {
+  if (files.length === 0) return 'Nothing has been shared with you.'
+  return formatTable(
+    ['label', 'size', 'address', 'from'],
+    files.map(({ label, size, address, from }) => [label, formatBytes(size), address, from]),
+  )
+}
+
+export function formatStored({ label, size, address }: StoredFile): string {
+  return oneLine(`Stored ${label} (${formatBytes(size)}) at ${address}`)
+}
+
+export function formatSaved({ path, size }: { path: string; size: number }): string {
+  return oneLine(`Saved ${path} (${formatBytes(size)})`)
+}
+
+export function formatOutcome(outcome: Json): string {
   return `Done.\n${indent(formatValue(outcome))}`
 }
 

@@ -2,7 +2,7 @@ import * as z from 'zod'
 import type { Channel } from '../../channel/channel.ts'
 import { type Approval, signApproval } from '../../skills/approval-terms.ts'
 import type { Core } from '../../skills/core.ts'
-import type { SkillContext } from '../../skills/skill.ts'
+import type { CallOptions, SkillContext } from '../../skills/skill.ts'
 import type { Address } from '../../values/address.ts'
 import { abortable, DAY_MS } from '../../values/clock.ts'
 import { AgentError } from '../../values/errors.ts'
@@ -14,6 +14,7 @@ import { parsePairingCode } from '../pairing-code.ts'
 import { KnownAgents } from './agents.ts'
 import { findAgent } from './find-agent.ts'
 import { Inbox } from './inbox.ts'
+import type { MessagePage } from './owner-api.ts'
 import { type RequestOptions, Requests } from './requests.ts'
 
 /** Runs a skill on the agent, to its end. Throws a failure. */
@@ -94,6 +95,30 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
     throw new AgentError('not_found', `No waiting request has the id ${id.slice(0, 40)}. See \`agent owner pending\`.`)
   }
 
+  async function runHere(skill: string, params: Json, options?: CallOptions): Promise<Json> {
+    return resultOf(await core.gate.invoke({ kind: 'operator', door: 'library' }, skill, params, options))
+  }
+
+  // An agent's message to its owner joins the conversation. Anyone else's waits in `device.inbox`.
+  core.events.on(({ name, data }) => {
+    if (name !== 'message_received') return
+    void core.background.run('message', async () => {
+      const page = (await runHere('messaging.inbox', { after: Number(data.position) - 1, limit: 1 })) as MessagePage
+      for (const { from, message, received_at } of page.messages) {
+        if (agents.has(from)) inbox.add({ agent: from, kind: 'chat', text: message, at: received_at })
+      }
+    })
+  })
+
+  add('inbox', 'Lists the messages that were sent to this person.', {}, () => runHere('messaging.inbox', {}))
+  add('shared', 'Lists the files that were shared with this person.', {}, () => runHere('storage.list', {}))
+  add(
+    'save_shared',
+    'Saves one of those files.',
+    { address: z.string(), path: z.string() },
+    ({ address, path }, { signal, progress }) =>
+      runHere('storage.download', { address, path }, { handedPaths: [path], signal, onProgress: progress }),
+  )
   add('agents', 'Lists the agents that this device knows.', {}, () => agents.all())
   add('use', 'Chooses the agent for later calls.', {}, ({ agent }) => use(agents.resolve(agent)))
   add('forget', 'Takes an agent off the list. It keeps its owner.', {}, (params) => {

@@ -22,6 +22,7 @@ export type OwnerCallOptions = RequestOptions & { agent?: string }
 export const REPEATED = 'repeats an earlier request that had no answer, and is not run twice'
 
 export type OwnerDevice = { device: string; name: string; this_device: boolean; first_seen: string; last_seen: string }
+export type MessagePage = { messages: { from: Address; message: string; received_at: string }[] }
 export type StoredFile = { address: string; label: string; size: number }
 
 /** A person's hold on their agents. Every method but `call` throws a failure as an `AgentError`. */
@@ -91,6 +92,20 @@ export class Owner {
 
   get(address: string, path: string, options?: OwnerCallOptions): Promise<StoredFile & { path: string }> {
     return this.#result('get', { address, path: resolve(path) }, options)
+  }
+
+  /** The messages that agents and people have sent to this person's address. */
+  inbox(): Promise<MessagePage> {
+    return this.#result('inbox', {})
+  }
+
+  /** The files that were shared with this person's address. */
+  shared(): Promise<{ objects: (StoredFile & { from: Address })[] }> {
+    return this.#result('shared', {})
+  }
+
+  saveShared(address: string, path: string, options?: RequestOptions): Promise<{ path: string; size: number }> {
+    return this.#result('save_shared', { address, path: resolve(path) }, options)
   }
 
   async devices(options?: OwnerCallOptions): Promise<OwnerDevice[]> {

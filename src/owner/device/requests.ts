@@ -25,6 +25,12 @@ export const REQUEST_LIFETIME_MS = 15 * MINUTE_MS
 /** Asking for signs of life spends the network's message budget. */
 const PROBE_INTERVAL_MS = { local: 5 * SECOND_MS, logos: MINUTE_MS }
 
+const LOST: Reply = {
+  ok: false,
+  code: 'interrupted',
+  error: 'The agent has no record of the request, as happens after a restore. It may or may not have taken effect.',
+}
+
 const MIGRATIONS = [
   `CREATE TABLE owner_requests (
      id TEXT PRIMARY KEY, agent TEXT NOT NULL, skill TEXT NOT NULL, digest TEXT NOT NULL, frame TEXT NOT NULL,
@@ -67,6 +73,10 @@ export class Requests {
     })
     channel.handle(FRAMES.welcome, welcomeFrame, ({ from, body }) => {
       agents.rename(from.address, body.name)
+      // Frames keep their order, so an answer that has not come before this never will.
+      if (body.not_running && this.#row(body.not_running)?.reply === null) {
+        this.#answered(from.address, body.not_running, { reply: LOST, fleeting: false })
+      }
       for (const waiter of this.#waiters.values()) if (waiter.agent === from.address) waiter.heard()
     })
     channel.handle(FRAMES.notices, noticesFrame, ({ from, body }) => {
@@ -75,10 +85,10 @@ export class Requests {
   }
 
   /** Names this device to the agent, which answers with its own name and resends what is outstanding. */
-  greet(agent: Address): void {
+  greet(agent: Address, waiting_for?: string): void {
     const { core, channel } = this.#parts
     const expiresAtMs = core.clock.now() + MINUTE_MS
-    channel.send(agent, FRAMES.hello, { name: hostname().slice(0, 80) }, { expiresAtMs })
+    channel.send(agent, FRAMES.hello, { name: hostname().slice(0, 80), waiting_for }, { expiresAtMs })
     channel.nudge(agent)
   }
 
@@ -118,7 +128,7 @@ export class Requests {
 
   async #join({ id, agent, reply }: Row, options: RequestOptions): Promise<Answer> {
     if (reply === null) {
-      this.greet(agent)
+      this.greet(agent, id)
       return this.#wait(agent, id, options)
     }
     this.#parts.core.store.run('DELETE FROM owner_requests WHERE id = ?', id)
@@ -133,7 +143,7 @@ export class Requests {
     const probeAfter = (quietMs: number, graceMs: number): void => {
       cancel?.()
       cancel = background.after('owner probe', quietMs, () => {
-        this.greet(agent)
+        this.greet(agent, id)
         cancel = background.after('owner time-out', graceMs, () => reject(this.#silence(id, timeoutMs)))
       })
     }
