@@ -1,7 +1,6 @@
 import * as z from 'zod'
-import { listOf } from '../mind/grants.ts'
 import type { Setting, Settings } from '../skills/settings.ts'
-import { flagSchema, wholeNumber } from '../values/schemas.ts'
+import { flagSchema, listOf, wholeNumber } from '../values/schemas.ts'
 
 export type LmaoSettings = { enabled: Setting<boolean>; skills: Setting<string[]>; tasksPerHour: Setting<number> }
 
@@ -18,7 +17,7 @@ export function defineLmaoSettings(settings: Settings): LmaoSettings {
       key: 'lmao_skills',
       description:
         'The skills that any LMAO sender may run, such as `echo,ping`. Each must also be on offer at price 0.',
-      schema: listOf(z.string().min(1).max(64)).refine((names) => names.length <= 64, 'List at most 64 skills.'),
+      schema: listOf(z.string().trim().toLowerCase().min(1).max(64), 64),
       initial: [],
       tightens: (next, current) => next.every((name) => current.includes(name)),
     }),
