@@ -2,8 +2,8 @@ import { expect, test } from 'vitest'
 import { signApproval } from '../../src/skills/approval-terms.ts'
 import { ownerNetwork } from '../support/owners.ts'
 
-async function withHeldSpend(settings = {}) {
-  const network = ownerNetwork()
+async function withHeldSpend(settings = {}, networkOptions = {}) {
+  const network = ownerNetwork(networkOptions)
   const [{ owner, agent }, payee] = await Promise.all([network.owned({ settings }), network.agent()])
   await owner.call('meta.status')
   const hold = async () => (await agent.call('wallet.send', { recipient: payee.address, amount: 80 })).approval_id
@@ -76,7 +76,16 @@ test('a request that the transport drops is resent, then expires with nothing sp
   expect(await balance()).toBe('1000')
 })
 
-test('an approval costs one commit on each side before its answer', async () => {
+test('while a long proof is under way, the owner is answered', async () => {
+  const { owner, hold } = await withHeldSpend({}, { chain: { proofMs: 600_000 } })
+  const id = await hold()
+  await owner.approve(id)
+  const outcome = owner.outcome(id).catch(() => {})
+  const others = Promise.all([owner.call('meta.status'), owner.pending()])
+  expect(await Promise.race([outcome, others])).toMatchObject([{ result: { pending_payments: 1 } }, []])
+})
+
+test("an approval's round trip takes at most four commits", async () => {
   const { owner, agent } = await withHeldSpend()
   const { approval_id } = await agent.call('meta.configure', { key: 'per_tx_limit', value: 60 })
   await owner.pending()
