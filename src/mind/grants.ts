@@ -4,19 +4,16 @@ import { respell } from '../skills/registry.ts'
 import { parseAmount } from '../values/amount.ts'
 import { type Caller, grantCovers } from '../values/caller.ts'
 import { isObject, type Json } from '../values/json.ts'
-import { amountSchema, jsonSchema, jsonText } from '../values/schemas.ts'
+import { amountSchema, jsonSchema, jsonText, listOf } from '../values/schemas.ts'
 
-/** A list of lower-case words, also as one text with commas. */
-export function listOf(word: z.ZodString): z.ZodType<string[]> {
-  const words = z.array(z.string().trim().toLowerCase().pipe(word)).max(1000)
-  const split = (given: unknown): unknown =>
-    typeof given === 'string' && !given.includes('"')
-      ? (given.replace(/^\s*\[\s*]\s*$/, '').match(/[^\s,]+/g) ?? [])
-      : given
-  return z.preprocess(split, jsonText(words))
-}
-
-export const grantSchema = listOf(z.string().regex(/^[a-z0-9_.-]*\*?$/, 'Expected a skill name, `family.*` or `*`.'))
+export const grantSchema = listOf(
+  z
+    .string()
+    .trim()
+    .toLowerCase()
+    .regex(/^[a-z0-9_.-]*\*?$/, 'Expected a skill name, `family.*` or `*`.'),
+  1000,
+)
 
 /** The skills that both grants cover. */
 export function narrow(one: readonly string[], other: readonly string[]): string[] {

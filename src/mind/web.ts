@@ -3,7 +3,7 @@ import type { Core } from '../skills/core.ts'
 import { abortable, SECOND_MS } from '../values/clock.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import type { JsonObject } from '../values/json.ts'
-import { listOf } from './grants.ts'
+import { listOf } from '../values/schemas.ts'
 import { httpUrlSchema } from './model-settings.ts'
 
 const TIMEOUT_SECONDS = 30
@@ -25,7 +25,10 @@ export function addWeb(core: Core): void {
     key: 'http_hosts',
     aliases: ['allowed_hosts'],
     description: 'The hosts that http.fetch may read: `example.org`, `*.example.org` or `127.0.0.1:8080`.',
-    schema: listOf(z.string().regex(HOST, 'Expected a host such as example.org, with no scheme or path.')),
+    schema: listOf(
+      z.string().trim().toLowerCase().regex(HOST, 'Expected a host such as example.org, with no scheme or path.'),
+      1000,
+    ),
     initial: [],
     tightens: (next, current) => next.every((host) => current.includes(host)),
   })

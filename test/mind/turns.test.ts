@@ -167,7 +167,7 @@ describe('slash commands', () => {
       '/set standing_grants [{"skill": "a", "params": {}}]',
       { key: 'standing_grants', value: [{ skill: 'a', params: {} }] },
     ],
-    ['/set http_hosts [::1]:80', { key: 'http_hosts', value: '[::1]:80' }],
+    ['/set name [draft] Bob', { key: 'name', value: '[draft] Bob' }],
     ['/meta.configure {"key":"a","value":1}', { key: 'a', value: 1 }],
     ['/memory.recall limit=3 "two words"', { limit: '3', query: 'two words' }],
     ['/memory.recall two words limit=3', { limit: '3', query: 'two words' }],
