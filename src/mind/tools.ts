@@ -2,7 +2,7 @@ import type { Core } from '../skills/core.ts'
 import type { Skill } from '../skills/skill.ts'
 import type { Caller } from '../values/caller.ts'
 import { AgentError } from '../values/errors.ts'
-import type { Json } from '../values/json.ts'
+import type { Json, JsonObject } from '../values/json.ts'
 import type { Tool } from './inference.ts'
 
 /** Providers allow no dot in a tool's name. */
@@ -33,7 +33,7 @@ export class Tools {
       .map(([name, skill]) => ({
         name,
         description: skill.description,
-        schema: { type: 'object', ...skills.describe(skill).input_schema },
+        schema: { type: 'object', ...withoutBounds(skills.describe(skill).input_schema) },
       }))
   }
 
@@ -51,4 +51,14 @@ export class Tools {
     }
     return named
   }
+}
+
+const BOUNDS = new Set(['pattern', 'minLength', 'maxLength', 'minItems', 'maxItems'])
+
+/** llama.cpp turns schemas into a grammar, which long repetitions break. The gate checks the bounds anyway. */
+function withoutBounds(schema: JsonObject): JsonObject {
+  // A parameter may have one of these names, and then its value is an object.
+  const drop = (key: string, value: Json): Json | undefined =>
+    BOUNDS.has(key) && typeof value !== 'object' ? undefined : value
+  return JSON.parse(JSON.stringify(schema, drop)) as JsonObject
 }

@@ -22,7 +22,11 @@ const balanceOf = (agent) => expect.poll(async () => (await agent.call('wallet.b
 
 describe('after outside text', () => {
   /** All that a tainted turn may run unasked. A skill belongs here only if it changes nothing and sends nothing. */
-  const HARMLESS = `HARMLESS_LIST`.split(/\s+/)
+  const HARMLESS = `
+    agent.card agent.discover agent.echo agent.subscribe agent.task_status agent.tasks lmao.card lmao.discover
+    mcp.tools memory.recall memory.remember messaging.groups messaging.inbox meta.doctor meta.job meta.metrics
+    meta.settings meta.skills meta.status notary.verify notes.read program.query schedule.list storage.list
+    storage.read strategy.list wallet.address wallet.balance wallet.history watch.list`.match(/\S+/g)
 
   test('no skill in the registry that changes anything runs without the owner', async () => {
     const { agent, peer, owner } = await setUp()

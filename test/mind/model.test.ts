@@ -36,6 +36,7 @@ describe('an OpenAI-compatible server', () => {
     const [{ headers, body }] = mind.model.requests
     expect(headers.authorization).toBe('Bearer sk-1')
     expect(body).toMatchObject({ model: 'scripted', reasoning_effort: 'high', max_tokens: 99 })
+    expect(JSON.stringify(body.tools)).not.toMatch(/"(pattern|maxLength)"/)
     expect(JSON.stringify([body, await mind.call('meta.status'), await mind.call('meta.settings')])).not.toContain(
       'sk-1',
     )
