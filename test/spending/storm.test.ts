@@ -22,6 +22,7 @@ const programs = {
   },
 }
 
+// For a longer hunt, set STORM_RUNS and STORM_SEED.
 it.each(DIALECTS)('accounts for every unit through drops, delays, lost replies and kills on %s', async (dialect) => {
   const storm = fc.asyncProperty(
     fc.array(move, { minLength: 6, maxLength: 6 }),
@@ -68,5 +69,9 @@ it.each(DIALECTS)('accounts for every unit through drops, delays, lost replies a
       for (const { core } of [payer, payee]) await core.background.stop()
     },
   )
-  await fc.assert(storm, { seed: 1, numRuns: Number(process.env.STORM_RUNS ?? 4), endOnFailure: true })
+  await fc.assert(storm, {
+    seed: Number(process.env.STORM_SEED ?? 1),
+    numRuns: Number(process.env.STORM_RUNS ?? 4),
+    endOnFailure: true,
+  })
 })
