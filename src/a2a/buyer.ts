@@ -264,15 +264,14 @@ export class Buyer {
     this.#save(task)
   }
 
-  /** Ends the task on our side. If we paid, the provider may have finished meanwhile, so we ask once more. */
+  /** Ends the task on our side. The provider may have finished meanwhile, so if we paid we ask once more. */
   #giveUp(task: Purchase, state: 'failed' | 'canceled', { code, error, rpcCode }: Failure): void {
     if (wire.isTerminal(task.state)) return
     const link = this.#link(task)
     if (!task.cancelRequested && (link === this.logos || task.remoteId !== undefined)) link.cancel(task)
     this.#end(task, state, { code, error, rpcCode })
-    if (costOf(task) === 0n) return
-    task.abandoned = true
-    link.refresh(task)
+    if (code === 'timeout' || costOf(task) > 0n) task.abandoned = true
+    if (costOf(task) > 0n) link.refresh(task)
   }
 
   #end(task: Purchase, state: wire.State, failure: Failure | undefined, metadata?: JsonObject): void {

@@ -98,7 +98,7 @@ const signaturesSchema = z.object({
   signatures: z.array(z.object({ protected: z.base64url(), signature: z.base64url() })).max(4),
 })
 const headerSchema = z.object({ alg: z.literal('EdDSA'), typ: z.string().min(1), kid: z.string() })
-const skillIdSchema = z.string().min(1).max(64)
+const skillIdSchema = z.string().regex(/^[a-z][a-z0-9_.-]{0,63}$/)
 
 const cardSchema = z.object({
   name: z.string().max(200),

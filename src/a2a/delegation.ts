@@ -24,7 +24,7 @@ export interface Delegation {
 
 type Candidate = { address: string; skill: string; price: string }
 type Plan = { candidates: Candidate[]; budget: string }
-type Attempt = { candidate: Candidate; task?: Purchase; error?: string }
+type Attempt = { candidate: Candidate; task?: Purchase; error?: string; awaited?: true }
 
 /** How many agents a strategy chooses among. */
 const POOL = 100
@@ -83,12 +83,13 @@ export class Delegator {
   ): Promise<Attempt[]> {
     const { hiring } = this.#parts
     const attempts: Attempt[] = []
-    for (const candidate of candidates) {
+    for (const candidate of candidates.filter(({ price }) => BigInt(price) <= budget)) {
       const fits = (): boolean => this.#spent(attempts) + BigInt(candidate.price) <= budget
       if (!hiring.find(candidate.address, context.key)) {
         // Money counts against the budget until it is back in the wallet.
         for (const attempt of attempts) {
-          if (!attempt.task || fits()) continue
+          if (!attempt.task || attempt.awaited || fits()) continue
+          attempt.awaited = true
           const until = (task: Purchase): boolean => costOf(task) === 0n || task.state === 'completed'
           attempt.task = await hiring.wait(attempt.task, {
             until,

@@ -2,7 +2,7 @@ import * as z from 'zod'
 import type { Channel } from '../channel/channel.ts'
 import type { Core } from '../skills/core.ts'
 import type { Address } from '../values/address.ts'
-import { type Cancel, MINUTE_MS, SECOND_MS, sleep, within } from '../values/clock.ts'
+import { abortable, type Cancel, MINUTE_MS, SECOND_MS, sleep, within } from '../values/clock.ts'
 import { AgentError } from '../values/errors.ts'
 import type { Json } from '../values/json.ts'
 import { jsonSchema } from '../values/schemas.ts'
@@ -96,15 +96,12 @@ export class Discovery {
     }
     ask()
     const silence = `${address} did not answer within a minute. Check the address, and that the agent is running.`
-    const profile = within(clock, ANSWER_TIMEOUT_MS, answer.promise, silence)
+    const profile = within(clock, ANSWER_TIMEOUT_MS, abortable(answer.promise, background.signal), silence)
       .then((card) => this.#takeAnswer(address, card))
       .finally(() => {
         stopAsking()
         this.#lookups.delete(address)
       })
-    const stopped = (): void => answer.reject(background.signal.reason)
-    background.signal.addEventListener('abort', stopped)
-    profile.catch(() => {}).finally(() => background.signal.removeEventListener('abort', stopped))
     this.#lookups.set(address, { profile, answer: answer.resolve })
     return profile
   }

@@ -6,7 +6,7 @@ import { AgentError, messageOf } from '../values/errors.ts'
 import type { Link, LinkListener } from './link.ts'
 import type { Purchase } from './purchase.ts'
 import type { A2aSettings } from './settings.ts'
-import { eventSchema, isTerminal, type Message } from './wire.ts'
+import { eventSchema, isInterrupted, isTerminal, type Message } from './wire.ts'
 
 const REQUEST_TIMEOUT_MS = 60 * SECOND_MS
 const FIRST_POLL_MS = 20
@@ -21,7 +21,7 @@ export class HttpLink implements Link {
   readonly #settings: A2aSettings
   readonly #listener: LinkListener
   /** Each task's requests go one at a time, so that an answer never undoes a later one. */
-  readonly #sessions = new Map<string, { client?: Client; tail: Promise<void>; pollMs: number }>()
+  readonly #sessions = new Map<string, { client?: Client; tail: Promise<void>; pollMs: number; question?: string }>()
 
   constructor(core: Core, settings: A2aSettings, listener: LinkListener) {
     this.#core = core
@@ -96,13 +96,18 @@ export class HttpLink implements Link {
       try {
         await store.durable()
         session.client ??= await this.#connect(task.peer)
-        const event = eventSchema.parse(await step(session.client, await import('@a2a-js/sdk')))
+        const answer = await step(session.client, await import('@a2a-js/sdk'))
+        const event = eventSchema.parse(answer)
         if (need === 'needed') session.pollMs = FIRST_POLL_MS
         if (event.task && task.remoteId === undefined) {
           task.remoteId = event.task.id
           task.contextId = event.task.contextId || task.contextId
         }
-        this.#listener.event(task, event)
+        // A server goes on showing its question until it has taken our answer in. That is no new question.
+        const asks = event.task && isInterrupted(event.task.status.state)
+        const question = asks ? JSON.stringify((answer as { task: { status: unknown } }).task.status) : undefined
+        if (question === undefined || question !== session.question) this.#listener.event(task, event)
+        session.question = question
       } catch (error) {
         const lost = error instanceof Error && error.name === 'TaskNotFoundError'
         if (background.signal.aborted || (need === 'optional' && !lost)) return

@@ -3,7 +3,7 @@ import { A2A_ERROR_CODE } from '@a2a-js/sdk/errors'
 import type { Channel } from '../channel/channel.ts'
 import type { Core } from '../skills/core.ts'
 import type { Address } from '../values/address.ts'
-import { SECOND_MS, within } from '../values/clock.ts'
+import { abortable, SECOND_MS, within } from '../values/clock.ts'
 import type { ErrorCode } from '../values/errors.ts'
 import type { Json } from '../values/json.ts'
 import { ANSWER_TIMEOUT_MS } from './discovery.ts'
@@ -71,14 +71,19 @@ export class LogosLink implements Link {
 
   /** One request and its one answer. */
   async call(peer: Address, method: string, params: Json): Promise<wire.Response> {
-    const { clock } = this.#core
+    const { clock, background } = this.#core
     const id = randomUUID()
     const { promise, resolve } = Promise.withResolvers<wire.Response>()
     const expiresAtMs = clock.now() + ANSWER_TIMEOUT_MS
     this.#channel.send(peer, wire.REQUEST_FRAME, wire.requestFrame(method, params, id), { expiresAtMs })
     this.#calls.set(id, { peer, answer: resolve })
     try {
-      return await within(clock, ANSWER_TIMEOUT_MS, promise, `${peer} did not answer within a minute.`)
+      return await within(
+        clock,
+        ANSWER_TIMEOUT_MS,
+        abortable(promise, background.signal),
+        `${peer} did not answer within a minute.`,
+      )
     } finally {
       this.#calls.delete(id)
     }

@@ -2,7 +2,6 @@ import {
   A2A_ERROR_CODE,
   A2AError,
   ExtensionSupportRequiredError,
-  JsonRpcTransportError,
   PushNotificationNotSupportedError,
   RequestMalformedError,
   TaskNotCancelableError,
@@ -19,17 +18,15 @@ import { DAY_MS, SECOND_MS } from '../values/clock.ts'
 import { AgentError, hasCode, messageOf } from '../values/errors.ts'
 import { assertWithinLimits, type Json } from '../values/json.ts'
 import { parseWith } from '../values/schemas.ts'
+import { admit, MAX_OPEN_BYTES } from './admission.ts'
 import { offeredSkills } from './card.ts'
 import { PAYMENT, termsSchema } from './payment-extension.ts'
 import type { Provider } from './provider.ts'
+import { rpcError } from './rpc-error.ts'
 import { awaitsPayment, invoiceKeyOf, type Served, type Watcher, wireTask } from './served.ts'
 import * as wire from './wire.ts'
 import { paramsOf } from './workshop.ts'
 
-export const MAX_OPEN_TASKS = 4096
-export const MAX_OPEN_TASKS_A_PEER = 1024
-const MAX_OPEN_BYTES = 256 * 1024 * 1024
-const MAX_UNPAID_QUOTES_A_DAY = 10_000
 const MAX_HISTORY = 1000
 const QUOTE_LIFE_MS = DAY_MS
 
@@ -176,7 +173,6 @@ function followUp(provider: Provider, task: Served, message: wire.Message): void
 /** Checks all that can be checked before anything is stored and before money is asked for. */
 function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message): { task: Served; invoice?: Invoice } {
   const { core, payments, provider } = parts
-  const { tasks } = provider
   const peer = call.from.address
   const nowMs = core.clock.now()
   const order = parseWith(orderSchema, message.metadata ?? {}, 'metadata')
@@ -200,12 +196,11 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
     streams: 0,
   }
   core.gate.check({ kind: 'peer', address: peer }, task.skill, paramsOf(core, task))
-  const full = tasks.openCount() >= MAX_OPEN_TASKS || tasks.openBytes >= MAX_OPEN_BYTES
-  if (full || tasks.openCount(peer) >= MAX_OPEN_TASKS_A_PEER) {
-    throw busy(`it holds at most ${MAX_OPEN_TASKS} open tasks or 256 MiB, and ${MAX_OPEN_TASKS_A_PEER} for one caller`)
-  }
   const price = core.config.offers.get().get(task.skill) ?? 0n
-  if (price === 0n) return { task }
+  if (price === 0n) {
+    admit(provider, peer, 'free', nowMs)
+    return { task }
+  }
 
   const extensions = serviceParameter(call, 'a2a-extensions').split(',')
   if (!extensions.some((uri) => uri.trim() === wire.PAYMENT_URI)) {
@@ -215,7 +210,7 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
   if (terms.network !== core.network)
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
   if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${price}.`)
-  if (tasks.unpaidSince(nowMs - DAY_MS) >= MAX_UNPAID_QUOTES_A_DAY) throw busy('too many quotes went unpaid today')
+  admit(provider, peer, 'priced', nowMs)
   const invoice = payments.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
   if ((['npk', 'vpk', 'identifier'] as const).some((field) => terms.refundTo[field].length !== invoice[field].length)) {
     throw new RequestMalformedError(
@@ -259,11 +254,6 @@ function serviceParameter({ serviceParameters = {} }: Call, name: string): strin
   for (const key in serviceParameters) if (key.toLowerCase() === name) return serviceParameters[key]?.trim() ?? ''
   return ''
 }
-
-const rpcError = (code: number, message: string): Error =>
-  new JsonRpcTransportError({ jsonrpc: '2.0', id: null, error: { code, message } })
-
-const busy = (why: string): Error => rpcError(wire.BUSY_CODE, `The agent is busy: ${why}. Try again later.`)
 
 function publicError({ log }: Core, error: unknown): unknown {
   if (error instanceof A2AError) return error

@@ -22,7 +22,7 @@ export interface Purchase extends TaskRecord {
   lastAnswerId?: string
   answered?: true
   cancelRequested?: true
-  /** We gave up after paying, and a result that still comes is taken. */
+  /** We gave up at the deadline or after paying, and a result that still comes is taken. */
   abandoned?: true
   /** An update was missed, and the whole task has been asked for. */
   catchingUp?: true

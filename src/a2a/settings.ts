@@ -1,6 +1,6 @@
 import * as z from 'zod'
 import type { Settings } from '../skills/settings.ts'
-import { jsonText, wholeNumber } from '../values/schemas.ts'
+import { jsonText, listOf, wholeNumber } from '../values/schemas.ts'
 
 const DEFAULT_TOPIC = 'public'
 
@@ -14,13 +14,6 @@ export const urlSchema = z
   .transform((text) => new URL(text))
   .refine((url) => !url.username && !url.password && !url.search, 'Leave credentials and queries out of the URL.')
   .transform((url) => `${url.origin}${url.pathname.replace(/\/+$/, '')}`)
-
-/** A list, also when typed with commas between the items. */
-function listOf<Item>(item: z.ZodType<Item>, max: number): z.ZodType<Item[]> {
-  const split = (given: unknown): unknown =>
-    typeof given === 'string' && !/^\s*\[/.test(given) ? given.split(',').filter((text) => text.trim()) : given
-  return z.preprocess(split, jsonText(z.array(item).max(max))).transform((items) => [...new Set(items)])
-}
 
 const isSubset = (next: string[], current: string[]): boolean => next.every((item) => current.includes(item))
 const isLower = (next: number, current: number): boolean => next < current

@@ -193,10 +193,15 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     return this.#core.store.get<{ n: number }>(sql, ...values)?.n ?? 0
   }
 
-  /** How many tasks ended unpaid after a quote since then. */
-  unpaidSince(sinceMs: number): number {
-    const sql = `SELECT count(*) AS n FROM ${this.#table} WHERE standing = 'quoted' AND updated_at > ?`
-    return this.#core.store.get<{ n: number }>(sql, sinceMs)?.n ?? 0
+  /** How many tasks ended unpaid after a quote since then, in all and with this peer. */
+  unpaidSince(sinceMs: number, peer: string): { all: number; own: number } {
+    const sql = `SELECT count(*) AS 'all', total(peer = ?) AS own FROM ${this.#table} WHERE standing = 'quoted' AND updated_at > ?`
+    return this.#core.store.get<{ all: number; own: number }>(sql, peer, sinceMs) ?? { all: 0, own: 0 }
+  }
+
+  hasPaid(peer: string): boolean {
+    const sql = `SELECT 1 FROM ${this.#table} WHERE peer = ? AND +standing IN ('paid', 'archived') LIMIT 1`
+    return this.#core.store.get(sql, peer) !== undefined
   }
 
   #flush(): void {

@@ -13,7 +13,6 @@ import {
   Task,
 } from '@a2a-js/sdk'
 import {
-  fromJsonRpcErrorResponse,
   PushNotificationNotSupportedError,
   RequestMalformedError,
   TaskNotCancelableError,
@@ -22,6 +21,7 @@ import {
 } from '@a2a-js/sdk/errors'
 import type { A2ARequestHandler } from '@a2a-js/sdk/server'
 import { contentOf, partsOf } from '../a2a/content.ts'
+import { rpcError } from '../a2a/rpc-error.ts'
 import { isInterrupted, isTerminal, OFFERS_URI, PROTOCOL_VERSION, type Part as WirePart } from '../a2a/wire.ts'
 import type { CallOptions } from '../skills/skill.ts'
 import { isObject, type Json, type JsonObject } from '../values/json.ts'
@@ -78,7 +78,7 @@ export class HiredAgent implements A2ARequestHandler {
         view = await this.#follow(view.task_id, { wait_seconds: LONGEST_WAIT_SECONDS })
       }
     }
-    if (view.rpc_code !== undefined) throw rpcError({ code: view.rpc_code, message: view.error })
+    if (view.rpc_code !== undefined) throw rpcError(view.rpc_code, view.error ?? '')
     if (view.direct) return Message.fromJSON(forms.agentMessage(view, view.result))
     return Task.fromJSON(forms.taskOf(view.chunks && !view.updates ? await this.#look(view.task_id) : view))
   }
@@ -201,7 +201,7 @@ export class HiredAgent implements A2ARequestHandler {
 
   async #query(method: string, params: JsonObject): Promise<JsonObject> {
     const { result, error } = await this.#result('agent.query', { agent_address: this.#target.address, method, params })
-    if (isObject(error)) throw rpcError(error)
+    if (isObject(error)) throw rpcError(Number(error.code), String(error.message))
     return isObject(result) ? result : {}
   }
 
@@ -221,8 +221,4 @@ export class HiredAgent implements A2ARequestHandler {
 
 function noPush(): Promise<never> {
   return Promise.reject(new PushNotificationNotSupportedError())
-}
-
-function rpcError({ code, message }: JsonObject): Error {
-  return fromJsonRpcErrorResponse({ jsonrpc: '2.0', id: null, error: { code: Number(code), message: String(message) } })
 }

@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import * as z from 'zod'
+import { MAX_OPEN_TASKS, MAX_OPEN_TASKS_A_PEER, MAX_UNPAID_QUOTES } from '../../src/a2a/admission.ts'
 import { signCard } from '../../src/a2a/card.ts'
-import { MAX_OPEN_TASKS_A_PEER } from '../../src/a2a/operations.ts'
 import { PAYMENT } from '../../src/a2a/payment-extension.ts'
 import { defineA2aSettings } from '../../src/a2a/settings.ts'
 import { REQUEST_FRAME, RESPONSE_FRAME, taskIdOf } from '../../src/a2a/wire.ts'
@@ -123,6 +123,36 @@ describe('the provider', () => {
     expect((await other.request(seller, 'SendMessage', immediate('other'))).result).toBeDefined()
     await request('CancelTask', { id: taskIdOf(client.address, seller.address, 'm1') })
     expect(seller.runs).toEqual({ hang: 4 })
+  })
+
+  test('with a full queue turns free work away, and makes room for a paying caller', async () => {
+    const { market, seller, request, quote } = await withSeller('hang=0,count=5')
+    for (let open = 0; open < MAX_OPEN_TASKS; open += MAX_OPEN_TASKS_A_PEER) {
+      const other = await market.outsider()
+      for (let n = 0; n < MAX_OPEN_TASKS_A_PEER; n++) other.send(seller, 'SendMessage', message(`m${n}`, 'hang'))
+    }
+    await market.until(async () => (await seller.begin('meta.status')).tasks.served_open === MAX_OPEN_TASKS)
+    expect((await request('SendMessage', message('free', 'hang'))).error.code).toBe(-32000)
+    const task = await quote('priced', 'count')
+    await task.pay(5n)
+    await market.until(async () => (await task.status()).state === 'TASK_STATE_SUBMITTED')
+    expect((await seller.call('meta.status')).tasks.served_open).toBe(MAX_OPEN_TASKS)
+  })
+
+  test('stops quoting to a caller that never pays, and to nobody else', async () => {
+    const { market, seller, client, request } = await withSeller('count=5')
+    const refundTo = client.payments.invoice('refund', seller.address, 'a refund')
+    const order = (id) =>
+      message(id, 'count', { metadata: { [PAYMENT.terms]: { network: 'local', maxAmount: '5', refundTo } } })
+    const quoteAndCancel = (id) => {
+      const heard = client.send(seller, 'SendMessage', order(id))
+      client.send(seller, 'CancelTask', { id: taskIdOf(client.address, seller.address, id) })
+      return heard
+    }
+    const last = Array.from({ length: MAX_UNPAID_QUOTES.aCaller }, (_, n) => quoteAndCancel(`m${n}`)).at(-1)
+    expect((await request('SendMessage', order('over'))).error.message).toContain('went unpaid')
+    expect(last()[0].result).toBeDefined()
+    expect((await (await market.outsider()).request(seller, 'SendMessage', order('other'))).result).toBeDefined()
   })
 
   test('answers any parameters with a result or a stated error', async () => {

@@ -57,11 +57,16 @@ describe('a free task', () => {
     expect(await buyer.reply('agent.reply', { task_id, answer: 'again' })).toMatchObject({ code: 'conflict' })
   })
 
-  test('carries a large request and a large result through storage', async () => {
-    const { hire } = await pair('agent.echo=0,large=0')
+  test('carries a large request and a result of up to 64 MiB through storage', async () => {
+    const { hire, buyer, seller } = await pair('agent.echo=0,large=0')
     const text = 'é'.repeat(200_000)
     expect((await hire('agent.echo', { params: { text } })).result.text === text).toBe(true)
-    expect(await hire('large', { params: { bytes: 64 * 1024 * 1024 } })).toMatchObject({ state: 'failed' })
+    const largest = 64 * 1024 * 1024 - '""'.length
+    const order = (bytes) =>
+      buyer.begin('agent.task', { agent_address: seller.address, skill: 'large', params: { bytes } })
+    // No time passes here, so that no wait runs out while the bytes are copied.
+    expect((await order(largest)).result).toHaveLength(largest)
+    expect(await order(largest + 1)).toMatchObject({ state: 'failed', error: expect.stringContaining('cannot carry') })
   })
 
   test('hands file parts to a skill that takes files, and to no other', async () => {
