@@ -11,7 +11,7 @@ import { callProgram } from './call.ts'
 import { resolveAccount, resolveProgram } from './names.ts'
 import { argumentNames, assertUsable, fill, nameSchema, refusal, type Template, templateSchema } from './template.ts'
 
-export const MAX_STRATEGIES = 256
+const MAX_STRATEGIES = 256
 const MAX_FAILURES_IN_A_ROW = 3
 
 const MIGRATIONS = [
