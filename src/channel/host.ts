@@ -12,6 +12,8 @@ import { type Envelope, Lane, uint64 } from './wire.ts'
 export const MAX_OFFERS = 512
 const MAX_WAITING_HELLOS = 256
 const STRANGER_HELLOS_A_SECOND = 100
+/** Answering a hello is about as much work as this many frames. */
+const HELLO_COST = 128
 const OFFER_LIFE_MS = HOUR_MS
 
 /**
@@ -85,13 +87,14 @@ export class Host {
     if (queue.length === 0 || (!fromOwner && this.#answeredThisSecond >= STRANGER_HELLOS_A_SECOND)) return
     this.#parts.pump.add(queue, fromOwner, async () => {
       const payload = queue.shift()
-      if (!payload || this.#parts.core.background.signal.aborted) return
+      if (!payload || this.#parts.core.background.signal.aborted) return 0
       if (!fromOwner) {
         this.#answeredThisSecond++
         this.#nextSecond.within(SECOND_MS)
       }
       this.#answerNext(queue)
       await this.#answer(payload)
+      return HELLO_COST
     })
   }
 

@@ -1,9 +1,11 @@
 import type { Core } from '../skills/core.ts'
 
-type Job = () => Promise<void>
+/** It may say how many frames it handled. */
+type Job = () => Promise<number> | Promise<void>
 
-/** After this many jobs for others, the event loop comes round and favoured jobs go first again. */
-const JOBS_IN_TURN = 16
+/** Counted in frames. After so much work for one class of peers, the other has its turn. */
+const ROUND_BUDGET = 256
+const JOB_COST = 16
 
 /**
  * Runs MLS work one job at a time, so that no two jobs start from the same ratchet state. Jobs wait only on promises
@@ -49,19 +51,26 @@ export class Pump {
     return this.#running
   }
 
+  /** The second pair of rounds seals the replies to a full first one, in the same commit. */
   async #run(): Promise<void> {
-    const jobs = [...take(this.#favoured, this.#favoured.size), ...take(this.#others, JOBS_IN_TURN)]
-    for (const job of jobs) await this.#core.background.run('channel', job)
+    for (const jobs of [this.#favoured, this.#others, this.#favoured, this.#others]) await this.#round(jobs)
     this.#running = undefined
     if (this.#hasJobs()) this.#schedule()
   }
-}
 
-function* take(jobs: Map<unknown, Job>, count: number): Generator<Job> {
-  let left = count
-  for (const [key, job] of jobs) {
-    if (left-- === 0) return
-    jobs.delete(key)
-    yield job
+  /** Runs jobs, oldest first, until the budget is spent. */
+  async #round(jobs: Map<unknown, Job>): Promise<void> {
+    let left = ROUND_BUDGET
+    for (const [key, job] of jobs) {
+      if (left <= 0) return
+      jobs.delete(key)
+      left -= JOB_COST
+      await this.#core.background.run('channel', async () => {
+        const frames = await job()
+        left -= frames ?? 0
+      })
+      // This waits out the promise chains that handlers began, so that their replies are sealed together.
+      await new Promise((resolve) => process.nextTick(resolve))
+    }
   }
 }

@@ -4,9 +4,6 @@ import { type Parts, unlessJunk } from './parts.ts'
 import type { Session } from './session.ts'
 import { decodeFrames, type Frame, GAP, type Packet, STUCK } from './wire.ts'
 
-/** After this many frames, other senders get a turn. */
-const FRAMES_IN_TURN = 256
-
 interface ReceiverEvents {
   opened(): void
   /** The peer should hear where we stand. */
@@ -67,37 +64,36 @@ export class Receiver {
   }
 
   #run(): void {
-    this.#parts.pump.add(this, this.#isFavoured(), () => this.#openPackets())
+    this.#parts.pump.add(this, this.#isFavoured(), () => this.#openPacket())
   }
 
-  async #openPackets(): Promise<void> {
+  /** Returns how many frames the packet held. */
+  async #openPacket(): Promise<number> {
     const { mls, core } = this.#parts
     const session = this.#session
-    for (let handled = 0; handled < FRAMES_IN_TURN; ) {
-      const packet = session.arrived.get(session.opened)
-      if (!packet || this.#closed || (this.#download && this.#download.status !== 'done')) return
-      const opened = await mls.open(session.state, packet.sealed).catch(() => undefined)
-      if (this.#closed || core.background.signal.aborted) return
-      if (!opened) {
-        core.counters.add('messages_dropped')
-        session.arrived.clear()
-        this.#events.broken()
-        return
-      }
-      const frames = unlessJunk(core, () => decodeFrames(opened.text)) ?? []
-      const [number = 0, , , parcel] = frames[0] ?? []
-      if (parcel && number > this.#link.received && !this.#download) {
-        // The ratchet stays where it was, and the packet is opened again once the parcel is here.
-        void this.#fetch(parcel)
-        return
-      }
-      session.markOpened(opened.state, packet)
-      for (const frame of frames) this.#deliver(frame)
-      this.#download = undefined
-      if (!this.#closed) this.#events.opened()
-      handled += frames.length + 8
+    const packet = session.arrived.get(session.opened)
+    if (!packet || this.#closed || (this.#download && this.#download.status !== 'done')) return 0
+    const opened = await mls.open(session.state, packet.sealed).catch(() => undefined)
+    if (this.#closed || core.background.signal.aborted) return 0
+    if (!opened) {
+      core.counters.add('messages_dropped')
+      session.arrived.clear()
+      this.#events.broken()
+      return 0
     }
-    this.#run()
+    const frames = unlessJunk(core, () => decodeFrames(opened.text)) ?? []
+    const [number = 0, , , parcel] = frames[0] ?? []
+    if (parcel && number > this.#link.received && !this.#download) {
+      // The ratchet stays where it was, and the packet is opened again once the parcel is here.
+      void this.#fetch(parcel)
+      return 0
+    }
+    session.markOpened(opened.state, packet)
+    for (const frame of frames) this.#deliver(frame)
+    this.#download = undefined
+    if (!this.#closed) this.#events.opened()
+    if (session.arrived.has(session.opened)) this.#run()
+    return frames.length
   }
 
   #deliver([number, kind, inline]: Frame): void {

@@ -7,7 +7,7 @@ import { encodeEnvelope, GAP, STUCK, WOKE } from './wire.ts'
 /** The most packets that may wait for an acknowledgement. */
 const WINDOW = 64
 const MAX_ENVELOPE_BYTES = 100 * 1024
-/** After this many resends with no answer the peer may have lost the session. After one more it counts as absent. */
+/** After this many resends with no answer the peer is absent, or has lost the session. */
 const SILENT_AFTER = 2
 
 interface SenderEvents {
@@ -52,7 +52,7 @@ export class Sender {
 
   flush(lingerMs: number): void {
     const pace = this.#parts.pace()
-    if (this.isSilent && this.#attempts > SILENT_AFTER) this.#retry.within(pace.absentMs - this.#quietMs())
+    if (this.isSilent) this.#retry.within(pace.absentMs - this.#quietMs())
     else if (lingerMs > 0) this.#linger.within(Math.max(lingerMs, pace.streamMs - this.#quietMs()))
     else this.#run()
   }

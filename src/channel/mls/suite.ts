@@ -13,6 +13,13 @@ export const SUITE_NAME = 'MLS_128_DHKEMX25519_AES128GCM_SHA256_Ed25519'
 export function cipherSuite(signingKey: KeyObject): CiphersuiteImpl {
   const unused = (): Promise<never> => Promise.reject(new Error('This MLS operation is not used here'))
   const pairOf = (privateKey: KeyPair) => ({ privateKey, publicKey: privateKey.publicKey })
+  // Loading a key costs half as much as using it, and a state hands over the same array each time.
+  const loaded = new WeakMap<Uint8Array, KeyObject>()
+  const verifyingKey = (bytes: Uint8Array): KeyObject => {
+    const key = loaded.get(bytes) ?? publicKeyFrom('Ed25519', bytes)
+    loaded.set(bytes, key)
+    return key
+  }
   const hpke = {
     keyLength: KEY_BYTES,
     nonceLength: NONCE_BYTES,
@@ -48,7 +55,7 @@ export function cipherSuite(signingKey: KeyObject): CiphersuiteImpl {
     },
     signature: {
       sign: async (_key, message) => sign(null, message, signingKey),
-      verify: async (key, message, signature) => verify(null, message, publicKeyFrom('Ed25519', key), signature),
+      verify: async (key, message, signature) => verify(null, message, verifyingKey(key), signature),
       keygen: unused,
     },
   }
