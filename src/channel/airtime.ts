@@ -5,9 +5,10 @@ import type { Cancel } from '../values/clock.ts'
 import { messageOf } from '../values/errors.ts'
 
 /** A message is sent only while less than its share of the rate limit is used, so the top is kept for favoured ones. */
-const SHARES = { favoured: 1, ordinary: 0.8, spare: 0.5 }
-const PRIORITIES = ['favoured', 'ordinary', 'spare'] as const
-const MAX_WAITING = 4096
+const SHARES = { favoured: 1, ordinary: 0.8, spare: 0.6, stranger: 0.5 }
+const PRIORITIES = ['favoured', 'ordinary', 'spare', 'stranger'] as const
+const MAX_WAITING_WELCOMES = 1024
+const MAX_BROADCAST_BYTES = 8 * 1024 * 1024
 
 export type Priority = keyof typeof SHARES
 
@@ -24,9 +25,11 @@ export class Airtime {
     favoured: new Map(),
     ordinary: new Map(),
     spare: new Map(),
+    stranger: new Map(),
   }
   readonly #publishing = new Set<Promise<void>>()
   #cancelWait: Cancel | undefined
+  #broadcastBytes = 0
   #open = false
 
   constructor(core: Core, messaging: Messaging) {
@@ -48,9 +51,23 @@ export class Airtime {
   /** A request that waits under the same key is replaced. */
   request(key: unknown, priority: Priority, compose: Compose): void {
     const waiting = this.#waiting[priority]
-    if (priority === 'spare' && waiting.size >= MAX_WAITING) this.#core.counters.add('messages_shed')
+    if (priority === 'stranger' && waiting.size >= MAX_WAITING_WELCOMES) this.#core.counters.add('messages_shed')
     else waiting.set(key, compose)
     this.#grant()
+  }
+
+  /** Broadcasts go out in order. One that finds too many waiting is dropped. */
+  broadcast(topic: string, payload: Uint8Array): void {
+    const bytes = Math.max(payload.length, 1024)
+    if (this.#broadcastBytes + bytes > MAX_BROADCAST_BYTES) {
+      this.#core.counters.add('messages_shed')
+      return
+    }
+    this.#broadcastBytes += bytes
+    this.request(Symbol(), 'spare', () => {
+      this.#broadcastBytes -= bytes
+      return { topic, payload }
+    })
   }
 
   async close(): Promise<void> {

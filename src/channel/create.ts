@@ -119,7 +119,7 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
       links.revoke({ address: device.address, device: device.device })
     },
     favour: (isFavoured) => void favourites.push(isFavoured),
-    broadcast: (topic, payload) => airtime.request(Symbol(), 'spare', () => ({ topic, payload })),
+    broadcast: (topic, payload) => airtime.broadcast(topic, payload),
     listen: (topic, listener) =>
       messaging.subscribe(topic, (payload) => {
         if (!background.signal.aborted) void background.run('listener', () => listener(payload))

@@ -5,7 +5,7 @@ import { Emitter } from '../values/emitter.ts'
 import type { Priority } from './airtime.ts'
 import type { Device } from './channel.ts'
 import { type Hellos, inboxTopic } from './hello.ts'
-import type { Links } from './links.ts'
+import { type Links, MAX_DEVICES } from './links.ts'
 import { leavesOf, type Ticket } from './mls/mls.ts'
 import { Alarm, retryDelayMs } from './pace.ts'
 import { type Parts, unlessJunk } from './parts.ts'
@@ -50,6 +50,7 @@ export class Greeter {
     }
     const replyLane = randomBytes(LANE_BYTES)
     const lane = new Lane(replyLane)
+    let welcomes = 0
     const greeting: Greeting = {
       replyLane,
       attempts: 0,
@@ -57,7 +58,9 @@ export class Greeter {
       retry: new Alarm(core, () => this.#repeat(address, greeting)),
       unsubscribe: messaging.subscribe(lane.topic, (payload) => {
         const welcome = unlessJunk(core, () => lane.unwrap(payload))
-        if (welcome) pump.add(lane, isFavoured(address), () => this.#join(address, greeting, welcome))
+        // Several devices may answer, and the first may be a revoked one.
+        const slot = `${lane.topic}/${welcomes++ % MAX_DEVICES}`
+        if (welcome) pump.add(slot, isFavoured(address), () => this.#join(address, greeting, welcome))
       }),
     }
     this.#greetings.set(address, greeting)

@@ -13,7 +13,7 @@ export const MAX_OFFERS = 512
 const MAX_WAITING_HELLOS = 256
 const STRANGER_HELLOS_A_SECOND = 100
 /** Answering a hello is about as much work as this many frames. */
-const HELLO_COST = 128
+const HELLO_COST = 256
 const OFFER_LIFE_MS = HOUR_MS
 
 /**
@@ -127,7 +127,7 @@ export class Host {
   #welcome(session: Session): void {
     const { airtime, numbers, isFavoured } = this.#parts
     const { peer } = session
-    const priority = isFavoured(peer.address) ? 'favoured' : this.#links.find(peer) ? 'ordinary' : 'spare'
+    const priority = isFavoured(peer.address) ? 'favoured' : this.#links.find(peer) ? 'ordinary' : 'stranger'
     airtime.request(keyOf(peer), priority, () => {
       if (!session.offer || session.spent) return undefined
       const lane = new Lane(Buffer.from(session.offer.replyLane, 'base64'))

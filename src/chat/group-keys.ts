@@ -6,6 +6,7 @@ import { keyOf } from '../channel/parts.ts'
 import type { Pump } from '../channel/pump.ts'
 import { onceAfterRestore } from '../channel/restored.ts'
 import { LANE_BYTES, Lane } from '../channel/wire.ts'
+import { Identity, newPhrase } from '../identity/identity.ts'
 import type { Core } from '../skills/core.ts'
 import type { Address } from '../values/address.ts'
 import { type Cancel, SECOND_MS } from '../values/clock.ts'
@@ -170,15 +171,33 @@ export class GroupKeys {
       await this.#enter(group.id, await this.mls.found())
       for (const address of settled) this.#channel.send(address, 'group.keys', { group: group.id })
     }
-    const remove = this.#followers(group.id).flatMap(({ address }) => (settled.includes(address) ? [] : address))
-    if (remove.length > 0) await this.#announce(group.id, { remove })
+    await this.#keepOnly(group.id, settled)
     const add = joins.flatMap(({ device, key_package }) => (device && key_package) || [])
-    // One bad key package must not keep the others out.
-    if (add.length > 0 && !(await this.#announce(group.id, { add }))) {
-      for (const keyPackage of add) await this.#announce(group.id, { add: [keyPackage] })
+    if (add.length > 0 && !(await this.#add(group.id, add))) {
+      // One bad key package must not keep the others out.
+      for (const keyPackage of add) await this.#add(group.id, [keyPackage])
+      await this.#keepOnly(group.id, group.members)
     }
     const done = 'UPDATE chat_group_joins SET key_package = NULL WHERE group_id = ? AND key_package = ?'
     for (const { key_package } of joins) store.run(done, group.id, key_package)
+  }
+
+  async #keepOnly(id: string, kept: Address[]): Promise<void> {
+    const remove = this.#followers(id).flatMap(({ address }) => (kept.includes(address) ? [] : address))
+    if (remove.length > 0) await this.#announce(id, { remove })
+  }
+
+  /**
+   * Once a tree has inner keys, the library refuses some valid welcomes from a commit with no update path, and it
+   * adds a path only to a commit that removes someone. So a throwaway leaf is added first, and removed here.
+   */
+  async #add(id: string, add: Uint8Array[]): Promise<boolean> {
+    if (!this.#epochs.get(id)?.state.ratchetTree.some((node) => node?.nodeType === 'parent')) {
+      return this.#announce(id, { add })
+    }
+    const throwaway = new Identity(newPhrase())
+    await this.#announce(id, { add: [(await new Mls(throwaway, this.#channel.device).ticket()).keyPackage] })
+    return this.#announce(id, { add, remove: [throwaway.address] })
   }
 
   #followers(id: string): Device[] {
@@ -192,7 +211,8 @@ export class GroupKeys {
     const before = new Set(this.#followers(id).map(keyOf))
     await this.#enter(id, made.state)
     const [commit, welcome] = [base64(made.commit), base64(made.welcome)]
-    for (const member of this.#followers(id)) {
+    const members = this.#rosters.find(id)?.members ?? []
+    for (const member of this.#followers(id).filter(({ address }) => members.includes(address))) {
       this.#channel.send(
         member,
         'group.keys',

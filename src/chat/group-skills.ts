@@ -3,7 +3,7 @@ import type { Channel } from '../channel/channel.ts'
 import type { Core } from '../skills/core.ts'
 import { abortable, SECOND_MS } from '../values/clock.ts'
 import type { JsonObject } from '../values/json.ts'
-import { jsonText } from '../values/schemas.ts'
+import { listOf } from '../values/schemas.ts'
 import type { Inbox } from './inbox.ts'
 import { memberSchema } from './recipient.ts'
 import { type Group, groupIdSchema, type Rosters } from './rosters.ts'
@@ -13,11 +13,7 @@ const INVITATION_WAIT_MS = 5 * SECOND_MS
 
 const groupId = groupIdSchema.describe("The group's id.")
 
-/** A list, as JSON or with commas or spaces between the addresses. */
-const members = z.preprocess(
-  (given) => (typeof given === 'string' && !/^\s*\[/.test(given) ? given.split(/[\s,]+/).filter(Boolean) : given),
-  jsonText(z.array(memberSchema).max(1000)),
-)
+const members = listOf(memberSchema, 1000)
 
 export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, inbox: Inbox): void {
   const { skills } = core

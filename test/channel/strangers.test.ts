@@ -55,7 +55,7 @@ test("behind 10,000 strangers' hellos, a new device of the owner is answered wit
   await Promise.all(range(10_000).map((index) => messaging.publish(inboxTopic(agent.address), hellos[index % 100])))
   owner.channel.send(agent.address, 'ask', 'there?')
   while (owner.notes().length === 0) await new Promise(setImmediate)
-  expect(agent.rows('channel_sessions')).toBeLessThan(30)
+  expect(agent.rows('channel_sessions')).toBeLessThan(50)
   expect(agent.core.counters.get('messages_dropped')).toBeGreaterThan(9000)
 })
 
@@ -105,4 +105,16 @@ test("the owner's request overtakes 10,000 frames from strangers who have sessio
   owner.channel.send(agent.address, 'note', 'owner')
   await until(() => agent.rows('notes') === 10_001)
   expect(agent.notes().indexOf('owner')).toBeLessThan(7000)
+})
+
+test('past 1 GiB of frames that strangers do not take, the largest backlog is given up', async () => {
+  const { device, clock } = await world()
+  const agent = await device('agent')
+  const [owner, modest, greedy] = range(3).map(() => newIdentity().address)
+  agent.core.config.owner.set(owner)
+  for (const to of [owner, modest, greedy]) agent.channel.send(to, 'note', 1)
+  agent.core.store.run('UPDATE channel_outbox SET size = ? WHERE address != ?', 1024 ** 3, modest)
+  agent.channel.send(modest, 'note', 'x'.repeat(64 * 1024 ** 2))
+  await clock.advance(1)
+  expect(agent.settled).toMatchObject([{ to: greedy, outcome: 'expired' }])
 })

@@ -85,6 +85,19 @@ test('a removed member reads nothing new and is not heard; a later member reads 
   expect(await late.texts()).toEqual(['welcome'])
 })
 
+test('several who join together after removals all get keys', async () => {
+  const { members, group_id, sayAndCount, device, clock } = await groupOf(6)
+  await members[0].call('remove_members', { group_id, members: [members[2].address, members[5].address] })
+  await clock.advance(5000)
+  const late = [await device('x'), await device('y'), await device('z')]
+  await members[0].call('add_members', { group_id, members: late.map(({ address }) => address) })
+  await clock.advance(5000)
+  for (const member of late) await member.call('join', { group_id })
+  await clock.advance(5000)
+  expect(await sayAndCount(members[3], 'hello')).toBe(0)
+  expect(await Promise.all(late.map((member) => member.texts()))).toEqual(Array(3).fill(['hello']))
+})
+
 test('a member can leave, and the group ends when its creator does', async () => {
   const { members, group_id, clock } = await groupOf(3)
   const [a, b, c] = members

@@ -3,14 +3,14 @@ import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } 
 import { join } from 'node:path'
 import { hasCode } from '../../values/errors.ts'
 
-/** A relay on this machine. `name` holds the other fields, and names sort by age. */
-export type Entry = { name: string; pid: number; port: number; peerId: string }
+/** A relay on this machine. */
+export type Entry = { port: number; peerId: string }
 
 const RELAYS = 'relays'
 
 /**
  * The folder where the relays of one machine meet. Each has an empty file in `relays`, and one in the folder of
- * each topic that it listens on. Only names are read, so no entry is ever half written.
+ * each topic that it listens on. Only names are read, and they sort by age. So no entry is ever half written.
  */
 export class Directory {
   readonly #dir: string
@@ -22,9 +22,9 @@ export class Directory {
     this.#add(RELAYS)
   }
 
-  /** The relays that came before this one, oldest first. */
-  elders(): Entry[] {
-    return this.#living(RELAYS).filter(({ name }) => name < this.#self)
+  /** The other relays, oldest first. */
+  others(): Entry[] {
+    return this.#living(RELAYS)
   }
 
   has(peerId: string): boolean {
@@ -53,7 +53,7 @@ export class Directory {
       .flatMap((name) => {
         const [, pid, port, peerId] = /^\d+_(\d+)_(\d+)_(\w+)$/.exec(name) ?? []
         if (peerId === undefined || name === this.#self) return []
-        if (isRunning(Number(pid))) return [{ name, pid: Number(pid), port: Number(port), peerId }]
+        if (isRunning(Number(pid))) return [{ port: Number(port), peerId }]
         for (const other of this.#names('.')) this.#remove(other, name)
         return []
       })

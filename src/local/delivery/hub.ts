@@ -56,8 +56,7 @@ export class Hub {
     const { faults, blocks } = this.#conditions
     for (const observer of this.#subscribers.get(EVERY_TOPIC) ?? []) observer.receive(message)
     for (const node of this.#subscribers.get(message.topic) ?? []) {
-      if (node === from) this.#clock.soon(() => node.receive(message))
-      else if (!blocks(from.name, node.name, message) && !this.#happens(faults.loss)) {
+      if (node !== from && !blocks(from.name, node.name, message) && !this.#happens(faults.loss)) {
         this.#deliver(node, message)
         if (this.#happens(faults.repeat)) this.#deliver(node, message)
       }

@@ -11,7 +11,7 @@ export interface Transport {
   /** `EVERY_TOPIC` asks for all that crosses the network. */
   subscribe(topic: string): void
   unsubscribe(topic: string): void
-  /** The sender's own node gets it too, if it is subscribed. */
+  /** To the other nodes. */
   publish(message: WakuMessage): Promise<void>
 }
 

@@ -89,9 +89,12 @@ export class DeliveryModule implements EmbeddedModule {
   }
 
   #subscribe(topic: string): void {
-    if (!isContentTopic(topic)) refuse(`Invalid content topic: ${topic}`)
-    if (this.#topics.has(topic)) return
+    this.#addTopic(topic)
     this.#transport.subscribe(topic)
+  }
+
+  #addTopic(topic: string): void {
+    if (!isContentTopic(topic)) refuse(`Invalid content topic: ${topic}`)
     this.#topics.add(topic)
   }
 
@@ -102,7 +105,8 @@ export class DeliveryModule implements EmbeddedModule {
     if (encodeMessage(message).length > MAX_MESSAGE_BYTES) {
       refuse(`Message size exceeded maximum of ${MAX_MESSAGE_BYTES} bytes`)
     }
-    this.#subscribe(topic)
+    // Sending subscribes, as it does upstream. Here that brings the echo, and draws no traffic from others.
+    this.#addTopic(topic)
     const id = randomUUID()
     this.#queued.push({ id, message })
     this.#drain()
@@ -117,7 +121,10 @@ export class DeliveryModule implements EmbeddedModule {
     for (const { id, message } of this.#queued.splice(0, rateLimit.messages - this.#epoch.used)) {
       this.#epoch.used++
       this.#transport.publish(message).then(
-        () => this.#emit('messagePropagated', id, hashOf(message)),
+        () => {
+          this.#emit('messagePropagated', id, hashOf(message))
+          this.#receive(message)
+        },
         (error) => this.#emit('messageError', id, hashOf(message), messageOf(error)),
       )
     }

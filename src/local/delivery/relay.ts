@@ -38,6 +38,8 @@ export class Relay implements Transport {
   readonly #timers = new Set<Cancel>()
   #starting: Promise<Running> | undefined
   #directory: Directory | undefined
+  /** Only the shard needs this, so a relay that hangs holds up no direct message. */
+  #joined: Promise<unknown> | undefined
   #closed = false
 
   constructor(dir: string, reach: Reach, clock: Clock, receive: Receive) {
@@ -50,6 +52,7 @@ export class Relay implements Transport {
 
   async start(): Promise<void> {
     await this.#running()
+    await this.#joined
   }
 
   /** Messages that were accepted go out first, since a command's process ends right after its last one. */
@@ -93,9 +96,9 @@ export class Relay implements Transport {
       await Promise.all(listeners.map(sendTo))
     } else {
       await Promise.all([...observers, ...(few ? listeners : [])].map((entry) => this.#meet(node, entry)))
+      await this.#joined
       await node.publish(shardTopicOf(message.topic), data)
     }
-    this.#receive(message)
   }
 
   #running(): Promise<Running> {
@@ -121,7 +124,7 @@ export class Relay implements Transport {
       const directory = new Directory(this.#dir, node.port, node.peerId)
       this.#directory = directory
       for (const topic of this.#topics) directory.listen(topic)
-      await Promise.all([
+      this.#joined = Promise.allSettled([
         this.#joinOldest({ node, directory }),
         ...this.#reach.peers.map((address) => this.#stayConnected(node, address, FIRST_REDIAL_MS)),
       ])
@@ -133,7 +136,8 @@ export class Relay implements Transport {
   }
 
   async #joinOldest(running: Running): Promise<void> {
-    for (const entry of running.directory.elders()) {
+    for (const entry of running.directory.others()) {
+      if (this.#closed) return
       if (!(await this.#meet(running.node, entry))) continue
       this.#onLoss.set(entry.peerId, () => void this.#joinOldest(running).catch(() => {}))
       return

@@ -17,6 +17,8 @@ const MAX_CONNECTIONS = 1000
 /** The fields that turn gossipsub into Waku Relay, which its public type leaves out. */
 type Router = GossipSub & { protocols: string[]; direct: Set<string>; streamsOutbound: Map<string, unknown> }
 
+type Internals = { components: { addressManager: { _updatePeerStoreAddresses: { stop(): void } } } }
+
 export interface NodeEvents {
   /** Whether the peer is on this machine. Those get every message at once, with no mesh to wait for. */
   isNeighbour(peerId: string): boolean
@@ -99,7 +101,8 @@ export class WakuNode {
     const peerId = String(connection.remotePeer)
     // The router has no event for its outbound stream, which opens within a few turns of the event loop.
     while (!this.reaches(peerId)) {
-      timeout.throwIfAborted()
+      // A connection whose relay stream has broken never mends, so make way for a new one.
+      if (timeout.aborted) connection.abort(timeout.reason)
       this.#closing.signal.throwIfAborted()
       if (connection.status !== 'open') throw new Error(`The relay at ${address} hung up`)
       await new Promise((resolve) => setTimeout(resolve, 1))
@@ -120,5 +123,7 @@ export class WakuNode {
   async close(): Promise<void> {
     this.#closing.abort()
     await this.#node.stop()
+    // Stopping leaves this timer behind, which would keep a finished command alive for another second.
+    ;(this.#node as Libp2p & Internals).components.addressManager._updatePeerStoreAddresses.stop()
   }
 }

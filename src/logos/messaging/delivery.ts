@@ -4,6 +4,7 @@ import { isObject, type Json, type JsonObject } from '../../values/json.ts'
 import type { Log } from '../../values/log.ts'
 import type { ModuleBus } from '../bus.ts'
 import type { Messaging, MessagingFinding, RateLimit } from './port.ts'
+import { isContentTopic } from './topics.ts'
 
 export const DELIVERY_MODULE = 'delivery_module'
 const RLN_MODULE = 'liblogos_rln_module'
@@ -11,6 +12,7 @@ const RLN_MODULE = 'liblogos_rln_module'
 /** The module waits up to 30 s for its node. */
 const CALL_TIMEOUT_MS = 35_000
 const RECONNECT_MS = 5000
+const MAX_SEND_TOPICS = 256
 const DEFAULT_RATE: RateLimit = { messages: 100, periodMs: 600_000 }
 
 /** Every preset dials public nodes. */
@@ -49,6 +51,8 @@ export class DeliveryMessaging implements Messaging {
   readonly #bus: ModuleBus
   readonly #options: DeliveryOptions
   readonly #listeners = new Map<string, Set<Listener>>()
+  /** Least recently used first. */
+  readonly #sendTopics = new Set<string>()
   #detach: Cancel[] = []
   #cancelRetry: Cancel | undefined
   #connection: Promise<Dialect> | undefined
@@ -76,6 +80,8 @@ export class DeliveryMessaging implements Messaging {
   }
 
   subscribe(topic: string, listener: Listener): Cancel {
+    // The node carries no such topic, and its refusal would fail every reconnection.
+    if (!isContentTopic(topic)) return () => {}
     const listeners = this.#listeners.get(topic) ?? new Set()
     if (listeners.size === 0) {
       this.#listeners.set(topic, listeners)
@@ -93,6 +99,7 @@ export class DeliveryMessaging implements Messaging {
     await this.#connect()
     await this.#subscribing
     await this.#call('send', topic, payload)
+    this.#sentOn(topic)
   }
 
   rateLimit(): RateLimit | undefined {
@@ -108,6 +115,15 @@ export class DeliveryMessaging implements Messaging {
       const mend = `Install ${DELIVERY_MODULE} 0.3 and run \`logoscore load-module ${DELIVERY_MODULE}\`.`
       return [{ check: 'messaging', state: 'failed', detail: messageOf(error), mend }]
     }
+  }
+
+  /** Sending subscribes the node, so topics that were used once would pile up in it. */
+  #sentOn(topic: string): void {
+    this.#sendTopics.delete(topic)
+    const [oldest = topic] = this.#sendTopics.add(topic)
+    if (this.#sendTopics.size <= MAX_SEND_TOPICS) return
+    this.#sendTopics.delete(oldest)
+    if (this.#ownsNode && !this.#listeners.has(oldest)) this.#change('unsubscribe', oldest)
   }
 
   #listen(): void {

@@ -100,3 +100,10 @@ test('a capture of the relay shows no plaintext and no address', async () => {
   ]
   expect(secrets.filter((secret) => wire.includes(secret))).toEqual([])
 })
+
+test('a burst of 20 MB arrives whole', async () => {
+  const [dir, topic] = [tempDir(), newTopic()]
+  const [from, to] = [await relay(dir, newTopic()), await relay(dir, topic)]
+  await Promise.all(range(200).map((number) => from.messaging.publish(topic, Buffer.alloc(100_000, number))))
+  await expect.poll(() => to.seen.map((hex) => Number.parseInt(hex.slice(0, 2), 16))).toEqual(range(200))
+})

@@ -87,3 +87,18 @@ test('the rate limit comes from the RLN module, and the doctor reports a missing
   expect((await messaging.check())[1].state).toBe('ok')
   expect(messaging.rateLimit()).toEqual({ messages: 20, periodMs: 60_000 })
 })
+
+test('a topic that the node refuses harms no other, and topics that were only sent on do not pile up', async () => {
+  const { bus, messaging } = testMessaging(testDelivery())
+  const dropped = []
+  bus.intercept = ({ method, args }, proceed) => {
+    if (method === 'unsubscribe') dropped.push(args[0])
+    return proceed()
+  }
+  collect(messaging, '/five/parts/are/too/many')
+  await messaging.start()
+  const topics = Array.from({ length: 258 }, newTopic)
+  await publishUntilSeen(messaging, topics[0], Buffer.of(1), collect(messaging, topics[0]).seen)
+  for (const topic of topics) await messaging.publish(topic, Buffer.of(1))
+  await expect.poll(() => dropped).toEqual([topics[1]])
+})
