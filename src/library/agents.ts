@@ -2,6 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { startAgent } from '../agent/agent.ts'
+import { openOwner } from '../agent/owner.ts'
 import { LocalNetwork } from '../local/network.ts'
 import type { PluginDefinition } from '../plugins/define.ts'
 import { operatorKey } from '../skills/jobs.ts'
@@ -30,15 +31,25 @@ export async function createAgent(config: AgentConfig, local?: LocalNetwork): Pr
 export async function createMemoryNetwork(): Promise<MemoryNetwork> {
   const dir = await mkdtemp(join(tmpdir(), 'logos-agent-'))
   const local = new LocalNetwork({ dir, clock: systemClock, inMemory: true })
-  const agents: Promise<LogosAgent>[] = []
+  const stops: (() => Promise<void>)[] = []
+  const member = <Member>(start: (home: string) => Promise<Member>, stop: (member: Member) => Promise<void>) => {
+    const started = start(join(dir, `home-${stops.length}`))
+    stops.push(() => started.then(stop))
+    return started
+  }
   return {
-    createAgent(config) {
-      const agent = createAgent({ ...config, home: join(dir, `agent-${agents.length}`) }, local)
-      agents.push(agent)
-      return agent
-    },
+    createAgent: (config) =>
+      member(
+        (home) => createAgent({ ...config, home }, local),
+        (agent) => agent.stop(),
+      ),
+    createOwner: () =>
+      member(
+        (home) => openOwner({ home, local }),
+        (owner) => owner.close(),
+      ),
     async close() {
-      await Promise.allSettled(agents.map(async (agent) => (await agent).stop()))
+      await Promise.allSettled(stops.map((stop) => stop()))
       await local.close()
       await rm(dir, { recursive: true, force: true })
     },

@@ -1,3 +1,4 @@
+import type { Owner } from '../owner/device/owner-api.ts'
 import type { PluginDefinition } from '../plugins/define.ts'
 import type { Connection } from '../store/home.ts'
 import type { Address } from '../values/address.ts'
@@ -18,6 +19,13 @@ export interface AgentConfig {
   skills?: readonly (PluginDefinition | PluginDefinition<never>)[]
 }
 
+export interface OwnerConfig extends Pick<AgentConfig, 'home' | 'network' | 'connection' | 'passphrase'> {
+  /** Restores an identity into a new home. */
+  phrase?: string
+  /** The agent to talk to, by address or name. It is remembered. */
+  agent?: string
+}
+
 export interface CallConfig {
   /** A call with a key takes effect once, however often it is repeated. */
   key?: string
@@ -35,8 +43,9 @@ export interface LogosAgent {
   stop(): Promise<void>
 }
 
-/** A network inside this process. It opens no port, and `close` stops its agents and deletes all that they stored. */
+/** A network inside this process. It opens no port, and `close` stops its members and deletes all that they stored. */
 export interface MemoryNetwork {
   createAgent(config?: Pick<AgentConfig, 'settings' | 'fund' | 'skills'>): Promise<LogosAgent>
+  createOwner(): Promise<Owner>
   close(): Promise<void>
 }
