@@ -2,7 +2,7 @@ import type { Channel } from '../channel/channel.ts'
 import type { Core, Finding } from '../skills/core.ts'
 import type { Payments } from '../spending/payments.ts'
 import { Buyer } from './buyer.ts'
-import { offeredSkills } from './card.ts'
+import { MAX_SKILLS, offeredSkills } from './card.ts'
 import { Delegator } from './delegation.ts'
 import { Discovery } from './discovery.ts'
 import { addDiscoverySkills } from './discovery-skills.ts'
@@ -35,9 +35,18 @@ export function addA2a(core: Core, { channel, payments }: { channel: Channel; pa
 }
 
 function checkOffers(core: Core): Finding[] {
-  const served = offeredSkills(core).map(({ skill }) => skill.name)
+  const served = offeredSkills(core)
+    .slice(0, MAX_SKILLS)
+    .map(({ skill }) => skill.name)
   const idle = [...core.config.offers.get().keys()].filter((name) => !served.includes(name))
   if (idle.length === 0) return [{ check: 'offers', state: 'ok', detail: `${served.length} skills are on offer.` }]
-  const detail = `Offered, but not a skill that a peer can hire: ${idle.join(', ')}.`
-  return [{ check: 'offers', state: 'warning', detail, mend: 'Check the names against meta.skills.' }]
+  const detail = `Offered, but not on the card: ${idle.join(', ')}.`
+  return [
+    {
+      check: 'offers',
+      state: 'warning',
+      detail,
+      mend: `Check the names against \`agent skills\`. A card lists up to ${MAX_SKILLS}, and none that changes settings.`,
+    },
+  ]
 }

@@ -16,7 +16,7 @@ import { BINDING_URI, OFFERS_URI, PAYMENT_URI, PROTOCOL_VERSION } from './wire.t
 
 export const CARD_LIFE_MS = DAY_MS
 export const MAX_CARD_BYTES = 48 * 1024
-const MAX_SKILLS = 64
+export const MAX_SKILLS = 64
 const MEDIA_TYPES = ['application/json', 'text/plain']
 
 export type Offer = { id: string; description: string; tags: string[]; price: string }
