@@ -106,7 +106,7 @@ export class Directory {
       this.#agents.delete(oldest)
       this.#core.store.run('DELETE FROM lmao_agents WHERE agent_id = ?', oldest)
     }
-    this.heard.emit({ agent, isNew: !known?.presence && agent.presence !== undefined })
+    this.heard.emit({ agent, isNew: !known || (!known.presence && agent.presence !== undefined) })
     return agent
   }
 }

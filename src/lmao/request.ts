@@ -7,7 +7,9 @@ import { isObject, type Json, type JsonObject, parseArguments } from '../values/
  * The input is a JSON object of that skill's parameters, or else the value of its first required parameter.
  */
 export function readRequest(text: string, exposed: SkillDescription[]): { skill: string; params: Json } {
-  const [prefix = '', name = ''] = /^\s*([\w.-]+)\s*(?::\s*|$)/.exec(text) ?? []
+  // A name alone is a request only where there is a choice. Otherwise it is the one skill's input.
+  const pattern = exposed.length > 1 ? /^\s*([\w.-]+)\s*(?::\s*|$)/ : /^\s*([\w.-]+)\s*:\s*/
+  const [prefix = '', name = ''] = pattern.exec(text) ?? []
   const named = exposed.find((skill) => skill.name === name.toLowerCase())
   const skill = named ?? (exposed.length === 1 ? exposed[0] : undefined)
   if (!skill) {

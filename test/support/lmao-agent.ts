@@ -14,13 +14,18 @@ const PUBSUB_TOPIC = '/waku/2/default-waku/proto'
 /** Any point on the curve will do for a sender. This one is its generator. */
 const SENDER_ID = '0279be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798'
 
+/** Subscribes the node to LMAO's pubsub topic, once: go-waku would keep a second subscription beside the first. */
+export async function prepareNodeForLmao(nodeUrl: string) {
+  const { ok } = await fetch(`${nodeUrl}/relay/v1/messages/${encodeURIComponent(PUBSUB_TOPIC)}`)
+  if (!ok) await fetch(`${nodeUrl}/relay/v1/subscriptions`, { method: 'POST', body: JSON.stringify([PUBSUB_TOPIC]) })
+}
+
 /**
  * Starts a real LMAO agent on the node at `nodeUrl`, with all its files in `dir`, and waits until it has announced
  * itself. It answers each task with the output of `exec`. The caller stops it.
  */
 export async function startLmaoAgent(dir: string, nodeUrl: string, { name = 'lmao-peer', exec = 'cat' } = {}) {
-  const subscription = { method: 'POST', body: JSON.stringify([PUBSUB_TOPIC]) }
-  await fetch(`${nodeUrl}/relay/v1/subscriptions`, subscription)
+  await prepareNodeForLmao(nodeUrl)
   const flags = ['--json', '--transport=rest', `--waku=${nodeUrl}`, `--daemon-socket=${join(dir, 'lmao.sock')}`]
   const files = [`--keyfile=${join(dir, 'key')}`, `--trust-file=${join(dir, 'trust.toml')}`]
   const env = { PATH: process.env.PATH, HOME: dir }

@@ -1,0 +1,31 @@
+import { onTestFinished } from 'vitest'
+import { LocalBus } from '../../src/local/bus.ts'
+import { LocalChain } from '../../src/local/chain/chain.ts'
+import { LezWallet } from '../../src/logos/wallet/lez-wallet.ts'
+import type { Dialect } from '../../src/logos/wallet/port.ts'
+import { httpTransport, Sequencer } from '../../src/logos/wallet/sequencer.ts'
+import { systemClock as clock } from '../../src/values/clock.ts'
+import { tempDir } from '../support/core.ts'
+import { DIALECTS } from '../support/money.ts'
+import { serveSequencer } from '../support/sequencer-node.ts'
+import { type Chain, sequencerContract, walletContract } from './wallet.ts'
+
+async function simulatedChain(dialect: Dialect): Promise<Chain> {
+  const chain = new LocalChain({ clock, dialect })
+  onTestFinished(() => chain.close())
+  const sequencerUrl = await serveSequencer(chain)
+  const sequencer = new Sequencer(httpTransport(sequencerUrl))
+  function wallet(phrase: string) {
+    const bus = new LocalBus(clock, { lez_core: chain.module() })
+    onTestFinished(() => bus.close())
+    const home = { dir: tempDir(), sequencerUrl, phrase: () => phrase, onDamage: () => {} }
+    return new LezWallet({ ...home, bus, sequencer, stopping: new AbortController().signal })
+  }
+  return { sequencer, wallet, pay: chain.mint }
+}
+
+for (const dialect of DIALECTS) {
+  const name = `the simulated lez_core ${dialect}`
+  sequencerContract(name, async () => (await simulatedChain(dialect)).sequencer)
+  walletContract(name, () => simulatedChain(dialect))
+}

@@ -1,0 +1,31 @@
+import { join, resolve } from 'node:path'
+import { defineConfig } from 'vitest/config'
+import { ENDPOINTS, USAGE } from './endpoints.ts'
+import { liveReporter } from './report.ts'
+
+const MINUTE_MS = 60_000
+
+if (Object.values(ENDPOINTS).every((value) => value === undefined)) {
+  console.log(USAGE)
+  process.exit(0)
+}
+
+const root = resolve(import.meta.dirname, '../..')
+const stamp = new Date().toISOString().replace(/\W/g, '').slice(0, 15)
+// Not a temporary folder: the agents' homes may end up holding real money.
+const dir = resolve(process.env.LIVE_DIR || join(root, 'build', 'live'), stamp)
+
+export default defineConfig({
+  root,
+  test: {
+    include: ['test/live/*.live.ts'],
+    setupFiles: ['src/values/polyfills.ts'],
+    provide: { dir },
+    reporters: ['verbose', liveReporter(dir)],
+    fileParallelism: false,
+    // A use case waits for several proofs, of minutes each.
+    testTimeout: 120 * MINUTE_MS,
+    hookTimeout: 5 * MINUTE_MS,
+    expect: { poll: { timeout: MINUTE_MS, interval: 100 } },
+  },
+})
