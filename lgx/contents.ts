@@ -1,0 +1,101 @@
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
+import { join } from 'node:path'
+import { packagePath, VERSION } from '../src/values/package.ts'
+import type { Manifest } from './manifest.ts'
+import { textFile, variantOf } from './package.ts'
+import type { Entry } from './tar.ts'
+
+export type Contents = { manifest: Manifest; variants: string[]; files: Entry[] }
+
+const PLUGIN = 'agent_plugin.so'
+const LICENCES = ['LICENSE-APACHE', 'LICENSE-MIT']
+const PLATFORMS = [
+  variantOf('linux', 'x64'),
+  variantOf('linux', 'arm64'),
+  variantOf('darwin', 'x64'),
+  variantOf('darwin', 'arm64'),
+  'windows-x86_64',
+]
+
+/** What stays outside the JavaScript bundle, and the files of each that a run needs. */
+const PACKAGES: Record<string, RegExp> = {
+  'better-sqlite3': /^(lib\/.*\.js|build\/Release\/better_sqlite3\.node)$/,
+  bindings: /^bindings\.js$/,
+  'file-uri-to-path': /^index\.js$/,
+  zod: /^(?!src\/).*(\.js|package\.json)$/,
+}
+
+/** Where each file of the module comes from. The running Node goes in, because SQLite's binary was built for it. */
+export function moduleSources(): Map<string, string> {
+  const node = realpathSync(process.execPath)
+  const nodeLicence = join(node, '../../LICENSE')
+  const built = [PLUGIN, 'libagent.so', 'agent_bridge.node', 'metadata.json']
+  const own = [
+    ...['package.json', ...LICENCES],
+    ...filesIn('dist/js').map((file) => `dist/js/${file}`),
+    ...Object.entries(PACKAGES).flatMap(([name, needed]) =>
+      filesIn(`node_modules/${name}`)
+        .filter((file) => needed.test(file) || /^(package\.json|LICENSE(\.md)?)$/.test(file))
+        .map((file) => `node_modules/${name}/${file}`),
+    ),
+  ]
+  return new Map([
+    ['bin/node', node],
+    ['agent.h', packagePath('native/agent.h')],
+    ...(existsSync(nodeLicence) ? [['LICENSE-NODE', nodeLicence] as const] : []),
+    ...built.map((file) => [file, packagePath(`build/out/${file}`)] as const),
+    ...own.map((file) => [file, packagePath(file)] as const),
+  ])
+}
+
+export function moduleContents(): Contents {
+  const { name, version, description, author, type, dependencies } = JSON.parse(
+    readFileSync(packagePath('build/out/metadata.json'), 'utf8'),
+  ) as Manifest
+  const variants = withDevelopment([variantOf()])
+  const main = Object.fromEntries(variants.map((variant) => [variant, PLUGIN]))
+  return {
+    manifest: { name, version, description, author, type, dependencies, category: 'agents', icon: '', main },
+    variants,
+    files: [...moduleSources()].map(([path, source]) => readEntry(path, source)),
+  }
+}
+
+/** There is no variant for any platform, so the app stands under every name. */
+export function appContents(): Contents {
+  const metadata = {
+    name: 'agent_owner',
+    version: VERSION,
+    description: 'Chat with your agents, approve their spends and set their limits',
+    author: 'The logos-agent authors',
+    type: 'ui_qml',
+    category: 'agents',
+    icon: 'icon.png',
+    view: 'Main.qml',
+    dependencies: ['agent'],
+  }
+  return {
+    manifest: { ...metadata, main: {} },
+    variants: withDevelopment(PLATFORMS),
+    files: [
+      ...filesIn('qml').map((file) => readEntry(file, packagePath(`qml/${file}`))),
+      ...LICENCES.map((file) => readEntry(file, packagePath(file))),
+      textFile('metadata.json', JSON.stringify(metadata, null, 2)),
+    ],
+  }
+}
+
+function withDevelopment(variants: string[]): string[] {
+  return variants.flatMap((variant) => [variant, `${variant}-dev`])
+}
+
+function filesIn(folder: string): string[] {
+  return readdirSync(packagePath(folder), { recursive: true, encoding: 'utf8' }).filter((file) =>
+    statSync(packagePath(`${folder}/${file}`)).isFile(),
+  )
+}
+
+/** The mode follows from the name, so that no umask shows in a bundle. */
+function readEntry(path: string, source: string): Entry {
+  return { path, mode: /^bin\/|\.(so|node)$/.test(path) ? 0o755 : 0o644, content: readFileSync(source) }
+}
