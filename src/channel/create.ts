@@ -36,8 +36,8 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
   const parts = partsOf(core, messaging, parcels, (address) => favourites.some((favours) => favours(address)))
   const { outbox, airtime, self } = parts
   const hellos = new Hellos(core.identity)
-  const links = new Links(parts, ({ peer }, heard) => {
-    if (heard || greeter.isWanted(peer.address)) greeter.greet(peer.address, heard)
+  const links = new Links(parts, (link, heard) => {
+    if (heard || greeter.needsHello(link)) greeter.greet(link.peer.address, heard)
   })
   const greeter = new Greeter(parts, links, hellos)
   const host = new Host(parts, links, hellos)

@@ -5,6 +5,7 @@ import { Emitter } from '../values/emitter.ts'
 import type { Priority } from './airtime.ts'
 import type { Device } from './channel.ts'
 import { type Hellos, inboxTopic } from './hello.ts'
+import type { Link } from './link.ts'
 import { type Links, MAX_DEVICES } from './links.ts'
 import { leavesOf, type Ticket } from './mls/mls.ts'
 import { Alarm, retryDelayMs } from './pace.ts'
@@ -77,11 +78,14 @@ export class Greeter {
     if (this.isWanted(address)) this.greet(address)
   }
 
-  /** Devices that have been away for longer than another are greeted only once they show themselves. */
   isWanted(address: Address): boolean {
-    const links = this.#links.recent(address)
-    if (links[0]?.isSilent || links.some((link, index) => (index === 0 || link.wasHeard) && link.isBlocked)) return true
-    return this.#parts.outbox.hasStrays(address)
+    return this.#links.of(address).some((link) => this.needsHello(link)) || this.#parts.outbox.hasStrays(address)
+  }
+
+  /** A device that has been away for longer than another is greeted only once it shows itself. */
+  needsHello(link: Link): boolean {
+    const isLatest = this.#links.recent(link.peer.address)[0] === link
+    return (isLatest && link.isSilent) || ((isLatest || link.wasHeard) && link.isBlocked)
   }
 
   #end(address: Address): void {
