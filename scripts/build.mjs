@@ -4,27 +4,20 @@ import { execFileSync } from 'node:child_process'
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import { build } from 'esbuild'
+import { bundleOptions } from './bundle-options.mjs'
 
 const outdir = 'dist/js'
 const entries = readdirSync('src', { recursive: true }).filter((file) => file.endsWith('.entry.ts'))
 
 rmSync(outdir, { recursive: true, force: true })
 const { metafile } = await build({
+  ...bundleOptions,
   entryPoints: {
     index: 'src/index.ts',
     ...Object.fromEntries(entries.map((file) => [basename(file, '.entry.ts'), join('src', file)])),
   },
   outdir,
-  bundle: true,
-  splitting: true,
-  format: 'esm',
-  platform: 'node',
-  target: 'node20.19',
-  external: ['better-sqlite3'],
-  // Bundled CommonJS packages load Node's built-in modules with `require`.
-  banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   metafile: true,
-  logLevel: 'warning',
 })
 chmodSync(join(outdir, 'agent.js'), 0o755)
 writeFileSync(join(outdir, 'THIRD-PARTY-LICENSES.txt'), licences(Object.keys(metafile.inputs)))

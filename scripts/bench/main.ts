@@ -1,0 +1,37 @@
+import '../../src/values/polyfills.ts'
+import { cpus, totalmem } from 'node:os'
+import { files, hugeFile } from './files.ts'
+import { Lab } from './lab.ts'
+import { againstLmao } from './lmao.ts'
+import type { Row } from './measure.ts'
+import { idle, startUp } from './process.ts'
+import { manyAgents, manyCards, manyFiles } from './scale.ts'
+import { latency, throughput } from './tasks.ts'
+
+const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
+  tasks: throughput,
+  latency,
+  lmao: againstLmao,
+  files,
+  'huge-file': hugeFile,
+  start: startUp,
+  idle,
+  agents: manyAgents,
+  cards: manyCards,
+  vault: manyFiles,
+}
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)
+const printRow = (cells: string[]): void => console.log(`| ${cells.join(' | ')} |`)
+
+console.log(`${cpus().length} cores (${cpus()[0]?.model}), ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`)
+printRow(['Work', 'Ours', 'Baseline in the same run', 'Ratio', 'Target', 'Met'])
+console.log(`|${'---|'.repeat(6)}`)
+for (const name of names) {
+  const part = PARTS[name]
+  if (!part) throw new Error(`There is no part "${name}". Choose from: ${Object.keys(PARTS).join(', ')}.`)
+  const lab = new Lab()
+  for (const { work, ours, baseline, ratio, target, met } of await part(lab).finally(() => lab.close())) {
+    printRow([work, ours, baseline, ratio, target, met ? 'yes' : '**no**'])
+  }
+}
