@@ -28,7 +28,8 @@ async function prepare(lab: Lab, gib: number) {
     assert.equal((await shell('cmp plain copy')).stdout, '')
     return elapsedMs
   }
-  const memory = (): Row => ceilingRow(`Peak memory, ${gib} GiB up and down`, memoryMib(agent.pid, 'VmHWM'), MOST_RESIDENT_MIB, ' MiB')
+  const memory = (): Row =>
+    ceilingRow(`Peak memory, ${gib} GiB up and down`, memoryMib(agent.pid, 'VmHWM'), MOST_RESIDENT_MIB, ' MiB')
   return { shell, cleanly, upload, download, memory }
 }
 
@@ -49,8 +50,18 @@ export async function files(lab: Lab): Promise<Row[]> {
     },
   )
   const row = (work: string, oursMs: number, stockMs: number): Row =>
-    speedRow(work, figure(oursMs / 1000, ' s'), `\`age\`, \`openssl dgst\`, \`sync\`: ${figure(stockMs / 1000, ' s')}`, stockMs / oursMs, 1.5)
-  return [row('`agent put`, 1 GiB', times.upload, times.seal), row('`agent get`, 1 GiB', times.download, times.open), memory()]
+    speedRow(
+      work,
+      figure(oursMs / 1000, ' s'),
+      `\`age\`, \`openssl dgst\`, \`sync\`: ${figure(stockMs / 1000, ' s')}`,
+      stockMs / oursMs,
+      1.5,
+    )
+  return [
+    row('`agent put`, 1 GiB', times.upload, times.seal),
+    row('`agent get`, 1 GiB', times.download, times.open),
+    memory(),
+  ]
 }
 
 export async function hugeFile(lab: Lab): Promise<Row[]> {

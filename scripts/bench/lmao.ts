@@ -31,7 +31,10 @@ export async function againstLmao(lab: Lab): Promise<Row[]> {
 
   const seller = await lab.up('seller', ['--offer', 'agent.echo=0', '--messaging-url', node.url])
   const buyer = await lab.agent('buyer', { connection: { messagingUrl: node.url } })
-  const { ours } = await inTurns({ rounds: 21, warmUp: 1 }, { ours: afterPause(timed(() => echo(buyer.call, seller.address))) })
+  const { ours } = await inTurns(
+    { rounds: 21, warmUp: 1 },
+    { ours: afterPause(timed(() => echo(buyer.call, seller.address))) },
+  )
   const work = 'One task through a Waku node over REST, p50'
   return [speedRow(work, figure(ours, ' ms'), `LMAO: ${figure(theirs, ' ms')}`, theirs / ours, 10)]
 }

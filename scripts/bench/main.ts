@@ -24,7 +24,9 @@ const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)
 const printRow = (cells: string[]): void => console.log(`| ${cells.join(' | ')} |`)
 
-console.log(`${cpus().length} cores (${cpus()[0]?.model}), ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`)
+console.log(
+  `${cpus().length} cores (${cpus()[0]?.model}), ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
+)
 printRow(['Work', 'Ours', 'Baseline in the same run', 'Ratio', 'Target', 'Met'])
 console.log(`|${'---|'.repeat(6)}`)
 for (const name of names) {

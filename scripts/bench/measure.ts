@@ -26,7 +26,11 @@ export async function inTurns<Name extends string>(
   { rounds, warmUp = Math.ceil(rounds / 5) }: { rounds: number; warmUp?: number },
   measures: Record<Name, () => Promise<number>>,
 ): Promise<Record<Name, number>> {
-  const series = Object.entries<() => Promise<number>>(measures).map(([name, measure]) => ({ name, measure, values: [] as number[] }))
+  const series = Object.entries<() => Promise<number>>(measures).map(([name, measure]) => ({
+    name,
+    measure,
+    values: [] as number[],
+  }))
   for (let round = -warmUp; round < rounds; round++) {
     for (const { measure, values } of series) {
       const value = await measure()
@@ -71,5 +75,12 @@ export function speedRow(work: string, ours: string, baseline: string, ratio: nu
 }
 
 export function ceilingRow(work: string, value: number, most: number, unit: string, baseline = ''): Row {
-  return { work, ours: figure(value, unit), baseline, ratio: '', target: `at most ${figure(most, unit)}`, met: value <= most }
+  return {
+    work,
+    ours: figure(value, unit),
+    baseline,
+    ratio: '',
+    target: `at most ${figure(most, unit)}`,
+    met: value <= most,
+  }
 }

@@ -9,7 +9,10 @@ const emptyNode = timed(() => run(process.execPath, ['-e', '0']))
 export async function startUp(lab: Lab): Promise<Row[]> {
   const owner = await lab.owner()
   const agent = await lab.up('running', ['--owner', owner.address, '--fund', '100'])
-  const calls = await inTurns({ rounds: 50 }, { emptyNode, call: timed(() => lab.cli(agent.home, 'call', 'meta.status')) })
+  const calls = await inTurns(
+    { rounds: 50 },
+    { emptyNode, call: timed(() => lab.cli(agent.home, 'call', 'meta.status')) },
+  )
   await agent.stop()
   const starts = await inTurns(
     { rounds: 15 },

@@ -20,7 +20,8 @@ export async function manyAgents(lab: Lab): Promise<Row[]> {
   const buyer = await lab.agent('buyer')
   const sellers: AgentProcess[] = []
   const taskMsAmong = async (agents: number): Promise<number> => {
-    while (sellers.length < agents - 1) sellers.push(await lab.up(`seller-${sellers.length}`, ['--offer', 'agent.echo=0']))
+    while (sellers.length < agents - 1)
+      sellers.push(await lab.up(`seller-${sellers.length}`, ['--offer', 'agent.echo=0']))
     await sleep(15_000)
     // As many sellers are hired at either size, spread over the whole network.
     let turn = 0
@@ -41,7 +42,13 @@ async function filled(lab: Lab, name: string, fill: (core: Core) => void): Promi
 
 async function compare(work: string, size: number, small: Work, large: Work): Promise<Row> {
   const times = await inTurns({ rounds: 200 }, { small: timed(small), large: timed(large) })
-  return costRow(`${work} ${size.toLocaleString('en')}`, times.large, `with ${(size / 10).toLocaleString('en')}`, times.small, MOST)
+  return costRow(
+    `${work} ${size.toLocaleString('en')}`,
+    times.large,
+    `with ${(size / 10).toLocaleString('en')}`,
+    times.small,
+    MOST,
+  )
 }
 
 export async function manyCards(lab: Lab): Promise<Row[]> {
@@ -75,7 +82,17 @@ export async function manyFiles(lab: Lab): Promise<Row[]> {
       for (let index = 0; index < entries; index++) {
         const name = randomBytes(26).toString('hex')
         const times = { stored_at: Date.now(), renew_at: Date.now() + HOUR_MS }
-        catalogue.add({ kind: 'own', address: name, cid: name, party: '', name, label: `file ${index}`, size: 1, key: randomBytes(16), ...times })
+        catalogue.add({
+          kind: 'own',
+          address: name,
+          cid: name,
+          party: '',
+          name,
+          label: `file ${index}`,
+          size: 1,
+          key: randomBytes(16),
+          ...times,
+        })
       }
     })
   const [small, large] = [await holding(10_000), await holding(100_000)]

@@ -34,13 +34,17 @@ const echo: AgentExecutor = {
     const artifact = { artifactId: 'result', parts: [{ data: userMessage.parts[0]?.content?.value }] }
     bus.publish(AgentEvent.task(Task.fromJSON({ id: taskId, contextId, status: { state: 'TASK_STATE_WORKING' } })))
     bus.publish(AgentEvent.artifactUpdate(TaskArtifactUpdateEvent.fromJSON({ ...ids, artifact })))
-    bus.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ ...ids, status: { state: 'TASK_STATE_COMPLETED' } })))
+    bus.publish(
+      AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ ...ids, status: { state: 'TASK_STATE_COMPLETED' } })),
+    )
     bus.finished()
   },
   async cancelTask() {},
 }
 
-const handler = new JsonRpcTransportHandler(new DefaultRequestHandler(AgentCard.fromJSON(card), new InMemoryTaskStore(), echo))
+const handler = new JsonRpcTransportHandler(
+  new DefaultRequestHandler(AgentCard.fromJSON(card), new InMemoryTaskStore(), echo),
+)
 server.on('request', async (request, response) => {
   const context = new ServerCallContext({ requestedVersion: '1.0' })
   const answer = request.method === 'GET' ? card : await handler.handle(await text(request), context)
