@@ -93,7 +93,7 @@ function clean(flag: Flag, given: string): string {
   if (flag.value === 'url' && !(/^https?:\/\//i.test(value) && URL.canParse(value))) {
     throw new AgentError('invalid_argument', `--${flag.name} needs a URL that starts with http:// or https://.`)
   }
-  return flag.isPath ? resolve(value) : value
+  return flag.isPath || (flag.value === 'bin' && value.includes('/')) ? resolve(value) : value
 }
 
 function parseNetwork(given: string | undefined): NetworkName | undefined {

@@ -6,6 +6,7 @@ import { registerCall } from './commands/call.ts'
 import { registerDemo } from './commands/demo.ts'
 import { registerFiles } from './commands/files.ts'
 import { registerGateway } from './commands/gateway.ts'
+import { registerInstall } from './commands/install.ts'
 import { registerOperations } from './commands/operations.ts'
 import { registerOwner } from './commands/owner.ts'
 import { registerTask } from './commands/task.ts'
@@ -40,6 +41,7 @@ export function createProgram(): Command {
     registerTask,
     registerGateway,
     registerBackup,
+    registerInstall,
     registerOperations,
     registerDemo,
   ])

@@ -26,6 +26,14 @@ export type Connection = {
 /** What a home is. It holds no secret, and can be read while another process holds the database. */
 export type HomeRecord = { role: Role; network: NetworkName; address: Address; connection: Connection }
 
+/** On the logos network an agent runs inside logoscore, unless it is given a standalone node and no host. */
+export function needsHost(
+  network: NetworkName | undefined,
+  { messagingUrl, logoscore, modulesDir }: Connection,
+): boolean {
+  return network === 'logos' && (!messagingUrl || Boolean(logoscore || modulesDir))
+}
+
 export function homeFiles(home: string): Record<'record' | 'phrase' | 'database' | 'log' | 'token', string> {
   return {
     record: join(home, 'home.json'),

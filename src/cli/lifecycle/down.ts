@@ -1,11 +1,13 @@
 import { ControlClient } from '../../host/control-client.ts'
 import { resultOf } from '../../values/reply.ts'
+import { downLogoscore } from '../logoscore/daemon.ts'
 
-/** Resolves once the home is free, with whether an agent was running. */
+/** Resolves once the home is free, with whether anything was running. */
 export async function stopAgent(home: string): Promise<boolean> {
   const client = await ControlClient.find(home)
-  if (!client) return false
-  resultOf(await client.request('stop'))
-  await client.closed
-  return true
+  if (client) {
+    resultOf(await client.request('stop'))
+    await client.closed
+  }
+  return (await downLogoscore(home)) || client !== undefined
 }

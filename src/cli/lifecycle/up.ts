@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process'
 import type { Configuration } from '../../agent/flags.ts'
 import { ControlClient } from '../../host/control-client.ts'
-import { readHomeRecord } from '../../store/home.ts'
+import { type HomeRecord, needsHost, readHomeRecord } from '../../store/home.ts'
 import { AgentError } from '../../values/errors.ts'
 import { entryPath } from '../../values/package.ts'
 import { type Reply, resultOf } from '../../values/reply.ts'
@@ -12,25 +12,46 @@ import { greet } from './greeting.ts'
 export type Manner = 'foreground' | 'detached' | 'service'
 
 export async function bringUp(invocation: Invocation, given: Configuration, manner: Manner): Promise<void> {
-  const { home } = invocation
+  const { home, output } = invocation
+  const record = await readHomeRecord(home)
   const running = await ControlClient.find(home)
-  if (running) await reconfigure(running, home, given, manner).finally(() => running.close())
-  else if (manner !== 'foreground') await startDetached(home, given)
+  const detach = manner !== 'foreground'
+  const onReady = async (): Promise<void> => {
+    if (manner === 'service') return
+    if (running) return greet(invocation, 'running already, and has the new flags')
+    return greet(
+      invocation,
+      detach ? 'running in the background. Stop it with `agent down`' : 'running. Stop it with Ctrl-C',
+    )
+  }
 
-  if (manner === 'service') return handToSystemd(invocation)
-  if (running) return greet(invocation, 'running already, and has the new flags')
-  if (manner === 'detached') return greet(invocation, 'running in the background. Stop it with `agent down`')
-  const { serve } = await import('./serve.ts')
-  await serve(home, given, () => greet(invocation, 'running. Stop it with Ctrl-C'))
+  if (running) {
+    await reconfigure(running, home, record, given, detach).finally(() => running.close())
+    await onReady()
+  } else if (needsHost(given.network ?? record?.network, { ...record?.connection, ...given.connection })) {
+    const { upInLogoscore } = await import('../logoscore/daemon.ts')
+    await upInLogoscore(home, given, { detach, note: (text) => output.note(text), onReady })
+  } else if (detach) {
+    await startDetached(home, given)
+    await onReady()
+  } else {
+    await (await import('./serve.ts')).serve(home, given, onReady)
+  }
+  if (manner === 'service') await handToSystemd(invocation)
 }
 
-async function reconfigure(client: ControlClient, home: string, given: Configuration, manner: Manner): Promise<void> {
-  const record = await readHomeRecord(home)
+async function reconfigure(
+  client: ControlClient,
+  home: string,
+  record: HomeRecord | undefined,
+  given: Configuration,
+  detach: boolean,
+): Promise<void> {
   const current: Record<string, unknown> = { network: record?.network, ...record?.connection }
   const moved = Object.entries({ network: given.network, ...given.connection }).some(
     ([name, value]) => value !== undefined && String(value) !== String(current[name] ?? ''),
   )
-  if (manner === 'foreground' || moved) {
+  if (!detach || moved) {
     const advice = moved ? 'To change how it connects, run `agent down` first.' : 'Add --detach to apply flags to it.'
     throw new AgentError('conflict', `An agent is running in ${home} already. ${advice}`)
   }

@@ -2,11 +2,12 @@ import { execFile } from 'node:child_process'
 import { stat, statfs } from 'node:fs/promises'
 import { promisify } from 'node:util'
 import type { Finding } from '../../skills/core.ts'
-import { type HomeRecord, homeFiles, readHomeRecord } from '../../store/home.ts'
+import { type HomeRecord, homeFiles, needsHost, readHomeRecord } from '../../store/home.ts'
 import { messageOf } from '../../values/errors.ts'
 import { formatBytes } from '../../values/size.ts'
 import { oneLine } from '../../values/text.ts'
 import type { Invocation } from '../invocation.ts'
+import { logoscoreFindings } from '../logoscore/findings.ts'
 
 const MIB = 1024 * 1024
 /** A messaging store refuses messages stamped further than this from its own clock. */
@@ -16,7 +17,15 @@ export async function doctor(invocation: Invocation): Promise<void> {
   const { home, output } = invocation
   const record = await readHomeRecord(home)
   const findings: Finding[] = record
-    ? (await Promise.all([checkHome(home), checkDisk(home), checkClock(home, record), checkAgent(invocation)])).flat()
+    ? (
+        await Promise.all([
+          checkHome(home),
+          checkDisk(home),
+          checkClock(home, record),
+          checkHost(home, record),
+          checkAgent(invocation),
+        ])
+      ).flat()
     : [{ check: 'home', state: 'failed', detail: `${home} holds no agent.`, mend: 'Run `agent up`, or pass --home.' }]
   const ok = findings.every((finding) => finding.state !== 'failed')
   if (!ok) process.exitCode = 1
@@ -57,6 +66,10 @@ async function checkClock(home: string, { network }: HomeRecord): Promise<Findin
   const synchronised = await asked.then(({ stdout }) => stdout.trim() === 'yes').catch(() => false)
   if (synchronised) return { check: 'clock', state: 'ok', detail: 'It is synchronised.' }
   return { check: 'clock', state: 'warning', detail: 'The system does not report a synchronised clock.', mend }
+}
+
+async function checkHost(home: string, { network, connection }: HomeRecord): Promise<Finding[]> {
+  return needsHost(network, connection) ? logoscoreFindings(home, connection) : []
 }
 
 async function checkAgent(invocation: Invocation): Promise<Finding[]> {
