@@ -19,7 +19,7 @@ import type { A2aSettings } from './settings.ts'
 import { TaskTable } from './task-table.ts'
 import * as wire from './wire.ts'
 
-export const MAX_OPEN_PURCHASES = 10_000
+const MAX_OPEN_PURCHASES = 10_000
 const MAX_MESSAGE_CHARACTERS = 16_000
 
 type Failure = NonNullable<Purchase['failure']>
@@ -72,7 +72,10 @@ export class Buyer {
       this.#save(task)
     })
     core.background.onStart(() => {
-      for (const task of this.tasks.open()) this.#link(task).resume(task)
+      for (const task of this.tasks.open()) {
+        if (task.refund?.state === 'owed') payments.expect(refundKeyOf(task.id))
+        this.#link(task).resume(task)
+      }
     })
   }
 

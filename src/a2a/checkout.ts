@@ -10,7 +10,7 @@ import { costOf, type Purchase, paymentKeyOf, refundKeyOf } from './purchase.ts'
 import { isTerminal, type Message } from './wire.ts'
 
 /** Time for the provider to see the payment, prove a refund and have it land. */
-export const REFUND_GRACE_MS = HOUR_MS
+const REFUND_GRACE_MS = HOUR_MS
 
 /** The money side of a purchase: paying a quote, checking the receipt, and following a refund that is owed. */
 export class Checkout {

@@ -104,9 +104,10 @@ export class Provider {
   }
 
   #resume(task: Served): void {
-    if (task.state !== 'input-required') this.#workshop.add(task)
+    if (awaitsPayment(task)) this.paymentSubmitted(task)
+    else if (task.state !== 'input-required') this.#workshop.add(task)
     // The gate would take this job up itself, with nobody to put its question to.
-    else if (!awaitsPayment(task) && this.#core.skills.find(task.skill)?.resumable) this.#workshop.add(task)
+    else if (this.#core.skills.find(task.skill)?.resumable) this.#workshop.add(task)
     if (task.watchers.some(({ mode }) => mode === 'unopened')) this.#tell(task)
   }
 

@@ -83,13 +83,12 @@ const statusSchema = z.object({
 })
 export type Status = z.infer<typeof statusSchema>
 
-export const taskSchema = z.object({
+const taskSchema = z.object({
   id: idSchema,
   contextId: z.string().max(256).optional(),
   status: statusSchema,
   artifacts: z.array(artifactSchema).default([]),
 })
-export type Snapshot = z.infer<typeof taskSchema>
 
 const countSchema = z.int().nonnegative().optional()
 
