@@ -51,7 +51,8 @@ GridLayout {
             RowLayout {
                 Tab {
                     id: switcher
-                    text: shell.nameOf(shell.address) + "  ▾"
+                    text: shell.nameOf(shell.address)
+                    opens: true
                     badge: shell.calling.length > 0 ? "!" : ""
                     current: true
                     Accessible.name: "Choose an agent"
@@ -61,7 +62,7 @@ GridLayout {
                     Popup {
                         id: chooser
                         y: switcher.height + Theme.tiny
-                        width: Math.max(switcher.width, 220)
+                        width: switcher.width
                         padding: Theme.tiny
                         focus: true
                         background: Rectangle { radius: Theme.radius; color: Theme.raised; border.color: Theme.border }

@@ -9,6 +9,7 @@ AbstractButton {
     property bool current: false
     property string badge: ""
     property bool compact: false
+    property bool opens: false
 
     Layout.fillWidth: true
     Layout.preferredWidth: 100
@@ -34,6 +35,7 @@ AbstractButton {
             color: Theme.primary
             Words { id: number; anchors.centerIn: parent; text: tab.badge; size: Theme.smallText; strong: true; color: Theme.background }
         }
+        Words { visible: tab.opens; Layout.fillWidth: false; quiet: true; text: "▾" }
     }
     background: Rectangle {
         radius: Theme.radius
