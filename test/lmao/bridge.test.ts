@@ -1,14 +1,17 @@
 import { randomUUID } from 'node:crypto'
 import { readdirSync } from 'node:fs'
 import { join } from 'node:path'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { openOwner } from '../../src/agent/owner.ts'
 import { MAX_AGENTS } from '../../src/lmao/directory.ts'
 import { LmaoKeys } from '../../src/lmao/keys.ts'
 import { ANONYMOUS_TRANSFERS_PER_DAY, MAX_TASK_BYTES } from '../../src/lmao/offload.ts'
 import { decode, encode, frame, PRESENCE_TOPIC, TOPICS, textMessage, textOf } from '../../src/lmao/wire.ts'
 import { HOUR_MS, MINUTE_MS } from '../../src/values/clock.ts'
+import { silentLog } from '../../src/values/log.ts'
 import { testNetwork } from '../support/agents.ts'
-import { newIdentity, withOwner } from '../support/core.ts'
+import { newIdentity, tempDir, withOwner } from '../support/core.ts'
+import { startStandInNode } from '../support/rest-node.ts'
 import { VirtualClock } from '../support/virtual-clock.ts'
 import { addTestSkills, EXPOSING, idOf, outsider } from './support.ts'
 
@@ -112,17 +115,18 @@ describe('what a sender reaches', () => {
 
   test('nothing while the bridge is off, and switching it on needs the owner', async () => {
     const { network, agent, id, shouted } = await serving({ lmao: false })
-    const { send, task, results } = await sender(network, id)
+    const { send, task, results, hear } = await sender(network, id)
+    const [cards, witness] = [hear(TOPICS.current.cards), hear(TOPICS.current.inbox(id))]
+    await send(task('early'))
     expect(await agent.reply('lmao.discover')).toMatchObject({ code: 'unsupported' })
     const owner = withOwner(agent.core)
     const { approval_id } = await agent.call('meta.configure', { key: 'lmao', value: true })
     expect(await agent.reply('lmao.card')).toMatchObject({ code: 'unsupported' })
     owner.approve(approval_id)
-    await expect.poll(() => agent.reply('lmao.card')).toMatchObject({ result: { public_key: id } })
+    await expect.poll(() => cards).toMatchObject([{ public_key: id }])
     await send(task('on'))
     await expect.poll(results).toEqual(['ON'])
     await agent.call('meta.configure', { key: 'lmao', value: false })
-    const witness = (await outsider(network)).hear(TOPICS.current.inbox(id))
     await send(task('off'))
     await expect.poll(() => witness.map(({ message }) => textOf(message))).toContain('off')
     expect(shouted).toEqual(['on'])
@@ -173,6 +177,27 @@ describe('what a sender reaches', () => {
     await expect.poll(() => shouted).toEqual(['one', 'two', 'hang', 'five'])
   })
 
+  test("a flood of tasks leaves the owner's share of a rate-limited network", async () => {
+    const node = await startStandInNode()
+    node.hasRln = true
+    const { local, agent } = testNetwork()
+    const connection = { messagingUrl: node.url }
+    const owner = await openOwner({ home: tempDir(), local, connection, log: silentLog })
+    onTestFinished(() => owner.close())
+    const settings = { ...EXPOSING, lmao_tasks_per_hour: 1000, owner: owner.address }
+    const { core, address } = await agent({ connection, settings, extend: (core) => addTestSkills(core) })
+    const [from, to] = [new LmaoKeys(newIdentity()).agentId, idOf(core)]
+    for (let count = 0; count < 150; count++) {
+      const task = { type: 'task', id: `t${count}`, from, to, state: 'submitted', message: textMessage('user', 'hi') }
+      node.receive(TOPICS.current.inbox(to), encode(task))
+    }
+    await expect.poll(() => core.counters.get('lmao_tasks_completed')).toBe(150)
+    expect(await owner.pending({ agent: address })).toEqual([])
+    const replies = node.archive.filter(({ contentTopic }) => contentTopic === TOPICS.current.inbox(from))
+    expect(replies.length).toBeGreaterThan(0)
+    expect(replies.length).toBeLessThanOrEqual(60)
+  })
+
   test('offloaded payloads are bounded in size and number, and must be the task that names them', async () => {
     const { network, id } = await serving()
     const { send, task, results, store } = await sender(network, id)
@@ -188,7 +213,7 @@ describe('what a sender reaches', () => {
       return results().at(-1)
     }
     expect(await answerTo(await offloaded(MAX_TASK_BYTES))).toBe('Not that.')
-    expect(await answerTo(await offloaded(MAX_TASK_BYTES + 1))).toMatch(/limit|more than|larger/)
+    expect(await answerTo(await offloaded(MAX_TASK_BYTES + 1))).toMatch(/over the 4194304 expected/)
     const payload_cid = await store(encode(task('another')))
     for (let used = 2; used < ANONYMOUS_TRANSFERS_PER_DAY; used++) {
       expect(await answerTo(task('', { payload_cid }))).toBe('The payload_cid does not name this task.')

@@ -5,6 +5,7 @@ import type { Messaging, MessagingFinding, RateLimit } from './port.ts'
 import { type Health, type HistoryPage, type RelayedMessage, RestNode, TOPICS_PER_QUERY } from './rest-node.ts'
 import { Poller, Rota } from './rest-polling.ts'
 import { RestTopic } from './rest-topic.ts'
+import { isContentTopic } from './topics.ts'
 
 export interface RestOptions {
   url: string
@@ -145,8 +146,9 @@ export class RestMessaging implements Messaging {
     const topic = new RestTopic(name, this.#markMs)
     this.#topics.set(name, topic)
     this.#dropped.delete(name)
-    this.#unconfirmed.add(topic)
+    this.#doubt(topic)
     this.#relay.hurry(0)
+    if (!isContentTopic(name)) this.#store.hurry(0)
     return topic
   }
 
@@ -196,10 +198,13 @@ export class RestMessaging implements Messaging {
   }
 
   #doubtSubscriptions(): void {
-    for (const topic of this.#topics.values()) {
-      this.#unconfirmed.add(topic)
-      this.#relayRota.delete(topic)
-    }
+    for (const topic of this.#topics.values()) this.#doubt(topic)
+  }
+
+  /** A topic that cannot be sharded has no relay subscription, and is read from Store alone. */
+  #doubt(topic: RestTopic): void {
+    if (isContentTopic(topic.name)) this.#unconfirmed.add(topic)
+    this.#relayRota.delete(topic)
   }
 
   /** Returns the pause before the next round. */
