@@ -1,6 +1,7 @@
 import { constants } from 'node:fs'
 import { type FileHandle, open } from 'node:fs/promises'
 import { AgentError } from '../values/errors.ts'
+import { diskFull, SMALL_FILE_BYTES, spareBytes } from './room.ts'
 
 /** Bytes in order. A block may be overwritten as soon as the next one is asked for. */
 export type Blocks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>
@@ -62,6 +63,10 @@ async function fill(file: FileHandle, buffer: Buffer): Promise<number> {
  */
 export async function writeBatches(path: string, batches: Batches, mode = 0o600): Promise<number> {
   const file = await open(path, 'wx', mode)
+  const writeIfRoom = async (batch: Uint8Array[]): Promise<void> => {
+    if (lengthOf(batch) > (await spareBytes(path))) throw diskFull()
+    await writeAll(file, batch)
+  }
   try {
     let size = 0
     let flushedAt = 0
@@ -69,8 +74,8 @@ export async function writeBatches(path: string, batches: Batches, mode = 0o600)
     let flushing: Promise<void> | undefined
     for await (const batch of batches) {
       await writing
-      writing = handledLater(writeAll(file, batch))
       size += lengthOf(batch)
+      writing = handledLater(size > SMALL_FILE_BYTES ? writeIfRoom(batch) : writeAll(file, batch))
       if (flushing || size - flushedAt < FLUSH_EVERY_BYTES) continue
       flushedAt = size
       // A failed flush stays in place, to be thrown below: the kernel reports a write error only once.

@@ -14,6 +14,7 @@ const FILE_ERRORS: Record<string, [ErrorCode, string]> = {
   EPERM: ['forbidden', 'permission is denied'],
   EROFS: ['forbidden', 'the disk is read-only'],
   ENOSPC: ['limit_exceeded', 'the disk is full. Free some space, then try again'],
+  EFBIG: ['limit_exceeded', 'it is larger than the disk or `ulimit -f` lets a file be'],
   EDQUOT: ['limit_exceeded', 'the disk quota is used up. Free some space, then try again'],
 }
 

@@ -8,8 +8,11 @@ import { cidSchema } from '../logos/storage/node-format.ts'
 import type { DownloadOptions, Storage, TransferOptions } from '../logos/storage/port.ts'
 import type { Core } from '../skills/core.ts'
 import { type Batches, type Blocks, readBlocks, writeBatches } from '../store/blocks.ts'
+import { diskFull, SMALL_FILE_BYTES, spareBytes } from '../store/room.ts'
+import { hasCode } from '../values/errors.ts'
 import { maxSealedBytes, seal, unseal } from './age.ts'
 import { damagedContent } from './age-payload.ts'
+import { explained } from './local-files.ts'
 
 /** Ciphertext never changes, and saying so lets the embedded node link it instead of copying it. */
 export const READ_ONLY = 0o400
@@ -78,7 +81,14 @@ export class Transit {
   fetch<T>(cid: string, options: DownloadOptions, use: (path: string) => Promise<T>): Promise<T> {
     return this.inFolder(async (folder) => {
       const path = join(folder, 'download.age')
-      await this.storage.download(cid, path, options)
+      // The node writes this file, so its size is checked before it begins.
+      const roomBytes = Math.max(SMALL_FILE_BYTES, await spareBytes(folder))
+      const maxBytes = Math.min(roomBytes, options.maxBytes ?? roomBytes)
+      await explained(`fetch ${cid}`, () =>
+        this.storage.download(cid, path, { ...options, maxBytes }).catch((error: unknown) => {
+          throw maxBytes === roomBytes && hasCode(error, 'limit_exceeded') ? diskFull() : error
+        }),
+      )
       return use(path)
     })
   }

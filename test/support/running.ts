@@ -1,0 +1,35 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs'
+import { join } from 'node:path'
+import { onTestFinished } from 'vitest'
+import { openOwner } from '../../src/agent/owner.ts'
+import { ControlClient } from '../../src/host/control-client.ts'
+import { silentLog } from '../../src/values/log.ts'
+import { resultOf } from '../../src/values/reply.ts'
+
+/** Calls over the control socket of a running agent, which costs no process for each call. */
+export async function connectTo(home: string) {
+  const client = await ControlClient.connect(home)
+  onTestFinished(() => client.close())
+  return {
+    reply: (skill, params = {}) => client.call(skill, params),
+    call: async (skill, params = {}) => resultOf(await client.call(skill, params)),
+  }
+}
+
+/** An owner's device in the test's process, on the local network of a `testMachine`. */
+export async function ownerOn(machine) {
+  const connection = { localDir: machine.env.AGENT_LOCAL_DIR }
+  const owner = await openOwner({ home: join(machine.dir, 'owner'), connection, log: silentLog })
+  onTestFinished(() => owner.close())
+  return owner
+}
+
+/** The most memory that the process has held at any moment. */
+export function peakMemoryBytes(pid: number) {
+  return 1024 * Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1])
+}
+
+export function folderBytes(folder: string) {
+  const sizeOf = (name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0
+  return readdirSync(folder, { recursive: true }).reduce((sum, name) => sum + sizeOf(name), 0)
+}
