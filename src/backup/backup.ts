@@ -5,8 +5,12 @@ import type { Progress } from '../skills/skill.ts'
 import { type Blocks, readBlocks } from '../store/blocks.ts'
 import { damagedDatabase } from '../store/database.ts'
 import { homeFiles, readHomeRecord } from '../store/home.ts'
+import { noteBackup } from '../store/last-backup.ts'
+import { SMALL_FILE_BYTES, spareBytes } from '../store/room.ts'
 import type { Address } from '../values/address.ts'
-import { AgentError, hasCode } from '../values/errors.ts'
+import { isoTime } from '../values/clock.ts'
+import { AgentError, hasCode, messageOf } from '../values/errors.ts'
+import { formatBytes } from '../values/size.ts'
 import { seal } from '../vault/age.ts'
 import { explained, saveFile } from '../vault/local-files.ts'
 import { VAULT_FOLDER } from '../vault/shelf.ts'
@@ -39,8 +43,11 @@ export async function writeBackup(options: BackupOptions): Promise<BackupReport>
   if (!record) throw new AgentError('not_found', `${home} holds no agent. Pass its folder with --home.`)
   await assertOutside(home, path)
   const files = homeFiles(home)
-  if (!(await stat(files.database).catch(() => undefined))?.size) {
-    throw damagedDatabase(files.database, 'it is missing or empty')
+  const databaseBytes = (await stat(files.database).catch(() => undefined))?.size
+  if (!databaseBytes) throw damagedDatabase(files.database, 'it is missing or empty')
+  if (databaseBytes > Math.max(SMALL_FILE_BYTES, await spareBytes(home))) {
+    const problem = `The disk of ${home} has no room for a copy of the database (${formatBytes(databaseBytes)})`
+    throw new AgentError('limit_exceeded', `${problem}. Free some space, then try again.`)
   }
   // The snapshot is as secret as the database, so it stays in the home, where a start also clears what a kill leaves.
   await mkdir(join(home, TRANSIT_FOLDER), { recursive: true, mode: 0o700 })
@@ -73,7 +80,11 @@ export async function writeBackup(options: BackupOptions): Promise<BackupReport>
       }
     }
     const { batches } = await seal(pack(contents()), { passphrase: passphrase.normalize() })
-    return { path, address: record.address, size: await saveFile(path, batches), files: count, warnings }
+    const size = await saveFile(path, batches)
+    await noteBackup(home, { path, made_at: isoTime(Date.now()) }).catch((error: unknown) => {
+      warnings.push(`The home could not note where this backup is: ${messageOf(error)}`)
+    })
+    return { path, address: record.address, size, files: count, warnings }
   } finally {
     await rm(scratch, { recursive: true, force: true })
   }

@@ -1,6 +1,9 @@
 import { closeSync, openSync } from 'node:fs'
+import { dirname } from 'node:path'
 import Database from 'better-sqlite3'
 import { AgentError, hasCode, messageOf } from '../values/errors.ts'
+import { restoreAdvice } from './last-backup.ts'
+import { takeSeal } from './seal.ts'
 
 /** The version of everything in a home. Raise it with any migration that follows a release. */
 export const FORMAT = 1
@@ -18,7 +21,7 @@ export function openDatabase(path: string): Database.Database {
         `${path} has format ${format}, and this release reads up to format ${FORMAT}. Upgrade logos-agent.`,
       )
     }
-    const integrity = String(database.pragma('quick_check(1)', { simple: true }))
+    const integrity = takeSeal(path) ? 'ok' : String(database.pragma('quick_check(1)', { simple: true }))
     if (integrity !== 'ok') throw damagedDatabase(path, integrity.replaceAll('\n', ' '))
     database.pragma('journal_mode = WAL')
     database.pragma('synchronous = FULL')
@@ -48,11 +51,23 @@ function createPrivately(path: string): void {
 }
 
 export function damagedDatabase(path: string, cause: string): AgentError {
-  return new AgentError(
-    'damaged',
-    `The database ${path} is damaged (${cause}) and was left as it is. ` +
-      'Restore your latest backup into a new home with `agent restore BACKUP --home DIR`.',
-  )
+  const advice = restoreAdvice(dirname(path))
+  return new AgentError('damaged', `The database ${path} is damaged (${cause}) and was left as it is. ${advice}`)
+}
+
+/** Whether SQLite has met a page that makes no sense. */
+export function isDamage(error: unknown): boolean {
+  return /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error))
+}
+
+export function unwritableDatabase(path: string, cause: unknown): AgentError {
+  const problem = `The database ${path} could not be written (${messageOf(cause)})`
+  const advice = 'Nothing that was answered is lost. Make room on the disk, or mend it, then start the agent again.'
+  return new AgentError('unavailable', `${problem}. ${advice}`, { cause })
+}
+
+export function codeOf(error: unknown): string {
+  return error instanceof Error && 'code' in error ? String(error.code) : ''
 }
 
 function explain(error: unknown, path: string): unknown {
@@ -62,5 +77,6 @@ function explain(error: unknown, path: string): unknown {
       `Another process holds ${path}. Stop it with \`agent down\`, or use another home.`,
     )
   }
-  return hasCode(error, 'SQLITE_CORRUPT', 'SQLITE_NOTADB') ? damagedDatabase(path, messageOf(error)) : error
+  if (isDamage(error)) return damagedDatabase(path, messageOf(error))
+  return /^SQLITE_(FULL|IOERR)/.test(codeOf(error)) ? unwritableDatabase(path, error) : error
 }

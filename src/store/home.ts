@@ -34,13 +34,16 @@ export function needsHost(
   return network === 'logos' && (!messagingUrl || Boolean(logoscore || modulesDir))
 }
 
-export function homeFiles(home: string): Record<'record' | 'phrase' | 'database' | 'log' | 'token', string> {
+type HomeFile = 'record' | 'phrase' | 'database' | 'log' | 'token' | 'lastBackup'
+
+export function homeFiles(home: string): Record<HomeFile, string> {
   return {
     record: join(home, 'home.json'),
     phrase: join(home, 'recovery-phrase'),
     database: join(home, 'agent.db'),
     log: join(home, 'agent.log'),
     token: join(home, 'control.token'),
+    lastBackup: join(home, 'last-backup.json'),
   }
 }
 

@@ -2,7 +2,8 @@ import type Database from 'better-sqlite3'
 import type { Clock } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
-import { openDatabase } from './database.ts'
+import { codeOf, damagedDatabase, isDamage, openDatabase, unwritableDatabase } from './database.ts'
+import { leaveSeal } from './seal.ts'
 
 export type SqlValue = string | number | bigint | Uint8Array | null
 type Parameters = SqlValue[] | [Record<string, SqlValue>]
@@ -22,7 +23,8 @@ const NOTHING_PENDING = Promise.resolve()
  * next comes round. So writes with no `await` between them reach the disk together or not at all, and nothing that
  * depends on a write may leave the process before `await durable()`.
  *
- * A failed commit leaves memory ahead of the disk. The store then refuses all further work and emits `failed`.
+ * A failed commit leaves memory ahead of the disk. After that, or after meeting a damaged page, the store refuses all
+ * further work and emits `failed`.
  */
 export class Store {
   /** Emitted shortly before each commit: work that a listener starts is part of it, if it waits only on promises. */
@@ -54,11 +56,11 @@ export class Store {
   }
 
   get<Row>(sql: string, ...parameters: Parameters): Row | undefined {
-    return this.#prepare(sql).get(...parameters) as Row | undefined
+    return this.#read(() => this.#prepare(sql).get(...parameters)) as Row | undefined
   }
 
   all<Row>(sql: string, ...parameters: Parameters): Row[] {
-    return this.#prepare(sql).all(...parameters) as Row[]
+    return this.#read(() => this.#prepare(sql).all(...parameters)) as Row[]
   }
 
   run(sql: string, ...parameters: Parameters): { changes: number; lastInsertRowid: number | bigint } {
@@ -68,7 +70,7 @@ export class Store {
       return statement.run(...parameters)
     } catch (error) {
       // A full disk or an I/O error can roll back the whole transaction, other callers' writes included.
-      const refusedByRule = error instanceof Error && 'code' in error && /CONSTRAINT|TOOBIG/.test(String(error.code))
+      const refusedByRule = /CONSTRAINT|TOOBIG/.test(codeOf(error))
       const misused = error instanceof TypeError || error instanceof RangeError
       throw refusedByRule || misused ? error : this.#fail(error)
     }
@@ -109,12 +111,14 @@ export class Store {
   /** Writes a consistent copy of the database to a new file. */
   snapshot(path: string): void {
     this.#commit()
-    this.#prepare('VACUUM INTO ?').run(path)
+    this.#read(() => this.#prepare('VACUUM INTO ?').run(path))
   }
 
   close(): void {
     this.#commit()
+    if (this.#ended) return
     this.abandon()
+    leaveSeal(this.#database.name)
   }
 
   /** Closes without committing, which is what a crash does. */
@@ -124,6 +128,14 @@ export class Store {
     this.#batch?.reject(reason)
     this.#batch = undefined
     this.#database.close()
+  }
+
+  #read<T>(work: () => T): T {
+    try {
+      return work()
+    } catch (error) {
+      throw isDamage(error) ? this.#fail(error) : error
+    }
   }
 
   #prepare(sql: string): Database.Statement {
@@ -162,8 +174,8 @@ export class Store {
 
   #fail(cause: unknown): AgentError {
     if (this.#ended) return this.#ended
-    const message = `The database could not be written (${messageOf(cause)}). Check the disk, then start the agent again.`
-    const error = new AgentError('unavailable', message, { cause })
+    const path = this.#database.name
+    const error = isDamage(cause) ? damagedDatabase(path, messageOf(cause)) : unwritableDatabase(path, cause)
     this.abandon(error)
     this.failed.emit(error)
     return error
