@@ -97,8 +97,8 @@ async function finishCall(parts: LoopParts, run: Run, call: Call, key: string): 
   let reply = hasBegun ? undefined : await refusalOf(parts, turn, caller, call)
   signal.throwIfAborted()
   if (!reply) {
-    // A read is safe to repeat, and what it finds is better not kept as a job.
-    const isRead = !hasBegun && skill?.effect === 'read'
+    // A read is safe to repeat, and what it finds is better not kept as a job. One that sends may be held.
+    const isRead = !hasBegun && skill?.effect === 'read' && !skill.sends
     reply = await abortable(
       core.gate.invoke(caller, call.skill, call.params, { signal, key: isRead ? undefined : key }),
       signal,

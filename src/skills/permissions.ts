@@ -43,7 +43,7 @@ export class Permissions {
   /** Why the call must wait for the owner, if it must. Throws where it needs an owner and there is none. */
   reasonToHold(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
     if (caller.kind === 'owner') return undefined
-    const reason = skill.loosens?.(parsed) ?? this.#taintReason(caller, skill, params)
+    const reason = skill.loosens?.(parsed) ?? this.#taintReason(caller, skill, params, parsed)
     if (reason === undefined || this.#settings.owner.get() !== null) return reason
     const setsUp = caller.kind === 'operator' && ['cli', 'module', 'library'].includes(caller.door)
     if (setsUp) return undefined
@@ -53,9 +53,9 @@ export class Permissions {
     )
   }
 
-  #taintReason(caller: Caller, skill: Skill, params: Json): string | undefined {
+  #taintReason(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
     if (caller.kind !== 'delegate' || !caller.tainted) return undefined
-    if (skill.effect === 'read' || skill.effect === 'note') return undefined
+    if ((skill.effect === 'read' && !skill.sends?.(parsed)) || skill.effect === 'note') return undefined
     if (this.standingGrants.some((covers) => covers(caller, skill, params))) return undefined
     return `It was asked for after reading text from a peer, a file or the web.`
   }

@@ -64,6 +64,8 @@ export interface Skill<Params = unknown> {
   readonly trustedResult?: boolean
   /** Running it again with the same `context.key` repeats no effect. Others fail as `interrupted` after a crash. */
   readonly resumable?: boolean
+  /** For a `read` that can ask the network: whether these parameters would leave the agent, as a `send`'s do. */
+  sends?(params: Params): boolean
   /** Why these parameters would widen what the agent may do, if they would. Such a call needs the owner. */
   loosens?(params: Params): string | undefined
   /** Throws an `AgentError` for every failure that a user can cause. */

@@ -24,6 +24,25 @@ describe('outside text', () => {
     expect(mind.effects).toEqual([])
   })
 
+  test('makes a read wait only where it would send what the model chose', async () => {
+    const asked = []
+    const input = z.object({ topic: z.string().optional() })
+    const lookUp = {
+      name: 'test.look',
+      description: '',
+      effect: 'read',
+      input,
+      sends: ({ topic }) => topic !== undefined,
+    }
+    const mind = await testMind({
+      extend: (core) => core.skills.add({ ...lookUp, run: ({ topic }) => asked.push(topic) }),
+    })
+    expect((await mind.say(plan(['test.read'], ['test.look'], ['test.look', { topic: 'secret' }]))).state).toBe(
+      'waiting',
+    )
+    expect(asked).toEqual([undefined])
+  })
+
   test("is not in the agent's own refusals", async () => {
     const mind = await testMind()
     await mind.say(plan(['no.such'], ['memory.recall', { wrong: 1 }], ['test.act']))
