@@ -77,6 +77,14 @@ describe('storage_module', () => {
     expect(calls.at(-1).args).toEqual([path, 65_536, true])
   })
 
+  test('a node that was destroyed without a word is started again', async () => {
+    const { bus, storage } = embeddedStorage()
+    await storage.space()
+    await bus.call('storage_module', 'destroy', [])
+    await expect(storage.upload(someFile())).rejects.toThrow('Invalid arguments.')
+    expect(await storage.upload(someFile())).toMatch(/^zDvZRwz/)
+  })
+
   test('a reload ends the transfer under way, and the next one works', async () => {
     const { node, bus, storage } = embeddedStorage()
     const calls = recordCalls(bus)

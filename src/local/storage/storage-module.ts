@@ -46,10 +46,10 @@ export class StorageModule implements EmbeddedModule {
       init: (config: string) => this.#init(config),
       start: () => this.#start(),
       stop: () => this.#use(() => this.#stop()),
-      uploadUrl: (path: string, chunkSize: number) => this.#use(() => this.#upload(path, chunkSize)),
+      destroy: () => this.#use(() => this.close().then(() => succeeded())),
+      uploadUrl: (path: string, chunkSize: number) => this.#upload(path, chunkSize),
       uploadCancel: (id: string) => this.#use(() => this.#cancel(`Upload ${id}`)),
-      downloadToUrl: (cid: string, path: string, _local: boolean, _chunkSize: number) =>
-        this.#use(() => this.#download(cid, path)),
+      downloadToUrl: (cid: string, path: string, _local: boolean, _chunkSize: number) => this.#download(cid, path),
       downloadCancel: (id: string) => this.#use(() => this.#cancel(`Download ${id}`)),
       downloadManifest: (cid: string) => this.#use(() => this.#findManifest(cid)),
       exists: (cid: string) => this.#use(() => succeeded(node.content.find(cid) !== undefined)),
@@ -93,6 +93,7 @@ export class StorageModule implements EmbeddedModule {
 
   async #stop(): Promise<Result> {
     await this.close()
+    this.#state = 'initialised'
     this.#emit('storageStop', { success: true, message: '' })
     return succeeded()
   }
@@ -102,7 +103,7 @@ export class StorageModule implements EmbeddedModule {
   }
 
   #upload(path: string, chunkSize: number): Result | Promise<Result> {
-    if (!Number.isInteger(chunkSize) || chunkSize <= 0) return failed('Invalid arguments.')
+    if (this.#state === 'new' || !Number.isInteger(chunkSize) || chunkSize <= 0) return failed('Invalid arguments.')
     if (!isAbsolute(path) || !existsSync(path)) return failed(`File not found: ${path}`)
     return this.#transfer('Upload', String(this.#nextUploadId++), this.#node.faults.upload, async (options) => ({
       cid: await this.#node.content.put(path, chunkSize, options),
@@ -111,7 +112,7 @@ export class StorageModule implements EmbeddedModule {
 
   #download(cid: string, path: string): Result | Promise<Result> {
     const manifest = this.#node.content.find(cid)
-    if (!manifest || !isAbsolute(path)) return failed('Failed to start download.')
+    if (this.#state === 'new' || !manifest || !isAbsolute(path)) return failed('Failed to start download.')
     // A second download of a CID shares the first one's id, and writes no file of its own.
     if (this.#transfers.has(`Download ${cid}`)) return succeeded(cid)
     const fault = this.#node.faults.download

@@ -13,8 +13,8 @@ export type Dialect = '2.1' | '3'
 /** By the argument counts of `uploadUrl` and `downloadToUrl`. */
 const DIALECTS: Record<string, Dialect> = { '2/4': '2.1', '3/6': '3' }
 
-/** Some calls first wait up to 30 s for a manifest, which is longer than the bus waits by default. */
-const CALL_TIMEOUT_MS = 45 * SECOND_MS
+/** A download first waits twice, up to 30 s each, for a manifest, which is longer than the bus waits by default. */
+const CALL_TIMEOUT_MS = 75 * SECOND_MS
 
 const resultSchema = z.object({ success: z.boolean(), value: z.unknown().optional(), error: z.string().nullish() })
 
@@ -76,7 +76,8 @@ export class ModuleNode {
     if (success) return value
     // The module gives up on a slow node with an empty error, while the work may go on.
     if (!error) throw new AgentError('timeout', `${STORAGE_MODULE}.${method} got no answer from its node. Try again.`)
-    if (error.includes('not initialized')) this.#ready = undefined
+    // Transfers word a node that is gone like any other failure, so the next use asks whether it runs.
+    this.#ready = undefined
     throw new AgentError('unavailable', `${STORAGE_MODULE}.${method} failed: ${error}`)
   }
 
