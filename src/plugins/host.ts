@@ -32,7 +32,9 @@ export function createPluginHost(core: Core, bus: ModuleBus): PluginHost {
     ),
     initial: new Map(),
     tightens: (next, current) =>
-      [...next].every(([name, grant]) => grant.every((entry) => current.get(name)?.includes(entry))),
+      [...next].every(
+        ([name, grant]) => current.has(name) && grant.every((entry) => current.get(name)?.includes(entry)),
+      ),
   })
   return {
     core,

@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { contains } from '../skills/paths.ts'
+import { ancestors, contains } from '../skills/paths.ts'
 import { entryPath, packagePath } from '../values/package.ts'
 
 /**
@@ -30,8 +30,4 @@ export function sandboxCommand(file: string, home: string, memoryMb: number): st
     entryPath('skill-runner'),
     file,
   ]
-}
-
-function ancestors(folder: string): string[] {
-  return dirname(folder) === folder ? [folder] : [folder, ...ancestors(dirname(folder))]
 }

@@ -52,7 +52,6 @@ export function addNotarySkills(core: Core, spending: Spending): void {
       throw new AgentError('invalid_argument', 'Give only one of path, data and digest.')
     }
     if (path === undefined) return data === undefined ? digest : sha256(data)
-    if (context.caller.kind === 'peer') throw new AgentError('forbidden', 'Give data or digest, not a path.')
     const file = await confinePath(core, context, path)
     if (!(await stat(file).catch(() => undefined))?.isFile())
       throw new AgentError('not_found', `There is no file at ${file}.`)

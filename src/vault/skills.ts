@@ -26,8 +26,7 @@ const MAX_PAGE = 1000
 export function addFileSkills(core: Core, files: Files, catalogue: Catalogue, upkeep: Upkeep): void {
   const { skills } = core
 
-  async function pathFor(path: string, context: SkillContext): Promise<string> {
-    if (context.caller.kind === 'peer') throw new AgentError('forbidden', 'A peer cannot name a path. Use data.')
+  function pathFor(path: string, context: SkillContext): Promise<string> {
     return explained(`use ${path.slice(0, 200)}`, () => confinePath(core, context, path))
   }
 

@@ -1,4 +1,4 @@
-import { mkdirSync, symlinkSync } from 'node:fs'
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it, onTestFinished } from 'vitest'
 import { confinePath } from '../../src/skills/paths.ts'
@@ -72,6 +72,17 @@ describe('paths in skills', () => {
       await expect(confine(core, path)).rejects.toMatchObject({ code: 'forbidden' })
     }
     expect(await confine(core, '/handed/in', ['/handed/in'])).toBe('/handed/in')
+  })
+
+  it("never reach another home, such as the owner's", async () => {
+    const core = testCore()
+    const outer = tempDir()
+    mkdirSync(join(outer, 'owner'))
+    for (const name of ['home.json', 'recovery-phrase']) writeFileSync(join(outer, 'owner', name), '')
+    core.config.filesDir.set(outer)
+    for (const path of ['owner/recovery-phrase', 'owner/skills/new.json']) {
+      await expect(confine(core, path)).rejects.toMatchObject({ code: 'forbidden' })
+    }
   })
 
   it('never reach the home or the skills through a files folder that holds them', async () => {
