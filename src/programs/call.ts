@@ -62,7 +62,7 @@ export async function callProgram(spending: Spending, call: Call, context: Skill
   const maxFee = earlier?.maxFee ?? (dialect === '0.5' ? await spending.sequencer.feeReserve(1, size) : 0n)
   call.assertStillWanted?.()
   const entry = spending.submit({
-    ...{ key, skill, purpose, caller: context.caller, basis: basisOf(context) },
+    ...{ key, skill, purpose, caller: context.caller, basis: basisOf(context, maxFee) },
     action: { kind: 'call', program, accounts, instruction: toHex(bytes), postcondition },
     amount: spend,
     maxFee,

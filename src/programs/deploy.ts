@@ -1,10 +1,10 @@
 import { readFile, stat } from 'node:fs/promises'
 import * as z from 'zod'
 import { parseId, sha256, toHex } from '../logos/wallet/ids.ts'
-import { SEGMENT_BYTES } from '../logos/wallet/port.ts'
+import { segmentCount } from '../logos/wallet/port.ts'
 import type { Core } from '../skills/core.ts'
 import { confinePath } from '../skills/paths.ts'
-import { spendKey } from '../spending/skill-spends.ts'
+import { basisOf, spendKey } from '../spending/skill-spends.ts'
 import type { Spending } from '../spending/spending.ts'
 import { AgentError } from '../values/errors.ts'
 import { parsedBy } from '../values/schemas.ts'
@@ -36,13 +36,13 @@ export function addDeploySkill(core: Core, spending: Spending): void {
       if (earlier) return spending.outcome(earlier, context)
       const binary = await readBinary(await confinePath(core, context, binary_path))
       const { dialect } = await spending.prepare()
-      const transactions = 1 + Math.ceil(binary.length / SEGMENT_BYTES)
+      const transactions = 1 + segmentCount(binary)
       const size = binary.length + transactions * ENVELOPE_BYTES
+      const maxFee = dialect === '0.5' ? await spending.sequencer.feeReserve(transactions, size) : 0n
       const entry = spending.submit({
-        ...{ key, skill: 'program.deploy', caller: context.caller, amount: 0n },
-        basis: context.caller.kind === 'owner' ? 'owner' : 'limits',
+        ...{ key, skill: 'program.deploy', caller: context.caller, amount: 0n, maxFee },
+        basis: basisOf(context, maxFee),
         action: { kind: 'deploy', binary: toHex(binary) },
-        maxFee: dialect === '0.5' ? await spending.sequencer.feeReserve(transactions, size) : 0n,
         recipient: 'the chain',
         purpose: `deploying a program of ${binary.length} bytes`,
         terms: { sha256: sha256(binary) },

@@ -57,13 +57,14 @@ export class Observer {
     const height = await this.#sequencer.height()
     // A repeated deployment is in a block already, and makes no new one.
     if (!thorough && (!step || step.guard) && height === this.#books.mark.get()?.height) return undefined
-    await this.assertSameChain()
-    // Public accounts are read at the head and notes at a block. They agree if the former stood still meanwhile.
+    // Public accounts are read at the head, and notes in a wallet that any module can sync. The view is of one block
+    // only if neither moved meanwhile.
     let before = await this.#publicHoldings(profile)
     for (;;) {
+      await this.assertSameChain()
       const view = await this.#read(step, thorough)
       const after = await this.#publicHoldings(profile)
-      if (!differ(before, after)) {
+      if (!differ(before, after) && (await this.#wallet.syncedHeight()) === view.head.height) {
         this.#verified = profile
         return { ...view, holdings: [...after, ...view.holdings] }
       }

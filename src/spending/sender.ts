@@ -1,5 +1,5 @@
 import { creationNullifier, deploymentHash, fromHex, type Id, noteId } from '../logos/wallet/ids.ts'
-import { type Holding, type Profile, SEGMENT_BYTES, type Wallet } from '../logos/wallet/port.ts'
+import { type Holding, type Profile, segmentCount, type Wallet } from '../logos/wallet/port.ts'
 import type { Sequencer } from '../logos/wallet/sequencer.ts'
 import { DAY_MS } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
@@ -22,6 +22,8 @@ export type SenderParts = Records & {
 }
 
 const MAX_TRIES = 3
+/** How often, for each try at registering the signer, a call that waits for it takes its turn again. */
+const LOOKS_A_TRY = 10
 /** Strangers can keep paying into the signer's account, and each time it must be emptied before a call. */
 const MAX_MOVES_BEFORE_PROGRAM = 100
 /** About a week of the public chain. */
@@ -75,7 +77,7 @@ export class Sender {
   }
 
   async #begin(profile: Profile, entry: Entry): Promise<boolean> {
-    const { core, books, journal, observer, accountant } = this.#parts
+    const { core, books, journal, observer, accountant, patienceMs } = this.#parts
     const { action } = entry
     const means = { books, profile, ownInvoice: (label: string) => ownInvoice(core.identity, profile, label) }
     const next = plan(entry, means)
@@ -93,7 +95,15 @@ export class Sender {
       accountant.giveUp(entry, 'The wallet could not bring the funds together. Nothing was paid. See `agent balance`.')
       return true
     }
-    if (action.kind === 'call' && observer.unregistered.includes(profile.signer)) return false
+    if (
+      action.kind === 'call' &&
+      action.accounts.includes(profile.signer) &&
+      observer.unregistered.includes(profile.signer)
+    ) {
+      if (entry.round < MAX_TRIES * LOOKS_A_TRY) journal.requeue(entry, patienceMs / LOOKS_A_TRY)
+      else accountant.giveUp(entry, "The agent's signer could not be registered on the chain. Nothing was spent.")
+      return true
+    }
 
     await observer.assertSameChain()
     const { guard, ...details } =
@@ -122,8 +132,7 @@ export class Sender {
     const signs = action.kind === 'call' && action.accounts.includes(signer)
     const touches = [...(signs ? [signer] : []), ...(dialect === '0.5' ? [feePayer] : [])]
     const binary = action.kind === 'deploy' ? fromHex(action.binary) : undefined
-    const accounts =
-      binary && dialect === '0.5' ? await this.#unusedAccounts(1 + Math.ceil(binary.length / SEGMENT_BYTES)) : []
+    const accounts = binary && dialect === '0.5' ? await this.#unusedAccounts(1 + segmentCount(binary)) : []
     const effect =
       action.kind === 'call'
         ? { program: action.program, accounts: action.accounts, postcondition: action.postcondition }

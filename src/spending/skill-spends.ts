@@ -14,7 +14,7 @@ export function spendKey(family: string, { caller, key }: SkillContext, idempote
   return `${family}:key:${JSON.stringify([...scope, idempotencyKey])}`
 }
 
-/** The owner needs no approval for a sum that they named, or approved, themselves. */
-export function basisOf({ caller, approved }: SkillContext): Basis {
-  return caller.kind === 'owner' || approved ? 'owner' : 'limits'
+/** The owner needs no approval for a sum that they named, or approved, themselves. An approved call named no fee. */
+export function basisOf({ caller, approved }: SkillContext, maxFee = 0n): Basis {
+  return caller.kind === 'owner' || (approved && maxFee === 0n) ? 'owner' : 'limits'
 }

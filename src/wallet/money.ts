@@ -57,7 +57,8 @@ export function addMoney(core: Core, { bus, sequencerUrl, channel, mint, ...port
     resumable: true,
     trustedResult: true,
     input: noParams,
-    loosens: () => (spending.queue.problem?.blocking ? 'It lets spending go on after a chain reset.' : undefined),
+    // Whether the chain was reset shows only once it runs.
+    loosens: () => 'If the chain was reset, it forgets the old funds and lets spending go on.',
     run: () => spending.queue.rescan().then(() => balanceOf(spending)),
   })
 

@@ -3,11 +3,14 @@ import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { LocalBus } from '../../src/local/bus.ts'
 import { sha256 } from '../../src/logos/wallet/ids.ts'
+import { SEGMENT_BYTES } from '../../src/logos/wallet/port.ts'
 import { MAX_BINARY_BYTES } from '../../src/programs/deploy.ts'
 import { HOUR_MS } from '../../src/values/clock.ts'
 import { DIALECTS, testEconomy } from '../support/money.ts'
 
 const EXECUTED = { result: { status: 'executed', tx_hash: expect.any(String) } }
+/** A deployment on 0.5 is several transactions, and the wallet reports the hash of none. */
+const DEPLOYED = { result: { status: 'executed' } }
 const GREEDY = '99'.repeat(32)
 const programs = {
   /** Moves all that its signers hold into its first account. */
@@ -32,6 +35,13 @@ const grab = (spend) => ({ program_id: GREEDY, instruction: [0], accounts: ['see
 function putFile(agent, name, content) {
   mkdirSync(join(agent.home, 'files'), { recursive: true })
   writeFileSync(join(agent.home, 'files', name), content)
+}
+
+/** Laid out as the RISC Zero toolchain does: a header, the program's length, the program, and then a 32 KiB kernel. */
+function programBinary(programBytes) {
+  const head = Buffer.from('5230424601000000100000000100000008000000000005312e302e3000000000', 'hex')
+  head.writeUInt32LE(programBytes, 28)
+  return Buffer.concat([head, Buffer.alloc(programBytes, 1), Buffer.alloc(32_264, 2)])
 }
 
 describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
@@ -109,7 +119,7 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
 
   it('deploys a program, which can then be called and read', async () => {
     const agent = await testEconomy({ dialect }).agent()
-    const binary = Buffer.alloc(200_000, 'R0BF')
+    const binary = programBinary(2 * SEGMENT_BYTES)
     putFile(agent, 'a.bin', binary)
     const params = { binary_path: 'a.bin', image_id: sha256('local/image', binary) }
     const { program_id } = await agent.call('program.deploy', params)
@@ -117,7 +127,7 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
     expect(await agent.call('program.query', { program_id, account: 'seed:state' })).toMatchObject({
       state: { data: 'cafef00d' },
     })
-    expect(await agent.reply('program.deploy', params)).toMatchObject(EXECUTED)
+    expect(await agent.reply('program.deploy', params)).toMatchObject(DEPLOYED)
   })
 
   it('stamps content, and a third party with no wallet verifies the receipt', async () => {
@@ -223,6 +233,25 @@ describe('fees on lez_core 0.5', () => {
     ])
   })
 
+  it('does not take the approval of a call, which names no fee, for an approval of its fee', async () => {
+    const caller = await testEconomy({ baseFee: 8n }).agent({ notes: [20_000_000] })
+    const model = { kind: 'delegate', role: 'model', name: 'chat', grant: ['*'], tainted: true }
+    const { approval_id } = await caller.call('program.call', propose, {}, model)
+    caller.owner.approve(approval_id)
+    expect(await caller.outcome(approval_id)).toMatchObject({ result: { status: 'needs_owner_approval' } })
+    expect(caller.core.approvals.pending()).toMatchObject([{ terms: { max_fee: expect.stringMatching(/^16\d{6}$/) } }])
+  })
+
+  it('deploys on a chain that takes minutes to include a transaction', async () => {
+    const { agent, chain, clock } = testEconomy()
+    const deployer = await agent()
+    putFile(deployer, 'a.bin', programBinary(100))
+    chain.blockMs = 180_000
+    expect(await clock.until(deployer.reply('program.deploy', { binary_path: 'a.bin' }), 30_000)).toMatchObject(
+      DEPLOYED,
+    )
+  })
+
   it('counts the fee of a deployment', async () => {
     const agent = await testEconomy({ baseFee: 8n }).agent({ notes: [1e8], limits: [1e8, 1e8] })
     putFile(agent, 'a.bin', 'R0BF')
@@ -237,10 +266,32 @@ it('deploys the largest binary, and refuses a larger one, a bare ELF, and a file
     putFile(agent, 'a.bin', content)
     return agent.reply('program.deploy', { binary_path: 'a.bin' })
   }
-  expect(await deploy(Buffer.alloc(MAX_BINARY_BYTES))).toMatchObject(EXECUTED)
+  expect(await deploy(Buffer.alloc(MAX_BINARY_BYTES))).toMatchObject(DEPLOYED)
   expect(await deploy(Buffer.alloc(MAX_BINARY_BYTES + 1))).toMatchObject({ code: 'limit_exceeded' })
   expect(await deploy('\x7fELF')).toMatchObject({ error: expect.stringContaining('bare ELF') })
   expect(await agent.reply('program.deploy', { binary_path: '../wallet/storage-1.json' })).toMatchObject({
     code: 'forbidden',
   })
+})
+
+it('goes on paying while the signer of a call cannot be registered, and fails that call', async () => {
+  const { agent, clock, watch } = testEconomy({ dialect: '0.4' })
+  watch((_, { kind }) => ({ drop: kind === 'register' }))
+  const [caller, payee] = [await agent({ notes: [100] }), await agent()]
+  const calling = caller.reply('program.call', propose)
+  await expect.poll(async () => (await caller.status()).pending_payments).toBe(1)
+  const sending = caller.send(payee, 10)
+  await clock.advance(60_000)
+  expect(await payee.balance()).toBe('10')
+  expect(await sending).toMatchObject(EXECUTED)
+  expect(await calling).toMatchObject({ code: 'payment_failed', error: expect.stringContaining('registered') })
+})
+
+it('reads no file for a peer', async () => {
+  const agent = await testEconomy().agent({ settings: { offers: 'program.deploy=0,notary.stamp=0' } })
+  putFile(agent, 'private.txt', 'mine')
+  const peer = { kind: 'peer', address: 'someone' }
+  for (const skill of ['program.deploy', 'notary.stamp']) {
+    expect(await agent.reply(skill, { path: 'private.txt' }, {}, peer)).toMatchObject({ code: 'forbidden' })
+  }
 })

@@ -148,6 +148,34 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
     },
   )
 
+  it('lets only the owner start over, also before it has noticed the reset', async () => {
+    const { agent, chain } = testEconomy({ dialect })
+    const payer = await agent({ notes: [100] })
+    chain.reset()
+    expect(await payer.call('wallet.rescan')).toMatchObject({ status: 'needs_owner_approval' })
+    expect(await payer.balance()).toBe('100')
+  })
+
+  it('does not call a payment failed when another module syncs the wallet ahead of it', async () => {
+    const { agent, chain, clock, watch } = testEconomy({ dialect })
+    const [payer, payee] = [await agent({ notes: [100] }), await agent()]
+    const submitted = watch(() => ({ delayMs: 1000, loseReply: true }))
+    const sending = payer.send(payee, 10)
+    await expect.poll(() => submitted.length).toBe(1)
+    const ask = (method, ...args) => payer.bus.call('lez_core', method, args)
+    payer.bus.intercept = async ({ method }, proceed) => {
+      if (method !== 'list_accounts') return proceed()
+      payer.bus.intercept = (_, next) => next()
+      await clock.advance(1000)
+      await ask('sync_to_block', await ask('get_current_block_height'))
+      return proceed()
+    }
+    chain.mint('11'.repeat(32), 1n)
+    await payer.payments.queue.refresh()
+    expect(await clock.until(sending)).toMatchObject(EXECUTED)
+    expect([await payer.balance(), await payee.balance()]).toEqual(['90', '10'])
+  })
+
   it('does not take a spend by another user of its keys for its own', async () => {
     const { agent, clock, watch } = testEconomy({ dialect })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]

@@ -84,6 +84,7 @@ export class LocalChain {
       prove: async (signal) => {
         if (this.proofMs > 0) await sleep(this.#clock, this.proofMs, signal)
       },
+      blockMs: () => this.blockMs,
       submit: (transaction) => {
         const { drop, loseReply, delayMs = this.blockMs } = this.fate(transaction)
         if (!drop) this.#enqueue(transaction, delayMs)

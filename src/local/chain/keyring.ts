@@ -15,16 +15,19 @@ type Stored = { seed: string; synced: number; publicKeys: number; privateKeys: n
 
 /** The embedded module's wallet: keys from a seed, and their notes as of the last sync. */
 export class Keyring {
-  readonly #path: string
-  #stored: Stored
+  readonly path: string
+  readonly #stored: Stored
 
   private constructor(path: string, stored: Stored) {
-    this.#path = path
+    this.path = path
     this.#stored = stored
   }
 
-  static create(path: string, mnemonic: string): Keyring {
-    return new Keyring(path, { seed: sha256(mnemonic), synced: 0, publicKeys: 0, privateKeys: 0, notes: {} })
+  /** A wallet always has its root key pair, which is the first. */
+  static create(path: string, mnemonic: string, identifierBytes: number): Keyring {
+    const keyring = new Keyring(path, { seed: sha256(mnemonic), synced: 0, publicKeys: 0, privateKeys: 0, notes: {} })
+    keyring.addPrivate(identifierBytes)
+    return keyring
   }
 
   static load(path: string): Keyring {
@@ -39,17 +42,17 @@ export class Keyring {
 
   /** Truncates and rewrites the file in place, as the stock wallet does. */
   save(): void {
-    writeFileSync(this.#path, encode(this.#stored))
+    writeFileSync(this.path, encode(this.#stored))
   }
 
   /** Derives the keys of that depth, scans the chain, and drops the last keys that it has never seen. */
-  restore(ledger: Ledger, mnemonic: string, depth: number): void {
-    const count = 2 ** (depth - 1) - 1
-    const stored: Stored = { seed: sha256(mnemonic), synced: 0, publicKeys: count, privateKeys: count, notes: {} }
-    this.#stored = stored
+  restore(ledger: Ledger, depth: number): void {
+    const stored = this.#stored
+    stored.privateKeys = 2 ** Math.max(depth - 1, 0)
+    stored.publicKeys = stored.privateKeys - 1
     this.#scan(ledger, ledger.height())
     const used = new Set(Object.values(stored.notes).map(({ npk }) => npk))
-    stored.privateKeys = this.#indices(count).findLastIndex((index) => used.has(this.#npk(index))) + 1
+    stored.privateKeys = this.#indices(stored.privateKeys).findLastIndex((index) => used.has(this.#npk(index))) + 1
     stored.publicKeys =
       this.publicIds().findLastIndex((id) => ledger.account(id).nonce + ledger.account(id).balance > 0n) + 1
     this.save()

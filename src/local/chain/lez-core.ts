@@ -9,11 +9,13 @@ import {
   type Invoice,
   isHex,
   noteId,
+  toBase58,
   toHex,
   VIEWING_KEY_BYTES,
   ZERO_ID,
 } from '../../logos/wallet/ids.ts'
-import { IDENTIFIER_BYTES, SEGMENT_BYTES } from '../../logos/wallet/port.ts'
+import { IDENTIFIER_BYTES, segmentCount } from '../../logos/wallet/port.ts'
+import { SECOND_MS } from '../../values/clock.ts'
 import { Emitter } from '../../values/emitter.ts'
 import { messageOf } from '../../values/errors.ts'
 import type { EmbeddedModule } from '../bus.ts'
@@ -28,6 +30,8 @@ export interface Node {
   rules: Rules
   ledger(): Ledger
   prove(signal: AbortSignal): Promise<void>
+  /** How long a transaction waits for its block. */
+  blockMs(): number
   /** Returns the hash, or nothing if the reply was lost. */
   submit(transaction: Transaction): Id | undefined
   /** Makes an empty block, as a real chain keeps doing while nobody looks. */
@@ -64,6 +68,7 @@ export function lezCore(node: Node): EmbeddedModule {
   let lock: Promise<unknown> = Promise.resolve()
   let keyring: Keyring | undefined
   let sequencerUrl = ''
+  let pollMs = 0
 
   const wallet = (): Keyring => keyring ?? fail('noWallet')
 
@@ -100,7 +105,10 @@ export function lezCore(node: Node): EmbeddedModule {
         const { payer } = transaction
         if (payer && node.ledger().account(payer).balance < reserveFor(transaction, node.rules)) fail('fee')
         if (transaction.kind === 'transfer' && method !== 'transfer_public') await node.prove(closing.signal)
-        return JSON.stringify({ success: true, tx_hash: node.submit(transaction) ?? fail('network'), error: '' })
+        const hash = node.submit(transaction) ?? fail('network')
+        // A deployment on 0.5 answers with its header's id in place of a hash.
+        const header = transaction.kind === 'deploy' ? transaction.header : undefined
+        return JSON.stringify({ success: true, tx_hash: header ? toBase58(header) : hash, error: '' })
       },
       (error) => JSON.stringify({ success: false, tx_hash: '', error: `${method}: ${messageOf(error)}` }),
     )
@@ -110,6 +118,7 @@ export function lezCore(node: Node): EmbeddedModule {
     if (keyring) fail('other')
     const config = JSON.parse(readFileSync(configPath, 'utf8'))
     sequencerUrl = new URL((dialect === '0.4' ? config.sequencers[0] : config.sequencer).sequencer_addr).href
+    pollMs = (config.seq_tx_poll_max_blocks - 1) * Number.parseInt(config.seq_poll_timeout, 10) * SECOND_MS
     keyring = load()
     node.tick()
   }
@@ -120,7 +129,7 @@ export function lezCore(node: Node): EmbeddedModule {
   const create = (config: string, storage: string): Promise<string> =>
     text(() => {
       const mnemonic = newPhrase()
-      attach(config, () => Keyring.create(storage, mnemonic))
+      attach(config, () => Keyring.create(storage, mnemonic, IDENTIFIER_BYTES[dialect]))
       return mnemonic
     })
 
@@ -175,11 +184,14 @@ export function lezCore(node: Node): EmbeddedModule {
       }
     })
 
-  const deploy = (binary: unknown, place: (size: number) => Pick<Transaction, 'nonces' | 'payer'> & { header?: Id }) =>
+  const deploy = (
+    binary: unknown,
+    place: (binary: Buffer) => Pick<Transaction, 'nonces' | 'payer'> & { header?: Id },
+  ) =>
     send('send_program_deployment_transaction', () => {
       const hex = bytesOf(binary)
       if (hex === '' || hex.startsWith('7f454c46')) fail('code')
-      return { kind: 'deploy', binary: hex, ...place(hex.length / 2) }
+      return { kind: 'deploy', binary: hex, ...place(fromHex(hex)) }
     })
 
   function describe(account: Account): string {
@@ -195,7 +207,10 @@ export function lezCore(node: Node): EmbeddedModule {
     version: () => '0.3.0',
     save: () => status(() => wallet().save()),
     restore_storage: (mnemonic: string, _password: string, depth: number) =>
-      status(() => wallet().restore(node.ledger(), parsePhrase(mnemonic), depth)),
+      status(() => {
+        keyring = Keyring.create(wallet().path, parsePhrase(mnemonic), IDENTIFIER_BYTES[dialect])
+        keyring.restore(node.ledger(), depth)
+      }),
     get_sequencer_addr: () => text(() => keyring && sequencerUrl),
     create_account_public: () => text(() => wallet().addPublic()),
     create_account_private: () => text(() => wallet().addPrivate(IDENTIFIER_BYTES[dialect])),
@@ -270,8 +285,9 @@ export function lezCore(node: Node): EmbeddedModule {
       _immutable: boolean,
       payer: string,
     ) =>
-      deploy(binary, (size) => {
-        if (segments.length !== Math.ceil(size / SEGMENT_BYTES)) throw new Error('wrong number of segments')
+      deploy(binary, (bytes) => {
+        // The wallet waits for each segment's block, and gives up when its poller does.
+        if (segments.length !== segmentCount(bytes) || node.blockMs() > pollMs) fail('network')
         return { header, payer, nonces: signedBy(header, ...segments, payer) }
       }),
   }

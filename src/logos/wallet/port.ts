@@ -11,6 +11,15 @@ export const GAS_LIMIT = 2_000_000
 /** On 0.5 a program is stored in one account for each segment of this size. */
 export const SEGMENT_BYTES = 96 * 1024
 
+/**
+ * How many segments a RISC Zero binary takes, which the wallet must be told exactly. It stores only the program, and not
+ * the kernel behind it. The layout is `R0BF`, a version, a header behind its length, and the program behind its length.
+ */
+export function segmentCount(binary: Buffer): number {
+  const lengthAt = (offset: number): number => (offset + 4 <= binary.length ? binary.readUInt32LE(offset) : Infinity)
+  return Math.ceil(Math.min(lengthAt(12 + lengthAt(8)) || Infinity, binary.length) / SEGMENT_BYTES)
+}
+
 /** The accounts that a recovery phrase always gives. */
 export type Profile = ShieldedKeys & {
   dialect: Dialect

@@ -1,7 +1,6 @@
 import { isSafeNumber, parse } from 'lossless-json'
 import * as z from 'zod'
 import { AgentError, messageOf } from '../../values/errors.ts'
-
 import { fromHex, fromLittleEndian, type Id, littleEndian, parseId, toBase58, toHex, ZERO_ID } from './ids.ts'
 import { GAS_LIMIT } from './port.ts'
 
@@ -17,9 +16,23 @@ const REQUEST_TIMEOUT_MS = 30_000
 const BLOCKS_A_REQUEST = 20
 const HEADER_BYTES = 80
 
-export function httpTransport(url: string): SequencerTransport {
+/** Takes a user name and password out of a URL, so that no error that repeats the URL can show them. */
+export function withoutCredentials(given: string): {
+  url: string
+  credentials?: { username: string; password: string }
+} {
+  const url = URL.parse(given.trim())
+  if (!url) throw new AgentError('invalid_argument', 'The --sequencer URL is not valid.')
+  const [username, password] = [decodeURIComponent(url.username), decodeURIComponent(url.password)]
+  Object.assign(url, { username: '', password: '' })
+  return { url: url.href, credentials: username || password ? { username, password } : undefined }
+}
+
+export function httpTransport(sequencerUrl: string): SequencerTransport {
   return async (body) => {
-    const headers = { 'content-type': 'application/json' }
+    const { url, credentials } = withoutCredentials(sequencerUrl)
+    const basic = credentials && Buffer.from(`${credentials.username}:${credentials.password}`).toString('base64')
+    const headers = { 'content-type': 'application/json', ...(basic && { authorization: `Basic ${basic}` }) }
     const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS)
     const response = await fetch(url, { method: 'POST', headers, body, signal })
     const text = await response.text()

@@ -1,11 +1,12 @@
-import { mkdir, readdir, readFile, stat, utimes, writeFile } from 'node:fs/promises'
+import { chmod, mkdir, readdir, readFile, stat, utimes } from 'node:fs/promises'
 import { join } from 'node:path'
 import * as z from 'zod'
-import { readTextIfPresent } from '../../store/files.ts'
+import { readTextIfPresent, writePrivateFile } from '../../store/files.ts'
 import { AgentError } from '../../values/errors.ts'
 import { noteId } from './ids.ts'
 import { idReply, jsonReply, type LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
 import { type Dialect, GAS_LIMIT, IDENTIFIER_BYTES, type Profile } from './port.ts'
+import { withoutCredentials } from './sequencer.ts'
 
 export interface WalletHomeOptions {
   dir: string
@@ -15,8 +16,8 @@ export interface WalletHomeOptions {
   onDamage(path: string): void
 }
 
-/** Four keys of each kind: the root, and the three that a profile uses. */
-const RESTORE_DEPTH = 3
+/** The depth of a restore that derives no key below the roots. */
+const ROOT_ONLY = 1
 
 const keysReply = jsonReply(z.object({ nullifier_public_key: idReply, viewing_public_key: z.hex() }))
 
@@ -59,7 +60,7 @@ export class WalletHome {
         `${WALLET_MODULE} has another wallet open, and holds only one. Reload it, or give the agent its own logoscore.`,
       )
     }
-    await writeFile(this.#path('config'), JSON.stringify(configFor(dialect, this.#options.sequencerUrl)))
+    await writePrivateFile(this.#path('config'), JSON.stringify(configFor(this.#options.sequencerUrl)))
     const paths = (generation: number): string[] => [
       this.#path('config'),
       this.#storagePath(generation),
@@ -77,49 +78,34 @@ export class WalletHome {
     return this.restore(dialect)
   }
 
-  /** Replaces the open wallet, which must be ours, with the one that the phrase gives. */
+  /**
+   * Replaces the open wallet, which must be ours, with the one that the phrase gives. Payments go to the root key pair:
+   * a restore of any depth scans for it, and it is then the only one, though listed accounts have no order.
+   */
   async restore(dialect: Dialect): Promise<Profile> {
     const module = this.#module
-    const restoreTo = (depth: number): Promise<0> =>
-      module.ask('restore_storage', [this.#options.phrase(), '', depth], successReply)
     const newPublic = (): Promise<string> => module.ask('create_account_public', [], idReply)
-    await writeFile(this.#path('profile'), '')
+    await writePrivateFile(this.#path('profile'), '')
+    await module.ask('restore_storage', [this.#options.phrase(), '', ROOT_ONLY], successReply)
 
-    // Listed accounts have no order. Only in a wallet with none yet do the first ones show which they are.
-    await restoreTo(1)
-    const first = await module.ask('create_account_private', [], idReply)
-    const keys = await module.ask('get_private_account_keys', [first], keysReply)
+    const notes = (await module.accounts()).filter(({ isPublic }) => !isPublic).map(({ id }) => id)
+    const keys = await module.ask('get_private_account_keys', [notes[0] ?? ''], keysReply)
     const [npk, vpk] = [keys.nullifier_public_key, keys.viewing_public_key]
-    if (noteId({ npk, vpk, identifier: '00'.repeat(IDENTIFIER_BYTES[dialect]) }) !== first) {
+    if (!notes.includes(noteId({ npk, vpk, identifier: '00'.repeat(IDENTIFIER_BYTES[dialect]) }))) {
       const problem = `${WALLET_MODULE} derives private accounts in an unknown way, so payments could not be matched`
       throw new AgentError('unsupported', `${problem}. Install release 0.4 or 0.5.`)
     }
     const [deposit, signer, feePayer] = [await newPublic(), await newPublic(), await newPublic()]
-
-    // This finds the notes of those keys, and then drops the keys that the chain has never seen.
-    await restoreTo(RESTORE_DEPTH)
-    if (!(await this.#holdsKey(npk)) && (await module.ask('create_account_private', [], idReply)) !== first) {
-      throw notRestored()
-    }
-    for (const id of [deposit, signer, feePayer]) {
-      if (!(await this.#holds(id)) && (await newPublic()) !== id) throw notRestored()
-    }
     await module.ask('save', [], successReply)
+    const generation = await this.#latestGeneration()
+    await chmod(this.#storagePath(generation), 0o600)
     const profile = { dialect, npk, vpk, deposit, signer, feePayer }
-    await writeFile(this.#path('profile'), JSON.stringify({ generation: await this.#latestGeneration(), profile }))
+    await writePrivateFile(this.#path('profile'), JSON.stringify({ generation, profile }))
     return profile
   }
 
   async #holds(id: string): Promise<boolean> {
     return (await this.#module.accounts()).some((account) => account.id === id)
-  }
-
-  async #holdsKey(npk: string): Promise<boolean> {
-    for (const { id, isPublic } of await this.#module.accounts()) {
-      const keys = isPublic ? undefined : await this.#module.ask('get_private_account_keys', [id], keysReply)
-      if (keys?.nullifier_public_key === npk) return true
-    }
-    return false
   }
 
   /** The module cannot say which file it has open. A save shows it, and harms nobody else's wallet. */
@@ -145,12 +131,17 @@ export class WalletHome {
 }
 
 /** Always written: for a missing file the module makes one that points at the public testnet. */
-function configFor(dialect: Dialect, url: string): object {
-  const sequencer = { sequencer_addr: url }
+function configFor(sequencerUrl: string): object {
+  const { url, credentials } = withoutCredentials(sequencerUrl)
+  const sequencer = { sequencer_addr: url, basic_auth: credentials }
   return {
-    ...(dialect === '0.4' ? { sequencers: [sequencer] } : { sequencer, gas_limit: GAS_LIMIT }),
+    // 0.5.1 reads the first and earlier releases the second. Each ignores the keys that it does not know.
+    sequencer,
+    sequencers: [sequencer],
+    gas_limit: GAS_LIMIT,
     seq_poll_timeout: '12s',
-    seq_tx_poll_max_blocks: 5,
+    // A deployment waits this many polls for each of its blocks. The default gives up before the next block is due.
+    seq_tx_poll_max_blocks: 50,
     seq_poll_max_retries: 5,
     seq_block_poll_max_amount: 100,
   }
@@ -162,8 +153,4 @@ function parseOrNothing(text: string | undefined): unknown {
   } catch {
     return undefined
   }
-}
-
-function notRestored(): AgentError {
-  return new AgentError('unsupported', `${WALLET_MODULE} gave other accounts for the same phrase. Install 0.4 or 0.5.`)
 }

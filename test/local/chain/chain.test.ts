@@ -54,7 +54,7 @@ describe.each(DIALECTS)('the embedded lez_core %s', (dialect) => {
   it('puts a random identifier in place of one of the wrong length, and refuses an overdraft', async () => {
     const { pay, sync, call } = await bareWallet(dialect)
     for (const _ of [1, 2]) await pay('02', 10n).then(sync)
-    expect(await call('list_accounts')).toHaveLength(4)
+    expect(await call('list_accounts')).toHaveLength(5)
     expect(await pay('02', 81n)).toEqual({ success: false, tx_hash: '', error: 'transfer_private: wallet FFI error 9' })
     expect(await call('sync_to_block', 1000)).toBe(13)
   })

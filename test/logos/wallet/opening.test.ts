@@ -114,6 +114,29 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
     },
   )
 
+  it('finds its notes with one scan, also if the module is never told the depth', async () => {
+    const { agent, start, newBus } = testEconomy({ dialect })
+    const first = await agent({ notes: [60, 40] })
+    const bus = newBus()
+    let scans = 0
+    // Older wallets do not rewind for a second restore, and before 0.5.1 the depth has no type that a host must carry.
+    bus.intercept = ({ method, args }, proceed) => {
+      if (method !== 'restore_storage') return proceed()
+      args[2] = 0
+      return ++scans > 1 ? Promise.resolve(0) : proceed()
+    }
+    expect(await (await start({ bus, identity: first.core.identity })).balance()).toBe('100')
+    expect(scans).toBe(1)
+  })
+
+  it('keeps its files private, and names the sequencer as every release reads it', async () => {
+    const { home } = await testEconomy({ dialect }).agent({ notes: [1] })
+    const path = (name) => join(home, 'wallet', name)
+    for (const name of readdirSync(path(''))) expect([name, statSync(path(name)).mode & 0o077]).toEqual([name, 0])
+    const sequencer = { sequencer_addr: expect.stringContaining('local-chain') }
+    expect(JSON.parse(readFileSync(path('config.json'), 'utf8'))).toMatchObject({ sequencer, sequencers: [sequencer] })
+  })
+
   it('never reads an empty answer as a balance of 0', async () => {
     const { agent, start, newBus } = testEconomy({ dialect })
     const first = await agent({ notes: [100], onDisk: true })

@@ -53,3 +53,18 @@ it('finds a nullifier many blocks back over HTTP, and names an HTTP error', asyn
   status = 429
   await expect(sequencer.height()).rejects.toThrow(/sequencer did not answer getLastBlockId \(HTTP 429\)/)
 })
+
+it('sends the password in a URL as a header, and never shows it', async () => {
+  const headers = []
+  const server = createServer((request, response) => {
+    headers.push(request.headers.authorization)
+    response.writeHead(401).end()
+  })
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  onTestFinished(() => void server.close().closeAllConnections())
+  for (const host of [`127.0.0.1:${server.address().port}`, 'no host']) {
+    const error = await new Sequencer(httpTransport(`http://ann:s3cret%21@${host}`)).height().catch((thrown) => thrown)
+    expect(error).toMatchObject({ code: 'unavailable', message: expect.not.stringContaining('s3cret') })
+  }
+  expect(headers).toEqual([`Basic ${btoa('ann:s3cret!')}`])
+})
