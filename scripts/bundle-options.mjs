@@ -1,3 +1,16 @@
+import { dirname } from 'node:path'
+
+/** zod's sixty translations would be compiled at every start. */
+const englishOnly = {
+  name: 'english-only',
+  setup(build) {
+    build.onLoad({ filter: /zod\/v4\/locales\/index\.js$/ }, ({ path }) => ({
+      contents: "export { default as en } from './en.js'",
+      resolveDir: dirname(path),
+    }))
+  },
+}
+
 /** How esbuild bundles our TypeScript, for the product and for the programs that measure it. */
 export const bundleOptions = {
   bundle: true,
@@ -8,5 +21,9 @@ export const bundleOptions = {
   external: ['better-sqlite3'],
   // Bundled CommonJS packages load Node's built-in modules with `require`.
   banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
+  plugins: [englishOnly],
+  // Less to compile at start. Names stay, for stack traces.
+  minifyWhitespace: true,
+  minifySyntax: true,
   logLevel: 'warning',
 }

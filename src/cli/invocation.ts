@@ -1,10 +1,9 @@
 import { readFile } from 'node:fs/promises'
 import { text } from 'node:stream/consumers'
-import type { Command } from 'commander'
 import { ControlClient, type RemoteCallOptions } from '../host/control-client.ts'
 import { type Role, resolveHome } from '../store/home.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
-import type { Json } from '../values/json.ts'
+import { type Json, parseArguments } from '../values/json.ts'
 import { type Reply, resultOf } from '../values/reply.ts'
 import { Output } from './output.ts'
 
@@ -13,8 +12,8 @@ export class Invocation {
   readonly home: string
   readonly output: Output
 
-  constructor(command: Command, role: Role = 'agent') {
-    const { home, json = false } = command.optsWithGlobals<{ home?: string; json?: boolean }>()
+  constructor(command: { optsWithGlobals(): { home?: string; json?: boolean } }, role: Role = 'agent') {
+    const { home, json = false } = command.optsWithGlobals()
     this.home = resolveHome(home, role)
     this.output = new Output(json)
   }
@@ -36,10 +35,13 @@ export class Invocation {
   }
 }
 
+export async function runCall(invocation: Invocation, skill: string, params: string | undefined): Promise<void> {
+  invocation.output.reply(await invocation.call(skill, await readArguments(params)))
+}
+
 /** A skill's arguments as typed: JSON, `@FILE`, or `@-` for standard input. */
 export async function readArguments(given: string | undefined): Promise<Json> {
   if (given === undefined) return {}
-  const { parseArguments } = await import('../values/json.ts')
   if (!given.startsWith('@')) return parseArguments(given)
   const content = given === '@-' ? text(process.stdin) : readFile(given.slice(1), 'utf8')
   return parseArguments(

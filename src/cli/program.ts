@@ -50,8 +50,6 @@ export function createProgram(): Command {
 }
 
 export async function runProgram(argv: string[]): Promise<void> {
-  // `agent … | head` closes the pipe early, which is no failure of ours.
-  process.stdout.on('error', () => process.exit())
   try {
     await createProgram().parseAsync(argv)
   } catch (error) {

@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import type { SkillDescription } from '../../skills/registry.ts'
 import { AgentError } from '../../values/errors.ts'
 import { formatTable } from '../format.ts'
-import { examples, Invocation, readArguments } from '../invocation.ts'
+import { examples, Invocation, runCall } from '../invocation.ts'
 
 export function registerCall(program: Command): void {
   program
@@ -18,10 +18,9 @@ export function registerCall(program: Command): void {
         'agent call storage.upload @note.json --json',
       ),
     )
-    .action(async (skill: string, params: string | undefined, _: unknown, command: Command) => {
-      const invocation = new Invocation(command)
-      invocation.output.reply(await invocation.call(skill, await readArguments(params)))
-    })
+    .action((skill: string, params: string | undefined, _: unknown, command: Command) =>
+      runCall(new Invocation(command), skill, params),
+    )
 
   program
     .command('skills')

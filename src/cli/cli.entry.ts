@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import '../values/polyfills.ts'
 import { runProgram } from './program.ts'
 
