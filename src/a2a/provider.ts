@@ -108,7 +108,8 @@ export class Provider {
     else if (task.state !== 'input-required') this.#workshop.add(task)
     // The gate would take this job up itself, with nobody to put its question to.
     else if (this.#core.skills.find(task.skill)?.resumable) this.#workshop.add(task)
-    if (task.watchers.some(({ mode }) => mode === 'unopened')) this.#tell(task)
+    // A change that was waiting its turn may never have been told, and a repeat does no harm.
+    if (task.state !== 'input-required') this.#tellSoon(task)
   }
 
   #queue(task: Served): void {
