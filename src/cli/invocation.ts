@@ -1,9 +1,8 @@
-import { readFile } from 'node:fs/promises'
-import { text } from 'node:stream/consumers'
+import { createReadStream } from 'node:fs'
 import { ControlClient, type RemoteCallOptions } from '../host/control-client.ts'
 import { type Role, resolveHome } from '../store/home.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
-import { type Json, parseArguments } from '../values/json.ts'
+import { type Json, MAX_ARGUMENT_BYTES, parseArguments } from '../values/json.ts'
 import { type Reply, resultOf } from '../values/reply.ts'
 import { Output } from './output.ts'
 
@@ -43,12 +42,20 @@ export async function runCall(invocation: Invocation, skill: string, params: str
 export async function readArguments(given: string | undefined): Promise<Json> {
   if (given === undefined) return {}
   if (!given.startsWith('@')) return parseArguments(given)
-  const content = given === '@-' ? text(process.stdin) : readFile(given.slice(1), 'utf8')
-  return parseArguments(
-    await content.catch((error: unknown) => {
-      throw new AgentError('invalid_argument', `The arguments could not be read: ${messageOf(error)}.`)
-    }),
-  )
+  // One byte past the limit is enough for the refusal, however long the input is.
+  const stream = given === '@-' ? process.stdin : createReadStream(given.slice(1))
+  const parts: Buffer[] = []
+  let size = 0
+  try {
+    for await (const part of stream as AsyncIterable<Buffer>) {
+      parts.push(part)
+      size += part.length
+      if (size > MAX_ARGUMENT_BYTES) break
+    }
+  } catch (error) {
+    throw new AgentError('invalid_argument', `The arguments could not be read: ${messageOf(error)}.`)
+  }
+  return parseArguments(Buffer.concat(parts).toString())
 }
 
 /** For `addHelpText('after', …)`. */
