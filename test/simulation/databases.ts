@@ -1,0 +1,52 @@
+// Takes the place of better-sqlite3 in the bundle. Opening files and preparing statements would be a quarter of a run,
+// so each database stays open in memory. A commit becomes a savepoint, and all of a run is undone before the next.
+import { writeFileSync } from 'node:fs'
+import Sqlite from 'better-sqlite3'
+
+const AS_SAVEPOINT = { 'BEGIN EXCLUSIVE': 'SAVEPOINT batch', BEGIN: 'SAVEPOINT batch', COMMIT: 'RELEASE batch' }
+const rewrite = (sql: string) => sql.replace(/^BEGIN( EXCLUSIVE)?$|\bCOMMIT$/, (verb) => AS_SAVEPOINT[verb])
+
+const sets = new Map<string, Map<string, Connection>>()
+let current: Map<string, Connection>
+
+/** Switches to the named set of databases, as they were when it was frozen. */
+export function useDatabases(name: string) {
+  current = sets.get(name) ?? new Map()
+  sets.set(name, current)
+  for (const { sqlite } of current.values()) sqlite.exec('ROLLBACK TO frozen')
+}
+
+export function freezeDatabases() {
+  for (const { sqlite } of current.values()) sqlite.exec('SAVEPOINT frozen')
+}
+
+class Connection {
+  readonly sqlite = new Sqlite(':memory:')
+  readonly #statements = new Map()
+
+  prepare(sql: string) {
+    if (!this.#statements.has(sql)) this.#statements.set(sql, this.sqlite.prepare(rewrite(sql)))
+    return this.#statements.get(sql)
+  }
+
+  exec = (sql: string) => this.sqlite.exec(rewrite(sql))
+  transaction = (work) => this.sqlite.transaction(work)
+  pragma = (text: string, options) => (text.startsWith('user_version') ? this.sqlite.pragma(text, options) : 'ok')
+
+  /** What is not committed is lost. */
+  close() {
+    try {
+      this.sqlite.exec('ROLLBACK TO batch; RELEASE batch')
+    } catch (error) {
+      if (!error.message.startsWith('no such savepoint')) throw error
+    }
+  }
+}
+
+export default function Database(path: string) {
+  if (!current.has(path)) {
+    current.set(path, new Connection())
+    writeFileSync(path, 'in memory')
+  }
+  return current.get(path)
+}

@@ -1,0 +1,208 @@
+import { join } from 'node:path'
+import { startAgent } from '../../src/agent/agent.ts'
+import { openHome } from '../../src/agent/home.ts'
+import { startOwner } from '../../src/agent/owner.ts'
+import { LocalBus } from '../../src/local/bus.ts'
+import { stopCore } from '../../src/skills/core.ts'
+import { Emitter } from '../../src/values/emitter.ts'
+import { AgentError } from '../../src/values/errors.ts'
+import { silentLog } from '../../src/values/log.ts'
+import type { Reply } from '../../src/values/reply.ts'
+import type { World } from './world.ts'
+
+/** What the leftovers of a killed process meet when they touch its database. */
+export const KILLED = new AgentError('not_running', 'The process was killed.')
+
+const OPERATOR = { kind: 'operator', door: 'library' } as const
+const never = () => new Promise<never>(() => {})
+
+/** A home, a wall clock, and the processes that run there one after another. */
+export class Machine {
+  readonly name: string
+  readonly home: string
+  address: string
+  /** How far its wall clock is from true time. */
+  skewMs = 0
+  /** What it has told its owner, or itself. */
+  readonly notices = []
+  process: Process | undefined
+  /** The wallet module has a process of its own, and may outlive the agent in the middle of a proof. */
+  wallet
+  readonly #world: World
+  #up = Promise.withResolvers<void>()
+
+  constructor(world: World, name: string) {
+    this.#world = world
+    this.name = name
+    this.home = join(world.dir, name)
+  }
+
+  async start(setup = {}) {
+    const { timeline, local } = this.#world
+    timeline.note(`${this.name} starts`)
+    this.wallet ??= local.chain.module()
+    const started = new Process(this.#world, this)
+    this.process = started
+    try {
+      await started.open(setup)
+    } catch (error) {
+      if (started.alive) this.#world.violate('health', `${this.name} did not start: ${error.stack}`)
+    }
+    if (started.alive) this.#up.resolve()
+    return this.#up.promise
+  }
+
+  kill(place: string, { downMs, walletDies }) {
+    const { timeline } = this.#world
+    timeline.note(`${this.name} is killed ${place}${walletDies ? ', with its wallet' : ''}`)
+    if (this.process.ready) this.#up = Promise.withResolvers()
+    this.process.end()
+    this.process = undefined
+    if (walletDies) this.endWallet()
+    timeline.after(downMs, () => this.start())
+  }
+
+  endWallet() {
+    this.wallet.close()
+    this.wallet = undefined
+  }
+
+  async running() {
+    while (!this.process?.ready) await this.#up.promise
+    return this.process
+  }
+
+  /** An operator's call. There is no reply if the process is killed first. */
+  async call(skill: string, params = {}): Promise<Reply | undefined> {
+    const { timeline } = this.#world
+    const running = await this.running()
+    timeline.note(`${this.name} is asked for ${skill} ${JSON.stringify(params).slice(0, 300)}`)
+    const answer = await Promise.race([running.core.gate.call(OPERATOR, skill, params), running.ended.promise])
+    const reply = running.alive ? answer : undefined
+    timeline.note(`${this.name} answers ${skill} with ${JSON.stringify(reply)?.slice(0, 400)}`)
+    if (reply?.code === 'internal') this.#world.violate('health', `${skill} on ${this.name}: ${reply.error}`)
+    return reply
+  }
+
+  /** The result of a call that must work. */
+  async ask(skill: string, params = {}) {
+    const reply = await this.call(skill, params)
+    if (!reply?.ok) throw new Error(`${skill} failed on ${this.name}: ${reply?.error}`)
+    return reply.result
+  }
+}
+
+/** One run of the real core. Once it has ended, its timers never fire and its calls never leave or return. */
+class Process {
+  alive = true
+  ready = false
+  core
+  readonly ended = Promise.withResolvers<undefined>()
+  readonly #world: World
+  readonly #machine: Machine
+  readonly #bus: LocalBus
+  readonly #clock
+  readonly #modules
+
+  constructor(world: World, machine: Machine) {
+    const { timeline, local } = world
+    const startMs = timeline.elapsedMs()
+    const after = (delayMs, action) => timeline.after(delayMs, () => this.alive && action())
+    this.#world = world
+    this.#machine = machine
+    this.#clock = {
+      now: () => timeline.now() + machine.skewMs,
+      elapsedMs: () => timeline.elapsedMs() - startMs,
+      after,
+      soon: (action) => void after(0, action),
+    }
+    this.#modules = { delivery_module: local.delivery.module(machine.name), storage_module: local.storage.module() }
+    this.#bus = new LocalBus(this.#clock)
+    this.#bus.intercept = (call, proceed) => this.#callOut(call, proceed)
+    for (const [name, module] of Object.entries({ ...this.#modules, lez_core: machine.wallet }))
+      this.#load(name, module)
+  }
+
+  async open(setup) {
+    const { name, home } = this.#machine
+    const { timeline, local } = this.#world
+    const report = (fields, message) => `${name} logs ${message} ${JSON.stringify(fields)}`
+    const log = {
+      ...silentLog,
+      warn: (...line) => this.alive && timeline.note(report(...line)),
+      error: (...line) => this.alive && this.#world.violate('health', report(...line)),
+    }
+    const sequencer = (body) =>
+      this.#callOut({ module: 'sequencer', method: 'read' }, () => local.chain.sequencer(body))
+    const network = { join: () => this.#bus, chain: { sequencer, mint: local.chain.mint } }
+    const options = { home, clock: this.#clock, log, local: network, connection: { localDir: 'unused' } }
+    if (name === 'owner') {
+      const opened = await openHome({ ...options, role: 'owner' })
+      this.#attach(opened.core)
+      await startOwner(opened, options)
+    } else {
+      await startAgent({ ...options, ...setup, extend: (core) => this.#attach(core) })
+    }
+    this.ready = this.alive
+  }
+
+  stop() {
+    return stopCore(this.core)
+  }
+
+  end() {
+    this.alive = false
+    this.core?.store.abandon(KILLED)
+    for (const module of Object.values(this.#modules)) void module.close()
+    this.ended.resolve(undefined)
+  }
+
+  /** Calls under way fail, and the new module has no wallet open. */
+  async reloadWallet() {
+    void this.#bus.unload('lez_core')
+    this.#machine.endWallet()
+    this.#machine.wallet = this.#world.local.chain.module()
+    this.#load('lez_core', this.#machine.wallet)
+  }
+
+  /** A place where the process may be killed. Returns whether it lives on. */
+  passes(place: string) {
+    if (this.alive) this.#world.faults.maybeKill(this.#machine, place)
+    return this.alive
+  }
+
+  #attach(core) {
+    const machine = this.#machine
+    this.core = core
+    machine.address = core.identity.address
+    this.#world.equip(machine, core)
+    core.notices.on((notice) => this.alive && machine.notices.push(notice))
+    core.store.committing.on(() => {
+      if (!this.passes('before a commit')) return
+      this.#world.timeline.note(`${machine.name} commits`)
+      // This runs ahead of all that waits for the commit.
+      queueMicrotask(() => this.passes('after a commit'))
+    })
+  }
+
+  #load(name, { methods, events }) {
+    const heard = new Emitter()
+    events.on((event) => this.alive && heard.emit(event))
+    this.#bus.load(name, { methods, events: heard, close() {} })
+  }
+
+  async #callOut(call, proceed) {
+    const { faults, wire } = this.#world
+    const isSend = call.module === 'delivery_module' && call.method === 'send'
+    const kind = isSend ? 'a message' : call.method.startsWith('transfer_') ? 'a transfer' : 'another call'
+    if (!this.passes(`before ${kind}`)) return never()
+    if (isSend) wire.published(this.#machine.name, ...call.args)
+    const answer = proceed()
+    answer.catch(() => {})
+    if (!this.passes(`during ${kind}`)) return never()
+    const [outcome] = await Promise.allSettled([faults.disturb(call.module, kind, answer)])
+    if (!this.passes(`after ${kind}`)) return never()
+    if (outcome.status === 'rejected') throw outcome.reason
+    return outcome.value
+  }
+}

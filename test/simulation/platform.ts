@@ -1,0 +1,102 @@
+// Takes away the parts of Node that differ from run to run: randomness, and the order in which other threads answer.
+import crypto from 'node:crypto'
+import fs from 'node:fs'
+import { syncBuiltinESMExports } from 'node:module'
+import type { Random } from './random.ts'
+import type { Timeline } from './timeline.ts'
+
+export interface Platform {
+  timeline: Timeline
+  entropy: Random
+  /** Runs a file operation in its turn, unless the process that owns one of the paths has been killed by then. */
+  onDisk(name: string, paths: unknown[], operation: () => void): void
+  encrypted(encryption: { key: Buffer; nonce: Buffer; plaintext: Uint8Array; tag: Buffer }): void
+}
+
+let current: Platform
+const descriptors = new Set<number>()
+
+export function usePlatform(platform: Platform) {
+  for (const descriptor of descriptors) fs.closeSync(descriptor)
+  descriptors.clear()
+  current = platform
+}
+
+function inTurn<Result>(name: string, paths: unknown[], operation: () => Result): Promise<Result> {
+  return new Promise((resolve, reject) =>
+    current.onDisk(name, paths, () => {
+      try {
+        resolve(operation())
+      } catch (error) {
+        reject(error)
+      }
+    }),
+  )
+}
+
+function openHandle(path, flags, mode) {
+  const descriptor = fs.openSync(path, flags, mode)
+  descriptors.add(descriptor)
+  const operations = {
+    stat: () => fs.fstatSync(descriptor),
+    read: (buffer, offset, length) => ({ bytesRead: fs.readSync(descriptor, buffer, offset, length, null) }),
+    writev: (buffers) => ({ bytesWritten: fs.writevSync(descriptor, buffers) }),
+    sync: () => {},
+    close: () => descriptors.delete(descriptor) && fs.closeSync(descriptor),
+  }
+  return Object.fromEntries(
+    Object.entries(operations).map(([name, run]) => [name, (...args) => inTurn(name, [path], () => run(...args))]),
+  )
+}
+
+for (const name of Object.keys(fs.promises).filter((name) => `${name}Sync` in fs)) {
+  const run = name === 'open' ? openHandle : fs[`${name}Sync`]
+  fs.promises[name] = (...args) => inTurn(name, args, () => run(...args))
+}
+const watcher = { on: () => watcher, close() {} }
+fs.watch = () => watcher
+
+const { subtle } = globalThis.crypto
+for (const name of ['importKey', 'deriveBits', 'digest', 'sign', 'verify']) {
+  const run = subtle[name].bind(subtle)
+  subtle[name] = (...args) =>
+    new Promise((resolve, reject) => current.timeline.after(0, () => run(...args).then(resolve, reject), true))
+}
+
+globalThis.crypto.getRandomValues = (view) => current.entropy.fill(view)
+crypto.randomBytes = (size) => current.entropy.fill(Buffer.alloc(size))
+crypto.randomUUID = () =>
+  crypto
+    .randomBytes(15)
+    .toString('hex')
+    .replace(/(.{8})(.{4})(.{3})(.{3})/, '$1-$2-4$3-8$4-')
+
+const { createCipheriv } = crypto
+crypto.createCipheriv = (algorithm, key, nonce, options) => {
+  const cipher = createCipheriv(algorithm, key, nonce, options)
+  if (!algorithm.endsWith('gcm')) return cipher
+  const { update, getAuthTag } = cipher
+  let plaintext: Uint8Array
+  cipher.update = (bytes) => {
+    plaintext = Buffer.from(bytes)
+    return update.call(cipher, bytes)
+  }
+  cipher.getAuthTag = () => {
+    const tag = getAuthTag.call(cipher)
+    current.encrypted({ key: Buffer.from(key), nonce: Buffer.from(nonce), plaintext, tag })
+    return tag
+  }
+  return cipher
+}
+
+// Each start loads the same few keys again, which is slow from PKCS #8.
+const { createPrivateKey } = crypto
+const loaded = new Map()
+crypto.createPrivateKey = (given) => {
+  if (given.format !== 'der') return createPrivateKey(given)
+  const name = given.key.toString('hex')
+  if (!loaded.has(name)) loaded.set(name, createPrivateKey(given))
+  return loaded.get(name)
+}
+
+syncBuiltinESMExports()

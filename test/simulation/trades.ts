@@ -1,0 +1,32 @@
+import * as z from 'zod'
+import { abortable, sleep } from '../../src/values/clock.ts'
+import { AgentError } from '../../src/values/errors.ts'
+
+/** No two prices are equal, and a run hires each skill once at most, so a sum on the ledger names its task. */
+export const TRADES = [
+  { seller: 'alice', skill: 'alice-reads', price: 11, effect: 'read' },
+  { seller: 'alice', skill: 'alice-writes', price: 13, effect: 'write' },
+  { seller: 'alice', skill: 'alice-resumes', price: 47, effect: 'write', resumable: true },
+  { seller: 'bob', skill: 'bob-reads', price: 48, effect: 'read' },
+  { seller: 'bob', skill: 'bob-writes', price: 12, effect: 'write' },
+  { seller: 'bob', skill: 'bob-resumes', price: 14, effect: 'write', resumable: true },
+]
+
+export const tradesOf = (name: string) => TRADES.filter(({ seller }) => seller === name)
+
+const input = z.strictObject({ course: z.enum(['complete', 'fail', 'ask', 'hang']), ms: z.number() })
+
+/** The buyer's parameters say how the work goes. */
+export function addTrades(core, name: string, onRun: (skill: string) => void) {
+  for (const { skill, effect, resumable } of tradesOf(name)) {
+    async function run({ course, ms }, { signal, ask, emit }) {
+      onRun(skill)
+      emit('begun')
+      if (ms > 0) await sleep(core.clock, ms, signal)
+      if (course === 'hang') await abortable(new Promise(() => {}), signal)
+      if (course === 'fail') throw new AgentError('unavailable', 'The work went wrong.')
+      return `${skill} ${course === 'ask' ? await ask('What next?') : 'done'}`
+    }
+    core.skills.add({ name: skill, description: 'Work for hire.', effect, resumable, input, run })
+  }
+}
