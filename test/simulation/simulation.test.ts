@@ -12,8 +12,8 @@ async function outcomesOf(runner, seeds: number[]) {
 }
 
 describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
-  let runner
-  let outcomes
+  let runner: { code: string }
+  let outcomes = []
 
   beforeAll(async () => {
     runner = await buildRunner()
