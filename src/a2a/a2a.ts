@@ -23,7 +23,7 @@ export function addA2a(core: Core, { channel, payments }: { channel: Channel; pa
   const hiring = new Hiring({ core, buyer, discovery, payments })
   const delegator = new Delegator({ core, buyer, hiring, discovery })
   serveOperations({ core, channel, payments, provider })
-  addDiscoverySkills(core, discovery, card)
+  addDiscoverySkills(core, discovery, card, settings)
   addTaskSkills({ core, buyer, provider, hiring, delegator })
 
   core.status.push(() => ({

@@ -4,9 +4,14 @@ import { abortable, isoTime, SECOND_MS } from '../values/clock.ts'
 import { addressSchema, amountSchema, jsonSchema, wholeNumber } from '../values/schemas.ts'
 import type { Discovery } from './discovery.ts'
 import type { OwnCard } from './own-card.ts'
-import { labelSchema } from './settings.ts'
+import { type A2aSettings, labelSchema } from './settings.ts'
 
-export function addDiscoverySkills({ skills, identity }: Core, discovery: Discovery, ownCard: OwnCard): void {
+export function addDiscoverySkills(
+  { skills, identity }: Core,
+  discovery: Discovery,
+  ownCard: OwnCard,
+  settings: A2aSettings,
+): void {
   const { directory } = discovery
 
   skills.add({
@@ -16,6 +21,8 @@ export function addDiscoverySkills({ skills, identity }: Core, discovery: Discov
     input: z.strictObject({
       agent_address: addressSchema.optional().describe("Whose card. By default, this agent's own."),
     }),
+    sends: ({ agent_address: address }) =>
+      address !== undefined && address !== identity.address && !directory.profile(address),
     async run({ agent_address: address }, { signal }) {
       if (address === undefined || address === identity.address) return ownCard.signed()
       if (!directory.profile(address)) await abortable(discovery.lookUp(address), signal)
@@ -41,6 +48,7 @@ export function addDiscoverySkills({ skills, identity }: Core, discovery: Discov
         .optional()
         .describe('How long to listen for answers. 0 reads only what is known.'),
     }),
+    sends: ({ topic }) => topic !== undefined && !settings.topics.get().includes(topic),
     async run({ max_price: maxPrice, wait_seconds: seconds, ...search }, { signal }) {
       if (seconds !== 0 && search.cursor === undefined) {
         await discovery.query(search.topic, signal, seconds && seconds * SECOND_MS)

@@ -10,7 +10,7 @@ import { publicKeyFrom } from '../../src/identity/keys.ts'
 import { signingKeyOf } from '../../src/values/address.ts'
 import { DAY_MS, MINUTE_MS } from '../../src/values/clock.ts'
 import { AgentError } from '../../src/values/errors.ts'
-import { newIdentity, testCore } from '../support/core.ts'
+import { newIdentity, testCore, withOwner } from '../support/core.ts'
 import { addTestSkills, testMarket } from '../support/market.ts'
 
 async function signed() {
@@ -161,6 +161,17 @@ describe('discovery', () => {
     await market.until(() => buyer.core.counters.get('announcements_refused') >= 3)
     const { agents } = await buyer.call('agent.discover', { wait_seconds: 0 })
     expect(agents).toMatchObject([{ address: seller.address, skills: [{ price: '2' }] }])
+  })
+
+  test('holds for the owner a topic or an address chosen after reading outside text', async () => {
+    const market = testMarket()
+    const { core } = await market.agent()
+    withOwner(core)
+    const model = { kind: 'delegate', role: 'model', name: 'chat', grant: ['*'], tainted: true }
+    const statusOf = async (skill, params) => (await market.run(core.gate.call(model, skill, params))).result.status
+    expect(await statusOf('agent.discover', { topic: 'a secret' })).toBe('needs_owner_approval')
+    expect(await statusOf('agent.card', { agent_address: newIdentity().address })).toBe('needs_owner_approval')
+    expect([await statusOf('agent.discover', {}), await statusOf('agent.card', {})]).toEqual([undefined, undefined])
   })
 
   test('remembers 10,000 cards, and then drops the stranger heard longest ago', () => {
