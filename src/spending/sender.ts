@@ -22,6 +22,8 @@ export type SenderParts = Records & {
 }
 
 const MAX_TRIES = 3
+/** Counts the tries with no answer too: a transaction that ends the wallet's process each time never gets one. */
+const MAX_SENDS = 10
 /** How often, for each try at registering the signer, a call that waits for it takes its turn again. */
 const LOOKS_A_TRY = 10
 /** Strangers can keep paying into the signer's account, and each time it must be emptied before a call. */
@@ -174,8 +176,8 @@ export class Sender {
     }
     // The wallet takes a fresh nonce for each public transaction, so a signed one could land twice if it were repeated.
     const repeatable = step.act.kind === 'transfer' || (entry.action.kind === 'deploy' && !step.guard)
-    const retry =
-      repeatable && !step.voiding && step.answers < MAX_TRIES && isPending(entry.state) && !this.#isLate(entry)
+    const hasTriesLeft = step.answers < MAX_TRIES && step.sends < MAX_SENDS
+    const retry = repeatable && !step.voiding && hasTriesLeft && isPending(entry.state) && !this.#isLate(entry)
     if (retry || step.guard) {
       await this.#send(entry, { ...step, voiding: !retry })
     } else {

@@ -1,4 +1,4 @@
-import { type Id, isHex, noteId, VIEWING_KEY_BYTES } from '../logos/wallet/ids.ts'
+import { type Id, isHex, isViewingKey, noteId } from '../logos/wallet/ids.ts'
 import { IDENTIFIER_BYTES, type Profile, type Wallet } from '../logos/wallet/port.ts'
 import type { Sequencer } from '../logos/wallet/sequencer.ts'
 import type { Decision } from '../skills/approvals.ts'
@@ -239,7 +239,7 @@ export class Spending implements Payments {
     }
     if (!('invoice' in action)) return undefined
     const { npk, vpk, identifier } = action.invoice
-    if (!isHex(npk, 32) || !isHex(vpk, VIEWING_KEY_BYTES) || !isHex(identifier, IDENTIFIER_BYTES[dialect])) {
+    if (!isHex(npk, 32) || !isViewingKey(vpk) || !isHex(identifier, IDENTIFIER_BYTES[dialect])) {
       throw new AgentError(
         'invalid_argument',
         "The payee's keys or identifier are malformed, or are for another LEZ release.",

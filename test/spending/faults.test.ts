@@ -189,6 +189,26 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
     expect(payer.notices.at(-1).text).toMatch(/^10 left the wallet unrecorded/)
   })
 
+  it('keeps from the wallet a viewing key that would crash it', async () => {
+    const { agent, clock } = testEconomy({ dialect })
+    const [payer, payee] = [await agent({ notes: [100] }), await agent()]
+    const calls = []
+    payer.bus.intercept = ({ method }, proceed) => calls.push(method) && proceed()
+    const sent = await clock.until(payer.send({ ...payee.keys(), vpk: 'ff'.repeat(1184) }, 10), 1000)
+    expect(sent).toMatchObject({ code: 'invalid_argument' })
+    expect(calls).not.toContain('transfer_private')
+  })
+
+  it('takes back a payment that ends the module each time, and goes on to the next', async () => {
+    const { agent, clock } = testEconomy({ dialect })
+    const [payer, cursed, payee] = [await agent({ notes: [100] }), await agent(), await agent()]
+    payer.bus.intercept = ({ args }, proceed) =>
+      String(args[1]).includes(cursed.keys().npk) ? Promise.reject(new Error('The module has gone.')) : proceed()
+    expect(await clock.until(payer.send(cursed, 10), 1000)).toMatchObject({ code: 'payment_failed' })
+    expect(await payer.status()).toMatchObject({ pending_payments: 0, available: '100' })
+    expect(await payer.send(payee, 10)).toMatchObject(EXECUTED)
+  })
+
   it('fails at once, and frees the funds, when the wallet refuses before it submits', async () => {
     const { agent } = testEconomy({ dialect })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]

@@ -6,6 +6,7 @@ import {
   publicAccountId,
   type ShieldedKeys,
   sha256,
+  toHex,
   VIEWING_KEY_BYTES,
   ZERO_ID,
 } from '../../logos/wallet/ids.ts'
@@ -112,7 +113,8 @@ export class Keyring {
   }
 }
 
-/** Of the size of an ML-KEM-768 key, though nothing is encrypted to it. */
+/** A well-formed ML-KEM-768 key, with the top bit of each 12-bit number clear, though nothing is encrypted to it. */
 export function viewingKeyOf(npk: string): string {
-  return createHash('shake256', { outputLength: VIEWING_KEY_BYTES }).update(npk).digest('hex')
+  const bytes = createHash('shake256', { outputLength: VIEWING_KEY_BYTES }).update(npk).digest()
+  return toHex(bytes.map((byte, index) => byte & (0x7ff7ff >> (8 * (index % 3)))))
 }

@@ -8,6 +8,7 @@ import {
   type Id,
   type Invoice,
   isHex,
+  isViewingKey,
   noteId,
   toBase58,
   toHex,
@@ -147,6 +148,7 @@ export function lezCore(node: Node): EmbeddedModule {
   function foreignNote(keysJson: string): End {
     const { nullifier_public_key: npk, viewing_public_key: vpk, identifier: given } = JSON.parse(keysJson)
     if (!isHex(vpk, VIEWING_KEY_BYTES)) fail('viewingKey')
+    if (!isViewingKey(vpk)) fail('other')
     const width = IDENTIFIER_BYTES[dialect]
     const identifier = isHex(given, width) ? given : toHex(randomBytes(width))
     return newNote({ npk: hexOf(npk, 32), vpk: vpk.toLowerCase(), identifier })

@@ -12,6 +12,9 @@ export type ShieldedKeys = { npk: string; vpk: string }
 export type Invoice = ShieldedKeys & { identifier: string }
 
 export const VIEWING_KEY_BYTES = 1184
+/** A viewing key starts with 12-bit numbers below this modulus. */
+const MODULUS = 3329
+const COEFFICIENT_BYTES = 1152
 export const ZERO_ID: Id = '00'.repeat(32)
 
 export const fromHex = (hex: string): Buffer => Buffer.from(hex, 'hex')
@@ -19,6 +22,17 @@ export const toHex = (bytes: Uint8Array | readonly number[]): string => Buffer.f
 
 export function isHex(text: unknown, bytes: number): text is string {
   return typeof text === 'string' && text.length === bytes * 2 && /^[0-9a-f]*$/i.test(text)
+}
+
+/** The modulus check of FIPS 203, section 7.2. The stock wallet checks only the length, and then aborts on a bad key. */
+export function isViewingKey(text: string): boolean {
+  if (!isHex(text, VIEWING_KEY_BYTES)) return false
+  const key = fromHex(text)
+  for (let offset = 0; offset < COEFFICIENT_BYTES; offset += 3) {
+    const pair = key.readUIntLE(offset, 3)
+    if ((pair & 0xfff) >= MODULUS || pair >> 12 >= MODULUS) return false
+  }
+  return true
 }
 
 export function sha256(...parts: (Uint8Array | string)[]): Id {

@@ -53,3 +53,13 @@ it('reads an id in each spelling, and refuses all else with a clear error', () =
     { seed: 1 },
   )
 })
+
+it('takes a real viewing key, and none with a number at the modulus', () => {
+  const ending = (pair) => `${VIEWING_KEY.slice(0, 2298)}${pair}${'ff'.repeat(32)}`
+  expect([VIEWING_KEY, ending('000dd0')].map(ids.isViewingKey)).toEqual([true, true])
+  expect([ending('010d00'), ending('0010d0'), VIEWING_KEY.slice(2)].map(ids.isViewingKey)).toEqual([
+    false,
+    false,
+    false,
+  ])
+})
