@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { open, readFile, rename, rm, writeFile } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { dirname, resolve } from 'node:path'
 import { hasCode } from '../values/errors.ts'
 
 /** Flushes a file, or a folder's list of names, to the disk. */
@@ -9,12 +9,19 @@ export async function syncPath(path: string): Promise<void> {
   await handle.sync().finally(() => handle.close())
 }
 
+export function temporaryPathFor(path: string): string {
+  return resolve(dirname(path), `.${randomUUID()}.part`)
+}
+
 /**
  * Lets `write` fill a temporary file beside `path`, then puts it in place. After a failure or a power cut,
  * `path` is either as it was or complete.
  */
-export async function replaceFile<T>(path: string, write: (temporaryPath: string) => Promise<T>): Promise<T> {
-  const temporaryPath = join(dirname(path), `.${randomUUID()}.part`)
+export async function replaceFile<T>(
+  path: string,
+  write: (temporaryPath: string) => Promise<T>,
+  temporaryPath = temporaryPathFor(path),
+): Promise<T> {
   try {
     const result = await write(temporaryPath)
     await syncPath(temporaryPath)

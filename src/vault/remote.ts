@@ -6,8 +6,9 @@ import { flatten, readBlocks } from '../store/blocks.ts'
 import { AgentError, hasCode } from '../values/errors.ts'
 import type { Json, JsonObject } from '../values/json.ts'
 import { parseWith } from '../values/schemas.ts'
+import type { Downloads } from './downloads.ts'
 import { type Files, inStage } from './files.ts'
-import { explained, saveFile, sizeOfFile } from './local-files.ts'
+import { explained, sizeOfFile } from './local-files.ts'
 import { ADDRESS_ALIASES, addressField, labelSchema, stored } from './skills.ts'
 import { parcelSchema, type Transit } from './transit.ts'
 
@@ -46,9 +47,11 @@ export function addRemoteSkills(core: Core, files: Files, transit: Transit): voi
 /** An owner's way into the vault of an agent elsewhere. Content goes through Logos Storage, and keys through `call`. */
 export class RemoteVault {
   readonly #transit: Transit
+  readonly #downloads: Downloads
 
-  constructor(transit: Transit) {
+  constructor(transit: Transit, downloads: Downloads) {
     this.#transit = transit
+    this.#downloads = downloads
   }
 
   async putRemote(
@@ -83,7 +86,7 @@ export class RemoteVault {
   ): Promise<{ address: string; label: string; path: string; size: number }> {
     const ticket = parseWith(ticketSchema, await call('storage.export', { address }), "The agent's answer")
     const options = inStage('downloading', { signal, progress })
-    const size = await this.#transit.receive(ticket, options, (plain) => saveFile(path, plain))
+    const size = await this.#transit.receive(ticket, options, (plain) => this.#downloads.save(path, plain))
     return { address: address.trim(), label: ticket.label, path, size }
   }
 }

@@ -12,8 +12,9 @@ import { AgentError } from '../values/errors.ts'
 import { type JsonObject, MAX_ARGUMENT_BYTES } from '../values/json.ts'
 import { wholeNumber } from '../values/schemas.ts'
 import { type Catalogue, type Entry, isKept, type NewEntry } from './catalogue.ts'
+import type { Downloads } from './downloads.ts'
 import { type Files, inStage } from './files.ts'
-import { explained, saveFile, sizeOfFile } from './local-files.ts'
+import { explained, sizeOfFile } from './local-files.ts'
 import type { Upkeep } from './upkeep.ts'
 
 export const labelSchema = z.string().max(1024)
@@ -23,7 +24,13 @@ export const ADDRESS_ALIASES = { cid: 'address' }
 const DEFAULT_PAGE = 200
 const MAX_PAGE = 1000
 
-export function addFileSkills(core: Core, files: Files, catalogue: Catalogue, upkeep: Upkeep): void {
+export function addFileSkills(
+  core: Core,
+  files: Files,
+  catalogue: Catalogue,
+  upkeep: Upkeep,
+  downloads: Downloads,
+): void {
   const { skills } = core
 
   function pathFor(path: string, context: SkillContext): Promise<string> {
@@ -74,7 +81,7 @@ export function addFileSkills(core: Core, files: Files, catalogue: Catalogue, up
     async run({ address, path }, context) {
       if (!path) return readAsData(address, context)
       const target = await pathFor(path, context)
-      const { label, value: size } = await files.read(address, context, (plain) => saveFile(target, plain))
+      const { label, value: size } = await files.read(address, context, (plain) => downloads.save(target, plain))
       return { address, label, path: target, size }
     },
   })

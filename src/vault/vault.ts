@@ -2,6 +2,7 @@ import type { Storage } from '../logos/storage/port.ts'
 import type { Core } from '../skills/core.ts'
 import { wholeNumber } from '../values/schemas.ts'
 import { Catalogue } from './catalogue.ts'
+import { Downloads } from './downloads.ts'
 import { Files } from './files.ts'
 import { Keyring } from './keyring.ts'
 import { addRemoteSkills, RemoteVault } from './remote.ts'
@@ -36,8 +37,9 @@ export function addVault(core: Core, { storage, ...links }: { storage: Storage }
   const shelf = new Shelf(parts)
   const upkeep = new Upkeep(parts, shelf)
   const files = new Files(parts, shelf, upkeep, peerBytes)
+  const downloads = new Downloads(core)
 
-  addFileSkills(core, files, catalogue, upkeep)
+  addFileSkills(core, files, catalogue, upkeep, downloads)
   addSharing(core, files, catalogue, links)
   addRemoteSkills(core, files, transit)
   core.status.push(() => ({
@@ -48,5 +50,5 @@ export function addVault(core: Core, { storage, ...links }: { storage: Storage }
     },
   }))
   core.checks.push(() => upkeep.findings())
-  return new RemoteVault(transit)
+  return new RemoteVault(transit, downloads)
 }

@@ -11,7 +11,7 @@ import {
   utimesSync,
   writeFileSync,
 } from 'node:fs'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { RestStorage } from '../../src/logos/storage/rest-storage.ts'
 import { restoredCell } from '../../src/store/restored.ts'
@@ -146,6 +146,25 @@ describe('storing', () => {
     const again = await vault.crashAndRestart()
     expect(await again.text(address)).toBe('promised')
     expect(readdirSync(staging)).toEqual([])
+  })
+
+  test('the next start removes the plaintext that a kill leaves in mid-download', async () => {
+    const vault = await testVault()
+    const address = await vault.put('x'.repeat(900_000))
+    const target = join(tempDir(), 'out')
+    const [disk, home] = [dirname(target), tempDir()]
+    let leftover: string
+    // What a kill would leave, taken while the file is being written.
+    const onProgress = () => {
+      if (leftover) return
+      leftover = join(disk, readdirSync(disk)[0])
+      vault.core.store.snapshot(join(home, 'agent.db'))
+    }
+    await vault.call('storage.download', { address, path: target }, operator, { handedPaths: [target], onProgress })
+    renameSync(target, leftover)
+    writeFileSync(join(disk, '.other.part'), 'not ours')
+    await testVault({ home, identity: vault.core.identity })
+    expect(readdirSync(disk)).toEqual(['.other.part'])
   })
 
   test('pages cover every file once, newest first', async () => {
