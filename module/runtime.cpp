@@ -15,7 +15,7 @@ namespace {
 // A deferred reply is broadcast and so cannot hold a private result. A call therefore keeps the thread, and answers
 // directly, for this long in any case, and after that for as long as nobody else wants the thread.
 constexpr auto ownTurn = 500ms;
-constexpr auto lookAroundEvery = 10ms;
+constexpr auto lookAroundEvery = 25ms;
 // The agent answers within 15 s unless it is stuck, and the host gives up at 20 s.
 constexpr auto patience = 18s;
 
@@ -89,10 +89,9 @@ QVariant Runtime::call(const char *method, const QVariantList &arguments) {
   const QDeadlineTimer deadline(patience);
   const auto answer = begin(method, arguments);
   auto reply = answer->waitFor(ownTurn);
-  for (bool asked = false; !reply && !deadline.hasExpired(); reply = answer->waitFor(lookAroundEvery)) {
-    if (asked || (readyReplies_ == 0 && !waitingCallers_.any())) continue;
-    asked = true;
-    if (mayDefer(*answer)) return defer(*answer);
+  for (; !reply && !deadline.hasExpired(); reply = answer->waitFor(lookAroundEvery)) {
+    const bool isThreadWanted = readyReplies_ > 0 || waitingCallers_.any();
+    if (isThreadWanted && mayDefer(*answer)) return defer(*answer);
   }
   if (reply) return *reply;
   return QString(protocol::failureJson("timeout", "The agent does not answer. The call may still take effect."));

@@ -31,6 +31,8 @@ class StockModule : public QObject, public PluginInterface {
     runtime_ = agent_open(&options);
   }
 
+  Q_INVOKABLE int aboutToUnload() { return 0; }
+
 #if defined(STOCK_lez_core)
   FORWARD(create_new, (QString a, QString b, QString c, QString d), a, b, c, d)
   FORWARD(open, (QString a, QString b, QString c), a, b, c)

@@ -35,6 +35,8 @@ export async function upInLogoscore(home: string, given: Configuration, options:
   const daemon = startDaemon(program, home, connection, daemonEnvironment(home, given))
   await once(daemon, 'spawn')
   const ended = once(daemon, 'exit')
+  const stop = (): boolean => daemon.kill()
+  process.on('SIGINT', stop).on('SIGTERM', stop)
   try {
     const started = async (): Promise<boolean> => {
       if (daemon.exitCode === null && daemon.signalCode === null) return (await daemonPid(home)) !== undefined
@@ -54,8 +56,6 @@ export async function upInLogoscore(home: string, given: Configuration, options:
   }
   if (options.detach) return daemon.unref()
 
-  const stop = (): boolean => daemon.kill()
-  process.on('SIGINT', stop).on('SIGTERM', stop)
   const [code, signal] = await ended
   if (code !== 0 && signal !== 'SIGTERM') {
     throw new AgentError('interrupted', `logoscore ended with ${signal ?? code}. See ${daemonFiles(home).log}.`)

@@ -8,14 +8,19 @@ export const JOB_PREFIX = 'module-'
 /** A skill may put anything under any name, so the values are checked too. */
 const STATE = /^(executed|needs_owner_approval|completed|failed|canceled|rejected|submitted|working|input-required)$/
 
-/**
- * What may be said of a job's end to anyone on the host: its state, and the id under which `meta.job` gives the rest.
- */
+/** It names ciphertext, which the storage network announces anyway. */
+const STORAGE_ADDRESS = /^zDv[1-9A-HJ-NP-Za-km-z]{49}$/
+
+/** What may be said of a job's end to anyone on the host. `meta.job` gives the rest. */
 export function publicOutcome(jobId: string, reply: Reply): Reply {
   if (!reply.ok) return { ...reply, error: `The call failed. For the reason, run meta.job with the job_id ${jobId}.` }
   const result: JsonObject = isObject(reply.result) ? reply.result : {}
-  const status = [result.status, result.state].find((value) => typeof value === 'string' && STATE.test(value))
-  return { ok: true, result: { status: status ?? 'finished', job_id: jobId } }
+  const field = (name: string, form: RegExp): string | undefined => {
+    const value = result[name]
+    return typeof value === 'string' && form.test(value) ? value : undefined
+  }
+  const status = field('status', STATE) ?? field('state', STATE) ?? 'finished'
+  return { ok: true, result: { status, address: field('address', STORAGE_ADDRESS), job_id: jobId } }
 }
 
 /** Reports each event once what it tells of is on the disk, as `[id, data as JSON text]`. */

@@ -5,7 +5,7 @@ import { VERSION } from '../../values/package.ts'
 import { failureOf, resultOf } from '../../values/reply.ts'
 import { nameArguments, POSITIONAL } from './positional.ts'
 import type { Roles } from './roles.ts'
-import { ANSWER_WITHIN_MS, SkillCalls } from './skill-calls.ts'
+import { ANSWER_WITHIN_MS, CALLER, SkillCalls } from './skill-calls.ts'
 
 type Method = (args: Json[], callId: number) => JsonObject | Promise<JsonObject>
 
@@ -42,7 +42,7 @@ export function moduleMethods(
       async collectOpenMetricsText() {
         if (!(await roles.wantsAgent())) throw new AgentError('not_running', 'This module runs no agent.')
         const { gate } = await inTime(roles.core())
-        return { ...OK, result: resultOf(await gate.call({ kind: 'operator', door: 'module' }, 'meta.metrics', {})) }
+        return { ...OK, result: resultOf(await gate.call(CALLER, 'meta.metrics', {})) }
       },
       makeReplyPublic: ([callId]) => ({ ok: skills.makePublic(Number(callId)) }),
     } satisfies Record<string, Method>),

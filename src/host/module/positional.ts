@@ -37,7 +37,7 @@ export function nameArguments(names: readonly string[], args: readonly Json[]): 
 
 function read(name: string, value: Json): Json {
   if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
-    throw new AgentError('invalid_argument', `The host has rounded the ${name}. Pass it as text: str:${name}.`)
+    throw new AgentError('invalid_argument', `The host has rounded the ${name}. Pass it as text, with str: before it.`)
   }
   if (typeof value !== 'string') return value
   const isList = value.trimStart().startsWith('[')

@@ -10,24 +10,31 @@ import { JOB_PREFIX, publicOutcome } from './broadcast.ts'
 /** The host gives up at 20 s. */
 export const ANSWER_WITHIN_MS = 15 * SECOND_MS
 
-const CALLER: Caller = { kind: 'operator', door: 'module' }
+/**
+ * How long a call may keep other callers waiting, so as to give its whole result. A spend gets no such time, as its
+ * proof takes minutes. The host waits 3 s for a busy module to take a new caller's token.
+ */
+const KEEP_THREAD_MS = 2.5 * SECOND_MS
+
+export const CALLER: Caller = { kind: 'operator', door: 'module' }
 
 /** Runs skills for the module's callers. A call that is answered before its end, or in public, becomes a job. */
 export class SkillCalls {
   readonly #clock: Clock
   readonly #core: () => Core | Promise<Core>
-  readonly #running = new Map<number, { isPublic: boolean }>()
+  readonly #running = new Map<number, { isPublic: boolean; privateUntilMs: number }>()
 
   constructor(clock: Clock, core: () => Core | Promise<Core>) {
     this.#clock = clock
     this.#core = core
   }
 
-  /** Promises that the reply to this call will be safe to broadcast. False if it is too late for that. */
+  /** Promises that the reply to this call will be safe to broadcast. False if it is too early or too late for that. */
   makePublic(callId: number): boolean {
     const call = this.#running.get(callId)
-    if (call) call.isPublic = true
-    return call !== undefined
+    if (!call || this.#clock.elapsedMs() < call.privateUntilMs) return false
+    call.isPublic = true
+    return true
   }
 
   async run(callId: number, skill: string, params: Json): Promise<Reply> {
@@ -38,11 +45,11 @@ export class SkillCalls {
         ? await within(this.#clock, ANSWER_WITHIN_MS, starting, 'The agent is still starting. Nothing was done.')
         : starting
 
-    const call = { isPublic: false }
-    this.#running.set(callId, call)
     const jobId = JOB_PREFIX + randomUUID()
     // A spend is a job from its start, so that a restart finishes it. Other calls pay for that only if they are slow.
     const key = core.skills.find(skill)?.effect === 'spend' ? jobId : undefined
+    const call = { isPublic: false, privateUntilMs: key ? 0 : this.#clock.elapsedMs() + KEEP_THREAD_MS }
+    this.#running.set(callId, call)
     const work = core.gate.call(CALLER, skill, params, { key, onProgress: (made) => core.jobs.report(jobId, made) })
     const reply = await within(this.#clock, deadlineMs - this.#clock.elapsedMs(), work, '').catch(stillRunning)
     this.#running.delete(callId)
