@@ -50,7 +50,7 @@ export class GroupReceiver {
 
   constructor(parts: Parts) {
     const { core, channel, rosters, keys } = parts
-    const { store, clock, background } = core
+    const { store, retention, background } = core
     this.#parts = parts
     this.handlers = new Handlers(core)
     this.#receiptTime = new Alarm(core, () => this.#sendReceipts())
@@ -62,7 +62,8 @@ export class GroupReceiver {
     rosters.ended.on((id) => {
       for (const table of ['marks', 'held']) store.run(`DELETE FROM chat_group_${table} WHERE group_id = ?`, id)
     })
-    const forget = (): unknown => store.run('DELETE FROM chat_group_held WHERE held_at < ?', clock.now() - KEEP_HELD_MS)
+    const forget = (): unknown =>
+      store.run('DELETE FROM chat_group_held WHERE held_at < ?', retention.now() - KEEP_HELD_MS)
     background.every('group post retention', HOUR_MS, forget, MINUTE_MS)
     background.onStop(() => this.#sendReceipts())
   }

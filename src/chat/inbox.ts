@@ -37,13 +37,13 @@ export class Inbox {
   readonly #quota: Quota
 
   constructor(core: Core) {
-    const { store, clock, background } = core
+    const { store, retention, background } = core
     this.#core = core
     store.migrate('chat inbox', MIGRATIONS)
     this.#quota = new Quota(store, 'chat_inbox')
     const forget = (): void => {
-      store.run('DELETE FROM chat_inbox WHERE received_at < ?', clock.now() - KEEP_MESSAGES_MS)
-      store.run('DELETE FROM chat_contacts WHERE written_at < ?', clock.now() - KEEP_CONTACTS_MS)
+      store.run('DELETE FROM chat_inbox WHERE received_at < ?', retention.now() - KEEP_MESSAGES_MS)
+      store.run('DELETE FROM chat_contacts WHERE written_at < ?', retention.now() - KEEP_CONTACTS_MS)
     }
     background.every('inbox retention', HOUR_MS, forget, MINUTE_MS)
   }

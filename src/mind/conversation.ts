@@ -53,13 +53,18 @@ export class Conversation {
   #summarising = false
 
   constructor(core: Core, model: Model) {
-    const { store, clock, background } = core
+    const { store, retention, background } = core
     this.#core = core
     this.#model = model
     this.#summary = store.cell('mind.summary')
     store.migrate('exchanges', MIGRATIONS)
     const sql = 'DELETE FROM exchanges WHERE asked_at < ? OR serial <= (SELECT max(serial) FROM exchanges) - ?'
-    background.every('chat retention', DAY_MS, () => store.run(sql, clock.now() - KEEP_MS, KEEP_EXCHANGES), MINUTE_MS)
+    background.every(
+      'chat retention',
+      DAY_MS,
+      () => store.run(sql, retention.now() - KEEP_MS, KEEP_EXCHANGES),
+      MINUTE_MS,
+    )
   }
 
   /** What a new turn starts from. */

@@ -35,10 +35,10 @@ export class Memory {
   readonly #core: Core
 
   constructor(core: Core) {
-    const { store, clock, background } = core
+    const { store, retention, background } = core
     this.#core = core
     store.migrate('memories', MIGRATIONS)
-    const expire = (): unknown => store.run('DELETE FROM memories WHERE expires_at <= ?', clock.now())
+    const expire = (): unknown => store.run('DELETE FROM memories WHERE expires_at <= ?', retention.now())
     background.every('memory retention', DAY_MS, expire, MINUTE_MS)
     this.#addSkills()
   }

@@ -30,13 +30,13 @@ export class Turns {
   readonly #open = new Map<string, Open>()
 
   constructor(parts: LoopParts) {
-    const { store, background, clock } = parts.core
+    const { store, background, retention } = parts.core
     this.#parts = parts
     store.migrate('turns', MIGRATIONS)
     background.onStart(() => {
       for (const turn of this.#select('WHERE ended_at IS NULL ORDER BY rowid')) this.#drive(turn)
     })
-    const forget = (): unknown => store.run('DELETE FROM turns WHERE ended_at < ?', clock.now() - KEEP_MS)
+    const forget = (): unknown => store.run('DELETE FROM turns WHERE ended_at < ?', retention.now() - KEEP_MS)
     background.every('turn retention', DAY_MS, forget, MINUTE_MS)
   }
 

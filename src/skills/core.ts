@@ -1,5 +1,6 @@
 import type { Identity } from '../identity/identity.ts'
 import { homeFiles, type NetworkName } from '../store/home.ts'
+import { Retention } from '../store/retention.ts'
 import { Store } from '../store/store.ts'
 import type { Clock } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
@@ -33,6 +34,8 @@ export interface Core {
   readonly clock: Clock
   readonly log: Log
   readonly store: Store
+  /** The time for rules that delete old records. */
+  readonly retention: Retention
   readonly background: Background
   readonly settings: Settings
   readonly config: CoreSettings
@@ -68,10 +71,11 @@ export function createCore(options: CoreOptions): Core {
   const counters = new Counters()
   const permissions = new Permissions(config)
   const approvals = new Approvals({ store, clock, background, config, self: identity.address })
-  const jobs = new Jobs(store, clock, background)
+  const retention = new Retention(store, clock)
+  const jobs = new Jobs(store, clock, background, retention)
   const gate = new Gate({ store, log, skills, permissions, approvals, jobs, counters, stopping: background.signal })
   return {
-    ...{ home, network, identity, clock, log, store, background, settings, config },
+    ...{ home, network, identity, clock, log, store, retention, background, settings, config },
     ...{ skills, permissions, approvals, jobs, gate, counters },
     notices: new Emitter(),
     events: new Emitter(),

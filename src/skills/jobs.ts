@@ -1,3 +1,4 @@
+import type { Retention } from '../store/retention.ts'
 import type { Store } from '../store/store.ts'
 import type { Caller } from '../values/caller.ts'
 import { type Clock, DAY_MS, HOUR_MS, MINUTE_MS } from '../values/clock.ts'
@@ -38,12 +39,13 @@ export class Jobs {
   readonly #stopping: AbortSignal
   readonly #running = new Map<string, { outcome: Promise<Reply>; progress?: Progress }>()
 
-  constructor(store: Store, clock: Clock, background: Background) {
+  constructor(store: Store, clock: Clock, background: Background, retention: Retention) {
     this.#store = store
     this.#clock = clock
     this.#stopping = background.signal
     store.migrate('jobs', MIGRATIONS)
-    const forget = (): unknown => store.run('DELETE FROM jobs WHERE finished_at < ?', clock.now() - KEEP_FINISHED_MS)
+    const forget = (): unknown =>
+      store.run('DELETE FROM jobs WHERE finished_at < ?', retention.now() - KEEP_FINISHED_MS)
     background.every('job retention', HOUR_MS, forget, MINUTE_MS)
   }
 

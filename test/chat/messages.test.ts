@@ -56,6 +56,8 @@ test('the inbox pages both ways, filters by sender, and forgets after 90 days', 
   expect(await page({ from: c.address })).toEqual(['c', false])
   clock.jump(90 * DAY_MS)
   await clock.advance(2 * HOUR_MS)
+  expect(b.rows('chat_inbox'), 'a clock that is wrong for a while deletes nothing').toBe(6)
+  await clock.advance(2 * DAY_MS)
   expect([b.rows('chat_inbox'), b.rows('chat_inbox_use')]).toEqual([0, 0])
 })
 

@@ -9,13 +9,15 @@ const KILL_CHANCES = { transfer: 0.07, commit: 0.008, message: 0.004, operation:
 const MAX_KILLS = 4
 const JUMPS_MS = [20 * SECOND_MS, 2 * MINUTE_MS, 2 * MINUTE_MS, 20 * MINUTE_MS, 2 * HOUR_MS]
 
+type Cut = { from?: string; to?: string }
+
 /** All that goes wrong. Each seed has a mix of its own, so that no fault always hides behind another. */
 export class Faults {
   readonly #world: World
   readonly #random: Random
   #mix: { kills: number; drop: number; timeOut: number; lag: number } | undefined
   #killsLeft = MAX_KILLS
-  readonly #cuts = new Set<{ from?: string; to?: string }>()
+  readonly #cuts = new Set<Cut>()
 
   constructor(world: World, random: Random) {
     this.#world = world
@@ -43,7 +45,7 @@ export class Faults {
       [...this.#cuts].some((cut) => (cut.from ?? from) === from && (cut.to ?? to) === to)
     const events = [this.#partition, this.#partition, this.#jump, this.#jump, this.#reloadWallet, this.#spoilStorage]
     for (const event of events.filter(() => chance(0.35))) {
-      timeline.after(between(0, forMs / 2), () => event.call(this, pick(this.#world.machines)))
+      timeline.after(between(0, pick([1000, forMs / 2])), () => event.call(this, pick(this.#world.machines)))
     }
     timeline.after(forMs, () => this.#end())
   }
@@ -90,8 +92,13 @@ export class Faults {
   /** Cuts a machine off in one direction or in both. */
   #partition({ name }: Machine) {
     const { pick, between } = this.#random
-    const cuts = pick([[{ from: name }], [{ to: name }], [{ from: name }, { to: name }]])
-    const forMs = between(2000, pick([15_000, 120_000]))
+    this.cut(
+      pick([[{ from: name }], [{ to: name }], [{ from: name }, { to: name }]]),
+      between(2000, pick([15_000, 120_000])),
+    )
+  }
+
+  cut(cuts: Cut[], forMs: number) {
     this.#announce('partitions', `${JSON.stringify(cuts)} is cut for ${forMs} ms`)
     for (const cut of cuts) {
       this.#cuts.add(cut)

@@ -18,7 +18,7 @@ export async function simulate(seed: number, dir: string) {
   const random = new Random(`${seed}/people`)
   const kind = { dialect: random.pick(['0.4', '0.5', '0.5']), acquainted: random.chance(0.85) }
   const facts = await copyHomes(dir, kind)
-  const world = new World(String(seed), dir, facts)
+  const world = new World(String(seed), dir, { ...facts, rationed: random.chance(0.1) })
   const onRejection = (error) => error !== KILLED && world.violate('health', `Nothing handled ${error?.stack}`)
   process.on('unhandledRejection', onRejection)
   try {

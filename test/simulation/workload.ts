@@ -107,6 +107,11 @@ export class Workload {
     const from = take(others)
     const toGroup = this.#group !== undefined && chance(0.25)
     const to = toGroup ? others : [pick(others)]
+    // The messages arrive, but no acknowledgement does. The call's greeting expires, which ends the session.
+    if (from === this.#world.owner && chance(0.3)) {
+      this.#world.faults.cut([{ to: from.name }], 70_000)
+      void from.call('device.pending', { agent: to[0].address })
+    }
     for (let left = between(1, 3); left > 0; left--) {
       const label = `message ${this.messages.length}`
       const text = chance(0.02) ? label.padEnd(70_000, '.') : label

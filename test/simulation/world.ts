@@ -8,6 +8,8 @@ import { Timeline } from './timeline.ts'
 import { addTrades } from './trades.ts'
 import { ChainWitness, WireWitness } from './witnesses.ts'
 
+const PUBLIC_RATE = { messages: 100, periodMs: 600_000 }
+
 /** An owner and two agents that buy from each other, on one embedded network. Only one exists at a time. */
 export class World {
   readonly dir: string
@@ -27,7 +29,7 @@ export class World {
   readonly figures: Record<string, number> = {}
   readonly violations: { invariant: string; detail: string }[] = []
 
-  constructor(name: string, dir: string, { dialect, startMs = 0, profiles = {} }) {
+  constructor(name: string, dir: string, { dialect, startMs = 0, profiles = {}, rationed = false }) {
     this.dir = dir
     this.networkDir = join(dir, 'network')
     this.profiles = profiles
@@ -43,7 +45,7 @@ export class World {
     this.local = new LocalNetwork({
       dir: this.networkDir,
       clock: this.timeline,
-      delivery: { dir: undefined, seed: entropy.word() },
+      delivery: { dir: undefined, seed: entropy.word(), rateLimit: rationed ? PUBLIC_RATE : undefined },
       chain: { dialect },
     })
     // Opened now, so that its database is among those that are frozen.
