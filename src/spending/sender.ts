@@ -29,7 +29,7 @@ const LOOKS_A_TRY = 10
 /** Strangers can keep paying into the signer's account, and each time it must be emptied before a call. */
 const MAX_MOVES_BEFORE_PROGRAM = 100
 /** About a week of the public chain. */
-const RECENT_BLOCKS = 10_000
+export const RECENT_BLOCKS = 10_000
 
 /** Takes the journal's spends to the chain, one transaction at a time. */
 export class Sender {
@@ -171,7 +171,8 @@ export class Sender {
     const entry = journal.find(step.key) as Entry
     if (step.final && step.answers > 0 && !step.voiding) {
       const height = books.mark.get()?.height ?? 0
-      const firstBlock = Math.min(height - RECENT_BLOCKS, books.gap.get()?.firstBlock ?? Infinity)
+      // A refund that is back for another round would never end if its identifier was used up long ago.
+      const firstBlock = entry.round > 0 ? 1 : Math.min(height - RECENT_BLOCKS, books.gap.get()?.firstBlock ?? Infinity)
       if (await this.#endIfUsed(entry, firstBlock, height)) return true
     }
     // The wallet takes a fresh nonce for each public transaction, so a signed one could land twice if it were repeated.

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest'
+import { RECENT_BLOCKS } from '../../src/spending/sender.ts'
 import { operator } from '../support/core.ts'
 import { DIALECTS, testEconomy } from '../support/money.ts'
 
@@ -91,4 +92,17 @@ describe.each(DIALECTS)('invoices on lez_core %s', (dialect) => {
     await clock.advance(10_000)
     expect(seller.payments.received('a')).toBe(5n)
   })
+})
+
+it('does not try for ever to refund to an invoice that was used up long ago', async () => {
+  const { agent, chain, clock } = testEconomy()
+  const [buyer, seller] = [await agent(), await agent()]
+  const used = buyer.payments.invoice('old', seller.address, 'anything')
+  chain.mint(used, 1n)
+  for (let block = 0; block <= RECENT_BLOCKS; block++) chain.mint('11'.repeat(32), 1n)
+  chain.mint(seller.payments.invoice('a', buyer.address, 'a task'), 5n)
+  await seller.payments.queue.refresh()
+  seller.payments.refund('a', used)
+  await clock.advance(600_000)
+  expect(seller.payments.find('refund:a')).toMatchObject({ state: 'failed', error: expect.stringContaining('used up') })
 })
