@@ -55,9 +55,13 @@ export async function runConsole(owner: Owner, options: ConsoleOptions = {}): Pr
     },
   )
   const conversation = new Conversation(owner, screen, { timeoutMs, signal: leaving.signal })
-  let queue = attempt(() => conversation.connect())
-  const watching = queue.then(async () => {
-    if (!leaving.signal.aborted) await owner.watch((notice) => conversation.hear(notice), leaving.signal)
+  let watching: Promise<void> | undefined
+  let queue = attempt(async () => {
+    // Notices name their agents, and none may slip by while the agent is asked what waits.
+    conversation.agents = await owner.agents()
+    if (leaving.signal.aborted) return
+    watching = owner.watch((notice) => conversation.hear(notice), leaving.signal)
+    await conversation.connect()
   })
 
   await closed.promise
