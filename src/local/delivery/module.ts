@@ -36,6 +36,7 @@ export class DeliveryModule implements EmbeddedModule {
     const common = {
       createNode: (config: string) => attempt(() => this.#create(config)),
       start: () => this.#withNode(() => this.#start()),
+      stop: () => this.#withNode(() => this.#stop()),
       subscribe: (topic: string) => this.#withNode(() => this.#subscribe(topic)),
       unsubscribe: (topic: string) =>
         this.#withNode(() => {
@@ -80,12 +81,21 @@ export class DeliveryModule implements EmbeddedModule {
   #start(): void {
     const report = (success: boolean, message: string): boolean => {
       this.#emit('nodeStarted', success, message)
+      if (!success) this.#stop()
       return success
     }
     this.#running ??= this.#transport.start().then(
       () => report(true, ''),
       (error) => report(false, messageOf(error)),
     )
+  }
+
+  /** The transport stays up, unheard, until the module is closed. */
+  #stop(): void {
+    this.#running = undefined
+    for (const topic of this.#topics) this.#transport.unsubscribe(topic)
+    this.#topics.clear()
+    this.#emit('nodeStopped', true, '')
   }
 
   #subscribe(topic: string): void {

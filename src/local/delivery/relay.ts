@@ -102,7 +102,10 @@ export class Relay implements Transport {
   }
 
   #running(): Promise<Running> {
-    this.#starting ??= this.#start()
+    this.#starting ??= this.#start().catch((error) => {
+      this.#starting = undefined
+      throw error
+    })
     return this.#starting
   }
 

@@ -8,6 +8,8 @@ import { isContentTopic } from './topics.ts'
 
 export const DELIVERY_MODULE = 'delivery_module'
 const RLN_MODULE = 'liblogos_rln_module'
+/** Builds after 0.3.3 use the second name. */
+const RLN_NAMES = [RLN_MODULE, 'rln_module']
 
 /** The module waits up to 30 s for its node. */
 const CALL_TIMEOUT_MS = 35_000
@@ -45,6 +47,9 @@ export interface DeliveryOptions {
 type Dialect = '0.2' | '0.3'
 type Listener = (payload: Uint8Array) => void
 type Membership = { state: string; rate?: RateLimit; missing?: boolean }
+
+/** The agent and the owner's app can be in one host, where the node keeps one set of topics for both. */
+const STARTED = new WeakMap<ModuleBus, Set<DeliveryMessaging>>()
 
 /** Logos Messaging through the stock `delivery_module`, whose one node all modules of a host share. */
 export class DeliveryMessaging implements Messaging {
@@ -91,7 +96,7 @@ export class DeliveryMessaging implements Messaging {
     return () => {
       if (!listeners.delete(listener) || listeners.size > 0) return
       this.#listeners.delete(topic)
-      if (this.#ownsNode) this.#change('unsubscribe', topic)
+      this.#release(topic)
     }
   }
 
@@ -123,13 +128,21 @@ export class DeliveryMessaging implements Messaging {
     const [oldest = topic] = this.#sendTopics.add(topic)
     if (this.#sendTopics.size <= MAX_SEND_TOPICS) return
     this.#sendTopics.delete(oldest)
-    if (this.#ownsNode && !this.#listeners.has(oldest)) this.#change('unsubscribe', oldest)
+    this.#release(oldest)
+  }
+
+  #release(topic: string): void {
+    const isWanted = [...(STARTED.get(this.#bus) ?? [])].some((adapter) => adapter.#listeners.has(topic))
+    if (this.#ownsNode && !isWanted) this.#change('unsubscribe', topic)
   }
 
   #listen(): void {
     const on = (event: string, listener: (args: unknown[]) => void): Cancel =>
       this.#bus.on(DELIVERY_MODULE, event, listener)
+    const started = STARTED.get(this.#bus) ?? new Set()
+    STARTED.set(this.#bus, started.add(this))
     this.#detach = [
+      () => void started.delete(this),
       on('messageReceived', ([, topic, payload]) => {
         if (!(payload instanceof Uint8Array)) return
         for (const listener of this.#listeners.get(String(topic)) ?? []) listener(payload)
@@ -142,9 +155,15 @@ export class DeliveryMessaging implements Messaging {
         this.#lastProblem = undefined
       }),
       on('nodeStarted', ([success, message]) => {
-        this.#lastProblem = success ? undefined : String(message)
-        if (!success) this.#options.log.error({ error: message }, 'the messaging node did not start')
+        const problem = success ? undefined : String(message)
+        if (problem && problem !== this.#lastProblem) {
+          this.#options.log.error({ error: problem }, 'the messaging node did not start')
+        }
+        this.#lastProblem = problem
+        if (!success) this.#reconnect(RECONNECT_MS)
       }),
+      // The module stops a node whose start failed, and any other module may stop it too.
+      on('nodeStopped', () => this.#reconnect(RECONNECT_MS)),
       on('rlnStateChanged', () => void this.#membership().catch(() => {})),
       this.#bus.onReload(DELIVERY_MODULE, () => {
         this.#ownsNode = false
@@ -218,8 +237,8 @@ export class DeliveryMessaging implements Messaging {
       return { state }
     }
     const seconds = String(Math.floor(this.#options.clock.now() / 1000))
-    const granted = await this.#bus
-      .call(RLN_MODULE, 'get_epoch_quota', [registryId ?? '', rlnIdentifier ?? '', seconds])
+    const args = [registryId ?? '', rlnIdentifier ?? '', seconds]
+    const granted = await Promise.any(RLN_NAMES.map((name) => this.#bus.call(name, 'get_epoch_quota', args)))
       .then((reply) => Number(objectOf(isObject(reply) && 'success' in reply ? reply.value : reply).rate_limit))
       .catch(() => Number.NaN)
     this.#rate = {

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest'
 import { LocalBus } from '../../../src/local/bus.ts'
+import { DeliveryModule } from '../../../src/local/delivery/module.ts'
 import { DELIVERY_MODULE, DeliveryMessaging, PRIVATE_NODE } from '../../../src/logos/messaging/delivery.ts'
 import { shardOf } from '../../../src/logos/messaging/topics.ts'
 import { systemClock } from '../../../src/values/clock.ts'
@@ -7,6 +8,7 @@ import { Emitter } from '../../../src/values/emitter.ts'
 import { silentLog } from '../../../src/values/log.ts'
 import { tempDir } from '../../support/core.ts'
 import { testDelivery, testMessaging } from '../../support/messaging.ts'
+import { VirtualClock } from '../../support/virtual-clock.ts'
 import { collect, messagingContract, newTopic, publishUntilSeen } from './contract.ts'
 
 const twoEnds = (options) => {
@@ -101,4 +103,42 @@ test('a topic that the node refuses harms no other, and topics that were only se
   await publishUntilSeen(messaging, topics[0], Buffer.of(1), collect(messaging, topics[0]).seen)
   for (const topic of topics) await messaging.publish(topic, Buffer.of(1))
   await expect.poll(() => dropped).toEqual([topics[1]])
+})
+
+test('a node whose start fails, or that another module stops, is started again', async () => {
+  const clock = new VirtualClock()
+  let starts = 0
+  const transport = {
+    start: async () => (++starts === 1 ? Promise.reject(new Error('no route')) : undefined),
+    ...{ close: async () => {}, publish: async () => {}, subscribe() {}, unsubscribe() {} },
+  }
+  const bus = new LocalBus(clock, { [DELIVERY_MODULE]: new DeliveryModule({ clock }, () => transport) })
+  const messaging = new DeliveryMessaging(bus, { clock, log: silentLog, node: PRIVATE_NODE })
+  await messaging.start()
+  await clock.advance(60_000)
+  expect([starts, (await messaging.check())[0].state]).toEqual([2, 'ok'])
+  await bus.call(DELIVERY_MODULE, 'stop', [])
+  await clock.advance(60_000)
+  expect([starts, (await messaging.check())[0].state]).toEqual([3, 'ok'])
+})
+
+test("an agent and an owner's app on one node do not end each other's subscriptions", async () => {
+  const delivery = testDelivery()
+  const [{ bus, messaging: maker }, { messaging: sender }] = [testMessaging(delivery), testMessaging(delivery)]
+  const guest = adapterOn(bus)
+  for (const messaging of [maker, guest, sender]) await messaging.start()
+  const topic = newTopic()
+  const { seen } = collect(guest, topic)
+  collect(maker, topic).cancel()
+  await maker.publish(newTopic(), Buffer.of(1))
+  await sender.publish(topic, Buffer.of(2))
+  await expect.poll(() => seen.length).toBe(1)
+})
+
+test('the quota is found under the later name of the RLN module too', async () => {
+  const { bus, messaging } = testMessaging(testDelivery({ rateLimit: { messages: 100, periodMs: 60_000 } }))
+  const get_epoch_quota = (_registry, _identifier, _time) => ({ success: true, value: { rate_limit: 20 } })
+  bus.load('rln_module', { methods: { get_epoch_quota }, events: new Emitter(), close() {} })
+  await messaging.start()
+  expect(messaging.rateLimit()).toEqual({ messages: 20, periodMs: 60_000 })
 })
