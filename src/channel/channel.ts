@@ -36,6 +36,8 @@ export interface Channel {
   handle<Body>(kind: string, schema: z.ZodType<Body>, handler: (frame: Incoming<Body>) => void): void
   /** The recipient has acknowledged the frame, or it was given up. */
   readonly settled: Emitter<{ id: string; to: Address; kind: string; outcome: 'delivered' | 'expired' }>
+  /** A number above all that this device has given before, also across restarts and restores. */
+  nextNumber(): number
   devices(address: Address): (Device & { firstSeenMs: number; lastSeenMs: number })[]
   /** Says that the address is probably back, as when its card arrives, so what waits for it is tried again now. */
   nudge(address: Address): void

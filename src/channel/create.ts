@@ -5,6 +5,7 @@ import type { Address } from '../values/address.ts'
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, within } from '../values/clock.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import { Airtime } from './airtime.ts'
+import { beaconOf, beaconTopic } from './beacon.ts'
 import type { Channel } from './channel.ts'
 import { Greeter } from './greeter.ts'
 import { Hellos } from './hello.ts'
@@ -31,7 +32,10 @@ const WAKE_COUNT = { free: 256, rationed: 8 }
 export function createChannel(core: Core, messaging: Messaging, parcels: Parcels): Channel {
   const { store, background } = core
   store.migrate('channel', MIGRATIONS)
-  onceAfterRestore(store, 'channel', () => Session.forgetAll(store))
+  onceAfterRestore(store, 'channel', () => {
+    Session.forgetAll(store)
+    Numbers.leap(store)
+  })
   const favourites = [(address: Address) => address === core.config.owner.get()]
   const parts = partsOf(core, messaging, parcels, (address) => favourites.some((favours) => favours(address)))
   const { outbox, airtime, self } = parts
@@ -93,6 +97,7 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
   return {
     device: self.device,
     settled: outbox.settled,
+    nextNumber: () => parts.numbers.next(),
     send(to, kind, body, { expiresAtMs, lingerMs } = {}) {
       const { address, device } = typeof to === 'string' ? { address: to, device: null } : to
       const number = outbox.add(address, device, kind, JSON.stringify(body), expiresAtMs)
@@ -144,7 +149,7 @@ function partsOf(core: Core, messaging: Messaging, parcels: Parcels, isFavoured:
   }
 }
 
-/** Tells recent peers that this device is back, so that they send what they hold for it. */
+/** Tells recent peers, and those who wait to meet it, that this device is back, so that they send what they hold. */
 function wake({ core, airtime, pace, isFavoured }: Parts, links: Links, greeter: Greeter): void {
   const all = links.recent()
   const favoured = all.filter(({ peer }) => isFavoured(peer.address))
@@ -154,6 +159,7 @@ function wake({ core, airtime, pace, isFavoured }: Parts, links: Links, greeter:
     if (link.session) link.ping(pace().ackMs / 25)
     else greeter.greet(link.peer.address)
   }
+  airtime.broadcast(beaconTopic(core.identity.address), beaconOf(core.identity, core.clock.now()))
 }
 
 /** A command's process ends right after its answer. Without a last acknowledgement its peer would keep resending. */

@@ -3,6 +3,7 @@ import type { Address } from '../values/address.ts'
 import type { Cancel } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
 import type { Priority } from './airtime.ts'
+import { beaconTopic, readBeacon } from './beacon.ts'
 import type { Device } from './channel.ts'
 import { type Hellos, inboxTopic } from './hello.ts'
 import type { Link } from './link.ts'
@@ -23,7 +24,7 @@ type Greeting = {
   attempts: number
   sentAtMs: number
   retry: Alarm
-  unsubscribe: Cancel
+  subscriptions: Cancel[]
 }
 
 /** The side of a handshake that asks: it sends hellos to an address until one of its devices sends a welcome. */
@@ -52,17 +53,26 @@ export class Greeter {
     const replyLane = randomBytes(LANE_BYTES)
     const lane = new Lane(replyLane)
     let welcomes = 0
+    let beaconMs = 0
     const greeting: Greeting = {
       replyLane,
       attempts: 0,
       sentAtMs: 0,
       retry: new Alarm(core, () => this.#repeat(address, greeting)),
-      unsubscribe: messaging.subscribe(lane.topic, (payload) => {
-        const welcome = unlessJunk(core, () => lane.unwrap(payload))
-        // Several devices may answer, and the first may be a revoked one.
-        const slot = `${lane.topic}/${welcomes++ % MAX_DEVICES}`
-        if (welcome) pump.add(slot, isFavoured(address), () => this.#join(address, greeting, welcome))
-      }),
+      subscriptions: [
+        messaging.subscribe(lane.topic, (payload) => {
+          const welcome = unlessJunk(core, () => lane.unwrap(payload))
+          // Several devices may answer, and the first may be a revoked one.
+          const slot = `${lane.topic}/${welcomes++ % MAX_DEVICES}`
+          if (welcome) pump.add(slot, isFavoured(address), () => this.#join(address, greeting, welcome))
+        }),
+        messaging.subscribe(beaconTopic(address), (payload) => {
+          const madeMs = unlessJunk(core, () => readBeacon(address, payload)) ?? 0
+          if (madeMs <= beaconMs) return
+          beaconMs = madeMs
+          this.nudge(address)
+        }),
+      ],
     }
     this.#greetings.set(address, greeting)
     this.#send(address, greeting)
@@ -92,7 +102,7 @@ export class Greeter {
     const greeting = this.#greetings.get(address)
     this.#greetings.delete(address)
     greeting?.retry.clear()
-    greeting?.unsubscribe()
+    for (const unsubscribe of greeting?.subscriptions ?? []) unsubscribe()
   }
 
   #repeat(address: Address, greeting: Greeting): void {

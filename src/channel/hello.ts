@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from 'node:crypto'
+import { timingSafeEqual } from 'node:crypto'
 import type { Identity } from '../identity/identity.ts'
 import { agreementKeyOf, verifySignature } from '../identity/keys.ts'
 import { type Address, signingKeyOf } from '../values/address.ts'
@@ -6,7 +6,7 @@ import type { Device } from './channel.ts'
 import { KeyPair, open, seal } from './mls/hpke.ts'
 import { holderOf } from './mls/mls.ts'
 import { hmac } from './mls/primitives.ts'
-import { LANE_BYTES, readUint64, topicOf, uint64 } from './wire.ts'
+import { addressTopic, LANE_BYTES, readUint64, uint64 } from './wire.ts'
 
 /** Asks each device of an address for a session, unless it holds one of those in `known`. */
 export type Hello = { stamp: number; replyLane: Buffer; known: string[]; keyPackage: Uint8Array }
@@ -21,9 +21,7 @@ const SIGNATURE_BYTES = 64
 const COUNT_AT = 8 + LANE_BYTES
 
 export function inboxTopic(address: Address): string {
-  return topicOf(
-    createHash('sha256').update('logos-agent/1/inbox').update(signingKeyOf(address)).digest().subarray(0, 16),
-  )
+  return addressTopic('inbox', address)
 }
 
 /** Seals and opens first-contact messages, for which an address is all that either side knows. */
@@ -43,7 +41,7 @@ export class Hellos {
     const signature = this.#identity.sign('hello', Buffer.concat([signingKeyOf(to), body]))
     const recipient = agreementKeyOf(to)
     const { enc, ct } = seal(recipient, Buffer.concat([signature, body]), INFO)
-    return Buffer.concat([enc, hintOf(this.#own.agree(recipient), enc), ct])
+    return Buffer.concat([enc, hintOf(this.#own.agree(recipient), enc, ct), ct])
   }
 
   /** Throws unless the hello was signed by its sender, for this address. */
@@ -66,11 +64,11 @@ export class Hellos {
     if (this.#expected?.address !== address) {
       this.#expected = { address, secret: this.#own.agree(agreementKeyOf(address)) }
     }
-    const hint = hintOf(this.#expected.secret, payload.subarray(0, ENC_BYTES))
+    const hint = hintOf(this.#expected.secret, payload.subarray(0, ENC_BYTES), payload.subarray(HINT_END))
     return payload.length > HINT_END && timingSafeEqual(hint, payload.subarray(ENC_BYTES, HINT_END))
   }
 }
 
-function hintOf(secret: Buffer, enc: Uint8Array): Buffer {
-  return hmac(secret, 'logos-agent/1/hint', enc).subarray(0, HINT_END - ENC_BYTES)
+function hintOf(secret: Buffer, enc: Uint8Array, ct: Uint8Array): Buffer {
+  return hmac(secret, 'logos-agent/1/hint', enc, ct).subarray(0, HINT_END - ENC_BYTES)
 }

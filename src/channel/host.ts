@@ -27,7 +27,8 @@ export class Host {
   readonly #hellos: Hellos
   /** Oldest first. */
   readonly #offers = new Map<string, { session: Session; unsubscribe: Cancel }>()
-  readonly #waiting = { owner: [] as Uint8Array[], strangers: [] as Uint8Array[] }
+  /** In base64, so that copies of one hello take one place. */
+  readonly #waiting = { owner: new Set<string>(), strangers: new Set<string>() }
   readonly #nextSecond: Alarm
   #answeredThisSecond = 0
 
@@ -74,26 +75,27 @@ export class Host {
     const owner = core.config.owner.get()
     const fromOwner = owner !== null && unlessJunk(core, () => this.#hellos.isFrom(owner, payload))
     const queue = fromOwner ? this.#waiting.owner : this.#waiting.strangers
-    if (payload.length > MAX_HELLO_BYTES || queue.length >= MAX_WAITING_HELLOS) {
+    if (payload.length > MAX_HELLO_BYTES || queue.size >= MAX_WAITING_HELLOS) {
       core.counters.add('messages_dropped')
       return
     }
-    queue.push(Buffer.from(payload))
+    queue.add(Buffer.from(payload).toString('base64'))
     this.#answerNext(queue)
   }
 
-  #answerNext(queue: Uint8Array[]): void {
+  #answerNext(queue: Set<string>): void {
     const fromOwner = queue === this.#waiting.owner
-    if (queue.length === 0 || (!fromOwner && this.#answeredThisSecond >= STRANGER_HELLOS_A_SECOND)) return
+    if (queue.size === 0 || (!fromOwner && this.#answeredThisSecond >= STRANGER_HELLOS_A_SECOND)) return
     this.#parts.pump.add(queue, fromOwner, async () => {
-      const payload = queue.shift()
-      if (!payload || this.#parts.core.background.signal.aborted) return 0
+      const [payload] = queue
+      if (payload === undefined || this.#parts.core.background.signal.aborted) return 0
+      queue.delete(payload)
       if (!fromOwner) {
         this.#answeredThisSecond++
         this.#nextSecond.within(SECOND_MS)
       }
       this.#answerNext(queue)
-      await this.#answer(payload)
+      await this.#answer(Buffer.from(payload, 'base64'))
       return HELLO_COST
     })
   }

@@ -17,6 +17,8 @@ export type LinkRow = {
   /** The last of our frames that the peer has acknowledged. */
   acked: number
   hello_stamp: number
+  /** That of the newest envelope. It is stored, so that a restart makes no replayed one look new. */
+  stamp: number
 }
 
 /** What a link asks of those above it. */
@@ -37,7 +39,7 @@ export class Link {
   readonly #parts: Parts
   readonly #events: LinkEvents
   #current: { session: Session; sender: Sender; receiver: Receiver; unsubscribe: Cancel } | undefined
-  #stamp = 0
+  #wasHeard = false
 
   constructor(parts: Parts, events: LinkEvents, row: LinkRow) {
     this.#parts = parts
@@ -58,7 +60,7 @@ export class Link {
   }
 
   get wasHeard(): boolean {
-    return this.#stamp > 0
+    return this.#wasHeard
   }
 
   /** Whether frames wait that no session can carry. */
@@ -116,8 +118,9 @@ export class Link {
   receive(envelope: Envelope): void {
     if (!this.#current) return
     const { session, sender, receiver } = this.#current
-    const fresh = envelope.stamp > this.#stamp
-    this.#stamp = Math.max(this.#stamp, envelope.stamp)
+    const fresh = envelope.stamp > this.row.stamp
+    this.row.stamp = Math.max(this.row.stamp, envelope.stamp)
+    this.#wasHeard ||= fresh
     // Either can be true only if one side's database went back in time. Its keys must not be used again.
     if (envelope.ack > session.sealed || envelope.base > session.opened) {
       this.#renew(session)
@@ -139,7 +142,7 @@ export class Link {
   }
 
   save(): void {
-    const columns = ':address, :device, :first_seen_at, :last_seen_at, :received, :acked, :hello_stamp'
+    const columns = ':address, :device, :first_seen_at, :last_seen_at, :received, :acked, :hello_stamp, :stamp'
     this.#parts.core.store.run(`INSERT OR REPLACE INTO channel_links VALUES (${columns})`, this.row)
   }
 

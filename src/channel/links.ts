@@ -53,8 +53,8 @@ export class Links {
     let link = this.find(peer)
     if (!link) {
       this.#makeRoom(peer.address)
-      const numbers = { received: this.#former(peer)?.received ?? 0, acked: outbox.startFor(peer), hello_stamp: 0 }
-      link = this.#add({ ...peer, first_seen_at: now, last_seen_at: now, ...numbers })
+      const numbers = { received: this.#former(peer)?.received ?? 0, acked: outbox.startFor(peer) }
+      link = this.#add({ ...peer, first_seen_at: now, last_seen_at: now, ...numbers, hello_stamp: 0, stamp: 0 })
     }
     link.row.last_seen_at = now
     link.row.hello_stamp = Math.max(link.row.hello_stamp, helloStamp)

@@ -1,11 +1,13 @@
 import type { Store } from '../store/store.ts'
-import type { Clock } from '../values/clock.ts'
+import { type Clock, DAY_MS } from '../values/clock.ts'
 
 const RESERVED_AT_ONCE = 100_000
+/** The counter has room for about 900 of these. */
+const RESTORE_LEAP = 90 * DAY_MS * 1000
 
 /**
  * A device's one counter, for frames and stamps. It never goes back: a stored reserve covers a clock that is set
- * back, and the time in microseconds covers a database that is restored.
+ * back, the time in microseconds covers a database that is put back, and a leap at each restore covers both at once.
  */
 export class Numbers {
   readonly #save: (reserved: number) => void
@@ -13,10 +15,19 @@ export class Numbers {
   #reserved = 0
   #unsaved = false
 
+  /** Passes all that the lost home can have used, unless this clock is 90 days behind and the backup as old. */
+  static leap(store: Store): void {
+    for (const name of ['channel.numbers', 'channel.lead']) {
+      const cell = store.cell<number>(name)
+      cell.set((cell.get() ?? 0) + RESTORE_LEAP)
+    }
+  }
+
   constructor(store: Store, clock: Clock) {
     const cell = store.cell<number>('channel.numbers')
     this.#save = cell.set
-    this.#last = Math.max(cell.get() ?? 0, Math.floor(clock.now()) * 1000)
+    const lead = store.cell<number>('channel.lead').get() ?? 0
+    this.#last = Math.max(cell.get() ?? 0, Math.floor(clock.now()) * 1000 + lead)
     // The first write may have been undone with its caller's.
     store.committing.on(() => {
       if (this.#unsaved) cell.set(this.#reserved)

@@ -17,4 +17,5 @@ export const MIGRATIONS = [
    CREATE TABLE channel_packets (
      session TEXT NOT NULL, last INTEGER NOT NULL, after INTEGER NOT NULL, sealed BLOB NOT NULL,
      PRIMARY KEY (session, last)) STRICT`,
+  'ALTER TABLE channel_links ADD stamp INTEGER NOT NULL DEFAULT 0',
 ]

@@ -1,7 +1,8 @@
 // The bytes of a session's messages. docs/channel.md specifies them. Each decoder throws on anything else.
-import { randomBytes } from 'node:crypto'
+import { createHash, randomBytes } from 'node:crypto'
 import * as z from 'zod'
 import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
+import { type Address, signingKeyOf } from '../values/address.ts'
 import { jsonSchema } from '../values/schemas.ts'
 import { decrypt, EMPTY, encrypt, NONCE_BYTES } from './mls/primitives.ts'
 
@@ -56,7 +57,14 @@ export class Lane {
   }
 }
 
-export function topicOf(name: Uint8Array): string {
+/** A topic that anyone who knows the address can work out. */
+export function addressTopic(use: string, address: Address): string {
+  return topicOf(
+    createHash('sha256').update(`logos-agent/1/${use}`).update(signingKeyOf(address)).digest().subarray(0, 16),
+  )
+}
+
+function topicOf(name: Uint8Array): string {
   return `/logos-agent/1/${Buffer.from(name).toString('hex')}/proto`
 }
 

@@ -57,11 +57,10 @@ export class GroupSender {
   }
 
   send(id: string, kind: string, body: Json): void {
-    const { store, clock, identity } = this.#core
+    const { store, identity } = this.#core
     const group = this.#rosters.joined(id)
     const previous = this.#lastNumber(id)
-    // The time keeps numbers rising after a restore.
-    const number = Math.max(previous + 1, Math.floor(clock.now()) * 1000)
+    const number = this.#channel.nextNumber()
     const post = JSON.stringify({ group: id, number, previous, version: group.version, kind, body } satisfies Post)
     if (Buffer.byteLength(post) > MAX_POST_BYTES) {
       throw new AgentError(

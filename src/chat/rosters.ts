@@ -125,8 +125,8 @@ export class Rosters {
 
   /** One who is not a member learns only that. */
   tell(group: Group, address: Address): void {
-    const { salt, name, version } = group
-    const members = group.members.includes(address) ? group.members : []
+    const { salt, version } = group
+    const { name, members } = group.members.includes(address) ? group : { name: '', members: [] }
     const expiresAtMs = this.#core.clock.now() + KEEP_ROSTER_FRAME_MS
     this.#channel.send(address, 'group.roster', { salt, name, version, members }, { expiresAtMs })
   }
@@ -151,8 +151,7 @@ export class Rosters {
     if (members.length > MAX_MEMBERS) {
       throw new AgentError('limit_exceeded', `A group has at most ${MAX_MEMBERS} members, its creator included.`)
     }
-    // The time keeps versions rising after a restore.
-    const group = { ...old, members, version: Math.max(old.version + 1, Math.floor(this.#core.clock.now())) }
+    const group = { ...old, members, version: this.#channel.nextNumber() }
     for (const address of new Set([...this.others(old), ...this.others(group)])) this.tell(group, address)
     return this.#save(group)
   }

@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest'
+import { beaconTopic } from '../../src/channel/beacon.ts'
 import { inboxTopic } from '../../src/channel/hello.ts'
 import { MAX_DEVICES } from '../../src/channel/links.ts'
 import { DAY_MS, HOUR_MS } from '../../src/values/clock.ts'
+import { newIdentity } from '../support/core.ts'
 import { testMessaging } from '../support/messaging.ts'
 import { range, world } from './world.ts'
 
@@ -90,7 +92,7 @@ test.each([true, false])(
     const [before, oldSession] = [captured.length, sessionOf(b)]
     const oldTopics = captured
       .map(({ topic }) => topic)
-      .filter((topic) => ![lost, b].some((side) => inboxTopic(side.address) === topic))
+      .filter((topic) => ![lost, b].some(({ address }) => [inboxTopic(address), beaconTopic(address)].includes(topic)))
     b.channel.send({ address: lost.address, device: lost.channel.device }, 'note', 'while it was down')
     const a = await restore({ marked })
     a.channel.send(b.address, 'note', 'restored')
@@ -150,4 +152,47 @@ test('a session in use is replaced after 7 days, and a peer unseen for 90 days i
   clock.jump(90 * DAY_MS)
   await clock.advance(2 * HOUR_MS)
   expect([a.rows('channel_sessions'), a.rows('channel_links')]).toEqual([0, 0])
+})
+
+test('a home that is restored on a machine whose clock is behind is heard', async () => {
+  const { device, lasting, clock, until, acquaint } = await world()
+  const [first, b] = [await lasting('a'), await device('b')]
+  await acquaint(first, b)
+  const restore = first.backup()
+  await first.stop()
+  clock.jump(DAY_MS)
+  const lost = await first.again()
+  await acquaint(lost, b)
+  await lost.kill()
+  clock.jump(-2 * DAY_MS)
+  ;(await restore()).channel.send(b.address, 'note', 'restored')
+  expect(await until(() => b.notes().length > 0, { limitMs: 10_000 })).toBe(0)
+})
+
+test('a first message reaches a recipient who comes much later, and stays only a moment', async () => {
+  const { device, clock, settle } = await world()
+  const [a, identity] = [await device('a'), newIdentity()]
+  a.channel.send(identity.address, 'note', 'waited')
+  await clock.advance(DAY_MS)
+  const b = await device('b', { identity })
+  await settle()
+  expect(b.notes()).toEqual(['waited'])
+})
+
+test('after a restart, replayed messages draw no answer, so they use up none of the rate budget', async () => {
+  const { lasting, delivery, clock, captured, acquaint } = await world()
+  const [first, b] = [await lasting('a'), await lasting('b')]
+  for (const _ of range(10)) await acquaint(b, first)
+  await Promise.all([first.stop(), b.stop()])
+  const recorded = [...captured]
+  await first.again()
+  await clock.advance(5000)
+  const { messaging } = testMessaging(delivery, clock)
+  await messaging.start()
+  const before = captured.length
+  for (const { topic, payload } of recorded) {
+    await messaging.publish(topic, payload)
+    await clock.advance(1000)
+  }
+  expect(captured.length - before).toBe(recorded.length)
 })

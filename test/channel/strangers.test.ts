@@ -52,7 +52,9 @@ test("behind 10,000 strangers' hellos, a new device of the owner is answered wit
   agent.core.config.owner.set(owner.address)
   const [messaging, stranger] = [await publisher(made), newIdentity()]
   const hellos = await Promise.all(range(100).map(() => helloTo(agent.address, stranger)))
-  await Promise.all(range(10_000).map((index) => messaging.publish(inboxTopic(agent.address), hellos[index % 100])))
+  // Bytes 32 to 48 are the hint, which a stranger may fill with anything.
+  const helloAt = (index) => hellos[index % 100].with(32, Math.floor(index / 100))
+  await Promise.all(range(10_000).map((index) => messaging.publish(inboxTopic(agent.address), helloAt(index))))
   owner.channel.send(agent.address, 'ask', 'there?')
   while (owner.notes().length === 0) await new Promise(setImmediate)
   expect(agent.rows('channel_sessions')).toBeLessThan(50)
@@ -83,7 +85,11 @@ test('past 2,000 strangers the least recent is evicted, but not the owner, and i
   early.channel.send(first.address, 'note', 'once')
   await settle()
   for (const index of range(MAX_STRANGER_LINKS - 1)) {
-    first.core.store.run(`INSERT INTO channel_links VALUES (?, 'd', 0, ?, 0, 0, 0)`, `logos1${index}`, clock.now() + 1)
+    first.core.store.run(
+      `INSERT INTO channel_links VALUES (?, 'd', 0, ?, 0, 0, 0, 0)`,
+      `logos1${index}`,
+      clock.now() + 1,
+    )
   }
   await first.stop()
   const agent = await first.again()
@@ -118,3 +124,20 @@ test('past 1 GiB of frames that strangers do not take, the largest backlog is gi
   await clock.advance(1)
   expect(agent.settled).toMatchObject([{ to: greedy, outcome: 'expired' }])
 })
+
+test.each(['whole', 'altered'])(
+  "%s copies of an old hello of the owner's do not crowd out a new one",
+  async (copies) => {
+    const made = await world()
+    const [agent, owner] = [await made.device('agent'), await made.device('owner')]
+    agent.core.config.owner.set(owner.address)
+    const [messaging, seen] = [await publisher(made), await helloTo(agent.address, owner.identity)]
+    const copy = () => (copies === 'whole' ? seen : Buffer.concat([seen.subarray(0, -8), randomBytes(8)]))
+    for (const turn of range(80)) {
+      if (turn === 20) owner.channel.send(agent.address, 'ask', 'there?')
+      await Promise.all(range(20).map(() => messaging.publish(inboxTopic(agent.address), copy())))
+      await new Promise(setImmediate)
+    }
+    expect(owner.notes()).toEqual(['there?'])
+  },
+)

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto'
 import fc from 'fast-check'
 import * as stock from 'ts-mls'
 import { expect, test } from 'vitest'
+import { beaconOf, readBeacon } from '../../src/channel/beacon.ts'
 import { Hellos, inboxTopic } from '../../src/channel/hello.ts'
 import { KeyPair } from '../../src/channel/mls/hpke.ts'
 import { encodeState, leavesOf, Mls } from '../../src/channel/mls/mls.ts'
@@ -120,4 +121,19 @@ test("a credential that names another's address is refused", async () => {
   const mls = new Mls(newIdentity(), DEVICE)
   const { keyPackage } = await stockMember(newIdentity(), newIdentity())
   await expect(mls.commit(await mls.found(), { add: [keyPackage] })).rejects.toThrow('credential')
+})
+
+test('a beacon counts only whole, and only for its address', () => {
+  const identity = newIdentity()
+  const beacon = beaconOf(identity, 1234)
+  expect(readBeacon(identity.address, beacon)).toBe(1234)
+  expect(() => readBeacon(newIdentity().address, beacon)).toThrow()
+  const reads = (bytes) => attempt(() => readBeacon(identity.address, bytes)) !== undefined
+  fc.assert(
+    fc.property(
+      fc.nat(beacon.length - 1),
+      (at) => !reads(beacon.with(at, beacon[at] ^ 4)) && !reads(beacon.subarray(0, at)),
+    ),
+    options,
+  )
 })

@@ -211,3 +211,18 @@ test('a receipt counts only whole, and only in its group', () => {
   const places = fc.integer({ min: 1, max: receipt.length - 1 })
   fc.assert(fc.property(places, fc.integer({ min: 1, max: 255 }), changedIsIgnored), { seed: 1 })
 })
+
+test('a creator that is restored with its clock behind is heard, and can remove a member', async () => {
+  const { members, group_id, sayAndCount, clock } = await groupOf(3)
+  const restore = members[0].backup()
+  clock.jump(3_600_000)
+  await members[0].call('add_members', { group_id, members: [members[1].address] })
+  await sayAndCount(members[0], 'before')
+  await members[0].stop()
+  clock.jump(-3_600_000)
+  const restored = await restore()
+  await restored.call('remove_members', { group_id, members: [members[2].address] })
+  await sayAndCount(restored, 'after')
+  await sayAndCount(members[1], 'private')
+  expect([await members[1].texts(), await members[2].texts()]).toEqual([['before', 'after'], ['before']])
+})
