@@ -4,6 +4,7 @@ import { Hellos, inboxTopic } from '../../src/channel/hello.ts'
 import { MAX_OFFERS } from '../../src/channel/host.ts'
 import { MAX_STRANGER_LINKS } from '../../src/channel/links.ts'
 import { Mls } from '../../src/channel/mls/mls.ts'
+import { addressOf } from '../../src/values/address.ts'
 import { newIdentity } from '../support/core.ts'
 import { testMessaging } from '../support/messaging.ts'
 import { range, world } from './world.ts'
@@ -84,10 +85,10 @@ test('past 2,000 strangers the least recent is evicted, but not the owner, and i
   delivery.blocks = (_from, to) => to === 'e'
   early.channel.send(first.address, 'note', 'once')
   await settle()
-  for (const index of range(MAX_STRANGER_LINKS - 1)) {
+  for (const _ of range(MAX_STRANGER_LINKS - 1)) {
     first.core.store.run(
       `INSERT INTO channel_links VALUES (?, 'd', 0, ?, 0, 0, 0, 0)`,
-      `logos1${index}`,
+      addressOf(randomBytes(32)),
       clock.now() + 1,
     )
   }
