@@ -44,9 +44,9 @@ export class Delegator {
 
   constructor(parts: Parts) {
     this.#parts = parts
-    const { store, background, clock } = parts.core
+    const { store, background, retention } = parts.core
     store.migrate('a2a_plans', MIGRATIONS)
-    const forget = (): unknown => store.run('DELETE FROM a2a_plans WHERE made_at < ?', clock.now() - 30 * DAY_MS)
+    const forget = (): unknown => store.run('DELETE FROM a2a_plans WHERE made_at < ?', retention.now() - 30 * DAY_MS)
     background.every('delegation retention', HOUR_MS, forget, MINUTE_MS)
   }
 

@@ -242,9 +242,9 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   }
 
   #prune(): void {
-    const { store, clock } = this.#core
+    const { store, retention } = this.#core
     const table = this.#table
-    const oldMs = clock.now() - KEEP_MS
+    const oldMs = retention.now() - KEEP_MS
     this.#bytesSincePruning = 0
     const overBudgetAtMs = store.get<{ at: number }>(
       `SELECT at FROM (SELECT updated_at AS at, sum(bytes) OVER (ORDER BY updated_at DESC ROWS UNBOUNDED PRECEDING) AS total

@@ -265,6 +265,9 @@ describe('a paid task', () => {
     const [paid, free] = [await hire('agent.echo'), await hire('count', { params: { to: 2 } })]
     market.clock.jump(31 * DAY_MS)
     await market.clock.advance(120_000)
+    expect((await buyer.status(paid.task_id)).result, 'a jump of the clock alone removes nothing').toEqual(paid.result)
+    buyer.core.retention.now = market.clock.now
+    await market.clock.advance(HOUR_MS)
     expect(await buyer.status(paid.task_id)).toMatchObject({ paid: '5', result: null, receipt: paid.receipt })
     await expect(buyer.status(free.task_id)).rejects.toThrow('There is no task')
     expect(buyer.core.store.all('SELECT * FROM a2a_hired_log WHERE task = ?', free.task_id)).toEqual([])
