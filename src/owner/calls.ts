@@ -44,6 +44,9 @@ export class OwnerCalls {
     channel.handle(FRAMES.call, callFrame, ({ from, body: { id, skill, params, deadline_ms } }) => {
       if (!this.isOwner(from.address)) return this.refuse(from, id, NOT_THE_OWNER)
       onOwnerFrame(from)
+      const job = core.jobs.find(JOB_PREFIX + id)
+      if (job?.status === 'finished') return this.answer(from, id, job.reply, this.#isQuestion(job.skill))
+      if (job) return
       if (deadline_ms >= core.clock.now()) return this.#begin(from, id, skill, params ?? {})
       const error = `The request came too late and was not run. If you sent it just now, check both clocks: the agent's says ${isoTime(core.clock.now())}.`
       this.answer(from, id, { ok: false, code: 'expired', error }, true)
@@ -77,9 +80,8 @@ export class OwnerCalls {
   }
 
   #begin(from: Device, id: string, skill: string, params: Json): void {
-    const { store, gate, jobs, background } = this.#core
+    const { store, gate, background } = this.#core
     const key = JOB_PREFIX + id
-    if (jobs.find(key)) return
     store.run('INSERT OR REPLACE INTO owner_calls VALUES (?, ?, ?, ?)', key, id, from.address, from.device)
     const options = { key, ...this.#reporter(key) }
     void background.run('owner call', () =>
@@ -132,10 +134,13 @@ export class OwnerCalls {
     const asker = this.askerOf(job)
     if (!asker) return
     store.run('DELETE FROM owner_calls WHERE job = ?', job)
-    const found = skills.find(skill)
     // A handover is the one call whose answer is due to someone who is no longer the owner.
-    const mayHear = this.isOwner(asker.to.address) || found?.name === 'meta.configure'
-    const fleeting = found?.effect === 'read' || QUESTIONS.includes(found?.name ?? '')
-    this.answer(asker.to, asker.id, mayHear ? reply : NOT_THE_OWNER, fleeting)
+    const mayHear = this.isOwner(asker.to.address) || skills.find(skill)?.name === 'meta.configure'
+    this.answer(asker.to, asker.id, mayHear ? reply : NOT_THE_OWNER, this.#isQuestion(skill))
+  }
+
+  #isQuestion(skill: string): boolean {
+    const found = this.#core.skills.find(skill)
+    return found?.effect === 'read' || QUESTIONS.includes(found?.name ?? '')
   }
 }

@@ -4,7 +4,7 @@ import * as z from 'zod'
 import { REFUSALS_A_MINUTE } from '../../src/owner/calls.ts'
 import { REPEATED } from '../../src/owner/device/owner-api.ts'
 import { REQUEST_LIFETIME_MS } from '../../src/owner/device/requests.ts'
-import { systemClock } from '../../src/values/clock.ts'
+import { DAY_MS, systemClock } from '../../src/values/clock.ts'
 import { ownerNetwork } from '../support/owners.ts'
 
 /** Adds `test.count`, which has an effect, and `test.slow`, which runs until it is released. */
@@ -107,6 +107,27 @@ test('a call to an absent agent says that it is queued, and repeating it does no
   })
   expect(stages).toEqual([REPEATED])
   expect(await again.call('test.count')).toMatchObject({ result: 2 })
+})
+
+test.each([
+  ['was never answered', (agent) => (from) => from === agent.address],
+  ['never arrived', () => () => true],
+])('a call that %s runs once, though it is repeated after the channel has given it up', async (_, blocks) => {
+  const { state, extend } = testSkills()
+  let aheadMs = 0
+  const network = ownerNetwork({ clock: { ...systemClock, now: () => Date.now() + aheadMs } })
+  const { owner, agent } = await network.owned({ extend })
+  await owner.call('meta.status')
+  network.local.delivery.blocks = blocks(agent)
+  expect(await owner.call('test.count', {}, { timeoutMs: 200 })).toMatchObject({ code: 'timeout' })
+  aheadMs = 8 * DAY_MS
+  for (const { core } of [owner, agent])
+    await expect
+      .poll(() => core.store.get('SELECT 1 FROM channel_outbox WHERE expires_at < ?', Date.now() + 7 * DAY_MS))
+      .toBeUndefined()
+  network.local.delivery.blocks = () => false
+  expect(await owner.call('test.count', {}, { timeoutMs: 50_000 })).toMatchObject({ result: 1 })
+  expect(state.count).toBe(1)
 })
 
 test('an agent that comes back from its phrase alone says that it has lost a call, and takes new ones', async () => {

@@ -25,6 +25,9 @@ export const REQUEST_LIFETIME_MS = 15 * MINUTE_MS
 /** Asking for signs of life spends the network's message budget. */
 const PROBE_INTERVAL_MS = { local: 5 * SECOND_MS, logos: MINUTE_MS }
 
+/** In place of the id of a frame that the channel no longer tries to deliver. */
+const GIVEN_UP = ''
+
 const LOST: Reply = {
   ok: false,
   code: 'interrupted',
@@ -40,7 +43,15 @@ const MIGRATIONS = [
    CREATE INDEX owner_requests_by_frame ON owner_requests (frame)`,
 ]
 
-type Row = { id: string; agent: Address; skill: string; delivered: number; deadline: number; reply: string | null }
+type Row = {
+  id: string
+  agent: Address
+  skill: string
+  frame: string
+  delivered: number
+  deadline: number
+  reply: string | null
+}
 type Answer = { reply: Reply; fleeting: boolean }
 type Waiter = { agent: Address; options: RequestOptions; resolve(answer: Answer): void; heard(): void }
 type Parts = { core: Core; channel: Channel; agents: KnownAgents; inbox: Inbox }
@@ -53,15 +64,16 @@ export class Requests {
   constructor(parts: Parts) {
     this.#parts = parts
     const { core, channel, agents, inbox } = parts
-    const { store, clock, background } = core
+    const { store, retention, background } = core
     store.migrate('owner requests', MIGRATIONS)
-    const forget = (): unknown => store.run('DELETE FROM owner_requests WHERE keep_until < ?', clock.now())
+    const forget = (): unknown => store.run('DELETE FROM owner_requests WHERE keep_until < ?', retention.now())
     background.every('request retention', HOUR_MS, forget, MINUTE_MS)
 
     channel.settled.on(({ id, kind, outcome }) => {
       if (kind !== FRAMES.call) return
       if (outcome === 'delivered') store.run('UPDATE owner_requests SET delivered = 1 WHERE frame = ?', id)
-      else store.run('DELETE FROM owner_requests WHERE frame = ? AND reply IS NULL', id)
+      // It may have arrived all the same, so its id must stay.
+      else store.run('UPDATE owner_requests SET frame = ? WHERE frame = ?', GIVEN_UP, id)
     })
     channel.handle(FRAMES.reply, replyFrame, ({ from, body }) => this.#answered(from.address, body.id, body))
     channel.handle(FRAMES.update, updateFrame, ({ from, body: { id, progress, chunks } }) => {
@@ -100,10 +112,16 @@ export class Requests {
     const digest = createHash('sha256')
       .update(canonicalize([agent, skill.trim().toLowerCase(), params]) ?? '')
       .digest('hex')
-    const earlier = store
-      .all<Row>('SELECT * FROM owner_requests WHERE digest = ? AND keep_until >= ?', digest, clock.now())
-      .find(({ id }) => !this.#waiters.has(id))
+    const send = (id: string): void => {
+      const deadline = clock.now() + REQUEST_LIFETIME_MS
+      const frame = channel.send(agent, FRAMES.call, { id, skill, params, deadline_ms: deadline })
+      const row = [id, agent, skill, digest, frame, deadline, clock.now() + 7 * DAY_MS]
+      store.run('INSERT OR REPLACE INTO owner_requests VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)', ...row)
+    }
+    const sql = 'SELECT * FROM owner_requests WHERE digest = ? AND (reply IS NULL OR keep_until >= ?)'
+    const earlier = store.all<Row>(sql, digest, clock.now()).find(({ id }) => !this.#waiters.has(id))
     if (earlier) {
+      if (earlier.reply === null && earlier.frame === GIVEN_UP) send(earlier.id)
       const { reply, fleeting } = await this.#join(earlier, options)
       if (!fleeting) {
         options.onProgress?.({ stage: REPEATED })
@@ -111,10 +129,7 @@ export class Requests {
       }
     }
     const id = randomUUID()
-    const deadline = clock.now() + REQUEST_LIFETIME_MS
-    const frame = channel.send(agent, FRAMES.call, { id, skill, params, deadline_ms: deadline })
-    const row = [id, agent, skill, digest, frame, deadline, clock.now() + 7 * DAY_MS]
-    store.run('INSERT INTO owner_requests VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)', ...row)
+    send(id)
     return (await this.#wait(agent, id, options)).reply
   }
 
