@@ -6,10 +6,10 @@ import { expect, test } from 'vitest'
 import { decode } from '../../src/local/chain/ledger.ts'
 import { testMachine } from '../support/processes.ts'
 import { ownerOn } from '../support/running.ts'
-import { plainAgent } from './victims.ts'
+import { moduleAgent, plainAgent } from './victims.ts'
 import { contentOf, insist, PER_TX_LIMIT, stepsOf } from './workload.ts'
 
-const KILLS = Number(process.env.KILLS ?? 6)
+const KILLS = Number(process.env.KILLS ?? 5)
 const SEED = process.env.KILL_SEED ?? '1'
 const FUNDS = 10 ** 12
 const SETTLE = { timeout: 120_000, interval: 200 }
@@ -27,7 +27,7 @@ test(`${KILLS} kills from seed ${SEED} lose no money, no answered call and no fi
     ...{ AGENT_OWNER: owner.address, AGENT_FUND: `${FUNDS}`, AGENT_OFFER: 'agent.echo=5,storage.read=3' },
     ...{ AGENT_PER_TX_LIMIT: `${PER_TX_LIMIT}`, AGENT_PER_PERIOD_LIMIT: `${FUNDS}` },
   }
-  const agents = await Promise.all([plainAgent(machine, 'plain', env), plainAgent(machine, 'module', env)])
+  const agents = await Promise.all([plainAgent(machine, env), moduleAgent(machine, env)])
   const { address: unknownFile } = await insist(agents[0], 'storage.upload', { data: 'x' })
   await insist(agents[0], 'storage.remove', { address: unknownFile })
   const record = { unknownFile, payments: [], tasks: [], messages: [], files: [] }

@@ -1,40 +1,54 @@
 import { setTimeout as pause } from 'node:timers/promises'
+import { expect } from 'vitest'
 import { ControlClient } from '../../src/host/control-client.ts'
-
-/** Whether a kill, and not the agent, is the cause of this failure. */
-const wasCutOff = (reply) => !reply.ok && ['interrupted', 'not_running'].includes(reply.code)
+import { childrenOf, startModuleHost } from '../support/module-host.ts'
+import { insist } from './workload.ts'
 
 /** An agent that may be killed at any moment. Each of `kills` ends one of its processes, and has it come back. */
-function victim(name, address, kills, attempt) {
-  return {
-    ...{ name, address, kills },
-    /** The reply, or undefined if the call was cut off. */
-    async attempt(skill, params = {}) {
-      const reply = await attempt(skill, params)
-      if (!wasCutOff(reply)) return reply
-      await pause(20)
-    },
-  }
-}
-
-/** `agent up`, called over its control socket. */
-export async function plainAgent(machine, name, env) {
-  const home = machine.home(name)
-  let running = await home.up([], { env })
-  const { address } = running
+async function victim(name, home, kills) {
   let connecting: Promise<ControlClient | undefined> | undefined
 
-  async function agent() {
-    const [code, signal] = await running.kill()
-    if (signal !== 'SIGKILL') throw new Error(`${name} had ended by itself, with code ${code}.`)
-    running = machine.start(['up', '--home', home.path])
+  /** The reply, or undefined if a kill cut the call off. */
+  async function attempt(skill, params = {}) {
+    // A connection that is made as the agent dies may be reset.
+    connecting ??= ControlClient.find(home).catch(() => undefined)
+    const used = connecting
+    const reply = await (await used)?.call(skill, params)
+    if (reply && !['interrupted', 'not_running'].includes(reply.code)) return reply
+    if (connecting === used) connecting = undefined
+    await pause(50)
   }
 
-  return victim(name, address, { agent }, async (skill, params) => {
-    connecting ??= ControlClient.find(home.path).catch(() => undefined)
-    const used = connecting
-    const reply = (await (await used)?.call(skill, params)) ?? { ok: false, code: 'not_running' }
-    if (wasCutOff(reply) && connecting === used) connecting = undefined
-    return reply
+  const { address } = await insist({ attempt }, 'meta.status')
+  return { name, address, kills, attempt }
+}
+
+export async function plainAgent(machine, env) {
+  const home = machine.home('plain')
+  let running = await home.up([], { env })
+  return victim('plain', home.path, {
+    async agent() {
+      expect(await running.kill(), 'The agent had ended by itself.').toEqual([null, 'SIGKILL'])
+      running = machine.start(['up', '--home', home.path])
+    },
+  })
+}
+
+export async function moduleAgent(machine, env) {
+  const { path } = machine.home('module')
+  const host = await startModuleHost({ env: { ...machine.env, ...env, AGENT_NETWORK: 'local', AGENT_HOME: path } })
+  await host.load('agent')
+  let killedChild: number
+  return victim('module', path, {
+    async child() {
+      const living = () => childrenOf(host.pid('agent')).find((pid) => pid !== killedChild)
+      await expect.poll(living).toBeDefined()
+      killedChild = living()
+      process.kill(killedChild, 'SIGKILL')
+    },
+    async host() {
+      await host.unload('agent', 'SIGKILL')
+      await host.load('agent')
+    },
   })
 }

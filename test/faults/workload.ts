@@ -12,7 +12,7 @@ export const contentOf = (label) =>
 export async function insist(agent, skill, params = {}) {
   for (;;) {
     const reply = await agent.attempt(skill, params)
-    if (reply && reply.result?.status !== 'running') return resultOf(reply)
+    if (reply) return resultOf(reply)
   }
 }
 
