@@ -18,7 +18,7 @@ const SMALL_TABLES = [
   // A row for each group or agent that the home has chosen to deal with, and a bounded number of invitations.
   ...['chat_groups', 'chat_group_states', 'owned_agents'],
   // Work that is still to do.
-  ...['channel_outbox', 'chat_group_outbox', 'vault_removals'],
+  ...['channel_outbox', 'chat_group_outbox', 'unfinished_downloads', 'vault_removals'],
 ]
 
 /** Whether a step of a plan walks a table that may be large. A partial index holds only what is sought. */
