@@ -42,6 +42,7 @@ export async function connectNetwork(core: Core, connection: Connection, options
         clock,
         log,
         mark: core.store.cell('messaging.rest_mark'),
+        isOnCall: () => core.config.offers.get().size > 0,
       })
     : new DeliveryMessaging(bus, { clock, log, node: local ? PRIVATE_NODE : messagingNode(connection) })
   const storage = storageUrl

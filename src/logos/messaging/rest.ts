@@ -13,6 +13,8 @@ export interface RestOptions {
   log: Log
   /** Keeps the time up to which everything was read, so that the next start catches up from there. */
   mark?: { get(): number | undefined; set(timeMs: number): void }
+  /** Whether others may call at any moment and wait for the answer, as they do of a seller. */
+  isOnCall?(): boolean
 }
 
 const RLN_LIMIT = { messages: 100, periodMs: 10 * MINUTE_MS }
@@ -21,6 +23,8 @@ const FIRST_LOOK_BACK_MS = 10 * MINUTE_MS
 /** An answer is likely for this long after we publish. */
 const EAGER_MS = 30 * SECOND_MS
 const RELAY_PAUSE_MS = { shortest: 2, eager: 100, idle: SECOND_MS }
+/** A node that answers this fast is on our machine or next to it, and an agent on call asks it more often. */
+const NEARBY = { withinMs: 10, eager: 50, idle: 125 }
 const STORE_PAUSE_MS = { eager: 500, idle: 5 * SECOND_MS }
 /** A round asks for the topics last heard from and a few of the rest, so its cost does not grow with their number. */
 const RELAY_ROUND = { recent: 3, others: 3 }
@@ -53,6 +57,7 @@ export class RestMessaging implements Messaging {
   #markMs: number
   #publishedAtMs = Number.NEGATIVE_INFINITY
   #sweptAllAtMs = Number.NEGATIVE_INFINITY
+  #quickestMs = Number.POSITIVE_INFINITY
   #lastStampMicros = 0
   /** Publishing waits on this, or an answer could come before the node listens for it. */
   #confirming: PromiseWithResolvers<void> | undefined
@@ -171,12 +176,15 @@ export class RestMessaging implements Messaging {
     if (this.#unconfirmed.size === 0) this.#letPublish()
     if (this.#unconfirmed.size + this.#dropped.size > 0) return 0
     const quietMs = this.#quietMs()
-    if (quietMs > EAGER_MS) return RELAY_PAUSE_MS.idle
-    return Math.min(RELAY_PAUSE_MS.shortest + quietMs / 8, RELAY_PAUSE_MS.eager)
+    const { eager, idle } = this.#quickestMs <= NEARBY.withinMs && this.#options.isOnCall?.() ? NEARBY : RELAY_PAUSE_MS
+    return quietMs > EAGER_MS ? idle : Math.min(RELAY_PAUSE_MS.shortest + quietMs / 8, eager)
   }
 
   async #poll(topic: RestTopic): Promise<void> {
+    const { clock } = this.#options
+    const askedAtMs = clock.elapsedMs()
     const messages = await this.#node.take(topic.name)
+    this.#quickestMs = Math.min(this.#quickestMs, clock.elapsedMs() - askedAtMs)
     if (topic.listeners.size === 0) return
     // A subscription that has gone most likely means a restart, which took the others too.
     if (!messages && !this.#unconfirmed.has(topic)) this.#doubtSubscriptions()

@@ -194,6 +194,25 @@ test('idle, it makes a few requests a second, even with 300 topics', async () =>
   expect((node.requests.length - before) / ((clock.elapsedMs() - startMs) / 1000)).toBeLessThan(10)
 })
 
+test.each([
+  { isOnCall: true, answerMs: 0, pauseMs: 125 },
+  { isOnCall: true, answerMs: 11, pauseMs: 1000 },
+  { isOnCall: false, answerMs: 0, pauseMs: 1000 },
+])('idle, on call $isOnCall, $answerMs ms from the node: it polls every $pauseMs ms', async (given) => {
+  const node = await startStandInNode()
+  const pausesMs: number[] = []
+  const clock: Clock = {
+    ...systemClock,
+    elapsedMs: () => node.requests.length * given.answerMs,
+    after(delayMs, action) {
+      if (delayMs > 0 && delayMs <= 1000) pausesMs.push(delayMs)
+      return systemClock.after(delayMs / 20, action)
+    },
+  }
+  await connect(node.url, { clock, isOnCall: () => given.isOnCall })
+  await expect.poll(() => pausesMs.slice(-3)).toEqual([given.pauseMs, given.pauseMs, given.pauseMs])
+})
+
 test("LMAO's topics also go where its REST transport listens, the older ones only there", async () => {
   const node = await startStandInNode('go-waku')
   const old = '/waku-a2a/1/task/02ab/proto'
