@@ -1,9 +1,6 @@
 import type { Workload } from './workload.ts'
 import type { World } from './world.ts'
 
-/** Only a sender that has reported giving a message up may have failed to deliver it. */
-const gaveUp = (from) => from.notices.some(({ kind }) => kind === 'message_expired')
-
 export async function checkMessages(world: World, { messages }: Workload) {
   for (const key of world.wire.reusedKeys()) world.violate('keys', `Two messages were sent under the key ${key}.`)
   if (messages.length === 0) return
@@ -14,7 +11,7 @@ export async function checkMessages(world: World, { messages }: Workload) {
     const positions = new Map()
     for (const { from, toGroup, label, text, acknowledged } of due) {
       const copies = inbox.filter((line) => line.message === text && line.from === from.address)
-      if (copies.length > 1 || (copies.length === 0 && acknowledged && !gaveUp(from))) {
+      if (copies.length > 1 || (copies.length === 0 && acknowledged)) {
         world.violate('messages', `${machine.name} has ${label} from ${from.name} ${copies.length} times.`)
       }
       if (copies.length === 0) continue
@@ -39,7 +36,7 @@ export async function checkFiles(world: World, { files }: Workload) {
     }
     for (const { address, label, removal, ...file } of files) {
       const isListed = objects.some((object) => object.address === address)
-      const isDue = (file.agent === agent && address && !removal) || (file.sharedWith === agent && !gaveUp(file.agent))
+      const isDue = (file.agent === agent && address && !removal) || file.sharedWith === agent
       if (isDue && !isListed) world.violate('files', `${agent.name} has lost ${label}.`)
       if (removal === 'done' && isListed) world.violate('files', `${agent.name} lists ${label}, which was removed.`)
     }

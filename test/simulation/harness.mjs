@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process'
 import { createHash } from 'node:crypto'
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -48,7 +48,7 @@ export async function* runSeeds({ code }, seeds, { withTrace = false } = {}) {
   const dir = mkdtempSync(join(SCRATCH, 'simulation-'))
   const program = join(dir, 'runner.mjs')
   writeFileSync(program, code)
-  const child = fork(program, [join(dir, 'world')], { execArgv: ['--max-semi-space-size=64'] })
+  const child = fork(program, { execArgv: ['--max-semi-space-size=64'] })
   const exited = new Promise((resolve) => child.once('exit', () => resolve()))
   try {
     for (const seed of seeds) {
@@ -60,7 +60,6 @@ export async function* runSeeds({ code }, seeds, { withTrace = false } = {}) {
   } finally {
     if (child.connected) child.disconnect()
     await exited
-    rmSync(dir, { recursive: true, force: true })
   }
 }
 

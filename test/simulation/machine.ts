@@ -23,8 +23,6 @@ export class Machine {
   address: string
   /** How far its wall clock is from true time. */
   skewMs = 0
-  /** What it has told its owner, or itself. */
-  readonly notices = []
   process: Process | undefined
   /** The wallet module has a process of its own, and may outlive the agent in the middle of a proof. */
   wallet
@@ -176,7 +174,6 @@ class Process {
     this.core = core
     machine.address = core.identity.address
     this.#world.equip(machine, core)
-    core.notices.on((notice) => this.alive && machine.notices.push(notice))
     core.store.committing.on(() => {
       if (!this.passes('before a commit')) return
       this.#world.timeline.note(`${machine.name} commits`)
