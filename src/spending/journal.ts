@@ -49,14 +49,14 @@ export class Journal {
   readonly changed = new Emitter<Entry>()
   readonly #core: Core
   readonly #store: Store
-  readonly #inFlight: Record<'count' | 'all' | 'counted', Tally>
+  readonly #inFlight: Record<'count' | 'exempt' | 'all' | 'counted', Tally>
 
   constructor(core: Core) {
     core.store.migrate('journal', MIGRATIONS)
     this.#core = core
     this.#store = core.store
     const tally = (name: string): Tally => new Tally(core.store, `spending.in_flight.${name}`)
-    this.#inFlight = { count: tally('count'), all: tally('all'), counted: tally('counted') }
+    this.#inFlight = { count: tally('count'), exempt: tally('exempt'), all: tally('all'), counted: tally('counted') }
   }
 
   /** `note` is the note that it creates, if any. */
@@ -105,9 +105,17 @@ export class Journal {
     return this.#store.get(sql, note) !== undefined
   }
 
-  /** The spend whose turn it is. One that has begun is finished before any other begins. */
+  /**
+   * The spend whose turn it is. One that has begun is finished before any other begins. Strangers can cause refunds and
+   * stamps, so those come last.
+   */
   next(): Entry | undefined {
-    return this.#entry("state = 'sending'") ?? this.#entry("state = 'queued' AND not_before <= ?", this.#now())
+    const due = "state = 'queued' AND not_before <= ?"
+    return (
+      this.#entry("state = 'sending'") ??
+      this.#entry(`${due} AND basis != 'exempt'`, this.#now()) ??
+      this.#entry(due, this.#now())
+    )
   }
 
   /** The spends that are held or on their way. */
@@ -116,10 +124,10 @@ export class Journal {
     return this.#store.all<{ key: string }>(sql).map(({ key }) => key)
   }
 
-  /** What the spends on their way may cost: in all, and of those that count in the period. */
-  inFlight(): { count: number; all: bigint; counted: bigint } {
-    const { count, all, counted } = this.#inFlight
-    return { count: Number(count.get()), all: all.get(), counted: counted.get() }
+  /** The spends on their way: how many, how many are exempt, their cost, and the cost that counts in the period. */
+  inFlight(): { count: number; exempt: number; all: bigint; counted: bigint } {
+    const { count, exempt, all, counted } = this.#inFlight
+    return { count: Number(count.get()), exempt: Number(exempt.get()), all: all.get(), counted: counted.get() }
   }
 
   lastId(): number {
@@ -219,7 +227,8 @@ export class Journal {
     const cost = sign * (BigInt(row.amount) + BigInt(row.fee))
     this.#inFlight.count.add(sign)
     this.#inFlight.all.add(cost)
-    if (row.basis !== 'exempt') this.#inFlight.counted.add(cost)
+    if (row.basis === 'exempt') this.#inFlight.exempt.add(sign)
+    else this.#inFlight.counted.add(cost)
   }
 
   #announce(key: string): Entry {

@@ -140,7 +140,7 @@ export class Spending implements Payments {
     }
     if (this.queue.problem?.blocking) throw this.queue.problem.error
     const inFlight = this.journal.inFlight()
-    if (inFlight.count >= MAX_QUEUED) {
+    if ((order.basis === 'exempt' ? inFlight.exempt : inFlight.count - inFlight.exempt) >= MAX_QUEUED) {
       throw new AgentError('limit_exceeded', `${MAX_QUEUED} spends are queued already, which is the limit.`)
     }
     const shortfall = this.#shortfall(order)

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest'
 import { RECENT_BLOCKS } from '../../src/spending/sender.ts'
+import { MAX_QUEUED } from '../../src/spending/spending.ts'
 import { operator } from '../support/core.ts'
 import { DIALECTS, testEconomy } from '../support/money.ts'
 
@@ -105,4 +106,17 @@ it('does not try for ever to refund to an invoice that was used up long ago', as
   seller.payments.refund('a', used)
   await clock.advance(600_000)
   expect(seller.payments.find('refund:a')).toMatchObject({ state: 'failed', error: expect.stringContaining('used up') })
+})
+
+it("takes the agent's own spends before a full queue of refunds, which strangers can cause", async () => {
+  const { agent, chain, clock, watch } = testEconomy()
+  const [buyer, seller] = [await agent(), await agent({ notes: [100] })]
+  const keys = Array.from({ length: MAX_QUEUED }, (_, index) => String(index))
+  for (const key of keys) chain.mint(seller.payments.invoice(key, buyer.address, 'a task'), 1n)
+  await seller.payments.queue.refresh()
+  chain.proofMs = 60_000
+  const submitted = watch()
+  for (const key of keys) seller.payments.refund(key, buyer.payments.ownInvoice(key))
+  expect(await clock.until(seller.send(buyer, 10), 20_000)).toMatchObject({ result: { status: 'executed' } })
+  expect(submitted.length).toBeLessThan(4)
 })
