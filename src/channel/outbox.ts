@@ -1,7 +1,7 @@
 import type { Core } from '../skills/core.ts'
 import type { SqlValue } from '../store/store.ts'
 import type { Address } from '../values/address.ts'
-import { DAY_MS, MINUTE_MS } from '../values/clock.ts'
+import { DAY_MS, HOUR_MS, MINUTE_MS } from '../values/clock.ts'
 import { Emitter } from '../values/emitter.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import type { Channel, Device } from './channel.ts'
@@ -11,6 +11,8 @@ import type { Parcel, Parcels } from './parcels.ts'
 import { encodeFrames, MAX_BODY_BYTES, MAX_FRAMES_IN_PACKET, MAX_INLINE_BYTES } from './wire.ts'
 
 const KEEP_MS = 7 * DAY_MS
+/** Added to the expiry of a frame with no deadline, so that only the retention time ends it, and no jump of the clock. */
+const NO_DEADLINE = 2 ** 50
 /** How long a frame lives on once its parcel cannot be stored or fetched. Later frames wait behind it. */
 const STUCK_MS = 10 * MINUTE_MS
 const PARCEL_RETRY_MS = 5000
@@ -44,6 +46,9 @@ export class Outbox {
     this.#parcels = parcels
     this.#isFavoured = isFavoured
     this.#expiry = new Alarm(core, () => this.#expire())
+    const giveUpOld = (): void =>
+      this.#giveUp('expires_at BETWEEN ? AND ?', NO_DEADLINE, NO_DEADLINE + core.retention.now())
+    core.background.every('outbox retention', HOUR_MS, giveUpOld, MINUTE_MS)
   }
 
   add(address: Address, device: string | null, kind: string, body: string, expiresAtMs?: number): number {
@@ -56,7 +61,7 @@ export class Outbox {
       )
     }
     const number = this.#numbers.next()
-    const expiry = Math.ceil(expiresAtMs ?? clock.now() + KEEP_MS)
+    const expiry = Math.ceil(expiresAtMs ?? NO_DEADLINE + clock.now() + KEEP_MS)
     const sql = 'INSERT INTO channel_outbox VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)'
     store.run(sql, number, address, device, kind, expiry, size, body)
     this.#watch(expiry)

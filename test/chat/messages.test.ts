@@ -84,5 +84,7 @@ test('the owner hears of a message that was given up', async () => {
   await a.call('send', { recipient: b.address, message: 'anyone?' })
   clock.jump(7 * DAY_MS)
   await clock.advance(HOUR_MS)
+  expect(notices, 'a jump of the clock alone gives nothing up').toEqual([])
+  await clock.advance(2 * DAY_MS + HOUR_MS)
   expect(notices).toMatchObject([{ kind: 'message_expired', data: { recipient: b.address } }])
 })

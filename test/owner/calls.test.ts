@@ -114,19 +114,20 @@ test.each([
   ['never arrived', () => () => true],
 ])('a call that %s runs once, though it is repeated after the channel has given it up', async (_, blocks) => {
   const { state, extend } = testSkills()
-  let aheadMs = 0
-  const network = ownerNetwork({ clock: { ...systemClock, now: () => Date.now() + aheadMs } })
+  const network = ownerNetwork()
   const { owner, agent } = await network.owned({ extend })
   await owner.call('meta.status')
   network.local.delivery.blocks = blocks(agent)
   expect(await owner.call('test.count', {}, { timeoutMs: 200 })).toMatchObject({ code: 'timeout' })
-  aheadMs = 8 * DAY_MS
-  for (const { core } of [owner, agent])
-    await expect
-      .poll(() => core.store.get('SELECT 1 FROM channel_outbox WHERE expires_at < ?', Date.now() + 7 * DAY_MS))
-      .toBeUndefined()
+  for (const { core } of [owner, agent]) core.store.run('UPDATE channel_outbox SET expires_at = 0')
+  await Promise.all([owner.close(), agent.stop()])
   network.local.delivery.blocks = () => false
-  expect(await owner.call('test.count', {}, { timeoutMs: 50_000 })).toMatchObject({ result: 1 })
+  await agent.restart()
+  const later = await network.device({
+    home: owner.home,
+    clock: { ...systemClock, now: () => Date.now() + 8 * DAY_MS },
+  })
+  expect(await later.call('test.count')).toMatchObject({ result: 1 })
   expect(state.count).toBe(1)
 })
 
