@@ -4,6 +4,7 @@ import { files, hugeFile } from './files.ts'
 import { Lab } from './lab.ts'
 import { againstLmao } from './lmao.ts'
 import type { Row } from './measure.ts'
+import { throughModule } from './module.ts'
 import { idle, startUp } from './process.ts'
 import { manyAgents, manyCards, manyFiles } from './scale.ts'
 import { latency, throughput } from './tasks.ts'
@@ -14,6 +15,7 @@ const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
   lmao: againstLmao,
   files,
   'huge-file': hugeFile,
+  module: throughModule,
   start: startUp,
   idle,
   agents: manyAgents,

@@ -5,6 +5,7 @@ import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { build } from 'esbuild'
 import { onTestFinished } from 'vitest'
+import { bundleOptions } from '../../scripts/bundle-options.mjs'
 import { LocalChain } from '../../src/local/chain/chain.ts'
 import { PRIVATE_NODE } from '../../src/logos/messaging/delivery.ts'
 import { systemClock } from '../../src/values/clock.ts'
@@ -17,14 +18,9 @@ export const STOCK_MODULES = ['lez_core', 'storage_module', 'delivery_module']
 export async function installStockModules(modulesDir: string) {
   const outdir = join(modulesDir, '../stock-js')
   await build({
+    ...bundleOptions,
     entryPoints: { module: packagePath('test/module/programs/stock-module.ts') },
     outdir,
-    bundle: true,
-    splitting: true,
-    format: 'esm',
-    platform: 'node',
-    external: ['better-sqlite3'],
-    banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   })
   for (const name of STOCK_MODULES) {
     const main = `${name}_plugin.so`
