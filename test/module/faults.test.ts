@@ -7,7 +7,7 @@ import { tempDir } from '../support/core.ts'
 import { childrenOf, stageRuntime, startModuleHost, TEST_HOST } from '../support/module-host.ts'
 import { installStockModules, STOCK_MODULES, stockNetwork } from '../support/stock-modules.ts'
 
-const SOMEONE = `${'ab'.repeat(32)}:${'cd'.repeat(1184)}`
+const SOMEONE = `${'ab'.repeat(32)}:${'01'.repeat(1184)}`
 const call = async (caller, method, ...args) => JSON.parse(await caller.call('agent', method, args))
 const hasEnded = (pid) => !existsSync(`/proc/${pid}`) || readFileSync(`/proc/${pid}/stat`, 'utf8').includes(') Z')
 
