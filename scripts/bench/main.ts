@@ -1,6 +1,7 @@
 import '../../src/values/polyfills.ts'
 import { cpus, totalmem } from 'node:os'
 import { files, hugeFile } from './files.ts'
+import { interfaces } from './interfaces.ts'
 import { Lab } from './lab.ts'
 import { againstLmao } from './lmao.ts'
 import type { Row } from './measure.ts'
@@ -23,7 +24,8 @@ const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
   vault: manyFiles,
 }
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)
+const INTERFACES = 'interfaces'
+const names = process.argv.length > 2 ? process.argv.slice(2) : [...Object.keys(PARTS), INTERFACES]
 const printRow = (cells: string[]): void => console.log(`| ${cells.join(' | ')} |`)
 
 console.log(
@@ -31,11 +33,19 @@ console.log(
 )
 printRow(['Work', 'Ours', 'Baseline in the same run', 'Ratio', 'Target', 'Met'])
 console.log(`|${'---|'.repeat(6)}`)
-for (const name of names) {
+for (const name of names.filter((name) => name !== INTERFACES)) {
   const part = PARTS[name]
-  if (!part) throw new Error(`There is no part "${name}". Choose from: ${Object.keys(PARTS).join(', ')}.`)
+  if (!part)
+    throw new Error(`There is no part "${name}". Choose from: ${Object.keys(PARTS).join(', ')}, ${INTERFACES}.`)
   const lab = new Lab()
   for (const { work, ours, baseline, ratio, target, met } of await part(lab).finally(() => lab.close())) {
     printRow([work, ours, baseline, ratio, target, met ? 'yes' : '**no**'])
   }
+}
+
+if (names.includes(INTERFACES)) {
+  const lab = new Lab()
+  const [headings = [], ...rows] = await interfaces(lab).finally(() => lab.close())
+  console.log()
+  for (const row of [headings, headings.map(() => '---'), ...rows]) printRow(row)
 }
