@@ -1,4 +1,5 @@
 import type { Channel } from '../channel/channel.ts'
+import { onceAfterRestore } from '../channel/restored.ts'
 import type { Core } from '../skills/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
 import type { Payment, Payments } from '../spending/payments.ts'
@@ -76,6 +77,10 @@ export class Buyer {
         if (task.refund?.state === 'owed') payments.expect(refundKeyOf(task.id))
         this.#link(task).resume(task)
       }
+      // The lost home took updates that their providers will not send again.
+      onceAfterRestore(core.store, 'a2a', () => {
+        for (const task of this.tasks.open()) if (!wire.isTerminal(task.state)) this.#link(task).refresh(task)
+      })
     })
   }
 
@@ -153,7 +158,8 @@ export class Buyer {
     } else if (task.catchingUp) {
       // The snapshot that is on its way holds this update too.
     } else if (statusUpdate) {
-      if ((statusUpdate.metadata?.chunks ?? hadChunks()) === hadChunks()) this.#takeStatus(task, statusUpdate.status)
+      const { chunks = hadChunks(), artifacts = task.artifacts.length } = statusUpdate.metadata ?? {}
+      if (chunks === hadChunks() && artifacts === task.artifacts.length) this.#takeStatus(task, statusUpdate.status)
       else this.#catchUp(task)
     } else if (artifactUpdate) {
       const { artifact, append, metadata } = artifactUpdate

@@ -31,7 +31,7 @@ export class Checkout {
 
   /** Throws, with nothing paid, unless the quote is within what the caller agreed to. */
   pay(task: Purchase, quote: Json | undefined): Payment {
-    const { network, clock } = this.#core
+    const { network, clock, config } = this.#core
     const { terms } = task
     const option = quoteSchema
       .safeParse(quote)
@@ -52,7 +52,7 @@ export class Checkout {
       recipient: task.peer,
       purpose: `task ${task.id} (${task.skill})`,
       caller: terms.caller,
-      authorised: terms.authorised,
+      authorised: terms.authorisedBy === config.owner.get(),
       expiresAtMs: Math.floor(Math.min(task.deadlineMs, clock.now() + option.maxTimeoutSeconds * SECOND_MS)),
     })
   }

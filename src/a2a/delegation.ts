@@ -83,9 +83,14 @@ export class Delegator {
   ): Promise<Attempt[]> {
     const { hiring } = this.#parts
     const attempts: Attempt[] = []
-    for (const candidate of candidates.filter(({ price }) => BigInt(price) <= budget)) {
+    const affordable = candidates.filter(({ price }) => BigInt(price) <= budget)
+    const isHired = ({ address }: Candidate): boolean => hiring.find(address, context.key) !== undefined
+    const lastHired = affordable.findLastIndex(isHired)
+    for (const [index, candidate] of affordable.entries()) {
       const fits = (): boolean => this.#spent(attempts) + BigInt(candidate.price) <= budget
-      if (!hiring.find(candidate.address, context.key)) {
+      if (!isHired(candidate)) {
+        // It was passed over before a restart, and a later one has the budget now.
+        if (index < lastHired) continue
         // Money counts against the budget until it is back in the wallet.
         for (const attempt of attempts) {
           if (!attempt.task || attempt.awaited || fits()) continue

@@ -82,7 +82,9 @@ export class Hiring {
     if (raced) return raced
 
     const nowMs = core.clock.now()
-    const authorised = order.statesPrice && (context.caller.kind === 'owner' || context.approved)
+    const { caller, approved } = context
+    const owner = caller.kind === 'owner' ? caller.address : approved && core.config.owner.get()
+    const authorisedBy = (order.statesPrice && owner) || undefined
     const task: Purchase = {
       id,
       peer,
@@ -94,7 +96,7 @@ export class Hiring {
       updatedAtMs: nowMs,
       deadlineMs: Math.floor(nowMs + timeoutSeconds * SECOND_MS),
       artifacts: [],
-      terms: priced ? { maxAmount: offer.price, caller: context.caller, authorised } : undefined,
+      terms: priced ? { maxAmount: offer.price, caller, authorisedBy } : undefined,
     }
     const metadata = { skill: offer.id || undefined, timeoutSeconds }
     buyer.start(task, { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata })

@@ -18,7 +18,7 @@ import { DAY_MS, SECOND_MS } from '../values/clock.ts'
 import { AgentError, hasCode, messageOf } from '../values/errors.ts'
 import { assertWithinLimits, type Json } from '../values/json.ts'
 import { parseWith } from '../values/schemas.ts'
-import { admit, MAX_OPEN_BYTES } from './admission.ts'
+import { admit, MAX_OPEN_BYTES, Reads } from './admission.ts'
 import { offeredSkills } from './card.ts'
 import { PAYMENT, termsSchema } from './payment-extension.ts'
 import type { Provider } from './provider.ts'
@@ -61,14 +61,15 @@ const orderSchema = z.object({
 })
 
 type Call = wire.Request & { from: Device }
-type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provider }
+type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provider; reads: Reads }
 
 /**
  * Answers A2A's eleven operations on the channel. The SDK's own dispatcher is asynchronous, and would let a request's
  * receipt commit without its effect.
  */
-export function serveOperations(parts: Parts): void {
-  const { core, channel, provider } = parts
+export function serveOperations(given: Omit<Parts, 'reads'>): void {
+  const { core, channel, provider } = given
+  const parts = { ...given, reads: new Reads(core.clock) }
   channel.handle(wire.REQUEST_FRAME, wire.requestSchema, ({ from, body }) => {
     try {
       const result = dispatch(parts, { ...body, from })
@@ -92,18 +93,18 @@ function dispatch(parts: Parts, call: Call): Json | undefined {
       return send(parts, call)
     case 'GetTask': {
       const request = parseWith(taskRequestSchema, call.params, call.method)
-      return provider.replies.snapshot(ownTask(provider, call, request.id), request.historyLength)
+      return provider.replies.snapshot(ownTask(parts, call, request.id), request.historyLength)
     }
     case 'ListTasks':
-      return list(provider, call)
+      return list(parts, call)
     case 'CancelTask': {
-      const task = ownTask(provider, call, parseWith(taskRequestSchema, call.params, call.method).id)
+      const task = ownTask(parts, call, parseWith(taskRequestSchema, call.params, call.method).id)
       if (!wire.isTerminal(task.state)) provider.end(task, 'canceled', 'The caller canceled the task.')
       if (task.state !== 'canceled') throw new TaskNotCancelableError(`The task is ${task.state} already.`)
       return provider.replies.snapshot(task, 0)
     }
     case 'SubscribeToTask': {
-      const task = ownTask(provider, call, parseWith(taskRequestSchema, call.params, call.method).id)
+      const task = ownTask(parts, call, parseWith(taskRequestSchema, call.params, call.method).id)
       if (wire.isTerminal(task.state)) throw new UnsupportedOperationError(`The task is ${task.state}. Use GetTask.`)
       if (call.id !== undefined) provider.watch(task, { device: call.from, id: call.id, mode: 'unopened' })
       return undefined
@@ -133,7 +134,7 @@ function send(parts: Parts, call: Call): Json | undefined {
   const watcher: Watcher | undefined =
     mode && call.id !== undefined ? { device: call.from, id: call.id, mode, historyLength } : undefined
   const id = message.taskId || wire.taskIdOf(call.from.address, core.identity.address, message.messageId)
-  let task = message.taskId ? ownTask(provider, call, id) : provider.tasks.find(id)
+  let task = message.taskId ? ownTask(parts, call, id) : findTask(parts, call, id)
   if (task) {
     if (message.taskId) followUp(provider, task, message)
     if (watcher) provider.watch(task, watcher)
@@ -211,17 +212,26 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
   if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${price}.`)
   admit(provider, peer, 'priced', nowMs)
-  const invoice = payments.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
-  if ((['npk', 'vpk', 'identifier'] as const).some((field) => terms.refundTo[field].length !== invoice[field].length)) {
+  task.sale = { price: price.toString(), refundTo: terms.refundTo }
+  // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.
+  return core.store.atomically(() => {
+    const invoice = payments.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
+    assertRefundable(terms.refundTo, invoice)
+    return { task, invoice }
+  })
+}
+
+function assertRefundable(refundTo: Invoice, own: Invoice): void {
+  if ((['npk', 'vpk', 'identifier'] as const).some((field) => refundTo[field].length !== own[field].length)) {
     throw new RequestMalformedError(
       'refundTo is malformed, or is for another LEZ release, so no refund could reach it.',
     )
   }
-  task.sale = { price: price.toString(), refundTo: terms.refundTo }
-  return { task, invoice }
+  // Each refund would pay the next task, so one payment could keep our wallet proving for days.
+  if (refundTo.npk === own.npk) throw new RequestMalformedError("refundTo is one of this agent's own invoices.")
 }
 
-function list({ tasks, replies }: Provider, call: Call): Json {
+function list({ provider: { tasks, replies }, reads }: Parts, call: Call): Json {
   const request = parseWith(listSchema, call.params ?? {}, call.method)
   const { pageSize, historyLength } = request
   const filter = {
@@ -230,16 +240,29 @@ function list({ tasks, replies }: Provider, call: Call): Json {
     state: request.status,
     sinceMs: request.statusTimestampAfter,
   }
+  reads.take(filter.peer, 0)
   const page = tasks.page(filter, pageSize, request.pageToken)
+  reads.take(
+    filter.peer,
+    page.tasks.reduce((sum, { id }) => sum + (tasks.bytesOf(id) ?? 0), 0),
+  )
   const shown = page.tasks.map((task) =>
     request.includeArtifacts ? replies.snapshot(task, historyLength) : wireTask(task, undefined, historyLength),
   )
   return { tasks: shown, nextPageToken: page.next ?? '', pageSize, totalSize: tasks.count(filter) }
 }
 
+function findTask({ provider: { tasks }, reads }: Parts, call: Call, id: string): Served | undefined {
+  const bytes = tasks.bytesOf(id)
+  if (bytes === undefined) return undefined
+  // An open task can always be canceled, and only once.
+  if (call.method !== 'CancelTask' || !tasks.isOpen(id)) reads.take(call.from.address, bytes)
+  return tasks.find(id)
+}
+
 /** Another caller's task looks the same as none. */
-function ownTask(provider: Provider, call: Call, id: string): Served {
-  const task = provider.tasks.find(id)
+function ownTask(parts: Parts, call: Call, id: string): Served {
+  const task = findTask(parts, call, id)
   if (task?.peer !== call.from.address) throw new TaskNotFoundError()
   return task
 }

@@ -8,8 +8,8 @@ import type { Receipt } from './payment-extension.ts'
 import type { Standing, TaskRecord } from './task-table.ts'
 import { type Artifact, isInterrupted, isTerminal, type State } from './wire.ts'
 
-/** What the caller of a priced task agreed to. */
-export type Terms = { maxAmount: string; caller: Caller; authorised: boolean }
+/** What the caller of a priced task agreed to. An owner's word for the price holds only while they are the owner. */
+export type Terms = { maxAmount: string; caller: Caller; authorisedBy?: string }
 
 /** A task that another agent works on for this one. */
 export interface Purchase extends TaskRecord {

@@ -68,7 +68,8 @@ export class Replies {
         for (const artifact of task.artifacts) {
           this.result(device, id, { artifactUpdate: { ...ids, artifact, lastChunk: true } }, 0)
         }
-        const metadata = { chunks: task.streams > 0 ? this.#tasks.logEnd(task.id).length : 0 }
+        const chunks = task.streams > 0 ? this.#tasks.logEnd(task.id).length : 0
+        const metadata = { chunks, artifacts: task.artifacts.length }
         this.result(device, id, { statusUpdate: { ...ids, status: wireStatus(task), metadata } }, lingerMs)
       }
       return !ended

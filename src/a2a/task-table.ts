@@ -65,6 +65,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   readonly #rules: Rules<Task>
   readonly #saveSql: string
   readonly #findSql: string
+  readonly #bytesSql: string
   readonly #logEndSql: string
   readonly #open = new Map<string, Open<Task>>()
   readonly #openByPeer = new Map<string, number>()
@@ -80,6 +81,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
       state = excluded.state, standing = excluded.standing, updated_at = excluded.updated_at,
       bytes = excluded.bytes, record = excluded.record`
     this.#findSql = `SELECT record FROM ${table} WHERE id = ?`
+    this.#bytesSql = `SELECT bytes FROM ${table} WHERE id = ?`
     this.#logEndSql = `SELECT position + 1 AS length, bytes_so_far AS bytes FROM ${table}_log
       WHERE task = ? ORDER BY position DESC LIMIT 1`
     core.store.migrate(table, migrations(table))
@@ -113,6 +115,17 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     if (open) return open.task
     const row = this.#core.store.get<{ record: string }>(this.#findSql, id)
     return row && (JSON.parse(row.record) as Task)
+  }
+
+  isOpen(id: string): boolean {
+    return this.#open.has(id)
+  }
+
+  /** The size of a task and its log, found without reading them. */
+  bytesOf(id: string): number | undefined {
+    const open = this.#open.get(id)
+    if (open) return open.bytes + open.logBytes
+    return this.#core.store.get<{ bytes: number }>(this.#bytesSql, id)?.bytes
   }
 
   /** Saves an open task just before the commit that is under way, so one that ends sooner is written only once. */

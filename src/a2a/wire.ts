@@ -96,7 +96,9 @@ const countSchema = z.int().nonnegative().optional()
 export const eventSchema = z.object({
   task: taskSchema.optional(),
   message: z.object({ parts: z.array(partSchema) }).optional(),
-  statusUpdate: z.object({ status: statusSchema, metadata: z.object({ chunks: countSchema }).optional() }).optional(),
+  statusUpdate: z
+    .object({ status: statusSchema, metadata: z.object({ chunks: countSchema, artifacts: countSchema }).optional() })
+    .optional(),
   artifactUpdate: z
     .object({
       artifact: artifactSchema,

@@ -75,12 +75,20 @@ export class Workshop {
   #fill(): void {
     for (const queue of [this.#queues.paid, this.#queues.free]) {
       for (const task of queue) {
-        if (this.#busy.size >= this.#settings.concurrency.get() || this.#core.background.signal.aborted) return
+        if (!this.#hasPlaceFor(task) || this.#core.background.signal.aborted) return
         queue.delete(task)
         this.#busy.add(task)
         void this.#core.background.run('served task', () => this.#run(task))
       }
     }
+  }
+
+  /** Anyone can fill places with free tasks, so an agent that sells something keeps a quarter of them. */
+  #hasPlaceFor({ sale }: Served): boolean {
+    const places = this.#settings.concurrency.get()
+    if (this.#busy.size < places * 0.75) return true
+    const sells = (): boolean => [...this.#core.config.offers.get().values()].some((price) => price > 0n)
+    return this.#busy.size < places && (sale !== undefined || !sells())
   }
 
   async #run(task: Served): Promise<void> {

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import type { Channel } from '../channel/channel.ts'
 import type { Core } from '../skills/core.ts'
+import { KEEP_FINISHED_MS } from '../skills/jobs.ts'
 import { noParams } from '../skills/meta.ts'
 import type { Address } from '../values/address.ts'
 import { abortable, isoTime } from '../values/clock.ts'
@@ -80,13 +81,16 @@ function addApprovalSkills(core: Core): void {
   })
 }
 
-async function outcomeOf({ approvals, jobs }: Core, id: string, signal: AbortSignal): Promise<Json> {
-  const state = approvals.find(id)?.state
-  if (state !== 'approved') {
+async function outcomeOf({ approvals, jobs, clock }: Core, id: string, signal: AbortSignal): Promise<Json> {
+  const { approval, state } = approvals.find(id) ?? {}
+  if (!approval || state !== 'approved') {
     throw new AgentError(state ? 'conflict' : 'not_found', `The request ${id.slice(0, 40)} is ${state ?? 'unknown'}.`)
   }
   const job = jobs.find(id)
   if (job?.status === 'finished') return resultOf(job.reply)
+  if (!job && clock.now() - Date.parse(approval.created_at) > KEEP_FINISHED_MS) {
+    throw new AgentError('not_found', `The request ${id} is over 30 days old. For a spend, see wallet.history.`)
+  }
   const { promise, resolve } = Promise.withResolvers<Reply>()
   const stopListening = jobs.finished.on((finished) => finished.id === id && resolve(finished.reply))
   return resultOf(await abortable(promise, signal).finally(stopListening))

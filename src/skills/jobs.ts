@@ -16,7 +16,7 @@ export type Job = { id: string; skill: string } & (
   | { status: 'finished'; reply: Reply }
 )
 
-const KEEP_FINISHED_MS = 30 * DAY_MS
+export const KEEP_FINISHED_MS = 30 * DAY_MS
 
 const MIGRATIONS = [
   `CREATE TABLE jobs (id TEXT PRIMARY KEY, skill TEXT NOT NULL, call TEXT, reply TEXT, finished_at INTEGER) STRICT;

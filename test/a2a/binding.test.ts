@@ -1,7 +1,12 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import * as z from 'zod'
-import { MAX_OPEN_TASKS, MAX_OPEN_TASKS_A_PEER, MAX_UNPAID_QUOTES } from '../../src/a2a/admission.ts'
+import {
+  MAX_OPEN_TASKS,
+  MAX_OPEN_TASKS_A_PEER,
+  MAX_READ_BYTES_A_MINUTE,
+  MAX_UNPAID_QUOTES,
+} from '../../src/a2a/admission.ts'
 import { signCard } from '../../src/a2a/card.ts'
 import { PAYMENT } from '../../src/a2a/payment-extension.ts'
 import { defineA2aSettings } from '../../src/a2a/settings.ts'
@@ -155,6 +160,21 @@ describe('the provider', () => {
     expect((await (await market.outsider()).request(seller, 'SendMessage', order('other'))).result).toBeDefined()
   })
 
+  test('lets a caller have its tasks read only so often, since a short request can name a large task', async () => {
+    const { market, seller, client, request } = await withSeller('large=0')
+    const parts = [{ data: { bytes: MAX_READ_BYTES_A_MINUTE / 16 } }]
+    client.send(seller, 'SendMessage', message('m1', 'large', { parts }), { id: undefined })
+    await market.until(() => seller.core.counters.get('tasks_served_completed') === 1)
+    const id = taskIdOf(client.address, seller.address, 'm1')
+    for (let n = 0; n < 14; n++) client.send(seller, 'GetTask', { id }, { id: undefined })
+    expect((await request('CancelTask', { id })).error.code).toBe(-32002)
+    expect((await request('ListTasks', {})).result.totalSize).toBe(1)
+    expect((await request('CancelTask', { id })).error.code).toBe(-32000)
+    expect((await request('ListTasks', {})).error.code).toBe(-32000)
+    await market.clock.advance(60_000)
+    expect((await request('CancelTask', { id })).error.code).toBe(-32002)
+  })
+
   test('answers any parameters with a result or a stated error', async () => {
     const { market, seller, client } = await withSeller('agent.echo=0')
     const json = fc.jsonValue({ maxDepth: 3 })
@@ -243,6 +263,21 @@ describe('payment', () => {
     await request('CancelTask', { id })
     await request('CancelTask', { id })
     await market.balances([client, 100], [back, 0])
+  })
+
+  test("is not refunded to another of the provider's invoices, which would make it pay itself in circles", async () => {
+    const { request, quote } = await withSeller('fail=5')
+    const refundTo = (await quote('a', 'fail')).task.status.message.metadata[PAYMENT.required].accepts[0].payTo
+    const metadata = { skill: 'fail', [PAYMENT.terms]: { network: 'local', maxAmount: '5', refundTo } }
+    expect((await request('SendMessage', message('b', 'fail', { metadata }))).error?.code).toBe(-32602)
+  })
+
+  test('that is refused leaves no invoice, since a flood of them would push out those that are being paid', async () => {
+    const { seller, request } = await withSeller('fail=5')
+    const refundTo = { npk: '00', vpk: '00', identifier: '00' }
+    const metadata = { skill: 'fail', [PAYMENT.terms]: { network: 'local', maxAmount: '5', refundTo } }
+    expect((await request('SendMessage', message('a', 'fail', { metadata }))).error.code).toBe(-32602)
+    expect(seller.core.store.all('SELECT key FROM invoices')).toEqual([])
   })
 
   test('with a refund address that was used already does not stop the provider', async () => {

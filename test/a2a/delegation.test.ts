@@ -1,5 +1,6 @@
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import * as z from 'zod'
+import { Hiring } from '../../src/a2a/hiring.ts'
 import { withOwner } from '../support/core.ts'
 import { testMarket } from '../support/market.ts'
 
@@ -77,4 +78,18 @@ test('resumed after a crash, it hires nobody twice', async () => {
   const { paid, agent_address } = await back.call(...call)
   expect((await back.call('agent.tasks')).tasks).toHaveLength(1)
   await market.balances([back, 100 - paid], [sellers.find(({ address }) => address === agent_address), Number(paid)])
+})
+
+test('resumed after a crash, it does not go back to an agent that it passed over', async () => {
+  const { market, sellers, buyer } = await withSellers([2], [3])
+  vi.spyOn(Hiring.prototype, 'hire').mockRejectedValueOnce(new Error('The agent did not answer.'))
+  const call = ['agent.delegate', { skill: 'job', budget: 3 }, { key: 'once' }]
+  market.local.delivery.blocks = (from) => from === sellers[1].address
+  buyer.begin(...call).catch(() => {})
+  await market.until(async () => (await buyer.call('agent.tasks')).tasks.length > 0, 0)
+  await buyer.crash()
+  market.local.delivery.blocks = () => false
+  const back = await buyer.restart()
+  expect(await back.call(...call)).toMatchObject({ result: 'by 3', spent: '3' })
+  await market.balances([back, 97])
 })

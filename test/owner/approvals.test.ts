@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
 import { signApproval } from '../../src/skills/approval-terms.ts'
+import { DAY_MS, systemClock } from '../../src/values/clock.ts'
 import { ownerNetwork } from '../support/owners.ts'
 
 async function withHeldSpend(settings = {}, networkOptions = {}) {
@@ -94,4 +95,15 @@ test("an approval's round trip takes at most four commits", async () => {
   for (const { store } of [owner.core, agent.core]) store.committing.on(() => commits++)
   await owner.approve(approval_id)
   expect(commits).toBeLessThanOrEqual(4)
+})
+
+test('the outcome of a request whose result is no longer kept is an error, not an endless wait', async () => {
+  let aheadMs = 0
+  const { owner, agent, hold } = await withHeldSpend({}, { clock: { ...systemClock, now: () => Date.now() + aheadMs } })
+  const id = await hold()
+  await owner.approve(id)
+  await owner.outcome(id)
+  aheadMs = 31 * DAY_MS
+  agent.core.store.run('DELETE FROM jobs')
+  await expect(owner.outcome(id, { signal: AbortSignal.timeout(10_000) })).rejects.toThrow('wallet.history')
 })

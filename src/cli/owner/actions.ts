@@ -18,6 +18,8 @@ import { confirm } from './confirm.ts'
 import * as format from './format.ts'
 import { openSession } from './session.ts'
 
+const LISTEN_MS = { local: 2000, logos: 15_000 }
+
 type Flags = { agent?: string; timeout?: string; restore?: string | true; label?: string; yes?: boolean }
 
 /** One method for each `agent owner` command. They take the command's arguments. */
@@ -136,7 +138,7 @@ export class OwnerActions {
 
   inbox(): Promise<void> {
     return this.#with(async (owner, options) => {
-      await listen(options)
+      await listen(owner, options)
       const page = await owner.inbox()
       this.#output.result(page, format.formatMessages(page))
     })
@@ -145,7 +147,7 @@ export class OwnerActions {
   shared(address?: string, path?: string): Promise<void> {
     if (address && !path) throw new AgentError('invalid_argument', 'Also give the file to save it as.')
     return this.#with(async (owner, options) => {
-      if (!(await owner.shared()).objects.some((file) => file.address === address)) await listen(options)
+      if (!(await owner.shared()).objects.some((file) => file.address === address)) await listen(owner, options)
       if (address && path) return this.#saved(await owner.saveShared(address, path, options))
       const list = await owner.shared()
       this.#output.result(list, format.formatShared(list.objects))
@@ -253,8 +255,8 @@ export class OwnerActions {
 }
 
 /** Gives senders a moment to hear that this device is online. */
-function listen({ timeoutMs = 2000 }: OwnerCallOptions): Promise<void> {
-  return sleep(timeoutMs)
+async function listen({ home }: Owner, { timeoutMs }: OwnerCallOptions): Promise<void> {
+  await sleep(timeoutMs ?? LISTEN_MS[(await readHomeRecord(home))?.network ?? 'local'])
 }
 
 async function readPhrase(source: string | true): Promise<string> {
