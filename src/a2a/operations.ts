@@ -11,6 +11,7 @@ import {
 } from '@a2a-js/sdk/errors'
 import * as z from 'zod'
 import type { Channel, Device } from '../channel/channel.ts'
+import { isViewingKey } from '../logos/wallet/ids.ts'
 import type { Core } from '../skills/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../skills/gate.ts'
 import type { Invoice, Payments } from '../spending/payments.ts'
@@ -222,13 +223,14 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
 }
 
 function assertRefundable(refundTo: Invoice, own: Invoice): void {
-  if ((['npk', 'vpk', 'identifier'] as const).some((field) => refundTo[field].length !== own[field].length)) {
+  const { npk, vpk, identifier } = refundTo
+  if (npk.length !== own.npk.length || identifier.length !== own.identifier.length || !isViewingKey(vpk)) {
     throw new RequestMalformedError(
       'refundTo is malformed, or is for another LEZ release, so no refund could reach it.',
     )
   }
   // Each refund would pay the next task, so one payment could keep our wallet proving for days.
-  if (refundTo.npk === own.npk) throw new RequestMalformedError("refundTo is one of this agent's own invoices.")
+  if (npk === own.npk) throw new RequestMalformedError("refundTo is one of this agent's own invoices.")
 }
 
 function list({ provider: { tasks, replies }, reads }: Parts, call: Call): Json {

@@ -58,7 +58,7 @@ export class Rosters {
       if (group && this.isCreator(group) && group.members.includes(from.address)) this.remove(group.id, [from.address])
     })
     const sql = 'DELETE FROM chat_groups WHERE invitation_pool NOTNULL AND changed_at < ?'
-    const forget = (): unknown => core.store.run(sql, core.clock.now() - KEEP_INVITATION_MS)
+    const forget = (): unknown => core.store.run(sql, core.retention.now() - KEEP_INVITATION_MS)
     core.background.every('invitation retention', HOUR_MS, forget, MINUTE_MS)
   }
 

@@ -140,8 +140,8 @@ describe('the provider', () => {
     expect((await request('SendMessage', message('free', 'hang'))).error.code).toBe(-32000)
     const task = await quote('priced', 'count')
     await task.pay(5n)
-    await market.until(async () => (await task.status()).state === 'TASK_STATE_SUBMITTED')
-    expect((await seller.call('meta.status')).tasks.served_open).toBe(MAX_OPEN_TASKS)
+    await task.reaches('TASK_STATE_COMPLETED')
+    expect((await seller.call('meta.status')).tasks.served_open).toBe(MAX_OPEN_TASKS - 1)
   })
 
   test('stops quoting to a caller that never pays, and to nobody else', async () => {
@@ -273,10 +273,13 @@ describe('payment', () => {
   })
 
   test('that is refused leaves no invoice, since a flood of them would push out those that are being paid', async () => {
-    const { seller, request } = await withSeller('fail=5')
-    const refundTo = { npk: '00', vpk: '00', identifier: '00' }
-    const metadata = { skill: 'fail', [PAYMENT.terms]: { network: 'local', maxAmount: '5', refundTo } }
-    expect((await request('SendMessage', message('a', 'fail', { metadata }))).error.code).toBe(-32602)
+    const { seller, client, request } = await withSeller('fail=5')
+    const good = client.payments.invoice('refund', seller.address, 'a refund')
+    for (const flaw of [{ npk: '00' }, { vpk: 'f'.repeat(good.vpk.length) }]) {
+      const terms = { network: 'local', maxAmount: '5', refundTo: { ...good, ...flaw } }
+      const metadata = { skill: 'fail', [PAYMENT.terms]: terms }
+      expect((await request('SendMessage', message('a', 'fail', { metadata }))).error.code).toBe(-32602)
+    }
     expect(seller.core.store.all('SELECT key FROM invoices')).toEqual([])
   })
 
