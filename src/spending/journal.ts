@@ -228,7 +228,7 @@ export class Journal {
     this.#inFlight.count.add(sign)
     this.#inFlight.all.add(cost)
     if (row.basis === 'exempt') this.#inFlight.exempt.add(sign)
-    else this.#inFlight.counted.add(cost)
+    if (row.basis !== 'exempt') this.#inFlight.counted.add(cost)
   }
 
   #announce(key: string): Entry {
