@@ -5,7 +5,7 @@ import type { Finding } from '../../skills/core.ts'
 import { type HomeRecord, homeFiles, needsHost, readHomeRecord } from '../../store/home.ts'
 import { messageOf } from '../../values/errors.ts'
 import { formatBytes } from '../../values/size.ts'
-import { oneLine } from '../../values/text.ts'
+import { formatTable } from '../format.ts'
 import type { Invocation } from '../invocation.ts'
 import { logoscoreFindings } from '../logoscore/findings.ts'
 
@@ -29,12 +29,11 @@ export async function doctor(invocation: Invocation): Promise<void> {
     : [{ check: 'home', state: 'failed', detail: `${home} holds no agent.`, mend: 'Run `agent up`, or pass --home.' }]
   const ok = findings.every((finding) => finding.state !== 'failed')
   if (!ok) process.exitCode = 1
-  output.result({ ok, findings }, findings.map(formatFinding).join('\n'))
+  output.result({ ok, findings }, formatTable([], findings.flatMap(rowsOf)))
 }
 
-function formatFinding({ check, state, detail, mend }: Finding): string {
-  const line = `${state.padEnd(8)}${oneLine(check).padEnd(12)} ${oneLine(detail)}`
-  return mend && state !== 'ok' ? `${line}\n${' '.repeat(21)}-> ${oneLine(mend)}` : line
+function rowsOf({ check, state, detail, mend }: Finding): string[][] {
+  return [[state, check, detail], ...(mend && state !== 'ok' ? [['', '', `-> ${mend}`]] : [])]
 }
 
 async function checkHome(home: string): Promise<Finding> {
