@@ -50,9 +50,10 @@ test(`${KILLS} kills from seed ${SEED} lose no money, no answered call and no fi
   await progress(() => Object.keys(done).length === 6)
   const targets = agents.flatMap(({ kills }) => Object.entries(kills))
   for (let count = 0; count < KILLS && !failure; count++) {
-    // With no payments to wait for, the kill finds the last victim as it starts and recovers.
-    const wanted = record.payments.length + random(4)
-    await progress(() => record.payments.length >= wanted)
+    // Waiting for a step of one kind keeps the slower kinds going. With no wait, the last victim is still recovering.
+    const kind = Object.keys(done).sort()[random(8)]
+    const before = done[kind]
+    if (kind) await progress(() => done[kind] > before)
     await pause(random(500))
     const [name, kill] = targets[count < targets.length ? count : random(targets.length)]
     await kill()
