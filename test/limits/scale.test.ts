@@ -6,7 +6,7 @@ import { Store } from '../../src/store/store.ts'
 import { live, openHouseholds } from '../format/households.ts'
 import { newIdentity, tempDir } from '../support/core.ts'
 import { testMachine } from '../support/processes.ts'
-import { connectTo } from '../support/running.ts'
+import { busyMs, connectTo } from '../support/running.ts'
 
 const ROWS = Number(process.env.ROWS ?? 50_000)
 
@@ -78,10 +78,9 @@ async function costsWith(rows) {
   await (await home.up(['--fund', '1000000', '--per-tx-limit', '1000000'])).kill('SIGTERM')
   age(home.path, rows, sender)
 
-  const startMs = performance.now()
+  const databaseBytes = statSync(join(home.path, 'agent.db')).size
   const running = await home.up()
-  const readBytes = () => Number(/rchar: (\d+)/.exec(readFileSync(`/proc/${running.pid}/io`, 'utf8'))[1])
-  const costs = { start: { ms: performance.now() - startMs, bytes: readBytes() } }
+  const cpuMs = { start: busyMs(running.pid) }
   const { call } = await connectTo(home.path)
   const calls = {
     status: ['meta.status'],
@@ -95,28 +94,25 @@ async function costsWith(rows) {
     message: ['messaging.send', { recipient: running.address, message: 'A note.' }],
     doctor: ['meta.doctor'],
   }
+  const rounds = process.env.MEASURE ? 100 : 3
   for (const [name, [skill, params]] of Object.entries(calls)) {
-    const times = []
-    for (let round = 0; round < (process.env.MEASURE ? 101 : 3); round++) {
-      const askedMs = performance.now()
-      await call(skill, params)
-      times.push(performance.now() - askedMs)
-    }
-    costs[name] = { ms: times.sort((one, other) => one - other)[times.length >> 1], bytes: readBytes() }
+    const beforeMs = busyMs(running.pid)
+    for (let round = 0; round < rounds; round++) await call(skill, params)
+    cpuMs[name] = (busyMs(running.pid) - beforeMs) / rounds
   }
+  const readBytes = Number(/rchar: (\d+)/.exec(readFileSync(`/proc/${running.pid}/io`, 'utf8'))[1])
   if (process.env.MEASURE) {
     await running.kill()
-    const killedMs = performance.now()
-    await home.up()
-    costs['start after a kill'] = { ms: performance.now() - killedMs }
-    console.log(`${rows} rows, ${statSync(join(home.path, 'agent.db')).size} bytes`, costs)
+    cpuMs['start after a kill'] = busyMs((await home.up()).pid)
+    console.log({ rows, databaseBytes, readBytes, cpuMs })
   }
-  return costs.doctor.bytes
+  return { readBytes, databaseBytes }
 }
 
-test(`with ${ROWS} rows of payments, messages and jobs, a start and calls read no more than with 1000`, {
+test(`with ${ROWS} rows of payments, messages and jobs, a start and calls read about as much as with 1000`, {
   timeout: 600_000,
 }, async () => {
-  const few = await costsWith(1000)
-  expect(await costsWith(ROWS)).toBeLessThan(few + 512 * 1024)
+  const [few, many] = [await costsWith(1000), await costsWith(ROWS)]
+  // A small database is checked, and so read whole, at every start.
+  expect(many.readBytes).toBeLessThan(few.readBytes - few.databaseBytes + 1024 * 1024)
 })

@@ -29,6 +29,11 @@ export function peakMemoryBytes(pid: number) {
   return 1024 * Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1])
 }
 
+/** How long the process's main thread has run, which a busy machine changes little. */
+export function busyMs(pid: number) {
+  return Number.parseInt(readFileSync(`/proc/${pid}/schedstat`, 'utf8'), 10) / 1e6
+}
+
 export function folderBytes(folder: string) {
   const sizeOf = (name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0
   return readdirSync(folder, { recursive: true }).reduce((sum, name) => sum + sizeOf(name), 0)
