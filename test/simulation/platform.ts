@@ -53,6 +53,7 @@ for (const name of Object.keys(fs.promises).filter((name) => `${name}Sync` in fs
   const run = name === 'open' ? openHandle : fs[`${name}Sync`]
   fs.promises[name] = (...args) => inTurn(name, args, () => run(...args))
 }
+Object.defineProperty(process, 'pid', { value: 1 })
 const watcher = { on: () => watcher, close() {} }
 fs.watch = () => watcher
 
@@ -89,14 +90,20 @@ crypto.createCipheriv = (algorithm, key, nonce, options) => {
   return cipher
 }
 
-// Each start loads the same few keys again, which is slow from PKCS #8.
-const { createPrivateKey } = crypto
-const loaded = new Map()
-crypto.createPrivateKey = (given) => {
-  if (given.format !== 'der') return createPrivateKey(given)
-  const name = given.key.toString('hex')
-  if (!loaded.has(name)) loaded.set(name, createPrivateKey(given))
-  return loaded.get(name)
+// Each start loads the same few keys again.
+remember('createPrivateKey', ({ format, key }) => format === 'der' && key.toString('hex'))
+remember('createPublicKey', ({ key }) => key?.x && key.crv + key.x)
+
+function remember(name: string, nameOf: (given) => string | undefined) {
+  const load = crypto[name]
+  const loaded = new Map()
+  crypto[name] = (given) => {
+    const id = nameOf(given)
+    if (!id) return load(given)
+    if (loaded.size > 1000) loaded.clear()
+    if (!loaded.has(id)) loaded.set(id, load(given))
+    return loaded.get(id)
+  }
 }
 
 syncBuiltinESMExports()
