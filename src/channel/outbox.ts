@@ -8,7 +8,7 @@ import type { Channel, Device } from './channel.ts'
 import type { Numbers } from './numbers.ts'
 import { Alarm } from './pace.ts'
 import type { Parcel, Parcels } from './parcels.ts'
-import { encodeFrames, MAX_BODY_BYTES, MAX_FRAMES_IN_PACKET, MAX_INLINE_BYTES } from './wire.ts'
+import { encodeFrames, MAX_BODY_BYTES, MAX_INLINE_BYTES } from './wire.ts'
 
 const KEEP_MS = 7 * DAY_MS
 /** Added to the expiry of a frame with no deadline, so that only the retention time ends it, and no jump of the clock. */
@@ -74,10 +74,14 @@ export class Outbox {
   }
 
   /** The next packet's worth of frames for a device. There is none while the first of them waits for its parcel. */
-  batch({ address, device }: Device, after: number): { last: number; plaintext: Buffer } | undefined {
+  batch(
+    { address, device }: Device,
+    after: number,
+    maxFrames: number,
+  ): { last: number; plaintext: Buffer } | undefined {
     const { store } = this.#core
     const heads = store.all<{ number: number; size: number }>(
-      `SELECT number, size FROM channel_outbox WHERE ${FOR_DEVICE} ORDER BY number LIMIT ${MAX_FRAMES_IN_PACKET}`,
+      `SELECT number, size FROM channel_outbox WHERE ${FOR_DEVICE} ORDER BY number LIMIT ${maxFrames}`,
       ...[address, device, after],
     )
     let bytes = 0

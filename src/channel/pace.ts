@@ -1,5 +1,6 @@
 import type { Core } from '../skills/core.ts'
 import { type Cancel, HOUR_MS, MINUTE_MS, SECOND_MS } from '../values/clock.ts'
+import { MAX_FRAMES_IN_PACKET } from './wire.ts'
 
 export interface Pace {
   /** How long an acknowledgement waits for a frame to ride on. */
@@ -12,6 +13,11 @@ export interface Pace {
   absentMs: number
   /** Frames that may linger cause at most one message in this time. */
   streamMs: number
+  /**
+   * A burst moves in steps: a packet holds at most this many frames, and a receiver answers them before it opens the
+   * next. Small steps let both sides work at once, and large ones take fewer messages.
+   */
+  stepFrames: number
 }
 
 export const FREE_PACE: Pace = {
@@ -21,6 +27,7 @@ export const FREE_PACE: Pace = {
   longestMs: HOUR_MS,
   absentMs: 5 * SECOND_MS,
   streamMs: 0,
+  stepFrames: 64,
 }
 
 export const RATIONED_PACE: Pace = {
@@ -30,6 +37,7 @@ export const RATIONED_PACE: Pace = {
   longestMs: 6 * HOUR_MS,
   absentMs: 5 * MINUTE_MS,
   streamMs: 15 * SECOND_MS,
+  stepFrames: MAX_FRAMES_IN_PACKET,
 }
 
 /** A timer that can only be brought forward. */

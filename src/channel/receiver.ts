@@ -21,6 +21,8 @@ export class Receiver {
   readonly #events: ReceiverEvents
   /** Of the parcel in the next packet. */
   #download: Download | undefined
+  /** Opened since the last commit. */
+  #framesInStep = 0
   #closed = false
 
   constructor(parts: Parts, session: Session, link: { received: number }, events: ReceiverEvents) {
@@ -69,10 +71,12 @@ export class Receiver {
 
   /** Returns how many frames the packet held. */
   async #openPacket(): Promise<number> {
-    const { mls, core } = this.#parts
+    const { mls, core, pace } = this.#parts
     const session = this.#session
     const packet = session.arrived.get(session.opened)
     if (!packet || this.#closed || (this.#download && this.#download.status !== 'done')) return 0
+    // One more packet could make this step twice as long.
+    if (this.#framesInStep > pace().stepFrames / 2) return 0
     const opened = await mls.open(session.state, packet.sealed).catch(() => undefined)
     if (this.#closed || core.background.signal.aborted) return 0
     if (!opened) {
@@ -92,8 +96,20 @@ export class Receiver {
     for (const frame of frames) this.#deliver(frame)
     this.#download = undefined
     if (!this.#closed) this.#events.opened()
-    if (session.arrived.has(session.opened)) this.#run()
+    if (this.#framesInStep === 0) void core.background.run('channel', () => this.#endStep())
+    this.#framesInStep += frames.length
+    this.#runIfNextIsHere()
     return frames.length
+  }
+
+  async #endStep(): Promise<void> {
+    await this.#parts.core.store.durable()
+    this.#framesInStep = 0
+    this.#runIfNextIsHere()
+  }
+
+  #runIfNextIsHere(): void {
+    if (this.#session.arrived.has(this.#session.opened)) this.#run()
   }
 
   #deliver([number, kind, inline]: Frame): void {

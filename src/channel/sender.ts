@@ -129,14 +129,14 @@ export class Sender {
   }
 
   async #seal(): Promise<void> {
-    const { outbox, mls } = this.#parts
+    const { outbox, mls, pace } = this.#parts
     const session = this.#session
     outbox.expireIfDue()
     this.#linger.clear()
     while (!session.spent) {
       this.#windowFull = session.unacked.length >= WINDOW
       if (this.#windowFull) return
-      const batch = outbox.batch(session.peer, Math.max(session.sealed, this.#link.acked))
+      const batch = outbox.batch(session.peer, Math.max(session.sealed, this.#link.acked), pace().stepFrames)
       if (!batch) return
       const { state, sealed } = await mls.seal(session.state, batch.plaintext)
       if (!session.spent) session.addPacket(state, batch.last, sealed)

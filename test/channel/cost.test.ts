@@ -31,13 +31,21 @@ test.each([{}, { rateLimit }])('a request and its reply cost 3 messages, and two
   expect([captured.length, a.notes()]).toEqual([3 + 5, [1, 2, 3]])
 })
 
-test.each([1, 256])('%i requests and their replies take 2 messages and 3 commits', async (count) => {
-  const { a, b, captured, settle } = await pair()
-  const commits = countCommits(a, b)
-  for (const number of range(count)) a.channel.send(b.address, 'ask', number)
-  await settle()
-  expect([a.notes(), captured.length, commits.length]).toEqual([range(count), 2, 3])
-})
+test.each([
+  { count: 1, options: {}, steps: 1 },
+  { count: 256, options: { rateLimit }, steps: 1 },
+  // With no rate limit, the first replies leave before the later requests are opened.
+  { count: 256, options: {}, steps: 4 },
+])(
+  '$count requests are answered in $steps steps, each of 1 message and 2 commits',
+  async ({ count, options, steps }) => {
+    const { a, b, captured, settle } = await pair(options)
+    const commits = countCommits(a, b)
+    for (const number of range(count)) a.channel.send(b.address, 'ask', number)
+    await settle()
+    expect([a.notes(), captured.length, commits.length]).toEqual([range(count), 1 + steps, 1 + 2 * steps])
+  },
+)
 
 test('nothing is published before its commit, so a kill there sends nothing', async () => {
   const { a, b, captured, settle } = await pair()
