@@ -6,7 +6,7 @@ import { type GossipSub, gossipsub, StrictNoSign } from '@libp2p/gossipsub'
 import { identify } from '@libp2p/identify'
 import { tcp } from '@libp2p/tcp'
 import { multiaddr } from '@multiformats/multiaddr'
-import { createLibp2p, type Libp2p } from 'libp2p'
+import { createLibp2p, type Libp2p, type Libp2pOptions } from 'libp2p'
 import { MAX_MESSAGE_BYTES, pubsubTopic } from '../../logos/messaging/topics.ts'
 import { CLUSTER, directTopic, SHARD_COUNT } from './message.ts'
 
@@ -18,6 +18,14 @@ const MAX_CONNECTIONS = 1000
 type Router = GossipSub & { protocols: string[]; direct: Set<string>; streamsOutbound: Map<string, unknown> }
 
 type Internals = { components: { addressManager: { _updatePeerStoreAddresses: { stop(): void } } } }
+
+/** The TCP transport writes each piece of a frame apart, which takes up to four packets and wakes the peer for each. */
+const wholeWrites: ReturnType<NonNullable<Libp2pOptions['connectionProtector']>> = {
+  async protect(connection) {
+    const send = connection.send.bind(connection)
+    return Object.assign(connection, { send: (pieces: Parameters<typeof send>[0]) => send(pieces.subarray()) })
+  },
+}
 
 export interface NodeEvents {
   /** Whether the peer is on this machine. Those get every message at once, with no mesh to wait for. */
@@ -39,6 +47,7 @@ export class WakuNode {
       start: false,
       addresses: { listen: ['/ip4/127.0.0.1/tcp/0', ...(listen ? [listen] : [])] },
       transports: [tcp({ inboundSocketInactivityTimeout: 0, outboundSocketInactivityTimeout: 0 })],
+      connectionProtector: () => wholeWrites,
       connectionEncrypters: [noise()],
       streamMuxers: [yamux()],
       connectionMonitor: { enabled: false },
