@@ -92,6 +92,9 @@ export class WalletQueue {
     this.#wake = resolve
     await promise
     cancel()
+    // What woke the queue, such as an approval, is answered first.
+    await this.#parts.core.store.durable()
+    await new Promise<void>((go) => this.#parts.core.clock.soon(go))
   }
 
   async #rescan(): Promise<void> {
