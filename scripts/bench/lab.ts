@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import { type ChildProcess, execFile, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
@@ -85,6 +85,13 @@ export class Lab {
 /** `VmRSS` is the resident memory now, and `VmHWM` its peak. */
 export function memoryMib(pid: number, field: 'VmRSS' | 'VmHWM'): number {
   return Number(readFileSync(`/proc/${pid}/status`, 'utf8').match(`${field}:\\s*(\\d+)`)?.[1]) / 1024
+}
+
+export function cpuMs(pid: number): number {
+  const nanoseconds = readdirSync(`/proc/${pid}/task`).map((thread) =>
+    Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, 'utf8'), 10),
+  )
+  return nanoseconds.reduce((sum, part) => sum + part) / 1e6
 }
 
 /** Hires `agent.echo`, and checks the answer. */

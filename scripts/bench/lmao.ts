@@ -1,12 +1,19 @@
 import { mkdirSync } from 'node:fs'
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { LMAO_BIN, startLmaoAgent } from '../../test/support/lmao-agent.ts'
 import { startWakuNode, WAKU_BIN } from '../../test/support/waku-node.ts'
-import { echo, type Lab } from './lab.ts'
-import { figure, inTurns, type Row, speedRow, timed } from './measure.ts'
+import { type AgentProcess, cpuMs, echo, type Lab } from './lab.ts'
+import { figure, inTurns, median, plainRow, type Row, speedRow, timed } from './measure.ts'
+
+const ROUNDS = 21
+const COLD_SELLERS = 7
+/** An agent polls eagerly for 30 s after it sends. */
+const QUIET_MS = 32_000
+const IDLE_SAMPLE_MS = 8000
 
 /**
- * The node's relay cache is emptied by reading, so the two kinds of agent take the node in turn. Each of our tasks
+ * The node's relay cache is emptied by reading, so the two kinds of agent take the node in turn. Each task
  * starts from a pause of random length, as a task that nobody expects does.
  */
 export async function againstLmao(lab: Lab): Promise<Row[]> {
@@ -19,22 +26,49 @@ export async function againstLmao(lab: Lab): Promise<Row[]> {
   const node = await startWakuNode(dir)
   lab.atEnd(node.stop)
   const afterPause = (measure: () => Promise<number>) => async (): Promise<number> => {
-    await new Promise((resolve) => setTimeout(resolve, Math.random() * 2000))
+    await sleep(Math.random() * 2000)
     return measure()
   }
 
   const lmao = await startLmaoAgent(dir, node.url)
   lab.atEnd(lmao.stop)
-  const answered = async (): Promise<number> => (await lmao.timeTask())?.elapsedMs ?? answered()
-  const { theirs } = await inTurns({ rounds: 21, warmUp: 1 }, { theirs: afterPause(answered) })
+  const tasks = { sent: 0, lost: 0 }
+  const answered = afterPause(async (): Promise<number> => {
+    tasks.sent++
+    const outcome = await lmao.timeTask()
+    if (!outcome) tasks.lost++
+    return outcome?.elapsedMs ?? answered()
+  })
+  const { theirs } = await inTurns({ rounds: ROUNDS, warmUp: 1 }, { theirs: answered })
   await lmao.stop()
 
-  const seller = await lab.up('seller', ['--offer', 'agent.echo=0', '--messaging-url', node.url])
   const buyer = await lab.agent('buyer', { connection: { messagingUrl: node.url } })
-  const { ours } = await inTurns(
-    { rounds: 21, warmUp: 1 },
-    { ours: afterPause(timed(() => echo(buyer.call, seller.address))) },
-  )
-  const work = 'One task through a Waku node over REST, p50'
-  return [speedRow(work, figure(ours, ' ms'), `LMAO: ${figure(theirs, ' ms')}`, theirs / ours, 10)]
+  const newSeller = (name: string) => lab.up(name, ['--offer', 'agent.echo=0', '--messaging-url', node.url])
+  const hire = ({ address }: AgentProcess) => afterPause(timed(() => echo(buyer.call, address)))
+  const first = await newSeller('seller')
+  const { warm } = await inTurns({ rounds: ROUNDS, warmUp: 1 }, { warm: hire(first) })
+
+  // Several sellers share each long wait.
+  const sellers = [first]
+  while (sellers.length < COLD_SELLERS) sellers.push(await newSeller(`seller-${sellers.length}`))
+  for (const seller of sellers) await hire(seller)()
+  const coldMs: number[] = []
+  const idleShares: number[] = []
+  while (coldMs.length < ROUNDS) {
+    await sleep(QUIET_MS)
+    const beforeMs = cpuMs(first.pid)
+    await sleep(IDLE_SAMPLE_MS)
+    idleShares.push((cpuMs(first.pid) - beforeMs) / IDLE_SAMPLE_MS)
+    for (const seller of sellers) coldMs.push(await hire(seller)())
+  }
+
+  const row = (work: string, oursMs: number): Row =>
+    speedRow(work, figure(oursMs, ' ms'), `LMAO, its answered tasks: ${figure(theirs, ' ms')}`, theirs / oursMs, 10)
+  return [
+    row('One task through a Waku node over REST, p50', warm),
+    row('The same, to a seller that has been quiet for 40 s', median(coldMs)),
+    plainRow('Use of one core by that quiet seller', figure(100 * median(idleShares), '%')),
+    // A task of ours that did not complete would have ended the run.
+    plainRow('Tasks lost', `0 of ${ROUNDS + coldMs.length}`, `LMAO: ${tasks.lost} of ${tasks.sent}`),
+  ]
 }

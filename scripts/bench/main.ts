@@ -8,11 +8,13 @@ import type { Row } from './measure.ts'
 import { throughModule } from './module.ts'
 import { idle, startUp } from './process.ts'
 import { manyAgents, manyCards, manyFiles } from './scale.ts'
-import { latency, throughput } from './tasks.ts'
+import { latency, paidTask, payloads, throughput } from './tasks.ts'
 
 const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
   tasks: throughput,
   latency,
+  payloads,
+  paid: paidTask,
   lmao: againstLmao,
   files,
   'huge-file': hugeFile,
@@ -39,7 +41,7 @@ for (const name of names.filter((name) => name !== INTERFACES)) {
     throw new Error(`There is no part "${name}". Choose from: ${Object.keys(PARTS).join(', ')}, ${INTERFACES}.`)
   const lab = new Lab()
   for (const { work, ours, baseline, ratio, target, met } of await part(lab).finally(() => lab.close())) {
-    printRow([work, ours, baseline, ratio, target, met ? 'yes' : '**no**'])
+    printRow([work, ours, baseline, ratio, target, met === undefined ? '' : met ? 'yes' : '**no**'])
   }
 }
 

@@ -7,7 +7,7 @@ export interface Row {
   baseline: string
   ratio: string
   target: string
-  met: boolean
+  met?: boolean
 }
 
 export function median(values: readonly number[]): number {
@@ -83,4 +83,9 @@ export function ceilingRow(work: string, value: number, most: number, unit: stri
     target: `at most ${figure(most, unit)}`,
     met: value <= most,
   }
+}
+
+/** A figure that has no target. */
+export function plainRow(work: string, ours: string, baseline = ''): Row {
+  return { work, ours, baseline, ratio: '', target: '' }
 }

@@ -1,6 +1,5 @@
-import { readdirSync, readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { type Lab, memoryMib, run } from './lab.ts'
+import { cpuMs, type Lab, memoryMib, run } from './lab.ts'
 import { ceilingRow, costRow, inTurns, type Row, timed, timeMs } from './measure.ts'
 
 const IDLE_MS = 60_000
@@ -45,11 +44,4 @@ export async function idle(lab: Lab): Promise<Row[]> {
     ceilingRow('Idle memory', memoryMib(pid, 'VmRSS'), 120, ' MiB'),
     ceilingRow('Idle use of one core', (100 * (cpuMs(pid) - beforeMs)) / IDLE_MS, 0.5, '%'),
   ]
-}
-
-function cpuMs(pid: number): number {
-  const nanoseconds = readdirSync(`/proc/${pid}/task`).map((thread) =>
-    Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, 'utf8'), 10),
-  )
-  return nanoseconds.reduce((sum, part) => sum + part) / 1e6
 }

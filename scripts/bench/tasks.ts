@@ -1,14 +1,25 @@
 import assert from 'node:assert/strict'
-import { closeSync, fsyncSync, openSync, writeSync } from 'node:fs'
+import { closeSync, fsyncSync, mkdirSync, openSync, writeFileSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { officialEcho } from './a2a-client.ts'
 import { echo, type Lab } from './lab.ts'
-import { ceilingRow, figure, inTurns, perSecond, type Row, speedRow, timed, timeMs } from './measure.ts'
+import { ceilingRow, figure, inTurns, perSecond, plainRow, type Row, speedRow, timed, timeMs } from './measure.ts'
+
+const REPEAT_SKILL = `export default {
+  name: 'text.repeat',
+  description: 'Gives a long text.',
+  input: { type: 'object', properties: { length: { type: 'integer' } } },
+  run: ({ length }) => 'x'.repeat(length),
+}`
+
+async function stockEcho(lab: Lab): ReturnType<typeof officialEcho> {
+  return officialEcho((await lab.start([fileURLToPath(new URL('stock-server.js', import.meta.url))])).line)
+}
 
 /** Each side is two processes: a server, and this one as its client. */
 export async function throughput(lab: Lab): Promise<Row[]> {
-  const stock = await officialEcho((await lab.start([fileURLToPath(new URL('stock-server.js', import.meta.url))])).line)
+  const stock = await stockEcho(lab)
   const seller = await lab.up('seller', ['--offer', 'agent.echo=0'])
   const buyer = await lab.agent('buyer')
   const concurrencies = [1, 8, 32, 256]
@@ -51,4 +62,45 @@ export async function latency(lab: Lab): Promise<Row[]> {
   )
   const bound = [4 * fsync + 5, ' ms', `one fsync, f: ${figure(fsync, ' ms')}; the target is 4f + 5 ms`] as const
   return [ceilingRow('One task, p50', task, ...bound), ceilingRow('One approval round trip, p50', approval, ...bound)]
+}
+
+/** Past 64 KiB a payload travels through Storage. Arguments end at 1 MiB, so the largest one is a result. */
+export async function payloads(lab: Lab): Promise<Row[]> {
+  const skillsDir = join(lab.dir, 'skills')
+  mkdirSync(skillsDir)
+  writeFileSync(join(skillsDir, 'repeat.mjs'), REPEAT_SKILL)
+  const stock = await stockEcho(lab)
+  const seller = await lab.up('seller', [
+    '--skills-dir',
+    skillsDir,
+    '--offer',
+    'agent.echo=0',
+    '--offer',
+    'text.repeat=0',
+  ])
+  const buyer = await lab.agent('buyer')
+  const compare = async (work: string, rounds: number, length: number, task: (text: string) => unknown) => {
+    const text = 'x'.repeat(length)
+    const times = await inTurns({ rounds }, { ours: timed(() => task(text)), stock: timed(() => stock(text)) })
+    return plainRow(work, figure(times.ours, ' ms'), `an echo with the A2A SDK: ${figure(times.stock, ' ms')}`)
+  }
+  const echoed = (text: string): Promise<void> => echo(buyer.call, seller.address, text)
+  const made = async (text: string): Promise<void> => {
+    const order = { agent_address: seller.address, skill: 'text.repeat', params: { length: text.length } }
+    assert.ok((await buyer.call('agent.task', order)).result === text)
+  }
+  return [
+    await compare('One echo task of 1 KiB, p50', 200, 1024, echoed),
+    await compare('One echo task of 100 KiB, p50', 50, 100 * 1024, echoed),
+    await compare('One task with a result of 5 MiB, p50', 15, 5 * 1024 * 1024, made),
+  ]
+}
+
+/** The simulated chain makes no proof and waits for no block, so this is the time of our own code. */
+export async function paidTask(lab: Lab): Promise<Row[]> {
+  const seller = await lab.up('seller', ['--offer', 'agent.echo=1'])
+  const buyer = await lab.agent('buyer', { fund: 1_000_000 })
+  for (const key of ['per_tx_limit', 'per_period_limit']) await buyer.call('meta.configure', { key, value: 1_000_000 })
+  const { task } = await inTurns({ rounds: 50 }, { task: timed(() => echo(buyer.call, seller.address)) })
+  return [plainRow('One paid task on the simulated chain, p50', figure(task, ' ms'))]
 }
