@@ -48,7 +48,7 @@ export async function* runSeeds({ code }, seeds, { withTrace = false } = {}) {
   const dir = mkdtempSync(join(SCRATCH, 'simulation-'))
   const program = join(dir, 'runner.mjs')
   writeFileSync(program, code)
-  const child = fork(program, { execArgv: ['--max-semi-space-size=64'] })
+  const child = fork(program, { execArgv: ['--max-semi-space-size=64', '--single-threaded-gc', '--no-flush-bytecode'] })
   const exited = new Promise((resolve) => child.once('exit', () => resolve()))
   try {
     for (const seed of seeds) {
