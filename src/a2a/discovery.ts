@@ -17,6 +17,8 @@ import type { A2aSettings } from './settings.ts'
 const CARD_REQUEST_FRAME = 'a2a.card-request'
 const CARD_FRAME = 'a2a.card'
 export const ANSWER_TIMEOUT_MS = MINUTE_MS
+/** After so many, other work has its turn, so that a burst of cards does not keep the owner waiting. */
+const ANNOUNCEMENTS_A_TURN = 16
 const MAX_CLOCK_SKEW_MS = 10 * MINUTE_MS
 /** Messages are scarce and slow on the public network. */
 const SEARCH = { local: { queries: 3, waitMs: SECOND_MS }, logos: { queries: 1, waitMs: 4 * SECOND_MS } }
@@ -33,6 +35,7 @@ export class Discovery {
   readonly #listeners = new Map<string, { users: number; stop: Cancel }>()
   /** Announcements are taken one at a time, so that an older one cannot overtake a newer. */
   #intake = Promise.resolve()
+  #taken = 0
 
   constructor(core: Core, channel: Channel, settings: A2aSettings, card: OwnCard) {
     this.#core = core
@@ -159,6 +162,7 @@ export class Discovery {
   }
 
   async #take(topic: string, presence: Presence): Promise<void> {
+    if (++this.#taken % ANNOUNCEMENTS_A_TURN === 0) await new Promise<void>((go) => this.#core.clock.soon(go))
     const { address, atMs, card } = presence
     const nowMs = Math.floor(this.#core.clock.now())
     const known = this.directory.known(address)

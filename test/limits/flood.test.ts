@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process'
 import { randomBytes, randomUUID } from 'node:crypto'
 import { once } from 'node:events'
-import { setTimeout as pause } from 'node:timers/promises'
+import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises'
 import { generateAgentCardSignature } from '@a2a-js/sdk'
 import { expect, onTestFinished, test } from 'vitest'
 import { contentTopicOf, encodePresence } from '../../src/a2a/announcement.ts'
@@ -11,7 +11,9 @@ import { Hellos, inboxTopic } from '../../src/channel/hello.ts'
 import { Mls } from '../../src/channel/mls/mls.ts'
 import { POOL_BYTES } from '../../src/chat/quota.ts'
 import { packagePath } from '../../src/values/package.ts'
+import { testNetwork } from '../support/agents.ts'
 import { newIdentity } from '../support/core.ts'
+import { testMessaging } from '../support/messaging.ts'
 import { folderBytes } from '../support/running.ts'
 import { agentOn, cappedMachine, MIB, strangerOn } from './capped.ts'
 
@@ -114,4 +116,21 @@ test('under 10,000 messages from strangers the owner is answered, and memory and
   }
   const owners = { answers: answers.length, waitMs: spread('waitMs'), agentBusyMs: spread('agentBusyMs') }
   console.log({ floodMs: performance.now() - startMs, ...owners, memoryMib, diskMib })
+})
+
+test('a burst of cards is verified a few at a time, with other work in between', async () => {
+  const network = testNetwork()
+  const { core, call } = await network.agent({ settings: { offers: 'agent.echo=0' } })
+  const template = await call('agent.card')
+  const { messaging } = testMessaging(network.local.delivery)
+  await messaging.start()
+  const cards = await times(200, () => presence(template, newIdentity()))
+  for (const card of cards) void messaging.publish(contentTopicOf('public'), card)
+  let longestRun = 0
+  for (let known = 0; known < cards.length; await nextTurn()) {
+    const { count } = core.store.get('SELECT count(*) AS count FROM a2a_cards')
+    longestRun = Math.max(longestRun, count - known)
+    known = count
+  }
+  expect(longestRun).toBeLessThanOrEqual(32)
 })

@@ -13,6 +13,8 @@ import { CLUSTER, directTopic, SHARD_COUNT } from './message.ts'
 const WAKU_RELAY = '/vac/waku/relay/2.0.0'
 const DIAL_TIMEOUT_MS = 10_000
 const MAX_CONNECTIONS = 1000
+/** What one peer may have on its way here. It is read in one go, while every other peer waits. */
+const WINDOW_BYTES = 256 * 1024
 
 /** The fields that turn gossipsub into Waku Relay, which its public type leaves out. */
 type Router = GossipSub & { protocols: string[]; direct: Set<string>; streamsOutbound: Map<string, unknown> }
@@ -49,7 +51,7 @@ export class WakuNode {
       transports: [tcp({ inboundSocketInactivityTimeout: 0, outboundSocketInactivityTimeout: 0 })],
       connectionProtector: () => wholeWrites,
       connectionEncrypters: [noise()],
-      streamMuxers: [yamux()],
+      streamMuxers: [yamux({ streamOptions: { maxStreamWindowSize: WINDOW_BYTES } })],
       connectionMonitor: { enabled: false },
       connectionManager: {
         maxConnections: MAX_CONNECTIONS,
