@@ -37,6 +37,7 @@ export class Outbox {
   readonly #isFavoured: (address: Address) => boolean
   readonly #expiry: Alarm
   readonly #packing = new Set<number>()
+  readonly #stuckSinceMs = new Map<number, number>()
   #nextExpiryMs = 0
   #bytesSinceTrim = 0
 
@@ -133,12 +134,13 @@ export class Outbox {
     this.#finish([...removed, ...kept.map((row) => ({ ...row, settled: 0, parcel: null }))], 'delivered')
   }
 
-  /** Gives the frame ten more minutes at most. */
-  hurry(number: number): void {
-    const expiry = Math.ceil(this.#core.clock.now() + STUCK_MS)
-    const sql = 'UPDATE channel_outbox SET expires_at = ? WHERE number = ? AND expires_at > ?'
-    this.#core.store.run(sql, expiry, number, expiry)
-    this.#watch(expiry)
+  /** The frame's parcel could not be stored or fetched. It is given up only if that is still so much later. */
+  stuck(number: number): void {
+    const { clock, background } = this.#core
+    const sinceMs = this.#stuckSinceMs.get(number) ?? clock.elapsedMs()
+    this.#stuckSinceMs.set(number, sinceMs)
+    if (clock.elapsedMs() - sinceMs >= STUCK_MS)
+      background.after('stuck frame', 0, () => this.#giveUp('number = ?', number))
   }
 
   dropFor({ address, device }: Device): void {
@@ -195,6 +197,7 @@ export class Outbox {
   #finish(frames: Removed[], outcome: 'delivered' | 'expired'): void {
     const { store, background, counters } = this.#core
     for (const { number, address, kind, settled, parcel } of frames.sort((a, b) => a.number - b.number)) {
+      this.#stuckSinceMs.delete(number)
       if (parcel) {
         const discard = (): Promise<void> => this.#parcels.discard(JSON.parse(parcel) as Parcel)
         void background.run('parcel', () => store.durable().then(discard))
@@ -226,10 +229,11 @@ export class Outbox {
       const parcel = await this.#parcels.put(Buffer.from(row?.body ?? ''))
       const sql = `UPDATE channel_outbox SET parcel = ?, body = '' WHERE number = ?`
       const { changes } = store.run(sql, JSON.stringify(parcel), number)
+      this.#stuckSinceMs.delete(number)
       done()
       if (changes === 0) await this.#parcels.discard(parcel)
     } catch (error) {
-      this.hurry(number)
+      this.stuck(number)
       log.warn({ error: messageOf(error) }, 'a large message could not be stored')
       background.after('parcel', PARCEL_RETRY_MS, done)
     }

@@ -70,7 +70,7 @@ export class Sender {
   heard(flags: number, progressed: boolean): void {
     const { base, unacked } = this.#session
     if (flags & STUCK && unacked[0]) {
-      this.#parts.outbox.hurry(unacked[0].last)
+      this.#parts.outbox.stuck(unacked[0].last)
       if (!progressed) return
     }
     const gap = flags & GAP && this.#repairedAt !== base

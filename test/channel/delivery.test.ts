@@ -136,6 +136,25 @@ test('a 64 MiB body arrives, and a larger one is refused', async () => {
   expect(b.sizes).toEqual([MAX_BODY_BYTES - 2])
 })
 
+test('a parcel that failed for a moment outlasts a jump of the clock and an absent peer', async () => {
+  const { device, lasting, parcels, clock, until, acquaint } = await world()
+  const [a, away] = [await device('a'), await lasting('b')]
+  await acquaint(a, away)
+  await away.stop()
+  const { put } = parcels
+  parcels.put = () => Promise.reject(new Error('down'))
+  const large = 'x'.repeat(100_000)
+  a.channel.send(away.address, 'note', large)
+  await clock.advance(1000)
+  clock.jump(HOUR_MS)
+  await clock.advance(MINUTE_MS)
+  parcels.put = put
+  await clock.advance(HOUR_MS)
+  const b = await away.again()
+  await until(() => a.rows('channel_outbox') === 0)
+  expect(b.notes()).toEqual([large])
+})
+
 test.each(['put', 'get'])(
   'a parcel whose %s fails is tried again, then expires, and is never called delivered',
   async (step) => {

@@ -114,7 +114,9 @@ export class Requests {
       .digest('hex')
     const send = (id: string): void => {
       const deadline = clock.now() + REQUEST_LIFETIME_MS
-      const frame = channel.send(agent, FRAMES.call, { id, skill, params, deadline_ms: deadline })
+      // Long after the agent would refuse it, it must not hold up later calls.
+      const expiresAtMs = deadline + REQUEST_LIFETIME_MS
+      const frame = channel.send(agent, FRAMES.call, { id, skill, params, deadline_ms: deadline }, { expiresAtMs })
       const row = [id, agent, skill, digest, frame, deadline, clock.now() + 7 * DAY_MS]
       store.run('INSERT OR REPLACE INTO owner_requests VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)', ...row)
     }
