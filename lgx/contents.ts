@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import { packagePath, VERSION } from '../src/values/package.ts'
 import type { Manifest } from './manifest.ts'
 import { textFile, variantOf } from './package.ts'
@@ -41,11 +41,18 @@ export function moduleSources(): Map<string, string> {
   ]
   return new Map([
     ['bin/node', node],
+    ...librariesBesideNode().map((library) => [`lib/${basename(library)}`, realpathSync(library)] as const),
     ['agent.h', packagePath('native/agent.h')],
     ...(existsSync(nodeLicence) ? [['LICENSE-NODE', nodeLicence] as const] : []),
     ...built.map((file) => [file, packagePath(`build/out/${file}`)] as const),
     ...own.map((file) => [file, packagePath(file)] as const),
   ])
+}
+
+/** Some builds of Node, such as conda-forge's, find their libraries by a path relative to the program. */
+function librariesBesideNode(): string[] {
+  const { sharedObjects } = process.report.getReport() as { sharedObjects: string[] }
+  return sharedObjects.filter((library) => library.includes('/bin/../lib/'))
 }
 
 export function moduleContents(): Contents {
