@@ -2,7 +2,8 @@ import { randomBytes } from 'node:crypto'
 import { mkdirSync, statSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { REQUEST_FRAME, requestFrame } from '../../src/a2a/wire.ts'
+import * as z from 'zod'
+import { REQUEST_FRAME, RESPONSE_FRAME, requestFrame } from '../../src/a2a/wire.ts'
 import { newIdentity } from '../support/core.ts'
 import { agentOn, cappedMachine, MIB, strangerOn } from './capped.ts'
 
@@ -36,21 +37,32 @@ test('arguments: 1 MiB, nested 64 deep', async () => {
   expect(await typed('', `@${sparse(join(machine.dir, 'huge.json'), 1024 * MIB)}`)).toMatchObject(refusal('1 MiB'))
 })
 
-test('a task payload: 64 MiB', async () => {
+test('a task payload: 64 MiB', { timeout: 240_000 }, async () => {
   const machine = cappedMachine(768)
   const [agent, { channel }] = await Promise.all([agentOn(machine, ['--offer', 'agent.echo=0']), strangerOn(machine)])
   const send = (id, bytes) => {
     const message = { messageId: id, role: 'ROLE_USER', parts: [{ text: 'x'.repeat(bytes) }] }
-    channel.send(agent.address, REQUEST_FRAME, requestFrame('SendMessage', { message }, id))
+    channel.send(
+      agent.address,
+      REQUEST_FRAME,
+      requestFrame('SendMessage', { message, configuration: { historyLength: 0 } }, id),
+    )
   }
-  const served = async () => (await agent.call('agent.tasks', { role: 'served' })).tasks
-  send('under', 64 * MIB - 100)
-  await expect.poll(served, { interval: 500 }).toMatchObject([{ state: 'completed' }])
+  const answers = {}
+  channel.handle(RESPONSE_FRAME, z.any(), ({ body }) => Object.assign(answers, { [body.id]: body }))
+  const answerTo = async (id, bytes) => {
+    send(id, bytes)
+    await expect.poll(() => id in answers, { timeout: 200_000 }).toBe(true)
+    return answers[id]
+  }
+  const { task } = (await answerTo('under', 64 * MIB - 100)).result
+  expect([task.status.state, task.artifacts[0].parts[0].data.text.length]).toEqual([
+    'TASK_STATE_COMPLETED',
+    64 * MIB - 100,
+  ])
   // The channel leaves 64 KiB for a payload's wrapping. Within that, the refusal is the receiver's.
-  send('over', 64 * MIB + 1)
+  expect(JSON.stringify(await answerTo('over', 64 * MIB + 1)).slice(0, 2000)).toContain('64 MiB')
   expect(() => send('far over', 65 * MIB)).toThrow('64 MiB')
-  await new Promise((resolve) => channel.settled.on(resolve))
-  expect((await served()).filter(({ state }) => state === 'completed')).toHaveLength(1)
 })
 
 test('a file: the storage quota, in constant memory', async () => {
