@@ -24,7 +24,7 @@ const FIRST_LOOK_BACK_MS = 10 * MINUTE_MS
 const EAGER_MS = 30 * SECOND_MS
 const RELAY_PAUSE_MS = { shortest: 2, eager: 100, idle: SECOND_MS }
 /** A node that answers this fast is on our machine or next to it, and an agent on call asks it more often. */
-const NEARBY = { withinMs: 10, eager: 50, idle: 125 }
+const NEARBY = { withinMs: 10, eager: 50, idle: 80 }
 const STORE_PAUSE_MS = { eager: 500, idle: 5 * SECOND_MS }
 /** A round asks for the topics last heard from and a few of the rest, so its cost does not grow with their number. */
 const RELAY_ROUND = { recent: 3, others: 3 }

@@ -195,7 +195,7 @@ test('idle, it makes a few requests a second, even with 300 topics', async () =>
 })
 
 test.each([
-  { isOnCall: true, answerMs: 0, pauseMs: 125 },
+  { isOnCall: true, answerMs: 0, pauseMs: 80 },
   { isOnCall: true, answerMs: 11, pauseMs: 1000 },
   { isOnCall: false, answerMs: 0, pauseMs: 1000 },
 ])('idle, on call $isOnCall, $answerMs ms from the node: it polls every $pauseMs ms', async (given) => {
