@@ -43,7 +43,7 @@ function setUp(bundler, without) {
   bundler.onLoad({ filter: new RegExp(`${file}$`) }, () => ({ contents: parts.join(insert), loader: 'ts' }))
 }
 
-/** Yields the outcome of each seed from one new process. Several of these may share an iterator of seeds. */
+/** Yields the outcome of each seed from one new process. */
 export async function* runSeeds({ code }, seeds, { withTrace = false } = {}) {
   const dir = mkdtempSync(join(SCRATCH, 'simulation-'))
   const program = join(dir, 'runner.mjs')

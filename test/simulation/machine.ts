@@ -27,6 +27,7 @@ export class Machine {
   /** The wallet module has a process of its own, and may outlive the agent in the middle of a proof. */
   wallet
   readonly #world: World
+  /** Resolves at the next start. */
   #up = Promise.withResolvers<void>()
 
   constructor(world: World, name: string) {
@@ -46,14 +47,14 @@ export class Machine {
     } catch (error) {
       if (started.alive) this.#world.violate('health', `${this.name} did not start: ${error.stack}`)
     }
-    if (started.alive) this.#up.resolve()
-    return this.#up.promise
+    if (!started.ready) return
+    this.#up.resolve()
+    this.#up = Promise.withResolvers()
   }
 
   kill(place: string, { downMs, walletDies }) {
     const { timeline } = this.#world
     timeline.note(`${this.name} is killed ${place}${walletDies ? ', with its wallet' : ''}`)
-    if (this.process.ready) this.#up = Promise.withResolvers()
     this.process.end()
     this.process = undefined
     if (walletDies) this.endWallet()

@@ -4,6 +4,9 @@ import { availableParallelism } from 'node:os'
 import { parseArgs } from 'node:util'
 import { addUp, buildRunner, describeFailure, runSeeds, seedsFrom } from './harness.mjs'
 
+/** A process grows as it runs, so it is replaced now and then. */
+const SEEDS_A_PROCESS = 1000
+
 const text = { type: 'string' }
 const { values: given } = parseArgs({
   options: { from: text, seeds: text, jobs: text, record: text, replay: text, without: text },
@@ -26,14 +29,18 @@ async function soak() {
   for (const outcome of done.filter(hasFailed)) console.log(describeFailure(outcome, given.without))
   console.log(`Build ${runner.version}: ${wanted.size} seeds to run, ${done.length} on record.`)
   const progress = () => `${done.length} of ${total} seeds, ${done.filter(hasFailed).length} failed`
-  const queue = wanted.values()
+  const queue = [...wanted]
+  function* share() {
+    for (let taken = 0; taken < SEEDS_A_PROCESS && queue.length > 0; taken++) yield queue.shift()
+  }
   const work = async () => {
-    for await (const outcome of runSeeds(runner, queue)) {
+    for await (const outcome of runSeeds(runner, share())) {
       done.push(outcome)
       if (given.record) appendFileSync(given.record, `${JSON.stringify({ version: runner.version, ...outcome })}\n`)
       if (hasFailed(outcome)) console.log(describeFailure(outcome, given.without))
       if (done.length % 250 === 0 && done.length < total) console.log(progress())
     }
+    if (queue.length > 0) await work()
   }
   await Promise.all(Array.from({ length: number('jobs', availableParallelism()) }, work))
   for (const [name, count] of Object.entries(addUp(done)).sort()) console.log(`${String(count).padStart(9)} ${name}`)
