@@ -24,6 +24,7 @@ import { Session } from './session.ts'
 import { MIGRATIONS } from './tables.ts'
 
 const CONNECT_RETRY_MS = 5 * SECOND_MS
+const START_WAIT_MS = 5 * SECOND_MS
 const STOP_WAIT_MS = 3 * SECOND_MS
 /** How many recent peers are told that this device is back. */
 const WAKE_COUNT = { free: 256, rationed: 8 }
@@ -83,7 +84,8 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
       flush(address)
       if (greeter.isWanted(address)) greeter.greet(address)
     }
-    return connect()
+    // A real node can take a minute to start. Frames wait for it in the outbox, and nothing else needs to.
+    return within(core.clock, START_WAIT_MS, background.run('messaging', connect), 'Messaging is slow.').catch(() => {})
   })
   background.onStop(() => stop(parts, links))
   const forget = (): void => {
