@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import { mkdirSync, renameSync, rmSync } from 'node:fs'
 import { copyFile, link, readdir, rm, stat } from 'node:fs/promises'
-import { basename, extname, join } from 'node:path'
+import { basename, dirname, extname, join } from 'node:path'
 import Database from 'better-sqlite3'
 import { type ReadOptions, readBlocks } from '../../store/blocks.ts'
+import { syncPath } from '../../store/files.ts'
 import { type Clock, DAY_MS } from '../../values/clock.ts'
 import { manifestCid, TreeHasher, treeCid } from './cid.ts'
 
@@ -57,6 +58,7 @@ export class ContentStore {
     }
     this.#database = new Database(join(options.dir, 'manifests.db'), { timeout: 20_000 })
     this.#useWriteAheadLog()
+    this.#database.pragma('synchronous = FULL')
     this.#exclusively(() => this.#database.exec(SCHEMA))
   }
 
@@ -75,11 +77,13 @@ export class ContentStore {
           () => false,
         ))
       if (!linked) await copyFile(path, held)
-      const tree = await hashFile(held, blockSize, options)
+      const [tree] = await Promise.all([hashFile(held, blockSize, options), syncPath(held)])
       if (!tree) throw new Error('Empty leaves')
       const [filename, mimetype] = [basename(path), MIME_TYPES[extname(path)] ?? '']
       const cid = manifestCid({ tree, blockSize, size, filename, mimetype })
       this.#admit({ cid, treeCid: treeCid(tree), datasetSize: size, blockSize, filename, mimetype }, held)
+      // A large message has no other copy once it is here.
+      await syncPath(dirname(this.pathOf(cid)))
       return cid
     } finally {
       await rm(held, { force: true })
