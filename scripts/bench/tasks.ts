@@ -44,24 +44,28 @@ export async function latency(lab: Lab): Promise<Row[]> {
   lab.atEnd(() => closeSync(file))
   const page = Buffer.alloc(4096, 1)
 
-  const { fsync, task, approval } = await inTurns(
-    { rounds: 300 },
-    {
-      fsync: timed(() => writeSync(file, page) && fsyncSync(file)),
-      task: timed(() => echo(buyer.call, seller.address)),
-      // From the owner's signing to the agent's word that the approval is on its disk. The payment follows.
-      async approval() {
-        const id = String((await seller.call('wallet.send', { recipient: buyer.address, amount: 1 })).approval_id)
-        await owner.terms(id)
-        const elapsedMs = await timeMs(() => owner.approve(id))
-        assert.equal(((await owner.outcome(id)) as { status: string }).status, 'executed')
-        await buyer.call('wallet.balance')
-        return elapsedMs
-      },
-    },
-  )
-  const bound = [4 * fsync + 5, ' ms', `one fsync, f: ${figure(fsync, ' ms')}; the target is 4f + 5 ms`] as const
-  return [ceilingRow('One task, p50', task, ...bound), ceilingRow('One approval round trip, p50', approval, ...bound)]
+  const fsync = timed(() => writeSync(file, page) && fsyncSync(file))
+  const againstFsync = async (work: string, measure: () => Promise<number>): Promise<Row> => {
+    const times = await inTurns({ rounds: 500 }, { fsync, measure })
+    const baseline = `one fsync, f: ${figure(times.fsync, ' ms')}; the target is 4f + 5 ms`
+    return ceilingRow(work, times.measure, 4 * times.fsync + 5, ' ms', baseline)
+  }
+  // From the owner's signing to the agent's word that the approval is on its disk. The payment follows.
+  const approval = async (): Promise<number> => {
+    const id = String((await seller.call('wallet.send', { recipient: buyer.address, amount: 1 })).approval_id)
+    await owner.terms(id)
+    const elapsedMs = await timeMs(() => owner.approve(id))
+    assert.equal(((await owner.outcome(id)) as { status: string }).status, 'executed')
+    await buyer.call('wallet.balance')
+    return elapsedMs
+  }
+  return [
+    await againstFsync(
+      'One task, p50',
+      timed(() => echo(buyer.call, seller.address)),
+    ),
+    await againstFsync('One approval round trip, p50', approval),
+  ]
 }
 
 /** Past 64 KiB a payload travels through Storage. Arguments end at 1 MiB, so the largest one is a result. */
