@@ -1,8 +1,7 @@
 // Makes a fresh clone ready, with nothing but Node: npm packages, then the build.
 // With --native, also the system's packages for the C++ and QML parts, and their build.
 import { spawnSync } from 'node:child_process'
-import { createHash } from 'node:crypto'
-import { existsSync, readFileSync, writeFileSync } from 'node:fs'
+import { statSync } from 'node:fs'
 import { createInterface } from 'node:readline/promises'
 
 const QML_MODULES = [
@@ -35,15 +34,19 @@ if (major < 20 || (major === 20 && minor < 19))
   fail(`logos-agent needs Node 20.19 or newer, and this is ${process.version}.`)
 
 if (native) await installSystemPackages(NATIVE_PACKAGES)
-await installNpmPackages()
+if (!hasNpmPackages()) await installNpmPackages()
 run(process.execPath, ['scripts/build.mjs'])
 if (native) run(process.execPath, ['scripts/native.mjs'])
 
+/** Whether they were installed since the lock file changed, and for this Node, to which SQLite's binary is tied. */
+function hasNpmPackages() {
+  const changedMs = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0
+  const probe = "require('esbuild'); new (require('better-sqlite3'))(':memory:')"
+  const isFresh = changedMs('node_modules/.package-lock.json') + 1000 >= changedMs('package-lock.json')
+  return isFresh && spawnSync(process.execPath, ['-e', probe]).status === 0
+}
+
 async function installNpmPackages() {
-  // SQLite's binary is tied to one Node version.
-  const wanted = `${createHash('sha256').update(readFileSync('package-lock.json')).digest('hex')} ${process.versions.modules}`
-  const stamp = 'node_modules/.installed'
-  if (existsSync(stamp) && readFileSync(stamp, 'utf8') === wanted) return
   console.error('Installing npm packages. The first time, compiling SQLite can take a minute or two.')
   run('npm', ['ci', '--include=dev', '--ignore-scripts', '--loglevel=error'])
   const rebuild = ['rebuild', 'better-sqlite3', 'esbuild']
@@ -51,7 +54,6 @@ async function installNpmPackages() {
     await installSystemPackages(COMPILER_PACKAGES)
     run('npm', rebuild)
   }
-  writeFileSync(stamp, wanted)
 }
 
 async function installSystemPackages(packages) {
