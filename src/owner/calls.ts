@@ -49,7 +49,10 @@ export class OwnerCalls {
       if (job) return
       if (deadline_ms >= core.clock.now()) return this.#begin(from, id, skill, params ?? {})
       const error = `The request came too late and was not run. If you sent it just now, check both clocks: the agent's says ${isoTime(core.clock.now())}.`
-      this.answer(from, id, { ok: false, code: 'expired', error }, true)
+      const reply: Failure = { ok: false, code: 'expired', error }
+      // The device now sends the call under a new id, so a later copy under this one must not run as well.
+      core.jobs.finish(JOB_PREFIX + id, skill, reply)
+      this.answer(from, id, reply, true)
     })
   }
 
