@@ -3,11 +3,12 @@ import { serveStdio } from '@modelcontextprotocol/server/stdio'
 import { AgentLink } from '../host/agent-link.ts'
 import type { SkillDescription } from '../skills/registry.ts'
 import type { Progress } from '../skills/skill.ts'
+import { toolName } from '../skills/skill.ts'
 import type { JsonObject } from '../values/json.ts'
 import { VERSION } from '../values/package.ts'
 import { replyOf, resultOf } from '../values/reply.ts'
 import { LMAO_TOOLS } from './lmao-tools.ts'
-import { toolName, toolOf, toolResultOf } from './tools.ts'
+import { toolOf, toolResultOf } from './tools.ts'
 
 const INSTRUCTIONS =
   'These tools drive a Logos agent, within the limits that its owner set. A result with the status ' +

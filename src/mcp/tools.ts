@@ -1,12 +1,8 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/server'
 import type { SkillDescription } from '../skills/registry.ts'
+import { toolName } from '../skills/skill.ts'
 import { isObject } from '../values/json.ts'
 import type { Reply } from '../values/reply.ts'
-
-/** Model providers refuse dots in tool names. */
-export function toolName(skill: string): string {
-  return skill.replaceAll('.', '_')
-}
 
 export function toolOf({ name, description, effect, input_schema }: SkillDescription): Tool {
   return {

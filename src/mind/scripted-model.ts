@@ -2,8 +2,8 @@ import { once } from 'node:events'
 import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { json } from 'node:stream/consumers'
+import { toolName } from '../skills/skill.ts'
 import type { Json, JsonObject } from '../values/json.ts'
-import { toolName } from './tools.ts'
 
 type ChatBody = JsonObject & { messages: { role: string; content: Json }[] }
 

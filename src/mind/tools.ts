@@ -1,14 +1,10 @@
 import type { Core } from '../skills/core.ts'
 import type { Skill } from '../skills/skill.ts'
+import { toolName } from '../skills/skill.ts'
 import type { Caller } from '../values/caller.ts'
 import { AgentError } from '../values/errors.ts'
 import type { Json, JsonObject } from '../values/json.ts'
 import type { Tool } from './inference.ts'
-
-/** Providers allow no dot in a tool's name. */
-export function toolName(skill: string): string {
-  return skill.replaceAll('.', '_')
-}
 
 /** The gate's check, with no hint at similar skills: an outsider may have named those. */
 export function assertMayRun({ skills, gate }: Core, caller: Caller, skill: string, params: Json): void {

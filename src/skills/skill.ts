@@ -71,3 +71,8 @@ export interface Skill<Params = unknown> {
   /** Throws an `AgentError` for every failure that a user can cause. */
   run(params: Params, context: SkillContext): Json | Promise<Json>
 }
+
+/** A skill's name as a model's tool. Model providers refuse dots in tool names. */
+export function toolName(skill: string): string {
+  return skill.replaceAll('.', '_')
+}
