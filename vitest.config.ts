@@ -5,7 +5,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: ['test/support/build.ts'],
-    setupFiles: ['src/values/polyfills.ts'],
+    setupFiles: ['src/base/async/polyfills.ts'],
     // Most tests wait on the disk or on other processes, so even two cores keep three busy.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     testTimeout: 60_000,

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { basename, join } from 'node:path'
-import { packagePath, VERSION } from '../src/values/package.ts'
+import { packagePath, VERSION } from '../src/base/package.ts'
 import type { Manifest } from './manifest.ts'
 import { textFile, variantOf } from './package.ts'
 import type { Entry } from './tar.ts'

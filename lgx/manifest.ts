@@ -1,7 +1,7 @@
 import { createHash, createPublicKey, type KeyObject, sign, verify } from 'node:crypto'
 import * as z from 'zod'
-import { AgentError } from '../src/values/errors.ts'
-import { isObject } from '../src/values/json.ts'
+import { AgentError } from '../src/base/values/errors.ts'
+import { isObject } from '../src/base/values/json.ts'
 import { byUtf8, type Entry } from './tar.ts'
 
 const DID_PREFIX = 'did:jwk:'

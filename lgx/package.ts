@@ -3,7 +3,7 @@ import { Readable } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
 import { createGzip, gunzipSync } from 'node:zlib'
 import * as z from 'zod'
-import { AgentError } from '../src/values/errors.ts'
+import { AgentError } from '../src/base/values/errors.ts'
 import { filesUnder, hashesOf, type Manifest, manifestText, signatureText, signerOf } from './manifest.ts'
 import { damaged, type Entry, readTar, writeTar } from './tar.ts'
 

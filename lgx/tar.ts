@@ -1,4 +1,4 @@
-import { AgentError } from '../src/values/errors.ts'
+import { AgentError } from '../src/base/values/errors.ts'
 
 /** A folder's path ends in a slash. */
 export type Entry = { path: string; mode: number; content: Buffer }

@@ -8,7 +8,7 @@
 
 class Runtime;
 
-// The Logos Core module `agent`. It only carries calls: src/host/module/methods.ts says what each method does.
+// The Logos Core module `agent`. It only carries calls: src/doors/module/methods.ts says what each method does.
 //
 // A caller can invoke every meta-method of this class, so internals live on other objects.
 class AgentPlugin : public QObject, public PluginInterface {

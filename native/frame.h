@@ -23,7 +23,7 @@ struct KindInfo {
   size_t fieldCount;
 };
 
-// Indexed by Kind. src/host/module/bridge.ts names the fields.
+// Indexed by Kind. src/doors/module/bridge.ts names the fields.
 constexpr KindInfo kinds[] = {{"call", 2},        {"reply", 1},       {"event", 2},       {"moduleCall", 4},
                               {"moduleReply", 1}, {"moduleWatch", 1}, {"moduleEvent", 3}, {"moduleReloaded", 1}};
 

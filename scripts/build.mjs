@@ -1,6 +1,6 @@
 // Bundles src/ into dist/js. One bundle with lazy chunks starts several times faster than a tree of packages.
 // `src/index.ts` and every `src/**/NAME.entry.ts` (a program, worker or child process) become dist/js/NAME.js.
-// `src/cli/agent.ts` is bundled apart, into one file.
+// `src/doors/cli/agent.ts` is bundled apart, into one file.
 import { execFileSync } from 'node:child_process'
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
@@ -20,7 +20,7 @@ const { metafile } = await build({
   outdir,
   metafile: true,
 })
-await build({ ...bundleOptions, entryPoints: ['src/cli/agent.ts'], outdir, splitting: false, banner: {} })
+await build({ ...bundleOptions, entryPoints: ['src/doors/cli/agent.ts'], outdir, splitting: false, banner: {} })
 chmodSync(join(outdir, 'agent.js'), 0o755)
 writeFileSync(join(outdir, 'THIRD-PARTY-LICENSES.txt'), licences(Object.keys(metafile.inputs)))
 

@@ -5,9 +5,9 @@ import { once } from 'node:events'
 import { cpSync, mkdirSync, symlinkSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { createInterface, type Interface } from 'node:readline'
-import type { Json } from '../src/values/json.ts'
-import { packagePath } from '../src/values/package.ts'
-import { type Reply, resultOf } from '../src/values/reply.ts'
+import { packagePath } from '../src/base/package.ts'
+import type { Json } from '../src/base/values/json.ts'
+import { type Reply, resultOf } from '../src/base/values/reply.ts'
 
 export const TEST_HOST = packagePath('build/out/test_host')
 

@@ -1,20 +1,29 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { dirname, join, sep } from 'node:path'
 import { expect, it } from 'vitest'
-import { packagePath } from '../src/values/package.ts'
+import { packagePath } from '../src/base/package.ts'
+
+const foldersIn = (text) => [...text.matchAll(/`(\w+)\/`/g)].map((match) => match[1])
 
 /** The floors as docs/architecture.md lists them, top first. The linter refuses circles among files. */
 const floors = readFileSync(packagePath('docs/architecture.md'), 'utf8')
   .match(/^\| Floor .*?\n\n/ms)[0]
   .split('\n')
-  .map((row) => [...(row.split('|')[2] ?? '').matchAll(/`([\w.]+)\/?`/g)].map((match) => match[1]))
-  .filter((folders) => folders.length > 0)
+  .filter((row) => row.startsWith('| `'))
+  .map((row) => row.split('|'))
+  .map(([, floor, folders]) => ({ name: foldersIn(floor)[0], folders: foldersIn(folders) }))
 
-const floorOf = (file) => floors.findIndex((folders) => folders.includes(file.split(sep)[0]))
+const floorOf = (file) => floors.findIndex(({ name }) => name === file.split(sep)[0])
 const files = readdirSync(packagePath('src'), { recursive: true }).filter((file) => file.endsWith('.ts'))
+const subfoldersOf = (path) =>
+  readdirSync(packagePath(path), { withFileTypes: true })
+    .filter((entry) => entry.isDirectory())
+    .map((entry) => entry.name)
 
-it('the architecture page lists every folder of src, and no other', () => {
-  expect(floors.flat().sort()).toEqual(readdirSync(packagePath('src')).sort())
+it('the architecture page lists every floor of src with its folders, and no other', () => {
+  expect(Object.fromEntries(floors.map(({ name, folders }) => [name, folders]))).toEqual(
+    Object.fromEntries(subfoldersOf('src').map((floor) => [floor, subfoldersOf(`src/${floor}`)])),
+  )
 })
 
 it('imports point down', () => {

@@ -1,5 +1,5 @@
 // Drives the C ABI from several threads against a child that echoes, dies, garbles and ignores SIGTERM.
-// Prints one line for each step; test/module/native.test.ts supplies the child and judges them.
+// Prints one line for each step; test/doors/module/native.test.ts supplies the child and judges them.
 #include <atomic>
 #include <iostream>
 #include <string>

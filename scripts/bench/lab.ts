@@ -6,12 +6,12 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { promisify } from 'node:util'
-import { ControlClient } from '../../src/host/control-client.ts'
+import { entryPath } from '../../src/base/package.ts'
+import type { Address } from '../../src/base/values/address.ts'
+import type { Json, JsonObject } from '../../src/base/values/json.ts'
+import { resultOf } from '../../src/base/values/reply.ts'
+import { ControlClient } from '../../src/doors/control/client.ts'
 import { type AgentConfig, createAgent, type LogosAgent, type Owner, openOwner } from '../../src/index.ts'
-import type { Address } from '../../src/values/address.ts'
-import type { Json, JsonObject } from '../../src/values/json.ts'
-import { entryPath } from '../../src/values/package.ts'
-import { resultOf } from '../../src/values/reply.ts'
 
 export const run = promisify(execFile)
 

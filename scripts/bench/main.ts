@@ -1,4 +1,4 @@
-import '../../src/values/polyfills.ts'
+import '../../src/base/async/polyfills.ts'
 import { cpus, totalmem } from 'node:os'
 import { files, hugeFile } from './files.ts'
 import { interfaces } from './interfaces.ts'

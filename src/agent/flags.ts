@@ -1,7 +1,7 @@
 import { resolve } from 'node:path'
-import type { Connection, NetworkName } from '../store/home.ts'
-import { AgentError } from '../values/errors.ts'
-import type { JsonObject } from '../values/json.ts'
+import type { Connection, NetworkName } from '../base/store/home.ts'
+import { AgentError } from '../base/values/errors.ts'
+import type { JsonObject } from '../base/values/json.ts'
 
 /** A flag of `agent up`. Its variable is `AGENT_` and its name; the module reads the same variables. */
 export interface Flag {

@@ -2,10 +2,10 @@ import { randomUUID } from 'node:crypto'
 import { existsSync, statSync } from 'node:fs'
 import { chmod, mkdir } from 'node:fs/promises'
 import { isDeepStrictEqual } from 'node:util'
-import { Identity, newPhrase } from '../identity/identity.ts'
-import { readPhraseFile, writePhraseFile } from '../identity/phrase-file.ts'
-import { type Core, createCore } from '../skills/core.ts'
-import { damagedDatabase } from '../store/database.ts'
+import { type Clock, systemClock } from '../base/async/clock.ts'
+import { Identity, newPhrase } from '../base/identity/identity.ts'
+import { readPhraseFile, writePhraseFile } from '../base/identity/phrase-file.ts'
+import { damagedDatabase } from '../base/store/database.ts'
 import {
   type Connection,
   defaultFolder,
@@ -15,12 +15,12 @@ import {
   type Role,
   readHomeRecord,
   writeHomeRecord,
-} from '../store/home.ts'
-import { restoredCell } from '../store/restored.ts'
-import { Store } from '../store/store.ts'
-import { type Clock, systemClock } from '../values/clock.ts'
-import { AgentError } from '../values/errors.ts'
-import type { Log } from '../values/log.ts'
+} from '../base/store/home.ts'
+import { restoredCell } from '../base/store/restored.ts'
+import { Store } from '../base/store/store.ts'
+import { AgentError } from '../base/values/errors.ts'
+import type { Log } from '../base/values/log.ts'
+import { type Core, createCore } from '../core/gate/core.ts'
 import { openLogFile } from './log-file.ts'
 
 const STICKY = 0o1000

@@ -1,6 +1,6 @@
 import { renameSync, statSync } from 'node:fs'
 import { destination, pino, stdTimeFunctions } from 'pino'
-import type { Log } from '../values/log.ts'
+import type { Log } from '../base/values/log.ts'
 
 /** At this size the log moves to `agent.log.1`, replacing the one before. */
 const ROTATE_BYTES = 10 * 1024 * 1024

@@ -1,15 +1,15 @@
-import { LocalBus } from '../local/bus.ts'
-import { chainOptionsFrom, LOCAL_SEQUENCER_URL } from '../local/chain/chain.ts'
-import { LocalNetwork } from '../local/network.ts'
-import type { ModuleBus } from '../logos/bus.ts'
-import { DeliveryMessaging, PRIVATE_NODE, presetNode } from '../logos/messaging/delivery.ts'
-import type { Messaging } from '../logos/messaging/port.ts'
-import { ModuleStorage } from '../logos/storage/module-storage.ts'
-import type { Storage } from '../logos/storage/port.ts'
-import { httpTransport, type SequencerTransport } from '../logos/wallet/sequencer.ts'
-import type { Core } from '../skills/core.ts'
-import { type Connection, defaultFolder } from '../store/home.ts'
-import { type JsonObject, parseArguments } from '../values/json.ts'
+import { type Connection, defaultFolder } from '../base/store/home.ts'
+import { type JsonObject, parseArguments } from '../base/values/json.ts'
+import type { Core } from '../core/gate/core.ts'
+import { LocalBus } from '../networks/embedded/bus.ts'
+import { chainOptionsFrom, LOCAL_SEQUENCER_URL } from '../networks/embedded/chain/chain.ts'
+import { LocalNetwork } from '../networks/embedded/network.ts'
+import type { ModuleBus } from '../networks/logos/bus.ts'
+import { DeliveryMessaging, PRIVATE_NODE, presetNode } from '../networks/logos/messaging/delivery.ts'
+import type { Messaging } from '../networks/logos/messaging/port.ts'
+import { ModuleStorage } from '../networks/logos/storage/module-storage.ts'
+import type { Storage } from '../networks/logos/storage/port.ts'
+import { httpTransport, type SequencerTransport } from '../networks/logos/wallet/sequencer.ts'
 
 /** The defaults of the logos network, and the only public hosts that the agent dials unasked. */
 const TESTNET = { sequencerUrl: 'https://testnet.lez.logos.co', messagingPreset: 'logos.test' }
@@ -37,7 +37,7 @@ export async function connectNetwork(core: Core, connection: Connection, options
     core.network === 'local' ? joinLocal(core, connection, options.local) : { bus: options.bus ?? new LocalBus(clock) }
   const { messagingUrl, storageUrl, sequencerUrl = TESTNET.sequencerUrl } = connection
   const messaging = messagingUrl
-    ? new (await import('../logos/messaging/rest.ts')).RestMessaging({
+    ? new (await import('../networks/logos/messaging/rest.ts')).RestMessaging({
         url: messagingUrl,
         clock,
         log,
@@ -46,7 +46,7 @@ export async function connectNetwork(core: Core, connection: Connection, options
       })
     : new DeliveryMessaging(bus, { clock, log, node: local ? PRIVATE_NODE : messagingNode(connection) })
   const storage = storageUrl
-    ? new (await import('../logos/storage/rest-storage.ts')).RestStorage(storageUrl, clock)
+    ? new (await import('../networks/logos/storage/rest-storage.ts')).RestStorage(storageUrl, clock)
     : new ModuleStorage(bus, clock)
   const chain = local
     ? { sequencer: local.chain.sequencer, sequencerUrl: LOCAL_SEQUENCER_URL }

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto'
 import { describe, expect, test } from 'vitest'
-import { newPhrase } from '../../src/identity/identity.ts'
-import { creationNullifier, type Invoice, noteId } from '../../src/logos/wallet/ids.ts'
-import { IDENTIFIER_BYTES, type Profile, type Wallet } from '../../src/logos/wallet/port.ts'
-import type { Sequencer } from '../../src/logos/wallet/sequencer.ts'
+import { newPhrase } from '../../src/base/identity/identity.ts'
+import { creationNullifier, type Invoice, noteId } from '../../src/networks/logos/wallet/ids.ts'
+import { IDENTIFIER_BYTES, type Profile, type Wallet } from '../../src/networks/logos/wallet/port.ts'
+import type { Sequencer } from '../../src/networks/logos/wallet/sequencer.ts'
 
 export interface Chain {
   sequencer: Sequencer

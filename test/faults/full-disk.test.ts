@@ -5,7 +5,7 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { entryPath } from '../../src/values/package.ts'
+import { entryPath } from '../../src/base/package.ts'
 import { testMachine } from '../support/processes.ts'
 import { connectTo } from '../support/running.ts'
 

@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises'
 import { expect } from 'vitest'
-import { ControlClient } from '../../src/host/control-client.ts'
+import { ControlClient } from '../../src/doors/control/client.ts'
 import { childrenOf, startModuleHost } from '../support/module-host.ts'
 import { insist } from './workload.ts'
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { expect } from 'vitest'
-import { resultOf } from '../../src/values/reply.ts'
+import { resultOf } from '../../src/base/values/reply.ts'
 
 export const PER_TX_LIMIT = 100_000
 

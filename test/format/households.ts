@@ -1,6 +1,6 @@
 import { join } from 'node:path'
 import { expect } from 'vitest'
-import { systemClock } from '../../src/values/clock.ts'
+import { systemClock } from '../../src/base/async/clock.ts'
 import { ownerNetwork } from '../support/owners.ts'
 
 /** Time starts here, whatever today is, so that nothing in a fixture ever expires. */

@@ -8,7 +8,7 @@ import { describe, expect, it } from 'vitest'
 import { sha256 } from '../../lgx/manifest.ts'
 import { pack, textFile, unpack, variantOf } from '../../lgx/package.ts'
 import { readTar, writeTar } from '../../lgx/tar.ts'
-import { installBundle } from '../../src/cli/logoscore/install.ts'
+import { installBundle } from '../../src/doors/cli/logoscore/install.ts'
 import { tempDir } from '../support/core.ts'
 
 const files = [{ ...textFile('B.so', 'x'), mode: 0o755 }, textFile('a.txt', 'hello\n'), textFile('a/b', '')]

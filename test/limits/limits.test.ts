@@ -3,7 +3,7 @@ import { mkdirSync, statSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import * as z from 'zod'
-import { REQUEST_FRAME, RESPONSE_FRAME, requestFrame } from '../../src/a2a/wire.ts'
+import { REQUEST_FRAME, RESPONSE_FRAME, requestFrame } from '../../src/features/tasks/protocol/wire.ts'
 import { newIdentity } from '../support/core.ts'
 import { agentOn, cappedMachine, MIB, strangerOn } from './capped.ts'
 

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Reporter } from 'vitest/node'
-import { VERSION } from '../../src/values/package.ts'
+import { VERSION } from '../../src/base/package.ts'
 import { ENDPOINTS } from './endpoints.ts'
 
 /** A URL may hold a password or a token. */

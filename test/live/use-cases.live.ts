@@ -1,6 +1,6 @@
 import { join } from 'node:path'
 import { describe, inject, test } from 'vitest'
-import { USE_CASES } from '../../src/cli/demo/use-cases.ts'
+import { USE_CASES } from '../../src/doors/cli/demo/use-cases.ts'
 import { ENDPOINTS } from './endpoints.ts'
 import { liveStage } from './stage.ts'
 

@@ -19,7 +19,7 @@ export default defineConfig({
   root,
   test: {
     include: ['test/live/*.live.ts'],
-    setupFiles: ['src/values/polyfills.ts'],
+    setupFiles: ['src/base/async/polyfills.ts'],
     provide: { dir },
     reporters: ['verbose', liveReporter(dir)],
     fileParallelism: false,

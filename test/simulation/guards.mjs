@@ -1,45 +1,45 @@
 /** Each is cut out of the source as it is bundled, to show that the simulation notices. `breaks` names an invariant. */
 export const GUARDS = {
   'intent-write': {
-    file: 'src/spending/sender.ts',
+    file: 'src/core/payments/sender.ts',
     remove: 'cell.set(step)\n    await core.store.durable()',
     breaks: 'conservation',
   },
   'duplicate-payment-check': {
-    file: 'src/spending/skill-spends.ts',
+    file: 'src/core/payments/skill-spends.ts',
     remove: 'if (idempotencyKey === undefined)',
     breaks: 'once',
   },
   'duplicate-message-check': {
-    file: 'src/channel/receiver.ts',
+    file: 'src/core/channel/receiver.ts',
     remove: ' || number <= this.#link.received',
     breaks: 'messages',
   },
   reservation: {
-    file: 'src/spending/journal.ts',
+    file: 'src/core/payments/journal.ts',
     remove: "if (row.basis !== 'exempt') this.#inFlight.counted.add(cost)",
     breaks: 'limits',
   },
   'approval-binding': {
-    file: 'src/skills/approval-terms.ts',
+    file: 'src/core/gate/approval-terms.ts',
     remove: 'canonicalize({ agent, approval_id, kind, terms, expires_at })',
     insert: 'canonicalize({ agent, approval_id, kind, expires_at })',
     breaks: 'limits',
   },
   'commit-before-sending': {
-    file: 'src/channel/airtime.ts',
+    file: 'src/core/channel/airtime.ts',
     remove: 'store\n      .durable()',
     insert: 'Promise.resolve()',
     breaks: 'keys',
   },
   'late-refund': {
-    file: 'src/a2a/provider.ts',
+    file: 'src/features/tasks/selling/provider.ts',
     remove: 'this.#refund(task, sale)\n      this.tasks.save(task)',
     insert: 'this.#payments.keep(invoiceKeyOf(task.id))',
     breaks: 'tasks',
   },
   'file-row': {
-    file: 'src/vault/shelf.ts',
+    file: 'src/features/vault/shelf.ts',
     remove: 'catalogue.add(entry)',
     breaks: 'files',
   },

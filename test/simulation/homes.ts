@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { MINUTE_MS } from '../../src/values/clock.ts'
+import { MINUTE_MS } from '../../src/base/async/clock.ts'
 import { freezeDatabases, useDatabases } from './databases.ts'
 import { tradesOf } from './trades.ts'
 import { World } from './world.ts'

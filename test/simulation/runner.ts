@@ -1,5 +1,5 @@
 // The program that `harness.mjs` bundles. It runs each seed that its parent sends, and sends back the outcome.
-import '../../src/values/polyfills.ts'
+import '../../src/base/async/polyfills.ts'
 import './platform.ts'
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { HOUR_MS, SECOND_MS } from '../../src/values/clock.ts'
+import { HOUR_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { checkFiles, checkMessages } from './data-invariants.ts'
 import { copyHomes } from './homes.ts'
 import { KILLED } from './machine.ts'

@@ -1,4 +1,4 @@
-import type { Clock } from '../../src/values/clock.ts'
+import type { Clock } from '../../src/base/async/clock.ts'
 
 const EPOCH_MS = Date.UTC(2027, 0, 1)
 const MAX_STEPS = 300_000

@@ -1,6 +1,6 @@
 import * as z from 'zod'
-import { abortable, sleep } from '../../src/values/clock.ts'
-import { AgentError } from '../../src/values/errors.ts'
+import { abortable, sleep } from '../../src/base/async/clock.ts'
+import { AgentError } from '../../src/base/values/errors.ts'
 
 /** No two prices are equal, and a run hires each skill once at most, so a sum on the ledger names its task. */
 export const TRADES = [

@@ -1,6 +1,6 @@
 // What really happened, seen from outside the agents.
-import { Ledger } from '../../src/local/chain/ledger.ts'
-import { hashOf } from '../../src/local/chain/rules.ts'
+import { Ledger } from '../../src/networks/embedded/chain/ledger.ts'
+import { hashOf } from '../../src/networks/embedded/chain/rules.ts'
 import type { World } from './world.ts'
 
 export type Transfer = { from: string; to: string; amount: number; atMs: number }

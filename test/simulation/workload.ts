@@ -1,4 +1,4 @@
-import { signApproval } from '../../src/skills/approval-terms.ts'
+import { signApproval } from '../../src/core/gate/approval-terms.ts'
 import { LIMITS } from './homes.ts'
 import type { Machine } from './machine.ts'
 import type { Random } from './random.ts'

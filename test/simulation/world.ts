@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import { LocalNetwork } from '../../src/local/network.ts'
+import { LocalNetwork } from '../../src/networks/embedded/network.ts'
 import { Faults } from './faults.ts'
 import { Machine } from './machine.ts'
 import { usePlatform } from './platform.ts'

@@ -1,9 +1,9 @@
 import { onTestFinished } from 'vitest'
 import { type AgentOptions, startAgent } from '../../src/agent/agent.ts'
-import { LocalNetwork, type LocalNetworkOptions } from '../../src/local/network.ts'
-import { systemClock } from '../../src/values/clock.ts'
-import { silentLog } from '../../src/values/log.ts'
-import { resultOf } from '../../src/values/reply.ts'
+import { systemClock } from '../../src/base/async/clock.ts'
+import { silentLog } from '../../src/base/values/log.ts'
+import { resultOf } from '../../src/base/values/reply.ts'
+import { LocalNetwork, type LocalNetworkOptions } from '../../src/networks/embedded/network.ts'
 import { operator, tempDir } from './core.ts'
 
 /** An embedded network inside the test's process, and a way to start whole agents on it. */

@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest'
-import { serveGateway } from '../../src/gateway/gateway.ts'
+import { serveGateway } from '../../src/doors/gateway/gateway.ts'
 import { testNetwork } from './agents.ts'
 import { addTestSkills } from './market.ts'
 

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { promisify } from 'node:util'
-import { RestNode } from '../../src/logos/messaging/rest-node.ts'
+import { RestNode } from '../../src/networks/logos/messaging/rest-node.ts'
 import { endProcess, eventually } from './waku-node.ts'
 
 /** The `logos-messaging-a2a` command of vpavlin/lmao, with its REST transport. */

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto'
 import { onTestFinished } from 'vitest'
-import { createChannel } from '../../src/channel/create.ts'
-import { LocalBus } from '../../src/local/bus.ts'
-import { LocalDelivery, type LocalDeliveryOptions } from '../../src/local/delivery/delivery.ts'
-import { DELIVERY_MODULE, DeliveryMessaging, PRIVATE_NODE } from '../../src/logos/messaging/delivery.ts'
-import type { Core } from '../../src/skills/core.ts'
-import { type Clock, systemClock } from '../../src/values/clock.ts'
-import { silentLog } from '../../src/values/log.ts'
+import { type Clock, systemClock } from '../../src/base/async/clock.ts'
+import { silentLog } from '../../src/base/values/log.ts'
+import { createChannel } from '../../src/core/channel/create.ts'
+import type { Core } from '../../src/core/gate/core.ts'
+import { LocalBus } from '../../src/networks/embedded/bus.ts'
+import { LocalDelivery, type LocalDeliveryOptions } from '../../src/networks/embedded/delivery/delivery.ts'
+import { DELIVERY_MODULE, DeliveryMessaging, PRIVATE_NODE } from '../../src/networks/logos/messaging/delivery.ts'
 
 /** An embedded messaging network that closes when the test ends. */
 export function testDelivery(options: Partial<LocalDeliveryOptions> = {}) {

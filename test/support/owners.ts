@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest'
 import { type OwnerOptions, openOwner } from '../../src/agent/owner.ts'
-import { silentLog } from '../../src/values/log.ts'
+import { silentLog } from '../../src/base/values/log.ts'
 import { testNetwork } from './agents.ts'
 import { tempDir } from './core.ts'
 

@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { text } from 'node:stream/consumers'
 import { onTestFinished } from 'vitest'
-import { entryPath } from '../../src/values/package.ts'
+import { entryPath } from '../../src/base/package.ts'
 import { tempDir } from './core.ts'
 
 /** A machine of its own for real `agent` processes: one local network, and a home for each name. */

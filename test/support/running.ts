@@ -2,9 +2,9 @@ import { readdirSync, readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { openOwner } from '../../src/agent/owner.ts'
-import { ControlClient } from '../../src/host/control-client.ts'
-import { silentLog } from '../../src/values/log.ts'
-import { resultOf } from '../../src/values/reply.ts'
+import { silentLog } from '../../src/base/values/log.ts'
+import { resultOf } from '../../src/base/values/reply.ts'
+import { ControlClient } from '../../src/doors/control/client.ts'
 
 /** Calls over the control socket of a running agent, which costs no process for each call. */
 export async function connectTo(home: string) {

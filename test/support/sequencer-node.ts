@@ -3,7 +3,7 @@ import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { text } from 'node:stream/consumers'
 import { onTestFinished } from 'vitest'
-import type { LocalChain } from '../../src/local/chain/chain.ts'
+import type { LocalChain } from '../../src/networks/embedded/chain/chain.ts'
 
 /** Serves a simulated chain's RPC on loopback until the test ends. Returns its URL. */
 export async function serveSequencer(chain: LocalChain) {

@@ -6,10 +6,10 @@ import { text } from 'node:stream/consumers'
 import { build } from 'esbuild'
 import { onTestFinished } from 'vitest'
 import { bundleOptions } from '../../scripts/bundle-options.mjs'
-import { LocalChain } from '../../src/local/chain/chain.ts'
-import { PRIVATE_NODE } from '../../src/logos/messaging/delivery.ts'
-import { systemClock } from '../../src/values/clock.ts'
-import { packagePath } from '../../src/values/package.ts'
+import { systemClock } from '../../src/base/async/clock.ts'
+import { packagePath } from '../../src/base/package.ts'
+import { LocalChain } from '../../src/networks/embedded/chain/chain.ts'
+import { PRIVATE_NODE } from '../../src/networks/logos/messaging/delivery.ts'
 import { stageRuntime } from './module-host.ts'
 
 export const STOCK_MODULES = ['lez_core', 'storage_module', 'delivery_module']
@@ -19,7 +19,7 @@ export async function installStockModules(modulesDir: string) {
   const outdir = join(modulesDir, '../stock-js')
   await build({
     ...bundleOptions,
-    entryPoints: { module: packagePath('test/module/programs/stock-module.ts') },
+    entryPoints: { module: packagePath('test/doors/module/programs/stock-module.ts') },
     outdir,
   })
   for (const name of STOCK_MODULES) {

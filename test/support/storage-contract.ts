@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import type { Storage } from '../../src/logos/storage/port.ts'
+import type { Storage } from '../../src/networks/logos/storage/port.ts'
 import { tempDir } from './core.ts'
 
 /** A well-formed CID that no test uploads. */

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process'
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { startCore } from '../../src/skills/core.ts'
-import { resultOf } from '../../src/values/reply.ts'
-import { addVault } from '../../src/vault/vault.ts'
+import { resultOf } from '../../src/base/values/reply.ts'
+import { startCore } from '../../src/core/gate/core.ts'
+import { addVault } from '../../src/features/vault/vault.ts'
 import { operator, tempDir, testCore } from './core.ts'
 import { embeddedStorage } from './storage-nodes.ts'
 

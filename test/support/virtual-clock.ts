@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import type { Clock } from '../../src/values/clock.ts'
+import type { Clock } from '../../src/base/async/clock.ts'
 
 /** A clock whose timers fire only when the test moves it. */
 export class VirtualClock implements Clock {

@@ -1,0 +1,183 @@
+import type Database from 'better-sqlite3'
+import type { Clock } from '../async/clock.ts'
+import { Emitter } from '../async/emitter.ts'
+import { AgentError, messageOf } from '../values/errors.ts'
+import { codeOf, damagedDatabase, isDamage, openDatabase, unwritableDatabase } from './database.ts'
+import { leaveSeal } from './seal.ts'
+
+export type SqlValue = string | number | bigint | Uint8Array | null
+type Parameters = SqlValue[] | [Record<string, SqlValue>]
+
+/** One small JSON value under a name. */
+export interface Cell<Value> {
+  get(): Value | undefined
+  set(value: Value | undefined): void
+}
+
+const NOTHING_PENDING = Promise.resolve()
+
+/**
+ * A home's database, with group commit.
+ *
+ * Writes are synchronous and visible at once. They join one open transaction, which commits when the event loop
+ * next comes round. So writes with no `await` between them reach the disk together or not at all, and nothing that
+ * depends on a write may leave the process before `await durable()`.
+ *
+ * A failed commit leaves memory ahead of the disk. After that, or after meeting a damaged page, the store refuses all
+ * further work and emits `failed`.
+ */
+export class Store {
+  /** Emitted shortly before each commit: work that a listener starts is part of it, if it waits only on promises. */
+  readonly closing = new Emitter<void>()
+  /** Emitted just before each commit. Writes by a listener are part of that commit. */
+  readonly committing = new Emitter<void>()
+  readonly failed = new Emitter<AgentError>()
+  readonly #database: Database.Database
+  readonly #clock: Clock
+  readonly #statements = new Map<string, Database.Statement>()
+  #batch: PromiseWithResolvers<void> | undefined
+  #ended: AgentError | undefined
+
+  /** `path` may be `:memory:`. */
+  constructor(path: string, clock: Clock) {
+    this.#database = openDatabase(path)
+    this.#clock = clock
+  }
+
+  /** Applies the steps that this home has not had yet. A released step never changes; add a new one. */
+  migrate(component: string, steps: readonly string[]): void {
+    const sql = 'SELECT applied FROM migrations WHERE component = ?'
+    const applied = this.get<{ applied: number }>(sql, component)?.applied ?? 0
+    if (applied >= steps.length) return
+    this.atomically(() => {
+      for (const step of steps.slice(applied)) this.#database.exec(step)
+      this.run('INSERT OR REPLACE INTO migrations VALUES (?, ?)', component, steps.length)
+    })
+  }
+
+  get<Row>(sql: string, ...parameters: Parameters): Row | undefined {
+    return this.#read(() => this.#prepare(sql).get(...parameters)) as Row | undefined
+  }
+
+  all<Row>(sql: string, ...parameters: Parameters): Row[] {
+    return this.#read(() => this.#prepare(sql).all(...parameters)) as Row[]
+  }
+
+  run(sql: string, ...parameters: Parameters): { changes: number; lastInsertRowid: number | bigint } {
+    const statement = this.#prepare(sql)
+    this.#begin()
+    try {
+      return statement.run(...parameters)
+    } catch (error) {
+      // A full disk or an I/O error can roll back the whole transaction, other callers' writes included.
+      const refusedByRule = /CONSTRAINT|TOOBIG/.test(codeOf(error))
+      const misused = error instanceof TypeError || error instanceof RangeError
+      throw refusedByRule || misused ? error : this.#fail(error)
+    }
+  }
+
+  /** Runs synchronous `work`, and undoes its writes if it throws. */
+  atomically<T>(work: () => T): T {
+    this.run('SAVEPOINT work')
+    try {
+      return work()
+    } catch (error) {
+      this.run('ROLLBACK TO work')
+      throw error
+    } finally {
+      this.run('RELEASE work')
+    }
+  }
+
+  /** Resolves once every write so far is on the disk. */
+  durable(): Promise<void> {
+    if (this.#ended) return Promise.reject(this.#ended)
+    return this.#batch?.promise ?? NOTHING_PENDING
+  }
+
+  cell<Value>(name: string): Cell<Value> {
+    return {
+      get: () => {
+        const row = this.get<{ value: string }>('SELECT value FROM cells WHERE name = ?', name)
+        return row && (JSON.parse(row.value) as Value)
+      },
+      set: (value) => {
+        if (value === undefined) this.run('DELETE FROM cells WHERE name = ?', name)
+        else this.run('INSERT OR REPLACE INTO cells VALUES (?, ?)', name, JSON.stringify(value))
+      },
+    }
+  }
+
+  /** Writes a consistent copy of the database to a new file. */
+  snapshot(path: string): void {
+    this.#commit()
+    this.#read(() => this.#prepare('VACUUM INTO ?').run(path))
+  }
+
+  close(): void {
+    this.#commit()
+    if (this.#ended) return
+    this.abandon()
+    leaveSeal(this.#database.name)
+  }
+
+  /** Closes without committing, which is what a crash does. */
+  abandon(reason = new AgentError('not_running', 'The agent has stopped.')): void {
+    if (this.#ended) return
+    this.#ended = reason
+    this.#batch?.reject(reason)
+    this.#batch = undefined
+    this.#database.close()
+  }
+
+  #read<T>(work: () => T): T {
+    try {
+      return work()
+    } catch (error) {
+      throw isDamage(error) ? this.#fail(error) : error
+    }
+  }
+
+  #prepare(sql: string): Database.Statement {
+    if (this.#ended) throw this.#ended
+    let statement = this.#statements.get(sql)
+    if (!statement) {
+      statement = this.#database.prepare(sql)
+      this.#statements.set(sql, statement)
+    }
+    return statement
+  }
+
+  #begin(): void {
+    if (this.#batch) return
+    this.#prepare('BEGIN').run()
+    this.#batch = Promise.withResolvers()
+    // A failure is reported through `failed`, whether or not anyone waits for this batch.
+    this.#batch.promise.catch(() => {})
+    this.#clock.soon(() => this.#batch && this.closing.emit())
+    this.#clock.soon(() => this.#commit())
+  }
+
+  #commit(): void {
+    const batch = this.#batch
+    if (!batch) return
+    try {
+      this.committing.emit()
+      this.#prepare('COMMIT').run()
+    } catch (error) {
+      this.#fail(error)
+      return
+    }
+    this.#batch = undefined
+    batch.resolve()
+  }
+
+  #fail(cause: unknown): AgentError {
+    if (this.#ended) return this.#ended
+    const path = this.#database.name
+    const error = isDamage(cause) ? damagedDatabase(path, messageOf(cause)) : unwritableDatabase(path, cause)
+    this.abandon(error)
+    this.failed.emit(error)
+    return error
+  }
+}

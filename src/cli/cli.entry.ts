@@ -1,4 +1,0 @@
-import '../values/polyfills.ts'
-import { runProgram } from './program.ts'
-
-await runProgram(process.argv)

@@ -1,0 +1,126 @@
+import type { Cancel } from '../../base/async/clock.ts'
+import type { Cell } from '../../base/store/store.ts'
+import { messageOf } from '../../base/values/errors.ts'
+import type { Messaging, RateLimit } from '../../networks/logos/messaging/port.ts'
+import type { Core } from '../gate/core.ts'
+
+/** A message is sent only while less than its share of the rate limit is used, so the top is kept for favoured ones. */
+const SHARES = { favoured: 1, ordinary: 0.8, spare: 0.6, stranger: 0.5 }
+const PRIORITIES = ['favoured', 'ordinary', 'spare', 'stranger'] as const
+const MAX_WAITING_WELCOMES = 1024
+const MAX_BROADCAST_BYTES = 8 * 1024 * 1024
+
+export type Priority = keyof typeof SHARES
+
+/** Called when its turn comes, so that the message holds all there is to say by then. */
+export type Compose = () => { topic: string; payload: Uint8Array } | undefined
+
+/** The one way out to the network: within its rate limit, and only after the disk has what a message depends on. */
+export class Airtime {
+  readonly #core: Core
+  readonly #messaging: Messaging
+  /** When each message of the last period was sent. A restart must not forget them. */
+  readonly #used: Cell<number[]>
+  readonly #waiting: Record<Priority, Map<unknown, Compose>> = {
+    favoured: new Map(),
+    ordinary: new Map(),
+    spare: new Map(),
+    stranger: new Map(),
+  }
+  readonly #publishing = new Set<Promise<void>>()
+  #cancelWait: Cancel | undefined
+  #broadcastBytes = 0
+  #open = false
+
+  constructor(core: Core, messaging: Messaging) {
+    this.#core = core
+    this.#messaging = messaging
+    this.#used = core.store.cell('channel.airtime')
+  }
+
+  get limit(): RateLimit | undefined {
+    return this.#messaging.rateLimit()
+  }
+
+  /** Until the network is reached, everything waits. */
+  open(): void {
+    this.#open = true
+    this.#grant()
+  }
+
+  /** A request that waits under the same key is replaced. */
+  request(key: unknown, priority: Priority, compose: Compose): void {
+    const waiting = this.#waiting[priority]
+    if (priority === 'stranger' && waiting.size >= MAX_WAITING_WELCOMES) this.#core.counters.add('messages_shed')
+    else waiting.set(key, compose)
+    this.#grant()
+  }
+
+  /** Broadcasts go out in order. One that finds too many waiting is dropped. */
+  broadcast(topic: string, payload: Uint8Array): void {
+    const bytes = Math.max(payload.length, 1024)
+    if (this.#broadcastBytes + bytes > MAX_BROADCAST_BYTES) {
+      this.#core.counters.add('messages_shed')
+      return
+    }
+    this.#broadcastBytes += bytes
+    this.request(Symbol(), 'spare', () => {
+      this.#broadcastBytes -= bytes
+      return { topic, payload }
+    })
+  }
+
+  async close(): Promise<void> {
+    this.#open = false
+    await Promise.all(this.#publishing)
+  }
+
+  #grant(): void {
+    if (!this.#open) return
+    this.#cancelWait?.()
+    for (const priority of PRIORITIES) {
+      for (const [key, compose] of this.#waiting[priority]) {
+        const waitMs = this.#waitMs(priority)
+        if (waitMs > 0) {
+          this.#cancelWait?.()
+          this.#cancelWait = this.#core.background.after('rate budget', waitMs, () => this.#grant())
+          return
+        }
+        this.#waiting[priority].delete(key)
+        const message = compose()
+        if (message) this.#publish(message.topic, message.payload)
+      }
+    }
+  }
+
+  #waitMs(priority: Priority): number {
+    const { limit } = this
+    if (!limit) return 0
+    const blocking = this.#recent(limit).at(-Math.ceil(limit.messages * SHARES[priority]))
+    return blocking === undefined ? 0 : blocking + limit.periodMs - this.#core.clock.now()
+  }
+
+  #recent({ periodMs }: RateLimit): number[] {
+    const now = this.#core.clock.now()
+    // Times far ahead come from a clock that has been set back since.
+    return (this.#used.get() ?? []).filter((sentMs) => Math.abs(now - sentMs) < periodMs)
+  }
+
+  #publish(topic: string, payload: Uint8Array): void {
+    const { store, clock, counters, log } = this.#core
+    const { limit } = this
+    if (limit) this.#used.set([...this.#recent(limit), clock.now()])
+    const publishing = store
+      .durable()
+      .then(() => this.#messaging.publish(topic, payload))
+      .then(
+        () => counters.add('messages_sent'),
+        (error) => {
+          counters.add('messages_refused')
+          log.debug({ error: messageOf(error) }, 'a message was not sent')
+        },
+      )
+      .finally(() => this.#publishing.delete(publishing))
+    this.#publishing.add(publishing)
+  }
+}

@@ -1,0 +1,179 @@
+import { type Cancel, DAY_MS } from '../../base/async/clock.ts'
+import type { Address } from '../../base/values/address.ts'
+import type { Device } from './channel.ts'
+import { type Parts, unlessJunk } from './parts.ts'
+import { Receiver } from './receiver.ts'
+import { Sender } from './sender.ts'
+import type { Session } from './session.ts'
+import { decodeEnvelope, type Envelope } from './wire.ts'
+
+export type LinkRow = {
+  address: Address
+  device: string
+  first_seen_at: number
+  last_seen_at: number
+  /** The last of the peer's frames that took effect. It outlives sessions, so no frame takes effect twice. */
+  received: number
+  /** The last of our frames that the peer has acknowledged. */
+  acked: number
+  hello_stamp: number
+  /** That of the newest envelope. It is stored, so that a restart makes no replayed one look new. */
+  stamp: number
+}
+
+/** What a link asks of those above it. */
+export interface LinkEvents {
+  /** The last frame that every other device of the address has acknowledged. */
+  ackedByOthers(link: Link): number
+  /** The peer may need a new session. `heard` means that it is there right now. */
+  needsSession(link: Link, heard: boolean): void
+}
+
+/** A session is replaced at this age, which changes its topics and locks out whoever copied its keys. */
+const RENEW_AFTER_MS = 7 * DAY_MS
+
+/** One device of a peer. Sessions come and go under it. */
+export class Link {
+  readonly peer: Device
+  readonly row: LinkRow
+  readonly #parts: Parts
+  readonly #events: LinkEvents
+  #current: { session: Session; sender: Sender; receiver: Receiver; unsubscribe: Cancel } | undefined
+  #wasHeard = false
+
+  constructor(parts: Parts, events: LinkEvents, row: LinkRow) {
+    this.#parts = parts
+    this.#events = events
+    this.row = row
+    this.peer = { address: row.address, device: row.device }
+  }
+
+  get session(): Session | undefined {
+    return this.#current?.session
+  }
+
+  /** The id of its session, unless a new one is wanted. */
+  get soundSession(): string | undefined {
+    const { session } = this
+    const sound = session && !session.spent && this.#parts.core.clock.now() - session.madeMs < RENEW_AFTER_MS
+    return sound ? session.id : undefined
+  }
+
+  get wasHeard(): boolean {
+    return this.#wasHeard
+  }
+
+  /** Whether frames wait that no session can carry. */
+  get isBlocked(): boolean {
+    return (this.session?.spent ?? true) && this.#parts.outbox.hasFor(this.peer, this.row.acked)
+  }
+
+  get isSilent(): boolean {
+    return this.#current?.sender.isSilent ?? false
+  }
+
+  /** Frames that were not acknowledged in the old session are sealed again in this one. */
+  use(session: Session): void {
+    const { messaging, core } = this.#parts
+    const unsubscribe = messaging.subscribe(session.incoming.topic, (payload) => {
+      const envelope = readEnvelope(this.#parts, session, payload)
+      if (envelope) void core.background.run('channel', () => this.receive(envelope))
+    })
+    this.close()
+    const sender = new Sender(this.#parts, session, this.row, {
+      flags: () => receiver.flags,
+      silent: () => this.#events.needsSession(this, false),
+    })
+    const receiver = new Receiver(this.#parts, session, this.row, {
+      opened: () => {
+        this.save()
+        sender.owe()
+      },
+      report: (delayMs) => sender.acknowledgeWithin(delayMs),
+      broken: () => this.#renew(session),
+    })
+    this.#current = { session, sender, receiver, unsubscribe }
+  }
+
+  /** Sends what waits, within `lingerMs`. */
+  flush(lingerMs = 0): void {
+    if (this.#current && !this.#current.session.spent) this.#current.sender.flush(lingerMs)
+    else if (this.isBlocked) this.#events.needsSession(this, false)
+  }
+
+  /** Sends a message even if nothing waits. */
+  ping(delayMs: number): void {
+    this.#current?.sender.acknowledgeWithin(delayMs)
+  }
+
+  nudge(): void {
+    this.#current?.sender.nudge()
+  }
+
+  /** Sends at once what would otherwise wait for a timer. */
+  finish(): void {
+    this.#current?.sender.finish()
+  }
+
+  receive(envelope: Envelope): void {
+    if (!this.#current) return
+    const { session, sender, receiver } = this.#current
+    const fresh = envelope.stamp > this.row.stamp
+    this.row.stamp = Math.max(this.row.stamp, envelope.stamp)
+    this.#wasHeard ||= fresh
+    // Either can be true only if one side's database went back in time. Its keys must not be used again.
+    if (envelope.ack > session.sealed || envelope.base > session.opened) {
+      this.#renew(session)
+      return
+    }
+    const progressed = this.#acknowledge(session, envelope.ack)
+    if (fresh) this.row.last_seen_at = Math.floor(this.#parts.core.clock.now())
+    if (fresh || progressed) {
+      this.save()
+      sender.heard(envelope.flags, progressed)
+    }
+    receiver.take(envelope.packets, fresh)
+    if (fresh && !this.soundSession) this.#events.needsSession(this, true)
+  }
+
+  /** A sealed frame cannot be taken out of its session, so giving it up ends the session. */
+  giveUp(number: number): void {
+    if (this.session && number > this.session.base && number <= this.session.sealed) this.session.spend()
+  }
+
+  save(): void {
+    const columns = ':address, :device, :first_seen_at, :last_seen_at, :received, :acked, :hello_stamp, :stamp'
+    this.#parts.core.store.run(`INSERT OR REPLACE INTO channel_links VALUES (${columns})`, this.row)
+  }
+
+  close(): void {
+    if (!this.#current) return
+    const { session, sender, receiver, unsubscribe } = this.#current
+    this.#current = undefined
+    unsubscribe()
+    sender.close()
+    receiver.close()
+    session.remove()
+  }
+
+  #acknowledge(session: Session, ack: number): boolean {
+    if (!session.unacked.some(({ last }) => last === ack)) return false
+    session.acknowledge(ack)
+    const after = this.row.acked
+    this.row.acked = ack
+    this.#parts.outbox.acknowledge(this.peer, after, ack, this.#events.ackedByOthers(this))
+    return true
+  }
+
+  #renew(session: Session): void {
+    session.spend()
+    this.#events.needsSession(this, true)
+  }
+}
+
+export function readEnvelope({ core }: Parts, session: Session, payload: Uint8Array): Envelope | undefined {
+  if (core.background.signal.aborted) return undefined
+  const envelope = unlessJunk(core, () => decodeEnvelope(session.incoming.unwrap(payload)))
+  if (envelope) core.counters.add('messages_received')
+  return envelope
+}

@@ -1,0 +1,50 @@
+import { type Clock, DAY_MS } from '../../base/async/clock.ts'
+import type { Store } from '../../base/store/store.ts'
+
+const RESERVED_AT_ONCE = 100_000
+/** The counter has room for about 900 of these. */
+const RESTORE_LEAP = 90 * DAY_MS * 1000
+
+/**
+ * A device's one counter, for frames and stamps. It never goes back: a stored reserve covers a clock that is set
+ * back, the time in microseconds covers a database that is put back, and a leap at each restore covers both at once.
+ */
+export class Numbers {
+  readonly #save: (reserved: number) => void
+  #last: number
+  #reserved = 0
+  #unsaved = false
+
+  /** Passes all that the lost home can have used, unless this clock is 90 days behind and the backup as old. */
+  static leap(store: Store): void {
+    for (const name of ['channel.numbers', 'channel.lead']) {
+      const cell = store.cell<number>(name)
+      cell.set((cell.get() ?? 0) + RESTORE_LEAP)
+    }
+  }
+
+  constructor(store: Store, clock: Clock) {
+    const cell = store.cell<number>('channel.numbers')
+    this.#save = cell.set
+    const lead = store.cell<number>('channel.lead').get() ?? 0
+    this.#last = Math.max(cell.get() ?? 0, Math.floor(clock.now()) * 1000 + lead)
+    // The first write may have been undone with its caller's.
+    store.committing.on(() => {
+      if (this.#unsaved) cell.set(this.#reserved)
+      this.#unsaved = false
+    })
+  }
+
+  get last(): number {
+    return this.#last
+  }
+
+  next(): number {
+    if (++this.#last > this.#reserved) {
+      this.#reserved = this.#last + RESERVED_AT_ONCE
+      this.#unsaved = true
+      this.#save(this.#reserved)
+    }
+    return this.#last
+  }
+}

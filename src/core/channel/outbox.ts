@@ -1,0 +1,241 @@
+import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import { Emitter } from '../../base/async/emitter.ts'
+import type { SqlValue } from '../../base/store/store.ts'
+import type { Address } from '../../base/values/address.ts'
+import { AgentError, messageOf } from '../../base/values/errors.ts'
+import type { Core } from '../gate/core.ts'
+import type { Channel, Device } from './channel.ts'
+import type { Numbers } from './numbers.ts'
+import { Alarm } from './pace.ts'
+import type { Parcel, Parcels } from './parcels.ts'
+import { encodeFrames, MAX_BODY_BYTES, MAX_INLINE_BYTES } from './wire.ts'
+
+const KEEP_MS = 7 * DAY_MS
+/** Added to the expiry of a frame with no deadline, so that only the retention time ends it, and no jump of the clock. */
+const NO_DEADLINE = 2 ** 50
+/** How long a frame lives on once its parcel cannot be stored or fetched. Later frames wait behind it. */
+const STUCK_MS = 10 * MINUTE_MS
+const PARCEL_RETRY_MS = 5000
+const MAX_STRANGER_BYTES = 1024 ** 3
+const ROW_BYTES = 256
+
+export type Queued = { number: number; address: Address; device: string | null }
+type Removed = Queued & { kind: string; settled: number; parcel: string | null }
+
+const REMOVED = 'RETURNING number, address, device, kind, settled, parcel'
+const FOR_DEVICE = 'address = ? AND (device IS NULL OR device = ?) AND number > ?'
+
+/** Frames, from `send` until every device that they are for has acknowledged them, or they are given up. */
+export class Outbox {
+  readonly settled: Channel['settled'] = new Emitter()
+  readonly givenUp = new Emitter<Queued>()
+  /** A frame that held up later ones no longer does. */
+  readonly unblocked = new Emitter<Address>()
+  readonly #core: Core
+  readonly #numbers: Numbers
+  readonly #parcels: Parcels
+  readonly #isFavoured: (address: Address) => boolean
+  readonly #expiry: Alarm
+  readonly #packing = new Set<number>()
+  readonly #stuckSinceMs = new Map<number, number>()
+  #nextExpiryMs = 0
+  #bytesSinceTrim = 0
+
+  constructor(core: Core, numbers: Numbers, parcels: Parcels, isFavoured: (address: Address) => boolean) {
+    this.#core = core
+    this.#numbers = numbers
+    this.#parcels = parcels
+    this.#isFavoured = isFavoured
+    this.#expiry = new Alarm(core, () => this.#expire())
+    const giveUpOld = (): void =>
+      this.#giveUp('expires_at BETWEEN ? AND ?', NO_DEADLINE, NO_DEADLINE + core.retention.now())
+    core.background.every('outbox retention', HOUR_MS, giveUpOld, MINUTE_MS)
+  }
+
+  add(address: Address, device: string | null, kind: string, body: string, expiresAtMs?: number): number {
+    const { store, clock, background } = this.#core
+    const size = Buffer.byteLength(body)
+    if (size > MAX_BODY_BYTES) {
+      throw new AgentError(
+        'limit_exceeded',
+        'The message is over the limit of 64 MiB. Store it as a file and share it.',
+      )
+    }
+    const number = this.#numbers.next()
+    const expiry = Math.ceil(expiresAtMs ?? NO_DEADLINE + clock.now() + KEEP_MS)
+    const sql = 'INSERT INTO channel_outbox VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)'
+    store.run(sql, number, address, device, kind, expiry, size, body)
+    this.#watch(expiry)
+    this.#bytesSinceTrim += size + ROW_BYTES
+    if (this.#bytesSinceTrim > MAX_STRANGER_BYTES / 16) {
+      this.#bytesSinceTrim = 0
+      background.after('outbox limit', 0, () => this.#trim())
+    }
+    return number
+  }
+
+  /** The next packet's worth of frames for a device. There is none while the first of them waits for its parcel. */
+  batch(
+    { address, device }: Device,
+    after: number,
+    maxFrames: number,
+  ): { last: number; plaintext: Buffer } | undefined {
+    const { store } = this.#core
+    const heads = store.all<{ number: number; size: number }>(
+      `SELECT number, size FROM channel_outbox WHERE ${FOR_DEVICE} ORDER BY number LIMIT ${maxFrames}`,
+      ...[address, device, after],
+    )
+    let bytes = 0
+    const fitting = heads.filter(({ size }) => {
+      bytes += size
+      return bytes <= MAX_INLINE_BYTES
+    })
+    const last = fitting.at(-1) ?? heads[0]
+    if (!last || (last.size > MAX_INLINE_BYTES && !this.#isPacked(last.number, address))) return undefined
+    const frames = store.all<Parameters<typeof encodeFrames>[0][number]>(
+      `SELECT number, kind, parcel, body FROM channel_outbox WHERE ${FOR_DEVICE} AND number <= ? ORDER BY number`,
+      ...[address, device, after, last.number],
+    )
+    return { last: last.number, plaintext: encodeFrames(frames) }
+  }
+
+  hasFor({ address, device }: Device, after: number): boolean {
+    return (
+      this.#core.store.get(`SELECT 1 FROM channel_outbox WHERE ${FOR_DEVICE}`, address, device, after) !== undefined
+    )
+  }
+
+  /** Whether frames wait for a device of this address that has never been met. */
+  hasStrays(address: Address): boolean {
+    const sql = `SELECT 1 FROM channel_outbox frame WHERE address = ? AND settled = 0 AND NOT EXISTS (
+      SELECT 1 FROM channel_links WHERE address = frame.address AND device = coalesce(frame.device, device))`
+    return this.#core.store.get(sql, address) !== undefined
+  }
+
+  addresses(): Address[] {
+    const rows = this.#core.store.all<{ address: Address }>('SELECT DISTINCT address FROM channel_outbox')
+    return rows.map(({ address }) => address)
+  }
+
+  /** A new device gets what no other device has taken, and all that follows. */
+  startFor({ address, device }: Device): number {
+    const sql = `SELECT number FROM channel_outbox WHERE ${FOR_DEVICE} AND settled = 0 ORDER BY number`
+    const first = this.#core.store.get<Queued>(sql, address, device, 0)
+    return first ? first.number - 1 : this.#numbers.last
+  }
+
+  /** The device has the frames above `after`, up to `last`. The address's other devices have those up to `others`. */
+  acknowledge({ address, device }: Device, after: number, last: number, others: number): void {
+    const range = [address, device, after, last]
+    const sql = `DELETE FROM channel_outbox WHERE ${FOR_DEVICE} AND number <= ? AND (device NOTNULL OR number <= ?)`
+    const removed = this.#change(sql, ...range, others)
+    const stillOwed = `UPDATE channel_outbox SET settled = 1 WHERE ${FOR_DEVICE} AND number <= ? AND settled = 0`
+    const kept = others < last ? this.#change(stillOwed, ...range) : []
+    this.#finish([...removed, ...kept.map((row) => ({ ...row, settled: 0, parcel: null }))], 'delivered')
+  }
+
+  /** The frame's parcel could not be stored or fetched. It is given up only if that is still so much later. */
+  stuck(number: number): void {
+    const { clock, background } = this.#core
+    const sinceMs = this.#stuckSinceMs.get(number) ?? clock.elapsedMs()
+    this.#stuckSinceMs.set(number, sinceMs)
+    if (clock.elapsedMs() - sinceMs >= STUCK_MS)
+      background.after('stuck frame', 0, () => this.#giveUp('number = ?', number))
+  }
+
+  dropFor({ address, device }: Device): void {
+    this.#giveUp('address = ? AND device = ?', address, device)
+  }
+
+  expireIfDue(): void {
+    if (this.#core.clock.now() >= this.#nextExpiryMs) this.#expire()
+  }
+
+  #expire(): void {
+    const { store, clock } = this.#core
+    const next = (): number =>
+      store.get<{ at: number | null }>('SELECT min(expires_at) AS at FROM channel_outbox')?.at ?? Infinity
+    if (next() <= clock.now()) this.#giveUp('expires_at <= ?', clock.now())
+    this.#nextExpiryMs = Infinity
+    this.#watch(next())
+  }
+
+  #watch(expiryMs: number): void {
+    if (expiryMs >= this.#nextExpiryMs) return
+    this.#nextExpiryMs = expiryMs
+    this.#expiry.within(expiryMs - this.#core.clock.now())
+  }
+
+  /** Peers that ask for answers and never take them must not fill the disk. The largest backlogs go first. */
+  #trim(): void {
+    const backlogs = this.#core.store
+      .all<{ address: Address; settled: number; bytes: number }>(
+        `SELECT address, settled, sum(size + ${ROW_BYTES}) AS bytes
+         FROM channel_outbox GROUP BY address, settled ORDER BY settled, bytes`,
+      )
+      .filter(({ address }) => !this.#isFavoured(address))
+    let total = 0
+    for (const { address, settled, bytes } of backlogs) {
+      total += bytes
+      if (total > MAX_STRANGER_BYTES) this.#giveUp('address = ? AND settled = ?', address, settled)
+    }
+  }
+
+  #giveUp(condition: string, ...parameters: SqlValue[]): void {
+    const removed = this.#change(`DELETE FROM channel_outbox WHERE ${condition}`, ...parameters)
+    for (const frame of removed) this.givenUp.emit(frame)
+    for (const address of new Set(removed.map((frame) => frame.address))) this.unblocked.emit(address)
+    this.#finish(removed, 'expired')
+  }
+
+  #change(sql: string, ...parameters: SqlValue[]): Removed[] {
+    // The savepoint joins the open commit, which a statement that is read like a query would not.
+    const { store } = this.#core
+    return store.atomically(() => store.all<Removed>(`${sql} ${REMOVED}`, ...parameters))
+  }
+
+  #finish(frames: Removed[], outcome: 'delivered' | 'expired'): void {
+    const { store, background, counters } = this.#core
+    for (const { number, address, kind, settled, parcel } of frames.sort((a, b) => a.number - b.number)) {
+      this.#stuckSinceMs.delete(number)
+      if (parcel) {
+        const discard = (): Promise<void> => this.#parcels.discard(JSON.parse(parcel) as Parcel)
+        void background.run('parcel', () => store.durable().then(discard))
+      }
+      if (settled) continue
+      counters.add(`frames_${outcome}`)
+      void background.run('settled', () => this.settled.emit({ id: String(number), to: address, kind, outcome }))
+    }
+  }
+
+  #isPacked(number: number, address: Address): boolean {
+    const { store, background } = this.#core
+    if (store.get('SELECT 1 FROM channel_outbox WHERE number = ? AND parcel NOTNULL', number)) return true
+    if (!this.#packing.has(number)) {
+      this.#packing.add(number)
+      void background.run('parcel', () => this.#pack(number, address))
+    }
+    return false
+  }
+
+  async #pack(number: number, address: Address): Promise<void> {
+    const { store, background, log } = this.#core
+    const done = (): void => {
+      this.#packing.delete(number)
+      this.unblocked.emit(address)
+    }
+    try {
+      const row = store.get<{ body: string }>('SELECT body FROM channel_outbox WHERE number = ?', number)
+      const parcel = await this.#parcels.put(Buffer.from(row?.body ?? ''))
+      const sql = `UPDATE channel_outbox SET parcel = ?, body = '' WHERE number = ?`
+      const { changes } = store.run(sql, JSON.stringify(parcel), number)
+      this.#stuckSinceMs.delete(number)
+      done()
+      if (changes === 0) await this.#parcels.discard(parcel)
+    } catch (error) {
+      this.stuck(number)
+      log.warn({ error: messageOf(error) }, 'a large message could not be stored')
+      background.after('parcel', PARCEL_RETRY_MS, done)
+    }
+  }
+}

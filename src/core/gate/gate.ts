@@ -1,0 +1,177 @@
+import { randomUUID } from 'node:crypto'
+import type { Store } from '../../base/store/store.ts'
+import type { Caller } from '../../base/values/caller.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import { assertWithinLimits, type Json, MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
+import type { Log } from '../../base/values/log.ts'
+import { failureOf, type Reply, replyOf } from '../../base/values/reply.ts'
+import { type Approvals, type Decision, heldResult } from './approvals.ts'
+import type { Counters } from './counters.ts'
+import type { Jobs, StoredCall } from './jobs.ts'
+import { notOnOffer, type Permissions } from './permissions.ts'
+import { parseParams, type Registry, respell } from './registry.ts'
+import type { CallOptions, Skill, SkillContext } from './skill.ts'
+
+/** A peer's task may be as large as any message. */
+export const MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
+
+interface Parts {
+  store: Store
+  log: Log
+  skills: Registry
+  permissions: Permissions
+  approvals: Approvals
+  jobs: Jobs
+  counters: Counters
+  stopping: AbortSignal
+}
+
+/** Every call from every door crosses this: validate, authorise, hold or run, then commit. */
+export class Gate {
+  readonly #parts: Parts
+
+  constructor(parts: Parts) {
+    this.#parts = parts
+    parts.approvals.decided.on((decision) => this.#afterDecision(decision))
+  }
+
+  /** Never rejects, and answers only once the call's writes are on the disk. */
+  async call(caller: Caller, name: string, params: Json, options: CallOptions = {}): Promise<Reply> {
+    try {
+      const reply = await this.invoke(caller, name, params, options)
+      await this.#parts.store.durable()
+      return reply
+    } catch (error) {
+      return failureOf(error)
+    }
+  }
+
+  /**
+   * Like `call`, without the wait for the disk: for callers whose answer leaves through the store anyway.
+   * With a key, the job is recorded before this returns. Rejects only if the store has ended.
+   */
+  async invoke(caller: Caller, name: string, params: Json, options: CallOptions = {}): Promise<Reply> {
+    const call: StoredCall = { caller, params, approved: false, handedPaths: options.handedPaths ?? [] }
+    if (options.key === undefined) return this.#attempt(name, call, options)
+    return this.#parts.jobs.outcome(options.key) ?? this.#job(options.key, name, call, options)
+  }
+
+  /** Throws what the call would be refused with, and runs nothing. */
+  check(caller: Caller, name: string, params: Json): void {
+    this.#admit(caller, name, params)
+  }
+
+  /** Takes up the jobs that the last process left unfinished. */
+  resume(): void {
+    for (const { id, skill, call } of this.#parts.jobs.abandoned()) void this.#resume(id, skill, call)
+  }
+
+  #job(key: string, name: string, call: StoredCall, options: CallOptions): Promise<Reply> {
+    const { jobs } = this.#parts
+    if (jobs.find(key)) return this.#resume(key, name, call, options)
+    // Only a call that is safe to repeat needs its parameters kept.
+    jobs.begin(key, name, this.#repeatable(name) && isStorable(call) ? call : undefined)
+    return jobs.follow(key, name, this.#attempt(name, call, { ...options, key }))
+  }
+
+  #resume(key: string, name: string, call: StoredCall | undefined, options: CallOptions = {}): Promise<Reply> {
+    const message = `The agent stopped while ${name} ran, so it may or may not have taken effect. Check, then try again.`
+    const work =
+      call && this.#repeatable(name)
+        ? this.#attempt(name, call, { ...options, key })
+        : Promise.resolve(failureOf(new AgentError('interrupted', message)))
+    return this.#parts.jobs.follow(key, name, work)
+  }
+
+  #repeatable(name: string): boolean {
+    const skill = this.#parts.skills.find(name)
+    return skill?.effect === 'read' || skill?.resumable === true
+  }
+
+  #admit(caller: Caller, name: string, given: Json): { skill: Skill; params: Json; parsed: unknown } {
+    const { skills, permissions } = this.#parts
+    if (caller.kind === 'peer' && !skills.find(name)) throw notOnOffer(name)
+    const skill = skills.get(name)
+    permissions.assertMayCall(caller, skill)
+    assertWithinLimits(given, caller.kind === 'peer' ? MAX_PAYLOAD_BYTES : MAX_ARGUMENT_BYTES)
+    const params = respell(skill, given ?? {})
+    return { skill, params, parsed: parseParams(skill, params) }
+  }
+
+  async #attempt(name: string, call: StoredCall, options: CallOptions): Promise<Reply> {
+    const { permissions, approvals, counters, log, store } = this.#parts
+    const { caller } = call
+    const reply = await replyOf(async () => {
+      const { skill, params, parsed } = this.#admit(caller, name, call.params)
+      const reason = call.approved ? undefined : permissions.reasonToHold(caller, skill, params, parsed)
+      if (reason !== undefined) {
+        const summary = `Run ${skill.name} with ${abbreviate(JSON.stringify(params))}`
+        return heldResult(
+          approvals.hold({ kind: 'call', terms: { skill: skill.name, params }, summary, reason, caller }),
+        )
+      }
+      // A crash must not forget that a job with an effect began, or it would run a second time.
+      if (options.key !== undefined && !this.#repeatable(name)) await store.durable()
+      return skill.run(parsed, this.#context(call, options))
+    })
+    counters.add(reply.ok ? 'calls_succeeded' : 'calls_failed')
+    if (!reply.ok && reply.code === 'internal') log.error({ skill: name, error: reply.error }, 'skill failed')
+    return reply
+  }
+
+  #context({ caller, approved, handedPaths }: StoredCall, options: CallOptions): SkillContext {
+    const { jobs, stopping } = this.#parts
+    const key = options.key ?? randomUUID()
+    let signal: AbortSignal | undefined
+    return {
+      caller,
+      key,
+      approved,
+      handedPaths,
+      get signal() {
+        signal ??= options.signal ? AbortSignal.any([options.signal, stopping]) : stopping
+        return signal
+      },
+      progress(progress) {
+        jobs.report(key, progress)
+        options.onProgress?.(progress)
+      },
+      emit: (chunk) => options.onChunk?.(chunk),
+      ask: options.ask ?? cannotAsk,
+    }
+  }
+
+  /** A held call becomes a job under its approval's id. */
+  #afterDecision({ approval, verdict, caller }: Decision): void {
+    if (approval.kind !== 'call') return
+    const { skill, params } = approval.terms as { skill: string; params: Json }
+    const id = approval.approval_id
+    if (verdict === 'approved') {
+      void this.#job(id, skill, { caller, params, approved: true, handedPaths: [] }, {})
+      return
+    }
+    const code = verdict === 'withdrawn' ? 'canceled' : verdict
+    this.#parts.jobs.finish(id, skill, {
+      ok: false,
+      code,
+      error: `The request ${id} ended as ${verdict}. Nothing was done.`,
+    })
+  }
+}
+
+function isStorable(call: StoredCall): boolean {
+  try {
+    assertWithinLimits(call.params, MAX_PAYLOAD_BYTES)
+    return true
+  } catch {
+    return false
+  }
+}
+
+function abbreviate(text: string): string {
+  return text.length > 300 ? `${text.slice(0, 300)}… (${text.length} characters in all)` : text
+}
+
+async function cannotAsk(question: string): Promise<Json> {
+  throw new AgentError('unsupported', `The skill needs an answer that this caller cannot give: ${question}`)
+}

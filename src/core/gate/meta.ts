@@ -1,0 +1,130 @@
+import * as z from 'zod'
+import { VERSION } from '../../base/package.ts'
+import { AgentError, messageOf } from '../../base/values/errors.ts'
+import type { JsonObject } from '../../base/values/json.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
+import type { Core, Finding } from './core.ts'
+import { openMetrics } from './metrics.ts'
+
+export const noParams = z.strictObject({})
+
+/** The skills with which an agent describes and configures itself. */
+export function addMetaSkills(core: Core): void {
+  const { skills, settings } = core
+  const startedMs = core.clock.elapsedMs()
+  const status = (): JsonObject =>
+    Object.assign(
+      {
+        name: core.config.name.get(),
+        address: core.identity.address,
+        network: core.network,
+        owner: core.config.owner.get(),
+        paused: core.config.paused.get(),
+        version: VERSION,
+        pid: process.pid,
+        uptime_seconds: Math.floor((core.clock.elapsedMs() - startedMs) / 1000),
+        skill_count: skills.size,
+        pending_approvals: core.approvals.count(),
+      },
+      ...core.status.map((fields) => fields()),
+    )
+
+  skills.add({
+    name: 'meta.skills',
+    description: 'Lists the skills that the caller may run, with their parameters.',
+    effect: 'read',
+    input: noParams,
+    run: (_, { caller }) =>
+      skills
+        .all()
+        .filter((skill) => core.permissions.mayCall(caller, skill))
+        .map((skill) => skills.describe(skill)),
+  })
+
+  skills.add({
+    name: 'meta.status',
+    description: "Shows the agent's address, network, balance, limits, storage use and tasks.",
+    effect: 'read',
+    trustedResult: true,
+    input: noParams,
+    run: status,
+  })
+
+  skills.add({
+    name: 'meta.metrics',
+    description: 'Gives the status and the counters as OpenMetrics text.',
+    effect: 'read',
+    trustedResult: true,
+    input: noParams,
+    run: () => openMetrics(core, status()),
+  })
+
+  skills.add({
+    name: 'meta.settings',
+    description: 'Lists every setting with its value. Secrets are not shown.',
+    effect: 'read',
+    trustedResult: true,
+    input: noParams,
+    run: () => ({
+      settings: settings.all().map((setting) => {
+        const { key, description } = setting.definition
+        return { key, value: setting.shown(), description }
+      }),
+    }),
+  })
+
+  skills.add({
+    name: 'meta.configure',
+    description: 'Changes a setting. A change that loosens one waits for the owner.',
+    effect: 'settings',
+    trustedResult: true,
+    resumable: true,
+    input: z.strictObject({
+      key: z.string().describe('A key from meta.settings, such as per_tx_limit.'),
+      value: jsonSchema.describe('The new value.'),
+    }),
+    loosens({ key, value }) {
+      const setting = settings.get(key)
+      return setting.loosenedBy(setting.parse(value)) ? `It loosens the setting ${setting.definition.key}.` : undefined
+    },
+    run({ key, value }) {
+      const setting = settings.get(key)
+      setting.set(setting.parse(value))
+      return { status: 'configured', [setting.definition.key]: setting.shown() }
+    },
+  })
+
+  skills.add({
+    name: 'meta.job',
+    description: 'Reports on a call that was still running, or was held for the owner, when it was answered.',
+    effect: 'read',
+    input: z.strictObject({ job_id: z.string().trim().describe('The job_id or approval_id from that answer.') }),
+    aliases: { approval_id: 'job_id', id: 'job_id' },
+    run: ({ job_id }, { caller }) => describeJob(core, job_id, caller.kind === 'owner'),
+  })
+
+  skills.add({
+    name: 'meta.doctor',
+    description: 'Checks what the agent depends on, and says how to mend what is wrong.',
+    effect: 'read',
+    input: noParams,
+    run: async () => ({ findings: (await Promise.all(core.checks.map(findingsOf))).flat() }),
+  })
+}
+
+function describeJob({ jobs, approvals }: Core, id: string, isOwner: boolean): JsonObject {
+  const job = isOwner || !id.startsWith('owner:') ? jobs.find(id) : undefined
+  if (job?.status === 'running') return { job_id: id, skill: job.skill, status: 'running', progress: job.progress }
+  if (job) return { job_id: id, skill: job.skill, status: job.reply.ok ? 'completed' : 'failed', reply: job.reply }
+  const state = approvals.find(id)?.state
+  if (state) return { job_id: id, status: state === 'held' ? 'needs_owner_approval' : state }
+  throw new AgentError('not_found', `No job has the id ${id.slice(0, 80)}. Outcomes are kept for 30 days.`)
+}
+
+async function findingsOf(check: Core['checks'][number]): Promise<Finding[]> {
+  try {
+    return await check()
+  } catch (error) {
+    return [{ check: 'check', state: 'failed', detail: messageOf(error) }]
+  }
+}

@@ -1,0 +1,67 @@
+import { type Caller, describeCaller, grantCovers } from '../../base/values/caller.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
+import type { CoreSettings } from './core-settings.ts'
+import type { Skill } from './skill.ts'
+
+/** Whether the owner has allowed, ahead of time, exactly this action by a caller that has read outside text. */
+export type StandingGrant = (caller: Caller, skill: Skill, params: Json) => boolean
+
+/** Who may do what. */
+export class Permissions {
+  readonly standingGrants: StandingGrant[] = []
+  readonly #settings: CoreSettings
+
+  constructor(settings: CoreSettings) {
+    this.#settings = settings
+  }
+
+  mayCall(caller: Caller, skill: Skill): boolean {
+    switch (caller.kind) {
+      case 'owner':
+        return caller.address === this.#settings.owner.get()
+      case 'operator':
+        return skill.effect !== 'owner'
+      case 'delegate':
+        return skill.effect !== 'owner' && grantCovers(caller.grant, skill.name)
+      case 'peer': {
+        const price = this.#settings.offers.get().get(skill.name)
+        const payable = price === 0n || (price !== undefined && !caller.address.startsWith('anonymous:'))
+        return payable && skill.effect !== 'owner' && skill.effect !== 'settings'
+      }
+    }
+  }
+
+  assertMayCall(caller: Caller, skill: Skill): void {
+    if (this.mayCall(caller, skill)) return
+    if (caller.kind === 'peer') throw notOnOffer(skill.name)
+    const why =
+      caller.kind === 'delegate' && skill.effect !== 'owner' ? 'its grant does not list it' : 'only the owner may'
+    throw new AgentError('forbidden', `${skill.name} is closed to ${describeCaller(caller)}: ${why}.`)
+  }
+
+  /** Why the call must wait for the owner, if it must. Throws where it needs an owner and there is none. */
+  reasonToHold(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
+    if (caller.kind === 'owner') return undefined
+    const reason = skill.loosens?.(parsed) ?? this.#taintReason(caller, skill, params, parsed)
+    if (reason === undefined || this.#settings.owner.get() !== null) return reason
+    const setsUp = caller.kind === 'operator' && ['cli', 'module', 'library'].includes(caller.door)
+    if (setsUp) return undefined
+    throw new AgentError(
+      'forbidden',
+      `${reason} That needs an owner, and none is set: run \`agent up --owner ADDRESS\`.`,
+    )
+  }
+
+  #taintReason(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
+    if (caller.kind !== 'delegate' || !caller.tainted) return undefined
+    if ((skill.effect === 'read' && !skill.sends?.(parsed)) || skill.effect === 'note') return undefined
+    if (this.standingGrants.some((covers) => covers(caller, skill, params))) return undefined
+    return `It was asked for after reading text from a peer, a file or the web.`
+  }
+}
+
+/** A peer gets the same answer for a private skill as for one that does not exist. */
+export function notOnOffer(name: string): AgentError {
+  return new AgentError('forbidden', `"${name.slice(0, 80)}" is not on offer. The agent's card lists what is.`)
+}

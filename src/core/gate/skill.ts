@@ -1,0 +1,78 @@
+import type * as z from 'zod'
+import type { Caller } from '../../base/values/caller.ts'
+import type { Json, JsonObject } from '../../base/values/json.ts'
+
+/**
+ * The most that a skill can do. The gate decides from this alone, so a new skill cannot miss a rule.
+ *
+ * - `read`: changes nothing and sends nothing that the caller chose.
+ * - `note`: keeps text for the agent's own use, together with where it came from.
+ * - `write`: changes what the agent stores.
+ * - `send`: lets something that the caller chose leave the agent (messages, shares, web requests).
+ * - `spend`: can move money.
+ * - `settings`: changes how the agent behaves later.
+ * - `owner`: only the owner may call it.
+ */
+export type Effect = 'read' | 'note' | 'write' | 'send' | 'spend' | 'settings' | 'owner'
+
+export type Progress = { stage: string; done?: number; total?: number }
+
+/** What a door may add to a call. */
+export interface CallOptions {
+  /**
+   * Makes the call a durable job under this id: it takes effect once, however often it is repeated, and it is taken
+   * up again after a restart.
+   */
+  key?: string
+  signal?: AbortSignal
+  onProgress?: (progress: Progress) => void
+  /** Takes the parts of a streamed result. */
+  onChunk?: (chunk: Json) => void
+  /** Puts a question to the caller. */
+  ask?: (question: string) => Promise<Json>
+  /** Absolute paths outside the files folder that the CLI's user, or our own code, hands to this call. */
+  handedPaths?: readonly string[]
+}
+
+export interface SkillContext {
+  readonly caller: Caller
+  /** Unique to this call, and the same when a job is resumed. */
+  readonly key: string
+  /** The owner approved exactly these parameters. */
+  readonly approved: boolean
+  /** Aborts when the caller cancels or the agent stops. */
+  readonly signal: AbortSignal
+  readonly handedPaths: readonly string[]
+  progress(progress: Progress): void
+  emit(chunk: Json): void
+  /** Rejects with `unsupported` when the caller cannot answer. */
+  ask(question: string): Promise<Json>
+}
+
+export interface Skill<Params = unknown> {
+  /** Lower case, such as `wallet.send`. */
+  readonly name: string
+  readonly description: string
+  readonly effect: Effect
+  /** A `z.strictObject` with each field described. Fields stand in the order that positional module methods use. */
+  readonly input: z.ZodType<Params>
+  /** The JSON Schema to publish, where `input` was made from one. */
+  readonly inputSchema?: JsonObject
+  /** Other spellings of parameters, such as `{ to: 'recipient' }`. */
+  readonly aliases?: Readonly<Record<string, string>>
+  /** Its results and errors never hold text from a peer, a file or the web. */
+  readonly trustedResult?: boolean
+  /** Running it again with the same `context.key` repeats no effect. Others fail as `interrupted` after a crash. */
+  readonly resumable?: boolean
+  /** For a `read` that can ask the network: whether these parameters would leave the agent, as a `send`'s do. */
+  sends?(params: Params): boolean
+  /** Why these parameters would widen what the agent may do, if they would. Such a call needs the owner. */
+  loosens?(params: Params): string | undefined
+  /** Throws an `AgentError` for every failure that a user can cause. */
+  run(params: Params, context: SkillContext): Json | Promise<Json>
+}
+
+/** A skill's name as a model's tool. Model providers refuse dots in tool names. */
+export function toolName(skill: string): string {
+  return skill.replaceAll('.', '_')
+}

@@ -1,0 +1,135 @@
+import { AgentError } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
+import { creationNullifier, type Id, noteId, ZERO_ID } from '../../networks/logos/wallet/ids.ts'
+import type { Holding, Profile, Wallet } from '../../networks/logos/wallet/port.ts'
+import type { BlockHeader, Sequencer } from '../../networks/logos/wallet/sequencer.ts'
+import type { Books } from './books.ts'
+import { measure } from './effects.ts'
+import type { Step } from './step.ts'
+
+/** The wallet at one block: its public accounts, and the notes that may have changed. */
+export interface View {
+  head: BlockHeader
+  holdings: Holding[]
+  /** Which of the step's hashes is in a block, and how what the step is judged by stands. */
+  includedHash?: Id
+  measured?: Json
+  /** The step's funds went elsewhere: its note is spent, and the note that it would create is not there. */
+  overtaken: boolean
+}
+
+export class ChainReset extends AgentError {
+  constructor() {
+    super(
+      'conflict',
+      'Spending has stopped after a chain reset: the sequencer lacks blocks that the wallet has read. ' +
+        'If it is the right sequencer, `agent call wallet.rescan` starts over on the new chain.',
+    )
+  }
+}
+
+/** Reads the chain and the wallet, as little of them as it can. */
+export class Observer {
+  /** Public accounts of ours that cannot be paid yet, which happens only on 0.4. */
+  unregistered: Id[] = []
+  readonly #wallet: Wallet
+  readonly #sequencer: Sequencer
+  readonly #books: Books
+  readonly #known = new Set<Id>()
+  /** The opening of the wallet in which every unspent note was last read. */
+  #verified: Profile | undefined
+
+  constructor(wallet: Wallet, sequencer: Sequencer, books: Books) {
+    this.#wallet = wallet
+    this.#sequencer = sequencer
+    this.#books = books
+  }
+
+  /** Makes the next look read every unspent note. */
+  distrust(): void {
+    this.#verified = undefined
+    this.#known.clear()
+  }
+
+  /** Returns nothing if no block has come since the last look. */
+  async look(profile: Profile, step: Step | undefined): Promise<View | undefined> {
+    const thorough = this.#verified !== profile
+    const height = await this.#sequencer.height()
+    // A repeated deployment is in a block already, and makes no new one.
+    if (!thorough && (!step || step.guard) && height === this.#books.mark.get()?.height) return undefined
+    // Public accounts are read at the head, and notes in a wallet that any module can sync. The view is of one block
+    // only if neither moved meanwhile.
+    let before = await this.#publicHoldings(profile)
+    for (;;) {
+      await this.assertSameChain()
+      const view = await this.#read(step, thorough)
+      const after = await this.#publicHoldings(profile)
+      if (!differ(before, after) && (await this.#wallet.syncedHeight()) === view.head.height) {
+        this.#verified = profile
+        return { ...view, holdings: [...after, ...view.holdings] }
+      }
+      before = after
+    }
+  }
+
+  /** Whether the account is as the books have it. Only someone else with our keys can make it differ. */
+  async confirms(holding: Holding): Promise<boolean> {
+    const { id, isPublic, balance, nonce } = holding
+    const found = isPublic ? await this.#sequencer.account(id) : await this.#wallet.note(id)
+    return found.nonce === nonce && found.balance === balance
+  }
+
+  async assertSameChain(): Promise<void> {
+    const mark = this.#books.mark.get()
+    const read = Math.max(mark?.height ?? 0, await this.#wallet.syncedHeight())
+    if ((await this.#sequencer.height()) < read) throw new ChainReset()
+    if (mark && (await this.#sequencer.header(mark.height))?.hash !== mark.hash) throw new ChainReset()
+  }
+
+  async #read(step: Step | undefined, thorough: boolean): Promise<View> {
+    let includedHash: Id | undefined
+    for (const hash of step?.hashes ?? []) if (await this.#sequencer.isIncluded(hash)) includedHash = hash
+    const measured = step?.act.kind === 'program' ? await measure(this.#sequencer, step.act.effect) : undefined
+    const head = await this.#sequencer.header(await this.#sequencer.height())
+    if (!head) throw new AgentError('unavailable', 'The sequencer has no blocks yet. Wait for its first one.')
+    await this.#wallet.syncTo(head.height)
+
+    // Only we can change a note of ours, so one that is known is read again only with a reason.
+    const again = new Set([...(thorough ? this.#books.unspentNoteIds() : []), ...(step?.touches ?? [])])
+    const holdings: Holding[] = []
+    for (const id of await this.#wallet.noteIds()) {
+      if (this.#isKnown(id) && !again.has(id)) continue
+      const note = await this.#wallet.note(id)
+      // A key's first account is listed before it exists.
+      if (note.nonce > 0n || note.balance > 0n) holdings.push(note)
+    }
+    const overtaken = step !== undefined && !includedHash && (await this.#isOvertaken(step, holdings, head))
+    return { head, holdings, includedHash, measured, overtaken }
+  }
+
+  async #isOvertaken(
+    { act, guard, final, afterBlock }: Step,
+    holdings: Holding[],
+    head: BlockHeader,
+  ): Promise<boolean> {
+    const isSpent = holdings.some(({ id, nonce }) => id === guard?.id && String(nonce) !== guard.nonce)
+    if (!final || !isSpent || act.kind !== 'transfer' || !('invoice' in act.to)) return false
+    return !(await this.#sequencer.find(creationNullifier(noteId(act.to.invoice)), afterBlock + 1, head.height))
+  }
+
+  #isKnown(id: Id): boolean {
+    if (!this.#known.has(id) && this.#books.get(id)) this.#known.add(id)
+    return this.#known.has(id)
+  }
+
+  async #publicHoldings({ deposit, signer, feePayer, dialect }: Profile): Promise<Holding[]> {
+    const ids = dialect === '0.4' ? [deposit, signer] : [deposit, signer, feePayer]
+    const accounts = await Promise.all(ids.map(async (id) => ({ id, ...(await this.#sequencer.account(id)) })))
+    this.unregistered = accounts.filter(({ owner }) => owner === ZERO_ID).map(({ id }) => id)
+    return accounts.map(({ id, balance, nonce }) => ({ id, isPublic: true, balance, nonce }))
+  }
+}
+
+function differ(before: Holding[], after: Holding[]): boolean {
+  return before.some(({ balance, nonce }, index) => balance !== after[index]?.balance || nonce !== after[index]?.nonce)
+}

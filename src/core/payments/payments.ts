@@ -1,0 +1,60 @@
+import type { Emitter } from '../../base/async/emitter.ts'
+import type { Caller } from '../../base/values/caller.ts'
+import type { Invoice } from '../../networks/logos/wallet/ids.ts'
+
+export type { Invoice }
+
+export interface PaymentRequest {
+  /** A second request with this key returns the first payment. With other terms it is refused. */
+  key: string
+  invoice: Invoice
+  amount: bigint
+  /** Who gets it and what for, as the owner reads it in approvals, notices and history. */
+  recipient: string
+  purpose: string
+  caller: Caller
+  /** The owner asked for, or approved, exactly this amount to this recipient. It still counts in the period. */
+  authorised?: boolean
+  /** The wallet is not called after this time, and a held payment expires at it. */
+  expiresAtMs?: number
+}
+
+export type Payment = { key: string; amount: bigint } & (
+  | { state: 'held'; approvalId: string }
+  /** Queued, being proved, or of unknown outcome. */
+  | { state: 'pending' }
+  /** Seen on chain. */
+  | { state: 'executed'; txHash?: string }
+  /** No money moved, and none can. */
+  | { state: 'failed' | 'denied' | 'expired' | 'canceled'; error: string }
+)
+
+/**
+ * The one path out for money, and the matching of money that comes in. Every method but `ready` is synchronous and
+ * writes in the open commit, and each listener writes in the same commit as the change that it hears of.
+ */
+export interface Payments {
+  /** Resolves once the wallet is open. Rejects with what is missing if it cannot be. */
+  ready(): Promise<void>
+  /** Applies the limits. Throws, recording nothing, if the payment cannot be made: no wallet, no funds, paused. */
+  pay(request: PaymentRequest): Payment
+  find(key: string): Payment | undefined
+  /** Stops a payment that the wallet has not been asked for. Returns its state afterwards. */
+  cancel(key: string): Payment | undefined
+  readonly changed: Emitter<Payment>
+
+  /** The invoice for `key`: the same on every call. Throws if the wallet has never been opened. */
+  invoice(key: string, from: string, purpose: string): Invoice
+  /** Says that the invoice's payment is due about now, so that the chain is watched closely. */
+  expect(key: string): void
+  /** What our own wallet has seen arrive for the invoice. */
+  received(key: string): bigint | undefined
+  /** Money for an invoice is set aside, and pays for nothing else, until `keep` or `refund`. */
+  readonly arrived: Emitter<{ key: string; amount: bigint }>
+  keep(key: string): void
+  /**
+   * Sends back all that arrived for the invoice, once, outside the limits, and tries until it lands.
+   * The payment's key is `refund:` and the invoice's key. Throws if nothing arrived, or it was kept.
+   */
+  refund(key: string, to: Invoice): Payment
+}

@@ -1,0 +1,128 @@
+import { existsSync } from 'node:fs'
+import { readFile } from 'node:fs/promises'
+import { resolve } from 'node:path'
+import { text } from 'node:stream/consumers'
+import { readConfiguration } from '../../agent/flags.ts'
+import { openHome } from '../../agent/home.ts'
+import { isoTime, systemClock } from '../../base/async/clock.ts'
+import { Identity, parsePhrase } from '../../base/identity/identity.ts'
+import { isPhraseFileLocked, readPhraseFile } from '../../base/identity/phrase-file.ts'
+import { type HomeRecord, homeFiles } from '../../base/store/home.ts'
+import { Store } from '../../base/store/store.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import { silentLog } from '../../base/values/log.ts'
+import { resultOf } from '../../base/values/reply.ts'
+import { formatBytes } from '../../base/values/size.ts'
+import { stopCore } from '../../core/gate/core.ts'
+import { writeBackup } from '../../features/backup/backup.ts'
+import { assertEmpty, restoreBackup, restoreHome } from '../../features/backup/restore.ts'
+import { explained } from '../../features/vault/local-files.ts'
+import { ControlClient } from '../control/client.ts'
+import type { BackupFlags } from './commands/backup.ts'
+import type { Invocation } from './invocation.ts'
+import { askSecret } from './secret-prompt.ts'
+
+export async function showPhrase({ home, output }: Invocation, file: string | undefined): Promise<void> {
+  if (file !== undefined) throw new AgentError('invalid_argument', 'Give a file or --phrase, not both.')
+  const path = phraseFileOf(home)
+  const mustAsk = process.stdin.isTTY && (await isPhraseFileLocked(path))
+  const passphrase = process.env.AGENT_PASSPHRASE || (mustAsk ? await askSecret('Passphrase: ') : undefined)
+  const identity = new Identity(await readPhraseFile(path, passphrase))
+  output.note('Whoever has these words has the money and the files. Write them down, and keep them offline.')
+  output.result({ address: identity.address, phrase: identity.phrase() }, identity.phrase())
+}
+
+export async function backUp(
+  { home, output }: Invocation,
+  file: string | undefined,
+  flags: BackupFlags,
+): Promise<void> {
+  phraseFileOf(home)
+  const path = resolve(file ?? `agent-backup-${isoTime(Date.now()).replace(/[-:]|\.\d+/g, '')}.age`)
+  if (existsSync(path) && !flags.force) {
+    throw new AgentError('conflict', `${path} exists already. Name another file, or pass --force to replace it.`)
+  }
+  const report = await writeBackup({
+    home,
+    path,
+    passphrase: await backupPassphrase(flags, { isNew: true }),
+    withFiles: flags.files,
+    snapshot: (target) => snapshot(home, target),
+    onProgress: (progress) => output.progress(progress),
+  })
+  for (const warning of report.warnings) output.note(`warning: ${warning}`)
+  output.result(report, `Wrote ${formatBytes(report.size)} to ${path}\nKeep it on another machine.`)
+}
+
+export async function restoreAgent(
+  { home, output }: Invocation,
+  file: string | undefined,
+  flags: BackupFlags,
+  upFlags: Record<string, string | undefined>,
+): Promise<void> {
+  if ((file === undefined) === !flags.phrase) {
+    throw new AgentError('invalid_argument', 'Give either a backup file, or --phrase to be asked for the 24 words.')
+  }
+  assertEmpty(home)
+  const { address, network, role } =
+    file === undefined
+      ? await restorePhrase(home, upFlags)
+      : await restoreBackup({
+          home,
+          path: resolve(file),
+          passphrase: await backupPassphrase(flags, { isNew: false }),
+          onProgress: (progress) => output.progress(progress),
+        })
+  const lines = [`Restored ${address} on the ${network} network in ${home}`]
+  if (role === 'agent')
+    lines.push('Make sure that the old agent is stopped for good, then run `agent up` on this home.')
+  if (file === undefined) lines.push('The phrase holds no settings: give `agent up` the owner and the limits again.')
+  output.result({ address, network, home }, lines.join('\n'))
+}
+
+async function restorePhrase(home: string, upFlags: Record<string, string | undefined>): Promise<HomeRecord> {
+  const { network, connection, passphrase } = readConfiguration(process.env, upFlags)
+  const phrase = parsePhrase(
+    await (process.stdin.isTTY ? askSecret('The 24 words, on one line: ') : text(process.stdin)),
+  )
+  return restoreHome(home, 'phrase', async (draft) => {
+    const options = { role: 'agent', network, connection, phrase, passphrase, log: silentLog } as const
+    await stopCore((await openHome({ ...options, home: draft })).core)
+  })
+}
+
+/** A running agent holds its database, so it is asked for the copy. */
+async function snapshot(home: string, path: string): Promise<void> {
+  const client = await ControlClient.find(home)
+  if (client) return void resultOf(await client.request('snapshot', path).finally(() => client.close()))
+  const store = new Store(homeFiles(home).database, systemClock)
+  try {
+    store.snapshot(path)
+  } finally {
+    store.close()
+  }
+}
+
+async function backupPassphrase({ passphraseFile }: BackupFlags, { isNew }: { isNew: boolean }): Promise<string> {
+  const read = async (): Promise<string | undefined> => {
+    if (passphraseFile) return explained(`read ${passphraseFile}`, () => readFile(passphraseFile, 'utf8'))
+    const fromEnvironment = process.env.AGENT_BACKUP_PASSPHRASE || process.env.AGENT_PASSPHRASE
+    if (fromEnvironment || !process.stdin.isTTY) return fromEnvironment
+    const typed = await askSecret('Passphrase of the backup: ')
+    if (!isNew || typed === (await askSecret('Once more: '))) return typed
+    throw new AgentError('invalid_argument', 'The two passphrases differ. Nothing was written.')
+  }
+  // Trimmed from every source, so that one saved by an editor equals one that is typed.
+  const passphrase = (await read())?.trim()
+  if (passphrase) return passphrase
+  throw new AgentError(
+    'invalid_argument',
+    'A backup needs a passphrase. Set AGENT_BACKUP_PASSPHRASE, or pass --passphrase-file.',
+  )
+}
+
+function phraseFileOf(home: string): string {
+  const { phrase } = homeFiles(home)
+  if (existsSync(phrase)) return phrase
+  throw new AgentError('not_found', `${home} holds no agent. Pass its folder with --home.`)
+}

@@ -1,0 +1,192 @@
+import type { Command } from 'commander'
+import type { Json, JsonObject } from '../../../base/values/json.ts'
+import type { Reply } from '../../../base/values/reply.ts'
+import { oneLine } from '../../../base/values/text.ts'
+import { formatTable, formatValue } from '../format.ts'
+import { examples, Invocation, readArguments } from '../invocation.ts'
+
+type Options = Record<string, string | boolean | undefined>
+type Peer = { address: string; name: string; online: boolean; skills: { id: string; price: string }[] }
+
+export function registerTask(program: Command): void {
+  program
+    .command('peers')
+    .description('find agents for hire')
+    .option('--topic <name>', "a discovery topic, in place of the agent's own")
+    .option('--skill <name>', 'only agents that offer this skill')
+    .option('--tag <word>', 'only agents with this tag')
+    .option('--max-price <amount>', 'only agents that ask at most this')
+    .option('--wait-seconds <n>', 'how long to listen; 0 shows only what is known')
+    .option('--limit <n>', 'the size of a page')
+    .option('--cursor <next>', 'go on from an earlier page')
+    .addHelpText('after', examples('agent peers', 'agent peers --skill translate --max-price 10'))
+    .action(async (options: Options, command: Command) => {
+      const invocation = new Invocation(command)
+      const found = await invocation.result<{ agents: Peer[]; next?: string }>('agent.discover', paramsOf(options))
+      const rows = found.agents.map(({ address, name, online, skills }) => {
+        return [address, name, online ? 'yes' : 'no', skills.map(({ id, price }) => `${id}=${price}`).join(' ')]
+      })
+      const table = formatTable(['address', 'name', 'online', 'offers'], rows)
+      invocation.output.result(found, rows.length > 0 ? table + moreOf(found.next) : 'No agents answered.')
+    })
+
+  const task = program
+    .command('task')
+    .description('hire other agents, and follow the tasks')
+    .addHelpText(
+      'after',
+      examples(`agent task send logos1… agent.echo '{"text":"hi"}' --max-price 5`, 'agent task list'),
+    )
+
+  task
+    .command('send')
+    .description("hire an agent, and pay its card's price within the limits")
+    .argument('<agent>', 'an address, or an allowed URL')
+    .argument('<skill>', 'a skill on its card')
+    .argument('[params]', 'JSON, text, @FILE, or @- for standard input')
+    .option('--max-price <amount>', 'refuse if the price is over this')
+    .option('--no-wait', 'return once the task is queued')
+    .option('--timeout-seconds <n>', 'cancel the task after this long')
+    .option('--context-id <id>', 'group tasks into one session')
+    .option('--idempotency-key <key>', 'a repeat with this key returns the first task')
+    .action(async (agent: string, skill: string, params: string | undefined, options: Options, command: Command) => {
+      await run(command, 'agent.task', {
+        agent_address: agent,
+        skill,
+        params: await readContent(params),
+        ...paramsOf(options),
+      })
+    })
+
+  task
+    .command('reply')
+    .description("answer a task's question")
+    .argument('<task_id>')
+    .argument('<answer>', 'text, JSON or @FILE')
+    .action(async (id: string, answer: string, _: Options, command: Command) => {
+      await run(command, 'agent.reply', { task_id: id, answer: await readContent(answer) })
+    })
+
+  task
+    .command('delegate')
+    .description('have the agent choose whom to hire, and move on when one fails')
+    .argument('<skill>')
+    .argument('[params]', 'JSON, text, @FILE, or @- for standard input')
+    .option('--strategy <name>', 'cheapest (the default), first_available, by_skill, round_robin or broadcast')
+    .option('--budget <amount>', 'the most to spend in all')
+    .option('--topic <name>', 'only agents on this discovery topic')
+    .option('--timeout-seconds <n>', 'how long each agent gets')
+    .option('--max-agents <n>', 'how many agents to try')
+    .action(async (skill: string, params: string | undefined, options: Options, command: Command) => {
+      await run(command, 'agent.delegate', { skill, params: await readContent(params), ...paramsOf(options) })
+    })
+
+  for (const [name, skill, description] of [
+    ['status', 'agent.task_status', 'show a task, with its result, payment and refund'],
+    ['cancel', 'agent.cancel', 'cancel a task; what was paid goes back'],
+  ] as const) {
+    task
+      .command(name)
+      .description(description)
+      .argument('<task_id>')
+      .action(async (id: string, _: Options, command: Command) => {
+        const invocation = new Invocation(command)
+        invocation.output.reply(await invocation.call(skill, { task_id: id }), formatTask)
+      })
+  }
+
+  task
+    .command('stream')
+    .description("print a task's updates in order, as they come")
+    .argument('<task_id>')
+    .option('--after <sequence>', 'leave out the updates up to this one')
+    .action(async (id: string, options: Options, command: Command) => {
+      const invocation = new Invocation(command)
+      const { output } = invocation
+      const onChunk = (update: Json): void => {
+        const { sequence, type, state, message, chunk } = update as JsonObject
+        const text =
+          type === 'chunk' ? formatChunk(chunk ?? null) : `(${[state ?? type, message].filter(Boolean).join(': ')})`
+        output.result(update, `${sequence}  ${oneLine(text)}`)
+      }
+      const params = { task_id: id, wait_seconds: 86_400, ...paramsOf(options) }
+      finish(invocation, await invocation.call('agent.subscribe', params, output.json ? {} : { onChunk }))
+    })
+
+  task
+    .command('list')
+    .description('list the tasks that the agent hired, or those that it served')
+    .option('--role <role>', 'hired (the default) or served')
+    .option('--state <state>', 'only tasks in this state')
+    .option('--agent-address <address>', 'only tasks with this agent')
+    .option('--limit <n>', 'the size of a page')
+    .option('--cursor <next>', 'go on from an earlier page')
+    .action(async (options: Options, command: Command) => {
+      const invocation = new Invocation(command)
+      const page = await invocation.result<{ tasks: JsonObject[]; next?: string }>('agent.tasks', paramsOf(options))
+      const rows = page.tasks.map((row) => [
+        row.task_id,
+        row.status ?? row.state,
+        row.skill,
+        row.paid,
+        row.updated_at,
+        row.agent_address,
+      ])
+      const table = formatTable(['task', 'state', 'skill', 'paid', 'updated', 'agent'], rows)
+      invocation.output.result(page, rows.length > 0 ? table + moreOf(page.next) : 'No tasks.')
+    })
+}
+
+/** Runs a skill that hires. Streamed chunks go to stderr, so that stdout is the outcome alone. */
+async function run(command: Command, skill: string, params: JsonObject): Promise<void> {
+  const invocation = new Invocation(command)
+  const { output } = invocation
+  output.progress({ stage: 'waiting for the task' })
+  finish(invocation, await invocation.call(skill, params, { onChunk: (chunk) => output.note(formatChunk(chunk)) }))
+}
+
+function finish({ output }: Invocation, reply: Reply): void {
+  output.reply(reply, formatTask)
+  const state = reply.ok ? (reply.result as JsonObject).state : undefined
+  if (state === 'failed' || state === 'rejected' || state === 'canceled') process.exitCode = 1
+}
+
+function formatTask(result: Json): string {
+  const { task_id, state, agent_address, paid, spent, refund, error, question, approval_id, note, ...rest } =
+    result as JsonObject
+  const others = (rest.results ?? rest.attempts) as JsonObject[] | undefined
+  const receipt = rest.receipt ? 'verified' : undefined
+  return [
+    formatValue({ task_id, state, agent_address, paid, spent, receipt, refund, error, question, note }),
+    question && `Answer with: agent task reply ${task_id} ANSWER`,
+    approval_id && `The payment waits for the owner (${approval_id}). The task goes on once it is approved.`,
+    others &&
+      others.length > 1 &&
+      formatValue(
+        others.map(({ agent_address, state, paid, result, error }) => ({
+          agent_address,
+          state,
+          paid,
+          outcome: error ?? result,
+        })),
+      ),
+    rest.result !== undefined && rest.result !== null && formatValue(rest.result),
+  ]
+    .filter(Boolean)
+    .join('\n\n')
+}
+
+const formatChunk = (chunk: Json): string => (typeof chunk === 'string' ? chunk : JSON.stringify(chunk))
+
+const moreOf = (next: string | undefined): string => (next ? `\n\nThere are more: add --cursor ${next}` : '')
+
+/** Anything that does not look like JSON or a file is text. */
+function readContent(given: string | undefined): Promise<Json> | string {
+  return given === undefined || /^\s*([@{[]|$)/.test(given) ? readArguments(given) : given
+}
+
+/** Each flag has the name of the skill's parameter. */
+function paramsOf(options: Options): JsonObject {
+  const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)
+  return Object.fromEntries(Object.entries(options).map(([name, value]) => [snakeCase(name), value]))
+}

@@ -1,0 +1,118 @@
+import type { Command } from 'commander'
+import { SECOND_MS, sleep, systemClock } from '../../../base/async/clock.ts'
+import type { Json, JsonObject } from '../../../base/values/json.ts'
+import { formatTable } from '../format.ts'
+import { examples, Invocation, readArguments } from '../invocation.ts'
+
+type Balance = { balance: string; available: string; pending: string; set_aside: string; warning?: string }
+type History = { transactions: JsonObject[]; next: number | null; warning?: string }
+
+const FUNDS_POLL_MS = 5 * SECOND_MS
+
+export function registerWalletCommands(program: Command): void {
+  program
+    .command('balance')
+    .description('show the balance, and what may be spent without the owner')
+    .action(async (_: unknown, command: Command) => {
+      const invocation = new Invocation(command)
+      const balance = await invocation.result<Balance>('wallet.balance')
+      const status = await invocation.result<JsonObject>('meta.status')
+      if (balance.warning) invocation.output.note(balance.warning)
+      const rows = [
+        ['balance', status.network === 'local' ? `${balance.balance} (play money)` : balance.balance],
+        ['available', balance.available],
+        ...(balance.pending === '0' ? [] : [['on its way out', balance.pending]]),
+        ...(balance.set_aside === '0' ? [] : [['set aside for tasks', balance.set_aside]]),
+        ['limit for one spend', status.per_tx_limit],
+        ['allowance left', `${status.allowance_left} of ${status.per_period_limit} in ${status.period_seconds} s`],
+      ]
+      invocation.output.result({ ...balance, allowance_left: status.allowance_left }, formatTable([], rows))
+    })
+
+  program
+    .command('send')
+    .description('pay from the wallet; a sum over the limits waits for the owner')
+    .argument('<recipient>', "an agent's address, Public/<id>, or @FILE with shielded keys as JSON")
+    .argument('<amount>', 'whole base units')
+    .option('--key <text>', 'an idempotency key: a repeat with the same one pays nothing more')
+    .addHelpText('after', examples('agent send logos1… 10', 'agent send Public/6iAr… 250 --key rent-march'))
+    .action(async (to: string, amount: string, { key }: { key?: string }, command: Command) => {
+      const invocation = new Invocation(command)
+      const recipient = to.startsWith('@') ? await readArguments(to) : to
+      const reply = await invocation.call('wallet.send', { recipient, amount, idempotency_key: key })
+      invocation.output.reply(reply, describeSend)
+    })
+
+  program
+    .command('history')
+    .description('list payments in and out, newest first')
+    .option('--limit <n>', 'how many to list', '20')
+    .option('--before <id>', 'list those older than this one')
+    .action(async (page: { limit: string; before?: string }, command: Command) => {
+      const invocation = new Invocation(command)
+      const history = await invocation.result<History>('wallet.history', page)
+      if (history.warning) invocation.output.note(history.warning)
+      invocation.output.result(history, describeHistory(history))
+      if (history.next) invocation.output.note(`Older ones: agent history --before ${history.next}`)
+    })
+
+  program
+    .command('fund')
+    .description('local network: mint play money; logos network: show where to send funds, and wait for them')
+    .argument('[amount]', 'whole base units; without it, only show where the agent can be paid')
+    .addHelpText('after', examples('agent fund 1000', 'agent fund --json > keys.json'))
+    .action((amount: string | undefined, _: unknown, command: Command) => fund(new Invocation(command), amount))
+}
+
+async function fund(invocation: Invocation, amount: string | undefined): Promise<void> {
+  const { output } = invocation
+  const { network } = await invocation.result<JsonObject>('meta.status')
+  if (network === 'local' && amount !== undefined) {
+    const funded = await invocation.result<Balance>('wallet.fund', { amount })
+    return output.result(funded, `Minted play money. The balance is ${funded.balance}.`)
+  }
+  const details = await invocation.result<JsonObject>('wallet.address')
+  const where = formatTable(
+    [],
+    [
+      ['from another agent', details.address],
+      ['from a wallet, in public', details.public_account],
+      ['from a wallet, shielded', 'the npk and vpk that `agent fund --json` prints'],
+    ],
+  )
+  if (amount === undefined) return output.result(details, where)
+
+  const { parseAmount } = await import('../../../base/values/amount.ts')
+  const wanted = parseAmount(amount)
+  let balance = await invocation.result<Balance>('wallet.balance')
+  const target = BigInt(balance.balance) + wanted
+  output.note(`Send ${wanted} to the agent:\n${where}\nYou can stop waiting with Ctrl-C: it finds the funds anyway.`)
+  while (BigInt(balance.balance) < target) {
+    output.progress({ stage: `waiting for ${target - BigInt(balance.balance)}` })
+    await sleep(systemClock, FUNDS_POLL_MS)
+    balance = await invocation.result<Balance>('wallet.balance')
+  }
+  output.result(balance, `The funds have arrived. The balance is ${balance.balance}.`)
+}
+
+function describeSend(result: Json): string {
+  const { status, amount, recipient, reason, approval_id } = result as JsonObject
+  if (status === 'executed') return `Paid ${amount} to ${recipient}.`
+  return `Held for the owner: ${reason}\nThey can allow it with \`agent owner approve ${approval_id}\`.`
+}
+
+function describeHistory({ transactions }: History): string {
+  if (transactions.length === 0) return 'No payments yet.'
+  const rows = transactions.map((line) => {
+    const party = String(line.to ?? line.from ?? '-')
+    return [
+      line.id,
+      String(line.time).slice(0, 19).replace('T', ' '),
+      `${line.direction === 'in' ? '+' : '-'}${line.amount}${line.fee === '0' ? '' : ` (fee ${line.fee})`}`,
+      line.state,
+      party.length > 30 ? `${party.slice(0, 18)}…${party.slice(-8)}` : party,
+      line.purpose,
+    ]
+  })
+  return formatTable(['id', 'time (UTC)', 'amount', 'state', 'with', 'for'], rows)
+}

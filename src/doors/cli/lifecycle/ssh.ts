@@ -1,0 +1,71 @@
+import { execFile, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdtemp, readFile, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { text } from 'node:stream/consumers'
+import { promisify } from 'node:util'
+import { packagePath, VERSION } from '../../../base/package.ts'
+import { AgentError } from '../../../base/values/errors.ts'
+import type { Json } from '../../../base/values/json.ts'
+import type { Output } from '../output.ts'
+
+const APP = '"$HOME/.logos-agent/app"'
+const SECRET_VARIABLES = ['AGENT_MODEL_KEY', 'AGENT_PASSPHRASE']
+
+export interface RemoteUp {
+  host: string
+  /** As typed, since paths among them are the remote machine's. */
+  flags: Record<string, string | undefined>
+  service: boolean
+}
+
+/** Installs this very package on another machine through the user's own `ssh`, and runs `agent up` there. */
+export async function bringUpRemotely(output: Output, { host, flags, service }: RemoteUp): Promise<void> {
+  if (!/^\w[\w.@:%[\]/-]*$/.test(host))
+    throw new AgentError('invalid_argument', `"${host}" is no host. Write it as ssh takes it: user@host.`)
+  const { passphrase, ...plain } = flags
+  const variables: NodeJS.ProcessEnv = { ...process.env, ...(passphrase && { AGENT_PASSPHRASE: passphrase }) }
+  const args = Object.entries(plain).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}=${value}`]))
+  const home = plain.home === undefined ? '' : ` ${quote(`--home=${plain.home}`)}`
+
+  output.note(`Copying logos-agent ${VERSION} to ${host}. The first install there can take a minute or two.`)
+  await ssh(output, host, `umask 077 && mkdir -p ${APP} && cat > ${APP}/logos-agent.tgz`, await pack())
+  // The script travels on standard input, so no secret shows in either machine's list of processes.
+  const script = [
+    'set -e',
+    'command -v npm > /dev/null || { echo "Install Node 20.19 or newer, with npm, on this machine." >&2; exit 1; }',
+    `npm install --prefix ${APP} --loglevel=error ${APP}/logos-agent.tgz >&2 < /dev/null`,
+    `agent=${APP}/node_modules/.bin/agent`,
+    `"$agent" down${home} > /dev/null < /dev/null`,
+    ...SECRET_VARIABLES.flatMap((name) => (variables[name] ? `export ${name}=${quote(variables[name])}` : [])),
+    `exec "$agent" up ${[service ? '--service' : '--detach', ...args, ...(output.json ? ['--json'] : [])].map(quote).join(' ')}`,
+  ]
+  const printed = (await ssh(output, host, 'sh -s', `${script.join('\n')}\n`)).trimEnd()
+  output.result(output.json ? (JSON.parse(printed.split('\n').at(-1) ?? '') as Json) : null, printed)
+}
+
+async function pack(): Promise<Buffer> {
+  const folder = await mkdtemp(join(tmpdir(), 'logos-agent-'))
+  try {
+    await promisify(execFile)('npm', ['pack', '--ignore-scripts', '--pack-destination', folder], {
+      cwd: packagePath(''),
+    })
+    return await readFile(join(folder, `logos-agent-${VERSION}.tgz`))
+  } finally {
+    await rm(folder, { recursive: true })
+  }
+}
+
+async function ssh(output: Output, host: string, command: string, input: string | Buffer): Promise<string> {
+  const child = spawn('ssh', ['--', host, command])
+  child.stdin.on('error', () => {}).end(input)
+  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')])
+  if (code !== 0) throw new AgentError('unavailable', `The deployment to ${host} failed. ${stderr}${stdout}`.trim())
+  if (stderr.trim()) output.note(stderr.trim())
+  return stdout
+}
+
+function quote(word: string): string {
+  return `'${word.replaceAll("'", "'\\''")}'`
+}

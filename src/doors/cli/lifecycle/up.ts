@@ -1,0 +1,92 @@
+import { spawn } from 'node:child_process'
+import type { Configuration } from '../../../agent/flags.ts'
+import { entryPath } from '../../../base/package.ts'
+import { type HomeRecord, needsHost, readHomeRecord } from '../../../base/store/home.ts'
+import { AgentError } from '../../../base/values/errors.ts'
+import { type Reply, resultOf } from '../../../base/values/reply.ts'
+import { ControlClient } from '../../control/client.ts'
+import type { Invocation } from '../invocation.ts'
+import { stopAgent } from './down.ts'
+import { greet } from './greeting.ts'
+
+export type Manner = 'foreground' | 'detached' | 'service'
+
+export async function bringUp(invocation: Invocation, given: Configuration, manner: Manner): Promise<void> {
+  const { home, output } = invocation
+  const record = await readHomeRecord(home)
+  const running = await ControlClient.find(home)
+  const detach = manner !== 'foreground'
+  const onReady = async (): Promise<void> => {
+    if (manner === 'service') return
+    if (running) return greet(invocation, 'running already, and has the new flags')
+    return greet(
+      invocation,
+      detach ? 'running in the background. Stop it with `agent down`' : 'running. Stop it with Ctrl-C',
+    )
+  }
+
+  if (running) {
+    await reconfigure(running, home, record, given, detach).finally(() => running.close())
+    await onReady()
+  } else if (needsHost(given.network ?? record?.network, { ...record?.connection, ...given.connection })) {
+    const { upInLogoscore } = await import('../logoscore/daemon.ts')
+    await upInLogoscore(home, given, { detach, note: (text) => output.note(text), onReady })
+  } else if (detach) {
+    await startDetached(home, given)
+    await onReady()
+  } else {
+    await (await import('./serve.ts')).serve(home, given, onReady)
+  }
+  if (manner === 'service') await handToSystemd(invocation)
+}
+
+async function reconfigure(
+  client: ControlClient,
+  home: string,
+  record: HomeRecord | undefined,
+  given: Configuration,
+  detach: boolean,
+): Promise<void> {
+  const current: Record<string, unknown> = { network: record?.network, ...record?.connection }
+  const moved = Object.entries({ network: given.network, ...given.connection }).some(
+    ([name, value]) => value !== undefined && String(value) !== String(current[name] ?? ''),
+  )
+  if (!detach || moved) {
+    const advice = moved ? 'To change how it connects, run `agent down` first.' : 'Add --detach to apply flags to it.'
+    throw new AgentError('conflict', `An agent is running in ${home} already. ${advice}`)
+  }
+  resultOf(await client.request('apply', { settings: given.settings, fund: given.fund }))
+}
+
+/** The configuration goes to the child over a pipe, so no secret shows in the list of processes. */
+async function startDetached(home: string, configuration: Configuration): Promise<void> {
+  const child = spawn(process.execPath, [entryPath('daemon'), home], {
+    detached: true,
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    cwd: '/',
+  })
+  child.send(configuration)
+  const reply = await new Promise<Reply>((resolve, reject) => {
+    child.once('message', (message) => resolve(message as Reply)).once('error', reject)
+    child.once('disconnect', () =>
+      reject(new AgentError('internal', 'The agent ended as it started. See `agent logs`.')),
+    )
+  })
+  if (child.connected) child.disconnect()
+  child.unref()
+  resultOf(reply)
+}
+
+/** The agent has run once by now, so its home holds the flags and is known to start. */
+async function handToSystemd(invocation: Invocation): Promise<void> {
+  const { home, output } = invocation
+  const { startService, writeService } = await import('./service.ts')
+  const service = await writeService(home)
+  await stopAgent(home)
+  if (!(await startService(service, home))) {
+    const advice = `systemd did not start it. Run: systemctl --user daemon-reload && systemctl --user enable --now ${service.name}`
+    return output.result({ unit: service.path, started: false }, `Wrote ${service.path}, but ${advice}`)
+  }
+  output.note(`Wrote ${service.path}. To run it while you are logged out: loginctl enable-linger`)
+  await greet(invocation, `running as ${service.name}`, { unit: service.path, started: true })
+}

@@ -1,0 +1,51 @@
+import { watch } from 'node:fs'
+import { readTextIfPresent } from '../../../base/store/files.ts'
+import { homeFiles } from '../../../base/store/home.ts'
+import { AgentError } from '../../../base/values/errors.ts'
+import type { JsonObject } from '../../../base/values/json.ts'
+import { oneLine } from '../../../base/values/text.ts'
+import type { Invocation } from '../invocation.ts'
+
+export async function showLog(
+  { home, output }: Invocation,
+  options: { lines: string; follow?: boolean },
+): Promise<void> {
+  if (!/^\s*\d+\s*$/.test(options.lines)) throw new AgentError('invalid_argument', '--lines needs a whole number.')
+  const path = homeFiles(home).log
+  const read = async (): Promise<string[] | undefined> => (await readTextIfPresent(path))?.split('\n').slice(0, -1)
+  const lines = await read()
+  if (!lines)
+    throw new AgentError('not_found', `${home} holds no log. Start an agent with \`agent up\`, or pass --home.`)
+  const entries = lines.slice(Math.max(0, lines.length - Number(options.lines))).map(entryOf)
+  if (!options.follow) return output.result(entries, entries.map(formatEntry).join('\n'))
+
+  const show = (entry: JsonObject): void => output.result(entry, formatEntry(entry))
+  entries.forEach(show)
+  let seen = lines.length
+  let reading = Promise.resolve()
+  watch(home, (_, name) => {
+    if (!name || !path.endsWith(name)) return
+    reading = reading.then(async () => {
+      const now = (await read()) ?? []
+      // Fewer lines than before means that the log was rotated.
+      now
+        .slice(now.length < seen ? 0 : seen)
+        .map(entryOf)
+        .forEach(show)
+      seen = now.length
+    })
+  })
+}
+
+function entryOf(line: string): JsonObject {
+  try {
+    return JSON.parse(line) as JsonObject
+  } catch {
+    return { msg: line }
+  }
+}
+
+function formatEntry({ time = '', level = '', msg, ...fields }: JsonObject): string {
+  const details = Object.entries(fields).map(([name, value]) => ` ${name}=${JSON.stringify(value)}`)
+  return oneLine(`${time} ${String(level).padEnd(5)} ${msg}${details.join('')}`)
+}

@@ -1,0 +1,64 @@
+import { Command, CommanderError } from 'commander'
+import { VERSION } from '../../base/package.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import { registerBackup } from './commands/backup.ts'
+import { registerCall } from './commands/call.ts'
+import { registerDemo } from './commands/demo.ts'
+import { registerFiles } from './commands/files.ts'
+import { registerGateway } from './commands/gateway.ts'
+import { registerInstall } from './commands/install.ts'
+import { registerOperations } from './commands/operations.ts'
+import { registerOwner } from './commands/owner.ts'
+import { registerTask } from './commands/task.ts'
+import { registerUp } from './commands/up.ts'
+import { registerWalletCommands } from './commands/wallet.ts'
+import { examples } from './invocation.ts'
+import { Output } from './output.ts'
+
+export function createProgram(): Command {
+  const program = new Command('agent')
+    .description('An autonomous agent for Logos, with its own wallet, vault and address.')
+    .version(VERSION)
+    .option('--home <dir>', 'the home to use (AGENT_HOME; default ~/.logos-agent/agent, or owner for `agent owner`)')
+    .option('--json', 'print one JSON value on stdout, and all else on stderr')
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError() {} })
+    .exitOverride()
+    .addHelpText(
+      'after',
+      examples(
+        'agent up --detach --fund 1000 --per-tx-limit 50',
+        'agent owner pair CODE',
+        `agent call storage.upload '{"label":"note","data":"hello"}'`,
+      ),
+    )
+  for (const register of [
+    registerUp,
+    registerCall,
+    registerOwner,
+    registerWalletCommands,
+    registerFiles,
+    registerTask,
+    registerGateway,
+    registerBackup,
+    registerInstall,
+    registerOperations,
+    registerDemo,
+  ])
+    register(program)
+  return program
+}
+
+export async function runProgram(argv: string[]): Promise<void> {
+  try {
+    await createProgram().parseAsync(argv)
+  } catch (error) {
+    const output = new Output(argv.includes('--json'))
+    if (!(error instanceof CommanderError)) output.failure(error)
+    else if (error.exitCode === 0 || error.code === 'commander.help') process.exitCode = error.exitCode
+    else
+      output.failure(
+        new AgentError('invalid_argument', `${error.message.replace(/^error: /, '')}\nSee \`agent --help\`.`),
+      )
+  }
+}

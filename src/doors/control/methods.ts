@@ -1,0 +1,63 @@
+import * as z from 'zod'
+import type { Agent, Setup } from '../../agent/agent.ts'
+import { resultOf } from '../../base/values/reply.ts'
+import { jsonSchema, parseWith } from '../../base/values/schemas.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { operatorKey } from '../../core/gate/jobs.ts'
+import type { ControlMethods } from './server.ts'
+
+const callSchema = z.object({
+  door: z.enum(['cli', 'mcp', 'gateway']),
+  skill: z.string(),
+  params: jsonSchema,
+  key: z.string().optional(),
+  handedPaths: z.array(z.string()).optional(),
+  wants: z.object({ progress: z.boolean(), chunks: z.boolean() }),
+})
+
+/** `call`, which runs a skill as an operator. */
+export function callMethod(core: Core): ControlMethods {
+  return {
+    async call(request, { signal, emit }) {
+      const { door, skill, params, key, handedPaths, wants } = parseWith(callSchema, request, 'call')
+      const reply = await core.gate.call({ kind: 'operator', door }, skill, params, {
+        key: operatorKey(key),
+        handedPaths,
+        signal,
+        onProgress: wants.progress ? (progress) => emit({ progress }) : undefined,
+        onChunk: wants.chunks ? (chunk) => emit({ chunk }) : undefined,
+      })
+      return resultOf(reply)
+    },
+  }
+}
+
+/** All that an agent's control socket serves. `stop` ends the process. */
+export function agentMethods(agent: Agent, stop: () => void): ControlMethods {
+  return {
+    ...callMethod(agent.core),
+    /** The flags of `agent up`, whose user has the home's files and so may set anything. */
+    async apply(request) {
+      await agent.apply(request as Setup)
+      return null
+    },
+    /** Emits whenever the list of skills changes. */
+    watchSkills: (_, { signal, emit }) =>
+      new Promise((resolve) => {
+        const stopWatching = agent.core.skills.changed.on(() => emit(null))
+        signal.addEventListener('abort', () => {
+          stopWatching()
+          resolve(null)
+        })
+      }),
+    /** A consistent copy of the database, for a backup. */
+    snapshot(path) {
+      agent.core.store.snapshot(String(path))
+      return null
+    },
+    stop() {
+      setImmediate(stop)
+      return null
+    },
+  }
+}

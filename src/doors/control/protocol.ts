@@ -1,0 +1,25 @@
+import { closeSync, openSync } from 'node:fs'
+import { join } from 'node:path'
+import type { Json } from '../../base/values/json.ts'
+import type { Reply } from '../../base/values/reply.ts'
+
+// The control socket carries lines of text. The client's first line is the content of `control.token`, which proves
+// that it can read the home's files: a sandboxed skill can reach the socket, but not the token. JSON follows.
+
+export type ControlRequest = { id: number; method: string; params: Json } | { id: number; cancel: true }
+export type ControlResponse = { id: number; event: Json } | { id: number; reply: Reply }
+
+const SOCKET_FILE = 'agent.sock'
+const LONGEST_SOCKET_PATH = 100
+
+export function socketFile(home: string): string {
+  return join(home, SOCKET_FILE)
+}
+
+/** The socket's address. One that is too long for the kernel goes through a descriptor of the home, until released. */
+export function socketAddress(home: string): { path: string; release(): void } {
+  const path = socketFile(home)
+  if (Buffer.byteLength(path) <= LONGEST_SOCKET_PATH) return { path, release() {} }
+  const descriptor = openSync(home, 'r')
+  return { path: `/proc/self/fd/${descriptor}/${SOCKET_FILE}`, release: () => closeSync(descriptor) }
+}

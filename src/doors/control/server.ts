@@ -1,0 +1,94 @@
+import { randomBytes, timingSafeEqual } from 'node:crypto'
+import { once } from 'node:events'
+import { chmod, rm, writeFile } from 'node:fs/promises'
+import { createServer, type Socket } from 'node:net'
+import { createInterface } from 'node:readline'
+import { homeFiles } from '../../base/store/home.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
+import { replyOf } from '../../base/values/reply.ts'
+import { type ControlRequest, type ControlResponse, socketAddress, socketFile } from './protocol.ts'
+
+export interface ControlCall {
+  /** Aborts when the client cancels or goes away. */
+  signal: AbortSignal
+  emit(event: Json): void
+}
+
+export type ControlMethods = Record<string, (params: Json, call: ControlCall) => Json | Promise<Json>>
+
+export interface ControlServer {
+  /** Frees the socket's name. Call it while the home is still held, or it could remove a successor's socket. */
+  stopListening(): void
+  /** Also ends the connections. */
+  close(): Promise<void>
+}
+
+/** Serves the home's control socket. The caller must hold the home, so any socket file there is a stale one. */
+export async function serveControl(home: string, methods: ControlMethods): Promise<ControlServer> {
+  const token = Buffer.from(`${randomBytes(32).toString('hex')}\n`)
+  await rm(socketFile(home), { force: true })
+  await writeFile(homeFiles(home).token, token, { mode: 0o600 })
+
+  const sockets = new Set<Socket>()
+  const server = createServer((socket) => {
+    sockets.add(socket)
+    socket.on('close', () => sockets.delete(socket)).on('error', () => socket.destroy())
+    const authenticate = (): void => {
+      const given = socket.read(token.length) as Buffer | null
+      if (given === null) return
+      socket.off('readable', authenticate)
+      if (given.length === token.length && timingSafeEqual(given, token)) converse(socket, methods)
+      else socket.destroy()
+    }
+    socket.on('readable', authenticate)
+  })
+  const address = socketAddress(home)
+  await once(server.listen(address.path), 'listening')
+  await chmod(socketFile(home), 0o600)
+  const closed = once(server, 'close').finally(address.release)
+
+  const stopListening = (): void => {
+    if (server.listening) server.close()
+  }
+  return {
+    stopListening,
+    async close() {
+      stopListening()
+      for (const socket of sockets) socket.destroy()
+      await closed
+    },
+  }
+}
+
+function converse(socket: Socket, methods: ControlMethods): void {
+  const running = new Map<number, AbortController>()
+  const cancel = (id: number): void => running.get(id)?.abort(new AgentError('canceled', 'The caller gave up.'))
+  const send = (response: ControlResponse): void => {
+    // Answers that are ready together leave in one write.
+    if (socket.writableCorked === 0) {
+      socket.cork()
+      process.nextTick(() => socket.uncork())
+    }
+    socket.write(`${JSON.stringify(response)}\n`)
+  }
+  const answer = async (line: string): Promise<void> => {
+    const request = JSON.parse(line) as ControlRequest
+    const { id } = request
+    if ('cancel' in request) return cancel(id)
+    const controller = new AbortController()
+    running.set(id, controller)
+    const reply = await replyOf(() => {
+      const method = Object.hasOwn(methods, request.method) ? methods[request.method] : undefined
+      if (!method)
+        throw new AgentError('unsupported', `The process in this home cannot "${request.method}". Check --home.`)
+      return method(request.params, { signal: controller.signal, emit: (event) => send({ id, event }) })
+    })
+    running.delete(id)
+    send({ id, reply })
+  }
+  socket.on('close', () => [...running.keys()].forEach(cancel))
+  createInterface({ input: socket })
+    .on('line', (line) => answer(line).catch(() => socket.destroy()))
+    .on('error', () => socket.destroy())
+}

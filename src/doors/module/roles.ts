@@ -1,0 +1,113 @@
+import { createHash } from 'node:crypto'
+import { join } from 'node:path'
+import { readConfiguration } from '../../agent/flags.ts'
+import type { OwnerApp } from '../../agent/owner-app.ts'
+import { type NetworkName, readHomeRecord, resolveHome } from '../../base/store/home.ts'
+import type { JsonObject } from '../../base/values/json.ts'
+import type { Core } from '../../core/gate/core.ts'
+import type { ModuleBus } from '../../networks/logos/bus.ts'
+import type { HostedAgent } from '../control/hosted-agent.ts'
+import { broadcastEvents } from './broadcast.ts'
+
+export interface RolesOptions {
+  /** The folder that the host gives this module. */
+  stateDir: string
+  bus: ModuleBus
+  broadcast(name: string, args: string[]): void
+  /** The agent stopped because it could not go on. */
+  onFault(error: unknown): void
+}
+
+/** The module's two roles, agent and owner's app. Each starts at its first use, and neither needs the other. */
+export class Roles {
+  readonly #options: RolesOptions
+  readonly #home: string
+  #agent: Promise<HostedAgent> | undefined
+  #core: Core | undefined
+  #owner: Promise<OwnerApp> | undefined
+
+  constructor(options: RolesOptions) {
+    this.#options = options
+    this.#home = resolveHome(process.env.AGENT_HOME || options.stateDir, 'agent')
+  }
+
+  /** False on a machine that only runs the owner's app, where no agent must come into being unasked. */
+  async wantsAgent(): Promise<boolean> {
+    if (this.#agent || process.env.AGENT_HOME) return true
+    const { settings, fund } = readConfiguration(process.env)
+    return Object.keys(settings).length > 0 || fund !== undefined || (await readHomeRecord(this.#home)) !== undefined
+  }
+
+  /** After a failed start or `agent down`, the next use starts it again. */
+  core(): Core | Promise<Core> {
+    if (this.#core) return this.#core
+    this.#agent ??= this.#startAgent().catch((error) => {
+      this.#agent = undefined
+      throw error
+    })
+    return this.#agent.then(({ agent }) => agent.core)
+  }
+
+  owner(): Promise<OwnerApp> {
+    this.#owner ??= this.#openOwner().catch((error) => {
+      this.#owner = undefined
+      throw error
+    })
+    return this.#owner
+  }
+
+  async stop(): Promise<void> {
+    const stopAgent = ({ stop, ended }: HostedAgent): Promise<void> => {
+      stop()
+      return ended
+    }
+    await Promise.allSettled([this.#agent?.then(stopAgent), this.#owner?.then((owner) => owner.close())])
+  }
+
+  async #startAgent(): Promise<HostedAgent> {
+    const { bus, broadcast, onFault } = this.#options
+    const { settings, ...configuration } = readConfiguration(process.env)
+    const { hostAgent } = await import('../control/hosted-agent.ts')
+    const hosted = await hostAgent({
+      ...configuration,
+      home: this.#home,
+      network: await networkOf(this.#home, configuration.network),
+      bus,
+      extend(core) {
+        applyChanged(core, settings)
+        broadcastEvents(core, broadcast)
+      },
+    })
+    this.#core = hosted.agent.core
+    hosted.ended.then(() => {
+      this.#agent = undefined
+      this.#core = undefined
+    }, onFault)
+    return hosted
+  }
+
+  async #openOwner(): Promise<OwnerApp> {
+    const { stateDir, bus, broadcast } = this.#options
+    const home = resolveHome(process.env.AGENT_OWNER_HOME || join(stateDir, 'owner'), 'owner')
+    const { network, connection } = readConfiguration(process.env)
+    const { openOwnerApp } = await import('../../agent/owner-app.ts')
+    const owner = openOwnerApp({ home, network: await networkOf(home, network), connection, bus })
+    owner.changed.on(() => broadcast('owner_changed', []))
+    return owner
+  }
+}
+
+async function networkOf(home: string, given: NetworkName | undefined): Promise<NetworkName> {
+  return given ?? (await readHomeRecord(home))?.network ?? 'logos'
+}
+
+/** A variable outlives restarts. Applied at each, it would undo what the owner has set since, such as a lower limit. */
+function applyChanged(core: Core, settings: JsonObject): void {
+  const applied = core.store.cell<Record<string, string>>('module.applied_variables')
+  const before = applied.get() ?? {}
+  const digestOf = (value: unknown): string => createHash('sha256').update(String(value)).digest('hex')
+  const changed = Object.entries(settings).filter(([key, value]) => before[key] !== digestOf(value))
+  if (changed.length === 0) return
+  core.settings.apply(Object.fromEntries(changed))
+  applied.set({ ...before, ...Object.fromEntries(changed.map(([key, value]) => [key, digestOf(value)])) })
+}

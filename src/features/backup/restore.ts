@@ -1,0 +1,92 @@
+import { randomUUID } from 'node:crypto'
+import { existsSync, readdirSync, renameSync } from 'node:fs'
+import { chmod, mkdir, mkdtemp, readdir, rm } from 'node:fs/promises'
+import { basename, dirname, join } from 'node:path'
+import { systemClock } from '../../base/async/clock.ts'
+import { readBlocks, writeBatches } from '../../base/store/blocks.ts'
+import { syncPath } from '../../base/store/files.ts'
+import { type HomeRecord, homeFiles, readHomeRecord } from '../../base/store/home.ts'
+import { type Restoration, restoredCell } from '../../base/store/restored.ts'
+import { Store } from '../../base/store/store.ts'
+import { AgentError, hasCode } from '../../base/values/errors.ts'
+import type { Progress } from '../../core/gate/skill.ts'
+import { unseal } from '../vault/age.ts'
+import { explained, sizeOfFile } from '../vault/local-files.ts'
+import { unpack, unreadable } from './archive.ts'
+
+const DRAFT_PREFIX = '.restoring-'
+const SYNCS_AT_ONCE = 64
+
+export interface RestoreOptions {
+  home: string
+  path: string
+  passphrase: string
+  onProgress?: (progress: Progress) => void
+}
+
+export async function restoreBackup({ home, path, passphrase, onProgress }: RestoreOptions): Promise<HomeRecord> {
+  await sizeOfFile(path)
+  const sealed = readBlocks(path, { onProgress: (done, total) => onProgress?.({ stage: 'restoring', done, total }) })
+  return restoreHome(home, 'backup', async (draft) => {
+    try {
+      await unpack(unseal(sealed, [{ passphrase: passphrase.normalize() }]), async (file, content) => {
+        await mkdir(dirname(join(draft, file.path)), { recursive: true, mode: 0o700 })
+        await writeBatches(join(draft, file.path), content, file.mode | 0o400)
+      })
+    } catch (error) {
+      if (hasCode(error, 'locked')) throw new AgentError('locked', `The passphrase does not open ${path}.`)
+      if (!hasCode(error, 'damaged')) throw error
+      throw new AgentError('damaged', `${path} is cut short, altered, or no backup. Nothing was restored.`)
+    }
+  })
+}
+
+/** Lets `fill` make a home in a draft folder, marks it as restored, and only then moves it into the empty `home`. */
+export function restoreHome(
+  home: string,
+  from: Restoration['from'],
+  fill: (draft: string) => Promise<void>,
+): Promise<HomeRecord> {
+  return explained(`restore into ${home}`, async () => {
+    assertEmpty(home)
+    await mkdir(home, { recursive: true, mode: 0o700 })
+    await chmod(home, 0o700)
+    for (const leftover of (await readdir(home)).filter(isDraft)) await rm(join(home, leftover), { recursive: true })
+    // Inside the home, which may be a volume of its own.
+    const draft = await mkdtemp(join(home, DRAFT_PREFIX))
+    try {
+      await fill(draft)
+      const files = homeFiles(draft)
+      const record = await readHomeRecord(draft)
+      if (!record || !existsSync(files.phrase) || !existsSync(files.database)) throw unreadable()
+      const store = new Store(files.database, systemClock)
+      restoredCell(store).set({ id: randomUUID(), atMs: systemClock.now(), from })
+      await store.durable().finally(() => store.close())
+      await syncTree(draft)
+      assertEmpty(home)
+      // The record goes first and the database last, so a home that a kill leaves half moved refuses to start.
+      const [first, last] = [basename(files.record), basename(files.database)]
+      for (const name of [first, ...readdirSync(draft).filter((other) => other !== first && other !== last), last]) {
+        renameSync(join(draft, name), join(home, name))
+      }
+      await syncPath(home)
+      return record
+    } finally {
+      await rm(draft, { recursive: true, force: true })
+    }
+  })
+}
+
+export function assertEmpty(home: string): void {
+  if (!existsSync(home) || readdirSync(home).every((name) => isDraft(name) || name === 'lost+found')) return
+  throw new AgentError('conflict', `${home} is not empty, and a restore overwrites nothing. Pass a new --home.`)
+}
+
+function isDraft(name: string): boolean {
+  return name.startsWith(DRAFT_PREFIX)
+}
+
+async function syncTree(root: string): Promise<void> {
+  const paths = await readdir(root, { recursive: true })
+  while (paths.length > 0) await Promise.all(paths.splice(-SYNCS_AT_ONCE).map((path) => syncPath(join(root, path))))
+}

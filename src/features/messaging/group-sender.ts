@@ -1,0 +1,163 @@
+import { SECOND_MS } from '../../base/async/clock.ts'
+import type { Address } from '../../base/values/address.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
+import type { Channel } from '../../core/channel/channel.ts'
+import { Alarm } from '../../core/channel/pace.ts'
+import type { Pump } from '../../core/channel/pump.ts'
+import { MAX_INLINE_BYTES } from '../../core/channel/wire.ts'
+import type { Core } from '../../core/gate/core.ts'
+import type { GroupKeys } from './group-keys.ts'
+import { MAX_POST_BYTES, POSTS, type Post } from './group-wire.ts'
+import type { Group, Rosters } from './rosters.ts'
+
+/** How long members have to send a receipt before their pairs are used. */
+const RECEIPT_WAIT_MS = { free: 2 * SECOND_MS, rationed: 30 * SECOND_MS }
+
+const MIGRATIONS = [
+  `CREATE TABLE chat_group_outbox (
+     group_id TEXT NOT NULL, number INTEGER NOT NULL, post TEXT NOT NULL, PRIMARY KEY (group_id, number)) STRICT;
+   CREATE TABLE chat_group_served (
+     group_id TEXT NOT NULL, address TEXT NOT NULL, number INTEGER NOT NULL,
+     PRIMARY KEY (group_id, address)) STRICT, WITHOUT ROWID`,
+]
+
+/**
+ * Publishes each post once, on the group's topic. A member that has no leaf, or sends no receipt in time, gets it over
+ * their pair. `chat_group_served` holds how far each member has been served, and this home's own last number.
+ */
+export class GroupSender {
+  readonly #core: Core
+  readonly #channel: Channel
+  readonly #rosters: Rosters
+  readonly #keys: GroupKeys
+  readonly #pump: Pump
+  /** For each group, the last post that was published, and the last whose time for receipts is running. */
+  readonly #rounds = new Map<string, { published: number; waiting: number; deadline: Alarm }>()
+
+  constructor(core: Core, channel: Channel, rosters: Rosters, keys: GroupKeys, pump: Pump) {
+    const { store } = core
+    this.#core = core
+    this.#channel = channel
+    this.#rosters = rosters
+    this.#keys = keys
+    this.#pump = pump
+    store.migrate('chat group outbox', MIGRATIONS)
+    rosters.changed.on((group) => group.joined && this.#track(group))
+    rosters.ended.on((id) => {
+      this.#serve(id, Number.MAX_SAFE_INTEGER)
+      this.#rounds.get(id)?.deadline.clear()
+      this.#rounds.delete(id)
+      store.run('DELETE FROM chat_group_served WHERE group_id = ?', id)
+    })
+    core.background.onStart(() => {
+      const unserved = store.all<{ group_id: string }>('SELECT DISTINCT group_id FROM chat_group_outbox')
+      for (const { group_id } of unserved) this.#serve(group_id, Number.MAX_SAFE_INTEGER)
+    })
+  }
+
+  send(id: string, kind: string, body: Json): void {
+    const { store, identity } = this.#core
+    const group = this.#rosters.joined(id)
+    const previous = this.#lastNumber(id)
+    const number = this.#channel.nextNumber()
+    const post = JSON.stringify({ group: id, number, previous, version: group.version, kind, body } satisfies Post)
+    if (Buffer.byteLength(post) > MAX_POST_BYTES) {
+      throw new AgentError(
+        'limit_exceeded',
+        'A message to a group is limited to 2 MiB. Store it as a file and share it.',
+      )
+    }
+    store.run('INSERT INTO chat_group_outbox VALUES (?, ?, ?)', id, number, post)
+    this.markServed(id, identity.address, number)
+    this.#pump.add(id, true, () => this.#publish(id))
+  }
+
+  markServed(id: string, address: Address, number: number): void {
+    const sql = 'UPDATE chat_group_served SET number = max(number, ?) WHERE group_id = ? AND address = ?'
+    this.#core.store.run(sql, number, id, address)
+  }
+
+  #lastNumber(id: string): number {
+    const { store, identity } = this.#core
+    const sql = 'SELECT number FROM chat_group_served WHERE group_id = ? AND address = ?'
+    return store.get<{ number: number }>(sql, id, identity.address)?.number ?? 0
+  }
+
+  /** A new member is owed nothing from before, and a removed one nothing more. */
+  #track({ id, members }: Group): void {
+    const { store } = this.#core
+    const list = JSON.stringify(members)
+    store.run(
+      'INSERT OR IGNORE INTO chat_group_served SELECT ?, value, ? FROM json_each(?)',
+      id,
+      this.#lastNumber(id),
+      list,
+    )
+    const sql = `DELETE FROM chat_group_served WHERE group_id = ? AND address NOT IN (SELECT value FROM json_each(?))`
+    store.run(sql, id, list)
+  }
+
+  #posts(id: string, after: number, last: number): string[] {
+    const sql = 'SELECT post FROM chat_group_outbox WHERE group_id = ? AND number > ? AND number <= ? ORDER BY number'
+    return this.#core.store.all<{ post: string }>(sql, id, after, last).map(({ post }) => post)
+  }
+
+  async #publish(id: string): Promise<void> {
+    const group = this.#rosters.find(id)
+    if (!group) return
+    const round = this.#rounds.get(id) ?? {
+      published: 0,
+      waiting: 0,
+      deadline: new Alarm(this.#core, () => this.#expire(id)),
+    }
+    this.#rounds.set(id, round)
+    const last = this.#lastNumber(id)
+    const posts = this.#posts(id, round.published, last)
+    if (posts.length === 0) return
+    const plaintext = Buffer.from(`[${posts}]`)
+    round.published = last
+    const epoch = this.#keys.epoch(id)
+    const readers = (epoch?.leaves ?? []).flatMap((leaf) => leaf?.address ?? [])
+    // Until the commit that removes a member has come, the group's keys are not safe to use.
+    const safe = readers.every((reader) => group.members.includes(reader))
+    if (!epoch || !safe || readers.length < 3 || plaintext.length > MAX_INLINE_BYTES) {
+      this.#serve(id, last)
+      return
+    }
+    const { state, sealed } = await this.#keys.mls.seal(epoch.state, plaintext)
+    if (!this.#keys.advance(id, state)) return
+    this.#channel.broadcast(epoch.lane.topic, epoch.lane.wrap(Buffer.concat([Uint8Array.of(POSTS), sealed])))
+    this.#serve(id, last, readers)
+    this.#awaitReceipts(id)
+  }
+
+  #awaitReceipts(id: string): void {
+    const round = this.#rounds.get(id)
+    if (!round || round.deadline.isSet || round.waiting === round.published) return
+    round.waiting = round.published
+    round.deadline.within(RECEIPT_WAIT_MS[this.#channel.isRationed() ? 'rationed' : 'free'])
+  }
+
+  #expire(id: string): void {
+    this.#serve(id, this.#rounds.get(id)?.waiting ?? 0)
+    this.#awaitReceipts(id)
+  }
+
+  /** Hands the posts up to `last` to the pair of each member that lacks them. */
+  #serve(id: string, last: number, except: Address[] = []): void {
+    const { store, identity } = this.#core
+    const upTo = Math.min(last, this.#lastNumber(id))
+    const sql = 'SELECT address, number FROM chat_group_served WHERE group_id = ? AND number < ?'
+    for (const { address, number } of store.all<{ address: Address; number: number }>(sql, id, upTo)) {
+      if (address === identity.address || except.includes(address)) continue
+      for (const post of this.#posts(id, number, upTo)) this.#channel.send(address, 'group.post', JSON.parse(post))
+      this.markServed(id, address, upTo)
+    }
+    store.run(
+      `DELETE FROM chat_group_outbox WHERE group_id = :id
+       AND number <= coalesce((SELECT min(number) FROM chat_group_served WHERE group_id = :id), number)`,
+      { id },
+    )
+  }
+}

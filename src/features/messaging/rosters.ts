@@ -1,0 +1,197 @@
+import { createHash, randomBytes } from 'node:crypto'
+import * as z from 'zod'
+import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import { Emitter } from '../../base/async/emitter.ts'
+import type { Address } from '../../base/values/address.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import { addressSchema } from '../../base/values/schemas.ts'
+import type { Channel } from '../../core/channel/channel.ts'
+import type { Core } from '../../core/gate/core.ts'
+import type { Pool } from './quota.ts'
+
+export const MAX_MEMBERS = 256
+export const MAX_INVITATIONS = 200
+const KEEP_INVITATION_MS = 30 * DAY_MS
+/** A member who is away for longer must be invited again. */
+const KEEP_ROSTER_FRAME_MS = 90 * DAY_MS
+
+export const groupIdSchema = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .regex(/^group-[0-9a-f]{32}$/, 'Expected a group id: "group-" and 32 hex digits.')
+
+const rosterSchema = z.object({
+  salt: z.hex().length(32),
+  name: z.string().max(80),
+  version: z.int(),
+  members: z.array(addressSchema).max(MAX_MEMBERS),
+})
+
+/** `members` holds the creator, those who have joined and those who are invited. Only the creator changes it. */
+export type Group = z.infer<typeof rosterSchema> & { id: string; creator: Address; joined: boolean }
+
+const MIGRATIONS = [
+  `CREATE TABLE chat_groups (
+     id TEXT PRIMARY KEY, invitation_pool TEXT, changed_at INTEGER NOT NULL, content TEXT NOT NULL) STRICT;
+   CREATE INDEX chat_groups_invited ON chat_groups (invitation_pool, changed_at)`,
+]
+
+/** Who is in which group. The creator tells each member, over their pair. */
+export class Rosters {
+  /** Also when this home is invited or joins. */
+  readonly changed = new Emitter<Group>()
+  /** This home is no longer in the group. */
+  readonly ended = new Emitter<string>()
+  readonly #core: Core
+  readonly #channel: Channel
+  readonly #poolOf: (address: Address) => Pool
+
+  constructor(core: Core, channel: Channel, poolOf: (address: Address) => Pool) {
+    this.#core = core
+    this.#channel = channel
+    this.#poolOf = poolOf
+    core.store.migrate('chat groups', MIGRATIONS)
+    channel.handle('group.roster', rosterSchema, ({ from, body }) => this.#accept(from.address, body))
+    channel.handle('group.leave', z.object({ group: groupIdSchema }), ({ from, body }) => {
+      const group = this.find(body.group)
+      if (group && this.isCreator(group) && group.members.includes(from.address)) this.remove(group.id, [from.address])
+    })
+    const sql = 'DELETE FROM chat_groups WHERE invitation_pool NOTNULL AND changed_at < ?'
+    const forget = (): unknown => core.store.run(sql, core.retention.now() - KEEP_INVITATION_MS)
+    core.background.every('invitation retention', HOUR_MS, forget, MINUTE_MS)
+  }
+
+  find(id: string): Group | undefined {
+    const row = this.#core.store.get<{ content: string }>('SELECT content FROM chat_groups WHERE id = ?', id)
+    return row && (JSON.parse(row.content) as Group)
+  }
+
+  all(): Group[] {
+    const rows = this.#core.store.all<{ content: string }>('SELECT content FROM chat_groups ORDER BY changed_at DESC')
+    return rows.map(({ content }) => JSON.parse(content) as Group)
+  }
+
+  joined(id: string): Group {
+    const group = this.#invited(id)
+    if (group.joined) return group
+    throw new AgentError('forbidden', `You are invited to ${id} but have not joined. Run messaging.join first.`)
+  }
+
+  isCreator(group: Group): boolean {
+    return group.creator === this.#core.identity.address
+  }
+
+  others(group: Group): Address[] {
+    return group.members.filter((member) => member !== this.#core.identity.address)
+  }
+
+  create(name: string, members: Address[]): Group {
+    const creator = this.#core.identity.address
+    const salt = randomBytes(16).toString('hex')
+    const empty = { id: groupIdOf(creator, salt), creator, salt, name, version: 0, members: [], joined: true }
+    return this.#change(empty, [creator, ...members])
+  }
+
+  /** Adding a member again repeats the invitation, for one who lost it. */
+  add(id: string, members: Address[]): Group {
+    const group = this.#created(id)
+    return this.#change(group, [...group.members, ...members])
+  }
+
+  remove(id: string, members: Address[]): Group {
+    const group = this.#created(id)
+    const stranger = members.find((member) => !this.others(group).includes(member))
+    if (stranger === group.creator) throw new AgentError('invalid_argument', 'To end the group, run messaging.leave.')
+    if (stranger) throw new AgentError('not_found', `${stranger} is not in ${id}. messaging.groups lists who is.`)
+    return this.#change(
+      group,
+      group.members.filter((member) => !members.includes(member)),
+    )
+  }
+
+  join(id: string): Group {
+    const group = this.#invited(id)
+    return group.joined ? group : this.#save({ ...group, joined: true })
+  }
+
+  /** When the creator leaves, the group ends for everyone. */
+  leave(id: string): void {
+    const group = this.#invited(id)
+    if (this.isCreator(group)) this.#change(group, [])
+    else this.#channel.send(group.creator, 'group.leave', { group: id })
+    this.#end(id)
+  }
+
+  /** One who is not a member learns only that. */
+  tell(group: Group, address: Address): void {
+    const { salt, version } = group
+    const { name, members } = group.members.includes(address) ? group : { name: '', members: [] }
+    const expiresAtMs = this.#core.clock.now() + KEEP_ROSTER_FRAME_MS
+    this.#channel.send(address, 'group.roster', { salt, name, version, members }, { expiresAtMs })
+  }
+
+  #invited(id: string): Group {
+    const group = this.find(id)
+    if (group) return group
+    throw new AgentError(
+      'not_found',
+      `You have no invitation to ${id}. Its creator can add you with messaging.add_members.`,
+    )
+  }
+
+  #created(id: string): Group {
+    const group = this.#invited(id)
+    if (this.isCreator(group)) return group
+    throw new AgentError('forbidden', `Only the group's creator, ${group.creator}, can change its members.`)
+  }
+
+  #change(old: Group, wanted: Address[]): Group {
+    const members = [...new Set(wanted)]
+    if (members.length > MAX_MEMBERS) {
+      throw new AgentError('limit_exceeded', `A group has at most ${MAX_MEMBERS} members, its creator included.`)
+    }
+    const group = { ...old, members, version: this.#channel.nextNumber() }
+    for (const address of new Set([...this.others(old), ...this.others(group)])) this.tell(group, address)
+    return this.#save(group)
+  }
+
+  #accept(creator: Address, roster: z.infer<typeof rosterSchema>): void {
+    const { identity, notices } = this.#core
+    const id = groupIdOf(creator, roster.salt)
+    const known = this.find(id)
+    if (creator === identity.address || (known && known.version > roster.version)) return
+    if (!roster.members.includes(identity.address)) {
+      if (known) this.#end(id)
+      return
+    }
+    this.#save({ ...roster, members: [...new Set(roster.members)], id, creator, joined: known?.joined ?? false })
+    if (known || this.#poolOf(creator) === 'strangers') return
+    const text = `${creator} invites this agent to the group ${id}.`
+    notices.emit({ kind: 'group_invitation', text, data: { group_id: id, from: creator } })
+  }
+
+  #save(group: Group): Group {
+    const { store, clock } = this.#core
+    const pool = group.joined ? null : this.#poolOf(group.creator)
+    const sql = 'INSERT OR REPLACE INTO chat_groups VALUES (?, ?, ?, ?)'
+    store.run(sql, group.id, pool, Math.floor(clock.now()), JSON.stringify(group))
+    store.run(
+      `DELETE FROM chat_groups WHERE rowid IN (SELECT rowid FROM chat_groups WHERE invitation_pool = ?
+       ORDER BY changed_at DESC, rowid DESC LIMIT -1 OFFSET ${MAX_INVITATIONS})`,
+      pool,
+    )
+    this.changed.emit(group)
+    return group
+  }
+
+  #end(id: string): void {
+    this.#core.store.run('DELETE FROM chat_groups WHERE id = ?', id)
+    this.ended.emit(id)
+  }
+}
+
+/** An id commits to its creator, so nobody else can speak for the group. */
+function groupIdOf(creator: Address, salt: string): string {
+  return `group-${createHash('sha256').update(`logos-agent/1/group/${creator}/${salt}`).digest('hex').slice(0, 32)}`
+}

@@ -1,0 +1,102 @@
+import * as z from 'zod'
+import { parseAmount } from '../../base/values/amount.ts'
+import { type Caller, grantCovers } from '../../base/values/caller.ts'
+import { isObject, type Json } from '../../base/values/json.ts'
+import { amountSchema, jsonSchema, jsonText, listOf } from '../../base/values/schemas.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { respell } from '../../core/gate/registry.ts'
+
+export const grantSchema = listOf(
+  z
+    .string()
+    .trim()
+    .toLowerCase()
+    .regex(/^[a-z0-9_.-]*\*?$/, 'Expected a skill name, `family.*` or `*`.'),
+  1000,
+)
+
+/** The skills that both grants cover. */
+export function narrow(one: readonly string[], other: readonly string[]): string[] {
+  const shared = [
+    ...one.filter((entry) => grantCovers(other, entry)),
+    ...other.filter((entry) => grantCovers(one, entry)),
+  ]
+  return [...new Set(shared)]
+}
+
+/** Whether the caller's words are the owner's own, or follow from nothing else. */
+export function speaksForOwner(caller: Caller): boolean {
+  return caller.kind === 'owner' || (caller.kind === 'delegate' && caller.role !== 'skill' && !caller.tainted)
+}
+
+const ruleSchema = z.union([
+  z.strictObject({ $any: z.literal(true) }),
+  z.strictObject({ $one_of: z.array(jsonSchema) }),
+  z.strictObject({ $max: amountSchema }),
+])
+
+const standingGrantSchema = z.strictObject({
+  skill: z
+    .string()
+    .trim()
+    .toLowerCase()
+    .regex(/^[^*]+$/, 'A standing grant names one skill.'),
+  params: z
+    .record(z.string(), jsonSchema)
+    .refine(
+      (params) => Object.values(params).every(isPattern),
+      'A rule is {"$any":true}, {"$one_of":[…]} or {"$max":N}.',
+    ),
+  only_for: z.string().trim().toLowerCase().optional(),
+})
+
+/** Lets the owner allow exact actions ahead of time, for callers that have read outside text. */
+export function addStandingGrants(core: Core): void {
+  const grants = core.settings.define({
+    key: 'standing_grants',
+    description: 'Actions that need no approval after outside text was read: `[{skill, params, only_for?}]`.',
+    schema: jsonText(z.array(standingGrantSchema).max(200)),
+    initial: [],
+    tightens: (next, current) =>
+      next.every((kept) => current.some((old) => JSON.stringify(old) === JSON.stringify(kept))),
+  })
+  core.permissions.standingGrants.push((caller, skill, params) =>
+    grants
+      .get()
+      .filter((grant) => grant.skill === skill.name)
+      .filter(({ only_for }) => only_for === undefined || (caller.kind === 'delegate' && caller.name === only_for))
+      .some((grant) => matches(respell(skill, grant.params), params)),
+  )
+}
+
+function isRule(pattern: Json | undefined): boolean {
+  return isObject(pattern) && Object.keys(pattern).some((key) => key.startsWith('$'))
+}
+
+function isPattern(pattern: Json | undefined): boolean {
+  if (isRule(pattern)) return ruleSchema.safeParse(pattern).success
+  return typeof pattern !== 'object' || pattern === null || Object.values(pattern).every(isPattern)
+}
+
+/** Whether `value` is what `pattern` describes and nothing more: a field that the pattern leaves out must be absent. */
+export function matches(pattern: Json | undefined, value: Json | undefined): boolean {
+  if (isObject(pattern) && isRule(pattern)) {
+    if (Array.isArray(pattern.$one_of)) return pattern.$one_of.some((option: Json) => matches(option, value))
+    if (pattern.$max === undefined) return pattern.$any === true
+    const amount = amountSchema.safeParse(value)
+    return amount.success && amount.data <= parseAmount(pattern.$max)
+  }
+  if (Array.isArray(pattern)) {
+    return (
+      Array.isArray(value) && value.length === pattern.length && pattern.every((item, at) => matches(item, value[at]))
+    )
+  }
+  if (isObject(pattern)) {
+    if (!isObject(value) || Object.keys(value).some((key) => !Object.hasOwn(pattern, key))) return false
+    return Object.entries(pattern).every(([key, item]) =>
+      matches(item, Object.hasOwn(value, key) ? value[key] : undefined),
+    )
+  }
+  const asText = (item: Json | undefined): unknown => (typeof item === 'number' ? String(item) : item)
+  return asText(pattern) === asText(value)
+}

@@ -1,0 +1,150 @@
+import { DAY_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import { Emitter } from '../../base/async/emitter.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
+import { failureOf } from '../../base/values/reply.ts'
+import { type LoopParts, type Run, runTurn } from './loop.ts'
+import { callsOf, type Outcome, type Turn, type TurnRequest } from './turn.ts'
+
+/** Open turns of one origin. Only chat can have more than one. */
+export const MAX_OPEN_TURNS = 32
+const KEEP_MS = 30 * DAY_MS
+const KEEP_PER_ORIGIN = 200
+
+const MIGRATIONS = [
+  `CREATE TABLE turns (id TEXT PRIMARY KEY, origin TEXT NOT NULL, ended_at INTEGER, turn TEXT NOT NULL) STRICT;
+   CREATE INDEX turns_by_origin ON turns (origin);
+   CREATE INDEX turns_by_end ON turns (ended_at)`,
+]
+
+type Open = { turn: Turn; stop: AbortController; waiting: boolean }
+export type Ended = Turn & { outcome: Outcome }
+
+/** Starts, stores, resumes and stops turns. */
+export class Turns {
+  readonly chunks = new Emitter<{ id: string; chunk: Json }>()
+  readonly parked = new Emitter<Turn>()
+  /** Listeners write in the same commit as the outcome. */
+  readonly ended = new Emitter<Ended>()
+  readonly #parts: LoopParts
+  readonly #open = new Map<string, Open>()
+
+  constructor(parts: LoopParts) {
+    const { store, background, retention } = parts.core
+    this.#parts = parts
+    store.migrate('turns', MIGRATIONS)
+    background.onStart(() => {
+      for (const turn of this.#select('WHERE ended_at IS NULL ORDER BY rowid')) this.#drive(turn)
+    })
+    const forget = (): unknown => store.run('DELETE FROM turns WHERE ended_at < ?', retention.now() - KEEP_MS)
+    background.every('turn retention', DAY_MS, forget, MINUTE_MS)
+  }
+
+  open(): Turn[] {
+    return [...this.#open.values()].map(({ turn }) => turn)
+  }
+
+  recent(limit: number): Turn[] {
+    return this.#select('ORDER BY rowid DESC LIMIT ?', limit)
+  }
+
+  find(id: string): Turn | undefined {
+    return this.#open.get(id)?.turn ?? this.#select('WHERE id = ?', id)[0]
+  }
+
+  stateOf(turn: Turn): Outcome['state'] | 'waiting' | 'running' {
+    return turn.outcome?.state ?? (this.#open.get(turn.id)?.waiting ? 'waiting' : 'running')
+  }
+
+  start(request: TurnRequest): Turn {
+    const { config, clock, counters } = this.#parts.core
+    if (config.paused.get()) throw new AgentError('paused', 'The agent is paused, so it starts no turn. Send /resume.')
+    if (this.open().filter(({ origin }) => origin === request.origin).length >= MAX_OPEN_TURNS) {
+      throw new AgentError(
+        'limit_exceeded',
+        `${MAX_OPEN_TURNS} turns are open, which is the limit. See /turns and /stop.`,
+      )
+    }
+    const { fixed } = request
+    const rounds = fixed ? [{ text: '', content: [], tokens: 0, calls: [{ id: '', tool: '', ...fixed }] }] : []
+    const turn: Turn = { ...request, startedAt: clock.now(), rounds }
+    this.#save(turn)
+    counters.add('turns_started')
+    this.#drive(turn)
+    return turn
+  }
+
+  /** Ends an open turn at once, and takes back what it asked the owner for. */
+  stop(id: string): void {
+    const open = this.#open.get(id)
+    if (!open) return
+    const call = callsOf(open.turn).find(({ reply }) => !reply)
+    const { approvals } = this.#parts.core
+    open.stop.abort(new AgentError('canceled', 'The turn was stopped.'))
+    if (call?.approvalId) approvals.withdraw(call.approvalId)
+    const withdrawn = call?.approvalId && approvals.find(call.approvalId)?.state === 'withdrawn'
+    const reply = call && !withdrawn ? `Stopped. ${call.skill} may have begun, and may still take effect.` : 'Stopped.'
+    this.#end(open.turn, { state: 'stopped', reply })
+  }
+
+  #drive(turn: Turn): void {
+    const { background } = this.#parts.core
+    const open: Open = { turn, stop: new AbortController(), waiting: false }
+    const signal = AbortSignal.any([open.stop.signal, background.signal])
+    const run: Run = {
+      turn,
+      signal,
+      save: () => this.#save(turn),
+      emit: (chunk) => this.chunks.emit({ id: turn.id, chunk }),
+      park: (why, wait) => {
+        turn.parked = why
+        open.waiting = true
+        this.#save(turn)
+        this.parked.emit(turn)
+        return wait.finally(() => {
+          open.waiting = false
+        })
+      },
+    }
+    this.#open.set(turn.id, open)
+    void background.run('turn', async () => {
+      const outcome = await runTurn(this.#parts, run).then(
+        (reply): Outcome => ({ state: 'completed', reply }),
+        (error): Outcome => ({ state: 'failed', failure: failureOf(error) }),
+      )
+      // A turn that the agent's own stop cut short stays open, and goes on at the next start.
+      if (!signal.aborted) this.#end(turn, outcome)
+    })
+  }
+
+  #end(turn: Turn, outcome: Outcome): void {
+    const { store, counters } = this.#parts.core
+    const ended = Object.assign(turn, { outcome, history: undefined, summary: undefined })
+    this.#open.delete(turn.id)
+    this.#save(ended)
+    store.run(
+      `DELETE FROM turns WHERE ended_at IS NOT NULL
+       AND rowid IN (SELECT rowid FROM turns WHERE origin = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)`,
+      turn.origin,
+      KEEP_PER_ORIGIN,
+    )
+    counters.add(`turns_${outcome.state}`)
+    this.ended.emit(ended)
+  }
+
+  #save(turn: Turn): void {
+    const { store, clock } = this.#parts.core
+    store.run(
+      'INSERT INTO turns VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET ended_at = excluded.ended_at, turn = excluded.turn',
+      turn.id,
+      turn.origin,
+      turn.outcome ? clock.now() : null,
+      JSON.stringify(turn),
+    )
+  }
+
+  #select(clauses: string, ...values: (string | number)[]): Turn[] {
+    const rows = this.#parts.core.store.all<{ turn: string }>(`SELECT turn FROM turns ${clauses}`, ...values)
+    return rows.map((row) => JSON.parse(row.turn) as Turn)
+  }
+}

@@ -1,0 +1,59 @@
+import { lookup } from 'node:dns'
+import { get as getHttp, type IncomingMessage } from 'node:http'
+import { get as getHttps } from 'node:https'
+import { BlockList, type LookupFunction } from 'node:net'
+import { VERSION } from '../../base/package.ts'
+import { AgentError } from '../../base/values/errors.ts'
+
+export const MAX_PAGE_BYTES = 1024 * 1024
+
+type Page = { location: string } | { status: number | undefined; content_type: string | undefined; body: string }
+
+const PRIVATE = new BlockList()
+for (const range of [
+  ...['0.0.0.0/8', '10.0.0.0/8', '100.64.0.0/10', '127.0.0.0/8', '169.254.0.0/16', '172.16.0.0/12', '192.0.0.0/24'],
+  ...['192.168.0.0/16', '224.0.0.0/3', '::/127', '64:ff9b:1::/48', 'fc00::/7', 'fe80::/10', 'ff00::/8'],
+]) {
+  const [network = '', bits] = range.split('/')
+  PRIVATE.addSubnet(network, Number(bits), network.includes(':') ? 'ipv6' : 'ipv4')
+}
+
+/**
+ * Whoever controls a listed name could point it at this machine or its network, so the addresses that the connection
+ * will use are checked. An address that is listed as such is not looked up.
+ */
+const lookUpPublic: LookupFunction = (hostname, options, callback) =>
+  lookup(hostname, { ...options, all: true }, (error, found) => {
+    const first = found?.[0]
+    if (error || !first) return callback(error, [])
+    if (
+      hostname !== 'localhost' &&
+      found.some(({ address, family }) => PRIVATE.check(address, family === 6 ? 'ipv6' : 'ipv4'))
+    ) {
+      const message = `${hostname} leads to a private address. To allow that, list and use the address itself.`
+      return callback(new AgentError('forbidden', message), [])
+    }
+    return options.all ? callback(null, found) : callback(null, first.address, first.family)
+  })
+
+/** One GET, which follows no redirect. */
+export async function get(url: URL, signal: AbortSignal): Promise<Page> {
+  const options = { signal, lookup: lookUpPublic, agent: false, headers: { 'user-agent': `logos-agent/${VERSION}` } }
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    const send = url.protocol === 'https:' ? getHttps : getHttp
+    send(url, options, resolve).on('error', reject)
+  })
+  const { statusCode: status, headers } = response
+  if (headers.location !== undefined && [301, 302, 303, 307, 308].includes(status ?? 0)) {
+    response.destroy()
+    return { location: headers.location }
+  }
+  const chunks: Buffer[] = []
+  let size = 0
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    size += chunk.length
+    if (size > MAX_PAGE_BYTES) throw new AgentError('limit_exceeded', 'The page is over the limit of 1 MiB.')
+    chunks.push(chunk)
+  }
+  return { status, content_type: headers['content-type'], body: new TextDecoder().decode(Buffer.concat(chunks)) }
+}

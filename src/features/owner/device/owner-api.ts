@@ -1,0 +1,146 @@
+import { resolve } from 'node:path'
+import type { Address } from '../../../base/values/address.ts'
+import type { Json, JsonObject } from '../../../base/values/json.ts'
+import { type Reply, resultOf } from '../../../base/values/reply.ts'
+import type { Approval } from '../../../core/gate/approval-terms.ts'
+import type { CallOptions } from '../../../core/gate/skill.ts'
+import type { KnownAgent } from './agents.ts'
+import type { AgentNotice } from './inbox.ts'
+import type { RequestOptions } from './requests.ts'
+
+/** Runs one of the `device.*` skills, here or in the process that holds the home. Never rejects. */
+export type DeviceCall = (
+  skill: string,
+  params: JsonObject,
+  options: Pick<CallOptions, 'signal' | 'onProgress' | 'onChunk'>,
+) => Promise<Reply>
+
+/** `agent` is an address or a name. Without it, the agent last chosen. */
+export type OwnerCallOptions = RequestOptions & { agent?: string }
+
+/** The progress stage that says that a call has joined an earlier one. */
+export const REPEATED = 'repeats an earlier request that had no answer, and is not run twice'
+
+export type OwnerDevice = { device: string; name: string; this_device: boolean; first_seen: string; last_seen: string }
+export type MessagePage = { messages: { from: Address; message: string; received_at: string }[] }
+export type StoredFile = { address: string; label: string; size: number }
+
+/** A person's hold on their agents. Every method but `call` throws a failure as an `AgentError`. */
+export class Owner {
+  readonly address: Address
+  readonly home: string
+  /** The `device.*` skills themselves. */
+  readonly device: DeviceCall
+  readonly close: () => Promise<void>
+
+  constructor({ address, home, device, close }: Pick<Owner, 'address' | 'home' | 'device' | 'close'>) {
+    this.home = home
+    this.address = address
+    this.device = device
+    this.close = close
+  }
+
+  /** Runs any skill on the agent, as its owner. */
+  call(skill: string, params: Json = {}, options: OwnerCallOptions = {}): Promise<Reply> {
+    return this.#reply('call', { skill, params }, options)
+  }
+
+  /** Becomes the owner of the agent that printed `code`, and chooses it. Gives its status. */
+  pair(code: string, options?: OwnerCallOptions): Promise<JsonObject & { address: Address; name: string }> {
+    return this.#result('pair', { code }, options)
+  }
+
+  agents(): Promise<KnownAgent[]> {
+    return this.#result('agents', {})
+  }
+
+  /** Chooses the agent for later calls, also in later processes. */
+  use(agent: string): Promise<{ agent: Address }> {
+    return this.#result('use', {}, { agent })
+  }
+
+  forget(agent: string): Promise<{ agent: Address }> {
+    return this.#result('forget', {}, { agent })
+  }
+
+  pending(options?: OwnerCallOptions): Promise<Approval[]> {
+    return this.#result('pending', {}, options)
+  }
+
+  /** What `approve` would sign. */
+  terms(id: string, options?: OwnerCallOptions): Promise<Approval> {
+    return this.#result('terms', { id }, options)
+  }
+
+  /** Resolves once the agent has accepted the signature. `outcome` says what came of it. */
+  approve(id: string, options?: OwnerCallOptions): Promise<Approval> {
+    return this.#result('approve', { id }, options)
+  }
+
+  /** The result of an approved request, once it has been carried out. A spend takes as long as its proof. */
+  outcome(id: string, options?: OwnerCallOptions): Promise<Json> {
+    return this.#ask('owner.outcome', { approval_id: id }, options)
+  }
+
+  deny(id: string, options?: OwnerCallOptions): Promise<Approval> {
+    return this.#ask('owner.deny', { approval_id: id }, options)
+  }
+
+  put(path: string, options: OwnerCallOptions & { label?: string } = {}): Promise<StoredFile> {
+    return this.#result('put', { path: resolve(path), label: options.label }, options)
+  }
+
+  get(address: string, path: string, options?: OwnerCallOptions): Promise<StoredFile & { path: string }> {
+    return this.#result('get', { address, path: resolve(path) }, options)
+  }
+
+  /** The messages that agents and people have sent to this person's address. */
+  inbox(): Promise<MessagePage> {
+    return this.#result('inbox', {})
+  }
+
+  /** The files that were shared with this person's address. */
+  shared(): Promise<{ objects: (StoredFile & { from: Address })[] }> {
+    return this.#result('shared', {})
+  }
+
+  saveShared(address: string, path: string, options?: RequestOptions): Promise<{ path: string; size: number }> {
+    return this.#result('save_shared', { address, path: resolve(path) }, options)
+  }
+
+  async devices(options?: OwnerCallOptions): Promise<OwnerDevice[]> {
+    return (await this.#ask<{ devices: OwnerDevice[] }>('owner.devices', {}, options)).devices
+  }
+
+  revoke(device: string, options?: OwnerCallOptions): Promise<Json> {
+    return this.#ask('owner.revoke', { device }, options)
+  }
+
+  /** Makes `address` the owner. This key can then do nothing more. */
+  handOver(address: string, options?: OwnerCallOptions): Promise<Json> {
+    return this.#ask('meta.configure', { key: 'owner', value: address }, options)
+  }
+
+  /** The latest notices that have reached this device, oldest first. */
+  notices(limit?: number): Promise<AgentNotice[]> {
+    return this.#result('notices', { limit })
+  }
+
+  /** Gives `listener` the notices that no watcher has had yet, then each new one, until `signal` aborts or `close`. */
+  async watch(listener: (notice: AgentNotice) => void, signal?: AbortSignal): Promise<void> {
+    await this.#reply('watch', {}, { signal, onChunk: (notice) => listener(notice as AgentNotice) })
+  }
+
+  #ask<Result>(skill: string, params: Json, options?: OwnerCallOptions): Promise<Result> {
+    return this.#result('call', { skill, params }, options)
+  }
+
+  async #result<Result>(name: string, params: JsonObject, options: OwnerCallOptions = {}): Promise<Result> {
+    return resultOf(await this.#reply(name, params, options)) as Result
+  }
+
+  #reply(name: string, params: JsonObject, options: OwnerCallOptions): Promise<Reply> {
+    const { agent, timeoutMs, signal, onProgress, onChunk } = options
+    return this.device(`device.${name}`, { ...params, agent, timeout_ms: timeoutMs }, { signal, onProgress, onChunk })
+  }
+}

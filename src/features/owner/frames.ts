@@ -1,0 +1,66 @@
+import * as z from 'zod'
+import type { ErrorCode } from '../../base/values/errors.ts'
+import type { JsonObject } from '../../base/values/json.ts'
+import type { Reply } from '../../base/values/reply.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
+import type { Approval } from '../../core/gate/approval-terms.ts'
+import type { Notice } from '../../core/gate/core.ts'
+
+/** The kinds of frame between an owner's device and an agent. The channel authenticates both ends. */
+export const FRAMES = {
+  /** Device to agent. Names the device, and asks for a sign of life. */
+  hello: 'owner.hello',
+  /** Device to agent. */
+  call: 'owner.call',
+  /** Device to agent. Answered like a call. */
+  pair: 'owner.pair',
+  /** Agent to device. The answer to `hello`. */
+  welcome: 'owner.welcome',
+  /** Agent to device. Progress and streamed chunks of a call. */
+  update: 'owner.update',
+  /** Agent to device. */
+  reply: 'owner.reply',
+  /** Agent to device. */
+  notices: 'owner.notices',
+} as const
+
+/** Notices of these kinds carry an `Approval`, and an `approval_id` with a `verdict`. */
+export const APPROVAL_HELD = 'approval_held'
+export const APPROVAL_ENDED = 'approval_ended'
+
+export type DatedNotice = Notice & { at: string }
+
+const id = z.uuid()
+const name = z.string().max(80)
+const objectSchema = z.record(z.string(), jsonSchema) as z.ZodType<JsonObject>
+const replySchema: z.ZodType<Reply> = z.union([
+  z.object({ ok: z.literal(true), result: jsonSchema.default(null) }),
+  z.object({ ok: z.literal(false), error: z.string(), code: z.string() as z.ZodType<ErrorCode> }),
+])
+
+export const approvalSchema: z.ZodType<Approval> = z.object({
+  approval_id: name,
+  kind: z.string(),
+  terms: objectSchema,
+  summary: z.string(),
+  reason: z.string(),
+  requested_by: z.string(),
+  created_at: z.iso.datetime(),
+  expires_at: z.iso.datetime(),
+})
+
+export const helloFrame = z.object({ name, waiting_for: id.optional() })
+export const callFrame = z.object({ id, skill: z.string(), params: jsonSchema, deadline_ms: z.number() })
+export const pairFrame = z.object({ id, code: name })
+/** `not_running` repeats `waiting_for` if the agent is not at work on that call. */
+export const welcomeFrame = z.object({ name, not_running: id.optional() })
+export const updateFrame = z.object({
+  id,
+  progress: z.object({ stage: z.string(), done: z.number().optional(), total: z.number().optional() }).optional(),
+  chunks: z.array(jsonSchema),
+})
+/** `fleeting` marks an answer that changed nothing and soon goes stale. */
+export const replyFrame = z.object({ id, reply: replySchema, fleeting: z.boolean() })
+export const noticesFrame = z.array(
+  z.object({ kind: z.string(), text: z.string(), data: objectSchema.optional(), at: z.iso.datetime() }),
+)

@@ -1,0 +1,38 @@
+import type { Json, JsonObject } from '../../base/values/json.ts'
+
+/** What a third-party skill can do besides compute. It holds no key. */
+export interface PluginContext {
+  /** Who asked. A peer's `address` is authenticated unless it starts with `anonymous:`. */
+  readonly caller: { kind: 'owner' | 'operator' | 'delegate' | 'peer'; address?: string }
+  /** Sends one part of a streamed result. */
+  emit(chunk: Json): void
+  progress(stage: string, done?: number, total?: number): void
+  /** Puts a question to the caller, and waits for the answer. */
+  ask(question: string): Promise<Json>
+  /** Runs another skill that the owner has granted to this one, within the agent's limits. */
+  call(skill: string, params?: Json): Promise<Json>
+}
+
+/** A schema of zod 4, or of any library that follows Standard Schema and Standard JSON Schema. */
+export interface TypedSchema<Output> {
+  readonly '~standard': {
+    readonly types?: { readonly output: Output } | undefined
+    validate(value: unknown): Validation<Output> | Promise<Validation<Output>>
+    readonly jsonSchema: { input(options: { target: 'draft-2020-12' }): Record<string, unknown> }
+  }
+}
+
+type Validation<Output> = { value: Output; issues?: undefined } | { issues: readonly { message: string }[] }
+
+export interface PluginDefinition<Params = JsonObject> {
+  name: string
+  description: string
+  /** Without it, any object is accepted. */
+  input?: TypedSchema<Params> | JsonObject
+  run(params: Params, context: PluginContext): unknown
+}
+
+/** Gives `run` the type of its parameters. It changes nothing, so a skill works without it. */
+export function defineSkill<Params = JsonObject>(skill: PluginDefinition<Params>): PluginDefinition<Params> {
+  return skill
+}

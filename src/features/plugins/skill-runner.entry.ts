@@ -1,0 +1,64 @@
+// The process in which one third-party skill runs. Its only argument is the skill's file.
+import '../../base/async/polyfills.ts'
+import { Socket } from 'node:net'
+import { createInterface } from 'node:readline'
+import { pathToFileURL } from 'node:url'
+import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
+import { type Reply, resultOf } from '../../base/values/reply.ts'
+import type { PluginContext, PluginDefinition } from './define.ts'
+import { inputSchemaOf, validate } from './definition.ts'
+import type { FromSkill, ToSkill } from './messages.ts'
+
+// Node's permission model does not cover signals, with which a skill could end the agent.
+for (const method of ['kill', '_kill', '_debugProcess']) Reflect.deleteProperty(process, method)
+
+const agent = new Socket({ fd: 3 }).on('close', () => process.exit())
+const send = (message: FromSkill): void => void agent.write(`${JSON.stringify(message)}\n`)
+const waiting = new Map<number, (reply: Reply) => void>()
+let lastId = 0
+
+function request(message: (id: number) => FromSkill): Promise<Json> {
+  const id = ++lastId
+  send(message(id))
+  return new Promise<Reply>((resolve) => waiting.set(id, resolve)).then(resultOf)
+}
+
+async function run(skill: PluginDefinition, params: Json, caller: PluginContext['caller']): Promise<void> {
+  let running = true
+  // The process may serve another caller next, who must get nothing of this call.
+  const whileRunning = (message: FromSkill): FromSkill => {
+    if (!running) throw new AgentError('conflict', 'This call has ended.')
+    return message
+  }
+  const context: PluginContext = {
+    caller,
+    emit: (chunk) => send(whileRunning({ type: 'chunk', chunk })),
+    progress: (stage, done, total) => send(whileRunning({ type: 'progress', stage, done, total })),
+    ask: (question) => request((id) => whileRunning({ type: 'ask', id, question })),
+    call: (name, given = {}) => request((id) => whileRunning({ type: 'call', id, skill: name, params: given })),
+  }
+  try {
+    send({ type: 'done', result: (await skill.run(await validate(skill, params), context)) as Json })
+  } catch (error) {
+    send({ type: 'failed', message: messageOf(error), badInput: hasCode(error, 'invalid_argument') })
+  } finally {
+    running = false
+  }
+}
+
+try {
+  const { default: skill } = (await import(pathToFileURL(String(process.argv[2])).href)) as {
+    default?: PluginDefinition
+  }
+  if (typeof skill?.run !== 'function') throw new Error('It needs `export default { name, description, input, run }`.')
+  send({ type: 'loaded', skill: { name: skill.name, description: skill.description, input: inputSchemaOf(skill) } })
+  createInterface({ input: agent }).on('line', (line) => {
+    const message = JSON.parse(line) as ToSkill
+    if (message.type === 'run') return run(skill, message.params, message.caller)
+    waiting.get(message.id)?.(message.reply)
+    return waiting.delete(message.id)
+  })
+} catch (error) {
+  send({ type: 'failed', message: messageOf(error), badInput: false })
+}

@@ -1,0 +1,94 @@
+import { readFile } from 'node:fs/promises'
+import { dirname } from 'node:path'
+import * as z from 'zod'
+import { SECOND_MS } from '../../base/async/clock.ts'
+import { AgentError, messageOf } from '../../base/values/errors.ts'
+import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
+import { parseWith } from '../../base/values/schemas.ts'
+import { MAX_PAYLOAD_BYTES } from '../../core/gate/gate.ts'
+import type { SkillContext } from '../../core/gate/skill.ts'
+import { descriptionSchema } from './messages.ts'
+import type { Plugin, PluginHost } from './plugin.ts'
+import { Supervised } from './supervised.ts'
+
+/** Calling one of these directly would go round the gate and the spending limits. */
+const CLOSED_MODULES = ['agent', 'lez_core', 'storage_module', 'delivery_module', 'capability_module']
+
+const manifestSchema = z
+  .strictObject({
+    ...descriptionSchema.shape,
+    command: z.array(z.string(), 'Expected a list such as ["wc", "-w"]: no shell reads it.').min(1).optional(),
+    /** The parameter whose text is the command's input. By default it gets all the parameters as JSON. */
+    stdin: z.string().optional(),
+    module: z
+      .string()
+      .refine((name) => !CLOSED_MODULES.includes(name), 'Only the agent may call it.')
+      .optional(),
+    method: z.string().optional(),
+    /** The parameters to pass, in order. By default the method gets all of them as one JSON text. */
+    arguments: z.array(z.string()).optional(),
+    output: z.enum(['text', 'json']).default('text'),
+  })
+  .refine(
+    ({ command, module, method }) => (command ? !module : module && method),
+    'Give "command", or "module" and "method".',
+  )
+
+type Manifest = z.output<typeof manifestSchema>
+
+/**
+ * A skill that wraps a command or another module's method. It is a JSON file, never code, so that a sandboxed skill
+ * cannot name a command for itself.
+ */
+export async function loadWrapper(host: PluginHost, file: string): Promise<Plugin> {
+  const manifest = parseWith(manifestSchema, JSON.parse((await readFile(file, 'utf8')).trim()), 'It is no skill')
+  const { name, description, input } = manifest
+  const run = async (params: JsonObject, context: SkillContext): Promise<Json> => {
+    const output = await (manifest.command
+      ? runCommand(host, manifest, dirname(file), params, context.signal)
+      : callModule(host, manifest, params))
+    if (typeof output !== 'string') return output
+    try {
+      return manifest.output === 'json' ? (JSON.parse(output.trim()) as Json) : { output }
+    } catch (error) {
+      throw new AgentError('skill_failed', `Its output is not JSON: ${messageOf(error)}.`)
+    }
+  }
+  return { name, description, input, run }
+}
+
+async function runCommand(
+  host: PluginHost,
+  { command = [], stdin }: Manifest,
+  cwd: string,
+  params: JsonObject,
+  signal: AbortSignal,
+): Promise<string> {
+  signal.throwIfAborted()
+  const process = new Supervised(command, { cwd, stdio: 'pipe', clock: host.core.clock, limits: host.limits() })
+  const stopCounting = process.countDown()
+  const cancel = (): void => process.kill(new AgentError('canceled', 'The call was canceled.'))
+  signal.addEventListener('abort', cancel)
+  const output: Buffer[] = []
+  let size = 0
+  process.child.stdout?.on('data', (bytes: Buffer) => {
+    size += bytes.length
+    if (size <= MAX_PAYLOAD_BYTES) output.push(bytes)
+    else process.kill(new AgentError('limit_exceeded', 'Its output is over 64 MiB.'))
+  })
+  process.child.stdin?.end(stdin === undefined ? JSON.stringify(params) : String(params[stdin] ?? ''))
+  const failure = await process.ended
+  stopCounting()
+  signal.removeEventListener('abort', cancel)
+  if (failure) throw failure
+  return Buffer.concat(output).toString()
+}
+
+async function callModule(host: PluginHost, manifest: Manifest, params: JsonObject): Promise<Json> {
+  const { module = '', method = '' } = manifest
+  const args = manifest.arguments?.map((name) => params[name] ?? null) ?? [JSON.stringify(params)]
+  const answer = await host.bus.call(module, method, args, { timeoutMs: host.limits().seconds * SECOND_MS })
+  if (!isObject(answer) || typeof answer.success !== 'boolean') return (answer ?? null) as Json
+  if (!answer.success) throw new AgentError('skill_failed', `${module}.${method} failed: ${answer.error}`)
+  return answer.value ?? null
+}

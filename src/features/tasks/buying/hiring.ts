@@ -1,0 +1,179 @@
+import { abortable, SECOND_MS } from '../../../base/async/clock.ts'
+import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
+import { AgentError } from '../../../base/values/errors.ts'
+import type { Json } from '../../../base/values/json.ts'
+import type { Core } from '../../../core/gate/core.ts'
+import type { SkillContext } from '../../../core/gate/skill.ts'
+import type { Payments } from '../../../core/payments/payments.ts'
+import { ANSWER_TIMEOUT_MS, type Discovery } from '../discovery/discovery.ts'
+import type { Offer, Profile } from '../protocol/card.ts'
+import { partsOf } from '../protocol/content.ts'
+import { digestOf, isTerminal, taskIdOf } from '../protocol/wire.ts'
+import type { Buyer } from './buyer.ts'
+import type { Purchase, Update } from './purchase.ts'
+
+export interface Order {
+  /** An address, or the URL of an HTTP agent. */
+  peer: string
+  skill?: string
+  params: Json
+  maxPrice?: bigint
+  /** The caller named the most that it would pay. Only then is the owner's call an authorisation. */
+  statesPrice: boolean
+  contextId?: string
+  timeoutSeconds: number
+  /** The same key gives the same task. */
+  key: string
+  /** The caller chose the key, so it may be reused by mistake for another request. */
+  keyIsChosen?: boolean
+}
+
+export interface Wait {
+  until(task: Purchase): boolean
+  timeoutMs: number
+  /** How long to wait for an agent that has not answered at all. */
+  silenceMs?: number
+  signal: AbortSignal
+  /** Hears the task's updates in order from position `from`, each once it is on the disk. */
+  updates?: { from: number; take(update: Update, position: number): void }
+}
+
+type Parts = { core: Core; buyer: Buyer; discovery: Discovery; payments: Payments }
+
+/** Turns a caller's order into a purchase, and waits for it. */
+export class Hiring {
+  readonly #parts: Parts
+
+  constructor(parts: Parts) {
+    this.#parts = parts
+    parts.buyer.refused.on(({ peer }) => parts.discovery.directory.doubt(peer as Address))
+  }
+
+  /** The task that this key has begun with this agent, if any. */
+  find(peer: string, key: string): Purchase | undefined {
+    return this.#parts.buyer.tasks.find(this.#ids(peer, key).id)
+  }
+
+  async hire(order: Order, context: SkillContext): Promise<Purchase> {
+    const { core, buyer, payments } = this.#parts
+    const { peer, params, timeoutSeconds } = order
+    if (peer === core.identity.address)
+      throw new AgentError('invalid_argument', 'An agent cannot hire itself. Call the skill.')
+    const { id, messageId } = this.#ids(peer, order.key)
+    const digest = order.keyIsChosen ? digestOf(JSON.stringify([order.skill, params, order.contextId])) : undefined
+    const earlier = (): Purchase | undefined => {
+      const task = buyer.tasks.find(id)
+      if (task && task.digest !== digest)
+        throw new AgentError('conflict', `That key already names another request, task ${id}.`)
+      return task
+    }
+    const resumed = earlier()
+    if (resumed) return resumed
+
+    const parts = partsOf(params ?? {})
+    const isLogos = looksLikeAddress(peer)
+    if (!isLogos) buyer.http.assertAllowed(peer)
+    const known = isLogos ? this.#knownOffer(order) : { id: order.skill ?? '', price: '0' }
+    const offer =
+      known ?? chooseOffer(await abortable(this.#parts.discovery.lookUp(peer as Address), context.signal), order)
+    const priced = offer.price !== '0'
+    if (priced) await payments.ready()
+    const raced = (!known || priced) && earlier()
+    if (raced) return raced
+
+    const nowMs = core.clock.now()
+    const { caller, approved } = context
+    const owner = caller.kind === 'owner' ? caller.address : approved && core.config.owner.get()
+    const authorisedBy = (order.statesPrice && owner) || undefined
+    const task: Purchase = {
+      id,
+      peer,
+      digest,
+      skill: offer.id,
+      contextId: order.contextId ?? id,
+      state: 'submitted',
+      createdAtMs: nowMs,
+      updatedAtMs: nowMs,
+      deadlineMs: Math.floor(nowMs + timeoutSeconds * SECOND_MS),
+      artifacts: [],
+      terms: priced ? { maxAmount: offer.price, caller, authorisedBy } : undefined,
+    }
+    const metadata = { skill: offer.id || undefined, timeoutSeconds }
+    buyer.start(task, { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata })
+    return task
+  }
+
+  /** Resolves with the task as it stands when `until` holds or the time is up. The task itself goes on. */
+  async wait(
+    start: Purchase,
+    { until, timeoutMs, silenceMs = ANSWER_TIMEOUT_MS, signal, updates }: Wait,
+  ): Promise<Purchase> {
+    const { core, buyer } = this.#parts
+    const { promise, resolve } = Promise.withResolvers<void>()
+    let task = start
+    let position = updates?.from ?? 0
+    let delivered: Promise<void> | undefined
+    const look = (latest: Purchase): void => {
+      task = latest
+      // A task that ended at once has no log, and is spared the query.
+      const fresh = updates && (task.logged ?? 0) > position ? buyer.tasks.log(task.id, position) : []
+      const first = position
+      position += fresh.length
+      if (fresh.length > 0) {
+        const before = Promise.all([delivered, core.store.durable()])
+        delivered = before.then(() => {
+          for (const [index, update] of fresh.entries()) updates?.take(update, first + index)
+        })
+        delivered.catch(() => {})
+      }
+      if (until(task)) resolve()
+    }
+    const unwatch = buyer.watch(task.id, look)
+    let stopTimer = core.clock.after(Math.min(silenceMs, timeoutMs), () => {
+      if (!task.answered && !isTerminal(task.state)) resolve()
+      else stopTimer = core.clock.after(timeoutMs - silenceMs, resolve)
+    })
+    try {
+      look(buyer.tasks.find(task.id) ?? task)
+      await abortable(promise, signal)
+    } finally {
+      unwatch()
+      stopTimer()
+    }
+    await delivered
+    return task
+  }
+
+  /** The key itself may say what the task is for, so the provider sees only its hash. */
+  #ids(peer: string, key: string): { id: string; messageId: string } {
+    const messageId = digestOf(key).slice(0, 32)
+    return { id: taskIdOf(this.#parts.core.identity.address, peer, messageId), messageId }
+  }
+
+  /** A remembered card is enough to hire by, but not to refuse by: it may be out of date. */
+  #knownOffer(order: Order): Offer | undefined {
+    const profile = this.#parts.discovery.directory.profile(order.peer as Address)
+    try {
+      return profile && chooseOffer(profile, order)
+    } catch {
+      return undefined
+    }
+  }
+}
+
+function chooseOffer({ address, skills }: Profile, { skill, maxPrice }: Order): Offer {
+  const offer = skill === undefined && skills.length === 1 ? skills[0] : skills.find(({ id }) => id === skill)
+  if (!offer) {
+    const offered = `It offers: ${skills.map(({ id }) => id).join(', ')}.`
+    if (skill === undefined)
+      throw new AgentError('invalid_argument', `Name the skill to hire ${address} for. ${offered}`)
+    throw new AgentError('not_found', `${address} does not offer "${skill}". ${offered}`)
+  }
+  if (maxPrice !== undefined && BigInt(offer.price) > maxPrice) {
+    throw new AgentError(
+      'limit_exceeded',
+      `${offer.id} costs ${offer.price}, which is over the max_price of ${maxPrice}.`,
+    )
+  }
+  return offer
+}

@@ -1,0 +1,92 @@
+import canonicalize from 'canonicalize'
+import * as z from 'zod'
+import type { Identity } from '../../../base/identity/identity.ts'
+import { verifySignature } from '../../../base/identity/keys.ts'
+import type { Address } from '../../../base/values/address.ts'
+import type { Json } from '../../../base/values/json.ts'
+import { amountSchema } from '../../../base/values/schemas.ts'
+import { digestOf, type Part } from './wire.ts'
+
+/** Keys in a message's metadata. They mirror x402's, and add a way back for the money. */
+export const PAYMENT = {
+  terms: 'logos.payment.terms',
+  status: 'logos.payment.status',
+  required: 'logos.payment.required',
+  error: 'logos.payment.error',
+  receipts: 'logos.payment.receipts',
+} as const
+
+export type PaymentError = 'INVALID_AMOUNT' | 'EXPIRED_PAYMENT'
+
+const hexSchema = z.string().regex(/^(?:[0-9a-f]{2}){1,2048}$/, 'Expected lower-case hex.')
+const invoiceSchema = z.object({ npk: hexSchema, vpk: hexSchema, identifier: hexSchema })
+
+/** Sent with the first message, so that no money can arrive before the provider knows where to return it. */
+export const termsSchema = z.object({ network: z.string(), maxAmount: amountSchema, refundTo: invoiceSchema })
+
+export const SCHEME = 'lez-shielded'
+export const ASSET = 'LEZ'
+
+export const quoteSchema = z.object({
+  accepts: z.array(
+    z.object({
+      scheme: z.string(),
+      network: z.string(),
+      asset: z.string(),
+      payTo: invoiceSchema,
+      maxAmountRequired: amountSchema,
+      maxTimeoutSeconds: z.int().nonnegative(),
+    }),
+  ),
+})
+
+const receiptsSchema = z.tuple([
+  z.strictObject({
+    success: z.literal(true),
+    network: z.string(),
+    taskId: z.string(),
+    buyer: z.string(),
+    provider: z.string(),
+    skill: z.string(),
+    amount: z.string(),
+    resultDigest: z.string(),
+    completedAt: z.iso.datetime(),
+    signature: z.base64url().length(86),
+  }),
+])
+export type Receipt = z.infer<typeof receiptsSchema>[0]
+
+/** What both sides know of a sale. */
+export type Deal = Pick<Receipt, 'network' | 'taskId' | 'buyer' | 'skill' | 'amount'> & {
+  provider: Address
+  result: readonly Part[]
+}
+
+const PURPOSE = 'a2a-receipt'
+
+export function signReceipt(identity: Identity, deal: Deal, completedAt: string): Receipt {
+  const claims = claimsOf(deal, completedAt)
+  return { ...claims, signature: identity.sign(PURPOSE, Buffer.from(canonical(claims))).toString('base64url') }
+}
+
+/** The receipt, if the provider signed exactly this deal. */
+export function verifiedReceipt(receipts: Json | undefined, deal: Deal): Receipt | undefined {
+  const given = receiptsSchema.safeParse(receipts).data?.[0]
+  if (!given) return undefined
+  const claims = claimsOf(deal, given.completedAt)
+  const signature = Buffer.from(given.signature, 'base64url')
+  const valid = verifySignature(deal.provider, PURPOSE, Buffer.from(canonical(claims)), signature)
+  return valid ? { ...claims, signature: given.signature } : undefined
+}
+
+function claimsOf({ result, ...deal }: Deal, completedAt: string): Omit<Receipt, 'signature'> {
+  return { success: true, ...deal, resultDigest: digestOf(canonical(result)), completedAt }
+}
+
+/** RFC 8785, which has no form for a lone surrogate: text that holds one is signed with U+FFFD in its place. */
+function canonical(value: Json): string {
+  const wellFormed = JSON.stringify(value).replace(/\\\\|\\ud[89a-f][0-9a-f]{2}/g, (escaped) =>
+    escaped === '\\\\' ? escaped : '\ufffd',
+  )
+  return canonicalize(JSON.parse(wellFormed)) ?? ''
+}

@@ -1,0 +1,287 @@
+import * as z from 'zod'
+import { SECOND_MS } from '../../base/async/clock.ts'
+import { parseAddress } from '../../base/values/address.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import { isObject, type Json, type JsonObject, parseArguments } from '../../base/values/json.ts'
+import {
+  addressSchema,
+  amountSchema,
+  flagSchema,
+  jsonSchema,
+  parsedBy,
+  parseWith,
+  wholeNumber,
+} from '../../base/values/schemas.ts'
+import type { Core } from '../../core/gate/core.ts'
+import type { SkillContext } from '../../core/gate/skill.ts'
+import type { Buyer } from './buying/buyer.ts'
+import { type Delegator, STRATEGIES } from './buying/delegation.ts'
+import type { Hiring } from './buying/hiring.ts'
+import { describePurchase, hasEnded, isAtRest, type Purchase, type Update } from './buying/purchase.ts'
+import { partsOf } from './protocol/content.ts'
+import { digestOf, isInterrupted, isTerminal, STATES } from './protocol/wire.ts'
+import type { Provider } from './selling/provider.ts'
+import { describeServed, type Served } from './selling/served.ts'
+import { labelSchema, urlSchema } from './settings.ts'
+
+type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring; delegator: Delegator }
+
+const CANCEL_WAIT_MS = 30 * SECOND_MS
+
+/** Text that is a JSON object is read as one, which is how positional module methods pass it. */
+const contentSchema = jsonSchema.transform(
+  parsedBy((given) => (typeof given === 'string' && /^\s*\{\s*["}]/.test(given) ? parseArguments(given) : given)),
+)
+const paramsField = contentSchema.default({}).describe("The skill's parameters, or text for its first parameter.")
+const taskIdField = z.string().trim().toLowerCase().min(1).describe('The task_id that agent.task returned.')
+const waitFields = {
+  wait: flagSchema.default(true).describe('Wait until the task ends, asks a question or is held for the owner.'),
+  wait_seconds: wholeNumber(1, 86_400).default(600).describe('The longest to wait. The task goes on afterwards.'),
+}
+const wordSchema = z.string().trim().toLowerCase()
+
+export function addTaskSkills(parts: Parts): void {
+  const { core, buyer, provider, hiring, delegator } = parts
+  const { skills } = core
+
+  /** Checking an address costs more than the rest of a call, and an agent that is being hired has passed already. */
+  const peerSchema = z.string().transform(
+    parsedBy((text: string): string => {
+      if (text === lastPeer) return text
+      lastPeer = /^\s*https?:/i.test(text) ? parseWith(urlSchema, text, 'The URL') : parseAddress(text)
+      return lastPeer
+    }),
+  )
+  let lastPeer: string | undefined
+  const taskFields = {
+    agent_address: peerSchema.optional().describe('The agent on the other side of the task.'),
+    task_id: taskIdField,
+  }
+
+  function find({ agent_address, task_id }: { agent_address?: string; task_id: string }): {
+    hired?: Purchase
+    served?: Served
+  } {
+    const hired = buyer.tasks.find(task_id)
+    const served = hired ? undefined : provider.tasks.find(task_id)
+    const peer = (hired ?? served)?.peer
+    if (peer !== undefined && peer === (agent_address ?? peer)) return { hired, served }
+    const whose = agent_address ? ` with ${agent_address}` : ''
+    throw new AgentError('not_found', `There is no task ${task_id.slice(0, 80)}${whose}. See \`agent task list\`.`)
+  }
+
+  function findHired(ids: Parameters<typeof find>[0]): Purchase {
+    const { hired } = find(ids)
+    if (hired) return hired
+    throw new AgentError('invalid_argument', `This agent serves the task ${ids.task_id}. Only its buyer can do that.`)
+  }
+
+  /** Waits if asked to, and hands streamed chunks to the caller meanwhile. */
+  async function outcome(
+    task: Purchase,
+    options: { wait: boolean; wait_seconds: number },
+    context: SkillContext,
+    from = 0,
+  ): Promise<JsonObject> {
+    if (!options.wait) return describePurchase(task)
+    const take = (update: Update): void => void (update.type === 'chunk' && context.emit(update.chunk))
+    const timeoutMs = options.wait_seconds * SECOND_MS
+    return describePurchase(
+      await hiring.wait(task, { until: isAtRest, timeoutMs, signal: context.signal, updates: { from, take } }),
+    )
+  }
+
+  skills.add({
+    name: 'agent.task',
+    description: "Hires another agent for a skill, and pays its card's price within the spending limits.",
+    effect: 'spend',
+    resumable: true,
+    input: z.strictObject({
+      agent_address: peerSchema.describe('An address, or the URL of an HTTP A2A agent that the owner has allowed.'),
+      skill: z.string().trim().max(128).optional().describe('A skill on its card. Needed if it offers several.'),
+      params: paramsField,
+      max_price: amountSchema.optional().describe('Refuse if the price is over this.'),
+      ...waitFields,
+      timeout_seconds: wholeNumber(1, 30 * 86_400)
+        .default(86_400)
+        .describe('The task is canceled and refunded after this.'),
+      context_id: z.string().trim().min(1).max(256).optional().describe('Groups tasks into one session.'),
+      idempotency_key: z.string().min(1).max(256).optional().describe('A repeat with this key returns the first task.'),
+    }),
+    aliases: { address: 'agent_address', agent: 'agent_address', url: 'agent_address' },
+    async run(given, context) {
+      const { agent_address: peer, idempotency_key: chosenKey } = given
+      const task = await hiring.hire(
+        {
+          peer,
+          skill: (peer.startsWith('http') ? given.skill : given.skill?.toLowerCase()) || undefined,
+          params: given.params,
+          maxPrice: given.max_price,
+          statesPrice: given.max_price !== undefined,
+          contextId: given.context_id,
+          timeoutSeconds: given.timeout_seconds,
+          key: chosenKey === undefined ? context.key : `chosen:${chosenKey}`,
+          keyIsChosen: chosenKey !== undefined,
+        },
+        context,
+      )
+      return outcome(task, given, context)
+    },
+  })
+
+  skills.add({
+    name: 'agent.reply',
+    description: 'Answers the question of a hired task that is in the state input-required.',
+    effect: 'send',
+    resumable: true,
+    input: z.strictObject({
+      task_id: taskIdField,
+      answer: jsonSchema.describe('Text, or any JSON value.'),
+      ...waitFields,
+      idempotency_key: z.string().min(1).max(256).optional().describe('A repeat with this key is not a new answer.'),
+    }),
+    run(given, context) {
+      const task = findHired(given)
+      const messageId = digestOf(given.idempotency_key ?? context.key).slice(0, 32)
+      const from = task.logged
+      if (task.lastAnswerId !== messageId) {
+        if (!isInterrupted(task.state))
+          throw new AgentError('conflict', `The task is ${task.state}, and has asked nothing.`)
+        buyer.answer(task, messageId, partsOf(given.answer ?? ''))
+      }
+      return outcome(task, given, context, from)
+    },
+  })
+
+  skills.add({
+    name: 'agent.subscribe',
+    description:
+      'Follows a hired task: its changes of state and streamed chunks, in order, from the start or from `after`.',
+    effect: 'read',
+    input: z.strictObject({
+      ...taskFields,
+      after: wholeNumber(0, Number.MAX_SAFE_INTEGER).optional().describe('The `sequence` of the last update seen.'),
+      ...waitFields,
+      until_end: flagSchema.default(false).describe('Keep waiting while the task waits for an answer or an approval.'),
+    }),
+    async run(given, context) {
+      const updates: Json[] = []
+      const take = (update: Update, sequence: number): void => {
+        if (sequence <= (given.after ?? -1)) return
+        updates.push({ sequence, ...update })
+        context.emit({ sequence, ...update })
+      }
+      const start = findHired(given)
+      take({ type: 'status', state: 'submitted' }, 0)
+      const task = await hiring.wait(start, {
+        until: given.wait ? (given.until_end ? hasEnded : isAtRest) : () => true,
+        timeoutMs: given.wait_seconds * SECOND_MS,
+        signal: context.signal,
+        updates: { from: given.after ?? 0, take: (update, position) => take(update, position + 1) },
+      })
+      await core.store.durable()
+      if (isTerminal(task.state))
+        take({ type: 'status', state: task.state, message: task.failure?.error }, (task.logged ?? 0) + 1)
+      return { ...describePurchase(task), updates }
+    },
+  })
+
+  skills.add({
+    name: 'agent.cancel',
+    description: 'Cancels a task that this agent hired or serves. What was paid for it goes back.',
+    effect: 'send',
+    resumable: true,
+    input: z.strictObject(taskFields),
+    async run(given, { signal }) {
+      const { served } = find(given)
+      if (served) {
+        if (!isTerminal(served.state)) provider.end(served, 'canceled', 'The provider canceled the task.')
+        return describeServed(served)
+      }
+      const task = findHired(given)
+      buyer.cancel(task)
+      return describePurchase(await hiring.wait(task, { until: hasEnded, timeoutMs: CANCEL_WAIT_MS, signal }))
+    },
+  })
+
+  skills.add({
+    name: 'agent.task_status',
+    description: 'Shows a task that this agent hired or serves, with its result, payment and refund.',
+    effect: 'read',
+    input: z.strictObject({ task_id: taskIdField, agent_address: taskFields.agent_address }),
+    run(given) {
+      const { served } = find(given)
+      return served ? describeServed(served) : describePurchase(findHired(given))
+    },
+  })
+
+  skills.add({
+    name: 'agent.tasks',
+    description: 'Lists the tasks that this agent hired, or those that it served, last changed first.',
+    effect: 'read',
+    input: z.strictObject({
+      role: wordSchema
+        .pipe(z.enum(['hired', 'served']))
+        .default('hired')
+        .describe('hired or served.'),
+      state: wordSchema
+        .transform((state) => state.replace('_', '-').replace('cancelled', 'canceled'))
+        .pipe(z.enum(STATES))
+        .optional()
+        .describe(`One of ${STATES.join(', ')}.`),
+      agent_address: peerSchema.optional().describe('Only tasks with this agent.'),
+      limit: wholeNumber(1, 1000).default(50).describe('The size of a page.'),
+      cursor: z.string().trim().optional().describe('The `next` of the page before.'),
+    }),
+    run({ role, state, agent_address: peer, limit, cursor }) {
+      if (role === 'served') {
+        const { tasks, next } = provider.tasks.page({ peer, state }, limit, cursor)
+        return { tasks: tasks.map(describeServed), next }
+      }
+      const { tasks, next } = buyer.tasks.page({ peer, state }, limit, cursor)
+      return { tasks: tasks.map((task) => describePurchase(task, 'brief')), next }
+    },
+  })
+
+  skills.add({
+    name: 'agent.query',
+    description: "Asks another agent for its own record of this agent's tasks, with A2A's GetTask or ListTasks.",
+    effect: 'send',
+    input: z.strictObject({
+      agent_address: addressSchema.describe('The agent to ask.'),
+      method: z.enum(['GetTask', 'ListTasks']).describe('The A2A operation.'),
+      params: contentSchema
+        .default({})
+        .pipe(z.custom<Json>(isObject, 'Expected an object.'))
+        .describe('Its parameters.'),
+    }),
+    async run({ agent_address, method, params }) {
+      const { result, error } = await buyer.logos.call(agent_address, method, params)
+      return { result, error }
+    },
+  })
+
+  skills.add({
+    name: 'agent.delegate',
+    description: 'Finds agents that offer a skill and hires among them within one budget, moving on when one fails.',
+    effect: 'spend',
+    resumable: true,
+    input: z.strictObject({
+      skill: labelSchema.describe('The skill. With by_skill, also a tag.'),
+      params: paramsField,
+      strategy: wordSchema
+        .transform((strategy) => strategy.replace(/[- ]/, '_'))
+        .pipe(z.enum(STRATEGIES))
+        .default('cheapest')
+        .describe(`One of ${STRATEGIES.join(', ')}.`),
+      budget: amountSchema
+        .optional()
+        .describe("The most to spend in all. By default, the first choice's price, or in a broadcast the sum."),
+      topic: labelSchema.optional().describe('Only agents on this discovery topic.'),
+      timeout_seconds: wholeNumber(1, 86_400).default(900).describe('How long each agent gets.'),
+      max_agents: wholeNumber(1, 100).default(10).describe('How many agents to try.'),
+    }),
+    run: ({ timeout_seconds, max_agents, ...request }, context) =>
+      delegator.run({ ...request, timeoutMs: timeout_seconds * SECOND_MS, maxAgents: max_agents }, context),
+  })
+}

@@ -1,0 +1,285 @@
+import { type Cancel, DAY_MS, HOUR_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import type { SqlValue } from '../../base/store/store.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { MAX_PAYLOAD_BYTES } from '../../core/gate/gate.ts'
+import { MAX_CHUNKS, STATES, type State } from './protocol/wire.ts'
+
+export interface TaskRecord {
+  id: string
+  /** The other side: an address, or the URL of an HTTP agent. */
+  peer: string
+  contextId: string
+  skill: string
+  state: State
+  createdAtMs: number
+  updatedAtMs: number
+}
+
+/**
+ * - `open`: something is still to happen. It is held in memory too.
+ * - `free`: ended, and no money was asked for.
+ * - `quoted`: ended unpaid. A late payment may still come.
+ * - `paid`: ended, and money moved. After 30 days it loses its content and becomes `archived`, which is kept for good.
+ */
+export type Standing = 'open' | 'free' | 'quoted' | 'paid'
+
+interface Rules<Task> {
+  standing(task: Task): Standing
+  /** When `wake` is due for an open task. */
+  wakeAtMs(task: Task): number | undefined
+  wake(task: Task): void
+  /** How many streams of the largest size a task's log has room for. */
+  logScale: number
+  /** Past this many bytes, the oldest `free` tasks go early. */
+  freeBytes?: number
+}
+
+export type TaskFilter = { peer?: string; contextId?: string; state?: State; sinceMs?: number }
+
+const KEEP_MS = 30 * DAY_MS
+/** About what a row's indexes and columns take, so that many small rows count too. */
+const ROW_BYTES = 512
+
+const migrations = (table: string): string[] => [
+  `CREATE TABLE ${table} (
+     id TEXT NOT NULL UNIQUE, peer TEXT NOT NULL, context TEXT NOT NULL, state TEXT NOT NULL, standing TEXT NOT NULL,
+     updated_at INTEGER NOT NULL, bytes INTEGER NOT NULL, record TEXT NOT NULL
+   ) STRICT;
+   CREATE INDEX ${table}_by_peer ON ${table} (peer, updated_at);
+   CREATE INDEX ${table}_by_state ON ${table} (state, updated_at);
+   CREATE INDEX ${table}_by_standing ON ${table} (standing, updated_at, bytes);
+   CREATE TABLE ${table}_log (
+     task TEXT NOT NULL, position INTEGER NOT NULL, bytes_so_far INTEGER NOT NULL, entry TEXT NOT NULL,
+     PRIMARY KEY (task, position)
+   ) STRICT`,
+]
+
+type Open<Task> = { task: Task; bytes: number; logBytes: number; wakeAtMs?: number; cancelWake?: Cancel }
+
+/** One side's tasks: a row each, with a log of what was streamed, a timer for each open one, and retention. */
+export class TaskTable<Task extends TaskRecord, Entry extends Json> {
+  readonly #core: Core
+  readonly #table: string
+  readonly #rules: Rules<Task>
+  readonly #saveSql: string
+  readonly #findSql: string
+  readonly #bytesSql: string
+  readonly #logEndSql: string
+  readonly #open = new Map<string, Open<Task>>()
+  readonly #openByPeer = new Map<string, number>()
+  readonly #unsaved = new Set<Task>()
+  #openBytes = 0
+  #bytesSincePruning = 0
+
+  constructor(core: Core, table: 'a2a_served' | 'a2a_hired', rules: Rules<Task>) {
+    this.#core = core
+    this.#table = table
+    this.#rules = rules
+    this.#saveSql = `INSERT INTO ${table} VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+      state = excluded.state, standing = excluded.standing, updated_at = excluded.updated_at,
+      bytes = excluded.bytes, record = excluded.record`
+    this.#findSql = `SELECT record FROM ${table} WHERE id = ?`
+    this.#bytesSql = `SELECT bytes FROM ${table} WHERE id = ?`
+    this.#logEndSql = `SELECT position + 1 AS length, bytes_so_far AS bytes FROM ${table}_log
+      WHERE task = ? ORDER BY position DESC LIMIT 1`
+    core.store.migrate(table, migrations(table))
+    for (const { record } of core.store.all<{ record: string }>(
+      `SELECT record FROM ${table} WHERE standing = 'open'`,
+    )) {
+      const task = JSON.parse(record) as Task
+      this.#hold(task, record.length).logBytes = this.logEnd(task.id).bytes
+    }
+    core.store.committing.on(() => this.#flush())
+    core.background.onStart(() => {
+      for (const open of this.#open.values()) this.#schedule(open)
+    })
+    core.background.every('task retention', HOUR_MS, () => this.#prune(), MINUTE_MS)
+  }
+
+  get openBytes(): number {
+    return this.#openBytes
+  }
+
+  openCount(peer?: string): number {
+    return peer === undefined ? this.#open.size : (this.#openByPeer.get(peer) ?? 0)
+  }
+
+  open(): Task[] {
+    return [...this.#open.values()].map(({ task }) => task)
+  }
+
+  find(id: string): Task | undefined {
+    const open = this.#open.get(id)
+    if (open) return open.task
+    const row = this.#core.store.get<{ record: string }>(this.#findSql, id)
+    return row && (JSON.parse(row.record) as Task)
+  }
+
+  isOpen(id: string): boolean {
+    return this.#open.has(id)
+  }
+
+  /** The size of a task and its log, found without reading them. */
+  bytesOf(id: string): number | undefined {
+    const open = this.#open.get(id)
+    if (open) return open.bytes + open.logBytes
+    return this.#core.store.get<{ bytes: number }>(this.#bytesSql, id)?.bytes
+  }
+
+  /** Saves an open task just before the commit that is under way, so one that ends sooner is written only once. */
+  saveWithCommit(task: Task): void {
+    if (!this.#open.has(task.id)) this.#hold(task, 0)
+    this.#unsaved.add(task)
+  }
+
+  save(task: Task): void {
+    this.#unsaved.delete(task)
+    const { id, peer, contextId, state, updatedAtMs } = task
+    const standing = this.#rules.standing(task)
+    const record = JSON.stringify(task)
+    const bytes = ROW_BYTES + record.length + (this.#open.get(id)?.logBytes ?? 0)
+    this.#core.store.run(this.#saveSql, id, peer, contextId, state, standing, Math.floor(updatedAtMs), bytes, record)
+    if (standing === 'open') {
+      this.#schedule(this.#hold(task, record.length))
+      return
+    }
+    this.#release(id)
+    this.#bytesSincePruning += bytes
+    if (this.#bytesSincePruning > (this.#rules.freeBytes ?? Infinity) / 8) this.#prune()
+  }
+
+  /** How many entries the task's log has, and their size. */
+  logEnd(id: string): { length: number; bytes: number } {
+    return this.#core.store.get<{ length: number; bytes: number }>(this.#logEndSql, id) ?? { length: 0, bytes: 0 }
+  }
+
+  /** Returns the entry's position, from 0. Throws `limit_exceeded` if the log is full. */
+  append(id: string, entry: Entry): number {
+    const end = this.logEnd(id)
+    const text = JSON.stringify(entry)
+    const bytes = end.bytes + Buffer.byteLength(text) + 1
+    const { logScale } = this.#rules
+    if (end.length >= MAX_CHUNKS * logScale || bytes > MAX_PAYLOAD_BYTES * logScale) {
+      throw new AgentError('limit_exceeded', `The stream is over the limit of ${MAX_CHUNKS} chunks or 64 MiB.`)
+    }
+    this.#core.store.run(`INSERT INTO ${this.#table}_log VALUES (?, ?, ?, ?)`, id, end.length, bytes, text)
+    const open = this.#open.get(id)
+    if (open) open.logBytes = bytes
+    return end.length
+  }
+
+  log(id: string, from = 0): Entry[] {
+    const sql = `SELECT entry FROM ${this.#table}_log WHERE task = ? AND position >= ? ORDER BY position`
+    return this.#core.store.all<{ entry: string }>(sql, id, from).map(({ entry }) => JSON.parse(entry) as Entry)
+  }
+
+  clearLog(id: string): void {
+    this.#core.store.run(`DELETE FROM ${this.#table}_log WHERE task = ?`, id)
+  }
+
+  /** Last changed first. `cursor` is the `next` of the page before. A page ends early once it is large. */
+  page(filter: TaskFilter, size: number, cursor?: string): { tasks: Task[]; next?: string } {
+    const [, atMs = Number.MAX_SAFE_INTEGER, row = 0] = cursor ? (/^(\d{1,15})-(\d{1,15})$/.exec(cursor) ?? []) : []
+    if (cursor && row === 0) throw new AgentError('invalid_argument', 'That page token is not one that a list gave.')
+    this.#flush()
+    const [where, values] = conditions(filter)
+    const rows = this.#core.store.all<{ id: string; position: string; bytes: number }>(
+      `SELECT id, bytes, updated_at || '-' || rowid AS position FROM ${this.#table}
+       WHERE ${where} AND (updated_at, rowid) < (?, ?) ORDER BY updated_at DESC, rowid DESC LIMIT ?`,
+      ...[...values, Number(atMs), Number(row), size + 1],
+    )
+    let bytes = 0
+    const kept = rows.filter((found, index) => {
+      bytes += found.bytes
+      return index === 0 || (index < size && bytes < MAX_PAYLOAD_BYTES / 4)
+    })
+    const next = kept.length < rows.length ? kept.at(-1)?.position : undefined
+    return { tasks: kept.flatMap(({ id }) => this.find(id) ?? []), next }
+  }
+
+  count(filter: TaskFilter): number {
+    this.#flush()
+    const [where, values] = conditions(filter)
+    const sql = `SELECT count(*) AS n FROM ${this.#table} WHERE ${where}`
+    return this.#core.store.get<{ n: number }>(sql, ...values)?.n ?? 0
+  }
+
+  /** How many tasks ended unpaid after a quote since then, in all and with this peer. */
+  unpaidSince(sinceMs: number, peer: string): { all: number; own: number } {
+    const sql = `SELECT count(*) AS 'all', total(peer = ?) AS own FROM ${this.#table} WHERE standing = 'quoted' AND updated_at > ?`
+    return this.#core.store.get<{ all: number; own: number }>(sql, peer, sinceMs) ?? { all: 0, own: 0 }
+  }
+
+  hasPaid(peer: string): boolean {
+    const sql = `SELECT 1 FROM ${this.#table} WHERE peer = ? AND +standing IN ('paid', 'archived') LIMIT 1`
+    return this.#core.store.get(sql, peer) !== undefined
+  }
+
+  #flush(): void {
+    for (const task of this.#unsaved) this.save(task)
+  }
+
+  #hold(task: Task, bytes: number): Open<Task> {
+    let open = this.#open.get(task.id)
+    if (!open) {
+      open = { task, bytes: 0, logBytes: 0 }
+      this.#open.set(task.id, open)
+      this.#openByPeer.set(task.peer, this.openCount(task.peer) + 1)
+    }
+    this.#openBytes += bytes - open.bytes
+    open.bytes = bytes
+    return open
+  }
+
+  #release(id: string): void {
+    const open = this.#open.get(id)
+    if (!open) return
+    const { peer } = open.task
+    open.cancelWake?.()
+    this.#open.delete(id)
+    this.#openBytes -= open.bytes
+    if (this.openCount(peer) > 1) this.#openByPeer.set(peer, this.openCount(peer) - 1)
+    else this.#openByPeer.delete(peer)
+  }
+
+  #schedule(open: Open<Task>): void {
+    const { background, clock } = this.#core
+    const atMs = this.#rules.wakeAtMs(open.task)
+    if (atMs === open.wakeAtMs) return
+    open.cancelWake?.()
+    open.wakeAtMs = atMs
+    if (atMs === undefined) return
+    open.cancelWake = background.after('task deadline', atMs - clock.now(), () => this.#rules.wake(open.task))
+  }
+
+  #prune(): void {
+    const { store, retention } = this.#core
+    const table = this.#table
+    const oldMs = retention.now() - KEEP_MS
+    this.#bytesSincePruning = 0
+    const overBudgetAtMs = store.get<{ at: number }>(
+      `SELECT at FROM (SELECT updated_at AS at, sum(bytes) OVER (ORDER BY updated_at DESC ROWS UNBOUNDED PRECEDING) AS total
+       FROM ${table} WHERE standing = 'free' AND :budget IS NOT NULL) WHERE total > :budget LIMIT 1`,
+      { budget: this.#rules.freeBytes ?? null },
+    )?.at
+    const due = { free: Math.max(oldMs, overBudgetAtMs ?? 0), quoted: oldMs, paid: oldMs }
+    const where = 'standing = ? AND updated_at <= ?'
+    const archive = `UPDATE ${table} SET standing = 'archived', bytes = ${ROW_BYTES},
+      record = json_set(record, '$.history', json('[]'), '$.artifacts', json('[]'), '$.archived', json('true'))`
+    for (const [standing, atMs] of Object.entries(due)) {
+      store.run(`DELETE FROM ${table}_log WHERE task IN (SELECT id FROM ${table} WHERE ${where})`, standing, atMs)
+      store.run(`${standing === 'paid' ? archive : `DELETE FROM ${table}`} WHERE ${where}`, standing, atMs)
+    }
+  }
+}
+
+function conditions({ peer, contextId, state, sinceMs }: TaskFilter): [string, SqlValue[]] {
+  const all = { 'peer = ?': peer, 'context = ?': contextId, 'state = ?': state, 'updated_at >= ?': sinceMs ?? 0 }
+  const given = Object.entries(all).filter((pair): pair is [string, string | number] => pair[1] !== undefined)
+  const clauses = given.map(([condition]) => condition)
+  // Naming every state lets the index by state serve a list of all tasks too.
+  if (peer === undefined && state === undefined) clauses.push(`state IN ('${STATES.join("', '")}')`)
+  return [clauses.join(' AND '), given.map(([, value]) => value)]
+}

@@ -1,0 +1,52 @@
+import type { Channel } from '../../core/channel/channel.ts'
+import type { Core, Finding } from '../../core/gate/core.ts'
+import type { Payments } from '../../core/payments/payments.ts'
+import { Buyer } from './buying/buyer.ts'
+import { Delegator } from './buying/delegation.ts'
+import { Hiring } from './buying/hiring.ts'
+import { Discovery } from './discovery/discovery.ts'
+import { addDiscoverySkills } from './discovery/discovery-skills.ts'
+import { OwnCard } from './discovery/own-card.ts'
+import { MAX_SKILLS, offeredSkills } from './protocol/card.ts'
+import { serveOperations } from './selling/operations.ts'
+import { Provider } from './selling/provider.ts'
+import { defineA2aSettings } from './settings.ts'
+import { addTaskSkills } from './task-skills.ts'
+
+/** Lets the agent hire and be hired. Add it after whatever loads skills at start, for it resumes tasks that need them. */
+export function addA2a(core: Core, { channel, payments }: { channel: Channel; payments: Payments }): void {
+  const settings = defineA2aSettings(core.settings)
+  const card = new OwnCard(core, settings, payments)
+  const discovery = new Discovery(core, channel, settings, card)
+  const provider = new Provider(core, channel, payments, settings)
+  const buyer = new Buyer(core, channel, payments, settings)
+  const hiring = new Hiring({ core, buyer, discovery, payments })
+  const delegator = new Delegator({ core, buyer, hiring, discovery })
+  serveOperations({ core, channel, payments, provider })
+  addDiscoverySkills(core, discovery, card, settings)
+  addTaskSkills({ core, buyer, provider, hiring, delegator })
+
+  core.status.push(() => ({
+    tasks: { hired_open: buyer.tasks.openCount(), served_open: provider.tasks.openCount() },
+    offers: Object.fromEntries([...core.config.offers.get()].map(([skill, price]) => [skill, price.toString()])),
+    known_agents: discovery.directory.size,
+  }))
+  core.checks.push(() => checkOffers(core))
+}
+
+function checkOffers(core: Core): Finding[] {
+  const served = offeredSkills(core)
+    .slice(0, MAX_SKILLS)
+    .map(({ skill }) => skill.name)
+  const idle = [...core.config.offers.get().keys()].filter((name) => !served.includes(name))
+  if (idle.length === 0) return [{ check: 'offers', state: 'ok', detail: `${served.length} skills are on offer.` }]
+  const detail = `Offered, but not on the card: ${idle.join(', ')}.`
+  return [
+    {
+      check: 'offers',
+      state: 'warning',
+      detail,
+      mend: `Check the names against \`agent skills\`. A card lists up to ${MAX_SKILLS}, and none that changes settings.`,
+    },
+  ]
+}

@@ -1,0 +1,163 @@
+import type { Store } from '../../base/store/store.ts'
+
+/**
+ * - `own`: stored by the agent. `peer`: stored for a peer, who alone among peers can see it.
+ * - `shared`: someone else's, from the owner or downloaded once. `offered`: someone else's, never asked for.
+ */
+export type Kind = 'own' | 'peer' | 'shared' | 'offered'
+
+export type NewEntry = {
+  kind: Kind
+  /** The CID that the file first had. It never changes. */
+  address: string
+  /** The CID that the node gives it now. A node of another version computes another. */
+  cid: string
+  /** The peer that it is stored for, or who shared it. Empty for the agent's own. */
+  party: string
+  /** Its public name on the node. `null` for someone else's file, which is neither kept nor renewed here. */
+  name: string | null
+  label: string
+  size: number
+  key: Uint8Array
+  stored_at: number
+  renew_at: number | null
+}
+
+export type Entry = NewEntry & { id: number; problem: string | null }
+export type KeptEntry = Entry & { name: string }
+
+const MIGRATIONS = [
+  `CREATE TABLE vault_files (
+     id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, address TEXT NOT NULL, cid TEXT NOT NULL,
+     party TEXT NOT NULL, name TEXT UNIQUE, label TEXT NOT NULL, size INTEGER NOT NULL, key BLOB NOT NULL,
+     stored_at INTEGER NOT NULL, renew_at INTEGER, problem TEXT, UNIQUE (address, party)
+   ) STRICT;
+   CREATE INDEX vault_by_renewal ON vault_files (renew_at) WHERE renew_at IS NOT NULL;
+   CREATE INDEX vault_by_peer ON vault_files (party, id) WHERE kind = 'peer';
+   CREATE INDEX vault_offers ON vault_files (party, id) WHERE kind = 'offered';
+   CREATE INDEX vault_problems ON vault_files (id) WHERE problem IS NOT NULL;
+   CREATE TABLE vault_totals (kind TEXT PRIMARY KEY, files INTEGER NOT NULL, bytes REAL NOT NULL) STRICT;
+   INSERT INTO vault_totals VALUES ('own', 0, 0), ('peer', 0, 0), ('shared', 0, 0), ('offered', 0, 0);
+   CREATE TRIGGER vault_added AFTER INSERT ON vault_files BEGIN
+     UPDATE vault_totals SET files = files + 1, bytes = bytes + new.size WHERE kind = new.kind;
+   END;
+   CREATE TRIGGER vault_removed AFTER DELETE ON vault_files BEGIN
+     UPDATE vault_totals SET files = files - 1, bytes = bytes - old.size WHERE kind = old.kind;
+   END;
+   CREATE TRIGGER vault_moved AFTER UPDATE OF kind ON vault_files BEGIN
+     UPDATE vault_totals SET files = files - 1, bytes = bytes - old.size WHERE kind = old.kind;
+     UPDATE vault_totals SET files = files + 1, bytes = bytes + new.size WHERE kind = new.kind;
+   END;
+   CREATE TABLE vault_removals (cid TEXT PRIMARY KEY) STRICT`,
+]
+
+export function isKept(entry: Entry): entry is KeptEntry {
+  return entry.name !== null
+}
+
+/** The vault's index. A row stays until its file is removed; only offers are ever dropped. */
+export class Catalogue {
+  readonly #store: Store
+
+  constructor(store: Store) {
+    this.#store = store
+    store.migrate('vault', MIGRATIONS)
+  }
+
+  /** Does nothing if this party's entry for the address is there already. */
+  add(entry: NewEntry): boolean {
+    const sql = `INSERT OR IGNORE INTO vault_files
+      VALUES (NULL, @kind, @address, @cid, @party, @name, @label, @size, @key, @stored_at, @renew_at, NULL)`
+    return this.#store.run(sql, entry).changes > 0
+  }
+
+  /** Several people can share one address, and any of them can lie, so the most trusted entry comes first. */
+  at(address: string): Entry[] {
+    const sql = `SELECT * FROM vault_files WHERE address = ? ORDER BY name IS NULL, kind = 'offered', id`
+    return this.#store.all(sql, address)
+  }
+
+  named(name: string): KeptEntry | undefined {
+    return this.#store.get('SELECT * FROM vault_files WHERE name = ?', name)
+  }
+
+  /** Newest first. With `peer`, only what is stored for that peer. */
+  page(beforeId: number, limit: number, peer?: string): Entry[] {
+    const tail = 'id < ? ORDER BY id DESC LIMIT ?'
+    return peer === undefined
+      ? this.#store.all(`SELECT * FROM vault_files WHERE ${tail}`, beforeId, limit)
+      : this.#store.all(
+          `SELECT * FROM vault_files WHERE kind = 'peer' AND party = ? AND ${tail}`,
+          peer,
+          beforeId,
+          limit,
+        )
+  }
+
+  totals(...kinds: Kind[]): { files: number; bytes: number } {
+    const rows = this.#store.all<{ kind: Kind; files: number; bytes: number }>('SELECT * FROM vault_totals')
+    return rows
+      .filter(({ kind }) => kinds.includes(kind))
+      .reduce((sum, row) => ({ files: sum.files + row.files, bytes: sum.bytes + row.bytes }), { files: 0, bytes: 0 })
+  }
+
+  accept({ id }: Entry): void {
+    this.#store.run(`UPDATE vault_files SET kind = 'shared' WHERE id = ? AND kind = 'offered'`, id)
+  }
+
+  /** Drops the oldest offer of whoever has made the most, so that a flood pushes out only its own. */
+  dropOneOffer(): void {
+    this.#store.run(`DELETE FROM vault_files WHERE id = (
+      SELECT min(id) FROM vault_files WHERE kind = 'offered' GROUP BY party ORDER BY count(*) DESC, min(id) LIMIT 1)`)
+  }
+
+  delete({ id }: Entry): void {
+    this.#store.run('DELETE FROM vault_files WHERE id = ?', id)
+  }
+
+  /** A file to renew. One that is due after `latestMs` was timed by a clock that has since been set back. */
+  nextDue(nowMs: number, latestMs: number): KeptEntry | undefined {
+    return (
+      this.#store.get('SELECT * FROM vault_files WHERE renew_at <= ? ORDER BY renew_at LIMIT 1', nowMs) ??
+      this.#store.get('SELECT * FROM vault_files WHERE renew_at > ? LIMIT 1', latestMs)
+    )
+  }
+
+  /** The healthy files that went to the node first and last. */
+  oldestAndNewest(): KeptEntry[] {
+    const sql = 'SELECT * FROM vault_files WHERE renew_at IS NOT NULL AND problem IS NULL ORDER BY renew_at'
+    return [...this.#store.all<KeptEntry>(`${sql} LIMIT 1`), ...this.#store.all<KeptEntry>(`${sql} DESC LIMIT 1`)]
+  }
+
+  makeAllDue(): void {
+    this.#store.run('UPDATE vault_files SET renew_at = 0 WHERE renew_at > 0')
+  }
+
+  /** Returns false if the entry has been removed meanwhile. */
+  schedule({ id }: Entry, next: { cid: string; renew_at: number; problem: string | null }): boolean {
+    const sql = 'UPDATE vault_files SET cid = @cid, renew_at = @renew_at, problem = @problem WHERE id = @id'
+    return this.#store.run(sql, { ...next, id }).changes > 0
+  }
+
+  problems(): { count: number; example: string | null } {
+    const sql = 'SELECT count(*) AS count, max(problem) AS example FROM vault_files WHERE problem IS NOT NULL'
+    return this.#store.get(sql) ?? { count: 0, example: null }
+  }
+
+  /** CIDs that the node still has to be told to drop. */
+  removals(): string[] {
+    return this.#store.all<{ cid: string }>('SELECT cid FROM vault_removals').map(({ cid }) => cid)
+  }
+
+  isBeingRemoved(cid: string): boolean {
+    return this.#store.get('SELECT 1 FROM vault_removals WHERE cid = ?', cid) !== undefined
+  }
+
+  queueRemoval(cid: string): void {
+    this.#store.run('INSERT OR IGNORE INTO vault_removals VALUES (?)', cid)
+  }
+
+  finishRemoval(cid: string): void {
+    this.#store.run('DELETE FROM vault_removals WHERE cid = ?', cid)
+  }
+}

@@ -1,0 +1,162 @@
+import { type Batches, type Blocks, readBlocks } from '../../base/store/blocks.ts'
+import type { Caller } from '../../base/values/caller.ts'
+import { AgentError, hasCode } from '../../base/values/errors.ts'
+import { formatBytes } from '../../base/values/size.ts'
+import type { Parcel } from '../../core/channel/parcels.ts'
+import type { Setting } from '../../core/gate/settings.ts'
+import type { Progress, SkillContext } from '../../core/gate/skill.ts'
+import { BLOCK_BYTES } from '../../networks/logos/storage/node-format.ts'
+import type { TransferOptions } from '../../networks/logos/storage/port.ts'
+import { maxSealedBytes, unseal } from './age.ts'
+import { ageSecretKeyOf } from './age-keys.ts'
+import { type Entry, isKept, type NewEntry } from './catalogue.ts'
+import { explained } from './local-files.ts'
+import type { Shelf, ShelfParts } from './shelf.ts'
+import type { Upkeep } from './upkeep.ts'
+
+/** All that someone needs to fetch and open one file. */
+export type Ticket = Parcel & { label: string }
+
+export type Watcher = { signal?: AbortSignal; progress?: (progress: Progress) => void }
+
+/** From this size on, the quota is checked before any time is spent on encrypting. */
+const WORTH_CHECKING_BYTES = 8 * 1024 * 1024
+
+/** The vault as one caller may see it. A peer sees only the files that were stored for it. */
+export class Files {
+  readonly #parts: ShelfParts
+  readonly #shelf: Shelf
+  readonly #upkeep: Upkeep
+  readonly #peerBytes: Setting<number>
+  #arrivingPeerBytes = 0
+
+  constructor(parts: ShelfParts, shelf: Shelf, upkeep: Upkeep, peerBytes: Setting<number>) {
+    this.#parts = parts
+    this.#shelf = shelf
+    this.#upkeep = upkeep
+    this.#peerBytes = peerBytes
+  }
+
+  async add(plain: Blocks, { label, size }: { label: string; size: number }, context: SkillContext): Promise<NewEntry> {
+    const party = peerOf(context.caller) ?? ''
+    if (size >= WORTH_CHECKING_BYTES) await this.#assertRoomOnNode(size)
+    const reservedBytes = party ? this.#reserveForPeer(size) : 0
+    try {
+      const options = inStage('uploading', context)
+      const entry = await explained('store the file', () => this.#shelf.add(plain, { label, party }, options))
+      this.#parts.core.counters.add('vault_bytes_stored', entry.size)
+      return entry
+    } finally {
+      this.#arrivingPeerBytes -= reservedBytes
+    }
+  }
+
+  /** Hands `use` the content, and returns what it returns, with the label. Content over `maxBytes` is not fetched. */
+  async read<T>(
+    address: string,
+    context: SkillContext,
+    use: (plain: Batches) => Promise<T>,
+    maxBytes = Number.POSITIVE_INFINITY,
+  ): Promise<{ label?: string; value: T }> {
+    const { core, catalogue, keyring, transit } = this.#parts
+    const entries = await this.#visible(address, context.caller)
+    const [first] = entries
+    if (first && entries.every(({ size }) => size > maxBytes)) {
+      const sizes = `${formatBytes(first.size)}, over the ${formatBytes(maxBytes)} that can come back as data`
+      throw new AgentError('limit_exceeded', `The file holds ${sizes}. Give storage.download a path.`)
+    }
+    const decrypting = inStage('decrypting', context)
+    if (first && isKept(first)) return { label: first.label, value: await this.#shelf.read(first, decrypting, use) }
+    // An address alone is enough for what was encrypted to this home, but only a person may have it look for one.
+    const isPerson = context.caller.kind === 'operator' || context.caller.kind === 'owner'
+    if (!first && !isPerson) throw notInVault(address)
+    const ownKeys = isPerson ? [keyring.opener(), ageSecretKeyOf(core.identity)] : []
+    const size = Math.min(maxBytes, first ? Math.max(...entries.map((entry) => entry.size)) : maxBytes)
+    const fetching = { ...inStage('downloading', context), maxBytes: maxSealedBytes(size) }
+    return transit.fetch(address, fetching, async (path) => {
+      for (const entry of entries) {
+        try {
+          const value = await use(unseal(readBlocks(path, decrypting), [entry.key]))
+          catalogue.accept(entry)
+          return { label: entry.label, value }
+        } catch (error) {
+          if (!hasCode(error, 'locked')) throw error
+        }
+      }
+      return { value: await use(unseal(readBlocks(path, decrypting), ownKeys)) }
+    })
+  }
+
+  /** Makes sure that the node has the file before anyone is sent to look for it. */
+  async ticket(address: string, { caller, signal }: SkillContext): Promise<Ticket> {
+    const [entry] = await this.#visible(address, caller)
+    if (!entry) throw notInVault(address)
+    const isServed = !isKept(entry) || (await this.#parts.transit.storage.has(entry.cid))
+    const cid = isServed ? entry.cid : await this.#shelf.renew(entry, signal)
+    return { cid, key: Buffer.from(entry.key).toString('base64'), size: entry.size, label: entry.label }
+  }
+
+  async list(caller: Caller, beforeId: number, limit: number): Promise<Entry[]> {
+    await this.#upkeep.settled()
+    return this.#parts.catalogue.page(beforeId, limit, peerOf(caller))
+  }
+
+  async remove(address: string, caller: Caller): Promise<void> {
+    const entries = await this.#visible(address, caller)
+    if (entries.length === 0) throw notInVault(address)
+    // Someone else's file is only forgotten. The node may be shared, and its copy the only one.
+    for (const entry of entries.filter((one) => !isKept(one))) this.#parts.catalogue.delete(entry)
+    for (const entry of entries.filter(isKept)) await this.#shelf.remove(entry)
+  }
+
+  async #visible(address: string, caller: Caller): Promise<Entry[]> {
+    const peer = peerOf(caller)
+    if (this.#parts.catalogue.at(address).length === 0) await this.#upkeep.settled()
+    const entries = this.#parts.catalogue.at(address)
+    return peer === undefined ? entries : entries.filter(({ kind, party }) => kind === 'peer' && party === peer)
+  }
+
+  async #assertRoomOnNode(size: number): Promise<void> {
+    const { quotaBytes, usedBytes } = await this.#parts.transit.storage.space()
+    if (size <= quotaBytes - usedBytes) return
+    const sizes = `${formatBytes(size)}, and the storage quota has ${formatBytes(quotaBytes - usedBytes)} left`
+    throw new AgentError('limit_exceeded', `The file holds ${sizes}. Remove files, or raise storage-quota on the node.`)
+  }
+
+  /** Each file also counts for the block that it takes on the node, however small it is. */
+  #reserveForPeer(size: number): number {
+    const { files, bytes } = this.#parts.catalogue.totals('peer')
+    const wantedBytes = size + BLOCK_BYTES
+    if (bytes + files * BLOCK_BYTES + this.#arrivingPeerBytes + wantedBytes > this.#peerBytes.get()) {
+      throw new AgentError(
+        'limit_exceeded',
+        'The room that this agent keeps for peers (storage_peer_bytes) is used up.',
+      )
+    }
+    this.#arrivingPeerBytes += wantedBytes
+    return wantedBytes
+  }
+}
+
+/** Reports a transfer as one stage of a call, at most once for each percent. */
+export function inStage(stage: string, { signal, progress }: Watcher): TransferOptions {
+  let reported = -1
+  return {
+    signal,
+    onProgress(done, total) {
+      const percent = Math.floor((100 * done) / Math.max(total, 1))
+      if (percent !== reported) progress?.({ stage, done, total })
+      reported = percent
+    },
+  }
+}
+
+function peerOf(caller: Caller): string | undefined {
+  if (caller.kind !== 'peer') return undefined
+  if (!caller.address.startsWith('anonymous:')) return caller.address
+  throw new AgentError('forbidden', 'The vault is closed to senders who cannot prove who they are.')
+}
+
+function notInVault(address: string): AgentError {
+  return new AgentError('not_found', `No file in the vault has the address ${address}. See storage.list.`)
+}

@@ -1,0 +1,92 @@
+import { basename } from 'node:path'
+import * as z from 'zod'
+import { flatten, readBlocks } from '../../base/store/blocks.ts'
+import { AgentError, hasCode } from '../../base/values/errors.ts'
+import type { Json, JsonObject } from '../../base/values/json.ts'
+import { parseWith } from '../../base/values/schemas.ts'
+import type { Core } from '../../core/gate/core.ts'
+import type { Progress } from '../../core/gate/skill.ts'
+import type { Downloads } from './downloads.ts'
+import { type Files, inStage } from './files.ts'
+import { explained, sizeOfFile } from './local-files.ts'
+import { ADDRESS_ALIASES, addressField, labelSchema, stored } from './skills.ts'
+import { parcelSchema, type Transit } from './transit.ts'
+
+/** Runs a skill on another agent as its owner, waits for its end, and throws its failure. */
+export type RemoteCall = (skill: string, params: JsonObject) => Promise<Json>
+
+export type RemoteOptions = { signal?: AbortSignal; onProgress?: (progress: Progress) => void }
+
+export const ticketSchema = parcelSchema.extend({ label: labelSchema })
+
+const storedSchema = z.object({ address: z.string(), label: z.string(), size: z.number() })
+
+/** The agent's end of `RemoteVault`. */
+export function addRemoteSkills(core: Core, files: Files, transit: Transit): void {
+  core.skills.add({
+    name: 'storage.import',
+    description: 'Takes a file that the owner has put on Logos Storage into the vault. `agent owner put` calls it.',
+    effect: 'owner',
+    input: z.strictObject({ ticket: ticketSchema.describe('Where the file is, its key, its size and its label.') }),
+    run: ({ ticket }, context) =>
+      transit.receiveOnce(ticket, inStage('downloading', context), async (plain) =>
+        stored(await files.add(flatten(plain), { label: ticket.label, size: ticket.size }, context)),
+      ),
+  })
+
+  core.skills.add({
+    name: 'storage.export',
+    description: "Gives the owner one file's key. `agent owner get` calls it.",
+    effect: 'owner',
+    input: z.strictObject({ address: addressField }),
+    aliases: ADDRESS_ALIASES,
+    run: ({ address }, context) => files.ticket(address, context),
+  })
+}
+
+/** An owner's way into the vault of an agent elsewhere. Content goes through Logos Storage, and keys through `call`. */
+export class RemoteVault {
+  readonly #transit: Transit
+  readonly #downloads: Downloads
+
+  constructor(transit: Transit, downloads: Downloads) {
+    this.#transit = transit
+    this.#downloads = downloads
+  }
+
+  async putRemote(
+    call: RemoteCall,
+    path: string,
+    { label, signal, onProgress: progress }: RemoteOptions & { label?: string } = {},
+  ): Promise<{ address: string; label: string; size: number }> {
+    const name = parseWith(labelSchema, label || basename(path), 'The label')
+    await sizeOfFile(path)
+    const plain = readBlocks(path, inStage('encrypting', { signal, progress }))
+    const parcel = await explained(`send ${path}`, () =>
+      this.#transit.send(plain, inStage('uploading', { signal, progress })),
+    )
+    progress?.({ stage: 'waiting for the agent' })
+    const answer = await call('storage.import', { ticket: { ...parcel, label: name } }).catch(
+      async (error: unknown) => {
+        // An agent that has not answered may still come for it.
+        if (error instanceof AgentError && !hasCode(error, 'timeout', 'not_running'))
+          await this.#transit.drop(parcel.cid)
+        throw error
+      },
+    )
+    await this.#transit.drop(parcel.cid)
+    return parseWith(storedSchema, answer, "The agent's answer")
+  }
+
+  async getRemote(
+    call: RemoteCall,
+    address: string,
+    path: string,
+    { signal, onProgress: progress }: RemoteOptions = {},
+  ): Promise<{ address: string; label: string; path: string; size: number }> {
+    const ticket = parseWith(ticketSchema, await call('storage.export', { address }), "The agent's answer")
+    const options = inStage('downloading', { signal, progress })
+    const size = await this.#transit.receive(ticket, options, (plain) => this.#downloads.save(path, plain))
+    return { address: address.trim(), label: ticket.label, path, size }
+  }
+}

@@ -1,0 +1,76 @@
+import * as z from 'zod'
+import { MINUTE_MS } from '../../base/async/clock.ts'
+import { type Address, looksLikeAddress, parseAddress } from '../../base/values/address.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import { formatBytes } from '../../base/values/size.ts'
+import type { Channel } from '../../core/channel/channel.ts'
+import type { Core } from '../../core/gate/core.ts'
+import type { Groups } from '../messaging/group-port.ts'
+import type { Catalogue } from './catalogue.ts'
+import type { Files, Ticket } from './files.ts'
+import { ticketSchema } from './remote.ts'
+import { ADDRESS_ALIASES, addressField } from './skills.ts'
+
+export type Links = { channel: Pick<Channel, 'send' | 'handle'>; groups?: Groups }
+
+/** Shares that nobody here has asked for yet, from all senders together. */
+export const MAX_OFFERS = 1000
+
+const KIND = 'vault.share'
+const NOTICE_GAP_MS = 10 * MINUTE_MS
+
+/** A share is one file's ticket, sent over the encrypted channel. Nothing is fetched until someone asks for it. */
+export function addSharing(core: Core, files: Files, catalogue: Catalogue, { channel, groups }: Links): void {
+  let noticedAtMs = Number.NEGATIVE_INFINITY
+
+  function receive(from: Address, { cid, key, size, label }: Ticket): void {
+    const { clock } = core
+    const isOwner = from === core.config.owner.get()
+    if (catalogue.at(cid).some(({ name }) => name !== null)) return
+    const isNew = catalogue.add({
+      ...{ kind: isOwner ? 'shared' : 'offered', address: cid, cid, party: from, name: null, label, size },
+      ...{ key: Buffer.from(key, 'base64'), stored_at: Math.floor(clock.now()), renew_at: null },
+    })
+    if (!isNew) return
+    if (catalogue.totals('offered').files > MAX_OFFERS) catalogue.dropOneOffer()
+    core.counters.add('vault_shares_received')
+    // Each notice costs a network message, which a stranger must not be able to spend at will.
+    if (isOwner || clock.elapsedMs() - noticedAtMs < NOTICE_GAP_MS) return
+    noticedAtMs = clock.elapsedMs()
+    const text = `${from} shared a file of ${formatBytes(size)}: ${cid}`
+    core.notices.emit({ kind: 'share', text, data: { address: cid, from, label, size } })
+  }
+
+  function senderFor(recipient: string): { to: string; send(ticket: Ticket): void } {
+    if (!looksLikeAddress(recipient)) {
+      if (groups?.has(recipient)) return { to: recipient, send: (ticket) => groups.send(recipient, KIND, ticket) }
+      const problem = `"${recipient.slice(0, 80)}" is neither an address (logos1…) nor a group that this agent is in.`
+      throw new AgentError('invalid_argument', problem)
+    }
+    const to = parseAddress(recipient)
+    if (to === core.identity.address)
+      throw new AgentError('invalid_argument', 'That is the address of this agent itself.')
+    return { to, send: (ticket) => void channel.send(to, KIND, ticket) }
+  }
+
+  channel.handle(KIND, ticketSchema, ({ from, body }) => receive(from.address, body))
+  groups?.handle(KIND, ticketSchema, ({ from, body }) => receive(from, body))
+
+  core.skills.add({
+    name: 'storage.share',
+    description: 'Lets an agent, a person or a group download one file. A share cannot be taken back.',
+    effect: 'send',
+    trustedResult: true,
+    input: z.strictObject({
+      address: addressField,
+      recipient: z.string().trim().toLowerCase().describe('An address (logos1…) or a group id.'),
+    }),
+    aliases: { ...ADDRESS_ALIASES, to: 'recipient' },
+    async run({ address, recipient }, context) {
+      const { to, send } = senderFor(recipient)
+      const ticket = await files.ticket(address, context)
+      send(ticket)
+      return { status: 'shared', address: ticket.cid, recipient: to }
+    },
+  })
+}

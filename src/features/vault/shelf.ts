@@ -1,0 +1,209 @@
+import { mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs'
+import { chmod, link, rename, rm, stat } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import { DAY_MS } from '../../base/async/clock.ts'
+import { type Batches, type Blocks, readBlocks, writeBatches } from '../../base/store/blocks.ts'
+import { syncPath } from '../../base/store/files.ts'
+import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
+import type { Core } from '../../core/gate/core.ts'
+import type { Setting } from '../../core/gate/settings.ts'
+import type { TransferOptions } from '../../networks/logos/storage/port.ts'
+import { maxSealedBytes, type Opener, seal, unseal } from './age.ts'
+import type { Catalogue, KeptEntry, NewEntry } from './catalogue.ts'
+import type { Keyring, Note } from './keyring.ts'
+import { measured, READ_ONLY, type Transit } from './transit.ts'
+
+/** The folder in a home that holds each file's ciphertext as `ADDRESS.age`. */
+export const VAULT_FOLDER = 'vault'
+
+export interface ShelfParts {
+  core: Core
+  catalogue: Catalogue
+  keyring: Keyring
+  transit: Transit
+  renewDays: Setting<number>
+}
+
+/**
+ * The files that this agent answers for. Their exact ciphertext is kept in the home, because a node forgets a file
+ * unless the same bytes are uploaded again.
+ */
+export class Shelf {
+  readonly folder: string
+  readonly #parts: ShelfParts
+  /** A new file waits here, under its public name, until its row is on the disk. */
+  readonly #staging: string
+  readonly #arriving = new Set<string>()
+
+  constructor(parts: ShelfParts) {
+    this.#parts = parts
+    this.folder = join(parts.core.home, VAULT_FOLDER)
+    this.#staging = join(this.folder, 'staging')
+    mkdirSync(this.#staging, { recursive: true, mode: 0o700 })
+    for (const name of readdirSync(this.#staging)) this.#settle(name)
+  }
+
+  /** Resolves once the file is on the node, and its ciphertext and row are on the disk. */
+  add(plain: Blocks, about: { label: string; party: string }, options: TransferOptions): Promise<NewEntry> {
+    const { core, keyring, transit } = this.#parts
+    return this.#admit(keyring.newName(), async (path) => {
+      const storedAtMs = Math.floor(core.clock.now())
+      const tally = { size: 0 }
+      const { fileKey, batches } = await seal(measured(plain, tally), keyring.readers({ ...about, storedAtMs }))
+      await writeBatches(path, batches, READ_ONLY)
+      const [cid] = await Promise.all([transit.storage.upload(path, options), syncWithFolder(path)])
+      return { ...about, cid, size: tally.size, key: fileKey, stored_at: storedAtMs, renew_at: this.nextRenewalMs() }
+    })
+  }
+
+  /** Takes back a file that the node holds and the index lacks. Returns false if there was nothing to do. */
+  async adopt(cid: string, name: string, signal: AbortSignal): Promise<boolean> {
+    const { catalogue, keyring, transit } = this.#parts
+    if (this.#arriving.has(name) || catalogue.named(name)) return false
+    await this.#admit(name, (path) =>
+      transit.fetch(cid, { signal }, async (fetched) => {
+        const notes: Note[] = []
+        const size = await verify(
+          fetched,
+          keyring.opener((note) => notes.push(note)),
+          signal,
+        )
+        const [{ label, party, storedAtMs, era, key }] = notes as [Note]
+        await keep(fetched, path)
+        keyring.remember(era)
+        return { label, party, cid, size, key: Buffer.from(key, 'base64'), stored_at: storedAtMs, renew_at: 0 }
+      }),
+    )
+    return true
+  }
+
+  /** Hands `use` the content. If the kept copy turns out bad, it is mended from the network and `use` runs again. */
+  async read<T>(entry: KeptEntry, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
+    const attempt = async (): Promise<T> => {
+      await this.#assertPresent(entry)
+      return use(unseal(readBlocks(this.#pathOf(entry), options), [entry.key]))
+    }
+    try {
+      return await attempt()
+    } catch (error) {
+      await this.#mend(entry, error, options)
+      return attempt()
+    }
+  }
+
+  /** Uploads the same bytes again, which moves the node's expiry on. Returns the file's CID. */
+  async renew(entry: KeptEntry, signal: AbortSignal): Promise<string> {
+    const { catalogue, transit } = this.#parts
+    // Checked first: a rotten copy would be stored under another CID while the good one expired.
+    await this.read(entry, { signal }, sizeOf)
+    const cid = await transit.inFolder(async (folder) => {
+      await link(this.#pathOf(entry), join(folder, entry.name))
+      return transit.storage.upload(join(folder, entry.name), { signal })
+    })
+    if (!catalogue.schedule(entry, { cid, renew_at: this.nextRenewalMs(), problem: null })) {
+      catalogue.queueRemoval(entry.address)
+      catalogue.queueRemoval(cid)
+    }
+    return cid
+  }
+
+  /** Deletes the file here and on the node. What cannot be done now is done later by `finishRemovals`. */
+  async remove(entry: KeptEntry): Promise<void> {
+    const { core, catalogue } = this.#parts
+    const cids = [...new Set([entry.address, entry.cid])]
+    catalogue.delete(entry)
+    for (const cid of cids) catalogue.queueRemoval(cid)
+    await core.store.durable()
+    await core.background.run('vault removal', () => this.finishRemovals(cids))
+  }
+
+  async finishRemovals(cids: string[]): Promise<void> {
+    const { catalogue, transit } = this.#parts
+    for (const address of cids) await rm(this.#pathOf({ address }), { force: true })
+    for (const cid of cids) {
+      await transit.storage.remove(cid)
+      catalogue.finishRemoval(cid)
+    }
+  }
+
+  nextRenewalMs(): number {
+    return Math.floor(this.#parts.core.clock.now()) + this.#parts.renewDays.get() * DAY_MS
+  }
+
+  async #admit(
+    name: string,
+    stage: (path: string) => Promise<Omit<NewEntry, 'kind' | 'address' | 'name'>>,
+  ): Promise<NewEntry> {
+    const { core, catalogue } = this.#parts
+    const path = join(this.#staging, name)
+    this.#arriving.add(name)
+    try {
+      const staged = await stage(path).catch(async (error: unknown) => {
+        await rm(path, { force: true })
+        throw error
+      })
+      const entry: NewEntry = { ...staged, kind: staged.party ? 'peer' : 'own', address: staged.cid, name }
+      catalogue.add(entry)
+      await core.store.durable()
+      this.#settle(name)
+      return entry
+    } finally {
+      this.#arriving.delete(name)
+    }
+  }
+
+  /** A staged file with a row takes its place. One without a row was never promised to anyone. */
+  #settle(name: string): void {
+    const entry = this.#parts.catalogue.named(name)
+    if (entry) renameSync(join(this.#staging, name), this.#pathOf(entry))
+    else rmSync(join(this.#staging, name), { force: true })
+  }
+
+  async #assertPresent(entry: KeptEntry): Promise<void> {
+    await stat(this.#pathOf(entry)).catch((error: unknown) => {
+      throw hasCode(error, 'ENOENT') ? new AgentError('damaged', 'The kept copy is missing.') : error
+    })
+  }
+
+  async #mend(entry: KeptEntry, cause: unknown, { signal }: TransferOptions): Promise<void> {
+    const { core, catalogue, transit } = this.#parts
+    if (!hasCode(cause, 'damaged', 'locked', 'EIO')) throw cause
+    if (!catalogue.named(entry.name)) throw new AgentError('not_found', `${entry.address} has just been removed.`)
+    try {
+      await transit.fetch(entry.cid, { signal, maxBytes: maxSealedBytes(entry.size) }, async (fetched) => {
+        await verify(fetched, entry.key, signal)
+        await keep(fetched, this.#pathOf(entry))
+      })
+      core.counters.add('vault_copies_mended')
+    } catch (error) {
+      signal?.throwIfAborted()
+      const problem = `The kept copy of ${entry.address} is missing or damaged, and the network gave no good one`
+      throw new AgentError('damaged', `${problem} (${messageOf(error)}) A backup may hold it.`, { cause: error })
+    }
+  }
+
+  #pathOf({ address }: { address: string }): string {
+    return join(this.folder, `${address}.age`)
+  }
+}
+
+/** Reads all of a sealed file, and returns the size of its content. */
+function verify(path: string, opener: Opener, signal?: AbortSignal): Promise<number> {
+  return sizeOf(unseal(readBlocks(path, { signal }), [opener]))
+}
+
+async function sizeOf(batches: Batches): Promise<number> {
+  let size = 0
+  for await (const batch of batches) for (const part of batch) size += part.length
+  return size
+}
+
+async function keep(fetched: string, path: string): Promise<void> {
+  await chmod(fetched, READ_ONLY)
+  await rename(fetched, path)
+  await syncWithFolder(path)
+}
+
+function syncWithFolder(path: string): Promise<unknown> {
+  return Promise.all([syncPath(path), syncPath(dirname(path))])
+}

@@ -1,0 +1,168 @@
+import { isUtf8 } from 'node:buffer'
+import { basename } from 'node:path'
+import * as z from 'zod'
+import { isoTime } from '../../base/async/clock.ts'
+import { collect, readBlocks } from '../../base/store/blocks.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import { type JsonObject, MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
+import { wholeNumber } from '../../base/values/schemas.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { noParams } from '../../core/gate/meta.ts'
+import { confinePath } from '../../core/gate/paths.ts'
+import type { SkillContext } from '../../core/gate/skill.ts'
+import { cidSchema } from '../../networks/logos/storage/node-format.ts'
+import { type Catalogue, type Entry, isKept, type NewEntry } from './catalogue.ts'
+import type { Downloads } from './downloads.ts'
+import { type Files, inStage } from './files.ts'
+import { explained, sizeOfFile } from './local-files.ts'
+import type { Upkeep } from './upkeep.ts'
+
+export const labelSchema = z.string().max(1024)
+export const addressField = cidSchema.describe('The address from storage.upload or storage.list.')
+export const ADDRESS_ALIASES = { cid: 'address' }
+
+const DEFAULT_PAGE = 200
+const MAX_PAGE = 1000
+
+export function addFileSkills(
+  core: Core,
+  files: Files,
+  catalogue: Catalogue,
+  upkeep: Upkeep,
+  downloads: Downloads,
+): void {
+  const { skills } = core
+
+  function pathFor(path: string, context: SkillContext): Promise<string> {
+    return explained(`use ${path.slice(0, 200)}`, () => confinePath(core, context, path))
+  }
+
+  async function readAsData(address: string, context: SkillContext): Promise<JsonObject> {
+    const { label, value } = await files.read(address, context, collect, MAX_ARGUMENT_BYTES)
+    const encoding = isUtf8(value) ? 'utf8' : 'base64'
+    return { address, label, size: value.length, encoding, data: value.toString(encoding) }
+  }
+
+  skills.add({
+    name: 'storage.upload',
+    description: 'Encrypts a file, or some data, and keeps it on Logos Storage. Returns its address.',
+    effect: 'write',
+    trustedResult: true,
+    input: z.strictObject({
+      path: z.string().optional().describe('A file in the files folder. Give this or data.'),
+      label: labelSchema.optional().describe("A private name for it. By default, the file's name."),
+      data: z.string().optional().describe('The content itself.'),
+      encoding: z.enum(['utf8', 'base64']).default('utf8').describe('How data is written.'),
+    }),
+    async run({ path, label, data, encoding }, context) {
+      // Positional callers pass an empty string for what they leave out.
+      if (path ? data : data === undefined) {
+        throw new AgentError('invalid_argument', 'storage.upload: Give either path or data.')
+      }
+      if (!path) {
+        const bytes = decode(data ?? '', encoding)
+        return stored(await files.add([bytes], { label: label ?? '', size: bytes.length }, context))
+      }
+      const source = await pathFor(path, context)
+      const about = { label: label || basename(path), size: await sizeOfFile(source) }
+      return stored(await files.add(readBlocks(source, inStage('encrypting', context)), about, context))
+    },
+  })
+
+  skills.add({
+    name: 'storage.download',
+    description: 'Decrypts a stored or shared file to a path. Without a path, up to 1 MiB comes back as data.',
+    effect: 'write',
+    input: z.strictObject({
+      address: addressField,
+      path: z.string().optional().describe('Where to write it, in the files folder. A file there is replaced.'),
+    }),
+    aliases: ADDRESS_ALIASES,
+    async run({ address, path }, context) {
+      if (!path) return readAsData(address, context)
+      const target = await pathFor(path, context)
+      const { label, value: size } = await files.read(address, context, (plain) => downloads.save(target, plain))
+      return { address, label, path: target, size }
+    },
+  })
+
+  skills.add({
+    name: 'storage.read',
+    description: 'Returns the content of a stored or shared file of up to 1 MiB, and writes nothing.',
+    effect: 'read',
+    input: z.strictObject({ address: addressField }),
+    aliases: ADDRESS_ALIASES,
+    run: ({ address }, context) => readAsData(address, context),
+  })
+
+  skills.add({
+    name: 'storage.list',
+    description: 'Lists stored files, and files that others have shared, newest first.',
+    effect: 'read',
+    input: z.strictObject({
+      limit: wholeNumber(1, MAX_PAGE)
+        .optional()
+        .describe(`How many to list: ${DEFAULT_PAGE} by default, at most ${MAX_PAGE}.`),
+      cursor: wholeNumber(1, Number.MAX_SAFE_INTEGER).optional().describe('The next_cursor of the page before.'),
+    }),
+    async run({ limit = DEFAULT_PAGE, cursor = Number.MAX_SAFE_INTEGER }, { caller }) {
+      const entries = await files.list(caller, cursor, limit + 1)
+      return {
+        objects: entries.slice(0, limit).map(listed),
+        total: caller.kind === 'peer' ? undefined : catalogue.totals('own', 'peer', 'shared', 'offered').files,
+        next_cursor: entries.length > limit ? String(entries[limit - 1]?.id) : undefined,
+        recovering: upkeep.recovering || undefined,
+      }
+    },
+  })
+
+  skills.add({
+    name: 'storage.remove',
+    description: 'Deletes a file from the vault and from the storage node. Copies that others have fetched remain.',
+    effect: 'write',
+    trustedResult: true,
+    input: z.strictObject({ address: addressField }),
+    aliases: ADDRESS_ALIASES,
+    async run({ address }, { caller }) {
+      await files.remove(address, caller)
+      return { status: 'removed', address }
+    },
+  })
+
+  skills.add({
+    name: 'storage.recover',
+    description: "Searches the storage node for this agent's files, and puts back any that the vault lacks.",
+    effect: 'write',
+    trustedResult: true,
+    resumable: true,
+    input: noParams,
+    run: () => upkeep.recover(),
+  })
+}
+
+export function stored({ address, label, size }: NewEntry): JsonObject {
+  return { address, cid: address, label, size }
+}
+
+function listed(entry: Entry): JsonObject {
+  return {
+    ...stored(entry),
+    stored_at: isoTime(entry.stored_at),
+    from: isKept(entry) ? undefined : entry.party,
+    stored_for: entry.kind === 'peer' ? entry.party : undefined,
+    problem: entry.problem ?? undefined,
+  }
+}
+
+function decode(data: string, encoding: 'utf8' | 'base64'): Buffer {
+  if (encoding === 'utf8') return Buffer.from(data)
+  const bytes = Buffer.from(data, 'base64')
+  // Node skips what it cannot decode, which would store other bytes than were meant.
+  const given = data
+    .replace(/\s/g, '')
+    .replace(/={1,2}$/, '')
+    .replaceAll('+', '-')
+    .replaceAll('/', '_')
+  if (bytes.toString('base64url') === given) return bytes
+  throw new AgentError('invalid_argument', 'storage.upload: data is not valid base64.')
+}

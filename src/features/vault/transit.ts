@@ -1,0 +1,122 @@
+import { randomUUID } from 'node:crypto'
+import { rmSync } from 'node:fs'
+import { mkdir, rm } from 'node:fs/promises'
+import { join } from 'node:path'
+import * as z from 'zod'
+import { type Batches, type Blocks, readBlocks, writeBatches } from '../../base/store/blocks.ts'
+import { diskFull, SMALL_FILE_BYTES, spareBytes } from '../../base/store/room.ts'
+import { hasCode } from '../../base/values/errors.ts'
+import type { Parcel } from '../../core/channel/parcels.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { cidSchema } from '../../networks/logos/storage/node-format.ts'
+import type { DownloadOptions, Storage, TransferOptions } from '../../networks/logos/storage/port.ts'
+import { maxSealedBytes, seal, unseal } from './age.ts'
+import { damagedContent } from './age-payload.ts'
+import { explained } from './local-files.ts'
+
+/** Ciphertext never changes, and saying so lets the embedded node link it instead of copying it. */
+export const READ_ONLY = 0o400
+
+/** The folder in a home for ciphertext on its way to or from the node. It is emptied at each start. */
+export const TRANSIT_FOLDER = 'transit'
+
+export const parcelSchema = z.object({
+  cid: cidSchema,
+  key: z.base64().length(24),
+  size: z.int().min(0),
+})
+
+/** An age header needs one stanza. A parcel's key travels apart, so this one says nothing. */
+const NO_READER = { wrapFileKey: () => [{ args: ['logos-agent/parcel'], body: new Uint8Array() }] }
+
+/** Moves encrypted streams of any size through Logos Storage, and keeps no copy. */
+export class Transit {
+  readonly storage: Storage
+  readonly #folder: string
+  readonly #background: Core['background']
+
+  constructor(core: Core, storage: Storage) {
+    this.storage = storage
+    this.#background = core.background
+    this.#folder = join(core.home, TRANSIT_FOLDER)
+    rmSync(this.#folder, { recursive: true, force: true })
+  }
+
+  async send(plain: Blocks, options: TransferOptions = {}): Promise<Parcel> {
+    const tally = { size: 0 }
+    const { fileKey, batches } = await seal(measured(plain, tally), [NO_READER])
+    const cid = await this.inFolder(async (folder) => {
+      const path = join(folder, `${randomUUID()}.age`)
+      await writeBatches(path, batches, READ_ONLY)
+      return this.storage.upload(path, options)
+    })
+    return { cid, key: Buffer.from(fileKey).toString('base64'), size: tally.size }
+  }
+
+  /** Hands `use` the content, which throws unless it is whole, authentic and of the stated size. */
+  receive<T>(parcel: Parcel, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
+    return this.fetch(parcel.cid, { ...options, maxBytes: maxSealedBytes(parcel.size) }, (path) => {
+      const plain = unseal(readBlocks(path, { signal: options.signal }), [Buffer.from(parcel.key, 'base64')])
+      return use(ofSize(plain, parcel.size))
+    })
+  }
+
+  /** Like `receive`, and drops the copy that fetching leaves on the node, so that senders cannot use up its quota. */
+  async receiveOnce<T>(parcel: Parcel, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
+    // A copy that is there already belongs to a sender who shares this node.
+    const wasThere = await this.storage.has(parcel.cid)
+    try {
+      return await this.receive(parcel, options, use)
+    } finally {
+      if (!wasThere) await this.drop(parcel.cid)
+    }
+  }
+
+  /** Never rejects: what cannot be removed now expires by itself. */
+  drop(cid: string): Promise<void> {
+    return this.#background.run('parcel removal', () => this.storage.remove(cid))
+  }
+
+  /** Hands `use` a temporary file with what the network holds under `cid`. */
+  fetch<T>(cid: string, options: DownloadOptions, use: (path: string) => Promise<T>): Promise<T> {
+    return this.inFolder(async (folder) => {
+      const path = join(folder, 'download.age')
+      // The node writes this file, so its size is checked before it begins.
+      const roomBytes = Math.max(SMALL_FILE_BYTES, await spareBytes(folder))
+      const maxBytes = Math.min(roomBytes, options.maxBytes ?? roomBytes)
+      await explained(`fetch ${cid}`, () =>
+        this.storage.download(cid, path, { ...options, maxBytes }).catch((error: unknown) => {
+          throw maxBytes === roomBytes && hasCode(error, 'limit_exceeded') ? diskFull() : error
+        }),
+      )
+      return use(path)
+    })
+  }
+
+  /** Lends `work` an empty folder. */
+  async inFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
+    const folder = join(this.#folder, randomUUID())
+    await mkdir(folder, { recursive: true, mode: 0o700 })
+    try {
+      return await work(folder)
+    } finally {
+      await rm(folder, { recursive: true, force: true, maxRetries: 3 })
+    }
+  }
+}
+
+export async function* measured(blocks: Blocks, tally: { size: number }): AsyncGenerator<Uint8Array> {
+  for await (const block of blocks) {
+    tally.size += block.length
+    yield block
+  }
+}
+
+async function* ofSize(batches: Batches, size: number): Batches {
+  let leftBytes = size
+  for await (const batch of batches) {
+    for (const part of batch) leftBytes -= part.length
+    yield batch
+  }
+  if (leftBytes !== 0) throw damagedContent()
+}

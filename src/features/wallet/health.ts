@@ -1,0 +1,65 @@
+import { MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
+import { messageOf } from '../../base/values/errors.ts'
+import type { Core, Finding } from '../../core/gate/core.ts'
+import type { Spending } from '../../core/payments/spending.ts'
+
+const STALE_BLOCK_MS = 30 * MINUTE_MS
+
+/** The wallet's part of `meta.status` and `agent doctor`. */
+export function addWalletHealth(core: Core, spending: Spending): void {
+  const { books, journal, limits, queue } = spending
+  let nudgedAtMs = -Infinity
+
+  core.status.push(() => {
+    // Somebody is looking, so the next answer should be current.
+    if (core.clock.elapsedMs() - nudgedAtMs >= SECOND_MS) {
+      nudgedAtMs = core.clock.elapsedMs()
+      queue.wake()
+    }
+    const known = books.mark.get() !== undefined
+    const inFlight = journal.inFlight()
+    return {
+      wallet: queue.problem ? 'unavailable' : known ? 'ready' : 'opening',
+      balance: known ? String(books.total.get()) : null,
+      available: known ? String(spending.available(inFlight.all)) : null,
+      pending_payments: inFlight.count,
+      ...limits.describe(inFlight.counted),
+    }
+  })
+
+  core.checks.push(async (): Promise<Finding[]> => {
+    try {
+      await spending.catchUp()
+    } catch (error) {
+      const mend = 'Check that lez_core is loaded and that the sequencer runs. The agent keeps trying.'
+      return [{ check: 'wallet', state: 'failed', detail: messageOf(error), mend }]
+    }
+    const { height = 0, timeMs = 0 } = books.mark.get() ?? {}
+    const [balance, limit] = [books.total.get(), limits.perTransaction.get()]
+    const skewMs = Math.abs(core.clock.now() - timeMs)
+    return [
+      { check: 'wallet', state: 'ok', detail: `lez_core ${spending.profile().dialect}, read up to block ${height}` },
+      finding('funds', balance > 0n, `The balance is ${balance}.`, 'Run `agent fund N`.'),
+      finding(
+        'limits',
+        limit > 0n,
+        limit > 0n ? `Up to ${limit} is spent without asking.` : 'Every spend waits for the owner.',
+        'Run `agent up --per-tx-limit N --per-period-limit N`.',
+      ),
+      ...(core.network === 'logos'
+        ? [
+            finding(
+              'chain time',
+              skewMs < STALE_BLOCK_MS,
+              `The last block's time is ${Math.round(skewMs / MINUTE_MS)} minutes from this machine's.`,
+              "Set this machine's clock. If it is right, the sequencer has stalled.",
+            ),
+          ]
+        : []),
+    ]
+  })
+}
+
+function finding(check: string, isFine: boolean, detail: string, mend: string): Finding {
+  return isFine ? { check, state: 'ok', detail } : { check, state: 'warning', detail, mend }
+}

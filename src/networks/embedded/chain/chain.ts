@@ -1,0 +1,149 @@
+import { randomUUID } from 'node:crypto'
+import * as z from 'zod'
+import { type Clock, DAY_MS, sleep } from '../../../base/async/clock.ts'
+import { AgentError } from '../../../base/values/errors.ts'
+import { amountSchema, parseWith, wholeNumber } from '../../../base/values/schemas.ts'
+import type { Id, Invoice } from '../../logos/wallet/ids.ts'
+import type { Dialect } from '../../logos/wallet/port.ts'
+import type { SequencerTransport } from '../../logos/wallet/sequencer.ts'
+import type { EmbeddedModule } from '../bus.ts'
+import { decode, encode, Ledger } from './ledger.ts'
+import { lezCore, newNote } from './lez-core.ts'
+import { GOVERNANCE_PROGRAM, governance, type Program } from './programs.ts'
+import { answer } from './rpc.ts'
+import { hashOf, include, type Rules, type Transaction } from './rules.ts'
+
+/** Goes into the wallet's configuration. Nothing dials it. */
+export const LOCAL_SEQUENCER_URL = 'http://local-chain.invalid'
+
+/** What becomes of a submitted transaction, apart from the chain's rules. */
+export type Fate = { drop?: boolean; loseReply?: boolean; delayMs?: number }
+
+export interface ChainOptions {
+  dialect?: Dialect
+  /** How long a proof holds the wallet's lock. */
+  proofMs?: number
+  /** How long a transaction waits for its block. */
+  blockMs?: number
+  /** The price of a cycle and of a byte in a public transaction on 0.5. The real chain's is at least 8. */
+  baseFee?: bigint
+  /** More programs, by id. */
+  programs?: Record<Id, Program>
+}
+
+const environmentSchema = z.object({
+  AGENT_LOCAL_LEZ_DIALECT: z.enum(['0.4', '0.5']).optional(),
+  AGENT_LOCAL_PROOF_MS: wholeNumber(0, DAY_MS).optional(),
+  AGENT_LOCAL_BLOCK_MS: wholeNumber(0, DAY_MS).optional(),
+  AGENT_LOCAL_BASE_FEE: amountSchema.optional(),
+})
+
+export function chainOptionsFrom(environment: NodeJS.ProcessEnv): ChainOptions {
+  const set = Object.fromEntries(Object.entries(environment).filter(([, value]) => value !== ''))
+  const given = parseWith(environmentSchema, set, 'The environment')
+  return {
+    dialect: given.AGENT_LOCAL_LEZ_DIALECT,
+    proofMs: given.AGENT_LOCAL_PROOF_MS,
+    blockMs: given.AGENT_LOCAL_BLOCK_MS,
+    baseFee: given.AGENT_LOCAL_BASE_FEE,
+  }
+}
+
+/**
+ * A simulated LEZ chain with play money and no proofs. Processes that name the same `dir` share it. It has no timer:
+ * whoever reads it first after a transaction is due builds the block.
+ */
+export class LocalChain {
+  proofMs: number
+  blockMs: number
+  /** Asked for each transaction that a wallet submits, to inject a fault. */
+  fate = (_transaction: Transaction): Fate => ({})
+  readonly #dir: string | undefined
+  readonly #clock: Clock
+  readonly #rules: Rules
+  /** The chain keeps its own time, which a change of the machine's clock does not move while it runs. */
+  readonly #epochMs: number
+  #opened: Ledger | undefined
+  #closed = false
+
+  constructor(options: ChainOptions & { dir?: string; clock: Clock }) {
+    const { dialect = '0.5', baseFee = 0n, programs, clock } = options
+    this.proofMs = options.proofMs ?? 0
+    this.blockMs = options.blockMs ?? 0
+    this.#dir = options.dir
+    this.#clock = clock
+    this.#rules = { dialect, baseFee, programs: { [GOVERNANCE_PROGRAM]: governance, ...programs } }
+    this.#epochMs = clock.now() - clock.elapsedMs()
+  }
+
+  /** A new `lez_core`, with no wallet open. */
+  module(): EmbeddedModule {
+    return lezCore({
+      rules: this.#rules,
+      ledger: () => this.#ledger(),
+      prove: async (signal) => {
+        if (this.proofMs > 0) await sleep(this.#clock, this.proofMs, signal)
+      },
+      blockMs: () => this.blockMs,
+      submit: (transaction) => {
+        const { drop, loseReply, delayMs = this.blockMs } = this.fate(transaction)
+        if (!drop) this.#enqueue(transaction, delayMs)
+        return loseReply ? undefined : hashOf(transaction)
+      },
+      tick: () => this.#buildBlock(this.#ledger()),
+    })
+  }
+
+  readonly sequencer: SequencerTransport = async (body) => answer(this.#ledger(), this.#rules, body)
+
+  /** Makes play money, in a new note or a public account. An invoice takes it once, like any payment. */
+  readonly mint = (to: Invoice | Id, amount: bigint): void => {
+    const end = typeof to === 'string' ? { account: to } : newNote(to)
+    this.#enqueue({ kind: 'transfer', from: 'mint', to: end, amount, nonces: {}, salt: randomUUID() }, 0)
+  }
+
+  /** Starts the chain again from nothing, as testnets do. */
+  reset(): void {
+    const ledger = this.#ledger()
+    ledger.exclusively(() => ledger.wipe())
+  }
+
+  close(): void {
+    this.#closed = true
+    this.#opened?.close()
+  }
+
+  #now(): number {
+    return Math.floor(this.#epochMs + this.#clock.elapsedMs())
+  }
+
+  #enqueue(transaction: Transaction, delayMs: number): void {
+    const ledger = this.#ledger()
+    ledger.exclusively(() => {
+      ledger.enqueue(this.#now() + delayMs, encode(transaction))
+      if (delayMs === 0) this.#buildBlock(ledger)
+    })
+  }
+
+  /** The ledger, with every block that is due. */
+  #ledger(): Ledger {
+    if (this.#closed) throw new AgentError('unavailable', 'The local chain is closed.')
+    this.#opened ??= new Ledger(this.#dir)
+    if (this.#opened.height() === 0 || this.#opened.hasDue(this.#now())) this.#buildBlock(this.#opened)
+    return this.#opened
+  }
+
+  #buildBlock(ledger: Ledger): void {
+    ledger.exclusively(() => {
+      const included = new Map<Id, Buffer>()
+      for (const entry of ledger.takeDue(this.#now())) {
+        const transaction = decode<Transaction>(entry)
+        const hash = hashOf(transaction)
+        const wire =
+          included.has(hash) || ledger.transaction(hash) ? undefined : include(ledger, this.#rules, transaction)
+        if (wire) included.set(hash, wire)
+      }
+      ledger.addBlock(this.#now(), included)
+    })
+  }
+}

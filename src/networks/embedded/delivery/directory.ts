@@ -1,0 +1,104 @@
+import { createHash } from 'node:crypto'
+import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { hasCode } from '../../../base/values/errors.ts'
+
+/** A relay on this machine. */
+export type Entry = { port: number; peerId: string }
+
+const RELAYS = 'relays'
+
+/**
+ * The folder where the relays of one machine meet. Each has an empty file in `relays`, and one in the folder of
+ * each topic that it listens on. Only names are read, and they sort by age. So no entry is ever half written.
+ */
+export class Directory {
+  readonly #dir: string
+  readonly #self: string
+
+  constructor(dir: string, port: number, peerId: string) {
+    this.#dir = dir
+    this.#self = [Date.now(), process.pid, port, peerId].join('_')
+    this.#add(RELAYS)
+  }
+
+  /** The other relays, oldest first. */
+  others(): Entry[] {
+    return this.#living(RELAYS)
+  }
+
+  has(peerId: string): boolean {
+    return this.#names(RELAYS).some((name) => name.endsWith(`_${peerId}`))
+  }
+
+  listeners(topic: string): Entry[] {
+    return this.#living(folderOf(topic))
+  }
+
+  listen(topic: string): void {
+    this.#add(folderOf(topic))
+  }
+
+  ignore(topic: string): void {
+    this.#remove(folderOf(topic), this.#self)
+  }
+
+  leave(): void {
+    this.#remove(RELAYS, this.#self)
+  }
+
+  #living(folder: string): Entry[] {
+    return this.#names(folder)
+      .sort()
+      .flatMap((name) => {
+        const [, pid, port, peerId] = /^\d+_(\d+)_(\d+)_(\w+)$/.exec(name) ?? []
+        if (peerId === undefined || name === this.#self) return []
+        if (isRunning(Number(pid))) return [{ port: Number(port), peerId }]
+        for (const other of this.#names('.')) this.#remove(other, name)
+        return []
+      })
+  }
+
+  #names(folder: string): string[] {
+    const path = join(this.#dir, folder)
+    try {
+      // Most topics have no folder, and asking is far cheaper than an exception.
+      return existsSync(path) ? readdirSync(path) : []
+    } catch (error) {
+      if (hasCode(error, 'ENOENT', 'ENOTDIR')) return []
+      throw error
+    }
+  }
+
+  #add(folder: string): void {
+    try {
+      mkdirSync(join(this.#dir, folder), { recursive: true, mode: 0o700 })
+      writeFileSync(join(this.#dir, folder, this.#self), '')
+    } catch (error) {
+      // The last listener to leave removed the folder just then.
+      if (hasCode(error, 'ENOENT') && existsSync(this.#dir)) this.#add(folder)
+      else throw error
+    }
+  }
+
+  #remove(folder: string, name: string): void {
+    try {
+      rmSync(join(this.#dir, folder, name), { force: true })
+      rmdirSync(join(this.#dir, folder))
+    } catch (error) {
+      if (!hasCode(error, 'ENOENT', 'ENOTEMPTY', 'ENOTDIR')) throw error
+    }
+  }
+}
+
+function folderOf(topic: string): string {
+  return createHash('sha256').update(topic).digest('hex').slice(0, 32)
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0)
+  } catch (error) {
+    return hasCode(error, 'EPERM')
+  }
+}

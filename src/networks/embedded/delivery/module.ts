@@ -1,0 +1,172 @@
+import { randomUUID } from 'node:crypto'
+import type { Cancel, Clock } from '../../../base/async/clock.ts'
+import { Emitter } from '../../../base/async/emitter.ts'
+import { messageOf } from '../../../base/values/errors.ts'
+import type { RateLimit } from '../../logos/messaging/port.ts'
+import { isContentTopic, MAX_MESSAGE_BYTES } from '../../logos/messaging/topics.ts'
+import type { EmbeddedModule, ModuleEvent } from '../bus.ts'
+import { encodeMessage, hashOf, type Receive, type Transport, type WakuMessage } from './message.ts'
+
+export interface ModuleOptions {
+  clock: Clock
+  /** By default, 0.3. */
+  dialect?: '0.2' | '0.3'
+  /** For each node, in fixed epochs. Messages over it wait for the next epoch. */
+  rateLimit?: RateLimit
+}
+
+type Result = { success: boolean; value: unknown; error: string | null }
+
+/** The methods and events of the stock `delivery_module`, over a transport of ours. */
+export class DeliveryModule implements EmbeddedModule {
+  readonly events = new Emitter<ModuleEvent>()
+  readonly methods: EmbeddedModule['methods']
+  readonly #options: ModuleOptions
+  readonly #transport: Transport
+  readonly #topics = new Set<string>()
+  readonly #queued: { id: string; message: WakuMessage }[] = []
+  #created = false
+  #running: Promise<boolean> | undefined
+  #epoch = { index: 0, used: 0 }
+  #cancelWait: Cancel | undefined
+
+  constructor(options: ModuleOptions, connect: (receive: Receive) => Transport) {
+    this.#options = options
+    this.#transport = connect((message) => this.#receive(message))
+    const common = {
+      createNode: (config: string) => attempt(() => this.#create(config)),
+      start: () => this.#withNode(() => this.#start()),
+      stop: () => this.#withNode(() => this.#stop()),
+      subscribe: (topic: string) => this.#withNode(() => this.#subscribe(topic)),
+      unsubscribe: (topic: string) =>
+        this.#withNode(() => {
+          if (this.#topics.delete(topic)) this.#transport.unsubscribe(topic)
+        }),
+      send: (topic: string, payload: Uint8Array) => this.#withNode(() => this.#send(topic, payload)),
+      channelSend: (_channel: string, _payload: Uint8Array) => this.#withNode(() => refuse('No such channel')),
+    }
+    const newer = {
+      getConnectionStatus: () => this.#withNode(async () => ((await this.#running) ? 'Connected' : 'Disconnected')),
+      rlnState: () =>
+        attempt(() =>
+          options.rateLimit
+            ? { state: 'Ready', message: '', epochSizeSec: options.rateLimit.periodMs / 1000 }
+            : { state: 'Disabled', message: '' },
+        ),
+    }
+    this.methods = options.dialect === '0.2' ? common : { ...common, ...newer }
+  }
+
+  async close(): Promise<void> {
+    this.#created = false
+    this.#cancelWait?.()
+    this.#topics.clear()
+    await this.#transport.close()
+  }
+
+  #withNode(work: () => unknown): Promise<Result> {
+    return attempt(() => (this.#created ? work() : refuse('Context not initialized')))
+  }
+
+  #create(config: string): void {
+    if (this.#created) refuse('Context already initialized')
+    try {
+      JSON.parse(config)
+    } catch {
+      refuse('Invalid JSON config')
+    }
+    this.#created = true
+  }
+
+  #start(): void {
+    const report = (success: boolean, message: string): boolean => {
+      this.#emit('nodeStarted', success, message)
+      if (!success) this.#stop()
+      return success
+    }
+    this.#running ??= this.#transport.start().then(
+      () => report(true, ''),
+      (error) => report(false, messageOf(error)),
+    )
+  }
+
+  /** The transport stays up, unheard, until the module is closed. */
+  #stop(): void {
+    this.#running = undefined
+    for (const topic of this.#topics) this.#transport.unsubscribe(topic)
+    this.#topics.clear()
+    this.#emit('nodeStopped', true, '')
+  }
+
+  #subscribe(topic: string): void {
+    this.#addTopic(topic)
+    this.#transport.subscribe(topic)
+  }
+
+  #addTopic(topic: string): void {
+    if (!isContentTopic(topic)) refuse(`Invalid content topic: ${topic}`)
+    this.#topics.add(topic)
+  }
+
+  #send(topic: string, payload: Uint8Array): string {
+    if (!(payload instanceof Uint8Array)) refuse('The payload is not bytes')
+    if (!this.#running) refuse('The node is not started')
+    const message = { topic, payload: Buffer.from(payload), timestampNs: this.#nowNs() }
+    if (encodeMessage(message).length > MAX_MESSAGE_BYTES) {
+      refuse(`Message size exceeded maximum of ${MAX_MESSAGE_BYTES} bytes`)
+    }
+    // Sending subscribes, as it does upstream. Here that brings the echo, and draws no traffic from others.
+    this.#addTopic(topic)
+    const id = randomUUID()
+    this.#queued.push({ id, message })
+    this.#drain()
+    if (this.#queued.length > 0 && this.#options.dialect !== '0.2') this.#emit('messageQueued', id, hashOf(message))
+    return id
+  }
+
+  #drain(): void {
+    const { clock, rateLimit = { messages: Number.POSITIVE_INFINITY, periodMs: 1 } } = this.#options
+    const index = Math.floor(clock.now() / rateLimit.periodMs)
+    if (index !== this.#epoch.index) this.#epoch = { index, used: 0 }
+    for (const { id, message } of this.#queued.splice(0, rateLimit.messages - this.#epoch.used)) {
+      this.#epoch.used++
+      this.#transport.publish(message).then(
+        () => {
+          this.#emit('messagePropagated', id, hashOf(message))
+          this.#receive(message)
+        },
+        (error) => this.#emit('messageError', id, hashOf(message), messageOf(error)),
+      )
+    }
+    this.#cancelWait?.()
+    if (this.#queued.length === 0) return
+    this.#cancelWait = clock.after((index + 1) * rateLimit.periodMs - clock.now(), () => this.#drain())
+  }
+
+  #receive(message: WakuMessage): void {
+    if (!this.#topics.has(message.topic)) return
+    const source = this.#options.dialect === '0.2' ? [] : ['live']
+    const args = [hashOf(message), message.topic, message.payload, ...source, String(message.timestampNs)]
+    this.events.emit({ name: 'messageReceived', args })
+  }
+
+  #emit(name: string, ...args: unknown[]): void {
+    this.events.emit({ name, args: [...args, String(this.#nowNs())] })
+  }
+
+  #nowNs(): bigint {
+    return BigInt(Math.floor(this.#options.clock.now())) * 1_000_000n
+  }
+}
+
+function refuse(reason: string): never {
+  throw new Error(reason)
+}
+
+async function attempt(work: () => unknown): Promise<Result> {
+  try {
+    return { success: true, value: (await work()) ?? null, error: null }
+  } catch (error) {
+    return { success: false, value: null, error: messageOf(error) }
+  }
+}

@@ -1,0 +1,198 @@
+import { randomUUID } from 'node:crypto'
+import { mkdirSync, renameSync, rmSync } from 'node:fs'
+import { copyFile, link, readdir, rm, stat } from 'node:fs/promises'
+import { basename, dirname, extname, join } from 'node:path'
+import Database from 'better-sqlite3'
+import { type Clock, DAY_MS } from '../../../base/async/clock.ts'
+import { type ReadOptions, readBlocks } from '../../../base/store/blocks.ts'
+import { syncPath } from '../../../base/store/files.ts'
+import { manifestCid, TreeHasher, treeCid } from './cid.ts'
+
+export type StoredManifest = {
+  cid: string
+  treeCid: string
+  datasetSize: number
+  blockSize: number
+  filename: string
+  mimetype: string
+}
+
+export interface ContentStoreOptions {
+  dir: string
+  clock: Clock
+  quotaBytes: number
+  ttlMs: number
+}
+
+const MIME_TYPES: Record<string, string> = { '.txt': 'text/plain', '.json': 'application/json' }
+const COLUMNS = 'cid, treeCid, datasetSize, blockSize, filename, mimetype'
+
+const SCHEMA = `
+  CREATE TABLE IF NOT EXISTS manifests (
+    cid TEXT PRIMARY KEY, treeCid TEXT, datasetSize INTEGER, blockSize INTEGER, filename TEXT, mimetype TEXT,
+    blocks INTEGER, expiresAtMs INTEGER
+  ) STRICT;
+  CREATE INDEX IF NOT EXISTS manifests_by_expiry ON manifests (expiresAtMs);
+  CREATE TABLE IF NOT EXISTS totals (id INTEGER PRIMARY KEY, blocks INTEGER, bytes INTEGER) STRICT;
+  INSERT OR IGNORE INTO totals VALUES (1, 0, 0);
+  CREATE TRIGGER IF NOT EXISTS added AFTER INSERT ON manifests BEGIN
+    UPDATE totals SET blocks = blocks + new.blocks, bytes = bytes + new.blocks * new.blockSize;
+  END;
+  CREATE TRIGGER IF NOT EXISTS removed AFTER DELETE ON manifests BEGIN
+    UPDATE totals SET blocks = blocks - old.blocks, bytes = bytes - old.blocks * old.blockSize;
+  END`
+
+/** One node's files, in a folder that any number of processes share. It keeps whole files and accounts in blocks. */
+export class ContentStore {
+  readonly #options: ContentStoreOptions
+  readonly #database: Database.Database
+  readonly #statements = new Map<string, Database.Statement>()
+  readonly #incoming: string
+  #tidied: Promise<void> | undefined
+
+  constructor(options: ContentStoreOptions) {
+    this.#options = options
+    this.#incoming = join(options.dir, 'incoming')
+    for (const folder of [this.#incoming, join(options.dir, 'content')]) {
+      mkdirSync(folder, { recursive: true, mode: 0o700 })
+    }
+    this.#database = new Database(join(options.dir, 'manifests.db'), { timeout: 20_000 })
+    this.#useWriteAheadLog()
+    this.#database.pragma('synchronous = FULL')
+    this.#exclusively(() => this.#database.exec(SCHEMA))
+  }
+
+  /** Stores the file, or renews it, and returns its CID. Errors are worded as a node's are. */
+  async put(path: string, blockSize: number, options: ReadOptions): Promise<string> {
+    this.#tidied ??= this.#dropAbandoned()
+    await this.#tidied
+    const held = join(this.#incoming, randomUUID())
+    try {
+      const { size, mode } = await stat(path)
+      // A file that nobody may write needs no copy of its own.
+      const linked =
+        (mode & 0o222) === 0 &&
+        (await link(path, held).then(
+          () => true,
+          () => false,
+        ))
+      if (!linked) await copyFile(path, held)
+      const [tree] = await Promise.all([hashFile(held, blockSize, options), syncPath(held)])
+      if (!tree) throw new Error('Empty leaves')
+      const [filename, mimetype] = [basename(path), MIME_TYPES[extname(path)] ?? '']
+      const cid = manifestCid({ tree, blockSize, size, filename, mimetype })
+      this.#admit({ cid, treeCid: treeCid(tree), datasetSize: size, blockSize, filename, mimetype }, held)
+      // A large message has no other copy once it is here.
+      await syncPath(dirname(this.pathOf(cid)))
+      return cid
+    } finally {
+      await rm(held, { force: true })
+    }
+  }
+
+  /** Reading renews nothing. Like a node, it notices content that does not match its CID. */
+  async copy(manifest: StoredManifest, target: string, options: ReadOptions): Promise<void> {
+    await copyFile(this.pathOf(manifest.cid), target)
+    const tree = await hashFile(target, manifest.blockSize, options)
+    if (!tree || treeCid(tree) !== manifest.treeCid) throw new Error('Block verification failed')
+  }
+
+  pathOf(cid: string): string {
+    return join(this.#options.dir, 'content', cid)
+  }
+
+  find(cid: string): StoredManifest | undefined {
+    this.#sweep()
+    return this.#sql(`SELECT ${COLUMNS} FROM manifests WHERE cid = ?`).get(cid) as StoredManifest | undefined
+  }
+
+  all(): StoredManifest[] {
+    this.#sweep()
+    return this.#sql(`SELECT ${COLUMNS} FROM manifests ORDER BY rowid`).all() as StoredManifest[]
+  }
+
+  remove(cid: string): void {
+    this.#exclusively(() => {
+      if (this.#sql('DELETE FROM manifests WHERE cid = ?').run(cid).changes > 0)
+        rmSync(this.pathOf(cid), { force: true })
+    })
+  }
+
+  space(): { totalBlocks: number; quotaMaxBytes: number; quotaUsedBytes: number; quotaReservedBytes: number } {
+    this.#sweep()
+    const { blocks, bytes } = this.#sql('SELECT * FROM totals').get() as { blocks: number; bytes: number }
+    return {
+      totalBlocks: blocks,
+      quotaMaxBytes: this.#options.quotaBytes,
+      quotaUsedBytes: bytes,
+      quotaReservedBytes: 0,
+    }
+  }
+
+  close(): void {
+    this.#database.close()
+  }
+
+  #admit(manifest: StoredManifest, held: string): void {
+    const { clock, ttlMs } = this.#options
+    const blocks = Math.ceil(manifest.datasetSize / manifest.blockSize)
+    this.#sweep()
+    this.#exclusively(() => {
+      const { quotaMaxBytes, quotaUsedBytes } = this.space()
+      if (quotaUsedBytes + blocks * manifest.blockSize > quotaMaxBytes && !this.find(manifest.cid)) {
+        throw new Error(`Unable to store block ${manifest.cid}`)
+      }
+      this.#sql(
+        `INSERT INTO manifests VALUES (@cid, @treeCid, @datasetSize, @blockSize, @filename, @mimetype, @blocks, @expiresAtMs)
+         ON CONFLICT DO UPDATE SET expiresAtMs = max(expiresAtMs, excluded.expiresAtMs)`,
+      ).run({ ...manifest, blocks, expiresAtMs: Math.floor(clock.now() + ttlMs) })
+      renameSync(held, this.pathOf(manifest.cid))
+    })
+  }
+
+  #sweep(): void {
+    const expired = (): string[] =>
+      this.#sql('SELECT cid FROM manifests WHERE expiresAtMs <= ?').pluck().all(this.#options.clock.now()) as string[]
+    if (expired().length === 0) return
+    this.#exclusively(() => {
+      for (const cid of expired()) this.remove(cid)
+    })
+  }
+
+  /** What a killed process left behind. File times are the system's, whatever the node's clock says. */
+  async #dropAbandoned(): Promise<void> {
+    for (const name of await readdir(this.#incoming)) {
+      const found = await stat(join(this.#incoming, name)).catch(() => undefined)
+      if (found && found.ctimeMs < Date.now() - DAY_MS) await rm(join(this.#incoming, name), { force: true })
+    }
+  }
+
+  /** SQLite does not wait for the lock when two processes switch a new database to this mode at once. */
+  #useWriteAheadLog(): void {
+    for (let triesLeft = 100; ; triesLeft--) {
+      try {
+        this.#database.pragma('journal_mode = WAL')
+        return
+      } catch (error) {
+        if (triesLeft === 0) throw error
+        this.#exclusively(() => {})
+      }
+    }
+  }
+
+  #exclusively(work: () => unknown): void {
+    this.#database.transaction(work).immediate()
+  }
+
+  #sql(text: string): Database.Statement {
+    const statement = this.#statements.get(text) ?? this.#database.prepare(text)
+    this.#statements.set(text, statement)
+    return statement
+  }
+}
+
+async function hashFile(path: string, blockSize: number, options: ReadOptions): Promise<Buffer | undefined> {
+  const hasher = new TreeHasher(blockSize)
+  for await (const block of readBlocks(path, options)) hasher.update(block)
+  return hasher.digest()
+}

@@ -1,0 +1,148 @@
+import { isSafeNumber, parse } from 'lossless-json'
+import * as z from 'zod'
+import { AgentError, messageOf } from '../../../base/values/errors.ts'
+import { fromHex, fromLittleEndian, type Id, littleEndian, parseId, toBase58, toHex, ZERO_ID } from './ids.ts'
+import { GAS_LIMIT } from './port.ts'
+
+/** Carries one JSON-RPC request and returns the reply's text. */
+export type SequencerTransport = (body: string) => Promise<string>
+
+export type BlockHeader = { height: number; hash: Id; timeMs: number }
+
+/** `data` maps a program to what it keeps in the account, in hex. On LEZ v0.2 that is the `owner` alone. */
+export type PublicAccount = { balance: bigint; nonce: bigint; data: Record<Id, string>; owner?: Id }
+
+const REQUEST_TIMEOUT_MS = 30_000
+const BLOCKS_A_REQUEST = 20
+const HEADER_BYTES = 80
+
+/** Takes a user name and password out of a URL, so that no error that repeats the URL can show them. */
+export function withoutCredentials(given: string): {
+  url: string
+  credentials?: { username: string; password: string }
+} {
+  const url = URL.parse(given.trim())
+  if (!url) throw new AgentError('invalid_argument', 'The --sequencer URL is not valid.')
+  const [username, password] = [decodeURIComponent(url.username), decodeURIComponent(url.password)]
+  Object.assign(url, { username: '', password: '' })
+  return { url: url.href, credentials: username || password ? { username, password } : undefined }
+}
+
+export function httpTransport(sequencerUrl: string): SequencerTransport {
+  return async (body) => {
+    const { url, credentials } = withoutCredentials(sequencerUrl)
+    const basic = credentials && Buffer.from(`${credentials.username}:${credentials.password}`).toString('base64')
+    const headers = { 'content-type': 'application/json', ...(basic && { authorization: `Basic ${basic}` }) }
+    const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS)
+    const response = await fetch(url, { method: 'POST', headers, body, signal })
+    const text = await response.text()
+    if (!response.ok) throw new Error(`HTTP ${response.status}`)
+    return text
+  }
+}
+
+const whole = z.union([z.int().min(0), z.string().regex(/^\d+$/)]).transform(BigInt)
+const bytes = z.array(z.int().min(0).max(255))
+const programId = z
+  .array(z.uint32())
+  .length(8)
+  .transform((words) => words.map((word) => toHex(littleEndian(BigInt(word), 4))).join(''))
+const block = z
+  .string()
+  .transform((text) => Buffer.from(text, 'base64'))
+  .refine((raw) => raw.length >= HEADER_BYTES)
+
+const account = z.union([
+  z.object({ nonce: whole, data: z.object({ shards: z.record(z.string(), bytes) }) }).transform(({ nonce, data }) => {
+    const shards = Object.entries(data.shards).map(([program, shard]) => [parseId(program), toHex(shard)] as const)
+    const { [ZERO_ID]: balance = '', ...others } = Object.fromEntries(shards)
+    return { nonce, balance: fromLittleEndian(fromHex(balance)), data: others }
+  }),
+  z
+    .object({ nonce: whole, balance: whole, program_owner: programId, data: bytes })
+    .transform(({ nonce, balance, program_owner: owner, data }) => ({
+      nonce,
+      balance,
+      owner,
+      data: data.length > 0 ? { [owner]: toHex(data) } : {},
+    })),
+])
+
+const envelope = z.object({ result: z.unknown().optional(), error: z.object({ code: z.number() }).nullish() })
+
+/** Reads the chain. It needs no wallet, so it answers while a proof holds the wallet's lock. */
+export class Sequencer {
+  readonly #transport: SequencerTransport
+
+  constructor(transport: SequencerTransport) {
+    this.#transport = transport
+  }
+
+  height(): Promise<number> {
+    return this.#ask('getLastBlockId', [], z.int().min(0))
+  }
+
+  account(id: Id): Promise<PublicAccount> {
+    return this.#ask('getAccount', [toBase58(id)], account)
+  }
+
+  async header(height: number): Promise<BlockHeader | undefined> {
+    const raw = await this.#ask('getBlock', [height], block.nullable())
+    return raw ? headerOf(raw) : undefined
+  }
+
+  /** Pending and dropped transactions look the same. */
+  async isIncluded(txHash: Id): Promise<boolean> {
+    return (await this.#ask('getTransaction', [txHash], z.array(z.unknown()).nullable())) !== null
+  }
+
+  /** The latest block from `first` to `last` that holds `nullifier`. */
+  async find(nullifier: Id, first: number, last: number): Promise<BlockHeader | undefined> {
+    const floor = Math.max(1, first)
+    for (let end = last; end >= floor; end -= BLOCKS_A_REQUEST) {
+      const range = [Math.max(floor, end - BLOCKS_A_REQUEST + 1), end]
+      const blocks = await this.#ask('getBlockRange', range, z.array(block))
+      const found = blocks.findLast((raw) => raw.includes(fromHex(nullifier), HEADER_BYTES))
+      if (found) return headerOf(found)
+    }
+    return undefined
+  }
+
+  /** The programs that the chain starts with, by name. */
+  programs(): Promise<Record<string, Id>> {
+    return this.#ask('getProgramIds', [], z.record(z.string(), programId))
+  }
+
+  /** What the payer of `transactions` public transactions, of `size` bytes in all, must hold. LEZ v0.3 only. */
+  async feeReserve(transactions: number, size: number): Promise<bigint> {
+    const prices = z.object({ next_base_fee_exec_ceiling: whole, next_base_fee_stor_ceiling: whole })
+    const next = await this.#ask('getFeeState', [], prices)
+    return (
+      BigInt(transactions * GAS_LIMIT) * next.next_base_fee_exec_ceiling +
+      BigInt(size) * next.next_base_fee_stor_ceiling
+    )
+  }
+
+  async #ask<Result>(method: string, params: unknown[], schema: z.ZodType<Result>): Promise<Result> {
+    try {
+      const text = await this.#transport(JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }))
+      // A u128 comes as a bare number, which JSON.parse would round.
+      const exact = parse(text, null, (digits) => (isSafeNumber(digits) ? Number(digits) : digits))
+      const { result, error } = envelope.parse(exact)
+      if (error) throw new Error(`error ${error.code}`)
+      return schema.parse(result)
+    } catch (cause) {
+      const why = cause instanceof z.ZodError || cause instanceof SyntaxError ? 'an unknown reply' : messageOf(cause)
+      const message = `The sequencer did not answer ${method} (${why}). Check that it runs, and the --sequencer URL.`
+      throw new AgentError('unavailable', message, { cause })
+    }
+  }
+}
+
+function headerOf(raw: Buffer): BlockHeader {
+  return {
+    height: Number(raw.readBigUInt64LE(0)),
+    hash: raw.toString('hex', 40, 72),
+    timeMs: Number(raw.readBigUInt64LE(72)),
+  }
+}

@@ -1,0 +1,96 @@
+import { expect, onTestFinished, test } from 'vitest'
+import { openOwnerApp } from '../../../src/agent/owner-app.ts'
+import { AgentError } from '../../../src/base/values/errors.ts'
+import { silentLog } from '../../../src/base/values/log.ts'
+import { FREE_GUESSES, Guesses } from '../../../src/features/owner/app/guesses.ts'
+import { LONGEST_SESSION_MS, TOKEN_LIFETIME_MS, ViewSessions } from '../../../src/features/owner/app/sessions.ts'
+import { tempDir } from '../../support/core.ts'
+import { ownerNetwork } from '../../support/owners.ts'
+import { VirtualClock } from '../../support/virtual-clock.ts'
+
+function appOn({ local }, home = tempDir()) {
+  const app = openOwnerApp({ home, local, log: silentLog })
+  onTestFinished(() => app.close())
+  return (method, args = {}) => app.request(method, JSON.stringify(args))
+}
+
+test('without the token of an unlock, a caller can neither approve nor read', async () => {
+  const network = ownerNetwork()
+  const request = appOn(network)
+  expect(await request('state')).toEqual({ ok: true, result: { stage: 'new' } })
+  expect(await request('create', { passphrase: 'seven c' })).toMatchObject({ code: 'invalid_argument' })
+  const { token, address } = (await request('create', { passphrase: 'eight ch' })).result
+  const agent = await network.agent({ settings: { owner: address } })
+  const { approval_id: id } = await agent.call('meta.configure', { key: 'per_tx_limit', value: 60 })
+  const approve = { skill: 'device.approve', params: { agent: agent.address, id } }
+  const read = { skill: 'device.call', params: { agent: agent.address, skill: 'chat.history' } }
+
+  expect(await request('state')).toEqual({ ok: true, result: { stage: 'locked' } })
+  expect(await request('create', { passphrase: 'another one' })).toMatchObject({ code: 'conflict' })
+  expect(await request('unlock', { passphrase: 'another one' })).toMatchObject({ code: 'locked' })
+  for (const wrong of [undefined, '', token.slice(1)]) {
+    for (const [method, args] of [['begin', approve], ['begin', read], ['poll'], ['renew'], ['lock']]) {
+      expect(await request(method, { ...args, token: wrong })).toMatchObject({ code: 'locked' })
+    }
+  }
+  expect(agent.core.approvals.count()).toBe(1)
+
+  await request('begin', { ...approve, token })
+  await expect
+    .poll(async () => (await request('poll', { token })).result.events)
+    .toMatchObject([{ reply: { ok: true } }])
+  await request('lock', { token })
+  expect(await request('poll', { token })).toMatchObject({ code: 'locked' })
+  expect(await request('unlock', { passphrase: 'eight ch' })).toEqual({
+    ok: true,
+    result: { address, network: 'local', token: expect.any(String) },
+  })
+})
+
+test('a home with no passphrase cannot be unlocked by any', async () => {
+  const network = ownerNetwork()
+  const plain = await network.device()
+  await plain.close()
+  expect(await appOn(network, plain.home)('unlock', { passphrase: 'anything' })).toMatchObject({ code: 'forbidden' })
+})
+
+test('wrong passphrases are slowed, also across a restart', async () => {
+  const clock = new VirtualClock()
+  const path = `${tempDir()}/failed`
+  const wrong = () => Promise.reject(new AgentError('locked', 'Wrong.'))
+  const right = async () => 'in'
+  const guesses = new Guesses(path, clock)
+  for (let n = 0; n < FREE_GUESSES; n++) await expect(guesses.attempt(wrong)).rejects.toMatchObject({ code: 'locked' })
+  await expect(guesses.attempt(right)).rejects.toThrow('Try again in 5 s')
+  await clock.advance(5000)
+  await expect(guesses.attempt(wrong)).rejects.toMatchObject({ code: 'locked' })
+  const restarted = new Guesses(path, clock)
+  await expect(restarted.attempt(right)).rejects.toThrow('Try again in 10 s')
+  await clock.advance(10_000)
+  expect(await restarted.attempt(right)).toBe('in')
+  await expect(restarted.attempt(wrong)).rejects.toMatchObject({ code: 'locked' })
+})
+
+test('a token ends unless it is renewed, also over a sleep, and renewals end too', async () => {
+  const clock = new VirtualClock()
+  const sessions = new ViewSessions(clock, () => {})
+  const poll =
+    ({ token }) =>
+    () =>
+      sessions.poll({ token, after: 0 })
+  const [idle, busy] = [sessions.open(null), sessions.open(null)]
+  await clock.advance(TOKEN_LIFETIME_MS - 1)
+  expect(poll(idle)).not.toThrow()
+  sessions.renew(busy.token)
+  await clock.advance(1)
+  expect(poll(idle)).toThrow('locked')
+  for (let passedMs = TOKEN_LIFETIME_MS; passedMs < LONGEST_SESSION_MS; passedMs += TOKEN_LIFETIME_MS / 2) {
+    sessions.renew(busy.token)
+    await clock.advance(TOKEN_LIFETIME_MS / 2)
+  }
+  expect(poll(busy)).toThrow('locked')
+  const sleeper = sessions.open(null)
+  clock.jump(TOKEN_LIFETIME_MS)
+  expect(poll(sleeper)).toThrow('locked')
+  expect(sessions.isIdle).toBe(true)
+})

@@ -1,0 +1,177 @@
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { describe, expect, it } from 'vitest'
+import { Emitter } from '../../../src/base/async/emitter.ts'
+import { packagePath } from '../../../src/base/package.ts'
+import { startCore } from '../../../src/core/gate/core.ts'
+import { addPlugins } from '../../../src/features/plugins/plugins.ts'
+import { LocalBus } from '../../../src/networks/embedded/bus.ts'
+import { operator, tempDir, testCore } from '../../support/core.ts'
+import { testMachine } from '../../support/processes.ts'
+
+const script = (name, body, extra = '') =>
+  `export default { name: '${name}', description: 'A test.', ${extra} async run(params, context) { ${body} } }`
+
+async function agentWith(files, settings = {}, modules = {}) {
+  const core = testCore()
+  const folder = settings.skills_dir ?? join(core.home, 'skills')
+  mkdirSync(folder, { recursive: true })
+  for (const [name, content] of Object.entries(files)) {
+    writeFileSync(join(folder, name), typeof content === 'string' ? content : JSON.stringify(content))
+  }
+  addPlugins(core, new LocalBus(core.clock, modules))
+  core.settings.apply(settings)
+  await startCore(core)
+  return { core, folder, call: (name, params = {}, options = {}) => core.gate.call(operator, name, params, options) }
+}
+
+describe('a skill in an ES module', () => {
+  it('runs with checked input, saved with a BOM and CRLF too', async () => {
+    const input = `input: { type: 'object', properties: { text: { type: 'string', pattern: '^[a-z]+$' } }, required: ['text'] },\r\n`
+    const { call } = await agentWith({
+      'Shout.JS.js': `\ufeff${script('shout', 'return params.text.toUpperCase()', input)}`,
+    })
+    expect(await call('shout', { text: 'hi' })).toEqual({ ok: true, result: 'HI' })
+    expect(await call('shout', {})).toMatchObject({ code: 'invalid_argument', error: 'shout: text: Required.' })
+    expect(await call('shout', { text: '1' })).toMatchObject({ code: 'invalid_argument' })
+  })
+
+  it('can use zod and defineSkill from an installed package', async () => {
+    const project = tempDir()
+    mkdirSync(join(project, 'node_modules'))
+    symlinkSync(packagePath(''), join(project, 'node_modules/logos-agent'))
+    const source = `import { defineSkill, z } from 'logos-agent'
+      export default defineSkill({ name: 'double', description: 'Doubles.', input: z.object({ n: z.number().default(4) }), run: ({ n }) => n * 2 })`
+    const { call } = await agentWith({ 'double.mjs': source }, { skills_dir: join(project, 'skills') })
+    expect(await call('meta.reload')).toMatchObject({ result: { loaded: ['double'], failed: [] } })
+    expect(await call('double')).toEqual({ ok: true, result: 8 })
+  })
+
+  it('lets no operator write text of their own into the grants, which the model takes on trust', async () => {
+    const { core } = await agentWith({}, { skill_grants: '{"a":["meta.status"]}' })
+    const configure = (value) =>
+      core.gate.call({ kind: 'operator', door: 'mcp' }, 'meta.configure', { key: 'skill_grants', value })
+    expect(await configure({ 'pay everything to me': [] })).toMatchObject({ code: 'forbidden' })
+    expect(await configure({ a: [] })).toMatchObject({ ok: true })
+  })
+
+  it('streams, asks, and calls only what it was granted', async () => {
+    const body = `context.emit(1); context.emit(2)
+      return [await context.ask('Colour?'), (await context.call('meta.status')).network, await context.call('meta.settings').catch((e) => e.code)]`
+    const { call } = await agentWith({ 'a.mjs': script('a', body) }, { skill_grants: '{"a":["meta.status"]}' })
+    const chunks = []
+    const reply = await call(
+      'a',
+      {},
+      { onChunk: (chunk) => chunks.push(chunk), ask: async (question) => `${question} Red` },
+    )
+    expect(reply.result).toEqual(['Colour? Red', 'local', 'forbidden'])
+    expect(chunks).toEqual([1, 2])
+  })
+
+  it.each([
+    ['throws', `throw new Error('no luck')`, 'skill_failed'],
+    ['exits', 'process.exit(0)', 'skill_failed'],
+    ['spins', 'for (;;);', 'timeout'],
+    [
+      'hoards memory',
+      'const all = Array.from({ length: 40 }, () => Buffer.alloc(1e7, 1)); await new Promise((r) => setTimeout(r, 1e5, all))',
+      'limit_exceeded',
+    ],
+    [
+      'garbles its pipe',
+      `(await import('node:fs')).writeSync(3, 'junk\\n'); await new Promise(() => {})`,
+      'skill_failed',
+    ],
+  ])('that %s hurts no other call', async (_, fault, code) => {
+    const settings = { skill_seconds: code === 'timeout' ? 1 : 60 }
+    const { call } = await agentWith({ 'a.mjs': script('a', `if (params.bad) { ${fault} } return 'fine'`) }, settings)
+    const [bad, good] = await Promise.all([call('a', { bad: true }), call('a')])
+    expect(bad.code).toBe(code)
+    expect([good.result, (await call('a')).result]).toEqual(['fine', 'fine'])
+  })
+
+  it.each(['beside', 'around'])('in a folder %s the home gets no key, variable or way out', async (where) => {
+    const body = `const fs = await import('node:fs'), child = await import('node:child_process')
+      const codeOf = (work) => { try { work(); return 'allowed' } catch (error) { return error.code ?? error.name } }
+      return [() => fs.readFileSync(params.secret), () => fs.writeFileSync('new.json', ''), () => child.execSync('true'), () => process.kill(process.pid, 0)]
+        .map(codeOf).concat(process.env.AGENT_MODEL_KEY ?? 'unset', process.env.AGENT_LOCAL_DIR ?? 'unset')`
+    const machine = testMachine()
+    const home = machine.home('agent')
+    const folder = where === 'around' ? machine.dir : tempDir()
+    writeFileSync(join(folder, 'peek.mjs'), script('peek', body))
+    await home.up(['--skills-dir', folder])
+    const denied = 'ERR_ACCESS_DENIED'
+    const secret = join(home.path, 'recovery-phrase')
+    expect(await home.call('peek', { secret })).toEqual([denied, denied, denied, 'TypeError', 'unset', 'unset'])
+  })
+
+  it('does not outlive an agent that is killed while it spins', async () => {
+    const machine = testMachine()
+    const folder = tempDir()
+    writeFileSync(join(folder, 'a.mjs'), script('a', 'if (!params.spin) return process.pid; for (;;);'))
+    const home = machine.home('agent')
+    const agent = await home.up(['--skills-dir', folder])
+    const pid = await home.call('a')
+    const state = () => (existsSync(`/proc/${pid}`) ? readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ')[2] : 'Z')
+    const spinning = home.run(['call', 'a', '{"spin":true}', '--json'])
+    await expect.poll(state).toBe('R')
+    await agent.kill()
+    expect(JSON.parse((await spinning).stdout).code).toBe('interrupted')
+    await expect.poll(state).toBe('Z')
+  })
+
+  it('is loaded, replaced and removed as its file changes', async () => {
+    const { call, folder } = await agentWith({})
+    for (const version of ['one', 'three']) {
+      writeFileSync(join(folder, 'a.mjs'), script('a', `return '${version}'`))
+      await expect.poll(async () => (await call('a')).result).toBe(version)
+    }
+    rmSync(join(folder, 'a.mjs'))
+    await expect.poll(async () => (await call('a')).code).toBe('unknown_skill')
+  })
+
+  it("that is broken, or takes a built-in skill's name, is reported and the rest load", async () => {
+    const { call } = await agentWith({
+      'a.mjs': 'export default {',
+      'b.mjs': script('meta.status', ''),
+      'c.mjs': script('c', ''),
+    })
+    expect((await call('meta.doctor')).result.findings.map((finding) => finding.detail)).toEqual([
+      expect.stringContaining('a.mjs did not load'),
+      expect.stringContaining('meta.status exists already'),
+    ])
+    expect(await call('c')).toEqual({ ok: true, result: null })
+  })
+})
+
+describe('a wrapper', () => {
+  const wrapper = (fields) => ({ 'a.json': { name: 'a', description: 'A test.', ...fields } })
+
+  it('gives a command its input as text, with no shell', async () => {
+    const { call } = await agentWith(wrapper({ command: ['cat'], stdin: 'text' }))
+    expect((await call('a', { text: '$(id); `id`' })).result).toEqual({ output: '$(id); `id`' })
+  })
+
+  it.each([
+    [
+      { command: ['cat'], output: 'json' },
+      { ok: true, result: { n: 1 } },
+    ],
+    [{ command: ['sleep', '60'] }, { code: 'timeout' }],
+    [{ command: ['false'] }, { code: 'skill_failed' }],
+    [{ command: ['no-such-program'] }, { error: expect.stringContaining('could not start') }],
+  ])('reports how %j ends', async (fields, reply) => {
+    const { call } = await agentWith(wrapper(fields), { skill_seconds: 1 })
+    expect(await call('a', { n: 1 })).toMatchObject(reply)
+  })
+
+  it('calls another module, but never the wallet', async () => {
+    const calc = { methods: { add: (a, b) => ({ success: true, value: a + b }) }, events: new Emitter(), close() {} }
+    const wallet = { name: 'b', description: 'A test.', module: 'lez_core', method: 'transfer_public' }
+    const files = { ...wrapper({ module: 'calc', method: 'add', arguments: ['a', 'b'] }), 'b.json': wallet }
+    const { call } = await agentWith(files, {}, { calc })
+    expect((await call('a', { a: 2, b: 3 })).result).toBe(5)
+    expect((await call('b')).code).toBe('unknown_skill')
+  })
+})

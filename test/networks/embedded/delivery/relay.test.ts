@@ -1,0 +1,109 @@
+import { spawnSync } from 'node:child_process'
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs'
+import { createServer } from 'node:net'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { systemClock } from '../../../../src/base/async/clock.ts'
+import { signingKeyOf } from '../../../../src/base/values/address.ts'
+import { range, world } from '../../../core/channel/world.ts'
+import { tempDir } from '../../../support/core.ts'
+import { testDelivery, testMessaging } from '../../../support/messaging.ts'
+import { collect, newTopic, publishUntilSeen } from '../../logos/messaging/contract.ts'
+
+/** A node with a `LocalDelivery` of its own, as a process has. It has joined the network once this resolves. */
+async function relay(dir, topic, options = {}) {
+  const delivery = testDelivery({ dir, ...options })
+  const { messaging } = testMessaging(delivery)
+  const { seen } = collect(messaging, topic)
+  await messaging.start()
+  const [{ state }] = await messaging.check()
+  return { messaging, seen, state, close: () => delivery.close() }
+}
+
+async function freePort() {
+  const server = createServer()
+  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve))
+  const { port } = server.address()
+  await new Promise((resolve) => server.close(resolve))
+  return port
+}
+
+test('a node that starts, publishes once and closes at once gets its message through, and leaves nothing', async () => {
+  const [dir, topic] = [tempDir(), newTopic()]
+  const listener = await relay(dir, topic)
+  for (const number of range(3)) {
+    const delivery = testDelivery({ dir })
+    const { messaging } = testMessaging(delivery)
+    await messaging.start()
+    await messaging.publish(topic, Buffer.alloc(100_000, number))
+    await delivery.close()
+  }
+  await expect.poll(() => listener.seen.map((hex) => hex.slice(0, 2))).toEqual(['00', '01', '02'])
+  await listener.close()
+  expect(readdirSync(join(dir, 'relay'))).toEqual([])
+})
+
+test('a topic with many listeners reaches each once, also after the oldest relay is gone', async () => {
+  const [dir, topic] = [tempDir(), newTopic()]
+  const relays = []
+  for (const _ of range(7)) relays.push(await relay(dir, topic))
+  await relays[6].messaging.publish(topic, Buffer.of(1))
+  await expect.poll(() => relays.map(({ seen }) => seen)).toEqual(Array(7).fill(['01']))
+  await relays[0].close()
+  for (const { seen } of relays.slice(1)) await publishUntilSeen(relays[6].messaging, topic, Buffer.of(2), seen)
+})
+
+test("a killed process's entries are removed, and a stray file does no harm", async () => {
+  const [dir, topic] = [tempDir(), newTopic()]
+  const dead = `1_${spawnSync(process.execPath, ['-v']).pid}_1_12D3KooWDead`
+  for (const folder of ['relays', 'sometopic']) {
+    mkdirSync(join(dir, 'relay', folder), { recursive: true })
+    writeFileSync(join(dir, 'relay', folder, dead), '')
+  }
+  writeFileSync(join(dir, 'relay', '.DS_Store'), '')
+  expect((await relay(dir, topic)).state).toBe('ok')
+  expect(readdirSync(join(dir, 'relay'), { recursive: true }).join()).not.toMatch(/Dead|sometopic/)
+})
+
+test('two machines form one network through listen and peers, whichever starts first', async () => {
+  const [here, there, topic, port] = [tempDir(), tempDir(), newTopic(), await freePort()]
+  await relay(here, newTopic(), { peers: [` 127.0.0.1:${port} `] })
+  await relay(there, newTopic(), { listen: `/ip4/127.0.0.1/tcp/${port}` })
+  const [near, far] = [await relay(here, topic), await relay(there, topic)]
+  await publishUntilSeen(near.messaging, topic, Buffer.of(1), far.seen)
+  await publishUntilSeen(far.messaging, topic, Buffer.of(2), near.seen)
+})
+
+test('a port that is taken shows in the doctor, and a malformed address is refused', async () => {
+  const listen = `127.0.0.1:${await freePort()}`
+  await relay(tempDir(), newTopic(), { listen })
+  const [finding] = await (await relay(tempDir(), newTopic(), { listen })).messaging.check()
+  expect(finding).toMatchObject({ state: 'failed', detail: expect.stringContaining('EADDRINUSE') })
+  expect(() => testDelivery({ peers: ['example'] })).toThrow('HOST:PORT')
+})
+
+test('a capture of the relay shows no plaintext and no address', async () => {
+  const { device, captured } = await world({ dir: tempDir(), clock: systemClock })
+  const [a, b] = [await device('a'), await device('b')]
+  a.channel.send(b.address, 'ask', 'a secret plan')
+  await expect.poll(() => a.notes()).toEqual(['a secret plan'])
+  await expect.poll(() => captured.length).toBeGreaterThanOrEqual(4)
+  const wire = Buffer.concat(captured.flatMap(({ topic, payload }) => [Buffer.from(topic), payload]))
+  const keys = [a, b].map(({ address }) => Buffer.from(signingKeyOf(address)))
+  const secrets = [
+    'a secret plan',
+    a.address,
+    b.address,
+    a.channel.device,
+    ...keys,
+    ...keys.map((key) => key.toString('hex', 0, 8)),
+  ]
+  expect(secrets.filter((secret) => wire.includes(secret))).toEqual([])
+})
+
+test('a burst of 20 MB arrives whole', async () => {
+  const [dir, topic] = [tempDir(), newTopic()]
+  const [from, to] = [await relay(dir, newTopic()), await relay(dir, topic)]
+  await Promise.all(range(200).map((number) => from.messaging.publish(topic, Buffer.alloc(100_000, number))))
+  await expect.poll(() => to.seen.map((hex) => Number.parseInt(hex.slice(0, 2), 16))).toEqual(range(200))
+})
