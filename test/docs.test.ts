@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path'
 import { expect, it } from 'vitest'
 import { FLAGS } from '../src/agent/flags.ts'
 import { packagePath } from '../src/base/package.ts'
+import { ERROR_CODES } from '../src/base/values/errors.ts'
 import { testNetwork } from './support/agents.ts'
 
 const read = (path) => readFileSync(packagePath(path), 'utf8')
@@ -90,8 +91,7 @@ it('every link between pages leads somewhere', () => {
 })
 
 it("the command line's page has every flag of `up`, and every error code", () => {
-  const codes = read('src/base/values/errors.ts').match(/(?<=\| ')\w+/g)
-  const missing = [...FLAGS.map(({ name }) => `--${name}`), ...codes].filter(
+  const missing = [...FLAGS.map(({ name }) => `--${name}`), ...ERROR_CODES].filter(
     (word) => !read('docs/cli.md').includes(`\`${word}`),
   )
   expect(missing).toEqual([])

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events'
 import { AgentError, messageOf } from '../values/errors.ts'
 import type { Log } from '../values/log.ts'
 import type { Cancel, Clock } from './clock.ts'
+import { Timer } from './timer.ts'
 
 type Work = () => unknown
 
@@ -45,6 +46,12 @@ export class Background {
       this.#timers.delete(stopTimer)
       stopTimer()
     }
+  }
+
+  /** A timer for `work`, not yet set. */
+  timer(name: string, work: Work): Timer {
+    const after = (delayMs: number, action: Work): Cancel => this.after(name, delayMs, action)
+    return new Timer({ after, elapsedMs: () => this.#clock.elapsedMs() }, work)
   }
 
   /** Runs `work` once `firstDelayMs` has passed, and again `intervalMs` after each run ends. */

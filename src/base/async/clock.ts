@@ -52,6 +52,26 @@ export function within<T>(clock: Clock, timeoutMs: number, work: Promise<T>, mes
   })
 }
 
+/** Gives `work` a signal that aborts with a `timeout` error after `timeoutMs`, or when the caller's own signal does. */
+export async function withTimeout<T>(
+  clock: Clock,
+  { timeoutMs, message, signal }: { timeoutMs: number; message: string; signal?: AbortSignal },
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const limit = new AbortController()
+  const cancel = clock.after(timeoutMs, () => limit.abort(new AgentError('timeout', message)))
+  // `AbortSignal.any` would leave a reference on a long-lived signal for every call.
+  const forward = (): void => limit.abort(signal?.reason)
+  if (signal?.aborted) forward()
+  signal?.addEventListener('abort', forward)
+  try {
+    return await work(limit.signal)
+  } finally {
+    cancel()
+    signal?.removeEventListener('abort', forward)
+  }
+}
+
 /** Stops waiting for `work` when `signal` aborts, and then calls `onAbort`. */
 export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined, onAbort?: Cancel): Promise<T> {
   if (!signal) return work

@@ -1,12 +1,15 @@
 import type Database from 'better-sqlite3'
+import * as z from 'zod'
 import type { Clock } from '../async/clock.ts'
 import { Emitter } from '../async/emitter.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import { codeOf, damagedDatabase, isDamage, openDatabase, unwritableDatabase } from './database.ts'
+import { jsonColumn } from './rows.ts'
 import { leaveSeal } from './seal.ts'
 
 export type SqlValue = string | number | bigint | Uint8Array | null
 type Parameters = SqlValue[] | [Record<string, SqlValue>]
+type Changes = { changes: number; lastInsertRowid: number | bigint }
 
 /** One small JSON value under a name. */
 export interface Cell<Value> {
@@ -15,6 +18,11 @@ export interface Cell<Value> {
 }
 
 const NOTHING_PENDING = Promise.resolve()
+const numberColumn = z.number()
+
+function firstColumn(row: unknown): unknown {
+  return Object.values(row ?? {})[0]
+}
 
 /**
  * A home's database, with group commit.
@@ -46,12 +54,11 @@ export class Store {
 
   /** Applies the steps that this home has not had yet. A released step never changes; add a new one. */
   migrate(component: string, steps: readonly string[]): void {
-    const sql = 'SELECT applied FROM migrations WHERE component = ?'
-    const applied = this.get<{ applied: number }>(sql, component)?.applied ?? 0
+    const applied = this.count('SELECT applied FROM migrations WHERE component = ?', component)
     if (applied >= steps.length) return
     this.atomically(() => {
       for (const step of steps.slice(applied)) this.#database.exec(step)
-      this.run('INSERT OR REPLACE INTO migrations VALUES (?, ?)', component, steps.length)
+      this.insert('migrations', { component, applied: steps.length }, 'replace')
     })
   }
 
@@ -63,7 +70,49 @@ export class Store {
     return this.#read(() => this.#prepare(sql).all(...parameters)) as Row[]
   }
 
-  run(sql: string, ...parameters: Parameters): { changes: number; lastInsertRowid: number | bigint } {
+  /** The first row that the query finds. Like every read, it fails as `damaged` if that does not fit the schema. */
+  row<Row>(schema: z.ZodType<Row>, sql: string, ...parameters: Parameters): Row | undefined {
+    const found = this.#read(() => this.#prepare(sql).get(...parameters))
+    return found === undefined ? undefined : this.#check(schema, found, sql)
+  }
+
+  rows<Row>(schema: z.ZodType<Row>, sql: string, ...parameters: Parameters): Row[] {
+    return this.#read(() => this.#prepare(sql).all(...parameters)).map((found) => this.#check(schema, found, sql))
+  }
+
+  /** The first column of the first row. NULL, as `min` gives for no rows, is the same as no row. */
+  value<Value>(schema: z.ZodType<Value>, sql: string, ...parameters: Parameters): Value | undefined {
+    const found = firstColumn(this.#read(() => this.#prepare(sql).get(...parameters)))
+    return found === undefined || found === null ? undefined : this.#check(schema, found, sql)
+  }
+
+  /** The first column of every row. */
+  values<Value>(schema: z.ZodType<Value>, sql: string, ...parameters: Parameters): Value[] {
+    const found = this.#read(() => this.#prepare(sql).all(...parameters))
+    return found.map((row) => this.#check(schema, firstColumn(row), sql))
+  }
+
+  /** For a query that gives one number, such as a count or a sum. No row, or NULL, is 0. */
+  count(sql: string, ...parameters: Parameters): number {
+    return this.value(numberColumn, sql, ...parameters) ?? 0
+  }
+
+  /** Whether the query finds a row. */
+  has(sql: string, ...parameters: Parameters): boolean {
+    return this.#read(() => this.#prepare(sql).get(...parameters)) !== undefined
+  }
+
+  /** Adds a row, whose fields name its columns. The table and the field names must be our own text, never a caller's. */
+  insert(table: string, row: Record<string, SqlValue>, onConflict: 'abort' | 'replace' | 'ignore' = 'abort'): Changes {
+    const columns = Object.keys(row)
+    const placeholders = columns.map(() => '?')
+    return this.run(
+      `INSERT OR ${onConflict} INTO ${table} (${columns}) VALUES (${placeholders})`,
+      ...Object.values(row),
+    )
+  }
+
+  run(sql: string, ...parameters: Parameters): Changes {
     const statement = this.#prepare(sql)
     this.#begin()
     try {
@@ -95,15 +144,13 @@ export class Store {
     return this.#batch?.promise ?? NOTHING_PENDING
   }
 
-  cell<Value>(name: string): Cell<Value> {
+  cell<Value>(name: string, schema: z.ZodType<Value> = z.custom<Value>()): Cell<Value> {
+    const column = jsonColumn(schema)
     return {
-      get: () => {
-        const row = this.get<{ value: string }>('SELECT value FROM cells WHERE name = ?', name)
-        return row && (JSON.parse(row.value) as Value)
-      },
+      get: () => this.value(column, 'SELECT value FROM cells WHERE name = ?', name),
       set: (value) => {
         if (value === undefined) this.run('DELETE FROM cells WHERE name = ?', name)
-        else this.run('INSERT OR REPLACE INTO cells VALUES (?, ?)', name, JSON.stringify(value))
+        else this.insert('cells', { name, value: JSON.stringify(value) }, 'replace')
       },
     }
   }
@@ -136,6 +183,14 @@ export class Store {
     } catch (error) {
       throw isDamage(error) ? this.#fail(error) : error
     }
+  }
+
+  /** The error names the query and the field, and never the stored value, which may be private. */
+  #check<Value>(schema: z.ZodType<Value>, found: unknown, sql: string): Value {
+    const checked = schema.safeParse(found)
+    if (checked.success) return checked.data
+    const field = checked.error.issues[0]?.path.join('.') || 'value'
+    throw damagedDatabase(this.#database.name, `"${sql.slice(0, 80)}" found an unexpected ${field}`)
   }
 
   #prepare(sql: string): Database.Statement {

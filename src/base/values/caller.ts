@@ -1,3 +1,4 @@
+import * as z from 'zod'
 import type { Address } from './address.ts'
 
 /** Who asks. A door attaches it to each call, and nothing that the caller sends can change it. */
@@ -13,6 +14,20 @@ export type Caller =
   | { kind: 'delegate'; role: 'model' | 'schedule' | 'skill'; name: string; grant: string[]; tainted: boolean }
   /** Another agent. `address` is a Logos address, or `anonymous:…` for a sender that nothing authenticates. */
   | { kind: 'peer'; address: string }
+
+/** Reads back a caller that was stored with its work. */
+export const callerSchema: z.ZodType<Caller> = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('owner'), address: z.custom<Address>((address) => typeof address === 'string') }),
+  z.object({ kind: z.literal('operator'), door: z.enum(['cli', 'module', 'library', 'mcp', 'gateway']) }),
+  z.object({
+    kind: z.literal('delegate'),
+    role: z.enum(['model', 'schedule', 'skill']),
+    name: z.string(),
+    grant: z.array(z.string()),
+    tainted: z.boolean(),
+  }),
+  z.object({ kind: z.literal('peer'), address: z.string() }),
+])
 
 /** For the owner's eyes, as in "asked by the model (chat)". */
 export function describeCaller(caller: Caller): string {

@@ -1,26 +1,29 @@
 /** Stable error codes. Programs branch on these; the text beside them is for people and may change. */
-export type ErrorCode =
-  | 'invalid_argument'
-  | 'unknown_skill'
-  | 'not_found'
-  | 'forbidden'
-  | 'locked'
-  | 'conflict'
-  | 'limit_exceeded'
-  | 'insufficient_funds'
-  | 'payment_failed'
-  | 'denied'
-  | 'expired'
-  | 'paused'
-  | 'canceled'
-  | 'interrupted'
-  | 'timeout'
-  | 'unavailable'
-  | 'unsupported'
-  | 'not_running'
-  | 'damaged'
-  | 'skill_failed'
-  | 'internal'
+export const ERROR_CODES = [
+  'invalid_argument',
+  'unknown_skill',
+  'not_found',
+  'forbidden',
+  'locked',
+  'conflict',
+  'limit_exceeded',
+  'insufficient_funds',
+  'payment_failed',
+  'denied',
+  'expired',
+  'paused',
+  'canceled',
+  'interrupted',
+  'timeout',
+  'unavailable',
+  'unsupported',
+  'not_running',
+  'damaged',
+  'skill_failed',
+  'internal',
+] as const
+
+export type ErrorCode = (typeof ERROR_CODES)[number]
 
 /** An expected failure. Its message names the cause and what to do next, and holds no secret. */
 export class AgentError extends Error {

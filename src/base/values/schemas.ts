@@ -1,8 +1,9 @@
 import * as z from 'zod'
 import { parseAddress } from './address.ts'
 import { parseAmount } from './amount.ts'
-import { AgentError, messageOf } from './errors.ts'
-import { type Json, parseArguments } from './json.ts'
+import { AgentError, ERROR_CODES, messageOf } from './errors.ts'
+import { type Json, type JsonObject, parseArguments } from './json.ts'
+import type { Reply } from './reply.ts'
 
 /** Turns a parser that throws into a zod transform that reports the parser's own message. */
 export function parsedBy<Input, Output>(parser: (value: Input) => Output) {
@@ -23,6 +24,16 @@ export const addressSchema = z.string().transform(parsedBy(parseAddress))
 
 /** Any JSON value, unchecked: what reaches a schema came from a JSON parser. */
 export const jsonSchema = z.unknown() as z.ZodType<Json, Json>
+
+/** Any JSON object, with its fields unchecked. */
+export const jsonObjectSchema = z.record(z.string(), jsonSchema) as z.ZodType<JsonObject>
+
+export const errorCodeSchema = z.enum(ERROR_CODES)
+
+export const replySchema: z.ZodType<Reply> = z.discriminatedUnion('ok', [
+  z.object({ ok: z.literal(true), result: jsonSchema.default(null) }),
+  z.object({ ok: z.literal(false), error: z.string(), code: errorCodeSchema }),
+])
 
 /** A list or an object, also when typed as JSON text, as flags and positional module methods give it. */
 export function jsonText<Output>(schema: z.ZodType<Output>): z.ZodType<Output> {

@@ -1,8 +1,10 @@
 import canonicalize from 'canonicalize'
+import * as z from 'zod'
 import type { Identity } from '../../base/identity/identity.ts'
 import { verifySignature } from '../../base/identity/keys.ts'
 import type { Address } from '../../base/values/address.ts'
 import type { JsonObject } from '../../base/values/json.ts'
+import { jsonObjectSchema } from '../../base/values/schemas.ts'
 
 /** A held request, as the owner sees it. */
 export type Approval = {
@@ -19,6 +21,17 @@ export type Approval = {
   created_at: string
   expires_at: string
 }
+
+export const approvalSchema: z.ZodType<Approval> = z.object({
+  approval_id: z.string(),
+  kind: z.string(),
+  terms: jsonObjectSchema,
+  summary: z.string(),
+  reason: z.string(),
+  requested_by: z.string(),
+  created_at: z.string(),
+  expires_at: z.string(),
+})
 
 const PURPOSE = 'approval'
 

@@ -1,13 +1,17 @@
 import { randomBytes } from 'node:crypto'
+import * as z from 'zod'
 import type { Background } from '../../base/async/background.ts'
-import { type Cancel, type Clock, DAY_MS, isoTime, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
+import { type Clock, DAY_MS, isoTime, SECOND_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import type { Timer } from '../../base/async/timer.ts'
+import type { Retention } from '../../base/store/retention.ts'
+import { jsonColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 import type { Address } from '../../base/values/address.ts'
-import { type Caller, describeCaller } from '../../base/values/caller.ts'
+import { type Caller, callerSchema, describeCaller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { JsonObject } from '../../base/values/json.ts'
-import { type Approval, isApprovedBy } from './approval-terms.ts'
+import { type Approval, approvalSchema, isApprovedBy } from './approval-terms.ts'
 import type { CoreSettings } from './core-settings.ts'
 
 export type Verdict = 'approved' | 'denied' | 'expired' | 'withdrawn'
@@ -34,30 +38,39 @@ const MIGRATIONS = [
    CREATE INDEX approvals_by_state ON approvals (state, expires_at)`,
 ]
 
-type Row = { id: string; approval: string; caller: string; expires_at: number; state: 'held' | Verdict }
-type Parts = { store: Store; clock: Clock; background: Background; config: CoreSettings; self: Address }
+const approvalRow = z.object({
+  id: z.string(),
+  approval: jsonColumn(approvalSchema),
+  caller: jsonColumn(callerSchema),
+  state: z.enum(['held', 'approved', 'denied', 'expired', 'withdrawn']),
+})
+type Row = z.infer<typeof approvalRow>
+type Parts = {
+  store: Store
+  clock: Clock
+  background: Background
+  retention: Retention
+  config: CoreSettings
+  self: Address
+}
 
 /** Requests that wait for the owner. Each ends exactly once, and `decided` listeners write in the same commit. */
 export class Approvals {
   readonly held = new Emitter<Approval>()
   readonly decided = new Emitter<Decision>()
   readonly #parts: Parts
-  #cancelExpiry: Cancel | undefined
+  readonly #expiry: Timer
 
   constructor(parts: Parts) {
     this.#parts = parts
-    const { store, clock, background } = parts
+    const { store, retention, background } = parts
     store.migrate('approvals', MIGRATIONS)
     background.onStart(() => this.#expire())
-    background.every(
-      'approval retention',
-      DAY_MS,
-      () => {
-        const old = clock.now() - KEEP_DECIDED_MS
-        store.run("DELETE FROM approvals WHERE state IN ('denied', 'expired', 'withdrawn') AND expires_at < ?", old)
-      },
-      MINUTE_MS,
+    retention.keep(
+      KEEP_DECIDED_MS,
+      "DELETE FROM approvals WHERE state IN ('denied', 'expired', 'withdrawn') AND expires_at < ?",
     )
+    this.#expiry = background.timer('approval expiry', () => this.#expire())
   }
 
   hold({ kind, terms, summary, reason, caller, expiresAtMs = Infinity }: HoldRequest): Approval {
@@ -76,26 +89,31 @@ export class Approvals {
       created_at: isoTime(clock.now()),
       expires_at: isoTime(expiresAt),
     }
-    const sql = "INSERT INTO approvals VALUES (?, ?, ?, ?, 'held', NULL)"
-    store.run(sql, approval.approval_id, JSON.stringify(approval), JSON.stringify(caller), expiresAt)
+    store.insert('approvals', {
+      id: approval.approval_id,
+      approval: JSON.stringify(approval),
+      caller: JSON.stringify(caller),
+      expires_at: expiresAt,
+      state: 'held',
+    })
     this.#scheduleExpiry()
     this.held.emit(approval)
     return approval
   }
 
   count(): number {
-    return this.#parts.store.get<{ n: number }>("SELECT count(*) AS n FROM approvals WHERE state = 'held'")?.n ?? 0
+    return this.#parts.store.count("SELECT count(*) FROM approvals WHERE state = 'held'")
   }
 
   pending(): Approval[] {
     this.#expire()
-    const rows = this.#parts.store.all<Row>("SELECT * FROM approvals WHERE state = 'held' ORDER BY rowid")
-    return rows.map((row) => JSON.parse(row.approval) as Approval)
+    const rows = this.#parts.store.rows(approvalRow, "SELECT * FROM approvals WHERE state = 'held' ORDER BY rowid")
+    return rows.map((row) => row.approval)
   }
 
   find(id: string): { approval: Approval; state: Row['state'] } | undefined {
     const row = this.#row(id)
-    return row && { approval: JSON.parse(row.approval) as Approval, state: row.state }
+    return row && { approval: row.approval, state: row.state }
   }
 
   /** `signature` comes from `signApproval`, and must be the current owner's over the stored terms. */
@@ -103,7 +121,7 @@ export class Approvals {
     const { config, self } = this.#parts
     const row = this.#heldRow(id)
     const owner = config.owner.get()
-    if (!owner || !isApprovedBy(owner, self, JSON.parse(row.approval) as Approval, signature)) {
+    if (!owner || !isApprovedBy(owner, self, row.approval, signature)) {
       throw new AgentError('forbidden', `That is not the owner's signature over the terms of ${row.id}.`)
     }
     return this.#decide(row, 'approved', signature)
@@ -120,7 +138,7 @@ export class Approvals {
   }
 
   #row(id: string): Row | undefined {
-    return this.#parts.store.get<Row>('SELECT * FROM approvals WHERE id = ?', id.trim().toLowerCase())
+    return this.#parts.store.row(approvalRow, 'SELECT * FROM approvals WHERE id = ?', id.trim().toLowerCase())
   }
 
   #heldRow(id: string): Row {
@@ -137,32 +155,37 @@ export class Approvals {
 
   #decide(row: Row, verdict: Verdict, signature: string | null = null): Approval {
     const { store } = this.#parts
-    const approval = JSON.parse(row.approval) as Approval
+    const { approval, caller } = row
     const sql = "UPDATE approvals SET state = ?, signature = ? WHERE id = ? AND state = 'held'"
     if (store.run(sql, verdict, signature, row.id).changes > 0) {
-      this.decided.emit({ approval, verdict, caller: JSON.parse(row.caller) as Caller })
+      this.decided.emit({ approval, verdict, caller })
     }
     return approval
   }
 
   #expire(): void {
     const { store, clock } = this.#parts
-    const due = store.all<Row>("SELECT * FROM approvals WHERE state = 'held' AND expires_at <= ?", clock.now())
+    const due = store.rows(approvalRow, "SELECT * FROM approvals WHERE state = 'held' AND expires_at <= ?", clock.now())
     for (const row of due) this.#decide(row, 'expired')
     this.#scheduleExpiry()
   }
 
   #scheduleExpiry(): void {
-    const { store, clock, background } = this.#parts
-    const next = store.get<{ at: number | null }>(
-      "SELECT min(expires_at) AS at FROM approvals WHERE state = 'held'",
-    )?.at
-    this.#cancelExpiry?.()
-    if (next) this.#cancelExpiry = background.after('approval expiry', next - clock.now(), () => this.#expire())
+    const { store, clock } = this.#parts
+    const nextMs = store.count("SELECT min(expires_at) FROM approvals WHERE state = 'held'")
+    if (nextMs > 0) this.#expiry.set(nextMs - clock.now())
+    else this.#expiry.clear()
   }
 }
 
+export const heldResultSchema = z.object({
+  status: z.literal('needs_owner_approval'),
+  approval_id: z.string(),
+  reason: z.string(),
+  expires_at: z.string(),
+})
+
 /** The result of a call that now waits for the owner. */
-export function heldResult({ approval_id, reason, expires_at }: Approval): JsonObject {
+export function heldResult({ approval_id, reason, expires_at }: Approval): z.infer<typeof heldResultSchema> {
   return { status: 'needs_owner_approval', approval_id, reason, expires_at }
 }

@@ -7,6 +7,7 @@ import { Retention } from '../../base/store/retention.ts'
 import { Store } from '../../base/store/store.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import type { Log } from '../../base/values/log.ts'
+import { TIMINGS, type Timings } from '../../networks/timings.ts'
 import { Approvals } from './approvals.ts'
 import { type CoreSettings, defineCoreSettings } from './core-settings.ts'
 import { Counters } from './counters.ts'
@@ -30,11 +31,11 @@ export interface Core {
   /** A private folder. Each capability keeps its files in a subfolder of its own. */
   readonly home: string
   readonly network: NetworkName
+  readonly timings: Timings
   readonly identity: Identity
   readonly clock: Clock
   readonly log: Log
   readonly store: Store
-  /** The time for rules that delete old records. */
   readonly retention: Retention
   readonly background: Background
   readonly settings: Settings
@@ -70,13 +71,28 @@ export function createCore(options: CoreOptions): Core {
   const skills = new Registry()
   const counters = new Counters()
   const permissions = new Permissions(config)
-  const approvals = new Approvals({ store, clock, background, config, self: identity.address })
-  const retention = new Retention(store, clock)
+  const retention = new Retention(store, clock, background)
+  const approvals = new Approvals({ store, clock, background, retention, config, self: identity.address })
   const jobs = new Jobs(store, clock, background, retention)
   const gate = new Gate({ store, log, skills, permissions, approvals, jobs, counters, stopping: background.signal })
   return {
-    ...{ home, network, identity, clock, log, store, retention, background, settings, config },
-    ...{ skills, permissions, approvals, jobs, gate, counters },
+    home,
+    network,
+    timings: TIMINGS[network],
+    identity,
+    clock,
+    log,
+    store,
+    retention,
+    background,
+    settings,
+    config,
+    skills,
+    permissions,
+    approvals,
+    jobs,
+    gate,
+    counters,
     notices: new Emitter(),
     events: new Emitter(),
     status: [],

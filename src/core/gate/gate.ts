@@ -74,7 +74,7 @@ export class Gate {
     return jobs.follow(key, name, this.#attempt(name, call, { ...options, key }))
   }
 
-  #resume(key: string, name: string, call: StoredCall | undefined, options: CallOptions = {}): Promise<Reply> {
+  #resume(key: string, name: string, call: StoredCall | null, options: CallOptions = {}): Promise<Reply> {
     const message = `The agent stopped while ${name} ran, so it may or may not have taken effect. Check, then try again.`
     const work =
       call && this.#repeatable(name)

@@ -1,15 +1,23 @@
+import * as z from 'zod'
 import type { Background } from '../../base/async/background.ts'
-import { type Clock, DAY_MS, HOUR_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import { type Clock, DAY_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import type { Retention } from '../../base/store/retention.ts'
+import { jsonColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
-import type { Caller } from '../../base/values/caller.ts'
-import type { Json } from '../../base/values/json.ts'
+import { callerSchema } from '../../base/values/caller.ts'
 import type { Reply } from '../../base/values/reply.ts'
+import { jsonSchema, replySchema } from '../../base/values/schemas.ts'
 import type { Progress } from './skill.ts'
 
 /** What is needed to take a call up again. */
-export type StoredCall = { caller: Caller; params: Json; approved: boolean; handedPaths: readonly string[] }
+const storedCallSchema = z.object({
+  caller: callerSchema,
+  params: jsonSchema.default(null),
+  approved: z.boolean(),
+  handedPaths: z.array(z.string()).readonly(),
+})
+export type StoredCall = z.infer<typeof storedCallSchema>
 
 export type Job = { id: string; skill: string } & (
   | { status: 'running'; progress?: Progress }
@@ -23,7 +31,8 @@ const MIGRATIONS = [
    CREATE INDEX jobs_by_end ON jobs (finished_at)`,
 ]
 
-type Row = { id: string; skill: string; call: string | null; reply: string | null }
+const outcomeRow = z.object({ skill: z.string(), reply: jsonColumn(replySchema).nullable() })
+const unfinishedRow = z.object({ id: z.string(), skill: z.string(), call: jsonColumn(storedCallSchema).nullable() })
 
 /** An operator's keys are kept apart from the jobs of the owner and the model. */
 export function operatorKey(key: string | undefined): string | undefined {
@@ -44,17 +53,15 @@ export class Jobs {
     this.#clock = clock
     this.#stopping = background.signal
     store.migrate('jobs', MIGRATIONS)
-    const forget = (): unknown =>
-      store.run('DELETE FROM jobs WHERE finished_at < ?', retention.now() - KEEP_FINISHED_MS)
-    background.every('job retention', HOUR_MS, forget, MINUTE_MS)
+    retention.keep(KEEP_FINISHED_MS, 'DELETE FROM jobs WHERE finished_at < ?')
   }
 
   find(id: string): Job | undefined {
-    const row = this.#store.get<Row>('SELECT * FROM jobs WHERE id = ?', id)
+    const row = this.#store.row(outcomeRow, 'SELECT skill, reply FROM jobs WHERE id = ?', id)
     if (!row) return undefined
     if (row.reply === null)
       return { id, skill: row.skill, status: 'running', progress: this.#running.get(id)?.progress }
-    return { id, skill: row.skill, status: 'finished', reply: JSON.parse(row.reply) as Reply }
+    return { id, skill: row.skill, status: 'finished', reply: row.reply }
   }
 
   /** The outcome of a job that has finished or that runs in this process. */
@@ -65,7 +72,7 @@ export class Jobs {
 
   /** Records that a job has begun. Without `call`, a crash ends it as interrupted. */
   begin(id: string, skill: string, call?: StoredCall): void {
-    this.#store.run('INSERT INTO jobs VALUES (?, ?, ?, NULL, NULL)', id, skill, call ? JSON.stringify(call) : null)
+    this.#store.insert('jobs', { id, skill, call: call ? JSON.stringify(call) : null })
   }
 
   /** Keeps the outcome of a begun job. One that stopping cuts short stays unfinished, to be taken up at the next start. */
@@ -81,8 +88,7 @@ export class Jobs {
   }
 
   finish(id: string, skill: string, reply: Reply): void {
-    const sql = 'INSERT OR REPLACE INTO jobs VALUES (?, ?, NULL, ?, ?)'
-    this.#store.run(sql, id, skill, JSON.stringify(reply), this.#clock.now())
+    this.#store.insert('jobs', { id, skill, reply: JSON.stringify(reply), finished_at: this.#clock.now() }, 'replace')
     this.finished.emit({ id, skill, reply })
   }
 
@@ -92,10 +98,9 @@ export class Jobs {
   }
 
   /** Jobs that an earlier process began and did not finish. */
-  abandoned(): { id: string; skill: string; call: StoredCall | undefined }[] {
+  abandoned(): z.infer<typeof unfinishedRow>[] {
     return this.#store
-      .all<Row>('SELECT * FROM jobs WHERE finished_at IS NULL ORDER BY rowid')
+      .rows(unfinishedRow, 'SELECT id, skill, call FROM jobs WHERE finished_at IS NULL ORDER BY rowid')
       .filter(({ id }) => !this.#running.has(id))
-      .map(({ id, skill, call }) => ({ id, skill, call: call === null ? undefined : (JSON.parse(call) as StoredCall) }))
   }
 }

@@ -1,6 +1,7 @@
 import { type Caller, describeCaller, grantCovers } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
+import { isAnonymous } from './authority.ts'
 import type { CoreSettings } from './core-settings.ts'
 import type { Skill } from './skill.ts'
 
@@ -26,7 +27,7 @@ export class Permissions {
         return skill.effect !== 'owner' && grantCovers(caller.grant, skill.name)
       case 'peer': {
         const price = this.#settings.offers.get().get(skill.name)
-        const payable = price === 0n || (price !== undefined && !caller.address.startsWith('anonymous:'))
+        const payable = price === 0n || (price !== undefined && !isAnonymous(caller.address))
         return payable && skill.effect !== 'owner' && skill.effect !== 'settings'
       }
     }

@@ -21,7 +21,7 @@ export class Registry {
   readonly #descriptions = new WeakMap<Skill, SkillDescription>()
 
   /** Returns a function that removes the skill again. */
-  add<Params>(skill: Skill<Params>): () => void {
+  add<Params, Result extends Json>(skill: Skill<Params, Result>): () => void {
     if (!NAME.test(skill.name)) {
       const rule = 'up to 64 lower-case letters, digits, dots, dashes and underscores, starting with a letter'
       throw new AgentError('invalid_argument', `"${skill.name}" cannot name a skill. Use ${rule}.`)

@@ -3,7 +3,7 @@ import { Emitter } from '../../base/async/emitter.ts'
 import type { Store } from '../../base/store/store.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
-import { parseWith } from '../../base/values/schemas.ts'
+import { jsonSchema, parseWith } from '../../base/values/schemas.ts'
 
 export interface SettingDefinition<Value> {
   /** In snake case, as `meta.configure` takes it. */
@@ -26,7 +26,7 @@ export class Setting<Value> {
   #value: Value
 
   constructor(definition: SettingDefinition<Value>, store: Store) {
-    const cell = store.cell<Json>(`setting.${definition.key}`)
+    const cell = store.cell(`setting.${definition.key}`, jsonSchema)
     const stored = cell.get()
     this.definition = definition
     this.#save = cell.set

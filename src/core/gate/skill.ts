@@ -49,13 +49,18 @@ export interface SkillContext {
   ask(question: string): Promise<Json>
 }
 
-export interface Skill<Params = unknown> {
+export interface Skill<Params = unknown, Result extends Json = Json> {
   /** Lower case, such as `wallet.send`. */
   readonly name: string
   readonly description: string
   readonly effect: Effect
   /** A `z.strictObject` with each field described. Fields stand in the order that positional module methods use. */
   readonly input: z.ZodType<Params>
+  /**
+   * The shape of its result, from which the library's types are generated. Every built-in skill has one. It is a
+   * function so that starting the agent builds none of them.
+   */
+  output?(): z.ZodType<Result>
   /** The JSON Schema to publish, where `input` was made from one. */
   readonly inputSchema?: JsonObject
   /** Other spellings of parameters, such as `{ to: 'recipient' }`. */
@@ -69,7 +74,7 @@ export interface Skill<Params = unknown> {
   /** Why these parameters would widen what the agent may do, if they would. Such a call needs the owner. */
   loosens?(params: Params): string | undefined
   /** Throws an `AgentError` for every failure that a user can cause. */
-  run(params: Params, context: SkillContext): Json | Promise<Json>
+  run(params: Params, context: SkillContext): NoInfer<Result> | Promise<NoInfer<Result>>
 }
 
 /** A skill's name as a model's tool. Model providers refuse dots in tool names. */

@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { isOwner, keyScopeOf } from '../gate/authority.ts'
 import type { SkillContext } from '../gate/skill.ts'
 import type { Basis } from './entry.ts'
 
@@ -10,11 +11,10 @@ export const idempotencyKeySchema = z
 /** The journal key for a skill's spend. Peers and delegates each have idempotency keys of their own. */
 export function spendKey(family: string, { caller, key }: SkillContext, idempotencyKey?: string): string {
   if (idempotencyKey === undefined) return `${family}:call:${key}`
-  const scope = caller.kind === 'peer' ? [caller.address] : caller.kind === 'delegate' ? [caller.role, caller.name] : []
-  return `${family}:key:${JSON.stringify([...scope, idempotencyKey])}`
+  return `${family}:key:${JSON.stringify([...keyScopeOf(caller), idempotencyKey])}`
 }
 
 /** The owner needs no approval for a sum that they named, or approved, themselves. An approved call named no fee. */
 export function basisOf({ caller, approved }: SkillContext, maxFee = 0n): Basis {
-  return caller.kind === 'owner' || (approved && maxFee === 0n) ? 'owner' : 'limits'
+  return isOwner(caller) || (approved && maxFee === 0n) ? 'owner' : 'limits'
 }

@@ -5,9 +5,10 @@ import type { Caller } from '../../base/values/caller.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
 import { flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
+import { grantOf, speaksForOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { NOTHING_TO_REPORT } from '../mind/constitution.ts'
-import { grantSchema, narrow, speaksForOwner } from '../mind/grants.ts'
+import { grantSchema, narrow } from '../mind/grants.ts'
 import type { Model } from '../mind/model.ts'
 import type { Tiers } from '../mind/tiers.ts'
 import { assertMayRun } from '../mind/tools.ts'
@@ -144,8 +145,8 @@ export class Routines {
     const routine: Routine<Trigger> = {
       ...{ id: `${kind}:${name}`, madeBy: key, trigger, notify, runs: 0, failures: 0 },
       action: skill === undefined ? (prompt === undefined ? undefined : { prompt }) : { skill, params: params ?? {} },
-      grant: narrow(caller.kind === 'delegate' ? caller.grant : ['*'], skills ?? ['*']),
-      boundLikeModel: caller.kind === 'delegate' || prompt !== undefined,
+      grant: narrow(grantOf(caller) ?? ['*'], skills ?? ['*']),
+      boundLikeModel: grantOf(caller) !== undefined || prompt !== undefined,
       tainted: !speaksForOwner(caller),
       essential: essential && speaksForOwner(caller),
     }

@@ -1,8 +1,9 @@
 import * as z from 'zod'
 import { parseAmount } from '../../base/values/amount.ts'
-import { type Caller, grantCovers } from '../../base/values/caller.ts'
+import { grantCovers } from '../../base/values/caller.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import { amountSchema, jsonSchema, jsonText, listOf } from '../../base/values/schemas.ts'
+import { delegateNameOf } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { respell } from '../../core/gate/registry.ts'
 
@@ -22,11 +23,6 @@ export function narrow(one: readonly string[], other: readonly string[]): string
     ...other.filter((entry) => grantCovers(one, entry)),
   ]
   return [...new Set(shared)]
-}
-
-/** Whether the caller's words are the owner's own, or follow from nothing else. */
-export function speaksForOwner(caller: Caller): boolean {
-  return caller.kind === 'owner' || (caller.kind === 'delegate' && caller.role !== 'skill' && !caller.tainted)
 }
 
 const ruleSchema = z.union([
@@ -64,7 +60,7 @@ export function addStandingGrants(core: Core): void {
     grants
       .get()
       .filter((grant) => grant.skill === skill.name)
-      .filter(({ only_for }) => only_for === undefined || (caller.kind === 'delegate' && caller.name === only_for))
+      .filter(({ only_for }) => only_for === undefined || delegateNameOf(caller) === only_for)
       .some((grant) => matches(respell(skill, grant.params), params)),
   )
 }

@@ -3,8 +3,8 @@ import { DAY_MS, isoTime, MINUTE_MS } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import { wholeNumber } from '../../base/values/schemas.ts'
+import { speaksForOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { speaksForOwner } from './grants.ts'
 
 export const MAX_MEMORIES = 10_000
 /** Counted apart, so that outside text can never push out what the owner said. */

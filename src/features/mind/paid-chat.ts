@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
+import { isOutsider, isOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Model } from './model.ts'
 
@@ -27,7 +28,7 @@ export function addPaidChat(core: Core, model: Model): void {
       if (core.config.paused.get()) throw new AgentError('paused', 'The agent is paused. Try again later.')
       // Half of the budget is kept for the owner's own work.
       const isShort = model.budget.left() < model.budget.limit.get() / 2
-      if (caller.kind !== 'owner' && (isShort || running >= MAX_AT_ONCE)) {
+      if (!isOwner(caller) && (isShort || running >= MAX_AT_ONCE)) {
         throw new AgentError('unavailable', 'The model is taking no more questions for now. Try again later.')
       }
       running++
@@ -35,7 +36,7 @@ export function addPaidChat(core: Core, model: Model): void {
         const messages = [{ role: 'user' as const, content: prompt }]
         return { text: (await model.ask({ system: instructions.get(), messages, tools: [] }, { signal })).text }
       } catch (error) {
-        if (caller.kind !== 'peer' || signal.aborted) throw error
+        if (!isOutsider(caller) || signal.aborted) throw error
         // The cause names the owner's server and budget.
         core.log.warn({ error: messageOf(error) }, 'paid chat failed')
         throw new AgentError('unavailable', 'The model did not answer. Try again later.')

@@ -2,6 +2,7 @@ import { timingSafeEqual } from 'node:crypto'
 import { type Cancel, isoTime, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Channel } from '../../core/channel/channel.ts'
+import { mayBeShownSecrets } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import type { OwnerCalls } from './calls.ts'
@@ -68,8 +69,7 @@ export function addPairing(core: Core, channel: Channel, calls: OwnerCalls): voi
       if (config.owner.get() !== null) {
         throw new AgentError('conflict', 'This agent has an owner, who can pass it on with `agent owner handover`.')
       }
-      // Any other door would show the code to a model, or broadcast it on the host.
-      if (caller.kind !== 'operator' || !['cli', 'library'].includes(caller.door)) {
+      if (!mayBeShownSecrets(caller)) {
         throw new AgentError('forbidden', 'Only `agent up` and `agent call` can ask for a pairing code.')
       }
       close()

@@ -3,6 +3,7 @@ import type { Caller } from '../../base/values/caller.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
 import { formatBytes } from '../../base/values/size.ts'
 import type { Parcel } from '../../core/channel/parcels.ts'
+import { isPerson, tenantOf } from '../../core/gate/authority.ts'
 import type { Setting } from '../../core/gate/settings.ts'
 import type { Progress, SkillContext } from '../../core/gate/skill.ts'
 import { BLOCK_BYTES } from '../../networks/logos/storage/node-format.ts'
@@ -38,7 +39,7 @@ export class Files {
   }
 
   async add(plain: Blocks, { label, size }: { label: string; size: number }, context: SkillContext): Promise<NewEntry> {
-    const party = peerOf(context.caller) ?? ''
+    const party = tenantOf(context.caller) ?? ''
     if (size >= WORTH_CHECKING_BYTES) await this.#assertRoomOnNode(size)
     const reservedBytes = party ? this.#reserveForPeer(size) : 0
     try {
@@ -68,9 +69,8 @@ export class Files {
     const decrypting = inStage('decrypting', context)
     if (first && isKept(first)) return { label: first.label, value: await this.#shelf.read(first, decrypting, use) }
     // An address alone is enough for what was encrypted to this home, but only a person may have it look for one.
-    const isPerson = context.caller.kind === 'operator' || context.caller.kind === 'owner'
-    if (!first && !isPerson) throw notInVault(address)
-    const ownKeys = isPerson ? [keyring.opener(), ageSecretKeyOf(core.identity)] : []
+    if (!first && !isPerson(context.caller)) throw notInVault(address)
+    const ownKeys = isPerson(context.caller) ? [keyring.opener(), ageSecretKeyOf(core.identity)] : []
     const size = Math.min(maxBytes, first ? Math.max(...entries.map((entry) => entry.size)) : maxBytes)
     const fetching = { ...inStage('downloading', context), maxBytes: maxSealedBytes(size) }
     return transit.fetch(address, fetching, async (path) => {
@@ -98,7 +98,7 @@ export class Files {
 
   async list(caller: Caller, beforeId: number, limit: number): Promise<Entry[]> {
     await this.#upkeep.settled()
-    return this.#parts.catalogue.page(beforeId, limit, peerOf(caller))
+    return this.#parts.catalogue.page(beforeId, limit, tenantOf(caller))
   }
 
   async remove(address: string, caller: Caller): Promise<void> {
@@ -110,7 +110,7 @@ export class Files {
   }
 
   async #visible(address: string, caller: Caller): Promise<Entry[]> {
-    const peer = peerOf(caller)
+    const peer = tenantOf(caller)
     if (this.#parts.catalogue.at(address).length === 0) await this.#upkeep.settled()
     const entries = this.#parts.catalogue.at(address)
     return peer === undefined ? entries : entries.filter(({ kind, party }) => kind === 'peer' && party === peer)
@@ -149,12 +149,6 @@ export function inStage(stage: string, { signal, progress }: Watcher): TransferO
       reported = percent
     },
   }
-}
-
-function peerOf(caller: Caller): string | undefined {
-  if (caller.kind !== 'peer') return undefined
-  if (!caller.address.startsWith('anonymous:')) return caller.address
-  throw new AgentError('forbidden', 'The vault is closed to senders who cannot prove who they are.')
 }
 
 function notInVault(address: string): AgentError {

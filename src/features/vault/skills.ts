@@ -6,6 +6,7 @@ import { collect, readBlocks } from '../../base/store/blocks.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { type JsonObject, MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
 import { wholeNumber } from '../../base/values/schemas.ts'
+import { isOutsider } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import { confinePath } from '../../core/gate/paths.ts'
@@ -109,7 +110,7 @@ export function addFileSkills(
       const entries = await files.list(caller, cursor, limit + 1)
       return {
         objects: entries.slice(0, limit).map(listed),
-        total: caller.kind === 'peer' ? undefined : catalogue.totals('own', 'peer', 'shared', 'offered').files,
+        total: isOutsider(caller) ? undefined : catalogue.totals('own', 'peer', 'shared', 'offered').files,
         next_cursor: entries.length > limit ? String(entries[limit - 1]?.id) : undefined,
         recovering: upkeep.recovering || undefined,
       }

@@ -2,6 +2,7 @@ import { abortable, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
+import { hasOwnersWord } from '../../../core/gate/authority.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
@@ -82,8 +83,8 @@ export class Hiring {
     if (raced) return raced
 
     const nowMs = core.clock.now()
-    const { caller, approved } = context
-    const owner = caller.kind === 'owner' ? caller.address : approved && core.config.owner.get()
+    const { caller } = context
+    const owner = hasOwnersWord(context) && core.config.owner.get()
     const authorisedBy = (order.statesPrice && owner) || undefined
     const task: Purchase = {
       id,

@@ -1,0 +1,62 @@
+// What a caller's identity entitles it to inside a skill that it may run. Skills ask these questions, and do not look
+// at the kind of caller themselves. Whether it may run the skill at all is decided in permissions.ts.
+import type { Caller } from '../../base/values/caller.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import type { SkillContext } from './skill.ts'
+
+export function isOwner(caller: Caller): boolean {
+  return caller.kind === 'owner'
+}
+
+/** The owner, or someone on the agent's machine: never the model, a schedule, a skill or another agent. */
+export function isPerson(caller: Caller): boolean {
+  return caller.kind === 'owner' || caller.kind === 'operator'
+}
+
+/** Another agent. It is told nothing about this agent's own affairs, such as totals or the cause of a failure. */
+export function isOutsider(caller: Caller): boolean {
+  return caller.kind === 'peer'
+}
+
+/** Whether the caller's words are the owner's own, or follow from nothing else. */
+export function speaksForOwner(caller: Caller): boolean {
+  return caller.kind === 'owner' || (caller.kind === 'delegate' && caller.role !== 'skill' && !caller.tainted)
+}
+
+/** Whether the owner asked for exactly this call, or approved it. */
+export function hasOwnersWord({ caller, approved }: Pick<SkillContext, 'caller' | 'approved'>): boolean {
+  return approved || isOwner(caller)
+}
+
+/** Whether an answer reaches the caller alone. Other doors would show it to a model, or broadcast it on the host. */
+export function mayBeShownSecrets(caller: Caller): boolean {
+  return caller.kind === 'operator' && (caller.door === 'cli' || caller.door === 'library')
+}
+
+/** The skills that a delegate is confined to, which also bind whatever it sets up. Other callers have no grant. */
+export function grantOf(caller: Caller): string[] | undefined {
+  return caller.kind === 'delegate' ? caller.grant : undefined
+}
+
+/** The name by which a standing grant picks out one delegate. */
+export function delegateNameOf(caller: Caller): string | undefined {
+  return caller.kind === 'delegate' ? caller.name : undefined
+}
+
+/** The peer whose own files are all that the call may see. Every other caller sees the agent's. */
+export function tenantOf(caller: Caller): string | undefined {
+  if (caller.kind !== 'peer') return undefined
+  if (!isAnonymous(caller.address)) return caller.address
+  throw new AgentError('forbidden', 'The vault is closed to senders who cannot prove who they are.')
+}
+
+/** Each peer and each delegate has idempotency keys of its own. The owner and operators share theirs. */
+export function keyScopeOf(caller: Caller): string[] {
+  if (caller.kind === 'peer') return [caller.address]
+  return caller.kind === 'delegate' ? [caller.role, caller.name] : []
+}
+
+/** Whether nothing proves that a peer is who it says. */
+export function isAnonymous(peer: string): boolean {
+  return peer.startsWith('anonymous:')
+}
