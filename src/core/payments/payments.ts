@@ -1,8 +1,14 @@
+import * as z from 'zod'
 import type { Emitter } from '../../base/async/emitter.ts'
 import type { Caller } from '../../base/values/caller.ts'
-import type { Invoice } from '../../networks/logos/wallet/ids.ts'
 
-export type { Invoice }
+/** Where one payment is to go. Only the rail that carries the money knows what the fields mean. */
+export type Invoice = Readonly<Record<string, string>>
+
+/** Bounds a peer's invoice. `pay` and `assertRefundable` check what it says. */
+export const invoiceSchema: z.ZodType<Invoice> = z
+  .record(z.string().max(64), z.string().max(4096))
+  .refine((invoice) => Object.keys(invoice).length <= 8, 'An invoice has at most 8 fields.')
 
 export interface PaymentRequest {
   /** A second request with this key returns the first payment. With other terms it is refused. */
@@ -45,6 +51,8 @@ export interface Payments {
 
   /** The invoice for `key`: the same on every call. Throws if the wallet has never been opened. */
   invoice(key: string, from: string, purpose: string): Invoice
+  /** Throws `invalid_argument` unless a refund could reach `refundTo`, and it is not ours as the invoice `own` is. */
+  assertRefundable(refundTo: Invoice, own: Invoice): void
   /** Says that the invoice's payment is due about now, so that the chain is watched closely. */
   expect(key: string): void
   /** What our own wallet has seen arrive for the invoice. */

@@ -1,8 +1,10 @@
+import * as z from 'zod'
 import { MINUTE_MS, SECOND_MS, within } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
-import { type Id, isHex, isViewingKey, noteId } from '../../networks/logos/wallet/ids.ts'
+import { parseWith } from '../../base/values/schemas.ts'
+import { type Id, isHex, isViewingKey, type Invoice as NoteInvoice, noteId } from '../../networks/logos/wallet/ids.ts'
 import { IDENTIFIER_BYTES, type Profile, type Wallet } from '../../networks/logos/wallet/port.ts'
 import type { Sequencer } from '../../networks/logos/wallet/sequencer.ts'
 import type { Decision } from '../gate/approvals.ts'
@@ -32,6 +34,9 @@ const PACE = {
   local: { shortestNapMs: 5, patienceMs: 1.5 * SECOND_MS },
   logos: { shortestNapMs: SECOND_MS, patienceMs: 10 * MINUTE_MS },
 }
+
+const hexSchema = z.string().regex(/^(?:[0-9a-f]{2}){1,2048}$/, 'Expected lower-case hex.')
+const noteInvoiceSchema = z.object({ npk: hexSchema, vpk: hexSchema, identifier: hexSchema })
 
 /** The one path out for money: the limits, the owner's approval, the journal, and the wallet's queue. */
 export class Spending implements Payments {
@@ -120,7 +125,7 @@ export class Spending implements Payments {
   }
 
   /** An invoice for our own keys, the same for each use of `label`. */
-  ownInvoice(label: string): Invoice {
+  ownInvoice(label: string): NoteInvoice {
     return ownInvoice(this.#core.identity, this.profile(), label)
   }
 
@@ -153,8 +158,8 @@ export class Spending implements Payments {
     return this.#waiters.outcome(entry, context)
   }
 
-  pay({ invoice: { npk, vpk, identifier }, authorised, ...request }: PaymentRequest): Payment {
-    const action = { kind: 'shielded', invoice: { npk, vpk, identifier } } as const
+  pay({ invoice, authorised, ...request }: PaymentRequest): Payment {
+    const action = { kind: 'shielded', invoice: parseWith(noteInvoiceSchema, invoice, 'invoice') } as const
     return paymentOf(this.submit({ ...request, action, basis: authorised ? 'owner' : 'limits', skill: 'agent.task' }))
   }
 
@@ -180,6 +185,18 @@ export class Spending implements Payments {
     return invoice
   }
 
+  assertRefundable(refundTo: Invoice, own: Invoice): void {
+    const { npk, vpk, identifier } = parseWith(noteInvoiceSchema, refundTo, 'refundTo')
+    if (npk.length !== own.npk?.length || identifier.length !== own.identifier?.length || !isViewingKey(vpk)) {
+      throw new AgentError(
+        'invalid_argument',
+        'refundTo is malformed, or is for another LEZ release, so no refund could reach it.',
+      )
+    }
+    // Each refund would pay the next task, so one payment could keep our wallet proving for days.
+    if (npk === own.npk) throw new AgentError('invalid_argument', "refundTo is one of this agent's own invoices.")
+  }
+
   expect(key: string): void {
     if (this.#records.invoices.find(key)?.state === 'open') this.queue.watchClosely()
   }
@@ -201,7 +218,7 @@ export class Spending implements Payments {
     if (invoice?.state === 'arrived') this.#records.invoices.release(invoice, 'kept')
   }
 
-  refund(key: string, { npk, vpk, identifier }: Invoice): Payment {
+  refund(key: string, to: Invoice): Payment {
     const earlier = this.find(`refund:${key}`)
     if (earlier) return earlier
     const invoice = this.#records.invoices.find(key)
@@ -213,7 +230,7 @@ export class Spending implements Payments {
     }
     const order: Order = {
       key: `refund:${key}`,
-      action: { kind: 'shielded', invoice: { npk, vpk, identifier } },
+      action: { kind: 'shielded', invoice: parseWith(noteInvoiceSchema, to, 'refundTo') },
       amount: BigInt(invoice.amount ?? 0),
       recipient: invoice.sender,
       purpose: `a refund for ${invoice.purpose}`,

@@ -18,7 +18,6 @@ import type { Channel, Device } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
-import { isViewingKey } from '../../../networks/logos/wallet/ids.ts'
 import { offeredSkills } from '../protocol/card.ts'
 import { PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
 import { rpcError } from '../protocol/rpc-error.ts'
@@ -217,20 +216,9 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
   // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.
   return core.store.atomically(() => {
     const invoice = payments.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
-    assertRefundable(terms.refundTo, invoice)
+    payments.assertRefundable(terms.refundTo, invoice)
     return { task, invoice }
   })
-}
-
-function assertRefundable(refundTo: Invoice, own: Invoice): void {
-  const { npk, vpk, identifier } = refundTo
-  if (npk.length !== own.npk.length || identifier.length !== own.identifier.length || !isViewingKey(vpk)) {
-    throw new RequestMalformedError(
-      'refundTo is malformed, or is for another LEZ release, so no refund could reach it.',
-    )
-  }
-  // Each refund would pay the next task, so one payment could keep our wallet proving for days.
-  if (npk === own.npk) throw new RequestMalformedError("refundTo is one of this agent's own invoices.")
 }
 
 function list({ provider: { tasks, replies }, reads }: Parts, call: Call): Json {
