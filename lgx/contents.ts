@@ -3,9 +3,9 @@ import { basename, join } from 'node:path'
 import { packagePath, VERSION } from '../src/base/package.ts'
 import type { Manifest } from './manifest.ts'
 import { textFile, variantOf } from './package.ts'
-import type { Entry } from './tar.ts'
+import type { PackedFile } from './tar.ts'
 
-export type Contents = { manifest: Manifest; variants: string[]; files: Entry[] }
+export type Contents = { manifest: Manifest; variants: string[]; files: PackedFile[] }
 
 const PLUGIN = 'agent_plugin.so'
 const LICENCES = ['LICENSE-APACHE', 'LICENSE-MIT']
@@ -64,7 +64,7 @@ export function moduleContents(): Contents {
   return {
     manifest: { name, version, description, author, type, dependencies, category: 'agents', icon: '', main },
     variants,
-    files: [...moduleSources()].map(([path, source]) => readEntry(path, source)),
+    files: [...moduleSources()].map(([path, source]) => readPackedFile(path, source)),
   }
 }
 
@@ -85,8 +85,8 @@ export function appContents(): Contents {
     manifest: { ...metadata, main: {} },
     variants: withDevelopment(PLATFORMS),
     files: [
-      ...filesIn('qml').map((file) => readEntry(file, packagePath(`qml/${file}`))),
-      ...LICENCES.map((file) => readEntry(file, packagePath(file))),
+      ...filesIn('qml').map((file) => readPackedFile(file, packagePath(`qml/${file}`))),
+      ...LICENCES.map((file) => readPackedFile(file, packagePath(file))),
       textFile('metadata.json', JSON.stringify(metadata, null, 2)),
     ],
   }
@@ -103,6 +103,6 @@ function filesIn(folder: string): string[] {
 }
 
 /** The mode follows from the name, so that no umask shows in a bundle. */
-function readEntry(path: string, source: string): Entry {
+function readPackedFile(path: string, source: string): PackedFile {
   return { path, mode: /^bin\/|\.(so|node)$/.test(path) ? 0o755 : 0o644, content: readFileSync(source) }
 }

@@ -2,7 +2,7 @@ import { createHash, createPublicKey, type KeyObject, sign, verify } from 'node:
 import * as z from 'zod'
 import { AgentError } from '../src/base/values/errors.ts'
 import { isObject } from '../src/base/values/json.ts'
-import { byUtf8, type Entry } from './tar.ts'
+import { byUtf8, type PackedFile } from './tar.ts'
 
 const DID_PREFIX = 'did:jwk:'
 
@@ -26,14 +26,14 @@ export function sha256(content: string | Buffer): string {
 }
 
 /** The signature covers exactly this spelling. */
-export function manifestText(manifest: Manifest, files: readonly Entry[]): string {
+export function manifestText(manifest: Manifest, files: readonly PackedFile[]): string {
   const sorted = (_: string, value: unknown): unknown =>
     isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => byUtf8(a, b))) : value
   return JSON.stringify({ ...manifest, manifestVersion: '0.3.0', hashes: hashesOf(files) }, sorted, 2)
 }
 
 /** One hash for each variant and top-level folder, and `root` over those. */
-export function hashesOf(files: readonly Entry[]): Record<string, string> {
+export function hashesOf(files: readonly PackedFile[]): Record<string, string> {
   const hashes: Record<string, string> = {}
   const list = (pairs: [string, string][]): string =>
     sha256(
@@ -58,7 +58,7 @@ export function hashesOf(files: readonly Entry[]): Record<string, string> {
 }
 
 /** With paths that are relative to `folder`. */
-export function filesUnder(files: readonly Entry[], folder: string): Entry[] {
+export function filesUnder(files: readonly PackedFile[], folder: string): PackedFile[] {
   return files
     .filter(({ path }) => path.startsWith(folder))
     .map((file) => ({ ...file, path: file.path.slice(folder.length) }))

@@ -5,7 +5,7 @@ import { createGzip, gunzipSync } from 'node:zlib'
 import * as z from 'zod'
 import { AgentError } from '../src/base/values/errors.ts'
 import { filesUnder, hashesOf, type Manifest, manifestText, signatureText, signerOf } from './manifest.ts'
-import { damaged, type Entry, readTar, writeTar } from './tar.ts'
+import { damaged, type PackedFile, readTar, writeTar } from './tar.ts'
 
 const MAX_UNPACKED_BYTES = 1024 ** 3
 const GZIP_SYSTEM_AT = 9
@@ -22,7 +22,7 @@ export function variantOf(platform: string = process.platform, architecture: str
 export async function pack(
   manifest: Manifest,
   variants: readonly string[],
-  files: readonly Entry[],
+  files: readonly PackedFile[],
   { key, level }: PackOptions = {},
 ): Promise<Buffer> {
   const payload = variants.flatMap((name) => files.map((file) => ({ ...file, path: `variants/${name}/${file.path}` })))
@@ -33,7 +33,7 @@ export async function pack(
   return packed.fill(UNKNOWN_SYSTEM, GZIP_SYSTEM_AT, GZIP_SYSTEM_AT + 1)
 }
 
-export function textFile(path: string, text: string): Entry {
+export function textFile(path: string, text: string): PackedFile {
   return { path, mode: 0o644, content: Buffer.from(text) }
 }
 
@@ -47,7 +47,7 @@ const manifestSchema = z.object({
 export interface Unpacked extends z.infer<typeof manifestSchema> {
   signer?: string
   /** What an installer puts in the package's folder. */
-  files: Entry[]
+  files: PackedFile[]
 }
 
 /** Checks the hashes, and the signature if there is one. */

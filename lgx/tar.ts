@@ -1,7 +1,7 @@
 import { AgentError } from '../src/base/values/errors.ts'
 
 /** A folder's path ends in a slash. */
-export type Entry = { path: string; mode: number; content: Buffer }
+export type PackedFile = { path: string; mode: number; content: Buffer }
 
 const BLOCK_BYTES = 512
 const NAME_BYTES = 100
@@ -14,7 +14,7 @@ export function byUtf8(a: string, b: string): number {
 }
 
 /** Plain USTAR with no owners or times and an entry for every folder, byte for byte as `lgx` writes it. */
-export function writeTar(files: readonly Entry[]): Buffer[] {
+export function writeTar(files: readonly PackedFile[]): Buffer[] {
   const folders = files.flatMap(({ path }) => [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index + 1)))
   const entries = [...files, ...[...new Set(folders)].map((path) => ({ path, mode: 0o755, content: Buffer.alloc(0) }))]
   return entries
@@ -24,8 +24,8 @@ export function writeTar(files: readonly Entry[]): Buffer[] {
 }
 
 /** The files of an archive. Links and paths that lead out of it are refused. */
-export function readTar(tar: Buffer): Entry[] {
-  const files: Entry[] = []
+export function readTar(tar: Buffer): PackedFile[] {
+  const files: PackedFile[] = []
   for (let offset = 0; tar[offset] !== 0; ) {
     const header = tar.subarray(offset, offset + BLOCK_BYTES)
     const text = (at: number, length: number): string => header.toString('utf8', at, at + length).replace(/\0.*/s, '')
@@ -50,7 +50,7 @@ export function damaged(reason: string): AgentError {
   return new AgentError('damaged', `The bundle cannot be used: ${reason}. Build or download it again.`)
 }
 
-function headerOf({ path, mode, content }: Entry): Buffer {
+function headerOf({ path, mode, content }: PackedFile): Buffer {
   const header = Buffer.alloc(BLOCK_BYTES)
   const octal = (at: number, length: number, value: number): number =>
     header.write(value.toString(8).padStart(length - 1, '0'), at)

@@ -1,5 +1,5 @@
 // A test module under a stock module's name. It serves the embedded implementation, which runs behind libagent.
-// A plain plugin's methods take at most five arguments, hence the dialects: lez_core 0.4, storage 2.1 and delivery 0.3.
+// A plain plugin's methods take at most five arguments, hence the versions: lez_core 0.4, storage 2.1 and delivery 0.3.
 #include <QJsonDocument>
 
 #include "agent.h"

@@ -39,8 +39,8 @@ export const GUARDS = {
     breaks: 'tasks',
   },
   'file-row': {
-    file: 'src/features/vault/shelf.ts',
-    remove: 'catalogue.add(entry)',
+    file: 'src/features/vault/kept-files.ts',
+    remove: 'catalogue.add(record)',
     breaks: 'files',
   },
 }

@@ -9,13 +9,13 @@ import type { Json } from '../../base/values/json.ts'
 import { replyOf } from '../../base/values/reply.ts'
 import { type ControlRequest, type ControlResponse, socketAddress, socketFile } from './protocol.ts'
 
-export interface ControlCall {
+export interface RequestContext {
   /** Aborts when the client cancels or goes away. */
   signal: AbortSignal
   emit(event: Json): void
 }
 
-export type ControlMethods = Record<string, (params: Json, call: ControlCall) => Json | Promise<Json>>
+export type ControlMethods = Record<string, (params: Json, call: RequestContext) => Json | Promise<Json>>
 
 export interface ControlServer {
   /** Frees the socket's name. Call it while the home is still held, or it could remove a successor's socket. */

@@ -6,7 +6,7 @@ import { replyOf, resultOf } from '../../base/values/reply.ts'
 import type { SkillDescription } from '../../core/gate/registry.ts'
 import type { Progress } from '../../core/gate/skill.ts'
 import { toolName } from '../../core/gate/skill.ts'
-import { AgentLink } from '../control/agent-link.ts'
+import { ReconnectingClient } from '../control/reconnecting-client.ts'
 import { LMAO_TOOLS } from './lmao-tools.ts'
 import { toolOf, toolResultOf } from './tools.ts'
 
@@ -26,7 +26,7 @@ function createServer(home: string): Server {
     { capabilities: { tools: { listChanged: true } }, instructions: INSTRUCTIONS },
   )
   let catalogue: Map<string, SkillDescription> | undefined
-  const link = new AgentLink(home, 'mcp', (client) => {
+  const link = new ReconnectingClient(home, 'mcp', (client) => {
     const onEvent = (): void => {
       catalogue = undefined
       server.sendToolListChanged().catch(() => {})

@@ -6,7 +6,7 @@ import { type NetworkName, readHomeRecord, resolveHome } from '../../base/store/
 import type { JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
-import type { HostedAgent } from '../control/hosted-agent.ts'
+import type { RunningAgent } from '../control/running-agent.ts'
 import { broadcastEvents } from './broadcast.ts'
 
 export interface RolesOptions {
@@ -22,7 +22,7 @@ export interface RolesOptions {
 export class Roles {
   readonly #options: RolesOptions
   readonly #home: string
-  #agent: Promise<HostedAgent> | undefined
+  #agent: Promise<RunningAgent> | undefined
   #core: Core | undefined
   #owner: Promise<OwnerApp> | undefined
 
@@ -57,18 +57,18 @@ export class Roles {
   }
 
   async stop(): Promise<void> {
-    const stopAgent = ({ stop, ended }: HostedAgent): Promise<void> => {
+    const stopAgent = ({ stop, ended }: RunningAgent): Promise<void> => {
       stop()
       return ended
     }
     await Promise.allSettled([this.#agent?.then(stopAgent), this.#owner?.then((owner) => owner.close())])
   }
 
-  async #startAgent(): Promise<HostedAgent> {
+  async #startAgent(): Promise<RunningAgent> {
     const { bus, broadcast, onFault } = this.#options
     const { settings, ...configuration } = readConfiguration(process.env)
-    const { hostAgent } = await import('../control/hosted-agent.ts')
-    const hosted = await hostAgent({
+    const { runAgent } = await import('../control/running-agent.ts')
+    const running = await runAgent({
       ...configuration,
       home: this.#home,
       network: await networkOf(this.#home, configuration.network),
@@ -78,12 +78,12 @@ export class Roles {
         broadcastEvents(core, broadcast)
       },
     })
-    this.#core = hosted.agent.core
-    hosted.ended.then(() => {
+    this.#core = running.agent.core
+    running.ended.then(() => {
       this.#agent = undefined
       this.#core = undefined
     }, onFault)
-    return hosted
+    return running
   }
 
   async #openOwner(): Promise<OwnerApp> {

@@ -4,10 +4,10 @@ import type { Store } from '../../base/store/store.ts'
  * - `own`: stored by the agent. `peer`: stored for a peer, who alone among peers can see it.
  * - `shared`: someone else's, from the owner or downloaded once. `offered`: someone else's, never asked for.
  */
-export type Kind = 'own' | 'peer' | 'shared' | 'offered'
+export type FileKind = 'own' | 'peer' | 'shared' | 'offered'
 
-export type NewEntry = {
-  kind: Kind
+export type NewFileRecord = {
+  kind: FileKind
   /** The CID that the file first had. It never changes. */
   address: string
   /** The CID that the node gives it now. A node of another version computes another. */
@@ -23,8 +23,8 @@ export type NewEntry = {
   renew_at: number | null
 }
 
-export type Entry = NewEntry & { id: number; problem: string | null }
-export type KeptEntry = Entry & { name: string }
+export type FileRecord = NewFileRecord & { id: number; problem: string | null }
+export type KeptFileRecord = FileRecord & { name: string }
 
 const MIGRATIONS = [
   `CREATE TABLE vault_files (
@@ -51,8 +51,8 @@ const MIGRATIONS = [
    CREATE TABLE vault_removals (cid TEXT PRIMARY KEY) STRICT`,
 ]
 
-export function isKept(entry: Entry): entry is KeptEntry {
-  return entry.name !== null
+export function isKept(record: FileRecord): record is KeptFileRecord {
+  return record.name !== null
 }
 
 /** The vault's index. A row stays until its file is removed; only offers are ever dropped. */
@@ -64,25 +64,25 @@ export class Catalogue {
     store.migrate('vault', MIGRATIONS)
   }
 
-  /** Does nothing if this party's entry for the address is there already. */
-  add(entry: NewEntry): boolean {
+  /** Does nothing if this party's record for the address is there already. */
+  add(record: NewFileRecord): boolean {
     const sql = `INSERT OR IGNORE INTO vault_files
       VALUES (NULL, @kind, @address, @cid, @party, @name, @label, @size, @key, @stored_at, @renew_at, NULL)`
-    return this.#store.run(sql, entry).changes > 0
+    return this.#store.run(sql, record).changes > 0
   }
 
-  /** Several people can share one address, and any of them can lie, so the most trusted entry comes first. */
-  at(address: string): Entry[] {
+  /** Several people can share one address, and any of them can lie, so the most trusted record comes first. */
+  at(address: string): FileRecord[] {
     const sql = `SELECT * FROM vault_files WHERE address = ? ORDER BY name IS NULL, kind = 'offered', id`
     return this.#store.all(sql, address)
   }
 
-  named(name: string): KeptEntry | undefined {
+  named(name: string): KeptFileRecord | undefined {
     return this.#store.get('SELECT * FROM vault_files WHERE name = ?', name)
   }
 
   /** Newest first. With `peer`, only what is stored for that peer. */
-  page(beforeId: number, limit: number, peer?: string): Entry[] {
+  page(beforeId: number, limit: number, peer?: string): FileRecord[] {
     const tail = 'id < ? ORDER BY id DESC LIMIT ?'
     return peer === undefined
       ? this.#store.all(`SELECT * FROM vault_files WHERE ${tail}`, beforeId, limit)
@@ -94,14 +94,14 @@ export class Catalogue {
         )
   }
 
-  totals(...kinds: Kind[]): { files: number; bytes: number } {
-    const rows = this.#store.all<{ kind: Kind; files: number; bytes: number }>('SELECT * FROM vault_totals')
+  totals(...kinds: FileKind[]): { files: number; bytes: number } {
+    const rows = this.#store.all<{ kind: FileKind; files: number; bytes: number }>('SELECT * FROM vault_totals')
     return rows
       .filter(({ kind }) => kinds.includes(kind))
       .reduce((sum, row) => ({ files: sum.files + row.files, bytes: sum.bytes + row.bytes }), { files: 0, bytes: 0 })
   }
 
-  accept({ id }: Entry): void {
+  accept({ id }: FileRecord): void {
     this.#store.run(`UPDATE vault_files SET kind = 'shared' WHERE id = ? AND kind = 'offered'`, id)
   }
 
@@ -111,12 +111,12 @@ export class Catalogue {
       SELECT min(id) FROM vault_files WHERE kind = 'offered' GROUP BY party ORDER BY count(*) DESC, min(id) LIMIT 1)`)
   }
 
-  delete({ id }: Entry): void {
+  delete({ id }: FileRecord): void {
     this.#store.run('DELETE FROM vault_files WHERE id = ?', id)
   }
 
   /** A file to renew. One that is due after `latestMs` was timed by a clock that has since been set back. */
-  nextDue(nowMs: number, latestMs: number): KeptEntry | undefined {
+  nextDue(nowMs: number, latestMs: number): KeptFileRecord | undefined {
     return (
       this.#store.get('SELECT * FROM vault_files WHERE renew_at <= ? ORDER BY renew_at LIMIT 1', nowMs) ??
       this.#store.get('SELECT * FROM vault_files WHERE renew_at > ? LIMIT 1', latestMs)
@@ -124,17 +124,20 @@ export class Catalogue {
   }
 
   /** The healthy files that went to the node first and last. */
-  oldestAndNewest(): KeptEntry[] {
+  oldestAndNewest(): KeptFileRecord[] {
     const sql = 'SELECT * FROM vault_files WHERE renew_at IS NOT NULL AND problem IS NULL ORDER BY renew_at'
-    return [...this.#store.all<KeptEntry>(`${sql} LIMIT 1`), ...this.#store.all<KeptEntry>(`${sql} DESC LIMIT 1`)]
+    return [
+      ...this.#store.all<KeptFileRecord>(`${sql} LIMIT 1`),
+      ...this.#store.all<KeptFileRecord>(`${sql} DESC LIMIT 1`),
+    ]
   }
 
   makeAllDue(): void {
     this.#store.run('UPDATE vault_files SET renew_at = 0 WHERE renew_at > 0')
   }
 
-  /** Returns false if the entry has been removed meanwhile. */
-  schedule({ id }: Entry, next: { cid: string; renew_at: number; problem: string | null }): boolean {
+  /** Returns false if the record has been removed meanwhile. */
+  schedule({ id }: FileRecord, next: { cid: string; renew_at: number; problem: string | null }): boolean {
     const sql = 'UPDATE vault_files SET cid = @cid, renew_at = @renew_at, problem = @problem WHERE id = @id'
     return this.#store.run(sql, { ...next, id }).changes > 0
   }

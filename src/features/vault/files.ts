@@ -10,43 +10,47 @@ import { BLOCK_BYTES } from '../../networks/logos/storage/node-format.ts'
 import type { TransferOptions } from '../../networks/logos/storage/port.ts'
 import { maxSealedBytes, unseal } from './age.ts'
 import { ageSecretKeyOf } from './age-keys.ts'
-import { type Entry, isKept, type NewEntry } from './catalogue.ts'
+import { type FileRecord, isKept, type NewFileRecord } from './catalogue.ts'
+import type { KeptFiles, VaultParts } from './kept-files.ts'
 import { explained } from './local-files.ts'
-import type { Shelf, ShelfParts } from './shelf.ts'
 import type { Upkeep } from './upkeep.ts'
 
 /** All that someone needs to fetch and open one file. */
 export type Ticket = Parcel & { label: string }
 
-export type Watcher = { signal?: AbortSignal; progress?: (progress: Progress) => void }
+export type TransferObserver = { signal?: AbortSignal; progress?: (progress: Progress) => void }
 
 /** From this size on, the quota is checked before any time is spent on encrypting. */
 const WORTH_CHECKING_BYTES = 8 * 1024 * 1024
 
 /** The vault as one caller may see it. A peer sees only the files that were stored for it. */
 export class Files {
-  readonly #parts: ShelfParts
-  readonly #shelf: Shelf
+  readonly #parts: VaultParts
+  readonly #keptFiles: KeptFiles
   readonly #upkeep: Upkeep
   readonly #peerBytes: Setting<number>
   #arrivingPeerBytes = 0
 
-  constructor(parts: ShelfParts, shelf: Shelf, upkeep: Upkeep, peerBytes: Setting<number>) {
+  constructor(parts: VaultParts, keptFiles: KeptFiles, upkeep: Upkeep, peerBytes: Setting<number>) {
     this.#parts = parts
-    this.#shelf = shelf
+    this.#keptFiles = keptFiles
     this.#upkeep = upkeep
     this.#peerBytes = peerBytes
   }
 
-  async add(plain: Blocks, { label, size }: { label: string; size: number }, context: SkillContext): Promise<NewEntry> {
+  async add(
+    plain: Blocks,
+    { label, size }: { label: string; size: number },
+    context: SkillContext,
+  ): Promise<NewFileRecord> {
     const party = tenantOf(context.caller) ?? ''
     if (size >= WORTH_CHECKING_BYTES) await this.#assertRoomOnNode(size)
     const reservedBytes = party ? this.#reserveForPeer(size) : 0
     try {
       const options = inStage('uploading', context)
-      const entry = await explained('store the file', () => this.#shelf.add(plain, { label, party }, options))
-      this.#parts.core.counters.add('vault_bytes_stored', entry.size)
-      return entry
+      const record = await explained('store the file', () => this.#keptFiles.add(plain, { label, party }, options))
+      this.#parts.core.counters.add('vault_bytes_stored', record.size)
+      return record
     } finally {
       this.#arrivingPeerBytes -= reservedBytes
     }
@@ -60,25 +64,25 @@ export class Files {
     maxBytes = Number.POSITIVE_INFINITY,
   ): Promise<{ label?: string; value: T }> {
     const { core, catalogue, keyring, transit } = this.#parts
-    const entries = await this.#visible(address, context.caller)
-    const [first] = entries
-    if (first && entries.every(({ size }) => size > maxBytes)) {
+    const records = await this.#visible(address, context.caller)
+    const [first] = records
+    if (first && records.every(({ size }) => size > maxBytes)) {
       const sizes = `${formatBytes(first.size)}, over the ${formatBytes(maxBytes)} that can come back as data`
       throw new AgentError('limit_exceeded', `The file holds ${sizes}. Give storage.download a path.`)
     }
     const decrypting = inStage('decrypting', context)
-    if (first && isKept(first)) return { label: first.label, value: await this.#shelf.read(first, decrypting, use) }
+    if (first && isKept(first)) return { label: first.label, value: await this.#keptFiles.read(first, decrypting, use) }
     // An address alone is enough for what was encrypted to this home, but only a person may have it look for one.
     if (!first && !isPerson(context.caller)) throw notInVault(address)
     const ownKeys = isPerson(context.caller) ? [keyring.opener(), ageSecretKeyOf(core.identity)] : []
-    const size = Math.min(maxBytes, first ? Math.max(...entries.map((entry) => entry.size)) : maxBytes)
+    const size = Math.min(maxBytes, first ? Math.max(...records.map((record) => record.size)) : maxBytes)
     const fetching = { ...inStage('downloading', context), maxBytes: maxSealedBytes(size) }
     return transit.fetch(address, fetching, async (path) => {
-      for (const entry of entries) {
+      for (const record of records) {
         try {
-          const value = await use(unseal(readBlocks(path, decrypting), [entry.key]))
-          catalogue.accept(entry)
-          return { label: entry.label, value }
+          const value = await use(unseal(readBlocks(path, decrypting), [record.key]))
+          catalogue.accept(record)
+          return { label: record.label, value }
         } catch (error) {
           if (!hasCode(error, 'locked')) throw error
         }
@@ -89,31 +93,31 @@ export class Files {
 
   /** Makes sure that the node has the file before anyone is sent to look for it. */
   async ticket(address: string, { caller, signal }: SkillContext): Promise<Ticket> {
-    const [entry] = await this.#visible(address, caller)
-    if (!entry) throw notInVault(address)
-    const isServed = !isKept(entry) || (await this.#parts.transit.storage.has(entry.cid))
-    const cid = isServed ? entry.cid : await this.#shelf.renew(entry, signal)
-    return { cid, key: Buffer.from(entry.key).toString('base64'), size: entry.size, label: entry.label }
+    const [record] = await this.#visible(address, caller)
+    if (!record) throw notInVault(address)
+    const isServed = !isKept(record) || (await this.#parts.transit.storage.has(record.cid))
+    const cid = isServed ? record.cid : await this.#keptFiles.renew(record, signal)
+    return { cid, key: Buffer.from(record.key).toString('base64'), size: record.size, label: record.label }
   }
 
-  async list(caller: Caller, beforeId: number, limit: number): Promise<Entry[]> {
+  async list(caller: Caller, beforeId: number, limit: number): Promise<FileRecord[]> {
     await this.#upkeep.settled()
     return this.#parts.catalogue.page(beforeId, limit, tenantOf(caller))
   }
 
   async remove(address: string, caller: Caller): Promise<void> {
-    const entries = await this.#visible(address, caller)
-    if (entries.length === 0) throw notInVault(address)
+    const records = await this.#visible(address, caller)
+    if (records.length === 0) throw notInVault(address)
     // Someone else's file is only forgotten. The node may be shared, and its copy the only one.
-    for (const entry of entries.filter((one) => !isKept(one))) this.#parts.catalogue.delete(entry)
-    for (const entry of entries.filter(isKept)) await this.#shelf.remove(entry)
+    for (const record of records.filter((one) => !isKept(one))) this.#parts.catalogue.delete(record)
+    for (const record of records.filter(isKept)) await this.#keptFiles.remove(record)
   }
 
-  async #visible(address: string, caller: Caller): Promise<Entry[]> {
+  async #visible(address: string, caller: Caller): Promise<FileRecord[]> {
     const peer = tenantOf(caller)
     if (this.#parts.catalogue.at(address).length === 0) await this.#upkeep.settled()
-    const entries = this.#parts.catalogue.at(address)
-    return peer === undefined ? entries : entries.filter(({ kind, party }) => kind === 'peer' && party === peer)
+    const records = this.#parts.catalogue.at(address)
+    return peer === undefined ? records : records.filter(({ kind, party }) => kind === 'peer' && party === peer)
   }
 
   async #assertRoomOnNode(size: number): Promise<void> {
@@ -139,7 +143,7 @@ export class Files {
 }
 
 /** Reports a transfer as one stage of a call, at most once for each percent. */
-export function inStage(stage: string, { signal, progress }: Watcher): TransferOptions {
+export function inStage(stage: string, { signal, progress }: TransferObserver): TransferOptions {
   let reported = -1
   return {
     signal,

@@ -7,7 +7,7 @@ import { ageRecipientFor, ageRecipientOf, spellAgeSecret } from './age-keys.ts'
 import { openChunk, sealChunk } from './age-payload.ts'
 
 /** What a file says about itself, to the holder of the recovery phrase alone. It is all that the index needs. */
-export type Note = { label: string; party: string; storedAtMs: number; era: string; key: string }
+export type FileDescription = { label: string; party: string; storedAtMs: number; era: string; key: string }
 
 /** An era lasts as long as one owner does. */
 type Eras = { owner: Address | null; current: string; earlier: string[] }
@@ -46,7 +46,7 @@ export class Keyring {
   }
 
   /** Who may open a file that is stored now. */
-  readers(about: Omit<Note, 'era' | 'key'>): (string | Recipient)[] {
+  readers(about: Omit<FileDescription, 'era' | 'key'>): (string | Recipient)[] {
     const { owner, current: era } = this.#currentEras()
     if (this.#readers?.era !== era) {
       this.#readers = { era, keys: [ageRecipientFor(this.#eraSecret(era)), ...(owner ? [ageRecipientOf(owner)] : [])] }
@@ -64,15 +64,15 @@ export class Keyring {
     return [...this.#readers.keys, { wrapFileKey }]
   }
 
-  /** Opens any file that was stored under this phrase, and shows its note to `onNote`. */
-  opener(onNote?: (note: Note) => void): AgeIdentity {
+  /** Opens any file that was stored under this phrase, and shows its note to `onDescription`. */
+  opener(onDescription?: (note: FileDescription) => void): AgeIdentity {
     return {
       unwrapFileKey: (stanzas) => {
         const body = stanzas.find(({ args }) => args[0] === STANZA)?.body
         const plain = body && openChunk(this.#noteKey, body.subarray(0, NONCE_BYTES), body.subarray(NONCE_BYTES))
         if (!plain) return null
-        const note = JSON.parse(plain.toString()) as Note
-        onNote?.(note)
+        const note = JSON.parse(plain.toString()) as FileDescription
+        onDescription?.(note)
         return Buffer.from(note.key, 'base64')
       },
     }

@@ -11,7 +11,7 @@ import type { Files, Ticket } from './files.ts'
 import { ticketSchema } from './remote.ts'
 import { ADDRESS_ALIASES, addressField } from './skills.ts'
 
-export type Links = { channel: Pick<Channel, 'send' | 'handle'>; groups?: Groups }
+export type SharingPorts = { channel: Pick<Channel, 'send' | 'handle'>; groups?: Groups }
 
 /** Shares that nobody here has asked for yet, from all senders together. */
 export const MAX_OFFERS = 1000
@@ -20,7 +20,7 @@ const KIND = 'vault.share'
 const NOTICE_GAP_MS = 10 * MINUTE_MS
 
 /** A share is one file's ticket, sent over the encrypted channel. Nothing is fetched until someone asks for it. */
-export function addSharing(core: Core, files: Files, catalogue: Catalogue, { channel, groups }: Links): void {
+export function addSharing(core: Core, files: Files, catalogue: Catalogue, { channel, groups }: SharingPorts): void {
   let noticedAtMs = Number.NEGATIVE_INFINITY
 
   function receive(from: Address, { cid, key, size, label }: Ticket): void {

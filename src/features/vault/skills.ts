@@ -12,7 +12,7 @@ import { noParams } from '../../core/gate/meta.ts'
 import { confinePath } from '../../core/gate/paths.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import { cidSchema } from '../../networks/logos/storage/node-format.ts'
-import { type Catalogue, type Entry, isKept, type NewEntry } from './catalogue.ts'
+import { type Catalogue, type FileRecord, isKept, type NewFileRecord } from './catalogue.ts'
 import type { Downloads } from './downloads.ts'
 import { type Files, inStage } from './files.ts'
 import { explained, sizeOfFile } from './local-files.ts'
@@ -107,11 +107,11 @@ export function addFileSkills(
       cursor: wholeNumber(1, Number.MAX_SAFE_INTEGER).optional().describe('The next_cursor of the page before.'),
     }),
     async run({ limit = DEFAULT_PAGE, cursor = Number.MAX_SAFE_INTEGER }, { caller }) {
-      const entries = await files.list(caller, cursor, limit + 1)
+      const records = await files.list(caller, cursor, limit + 1)
       return {
-        objects: entries.slice(0, limit).map(listed),
+        objects: records.slice(0, limit).map(listed),
         total: isOutsider(caller) ? undefined : catalogue.totals('own', 'peer', 'shared', 'offered').files,
-        next_cursor: entries.length > limit ? String(entries[limit - 1]?.id) : undefined,
+        next_cursor: records.length > limit ? String(records[limit - 1]?.id) : undefined,
         recovering: upkeep.recovering || undefined,
       }
     },
@@ -141,17 +141,17 @@ export function addFileSkills(
   })
 }
 
-export function stored({ address, label, size }: NewEntry): JsonObject {
+export function stored({ address, label, size }: NewFileRecord): JsonObject {
   return { address, cid: address, label, size }
 }
 
-function listed(entry: Entry): JsonObject {
+function listed(record: FileRecord): JsonObject {
   return {
-    ...stored(entry),
-    stored_at: isoTime(entry.stored_at),
-    from: isKept(entry) ? undefined : entry.party,
-    stored_for: entry.kind === 'peer' ? entry.party : undefined,
-    problem: entry.problem ?? undefined,
+    ...stored(record),
+    stored_at: isoTime(record.stored_at),
+    from: isKept(record) ? undefined : record.party,
+    stored_for: record.kind === 'peer' ? record.party : undefined,
+    problem: record.problem ?? undefined,
   }
 }
 

@@ -10,7 +10,7 @@ import { formatBytes } from '../../base/values/size.ts'
 import type { Finding } from '../../core/gate/core.ts'
 import { seal } from './age.ts'
 import { ageRecipientOf } from './age-keys.ts'
-import type { Shelf, ShelfParts } from './shelf.ts'
+import type { KeptFiles, VaultParts } from './kept-files.ts'
 
 /** In the vault's folder: the keys of earlier eras, encrypted to the present owner. */
 const EARLIER_KEYS_FILE = 'earlier-keys.age'
@@ -22,18 +22,18 @@ export type Recovery = { recovered: number; failed: number }
 
 /** What keeps stored files alive with nobody watching: renewal, unfinished removals, and recovery after a restore. */
 export class Upkeep {
-  readonly #parts: ShelfParts
-  readonly #shelf: Shelf
+  readonly #parts: VaultParts
+  readonly #keptFiles: KeptFiles
   /** The id of the last restore whose files are all back. */
   readonly #recovered: Cell<string>
   readonly #warnedAtMs: Cell<number>
   #recovery: Promise<Recovery> | undefined
   #keysWritten: Promise<void> = Promise.resolve()
 
-  constructor(parts: ShelfParts, shelf: Shelf) {
+  constructor(parts: VaultParts, keptFiles: KeptFiles) {
     const { store, background, config } = parts.core
     this.#parts = parts
-    this.#shelf = shelf
+    this.#keptFiles = keptFiles
     this.#recovered = store.cell('vault.recovered')
     this.#warnedAtMs = store.cell('vault.warned_at')
     config.owner.changed.on(() => this.#handKeysToOwner())
@@ -106,17 +106,17 @@ export class Upkeep {
       for (const { cid } of catalogue.oldestAndNewest()) if (!(await transit.storage.has(cid))) catalogue.makeAllDue()
     })
     await this.#renewDue()
-    await this.#shelf.finishRemovals(catalogue.removals())
+    await this.#keptFiles.finishRemovals(catalogue.removals())
   }
 
   async #renewDue(): Promise<void> {
     const { core, catalogue } = this.#parts
     const { clock, background } = core
     for (let failures = 0; failures < FAILURES_TO_GIVE_UP; ) {
-      const entry = catalogue.nextDue(clock.now(), this.#shelf.nextRenewalMs() + DAY_MS)
-      if (!entry) return
+      const record = catalogue.nextDue(clock.now(), this.#keptFiles.nextRenewalMs() + DAY_MS)
+      if (!record) return
       try {
-        await this.#shelf.renew(entry, background.signal)
+        await this.#keptFiles.renew(record, background.signal)
         core.counters.add('vault_renewals')
         failures = 0
       } catch (error) {
@@ -126,7 +126,7 @@ export class Upkeep {
         if (!isLost) failures++
         const retryAtMs = Math.floor(clock.now()) + (isLost ? DAY_MS : HOUR_MS)
         const problem = messageOf(error)
-        if (catalogue.schedule(entry, { cid: entry.cid, renew_at: retryAtMs, problem })) this.#warn(problem)
+        if (catalogue.schedule(record, { cid: record.cid, renew_at: retryAtMs, problem })) this.#warn(problem)
       }
     }
   }
@@ -156,7 +156,7 @@ export class Upkeep {
     for (const { cid, name } of await transit.storage.list()) {
       if (!keyring.recognises(name) || catalogue.isBeingRemoved(cid)) continue
       try {
-        if (await this.#shelf.adopt(cid, name, signal)) outcome.recovered++
+        if (await this.#keptFiles.adopt(cid, name, signal)) outcome.recovered++
       } catch (error) {
         signal.throwIfAborted()
         // With the node gone this throws, and the scan is tried again. Otherwise the fault is this file's own.
@@ -176,7 +176,7 @@ export class Upkeep {
   /** A header cannot change without changing the address, so a new owner gets the keys of earlier eras instead. */
   #handKeysToOwner(): void {
     const { core, keyring } = this.#parts
-    const path = join(this.#shelf.folder, EARLIER_KEYS_FILE)
+    const path = join(this.#keptFiles.folder, EARLIER_KEYS_FILE)
     const write = async (): Promise<void> => {
       const owner = core.config.owner.get()
       const secrets = keyring.earlierSecrets()

@@ -4,10 +4,10 @@ import type { Storage } from '../../networks/logos/storage/port.ts'
 import { Catalogue } from './catalogue.ts'
 import { Downloads } from './downloads.ts'
 import { Files } from './files.ts'
+import { KeptFiles } from './kept-files.ts'
 import { Keyring } from './keyring.ts'
 import { addRemoteSkills, RemoteVault } from './remote.ts'
-import { addSharing, type Links } from './shares.ts'
-import { Shelf } from './shelf.ts'
+import { addSharing, type SharingPorts } from './shares.ts'
 import { addFileSkills } from './skills.ts'
 import { Transit } from './transit.ts'
 import { Upkeep } from './upkeep.ts'
@@ -15,7 +15,7 @@ import { Upkeep } from './upkeep.ts'
 export type Vault = RemoteVault
 
 /** Adds the `storage.*` skills. The storage node is first asked when a file needs it. */
-export function addVault(core: Core, { storage, ...links }: { storage: Storage } & Links): Vault {
+export function addVault(core: Core, { storage, ...sharing }: { storage: Storage } & SharingPorts): Vault {
   const renewDays = core.settings.define({
     key: 'storage_renew_days',
     description:
@@ -34,13 +34,13 @@ export function addVault(core: Core, { storage, ...links }: { storage: Storage }
   const catalogue = new Catalogue(core.store)
   const transit = new Transit(core, storage)
   const parts = { core, catalogue, transit, renewDays, keyring: new Keyring(core) }
-  const shelf = new Shelf(parts)
-  const upkeep = new Upkeep(parts, shelf)
-  const files = new Files(parts, shelf, upkeep, peerBytes)
+  const keptFiles = new KeptFiles(parts)
+  const upkeep = new Upkeep(parts, keptFiles)
+  const files = new Files(parts, keptFiles, upkeep, peerBytes)
   const downloads = new Downloads(core)
 
   addFileSkills(core, files, catalogue, upkeep, downloads)
-  addSharing(core, files, catalogue, links)
+  addSharing(core, files, catalogue, sharing)
   addRemoteSkills(core, files, transit)
   core.status.push(() => ({
     storage: {

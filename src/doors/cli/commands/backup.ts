@@ -1,9 +1,8 @@
 import type { Command } from 'commander'
 import { FLAGS } from '../../../agent/flags.ts'
 import { examples, Invocation } from '../invocation.ts'
+import type { BackupFlags } from './backup-actions.ts'
 import { addFlags, flagsOf } from './up.ts'
-
-export type BackupFlags = { phrase?: boolean; passphraseFile?: string; files?: boolean; force?: boolean }
 
 const PASSPHRASE_FILE = [
   '--passphrase-file <file>',
@@ -28,7 +27,7 @@ export function registerBackup(program: Command): void {
       ),
     )
     .action(async (file: string | undefined, flags: BackupFlags, command: Command) => {
-      const { backUp, showPhrase } = await import('../backup.ts')
+      const { backUp, showPhrase } = await import('./backup-actions.ts')
       await (flags.phrase ? showPhrase(new Invocation(command), file) : backUp(new Invocation(command), file, flags))
     })
 
@@ -43,7 +42,7 @@ export function registerBackup(program: Command): void {
       examples('agent restore /mnt/usb/agent.age', 'agent restore --phrase --network logos --home ./agent < words.txt'),
     )
     .action(async (file: string | undefined, flags: BackupFlags, command: Command) => {
-      const { restoreAgent } = await import('../backup.ts')
+      const { restoreAgent } = await import('./backup-actions.ts')
       await restoreAgent(new Invocation(command), file, flags, flagsOf(command))
     })
   addFlags(

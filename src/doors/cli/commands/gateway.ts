@@ -19,17 +19,17 @@ export function registerGateway(program: Command): void {
       const invocation = new Invocation(command)
       const { parseWith, wholeNumber } = await import('../../../base/values/schemas.ts')
       const { gatewayToken, serveGateway } = await import('../../gateway/gateway.ts')
-      const { AgentLink } = await import('../../control/agent-link.ts')
+      const { ReconnectingClient } = await import('../../control/reconnecting-client.ts')
       const port = parseWith(wholeNumber(0, 65_535), options.port, '--port')
-      // Says at once if no agent is running. Later the link rides out the agent's restarts.
+      // Says at once if no agent is running. Later the client reconnects after the agent's restarts.
       await invocation.result('meta.status')
-      const link = new AgentLink(invocation.home, 'gateway')
+      const client = new ReconnectingClient(invocation.home, 'gateway')
       const tokenFile = join(invocation.home, 'gateway-token')
-      const gateway = await serveGateway({ call: link.call.bind(link), token: await gatewayToken(tokenFile), port })
+      const gateway = await serveGateway({ call: client.call.bind(client), token: await gatewayToken(tokenFile), port })
       const forPeople = `A2A gateway at ${gateway.url}\nClients send the token in ${tokenFile} as a bearer token.`
       invocation.output.result({ url: gateway.url, token_file: tokenFile }, forPeople)
       await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
       await gateway.close()
-      link.close()
+      client.close()
     })
 }

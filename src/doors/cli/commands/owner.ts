@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander'
 import { FLAGS } from '../../../agent/flags.ts'
 import { examples } from '../invocation.ts'
-import type { OwnerActions } from '../owner/actions.ts'
+import type { OwnerActions } from './owner-actions.ts'
 import { addFlags } from './up.ts'
 
 const HOME_FLAGS = ['network', 'messaging-url', 'storage-url', 'local-dir', 'peer', 'passphrase']
@@ -26,7 +26,7 @@ export function registerOwner(program: Command): void {
   const add = (name: keyof OwnerActions, args: string, description: string): Command => {
     const command = owner.command(`${name} ${args}`.trim()).description(description)
     return command.action(async () => {
-      const actions = new (await import('../owner/actions.ts')).OwnerActions(command)
+      const actions = new (await import('./owner-actions.ts')).OwnerActions(command)
       await Reflect.apply(actions[name], actions, command.args)
     })
   }

@@ -47,7 +47,7 @@ async function bringUp(options: UpOptions, command: Command): Promise<void> {
   const configuration = readConfiguration(process.env, flags)
   if (options.ssh) {
     const { bringUpRemotely } = await import('../lifecycle/ssh.ts')
-    return bringUpRemotely(invocation.output, { host: options.ssh.trim(), flags: { ...flags, home }, service })
+    return bringUpRemotely(invocation.output, { destination: options.ssh.trim(), flags: { ...flags, home }, service })
   }
   const lifecycle = await import('../lifecycle/up.ts')
   await lifecycle.bringUp(invocation, configuration, service ? 'service' : detach ? 'detached' : 'foreground')

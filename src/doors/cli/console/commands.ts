@@ -18,66 +18,79 @@ export const COMMANDS: Readonly<Record<string, ConsoleCommand>> = {
   '/approve': {
     usage: '[ID]',
     help: 'approve a request; without an id, go through all that wait',
-    run: (c, id) => (id ? c.approve(id) : c.review()),
+    run: (conversation, id) => (id ? conversation.approve(id) : conversation.review()),
   },
   '/deny': {
     usage: '[ID]',
     help: 'deny a request',
-    run: (c, id) => (id ? c.deny(id) : c.review()),
+    run: (conversation, id) => (id ? conversation.deny(id) : conversation.review()),
   },
   '/pending': {
     usage: '',
     help: 'list the requests that wait for you',
-    run: async (c) => c.screen.print(format.formatPending(await c.pending())),
+    run: async (conversation) => conversation.screen.print(format.formatPending(await conversation.pending())),
   },
   '/call': {
     usage: 'SKILL [JSON]',
     help: 'run any skill',
-    run: async (c, skill = '', params = '') =>
-      c.say(formatValue(resultOf(await c.owner.call(skill, parseArguments(params), c.options())))),
+    run: async (conversation, skill = '', params = '') =>
+      conversation.say(
+        formatValue(resultOf(await conversation.owner.call(skill, parseArguments(params), conversation.options()))),
+      ),
   },
   '/put': {
     usage: 'FILE',
     help: "store a file of this device in the agent's vault",
-    async run(c, path = '') {
-      c.screen.print(format.formatStored(await c.owner.put(expandPath(path), c.options())), 'good')
+    async run(conversation, path = '') {
+      conversation.screen.print(
+        format.formatStored(await conversation.owner.put(expandPath(path), conversation.options())),
+        'good',
+      )
     },
   },
   '/get': {
     usage: 'ADDRESS FILE',
     help: 'save a file from the vault',
-    async run(c, address = '', target = '') {
-      c.screen.print(format.formatSaved(await c.owner.get(address, expandPath(target), c.options())), 'good')
+    async run(conversation, address = '', target = '') {
+      conversation.screen.print(
+        format.formatSaved(await conversation.owner.get(address, expandPath(target), conversation.options())),
+        'good',
+      )
     },
   },
   '/devices': {
     usage: '',
     help: 'list your devices',
-    run: async (c) => c.screen.print(format.formatDevices(await c.owner.devices(c.options()))),
+    run: async (conversation) =>
+      conversation.screen.print(format.formatDevices(await conversation.owner.devices(conversation.options()))),
   },
   '/agents': {
     usage: '',
     help: 'list your agents',
-    run: async (c) => c.screen.print(format.formatAgents(await c.owner.agents())),
+    run: async (conversation) => conversation.screen.print(format.formatAgents(await conversation.owner.agents())),
   },
   '/use': {
     usage: 'AGENT',
     help: 'talk to another agent, by name or address',
-    async run(c, agent = '') {
-      await c.owner.use(agent)
-      await c.connect()
+    async run(conversation, agent = '') {
+      await conversation.owner.use(agent)
+      await conversation.connect()
     },
   },
   '/help': {
     usage: '',
     help: 'show this',
-    run(c) {
+    run(conversation) {
       const rows = Object.entries(COMMANDS).map(([name, { usage, help }]) => [`${name} ${usage}`, help])
-      c.screen.print(formatTable([], rows))
-      return c.chat('/help')
+      conversation.screen.print(formatTable([], rows))
+      return conversation.chat('/help')
     },
   },
-  '/quit': { usage: '', help: 'leave; the agent keeps running', run: (c) => void c.screen.close() },
+  '/quit': {
+    usage: '',
+    help: 'leave; the agent keeps running',
+    run: (conversation) => void conversation.screen.close(),
+  },
 }
 
 /** The agent's own commands, for completion. */

@@ -14,23 +14,24 @@ const APP = '"$HOME/.logos-agent/app"'
 const SECRET_VARIABLES = ['AGENT_MODEL_KEY', 'AGENT_PASSPHRASE']
 
 export interface RemoteUp {
-  host: string
+  /** As ssh takes it, such as `user@example.org`. */
+  destination: string
   /** As typed, since paths among them are the remote machine's. */
   flags: Record<string, string | undefined>
   service: boolean
 }
 
 /** Installs this very package on another machine through the user's own `ssh`, and runs `agent up` there. */
-export async function bringUpRemotely(output: Output, { host, flags, service }: RemoteUp): Promise<void> {
-  if (!/^\w[\w.@:%[\]/-]*$/.test(host))
-    throw new AgentError('invalid_argument', `"${host}" is no host. Write it as ssh takes it: user@host.`)
+export async function bringUpRemotely(output: Output, { destination, flags, service }: RemoteUp): Promise<void> {
+  if (!/^\w[\w.@:%[\]/-]*$/.test(destination))
+    throw new AgentError('invalid_argument', `"${destination}" is no host. Write it as ssh takes it: user@host.`)
   const { passphrase, ...plain } = flags
   const variables: NodeJS.ProcessEnv = { ...process.env, ...(passphrase && { AGENT_PASSPHRASE: passphrase }) }
   const args = Object.entries(plain).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}=${value}`]))
   const home = plain.home === undefined ? '' : ` ${quote(`--home=${plain.home}`)}`
 
-  output.note(`Copying logos-agent ${VERSION} to ${host}. The first install there can take a minute or two.`)
-  await ssh(output, host, `umask 077 && mkdir -p ${APP} && cat > ${APP}/logos-agent.tgz`, await pack())
+  output.note(`Copying logos-agent ${VERSION} to ${destination}. The first install there can take a minute or two.`)
+  await ssh(output, destination, `umask 077 && mkdir -p ${APP} && cat > ${APP}/logos-agent.tgz`, await pack())
   // The script travels on standard input, so no secret shows in either machine's list of processes.
   const script = [
     'set -e',
@@ -41,7 +42,7 @@ export async function bringUpRemotely(output: Output, { host, flags, service }: 
     ...SECRET_VARIABLES.flatMap((name) => (variables[name] ? `export ${name}=${quote(variables[name])}` : [])),
     `exec "$agent" up ${[service ? '--service' : '--detach', ...args, ...(output.json ? ['--json'] : [])].map(quote).join(' ')}`,
   ]
-  const printed = (await ssh(output, host, 'sh -s', `${script.join('\n')}\n`)).trimEnd()
+  const printed = (await ssh(output, destination, 'sh -s', `${script.join('\n')}\n`)).trimEnd()
   output.result(output.json ? (JSON.parse(printed.split('\n').at(-1) ?? '') as Json) : null, printed)
 }
 
@@ -57,11 +58,12 @@ async function pack(): Promise<Buffer> {
   }
 }
 
-async function ssh(output: Output, host: string, command: string, input: string | Buffer): Promise<string> {
-  const child = spawn('ssh', ['--', host, command])
+async function ssh(output: Output, destination: string, command: string, input: string | Buffer): Promise<string> {
+  const child = spawn('ssh', ['--', destination, command])
   child.stdin.on('error', () => {}).end(input)
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')])
-  if (code !== 0) throw new AgentError('unavailable', `The deployment to ${host} failed. ${stderr}${stdout}`.trim())
+  if (code !== 0)
+    throw new AgentError('unavailable', `The deployment to ${destination} failed. ${stderr}${stdout}`.trim())
   if (stderr.trim()) output.note(stderr.trim())
   return stdout
 }

@@ -48,9 +48,9 @@ export async function installBundle(file: string, { base, dev, signer: wanted }:
   // Outside the folder that hosts scan.
   const staging = join(base, `.${name}.part`)
   await rm(staging, { recursive: true, force: true })
-  for (const entry of files) {
-    await mkdir(dirname(join(staging, entry.path)), { recursive: true })
-    await writeFile(join(staging, entry.path), entry.content, { mode: entry.mode })
+  for (const packed of files) {
+    await mkdir(dirname(join(staging, packed.path)), { recursive: true })
+    await writeFile(join(staging, packed.path), packed.content, { mode: packed.mode })
   }
   await mkdir(dirname(path), { recursive: true })
   await rm(path, { recursive: true, force: true })

@@ -16,11 +16,11 @@ export async function showLog(
   const lines = await read()
   if (!lines)
     throw new AgentError('not_found', `${home} holds no log. Start an agent with \`agent up\`, or pass --home.`)
-  const entries = lines.slice(Math.max(0, lines.length - Number(options.lines))).map(entryOf)
-  if (!options.follow) return output.result(entries, entries.map(formatEntry).join('\n'))
+  const records = lines.slice(Math.max(0, lines.length - Number(options.lines))).map(recordOf)
+  if (!options.follow) return output.result(records, records.map(formatRecord).join('\n'))
 
-  const show = (entry: JsonObject): void => output.result(entry, formatEntry(entry))
-  entries.forEach(show)
+  const show = (record: JsonObject): void => output.result(record, formatRecord(record))
+  records.forEach(show)
   let seen = lines.length
   let reading = Promise.resolve()
   watch(home, (_, name) => {
@@ -30,14 +30,14 @@ export async function showLog(
       // Fewer lines than before means that the log was rotated.
       now
         .slice(now.length < seen ? 0 : seen)
-        .map(entryOf)
+        .map(recordOf)
         .forEach(show)
       seen = now.length
     })
   })
 }
 
-function entryOf(line: string): JsonObject {
+function recordOf(line: string): JsonObject {
   try {
     return JSON.parse(line) as JsonObject
   } catch {
@@ -45,7 +45,7 @@ function entryOf(line: string): JsonObject {
   }
 }
 
-function formatEntry({ time = '', level = '', msg, ...fields }: JsonObject): string {
+function formatRecord({ time = '', level = '', msg, ...fields }: JsonObject): string {
   const details = Object.entries(fields).map(([name, value]) => ` ${name}=${JSON.stringify(value)}`)
   return oneLine(`${time} ${String(level).padEnd(5)} ${msg}${details.join('')}`)
 }

@@ -13,18 +13,18 @@ const WATCH = 'device.watch'
 /** How long another process may hold the home without serving it, as it does while it starts and stops. */
 const BUSY_LIMIT_MS = 20_000
 
-type Link = { address: Address; call: DeviceCall; close(): Promise<void>; isGuest: boolean }
+type HomeAccess = { address: Address; call: DeviceCall; close(): Promise<void>; isGuest: boolean }
 
 /**
  * An owner's home, shared between terminals. The first process holds it and serves the others, its guests, over the
  * control socket. When it ends, one of them takes over.
  */
 export async function openSession(options: OwnerOptions): Promise<Owner> {
-  let link = attach(options)
+  let access = attach(options)
   let closed = false
   const call: DeviceCall = async (skill, params, callOptions) => {
     for (;;) {
-      const used = link
+      const used = access
       let accepted = false
       const onProgress: typeof callOptions.onProgress = (progress) => {
         if (progress.stage === ACCEPTED) accepted = true
@@ -34,8 +34,8 @@ export async function openSession(options: OwnerOptions): Promise<Owner> {
       const reply = await call(skill, params, { ...callOptions, onProgress })
       if (reply.ok || !isGuest || closed || callOptions.signal?.aborted || (accepted && skill !== WATCH)) return reply
       if (!['interrupted', 'not_running'].includes(reply.code)) return reply
-      if (link === used) {
-        link = attach(options)
+      if (access === used) {
+        access = attach(options)
         // Calls that the holder has accepted still need this connection, which it ends by itself.
         if (accepted) await close()
       }
@@ -43,13 +43,13 @@ export async function openSession(options: OwnerOptions): Promise<Owner> {
   }
   const close = async (): Promise<void> => {
     closed = true
-    await (await link).close()
+    await (await access).close()
   }
-  const { address } = await link
+  const { address } = await access
   return new Owner({ address, home: options.home, device: (...args) => call(...args).catch(failureOf), close })
 }
 
-async function attach(options: OwnerOptions): Promise<Link> {
+async function attach(options: OwnerOptions): Promise<HomeAccess> {
   for (const startedMs = Date.now(); ; await sleep(50)) {
     const record = await readHomeRecord(options.home)
     const client = record?.role === 'owner' ? await ControlClient.find(options.home) : undefined
@@ -70,7 +70,7 @@ async function attach(options: OwnerOptions): Promise<Link> {
   }
 }
 
-async function hold(options: OwnerOptions): Promise<Link> {
+async function hold(options: OwnerOptions): Promise<HomeAccess> {
   const [{ openOwner }, { serveControl }, { callMethod }] = await Promise.all([
     import('../../../agent/owner.ts'),
     import('../../control/server.ts'),

@@ -1,6 +1,6 @@
 import { join } from 'node:path'
 import { type Clock, DAY_MS } from '../../../base/async/clock.ts'
-import type { Dialect } from '../../logos/storage/module-node.ts'
+import type { StorageModuleVersion } from '../../logos/storage/module-node.ts'
 import type { EmbeddedModule } from '../bus.ts'
 import { ContentStore } from './content-store.ts'
 import { type StorageFaults, StorageModule } from './storage-module.ts'
@@ -10,7 +10,7 @@ export interface LocalStorageOptions {
   dir: string
   clock: Clock
   /** The version of `storage_module` to stand in for. By default, 3. */
-  dialect?: Dialect
+  version?: StorageModuleVersion
   /** By default a real node's 20 GiB. */
   quotaBytes?: number
   /** By default a real node's 30 days. */
@@ -37,7 +37,7 @@ export class LocalStorage {
 
   /** A freshly loaded `storage_module`, not yet initialised. */
   module(): EmbeddedModule {
-    const module = new StorageModule(this, this.#options.clock, this.#options.dialect ?? '3')
+    const module = new StorageModule(this, this.#options.clock, this.#options.version ?? '3')
     this.#modules.push(module)
     return module
   }

@@ -6,7 +6,7 @@ import { Emitter } from '../../../base/async/emitter.ts'
 import type { ReadOptions } from '../../../base/store/blocks.ts'
 import { messageOf } from '../../../base/values/errors.ts'
 import { isObject, type JsonObject } from '../../../base/values/json.ts'
-import type { Dialect } from '../../logos/storage/module-node.ts'
+import type { StorageModuleVersion } from '../../logos/storage/module-node.ts'
 import type { EmbeddedModule, ModuleEvent } from '../bus.ts'
 import type { ContentStore, StoredManifest } from './content-store.ts'
 
@@ -39,7 +39,7 @@ export class StorageModule implements EmbeddedModule {
   #config = '{"config-version":3}'
   #nextUploadId = 0
 
-  constructor(node: Node, clock: Clock, dialect: Dialect) {
+  constructor(node: Node, clock: Clock, version: StorageModuleVersion) {
     this.#node = node
     this.#clock = clock
     const older = {
@@ -65,7 +65,7 @@ export class StorageModule implements EmbeddedModule {
         older.downloadToUrl(cid, path, local, size),
       downloadManifest: (cid: string, _mix: boolean, _advertise: boolean) => older.downloadManifest(cid),
     }
-    this.methods = dialect === '3' ? { ...older, ...newer } : older
+    this.methods = version === '3' ? { ...older, ...newer } : older
   }
 
   async close(): Promise<void> {

@@ -8,10 +8,10 @@ import { watched } from './watchdog.ts'
 
 export const STORAGE_MODULE = 'storage_module'
 
-export type Dialect = '2.1' | '3'
+export type StorageModuleVersion = '2.1' | '3'
 
 /** By the argument counts of `uploadUrl` and `downloadToUrl`. */
-const DIALECTS: Record<string, Dialect> = { '2/4': '2.1', '3/6': '3' }
+const VERSIONS: Record<string, StorageModuleVersion> = { '2/4': '2.1', '3/6': '3' }
 
 /** A download first waits twice, up to 30 s each, for a manifest, which is longer than the bus waits by default. */
 const CALL_TIMEOUT_MS = 75 * SECOND_MS
@@ -48,7 +48,7 @@ export class ModuleNode {
   readonly #clock: Clock
   readonly #heard = new Map<string, Emitter<NodeEvent>>()
   readonly #lost = new Emitter<AgentError>()
-  #ready: Promise<Dialect> | undefined
+  #ready: Promise<StorageModuleVersion> | undefined
 
   constructor(bus: ModuleBus, clock: Clock) {
     this.#bus = bus
@@ -62,7 +62,7 @@ export class ModuleNode {
   }
 
   /** Starts the node unless it runs. After a failure, the next use tries again. */
-  ready(): Promise<Dialect> {
+  ready(): Promise<StorageModuleVersion> {
     this.#ready ??= this.#connect().catch((error: unknown) => {
       this.#ready = undefined
       throw error
@@ -119,25 +119,25 @@ export class ModuleNode {
     })
   }
 
-  async #connect(): Promise<Dialect> {
+  async #connect(): Promise<StorageModuleVersion> {
     const methods = new Map((await this.#bus.methods(STORAGE_MODULE)).map((one) => [one.name, one.argumentCount]))
     const counts = ['uploadUrl', 'downloadToUrl'].map((name) => methods.get(name) ?? 'no')
-    const dialect = DIALECTS[counts.join('/')]
-    if (!dialect) {
+    const version = VERSIONS[counts.join('/')]
+    if (!version) {
       const found = `uploadUrl takes ${counts[0]} arguments and downloadToUrl ${counts[1]}`
       throw new AgentError(
         'unsupported',
         `This ${STORAGE_MODULE} is of an unknown version: ${found}. Install 2.1 or 3.`,
       )
     }
-    if (methods.has('isRunning') ? await this.#callBare('isRunning') : await this.#answers()) return dialect
+    if (methods.has('isRunning') ? await this.#callBare('isRunning') : await this.#answers()) return version
     // `init` saves what it is given, so it is given the user's own configuration.
     const config = methods.has('loadConfigOrDefault') ? await this.call('loadConfigOrDefault') : '{}'
     // False also means that someone else was first, so only the start tells.
     await this.#callBare('init', config)
     const started = await this.perform({ doneEvent: 'storageStart', begin: () => this.#start() })
     if (!started.success) throw startFailure(started.message ?? 'no cause given')
-    return dialect
+    return version
   }
 
   async #start(): Promise<undefined> {

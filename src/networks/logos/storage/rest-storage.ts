@@ -25,7 +25,7 @@ import { watched } from './watchdog.ts'
 /** Nodes from before December 2025 have the second. */
 const PREFIXES = ['/api/storage/v1', '/api/codex/v1']
 
-const entrySchema = z.object({ cid: z.string(), manifest: manifestSchema })
+const storedFileSchema = z.object({ cid: z.string(), manifest: manifestSchema })
 
 type Request = { method?: string; signal: AbortSignal; headers?: OutgoingHttpHeaders; body?: AsyncIterable<Buffer> }
 type Answer = { status: number; body: string }
@@ -67,7 +67,7 @@ export class RestStorage implements Storage {
   async download(cid: string, path: string, { signal, onProgress, maxBytes }: DownloadOptions = {}): Promise<void> {
     const found = await this.#ask(`${routeOf(cid)}/network/manifest`, 'GET', signal)
     if (found.status === 404 || found.status === 400) throw notOnNetwork(cid)
-    const size = readJson(entrySchema, found, 'a manifest request').manifest.datasetSize
+    const size = readJson(storedFileSchema, found, 'a manifest request').manifest.datasetSize
     assertFits(cid, size, maxBytes)
     await watched(this.#clock, { size, signal }, async ({ signal, feed }) => {
       const response = await this.#send(`${await this.#findPrefix()}${routeOf(cid)}/network/stream`, { signal })
@@ -95,7 +95,11 @@ export class RestStorage implements Storage {
   }
 
   async list(): Promise<Manifest[]> {
-    const { content } = readJson(z.object({ content: z.array(entrySchema) }), await this.#ask('/data'), 'a listing')
+    const { content } = readJson(
+      z.object({ content: z.array(storedFileSchema) }),
+      await this.#ask('/data'),
+      'a listing',
+    )
     return content.map(({ cid, manifest }) => ({ cid, name: manifest.filename ?? '', size: manifest.datasetSize }))
   }
 

@@ -12,7 +12,7 @@ const { chain, delivery, storage } = new LocalNetwork({
   dir: process.env.TEST_STOCK_DIR,
   clock,
   chain: chainOptionsFrom(process.env),
-  storage: { dialect: '2.1' },
+  storage: { version: '2.1' },
 })
 const module = {
   lez_core: () => chain.module(),

@@ -12,7 +12,7 @@ import { embeddedStorage, restStorageNode } from '../../../support/storage-nodes
 import { VirtualClock } from '../../../support/virtual-clock.ts'
 
 storageContract('storage_module 3', () => embeddedStorage().storage)
-storageContract('storage_module 2.1', () => embeddedStorage({ dialect: '2.1' }).storage)
+storageContract('storage_module 2.1', () => embeddedStorage({ version: '2.1' }).storage)
 storageContract('storage_module, with events before replies', () => {
   const { node, storage } = embeddedStorage()
   node.faults.eventsFirst = true
@@ -49,15 +49,15 @@ describe('storage_module', () => {
     expect((await storage.space()).usedBytes).toBe(0)
   })
 
-  test('an unknown dialect is refused by name', async () => {
+  test('an unknown version is refused by name', async () => {
     const { node, bus, storage } = embeddedStorage()
     const module = node.module()
     bus.load('storage_module', { ...module, methods: { ...module.methods, uploadUrl: (_path) => {} } })
     await expect(storage.space()).rejects.toThrow(/storage_module is of an unknown version: uploadUrl takes 1 /)
   })
 
-  test.each(['3', '2.1'])('a node that runs already is left as it is (%s)', async (dialect) => {
-    const { bus, storage } = embeddedStorage({ dialect })
+  test.each(['3', '2.1'])('a node that runs already is left as it is (%s)', async (version) => {
+    const { bus, storage } = embeddedStorage({ version })
     await bus.call('storage_module', 'init', ['{}'])
     await bus.call('storage_module', 'start', [])
     const calls = recordCalls(bus)

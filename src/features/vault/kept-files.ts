@@ -9,14 +9,14 @@ import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
 import type { TransferOptions } from '../../networks/logos/storage/port.ts'
 import { maxSealedBytes, type Opener, seal, unseal } from './age.ts'
-import type { Catalogue, KeptEntry, NewEntry } from './catalogue.ts'
-import type { Keyring, Note } from './keyring.ts'
+import type { Catalogue, KeptFileRecord, NewFileRecord } from './catalogue.ts'
+import type { FileDescription, Keyring } from './keyring.ts'
 import { measured, READ_ONLY, type Transit } from './transit.ts'
 
 /** The folder in a home that holds each file's ciphertext as `ADDRESS.age`. */
 export const VAULT_FOLDER = 'vault'
 
-export interface ShelfParts {
+export interface VaultParts {
   core: Core
   catalogue: Catalogue
   keyring: Keyring
@@ -28,14 +28,14 @@ export interface ShelfParts {
  * The files that this agent answers for. Their exact ciphertext is kept in the home, because a node forgets a file
  * unless the same bytes are uploaded again.
  */
-export class Shelf {
+export class KeptFiles {
   readonly folder: string
-  readonly #parts: ShelfParts
+  readonly #parts: VaultParts
   /** A new file waits here, under its public name, until its row is on the disk. */
   readonly #staging: string
   readonly #arriving = new Set<string>()
 
-  constructor(parts: ShelfParts) {
+  constructor(parts: VaultParts) {
     this.#parts = parts
     this.folder = join(parts.core.home, VAULT_FOLDER)
     this.#staging = join(this.folder, 'staging')
@@ -44,7 +44,7 @@ export class Shelf {
   }
 
   /** Resolves once the file is on the node, and its ciphertext and row are on the disk. */
-  add(plain: Blocks, about: { label: string; party: string }, options: TransferOptions): Promise<NewEntry> {
+  add(plain: Blocks, about: { label: string; party: string }, options: TransferOptions): Promise<NewFileRecord> {
     const { core, keyring, transit } = this.#parts
     return this.#admit(keyring.newName(), async (path) => {
       const storedAtMs = Math.floor(core.clock.now())
@@ -62,13 +62,13 @@ export class Shelf {
     if (this.#arriving.has(name) || catalogue.named(name)) return false
     await this.#admit(name, (path) =>
       transit.fetch(cid, { signal }, async (fetched) => {
-        const notes: Note[] = []
+        const notes: FileDescription[] = []
         const size = await verify(
           fetched,
           keyring.opener((note) => notes.push(note)),
           signal,
         )
-        const [{ label, party, storedAtMs, era, key }] = notes as [Note]
+        const [{ label, party, storedAtMs, era, key }] = notes as [FileDescription]
         await keep(fetched, path)
         keyring.remember(era)
         return { label, party, cid, size, key: Buffer.from(key, 'base64'), stored_at: storedAtMs, renew_at: 0 }
@@ -78,40 +78,40 @@ export class Shelf {
   }
 
   /** Hands `use` the content. If the kept copy turns out bad, it is mended from the network and `use` runs again. */
-  async read<T>(entry: KeptEntry, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
+  async read<T>(record: KeptFileRecord, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
     const attempt = async (): Promise<T> => {
-      await this.#assertPresent(entry)
-      return use(unseal(readBlocks(this.#pathOf(entry), options), [entry.key]))
+      await this.#assertPresent(record)
+      return use(unseal(readBlocks(this.#pathOf(record), options), [record.key]))
     }
     try {
       return await attempt()
     } catch (error) {
-      await this.#mend(entry, error, options)
+      await this.#mend(record, error, options)
       return attempt()
     }
   }
 
   /** Uploads the same bytes again, which moves the node's expiry on. Returns the file's CID. */
-  async renew(entry: KeptEntry, signal: AbortSignal): Promise<string> {
+  async renew(record: KeptFileRecord, signal: AbortSignal): Promise<string> {
     const { catalogue, transit } = this.#parts
     // Checked first: a rotten copy would be stored under another CID while the good one expired.
-    await this.read(entry, { signal }, sizeOf)
+    await this.read(record, { signal }, sizeOf)
     const cid = await transit.inFolder(async (folder) => {
-      await link(this.#pathOf(entry), join(folder, entry.name))
-      return transit.storage.upload(join(folder, entry.name), { signal })
+      await link(this.#pathOf(record), join(folder, record.name))
+      return transit.storage.upload(join(folder, record.name), { signal })
     })
-    if (!catalogue.schedule(entry, { cid, renew_at: this.nextRenewalMs(), problem: null })) {
-      catalogue.queueRemoval(entry.address)
+    if (!catalogue.schedule(record, { cid, renew_at: this.nextRenewalMs(), problem: null })) {
+      catalogue.queueRemoval(record.address)
       catalogue.queueRemoval(cid)
     }
     return cid
   }
 
   /** Deletes the file here and on the node. What cannot be done now is done later by `finishRemovals`. */
-  async remove(entry: KeptEntry): Promise<void> {
+  async remove(record: KeptFileRecord): Promise<void> {
     const { core, catalogue } = this.#parts
-    const cids = [...new Set([entry.address, entry.cid])]
-    catalogue.delete(entry)
+    const cids = [...new Set([record.address, record.cid])]
+    catalogue.delete(record)
     for (const cid of cids) catalogue.queueRemoval(cid)
     await core.store.durable()
     await core.background.run('vault removal', () => this.finishRemovals(cids))
@@ -132,8 +132,8 @@ export class Shelf {
 
   async #admit(
     name: string,
-    stage: (path: string) => Promise<Omit<NewEntry, 'kind' | 'address' | 'name'>>,
-  ): Promise<NewEntry> {
+    stage: (path: string) => Promise<Omit<NewFileRecord, 'kind' | 'address' | 'name'>>,
+  ): Promise<NewFileRecord> {
     const { core, catalogue } = this.#parts
     const path = join(this.#staging, name)
     this.#arriving.add(name)
@@ -142,11 +142,11 @@ export class Shelf {
         await rm(path, { force: true })
         throw error
       })
-      const entry: NewEntry = { ...staged, kind: staged.party ? 'peer' : 'own', address: staged.cid, name }
-      catalogue.add(entry)
+      const record: NewFileRecord = { ...staged, kind: staged.party ? 'peer' : 'own', address: staged.cid, name }
+      catalogue.add(record)
       await core.store.durable()
       this.#settle(name)
-      return entry
+      return record
     } finally {
       this.#arriving.delete(name)
     }
@@ -154,30 +154,30 @@ export class Shelf {
 
   /** A staged file with a row takes its place. One without a row was never promised to anyone. */
   #settle(name: string): void {
-    const entry = this.#parts.catalogue.named(name)
-    if (entry) renameSync(join(this.#staging, name), this.#pathOf(entry))
+    const record = this.#parts.catalogue.named(name)
+    if (record) renameSync(join(this.#staging, name), this.#pathOf(record))
     else rmSync(join(this.#staging, name), { force: true })
   }
 
-  async #assertPresent(entry: KeptEntry): Promise<void> {
-    await stat(this.#pathOf(entry)).catch((error: unknown) => {
+  async #assertPresent(record: KeptFileRecord): Promise<void> {
+    await stat(this.#pathOf(record)).catch((error: unknown) => {
       throw hasCode(error, 'ENOENT') ? new AgentError('damaged', 'The kept copy is missing.') : error
     })
   }
 
-  async #mend(entry: KeptEntry, cause: unknown, { signal }: TransferOptions): Promise<void> {
+  async #mend(record: KeptFileRecord, cause: unknown, { signal }: TransferOptions): Promise<void> {
     const { core, catalogue, transit } = this.#parts
     if (!hasCode(cause, 'damaged', 'locked', 'EIO')) throw cause
-    if (!catalogue.named(entry.name)) throw new AgentError('not_found', `${entry.address} has just been removed.`)
+    if (!catalogue.named(record.name)) throw new AgentError('not_found', `${record.address} has just been removed.`)
     try {
-      await transit.fetch(entry.cid, { signal, maxBytes: maxSealedBytes(entry.size) }, async (fetched) => {
-        await verify(fetched, entry.key, signal)
-        await keep(fetched, this.#pathOf(entry))
+      await transit.fetch(record.cid, { signal, maxBytes: maxSealedBytes(record.size) }, async (fetched) => {
+        await verify(fetched, record.key, signal)
+        await keep(fetched, this.#pathOf(record))
       })
       core.counters.add('vault_copies_mended')
     } catch (error) {
       signal?.throwIfAborted()
-      const problem = `The kept copy of ${entry.address} is missing or damaged, and the network gave no good one`
+      const problem = `The kept copy of ${record.address} is missing or damaged, and the network gave no good one`
       throw new AgentError('damaged', `${problem} (${messageOf(error)}) A backup may hold it.`, { cause: error })
     }
   }

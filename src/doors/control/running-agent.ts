@@ -3,7 +3,7 @@ import { messageOf } from '../../base/values/errors.ts'
 import { agentMethods } from './methods.ts'
 import { serveControl } from './server.ts'
 
-export interface HostedAgent {
+export interface RunningAgent {
   agent: Agent
   /** Resolves once the agent has stopped, by `stop` or `agent down`. Rejects if a fault stopped it. */
   ended: Promise<void>
@@ -11,7 +11,7 @@ export interface HostedAgent {
 }
 
 /** Starts an agent that has this process to itself, and serves its control socket. */
-export async function hostAgent(options: AgentOptions): Promise<HostedAgent> {
+export async function runAgent(options: AgentOptions): Promise<RunningAgent> {
   const agent = await startAgent(options)
   const { log, store } = agent.core
   const { promise: stopAsked, resolve: stop } = Promise.withResolvers<unknown>()

@@ -11,12 +11,12 @@ import { AgentError } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import type { Progress } from '../../../core/gate/skill.ts'
 import { type Owner, type OwnerCallOptions, REPEATED } from '../../../features/owner/device/owner-api.ts'
-import { flagsOf } from '../commands/up.ts'
 import { Invocation, readArguments } from '../invocation.ts'
+import { confirm } from '../owner/confirm.ts'
+import * as format from '../owner/format.ts'
+import { openSession } from '../owner/session.ts'
 import { askSecret } from '../secret-prompt.ts'
-import { confirm } from './confirm.ts'
-import * as format from './format.ts'
-import { openSession } from './session.ts'
+import { flagsOf } from './up.ts'
 
 const LISTEN_MS = { local: 2000, logos: 15_000 }
 

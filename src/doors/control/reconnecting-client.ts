@@ -3,7 +3,7 @@ import { failureOf, type Reply } from '../../base/values/reply.ts'
 import { ControlClient, type Door, type RemoteCallOptions } from './client.ts'
 
 /** A long-lived door's way to the agent. It connects on demand, so the door outlives the agent's restarts. */
-export class AgentLink {
+export class ReconnectingClient {
   readonly #home: string
   readonly #door: Door
   readonly #onConnect: (client: ControlClient) => void
