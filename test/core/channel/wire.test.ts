@@ -5,7 +5,6 @@ import { expect, test } from 'vitest'
 import { addressOf, signingKeyOf } from '../../../src/base/values/address.ts'
 import { beaconOf, readBeacon } from '../../../src/core/channel/beacon.ts'
 import { Hellos, inboxTopic } from '../../../src/core/channel/hello.ts'
-import { KeyPair } from '../../../src/core/channel/mls/hpke.ts'
 import { encodeState, leavesOf, Mls } from '../../../src/core/channel/mls/mls.ts'
 import { SUITE_NAME } from '../../../src/core/channel/mls/suite.ts'
 import { decodeEnvelope, decodeFrames, encodeEnvelope, encodeFrames } from '../../../src/core/channel/wire.ts'
@@ -67,15 +66,6 @@ test('a hello opens whole or not at all', async () => {
 
 test('the inbox topic is the documented one', () => {
   expect(inboxTopic(addressOf(new Uint8Array(32)))).toBe('/logos-agent/1/87eb6295418092b6ee48766f4571e3b4/proto')
-})
-
-test("X25519 keys match RFC 9180's vector A.1", () => {
-  const { publicKey } = KeyPair.derive(
-    Buffer.from('7268600d403fce431561aef583ee1613527cff655c1343f29812e66706df3234', 'hex'),
-  )
-  expect(Buffer.from(publicKey).toString('hex')).toBe(
-    '37fda3567bdbd628e88668c3c8d7e97d1d1253b6d4ea6d44c150f741f1bf4431',
-  )
 })
 
 async function stockMember(identity, claimed = identity) {

@@ -1,7 +1,9 @@
-// HPKE (RFC 9180) in base mode, single-shot, with X25519, HKDF-SHA-256 and AES-128-GCM. It runs on node:crypto
-// because WebCrypto answers from a thread pool, too late to share a commit.
-import { createPrivateKey, diffieHellman, type KeyObject, randomBytes } from 'node:crypto'
-import { publicBytesOf, publicKeyFrom } from '../../../base/identity/keys.ts'
+// HPKE (RFC 9180) in base mode, single-shot, with X25519, HKDF-SHA-256 and AES-128-GCM, on node:crypto.
+// `@hpke/core` cannot take its place: it runs on WebCrypto, which answers from a thread pool in a later turn of the
+// event loop, and an MLS operation must end within one turn (see suite.ts). The X25519 of `@noble/curves` answers at
+// once, but takes some twenty times as long as Node's, and anyone can make an agent do it by sending a hello.
+import { diffieHellman, type KeyObject, randomBytes } from 'node:crypto'
+import { privateKeyFrom, publicBytesOf, publicKeyFrom } from '../../../base/identity/keys.ts'
 import { decrypt, EMPTY, encrypt, expand, hmac, NONCE_BYTES } from './primitives.ts'
 
 export const KEY_BYTES = 16
@@ -15,9 +17,7 @@ export class KeyPair {
 
   constructor(secret: Uint8Array = randomBytes(32)) {
     this.secret = secret
-    // A JWK loads many times faster than PKCS #8. Node derives the public half from `d`.
-    const d = Buffer.from(secret).toString('base64url')
-    this.#key = createPrivateKey({ key: { kty: 'OKP', crv: 'X25519', d, x: '' }, format: 'jwk' })
+    this.#key = privateKeyFrom('X25519', secret)
     this.publicKey = publicBytesOf(this.#key)
   }
 
