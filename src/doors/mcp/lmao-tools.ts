@@ -1,12 +1,20 @@
 import type { Tool } from '@modelcontextprotocol/server'
+import * as z from 'zod'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
 
-type Call = (skill: string, params: JsonObject) => Promise<Json>
-type LmaoAgent = { agent_id: string; name: string; capabilities: string[]; online: boolean }
+type CallSkill = (skill: string, params: JsonObject) => Promise<Json>
+
+const agentSchema = z.object({
+  agent_id: z.string(),
+  name: z.string(),
+  capabilities: z.array(z.string()),
+  online: z.boolean(),
+})
+type LmaoAgent = z.infer<typeof agentSchema>
 
 /** The tools of LMAO's own MCP bridge, under the same names and with plain-text replies, on our LMAO bridge. */
-export const LMAO_TOOLS: readonly { tool: Tool; run(call: Call, params: JsonObject): Promise<string> }[] = [
+export const LMAO_TOOLS: readonly { tool: Tool; run(call: CallSkill, params: JsonObject): Promise<string> }[] = [
   {
     tool: tool('discover_agents', 'Looks for LMAO agents on the network.'),
     run: async (call) => describe(await agents(call)),
@@ -49,8 +57,8 @@ function tool(name: string, description: string, required: string[] = [], readOn
   return { name, description, inputSchema: { type: 'object', properties, required }, annotations }
 }
 
-async function agents(call: Call, params: JsonObject = {}): Promise<LmaoAgent[]> {
-  return ((await call('lmao.discover', params)) as { agents: LmaoAgent[] }).agents
+async function agents(call: CallSkill, params: JsonObject = {}): Promise<LmaoAgent[]> {
+  return z.object({ agents: z.array(agentSchema) }).parse(await call('lmao.discover', params)).agents
 }
 
 function describe(found: LmaoAgent[]): string {

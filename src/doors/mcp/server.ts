@@ -1,11 +1,11 @@
 import { Server } from '@modelcontextprotocol/server'
 import { serveStdio } from '@modelcontextprotocol/server/stdio'
+import { Lazy } from '../../base/async/lazy.ts'
 import { VERSION } from '../../base/package.ts'
-import type { JsonObject } from '../../base/values/json.ts'
+import { isObject, type JsonObject } from '../../base/values/json.ts'
 import { replyOf, resultOf } from '../../base/values/reply.ts'
 import type { SkillDescription } from '../../core/gate/registry.ts'
-import type { Progress } from '../../core/gate/skill.ts'
-import { toolName } from '../../core/gate/skill.ts'
+import { type Progress, toolName } from '../../core/gate/skill.ts'
 import { ReconnectingClient } from '../control/reconnecting-client.ts'
 import { LMAO_TOOLS } from './lmao-tools.ts'
 import { toolOf, toolResultOf } from './tools.ts'
@@ -25,27 +25,33 @@ function createServer(home: string): Server {
     { name: 'logos-agent', version: VERSION },
     { capabilities: { tools: { listChanged: true } }, instructions: INSTRUCTIONS },
   )
-  let catalogue: Map<string, SkillDescription> | undefined
-  const link = new ReconnectingClient(home, 'mcp', (client) => {
+  let outputSchemas = Promise.resolve<JsonObject>({})
+  const agent = new ReconnectingClient(home, 'mcp', (client) => {
     const onEvent = (): void => {
-      catalogue = undefined
+      catalogue.forget()
       server.sendToolListChanged().catch(() => {})
     }
     void client.request('watchSkills', null, { onEvent }).then(onEvent)
+    // Only built-in skills have an output schema, so these stay the same while the agent runs.
+    outputSchemas = client
+      .request('outputSchemas')
+      .then((reply) => (reply.ok && isObject(reply.result) ? reply.result : {}))
   })
-  const skills = async (): Promise<Map<string, SkillDescription>> => {
-    if (catalogue) return catalogue
-    const listed = resultOf(await link.call('meta.skills')) as SkillDescription[]
+  const catalogue = new Lazy(async (): Promise<Map<string, SkillDescription>> => {
+    const listed = resultOf(await agent.call('meta.skills')) as SkillDescription[]
     // The list is sorted, and reversing it lets `wallet.send` keep its tool name against a skill named `wallet_send`.
-    catalogue = new Map(listed.toReversed().map((skill) => [toolName(skill.name), skill]))
-    for (const { tool } of LMAO_TOOLS) catalogue.delete(tool.name)
-    return catalogue
-  }
+    const byToolName = new Map(listed.toReversed().map((skill) => [toolName(skill.name), skill]))
+    for (const { tool } of LMAO_TOOLS) byToolName.delete(tool.name)
+    return byToolName
+  })
 
-  server.onclose = () => link.close()
-  server.setRequestHandler('tools/list', async () => ({
-    tools: [...[...(await skills()).values()].toReversed().map(toolOf), ...LMAO_TOOLS.map(({ tool }) => tool)],
-  }))
+  server.onclose = () => agent.close()
+  server.setRequestHandler('tools/list', async () => {
+    const skills = [...(await catalogue.get()).values()].toReversed()
+    const outputs = new Map(Object.entries(await outputSchemas))
+    const tools = skills.map((skill) => toolOf(skill, outputs.get(skill.name)))
+    return { tools: [...tools, ...LMAO_TOOLS.map(({ tool }) => tool)] }
+  })
   server.setRequestHandler('tools/call', async ({ params }, { mcpReq }) => {
     const given = (params.arguments ?? {}) as JsonObject
     const progressToken = params._meta?.progressToken
@@ -59,11 +65,11 @@ function createServer(home: string): Server {
         .catch(() => {})
     }
     const call = async (skill: string, args: JsonObject) =>
-      resultOf(await link.call(skill, args, { signal: mcpReq.signal, onProgress }))
+      resultOf(await agent.call(skill, args, { signal: mcpReq.signal, onProgress }))
     return toolResultOf(
       await replyOf(async () => {
         const lmao = LMAO_TOOLS.find(({ tool }) => tool.name === params.name)
-        return lmao ? lmao.run(call, given) : call((await skills()).get(params.name)?.name ?? params.name, given)
+        return lmao ? lmao.run(call, given) : call((await catalogue.get()).get(params.name)?.name ?? params.name, given)
       }),
     )
   })

@@ -1,15 +1,19 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/server'
-import { isObject } from '../../base/values/json.ts'
+import { isObject, type Json } from '../../base/values/json.ts'
 import type { Reply } from '../../base/values/reply.ts'
 import type { SkillDescription } from '../../core/gate/registry.ts'
 import { toolName } from '../../core/gate/skill.ts'
 
-export function toolOf({ name, description, effect, input_schema }: SkillDescription): Tool {
+export function toolOf(
+  { name, description, effect, input_schema }: SkillDescription,
+  outputSchema: Json | undefined,
+): Tool {
   return {
     name: toolName(name),
     title: name,
     description,
     inputSchema: { ...input_schema, type: 'object' } as Tool['inputSchema'],
+    outputSchema: outputSchema as Tool['outputSchema'],
     annotations: {
       readOnlyHint: effect === 'read',
       // A spend, a message or a share cannot be taken back.
@@ -24,6 +28,6 @@ export function toolResultOf(reply: Reply): CallToolResult {
   const { result } = reply
   return {
     content: [{ type: 'text', text: typeof result === 'string' ? result : JSON.stringify(result) }],
-    ...(isObject(result) && { structuredContent: result }),
+    structuredContent: isObject(result) ? result : undefined,
   }
 }

@@ -3,7 +3,12 @@ import { join } from 'node:path'
 import { Client } from '@modelcontextprotocol/client'
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
 import { expect, it, onTestFinished } from 'vitest'
+import * as z from 'zod'
 import { entryPath } from '../../../src/base/package.ts'
+import { outputSchemasOf } from '../../../src/core/gate/output-schemas.ts'
+import { agentMethods } from '../../../src/doors/control/methods.ts'
+import { serveControl } from '../../../src/doors/control/server.ts'
+import { testNetwork } from '../../support/agents.ts'
 import { newIdentity } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
 
@@ -74,4 +79,37 @@ it('reports progress, follows new skills, outlives a restart, and cannot take an
   expect((await call('meta_status')).error).toMatch(/not_running|interrupted/)
   await home.up()
   expect(await call('meta_status')).toMatchObject({ address: agent.address })
+})
+
+it('gives an output schema that the client accepts for a result and for a held call', async () => {
+  const agent = await testNetwork().agent({ settings: { owner: newIdentity().address } })
+  const add = (name, output, result) =>
+    agent.core.skills.add({
+      name,
+      description: name,
+      effect: 'settings',
+      input: z.strictObject({ risky: z.boolean().optional() }),
+      output: () => output,
+      loosens: ({ risky }) => (risky ? 'It is risky.' : undefined),
+      run: () => result,
+    })
+  const loaf = z.object({ grams: z.number() })
+  add('oven.loaf', loaf, { grams: 500, crust: 'dark' })
+  add('oven.either', z.union([loaf, z.object({ burnt: z.boolean() })]), { burnt: true })
+  add('oven.list', z.array(loaf), [])
+  add('oven.wrong', loaf, { grams: 'many' })
+  const methods = { ...agentMethods(agent, () => {}), outputSchemas: () => outputSchemasOf(agent.core.skills) }
+  const control = await serveControl(agent.home, methods)
+  onTestFinished(() => control.close())
+  const { client, call } = await connectMcp(testMachine(), { path: agent.home })
+
+  const schemas = Object.fromEntries((await client.listTools()).tools.map((tool) => [tool.name, tool.outputSchema]))
+  expect(schemas.memory_recall).toMatchObject({ anyOf: [{ required: ['memories'] }, {}] })
+  expect(schemas.oven_either).toMatchObject({ type: 'object' })
+  expect(schemas.oven_list).toBeUndefined()
+  expect(await call('oven_loaf')).toEqual({ grams: 500, crust: 'dark' })
+  expect(await call('oven_either')).toEqual({ burnt: true })
+  expect(await call('oven_list')).toBe('[]')
+  expect(await call('oven_loaf', { risky: true })).toMatchObject({ status: 'needs_owner_approval' })
+  await expect(call('oven_wrong')).rejects.toThrow('output schema')
 })
