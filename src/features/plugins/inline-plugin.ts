@@ -1,11 +1,11 @@
 import { AgentError, messageOf } from '../../base/values/errors.ts'
-import type { Json } from '../../base/values/json.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
 import type { PluginDefinition } from './define.ts'
 import { inputSchemaOf, shownCaller, validate } from './definition.ts'
-import type { Plugin, PluginHost } from './plugin.ts'
+import type { Plugin, PluginEnvironment } from './plugin.ts'
 
 /** A skill that a program hands to the library. It is that program's own code, so it runs in its process. */
-export function inlinePlugin(host: PluginHost, skill: PluginDefinition): Plugin {
+export function inlinePlugin(environment: PluginEnvironment, skill: PluginDefinition): Plugin {
   return {
     name: skill.name,
     description: skill.description,
@@ -18,9 +18,9 @@ export function inlinePlugin(host: PluginHost, skill: PluginDefinition): Plugin 
           emit: context.emit,
           ask: context.ask,
           progress: (stage, done, total) => context.progress({ stage, done, total }),
-          call: (name, nested = {}) => host.callerFor(skill.name, context)(name, nested),
+          call: (name, nested = {}) => environment.callsFrom(skill.name, context)(name, nested),
         })
-        return JSON.parse(JSON.stringify(result ?? null)) as Json
+        return jsonSchema.parse(JSON.parse(JSON.stringify(result ?? null)))
       } catch (cause) {
         throw new AgentError('skill_failed', messageOf(cause), { cause })
       }

@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import type { JsonObject } from '../../base/values/json.ts'
+import { jsonObjectSchema } from '../../base/values/schemas.ts'
 
 export function validatorOf(schema: JsonObject): z.ZodType {
   return z.fromJSONSchema(schema as z.core.JSONSchema.JSONSchema)
@@ -12,5 +13,5 @@ export function patternlessValidatorOf(schema: JsonObject): z.ZodType {
     const keyedByPattern = typeof value === 'object' && value !== null && 'patternProperties' in value
     return keyedByPattern ? { ...value, patternProperties: undefined, additionalProperties: undefined } : value
   })
-  return validatorOf(JSON.parse(text) as JsonObject)
+  return validatorOf(jsonObjectSchema.parse(JSON.parse(text)))
 }

@@ -3,7 +3,7 @@ import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import type { CallAnother } from './skill-process.ts'
-import type { Limits } from './supervised.ts'
+import type { Limits } from './supervised-process.ts'
 
 /** A third-party skill, however it is served. */
 export interface Plugin {
@@ -16,9 +16,11 @@ export interface Plugin {
   close?(): void
 }
 
-export interface PluginHost {
+/** What the agent provides to third-party skills. */
+export interface PluginEnvironment {
   core: Core
   bus: ModuleBus
   limits(): Limits
-  callerFor(name: string, context: SkillContext): CallAnother
+  /** How the skill `name` calls other skills, within its grant. */
+  callsFrom(name: string, context: SkillContext): CallAnother
 }

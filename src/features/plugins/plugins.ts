@@ -1,25 +1,29 @@
 import { type FSWatcher, watch } from 'node:fs'
 import { mkdir, readdir, realpath, stat } from 'node:fs/promises'
 import { join } from 'node:path'
-import type * as z from 'zod'
-import type { Cancel } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { type Cancel, SECOND_MS, withTimeout } from '../../base/async/clock.ts'
+import { ConcurrencyLimit, Lock } from '../../base/async/concurrency.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
-import type { JsonObject } from '../../base/values/json.ts'
+import type { Json, JsonObject } from '../../base/values/json.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import { folderSchema } from '../../core/gate/core-settings.ts'
 import { noParams } from '../../core/gate/meta.ts'
+import type { SkillContext } from '../../core/gate/skill.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import type { PluginDefinition } from './define.ts'
-import { createPluginHost } from './host.ts'
+import { createPluginEnvironment } from './environment.ts'
 import { inlinePlugin } from './inline-plugin.ts'
-import type { Plugin, PluginHost } from './plugin.ts'
-import { Slots } from './slots.ts'
+import type { Plugin, PluginEnvironment } from './plugin.ts'
 
-type Entry = { version: string } & ({ name: string; unload: Cancel } | { error: string })
+/** What came of loading one file. `version` changes whenever the file does. */
+type LoadResult = { version: string } & ({ name: string; unload: Cancel } | { error: string })
 
 const SKILL_FILE = /^(?!\.|package(-lock)?\.json$|[jt]sconfig\.json$).*\.(mjs|js|json)$/i
 /** Editors save a file in several steps. */
 const SETTLE_MS = 100
+/** How many calls of one skill run at once. More wait their turn. */
+const CONCURRENT_CALLS = 16
 
 // A listener takes the place of Node's own, which would open a debugger into this process for whoever sends the signal.
 const ignoreDebugSignal = (): void => {}
@@ -27,7 +31,7 @@ const ignoreDebugSignal = (): void => {}
 /** Loads the skills folder, and keeps up with changes to it. */
 export function addPlugins(core: Core, bus: ModuleBus, inline: readonly PluginDefinition[] = []): void {
   const { background } = core
-  const host = createPluginHost(core, bus)
+  const environment = createPluginEnvironment(core, bus)
   const folderSetting = core.settings.define({
     key: 'skills_dir',
     description: 'The folder of third-party skills. By default, `skills` in the home.',
@@ -35,15 +39,14 @@ export function addPlugins(core: Core, bus: ModuleBus, inline: readonly PluginDe
     initial: null,
   })
   const folder = (): string => folderSetting.get() ?? join(core.home, 'skills')
-  const entries = new Map<string, Entry>()
+  const results = new Map<string, LoadResult>()
   let watcher: FSWatcher | undefined
-  let loading = Promise.resolve()
-  let cancelPending: Cancel | undefined
+  const scanning = new Lock()
 
   const unload = (file: string): void => {
-    const entry = entries.get(file)
-    entries.delete(file)
-    if (entry && 'unload' in entry) entry.unload()
+    const result = results.get(file)
+    results.delete(file)
+    if (result && 'unload' in result) result.unload()
   }
 
   const load = async (file: string, force: boolean): Promise<void> => {
@@ -51,16 +54,16 @@ export function addPlugins(core: Core, bus: ModuleBus, inline: readonly PluginDe
     try {
       const { mtimeMs, size } = await stat(file)
       version = `${mtimeMs}/${size}`
-      if (!force && entries.get(file)?.version === version) return
+      if (!force && results.get(file)?.version === version) return
       const loader = file.toLowerCase().endsWith('.json')
         ? (await import('./wrapper-plugin.ts')).loadWrapper
         : (await import('./script-plugin.ts')).loadScript
       if (!process.listeners('SIGUSR1').includes(ignoreDebugSignal)) process.on('SIGUSR1', ignoreDebugSignal)
-      const plugin = await loader(host, file)
-      entries.set(file, { version, name: plugin.name, unload: await register(host, plugin, () => unload(file)) })
+      const plugin = await loader(environment, file)
+      results.set(file, { version, name: plugin.name, unload: await register(environment, plugin, () => unload(file)) })
     } catch (error) {
       unload(file)
-      entries.set(file, { version, error: messageOf(error) })
+      results.set(file, { version, error: messageOf(error) })
       core.log.warn({ file, error: messageOf(error) }, 'skill not loaded')
     }
   }
@@ -72,32 +75,28 @@ export function addPlugins(core: Core, bus: ModuleBus, inline: readonly PluginDe
     if (background.signal.aborted) return
     watcher = watch(real, { persistent: false }, reloadSoon).on('error', () => {})
     const files = (await readdir(real)).filter((name) => SKILL_FILE.test(name)).map((name) => join(real, name))
-    for (const file of entries.keys()) if (!files.includes(file)) unload(file)
+    for (const file of results.keys()) if (!files.includes(file)) unload(file)
     for (const file of files) await load(file, force)
   }
 
-  const reload = (force: boolean): Promise<void> => {
-    loading = loading.catch(() => {}).then(() => scan(force))
-    return loading
-  }
-  const reloadSoon = (): void => {
-    cancelPending?.()
-    cancelPending = background.after('reload skills', SETTLE_MS, () => reload(false))
-  }
+  const reload = (force: boolean): Promise<void> => scanning.run(() => scan(force))
+  const reloadTimer = background.timer('reload skills', () => reload(false))
+  const reloadSoon = (): void => reloadTimer.set(SETTLE_MS)
   const failures = (): { file: string; error: string }[] =>
-    [...entries].flatMap(([file, entry]) => ('error' in entry ? [{ file, error: entry.error }] : []))
+    [...results].flatMap(([file, result]) => ('error' in result ? [{ file, error: result.error }] : []))
 
   core.closedFolders.push(folder)
   background.onStart(async () => {
-    for (const skill of inline) await register(host, inlinePlugin(host, skill))
+    for (const skill of inline) await register(environment, inlinePlugin(environment, skill))
     await background.run('load skills', () => reload(false))
     folderSetting.changed.on(reloadSoon)
   })
-  background.onStop(async () => {
-    await loading.catch(() => {})
-    watcher?.close()
-    for (const file of entries.keys()) unload(file)
-  })
+  background.onStop(() =>
+    scanning.run(() => {
+      watcher?.close()
+      for (const file of results.keys()) unload(file)
+    }),
+  )
   core.checks.push((): Finding[] =>
     failures().map(({ file, error }) => ({
       check: 'skill',
@@ -111,23 +110,34 @@ export function addPlugins(core: Core, bus: ModuleBus, inline: readonly PluginDe
     description: 'Loads the skills folder again, and says which files failed. Saving a skill file does this too.',
     effect: 'write',
     input: noParams,
+    output: () =>
+      z.object({ loaded: z.array(z.string()), failed: z.array(z.object({ file: z.string(), error: z.string() })) }),
     async run() {
       await reload(true)
       return {
-        loaded: [...entries.values()].flatMap((entry) => ('name' in entry ? entry.name : [])),
+        loaded: [...results.values()].flatMap((result) => ('name' in result ? result.name : [])),
         failed: failures(),
       }
     },
   })
 }
 
-async function register(host: PluginHost, plugin: Plugin, unloadOld?: Cancel): Promise<Cancel> {
+async function register(environment: PluginEnvironment, plugin: Plugin, unloadOld?: Cancel): Promise<Cancel> {
   const { name, description, input } = plugin
-  const slots = new Slots(host.core.clock)
+  const calls = new ConcurrencyLimit(CONCURRENT_CALLS)
+  const runInTurn = (params: JsonObject, context: SkillContext): Promise<Json> => {
+    const { seconds } = environment.limits()
+    const message = `It was busy with ${CONCURRENT_CALLS} other calls for ${seconds} s.`
+    // This limit ends only the wait for a turn. A call that has started has a time limit of its own.
+    const wait = { timeoutMs: seconds * SECOND_MS, message, signal: context.signal }
+    return withTimeout(environment.core.clock, wait, (signal) =>
+      calls.run(() => plugin.run(params, context), { signal }),
+    )
+  }
   try {
     const validator = (await import('./input-schema.ts')).patternlessValidatorOf(input) as z.ZodType<JsonObject>
     unloadOld?.()
-    const remove = host.core.skills.add({
+    const remove = environment.core.skills.add({
       name,
       description,
       // Nothing stops a skill from using the network.
@@ -135,11 +145,9 @@ async function register(host: PluginHost, plugin: Plugin, unloadOld?: Cancel): P
       input: validator,
       inputSchema: input,
       run: (params, context) =>
-        slots
-          .use(host.limits().seconds, context.signal, () => plugin.run(params, context))
-          .catch((error: unknown) => {
-            throw error instanceof AgentError ? new AgentError(error.code, `${name}: ${error.message}`) : error
-          }),
+        runInTurn(params, context).catch((error: unknown) => {
+          throw error instanceof AgentError ? new AgentError(error.code, `${name}: ${error.message}`) : error
+        }),
     })
     return () => {
       remove()

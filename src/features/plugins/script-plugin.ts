@@ -1,29 +1,28 @@
-import type { Cancel } from '../../base/async/clock.ts'
-import { SECOND_MS } from '../../base/async/clock.ts'
+import { type Cancel, SECOND_MS } from '../../base/async/clock.ts'
 import { parseWith } from '../../base/values/schemas.ts'
 import { descriptionSchema } from './messages.ts'
-import type { Plugin, PluginHost } from './plugin.ts'
+import type { Plugin, PluginEnvironment } from './plugin.ts'
 import { SkillProcess } from './skill-process.ts'
 
 /** A process is kept this long after a call, so that the next call does not wait for a start. */
 const KEEP_WARM_MS = 30 * SECOND_MS
 
 /** A skill written as an ES module. */
-export async function loadScript(host: PluginHost, file: string): Promise<Plugin> {
-  const { core } = host
-  const idle: { process: SkillProcess; keep: Cancel }[] = []
+export async function loadScript(environment: PluginEnvironment, file: string): Promise<Plugin> {
+  const { core } = environment
+  const idle: { process: SkillProcess; cancelExpiry: Cancel }[] = []
   let closed = false
 
   const rest = (process: SkillProcess): void => {
     if (closed || core.background.signal.aborted) process.kill()
-    else idle.push({ process, keep: core.background.after('idle skill', KEEP_WARM_MS, () => process.kill()) })
+    else idle.push({ process, cancelExpiry: core.background.after('idle skill', KEEP_WARM_MS, () => process.kill()) })
   }
   const take = (): SkillProcess => {
     for (let resting = idle.pop(); resting; resting = idle.pop()) {
-      resting.keep()
+      resting.cancelExpiry()
       if (resting.process.alive) return resting.process
     }
-    return new SkillProcess(core, file, host.limits())
+    return new SkillProcess(core, file, environment.limits())
   }
   const using = async <T>(work: (process: SkillProcess) => Promise<T>): Promise<T> => {
     const process = take()
@@ -43,7 +42,7 @@ export async function loadScript(host: PluginHost, file: string): Promise<Plugin
     return {
       ...description,
       run: (params, context) =>
-        using((process) => process.run(params, context, host.callerFor(description.name, context))),
+        using((process) => process.run(params, context, environment.callsFrom(description.name, context))),
       close,
     }
   } catch (error) {

@@ -12,7 +12,7 @@ import type { SkillContext } from '../../core/gate/skill.ts'
 import { shownCaller } from './definition.ts'
 import { fromSkillSchema, type ToSkill } from './messages.ts'
 import { sandboxCommand } from './sandbox.ts'
-import { type Limits, Supervised } from './supervised.ts'
+import { type Limits, SupervisedProcess } from './supervised-process.ts'
 
 type Message = z.output<typeof fromSkillSchema>
 export type CallAnother = (skill: string, params: Json) => Promise<Json>
@@ -24,13 +24,13 @@ export class SkillProcess {
   /** What the skill says of itself. */
   readonly loaded: Promise<Json>
   alive = true
-  readonly #process: Supervised
+  readonly #process: SupervisedProcess
   readonly #pipe: Duplex
   #current: { onMessage(message: Message): void; fail(error: AgentError): void } | undefined
   #receivedBytes = 0
 
   constructor(core: Core, file: string, limits: Limits) {
-    this.#process = new Supervised(sandboxCommand(file, core.home, limits.memoryMb), {
+    this.#process = new SupervisedProcess(sandboxCommand(file, core.home, limits.memoryMb), {
       cwd: dirname(file),
       stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
       clock: core.clock,

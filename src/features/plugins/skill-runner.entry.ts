@@ -3,6 +3,7 @@ import '../../base/async/polyfills.ts'
 import { Socket } from 'node:net'
 import { createInterface } from 'node:readline'
 import { pathToFileURL } from 'node:url'
+import { PendingReplies } from '../../base/async/pending-replies.ts'
 import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { type Reply, resultOf } from '../../base/values/reply.ts'
@@ -15,13 +16,13 @@ for (const method of ['kill', '_kill', '_debugProcess']) Reflect.deleteProperty(
 
 const agent = new Socket({ fd: 3 }).on('close', () => process.exit())
 const send = (message: FromSkill): void => void agent.write(`${JSON.stringify(message)}\n`)
-const waiting = new Map<number, (reply: Reply) => void>()
+const waiting = new PendingReplies<number, Reply>()
 let lastId = 0
 
 function request(message: (id: number) => FromSkill): Promise<Json> {
   const id = ++lastId
   send(message(id))
-  return new Promise<Reply>((resolve) => waiting.set(id, resolve)).then(resultOf)
+  return waiting.wait(id, undefined).then(resultOf)
 }
 
 async function run(skill: PluginDefinition, params: Json, caller: PluginContext['caller']): Promise<void> {
@@ -54,10 +55,10 @@ try {
   if (typeof skill?.run !== 'function') throw new Error('It needs `export default { name, description, input, run }`.')
   send({ type: 'loaded', skill: { name: skill.name, description: skill.description, input: inputSchemaOf(skill) } })
   createInterface({ input: agent }).on('line', (line) => {
+    // Only the agent writes these lines, and checking them would make every skill's process load zod.
     const message = JSON.parse(line) as ToSkill
     if (message.type === 'run') return run(skill, message.params, message.caller)
-    waiting.get(message.id)?.(message.reply)
-    return waiting.delete(message.id)
+    return waiting.answer(message.id, message.reply)
   })
 } catch (error) {
   send({ type: 'failed', message: messageOf(error), badInput: false })

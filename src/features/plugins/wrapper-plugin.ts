@@ -4,12 +4,12 @@ import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
-import { parseWith } from '../../base/values/schemas.ts'
+import { jsonSchema, parseWith } from '../../base/values/schemas.ts'
 import { MAX_PAYLOAD_BYTES } from '../../core/gate/gate.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import { descriptionSchema } from './messages.ts'
-import type { Plugin, PluginHost } from './plugin.ts'
-import { Supervised } from './supervised.ts'
+import type { Plugin, PluginEnvironment } from './plugin.ts'
+import { SupervisedProcess } from './supervised-process.ts'
 
 /** Calling one of these directly would go round the gate and the spending limits. */
 const CLOSED_MODULES = ['agent', 'lez_core', 'storage_module', 'delivery_module', 'capability_module']
@@ -40,16 +40,16 @@ type Manifest = z.output<typeof manifestSchema>
  * A skill that wraps a command or another module's method. It is a JSON file, never code, so that a sandboxed skill
  * cannot name a command for itself.
  */
-export async function loadWrapper(host: PluginHost, file: string): Promise<Plugin> {
+export async function loadWrapper(environment: PluginEnvironment, file: string): Promise<Plugin> {
   const manifest = parseWith(manifestSchema, JSON.parse((await readFile(file, 'utf8')).trim()), 'It is no skill')
   const { name, description, input } = manifest
   const run = async (params: JsonObject, context: SkillContext): Promise<Json> => {
     const output = await (manifest.command
-      ? runCommand(host, manifest, dirname(file), params, context.signal)
-      : callModule(host, manifest, params))
+      ? runCommand(environment, manifest, dirname(file), params, context.signal)
+      : callModule(environment, manifest, params))
     if (typeof output !== 'string') return output
     try {
-      return manifest.output === 'json' ? (JSON.parse(output.trim()) as Json) : { output }
+      return manifest.output === 'json' ? jsonSchema.parse(JSON.parse(output.trim())) : { output }
     } catch (error) {
       throw new AgentError('skill_failed', `Its output is not JSON: ${messageOf(error)}.`)
     }
@@ -58,14 +58,19 @@ export async function loadWrapper(host: PluginHost, file: string): Promise<Plugi
 }
 
 async function runCommand(
-  host: PluginHost,
+  environment: PluginEnvironment,
   { command = [], stdin }: Manifest,
   cwd: string,
   params: JsonObject,
   signal: AbortSignal,
 ): Promise<string> {
   signal.throwIfAborted()
-  const process = new Supervised(command, { cwd, stdio: 'pipe', clock: host.core.clock, limits: host.limits() })
+  const process = new SupervisedProcess(command, {
+    cwd,
+    stdio: 'pipe',
+    clock: environment.core.clock,
+    limits: environment.limits(),
+  })
   const stopCounting = process.countDown()
   const cancel = (): void => process.kill(new AgentError('canceled', 'The call was canceled.'))
   signal.addEventListener('abort', cancel)
@@ -84,10 +89,12 @@ async function runCommand(
   return Buffer.concat(output).toString()
 }
 
-async function callModule(host: PluginHost, manifest: Manifest, params: JsonObject): Promise<Json> {
+async function callModule(environment: PluginEnvironment, manifest: Manifest, params: JsonObject): Promise<Json> {
   const { module = '', method = '' } = manifest
   const args = manifest.arguments?.map((name) => params[name] ?? null) ?? [JSON.stringify(params)]
-  const answer = await host.bus.call(module, method, args, { timeoutMs: host.limits().seconds * SECOND_MS })
+  const answer = await environment.bus.call(module, method, args, {
+    timeoutMs: environment.limits().seconds * SECOND_MS,
+  })
   if (!isObject(answer) || typeof answer.success !== 'boolean') return (answer ?? null) as Json
   if (!answer.success) throw new AgentError('skill_failed', `${module}.${method} failed: ${answer.error}`)
   return answer.value ?? null

@@ -4,12 +4,12 @@ import { resultOf } from '../../base/values/reply.ts'
 import { jsonText, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
-import type { PluginHost } from './plugin.ts'
+import type { PluginEnvironment } from './plugin.ts'
 
 const lower = (next: number, current: number): boolean => next < current
 
 /** The limits and grants that the owner gives third-party skills. */
-export function createPluginHost(core: Core, bus: ModuleBus): PluginHost {
+export function createPluginEnvironment(core: Core, bus: ModuleBus): PluginEnvironment {
   const seconds = core.settings.define({
     key: 'skill_seconds',
     description: 'How long one call of a third-party skill may run.',
@@ -33,14 +33,14 @@ export function createPluginHost(core: Core, bus: ModuleBus): PluginHost {
     initial: new Map(),
     tightens: (next, current) =>
       [...next].every(
-        ([name, grant]) => current.has(name) && grant.every((entry) => current.get(name)?.includes(entry)),
+        ([name, grant]) => current.has(name) && grant.every((pattern) => current.get(name)?.includes(pattern)),
       ),
   })
   return {
     core,
     bus,
     limits: () => ({ seconds: seconds.get(), memoryMb: memoryMb.get() }),
-    callerFor:
+    callsFrom:
       (name, { signal }) =>
       async (skill, params) => {
         const caller: Caller = {

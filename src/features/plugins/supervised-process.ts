@@ -1,6 +1,7 @@
 import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process'
 import { readFile } from 'node:fs/promises'
-import { type Cancel, type Clock, SECOND_MS } from '../../base/async/clock.ts'
+import { type Clock, SECOND_MS } from '../../base/async/clock.ts'
+import { Timer } from '../../base/async/timer.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 
 export interface Limits {
@@ -11,21 +12,22 @@ export interface Limits {
 const MEMORY_CHECK_MS = 100
 const STDERR_TAIL = 1000
 
-/** A child process that gets none of the agent's environment, is held to limits, and never outlives the agent. */
-export class Supervised {
+/** A child process that gets none of the agent's environment variables, is held to limits, and never outlives the agent. */
+export class SupervisedProcess {
   readonly child: ChildProcess
   /** Resolves when the process has ended: with why, unless it exited with 0. */
   readonly ended: Promise<AgentError | undefined>
   readonly #clock: Clock
   readonly #limits: Limits
+  readonly #memoryCheck: Timer
   #killedFor: AgentError | undefined
-  #stopWatching: Cancel = () => {}
 
   constructor(command: readonly string[], options: { cwd: string; stdio: StdioOptions; clock: Clock; limits: Limits }) {
     const [program = '', ...args] = command
     const { cwd, stdio } = options
     this.#clock = options.clock
     this.#limits = options.limits
+    this.#memoryCheck = new Timer(options.clock, () => this.#checkMemory())
     this.child = spawn(program, args, { cwd, stdio, detached: true, env: { PATH: process.env.PATH, LANG: 'C.UTF-8' } })
     let stderr = ''
     this.child.stderr?.setEncoding('utf8').on('data', (text: string) => {
@@ -39,8 +41,8 @@ export class Supervised {
         resolve(new AgentError('skill_failed', `It could not start: ${messageOf(error)}.`)),
       )
       this.child.once('close', (code, signal) => resolve(this.#killedFor ?? this.#explain(signal ?? code, stderr)))
-    }).finally(() => this.#stopWatching())
-    this.#watchMemory()
+    }).finally(() => this.#memoryCheck.clear())
+    this.#memoryCheck.set(MEMORY_CHECK_MS)
   }
 
   /** Ends the process once `limitMs` of time has passed. The returned function stops the count, and gives what is left. */
@@ -69,14 +71,12 @@ export class Supervised {
     return new AgentError('limit_exceeded', `It used more memory than the limit of ${this.#limits.memoryMb} MiB.`)
   }
 
-  #watchMemory(): void {
-    this.#stopWatching = this.#clock.after(MEMORY_CHECK_MS, async () => {
-      const status = await readFile(`/proc/${this.child.pid}/status`, 'utf8').catch(() => undefined)
-      if (status === undefined || this.child.exitCode !== null || this.child.signalCode !== null) return
-      const residentKb = Number(/^VmRSS:\s*(\d+)/m.exec(status)?.[1])
-      if (residentKb > this.#limits.memoryMb * 1024) this.kill(this.#outOfMemory())
-      else this.#watchMemory()
-    })
+  async #checkMemory(): Promise<void> {
+    const status = await readFile(`/proc/${this.child.pid}/status`, 'utf8').catch(() => undefined)
+    if (status === undefined || this.child.exitCode !== null || this.child.signalCode !== null) return
+    const residentKb = Number(/^VmRSS:\s*(\d+)/m.exec(status)?.[1])
+    if (residentKb > this.#limits.memoryMb * 1024) this.kill(this.#outOfMemory())
+    else this.#memoryCheck.set(MEMORY_CHECK_MS)
   }
 }
 
