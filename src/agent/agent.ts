@@ -4,6 +4,7 @@ import type { JsonObject } from '../base/values/json.ts'
 import { createChannel } from '../core/channel/create.ts'
 import { type Core, startCore, stopCore } from '../core/gate/core.ts'
 import { addMetaSkills } from '../core/gate/meta.ts'
+import { addAutomation } from '../features/automation/automation.ts'
 import { addLmao } from '../features/lmao/lmao.ts'
 import { addChat } from '../features/messaging/messaging.ts'
 import { addMind } from '../features/mind/mind.ts'
@@ -83,7 +84,7 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   addPlugins(core, bus, skills)
   addA2a(core, { channel, payments: money.payments })
   addLmao(core, { channel, storage })
-  addMind(core)
+  addAutomation(core, addMind(core))
   return money
 }
 

@@ -3,6 +3,7 @@ import { expect, onTestFinished } from 'vitest'
 import * as z from 'zod'
 import { resultOf } from '../../src/base/values/reply.ts'
 import { startCore } from '../../src/core/gate/core.ts'
+import { addAutomation } from '../../src/features/automation/automation.ts'
 import { addMind } from '../../src/features/mind/mind.ts'
 import { type Script, startScriptedModel } from '../../src/features/mind/scripted-model.ts'
 import { crashAndReopen, testCore, withOwner } from './core.ts'
@@ -35,7 +36,10 @@ export function ownerOf(core, identity = undefined) {
     core.gate.call(owner.caller, skill, params, { key: `owner:${randomUUID()}`, ...options })
   const call = async (skill, params = {}, options = {}) => resultOf(await reply(skill, params, options))
   return {
-    ...{ ...owner, notices, reply, call },
+    ...owner,
+    notices,
+    reply,
+    call,
     say: (message, options = {}) => call('chat.send', { message }, options),
     set: (key, value) => call('meta.configure', { key, value }),
     /** The texts of the notices of one kind so far. */
@@ -69,7 +73,7 @@ export async function testMind({ script = obedient, settings = {}, extend = unde
       return 'mended'
     })
     extend?.(core)
-    addMind(core)
+    addAutomation(core, addMind(core))
     const owner = ownerOf(core, identity)
     core.settings.apply(startSettings)
     await startCore(core)

@@ -1,18 +1,14 @@
-import { Cron } from 'croner'
 import * as z from 'zod'
-import { SECOND_MS } from '../../base/async/clock.ts'
-import { AgentError, messageOf } from '../../base/values/errors.ts'
-import { flagSchema, wholeNumber } from '../../base/values/schemas.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import { flagSchema } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { actionFields, nameSchema, type Routines } from './routines.ts'
+import { nameSchema } from '../mind/input-schemas.ts'
+import { overviewOf, overviewSchema, scheduleSchema } from './routine.ts'
+import { actionFields, addedSchema, type RoutineEditor } from './routine-editor.ts'
+import type { RoutineTable } from './routine-table.ts'
+import { intervalSchema, nextTime, timingSchema } from './trigger.ts'
 
-type Timing = { every_seconds?: number; cron?: string; time_zone?: string; at?: string }
-
-export const intervalSchema = wholeNumber(1, 366 * 86_400)
-
-export function addSchedules(core: Core, routines: Routines): void {
-  routines.define<Timing>('schedule', 'schedule', { nextTime, visit: async (routine) => void routines.act(routine) })
-
+export function addScheduleSkills(core: Core, table: RoutineTable, editor: RoutineEditor): void {
   core.skills.add({
     name: 'schedule.add',
     description: 'Runs a skill, or a prompt for the model, at an interval, on a cron pattern or once.',
@@ -33,32 +29,30 @@ export function addSchedules(core: Core, routines: Routines): void {
       ...actionFields,
       notify: flagSchema.default(false).describe("Tell the owner a skill's result each time, not only its failures."),
     }),
-    run({ every_seconds, cron, time_zone, at, ...given }, { caller, key }) {
+    output: addedSchema,
+    run({ every_seconds, cron, time_zone, at, ...given }, context) {
       if ([every_seconds, cron, at].filter((way) => way !== undefined).length !== 1 || (time_zone && !cron)) {
         throw new AgentError('invalid_argument', 'Give one of every_seconds, cron (with time_zone) and at.')
       }
       const timing = { every_seconds, cron, time_zone, at }
-      const routine = routines.draft(
-        'schedule',
-        { ...given, notify: given.notify || at !== undefined },
-        timing,
-        caller,
-        key,
-      )
-      if (!routine.action) throw new AgentError('invalid_argument', 'Say what to run: give prompt or skill.')
+      const draft = editor.draft('schedule', { ...given, notify: given.notify || at !== undefined }, context)
+      if (!draft.action) throw new AgentError('invalid_argument', 'Say what to run: give prompt or skill.')
       const firstAt = nextTime(timing, core.clock.now())
       if (firstAt === undefined) throw new AgentError('invalid_argument', `The time "${cron ?? at}" never comes.`)
-      return routines.add(routine, firstAt)
+      return editor.add({ ...draft, trigger: timing }, firstAt)
     },
   })
-}
 
-function nextTime({ every_seconds, cron, time_zone, at }: Timing, afterMs: number): number | undefined {
-  if (every_seconds !== undefined) return afterMs + every_seconds * SECOND_MS
-  if (at !== undefined) return Date.parse(at) > afterMs ? Date.parse(at) : undefined
-  try {
-    return new Cron(cron ?? '', { timezone: time_zone || 'UTC' }).nextRun(new Date(afterMs))?.getTime()
-  } catch (error) {
-    throw new AgentError('invalid_argument', `The cron pattern or its time zone is wrong: ${messageOf(error)}`)
-  }
+  core.skills.add({
+    name: 'schedule.list',
+    description: "Lists the schedules, with the outcome of each one's last run.",
+    effect: 'read',
+    input: z.strictObject({}),
+    output: () => z.object({ schedules: z.array(overviewSchema().extend(timingSchema.shape)) }),
+    run: () => ({
+      schedules: table.list('schedule', scheduleSchema).map(({ routine, next_at }) => overviewOf(routine, next_at)),
+    }),
+  })
+
+  editor.addRemoveSkill('schedule', 'schedule')
 }

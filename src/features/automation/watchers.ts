@@ -6,39 +6,18 @@ import { isObject, type Json } from '../../base/values/json.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
+import { nameSchema } from '../mind/input-schemas.ts'
 import { shorten } from '../mind/turn.ts'
-import { actionFields, delegateFor, nameSchema, type Routine, type Routines } from './routines.ts'
-import { intervalSchema } from './schedules.ts'
-
-/** `field` is a path, with dots, into the result of `reads`. */
-type Watch = { every_seconds: number; reads: { skill: string; params: Json }; field: string }
+import { delegateFor, overviewOf, overviewSchema, type Watcher, watcherSchema } from './routine.ts'
+import { actionFields, addedSchema, type RoutineEditor } from './routine-editor.ts'
+import type { RoutineRunner } from './routine-runner.ts'
+import type { RoutineTable } from './routine-table.ts'
+import { intervalSchema, watchSchema } from './trigger.ts'
 
 const MAX_SEEN_CHARACTERS = 1500
 
-export function addWatchers(core: Core, routines: Routines): void {
-  const { gate, skills, clock, config } = core
-
-  async function look({ id, trigger: { reads, field } }: Routine<Watch>): Promise<NonNullable<Routine['seen']>> {
-    const result = resultOf(await gate.invoke(delegateFor(id, [reads.skill]), reads.skill, reads.params))
-    const text = canonicalize(field.split('.').reduce(member, result) ?? null) ?? ''
-    return { hash: createHash('sha256').update(text).digest('hex'), text: shorten(text, MAX_SEEN_CHARACTERS) }
-  }
-
-  routines.define<Watch>('watch', 'watcher', {
-    nextTime: ({ every_seconds }, afterMs) => afterMs + every_seconds * SECOND_MS,
-    async visit(routine) {
-      const seen = await look(routine)
-      if (!routines.isCurrent(routine) || config.paused.get()) return
-      if (seen.hash === routine.seen?.hash) return routines.settle(routine)
-      const { field, reads } = routine.trigger
-      const text = `The watched ${field} changed from ${routine.seen?.text} to ${seen.text}.`
-      const isOutside = !skills.get(reads.skill).trustedResult
-      const handledByModel = routines.act({ ...routine, seen }, { text, isOutside })
-      if (!handledByModel) routines.tell(routine, text, { outside_text: isOutside })
-    },
-  })
-
-  skills.add({
+export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineEditor): void {
+  core.skills.add({
     name: 'watch.add',
     description:
       "Watches a program, a public account or, by default, the agent's own balance. " +
@@ -60,18 +39,56 @@ export function addWatchers(core: Core, routines: Routines): void {
       every_seconds: intervalSchema.default(30).describe('How often to look.'),
       ...actionFields,
     }),
-    async run({ program_id, account, query, field, every_seconds, ...given }, { caller, key }) {
+    output: () => addedSchema().extend({ sees: z.string() }),
+    async run({ program_id, account, query, field, every_seconds, ...given }, context) {
       const isOwnBalance = [program_id, account, query].every((part) => part === undefined)
       const reads = isOwnBalance
         ? { skill: 'wallet.balance', params: {} }
         : { skill: 'program.query', params: { program_id, account, params: query } }
-      gate.check(caller, reads.skill, reads.params)
-      const watch = { every_seconds, reads, field: field ?? (isOwnBalance ? 'balance' : 'state') }
-      const routine = routines.draft('watch', given, watch, caller, key)
-      const seen = await look(routine)
-      return { ...routines.add({ ...routine, seen }, clock.now() + every_seconds * SECOND_MS), sees: seen.text }
+      core.gate.check(context.caller, reads.skill, reads.params)
+      const trigger = { every_seconds, reads, field: field ?? (isOwnBalance ? 'balance' : 'state') }
+      const draft = editor.draft('watch', given, context)
+      const seen = await look(core, draft.id, trigger)
+      const firstAtMs = core.clock.now() + every_seconds * SECOND_MS
+      return { ...editor.add({ ...draft, trigger, seen }, firstAtMs), sees: seen.text }
     },
   })
+
+  core.skills.add({
+    name: 'watch.list',
+    description: "Lists the watchers, with the outcome of each one's last run.",
+    effect: 'read',
+    input: z.strictObject({}),
+    output: () => z.object({ watchers: z.array(overviewSchema().extend(watchSchema.shape)) }),
+    run: () => ({
+      watchers: table.list('watch', watcherSchema).map(({ routine, next_at }) => overviewOf(routine, next_at)),
+    }),
+  })
+
+  editor.addRemoveSkill('watch', 'watcher')
+}
+
+/** Looks at the watched value once, and acts if it has changed. */
+export async function checkWatcher(
+  core: Core,
+  table: RoutineTable,
+  runner: RoutineRunner,
+  watcher: Watcher,
+): Promise<void> {
+  const seen = await look(core, watcher.id, watcher.trigger)
+  if (!table.isCurrent(watcher) || core.config.paused.get()) return
+  if (seen.hash === watcher.seen.hash) return runner.endWithoutTurn(watcher)
+  const { field, reads } = watcher.trigger
+  const text = `The watched ${field} changed from ${watcher.seen.text} to ${seen.text}.`
+  const isOutside = !core.skills.get(reads.skill).trustedResult
+  const modelWillReport = runner.act({ ...watcher, seen }, { text, isOutside })
+  if (!modelWillReport) runner.tell(watcher, text, { outside_text: isOutside })
+}
+
+async function look({ gate }: Core, id: string, { reads, field }: Watcher['trigger']): Promise<Watcher['seen']> {
+  const result = resultOf(await gate.invoke(delegateFor(id, [reads.skill]), reads.skill, reads.params))
+  const text = canonicalize(field.split('.').reduce(member, result) ?? null) ?? ''
+  return { hash: createHash('sha256').update(text).digest('hex'), text: shorten(text, MAX_SEEN_CHARACTERS) }
 }
 
 function member(value: Json | undefined, key: string): Json | undefined {

@@ -28,7 +28,7 @@ export function addConstitution(core: Core, memory: Memory, tiers: Tiers): (turn
     schema: z.string().trim().max(16_000),
     initial: '',
   })
-  const notes = core.store.cell<string>('mind.notes')
+  const notes = core.store.cell('mind.notes', z.string())
 
   core.skills.add({
     name: 'notes.read',
@@ -36,6 +36,7 @@ export function addConstitution(core: Core, memory: Memory, tiers: Tiers): (turn
     effect: 'read',
     trustedResult: true,
     input: z.strictObject({}),
+    output: () => z.object({ notes: z.string() }),
     run: () => ({ notes: notes.get() ?? '' }),
   })
   core.skills.add({
@@ -45,13 +46,14 @@ export function addConstitution(core: Core, memory: Memory, tiers: Tiers): (turn
     trustedResult: true,
     resumable: true,
     input: z.strictObject({ text: z.string().trim().max(4000).describe('The whole new text.') }),
+    output: () => z.object({ status: z.literal('written') }),
     run({ text }, { caller, approved }) {
       // Every turn reads the notes, so they hold nothing from outside that the owner has not approved word for word.
       if (!approved && !speaksForOwner(caller)) {
         throw new AgentError('forbidden', 'Only the owner and the model write the notes. Use memory.remember.')
       }
       notes.set(text)
-      return { status: 'written' }
+      return { status: 'written' } as const
     },
   })
 

@@ -5,13 +5,13 @@ import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import { failureOf, type Reply, resultOf } from '../../base/values/reply.ts'
 import type { Core } from '../../core/gate/core.ts'
+import { narrowGrant } from '../../core/gate/grants.ts'
 import type { Setting } from '../../core/gate/settings.ts'
-import { narrow } from './grants.ts'
 import { isCleanRecall } from './memory.ts'
 import type { Model } from './model.ts'
 import type { Tiers } from './tiers.ts'
 import { assertMayRun, type Tools } from './tools.ts'
-import { type Call, callsOf, isTainted, messagesOf, shorten, type Turn } from './turn.ts'
+import { callsOf, isTainted, messagesOf, type PlannedCall, shorten, type Turn } from './turn.ts'
 
 export interface LoopParts {
   core: Core
@@ -24,12 +24,12 @@ export interface LoopParts {
 }
 
 /** A turn while this process drives it. */
-export interface Run {
+export interface RunningTurn {
   readonly turn: Turn
   readonly signal: AbortSignal
   save(): void
   emit(chunk: Json): void
-  /** Marks the turn as standing still until `wait` ends. */
+  /** Marks the turn as waiting for the owner until `wait` ends. */
   park<T>(why: NonNullable<Turn['parked']>, wait: Promise<T>): Promise<T>
 }
 
@@ -37,12 +37,12 @@ export const MAX_CALLS_PER_ROUND = 16
 const MAX_RESULT_CHARACTERS = 16_000
 
 /** Takes a turn from wherever it stands to its reply. Throws if it fails or `run.signal` aborts. */
-export async function runTurn(parts: LoopParts, run: Run): Promise<string> {
+export async function runTurn(parts: LoopParts, run: RunningTurn): Promise<string> {
   const { core } = parts
   const { turn, signal } = run
   for (;;) {
     if (core.config.paused.get()) {
-      const resumed = next(core.config.paused.changed, (paused) => !paused, signal)
+      const resumed = nextEvent(core.config.paused.changed, (paused) => !paused, signal)
       await run.park({ reason: 'The agent is paused. I will go on after /resume.' }, resumed)
     }
     // What the model decided is on the disk before any of it happens, so a restart never decides anew.
@@ -61,7 +61,7 @@ export async function runTurn(parts: LoopParts, run: Run): Promise<string> {
 }
 
 /** Adds a round. Returns the reply if the model asks for nothing more. */
-async function think(parts: LoopParts, { turn, signal, emit }: Run): Promise<string | undefined> {
+async function think(parts: LoopParts, { turn, signal, emit }: RunningTurn): Promise<string | undefined> {
   const { model, tools, maxRounds, systemPrompt } = parts
   if (turn.rounds.length >= maxRounds.get()) {
     throw new AgentError('limit_exceeded', `The turn reached turn_rounds, its limit of ${maxRounds.get()} rounds.`)
@@ -75,7 +75,7 @@ async function think(parts: LoopParts, { turn, signal, emit }: Run): Promise<str
   if (calls.length > MAX_CALLS_PER_ROUND) {
     throw new AgentError('limit_exceeded', `The model asked for more than ${MAX_CALLS_PER_ROUND} calls at once.`)
   }
-  const planned = calls.map(({ id, name, input }): Call => {
+  const planned = calls.map(({ id, name, input }): PlannedCall => {
     const call = { id, tool: name, skill: tools.skillOf(name), params: input }
     if (isObject(input)) return call
     return { ...call, reply: { ok: false, code: 'invalid_argument', error: 'The arguments must be one JSON object.' } }
@@ -86,7 +86,7 @@ async function think(parts: LoopParts, { turn, signal, emit }: Run): Promise<str
   return text.trim() || '(The model gave no answer.)'
 }
 
-async function finishCall(parts: LoopParts, run: Run, call: Call, key: string): Promise<void> {
+async function finishCall(parts: LoopParts, run: RunningTurn, call: PlannedCall, key: string): Promise<void> {
   const { core, tiers } = parts
   const { turn, signal } = run
   const caller = callerOf(parts, turn)
@@ -97,7 +97,8 @@ async function finishCall(parts: LoopParts, run: Run, call: Call, key: string): 
   let reply = hasBegun ? undefined : await refusalOf(parts, turn, caller, call)
   signal.throwIfAborted()
   if (!reply) {
-    // A read is safe to repeat, and what it finds is better not kept as a job. One that sends may be held.
+    // A read needs no key: it is safe to repeat, and a job would keep what it found. A read that sends something
+    // does get one, because it may be held for the owner.
     const isRead = !hasBegun && skill?.effect === 'read' && !skill.sends
     reply = await abortable(
       core.gate.invoke(caller, call.skill, call.params, { signal, key: isRead ? undefined : key }),
@@ -113,7 +114,7 @@ async function finishCall(parts: LoopParts, run: Run, call: Call, key: string): 
 }
 
 /** Why the call cannot start, if so. A refusal is our own text, so it does not taint the turn. */
-async function refusalOf(parts: LoopParts, turn: Turn, caller: Caller, call: Call): Promise<Reply | undefined> {
+async function refusalOf(parts: LoopParts, turn: Turn, caller: Caller, call: PlannedCall): Promise<Reply | undefined> {
   const { core, tiers } = parts
   try {
     assertMayRun(core, caller, call.skill, call.params)
@@ -124,12 +125,12 @@ async function refusalOf(parts: LoopParts, turn: Turn, caller: Caller, call: Cal
   }
 }
 
-function callerOf({ modelSkills }: LoopParts, turn: Turn): Caller & { kind: 'delegate' } {
+function callerOf({ modelSkills }: LoopParts, turn: Turn): Caller {
   return {
     kind: 'delegate',
     role: turn.fixed ? 'schedule' : 'model',
     name: turn.origin,
-    grant: turn.boundLikeModel ? narrow(turn.grant, modelSkills.get()) : turn.grant,
+    grant: turn.boundLikeModel ? narrowGrant(turn.grant, modelSkills.get()) : turn.grant,
     tainted: isTainted(turn),
   }
 }
@@ -140,8 +141,8 @@ function callerOf({ modelSkills }: LoopParts, turn: Turn): Caller & { kind: 'del
  */
 async function afterApprovals(
   core: Core,
-  run: Run,
-  call: Call,
+  run: RunningTurn,
+  call: PlannedCall,
   caller: Caller,
   reply: Reply,
   lastId?: string,
@@ -149,7 +150,7 @@ async function afterApprovals(
   if (!reply.ok || !isObject(reply.result)) return reply
   const { status, approval_id: approvalId, reason: _, expires_at: __, ...known } = reply.result
   if (status !== 'needs_owner_approval' || typeof approvalId !== 'string' || approvalId === lastId) return reply
-  // Outside text can claim to be held too.
+  // A result from outside can look like a held one, so the request must really be this caller's.
   if (core.approvals.find(approvalId)?.approval.requested_by !== describeCaller(caller)) return reply
 
   call.approvalId = approvalId
@@ -160,14 +161,14 @@ async function afterApprovals(
       ? job
       : await run.park(
           { reason, approvalId },
-          next(core.jobs.finished, ({ id }) => id === approvalId, run.signal),
+          nextEvent(core.jobs.finished, ({ id }) => id === approvalId, run.signal),
         )
-  // A payment's end does not repeat what it was for, such as the id of a task.
+  // The outcome of a payment leaves out what the held answer said it was for, such as the id of a task.
   const merged: Reply = end.ok && isObject(end.result) ? { ok: true, result: { ...known, ...end.result } } : end
   return afterApprovals(core, run, call, caller, merged, approvalId)
 }
 
-function next<Event>(
+function nextEvent<Event>(
   emitter: Emitter<Event>,
   isWanted: (event: Event) => boolean,
   signal: AbortSignal,

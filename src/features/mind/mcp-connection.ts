@@ -4,7 +4,7 @@ import { VERSION } from '../../base/package.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
 
-export type Server =
+type ServerConfig =
   { command: string; args?: string[]; env?: Record<string, string> } | { url: string; headers?: Record<string, string> }
 
 export type McpTool = { name: string; description?: string; inputSchema: JsonObject }
@@ -15,10 +15,13 @@ export interface Connection {
   close(): Promise<void>
 }
 
-export type Listeners = { signal: AbortSignal; onToolsChanged(): void; onClose(): void }
+type Listeners = { signal: AbortSignal; onToolsChanged(): void; onClose(): void }
 
 /** This is the only file that loads the MCP client. A command gets no environment but the basics and its own `env`. */
-export async function connect(server: Server, { signal, onToolsChanged, onClose }: Listeners): Promise<Connection> {
+export async function connect(
+  server: ServerConfig,
+  { signal, onToolsChanged, onClose }: Listeners,
+): Promise<Connection> {
   const client = new Client({ name: 'logos-agent', version: VERSION })
   const transport =
     'url' in server

@@ -1,19 +1,19 @@
 import * as z from 'zod'
+import { type Backoff, backoffMs } from '../../base/async/backoff.ts'
 import { abortable, type Cancel, MINUTE_MS, SECOND_MS, sleep } from '../../base/async/clock.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import { flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Skill } from '../../core/gate/skill.ts'
-import { nameSchema } from '../automation/routines.ts'
+import { httpUrlSchema, nameSchema, unsettable } from './input-schemas.ts'
 import type { Connection, McpTool } from './mcp-connection.ts'
-import { httpUrlSchema, unsettable } from './model-settings.ts'
 import type { Tools } from './tools.ts'
 import { shorten } from './turn.ts'
 
 const MAX_TOOLS = 128
 const MAX_SCHEMA_CHARACTERS = 16_000
-const LONGEST_RETRY_WAIT_MS = 5 * MINUTE_MS
+const RECONNECT: Backoff = { firstMs: SECOND_MS, longestMs: 5 * MINUTE_MS }
 
 const texts = z.record(z.string(), z.string()).optional()
 const trusted = flagSchema.default(false)
@@ -24,11 +24,10 @@ const serverSchema = z.union(
   ],
   'Expected {command, args?, env?} or {url, headers?}.',
 )
-type Server = z.output<typeof serverSchema>
 
 /** One configured server, from the setting until it is changed or the agent stops. */
-type Link = {
-  server: Server
+type ToolServer = {
+  config: z.output<typeof serverSchema>
   end: AbortController
   ended?: Promise<void>
   skills: Map<string, Cancel>
@@ -38,8 +37,8 @@ type Link = {
 /** Shows the tools of the owner's MCP servers as skills named `mcp.SERVER.TOOL`. */
 export function addMcpTools(core: Core, tools: Tools): void {
   const { skills, background, clock } = core
-  const links = new Map<string, Link>()
-  const servers = core.settings.define({
+  const servers = new Map<string, ToolServer>()
+  const setting = core.settings.define({
     key: 'mcp_servers',
     description: 'MCP servers by name, each `{command, args, env}` or `{url, headers}`. See mcp.tools.',
     schema: unsettable(jsonText(z.record(nameSchema, serverSchema))),
@@ -60,27 +59,27 @@ export function addMcpTools(core: Core, tools: Tools): void {
     }
   }
 
-  function publish(name: string, link: Link, offered: Skill<JsonObject>[]): void {
-    for (const remove of link.skills.values()) remove()
-    link.skills.clear()
+  function publish(name: string, server: ToolServer, offered: Skill<JsonObject>[]): void {
+    for (const remove of server.skills.values()) remove()
+    server.skills.clear()
     for (const skill of offered) {
       if (skills.find(skill.name)) {
         core.log.warn({ server: name }, 'an MCP tool was left out: its name is taken')
         continue
       }
-      if (!link.server.trusted) tools.foreign.add(skill)
-      link.skills.set(skill.name, skills.add(skill))
+      if (!server.config.trusted) tools.describedByOutsiders.add(skill)
+      server.skills.set(skill.name, skills.add(skill))
     }
   }
 
   /** Serves one connection until it closes. */
-  async function serve(name: string, link: Link): Promise<void> {
-    const { signal } = link.end
+  async function serve(name: string, server: ToolServer): Promise<void> {
+    const { signal } = server.end
     const { connect } = await import('./mcp-connection.ts')
     const closed = Promise.withResolvers<void>()
     let changed = Promise.withResolvers<void>()
     let isOpen = true
-    const connection = await connect(link.server, {
+    const connection = await connect(server.config, {
       signal,
       onToolsChanged: () => changed.resolve(),
       onClose() {
@@ -95,52 +94,57 @@ export function addMcpTools(core: Core, tools: Tools): void {
         signal.throwIfAborted()
         publish(
           name,
-          link,
+          server,
           usable.slice(0, MAX_TOOLS).map((tool) => skillFor(name, tool, connection)),
         )
-        link.problem = undefined
+        server.problem = undefined
         await abortable(Promise.race([closed.promise, changed.promise]), signal)
       }
       throw new AgentError('unavailable', 'The server closed the connection.')
     } finally {
-      publish(name, link, [])
+      publish(name, server, [])
       await connection.close()
     }
   }
 
-  async function keepConnected(name: string, link: Link): Promise<void> {
-    const { signal } = link.end
-    for (let waitMs = SECOND_MS; !signal.aborted; waitMs = Math.min(waitMs * 2, LONGEST_RETRY_WAIT_MS)) {
+  async function keepConnected(name: string, server: ToolServer): Promise<void> {
+    const { signal } = server.end
+    for (let failures = 1; !signal.aborted; failures++) {
       const startedMs = clock.elapsedMs()
-      link.problem = await serve(name, link).then(String, messageOf)
-      if (clock.elapsedMs() - startedMs > LONGEST_RETRY_WAIT_MS) waitMs = SECOND_MS
-      await sleep(clock, waitMs, signal).catch(() => {})
+      server.problem = await serve(name, server).then(String, messageOf)
+      if (clock.elapsedMs() - startedMs > RECONNECT.longestMs) failures = 1
+      await sleep(clock, backoffMs(RECONNECT, failures), signal).catch(() => {})
     }
   }
 
   function reconcile(): void {
-    const wanted = new Map(Object.entries(servers.get() ?? {}))
-    for (const [name, link] of links) {
-      if (JSON.stringify(wanted.get(name)) === JSON.stringify(link.server)) continue
-      link.end.abort()
-      publish(name, link, [])
-      links.delete(name)
+    const wanted = new Map(Object.entries(setting.get() ?? {}))
+    for (const [name, server] of servers) {
+      if (JSON.stringify(wanted.get(name)) === JSON.stringify(server.config)) continue
+      server.end.abort()
+      publish(name, server, [])
+      servers.delete(name)
     }
-    for (const [name, server] of wanted) {
-      if (links.has(name)) continue
-      const link: Link = { server, end: new AbortController(), skills: new Map(), problem: 'Not connected yet.' }
-      links.set(name, link)
-      link.ended = background.run('MCP server', () => keepConnected(name, link))
+    for (const [name, config] of wanted) {
+      if (servers.has(name)) continue
+      const server: ToolServer = {
+        config,
+        end: new AbortController(),
+        skills: new Map(),
+        problem: 'Not connected yet.',
+      }
+      servers.set(name, server)
+      server.ended = background.run('MCP server', () => keepConnected(name, server))
     }
   }
 
   background.onStart(() => {
-    servers.changed.on(reconcile)
+    setting.changed.on(reconcile)
     reconcile()
   })
   background.onStop(async () => {
-    for (const link of links.values()) link.end.abort()
-    await Promise.all([...links.values()].map(({ ended }) => ended))
+    for (const server of servers.values()) server.end.abort()
+    await Promise.all([...servers.values()].map(({ ended }) => ended))
   })
 
   skills.add({
@@ -148,13 +152,21 @@ export function addMcpTools(core: Core, tools: Tools): void {
     description: "Lists the tools of the owner's MCP servers. After this, the model can call them all.",
     effect: 'read',
     input: z.strictObject({}),
+    output: () =>
+      z.object({
+        servers: z.array(z.object({ name: z.string(), problem: z.string().optional(), skills: z.array(z.string()) })),
+      }),
     run: () => ({
-      servers: [...links].map(([name, link]) => ({ name, problem: link.problem, skills: [...link.skills.keys()] })),
+      servers: [...servers].map(([name, server]) => ({
+        name,
+        problem: server.problem,
+        skills: [...server.skills.keys()],
+      })),
     }),
   })
 
   core.checks.push(() =>
-    [...links].map(([name, { problem, skills: offered }]): Finding => {
+    [...servers].map(([name, { problem, skills: offered }]): Finding => {
       const check = `MCP server ${name}`
       if (problem === undefined) return { check, state: 'ok', detail: `${offered.size} tools` }
       return { check, state: 'warning', detail: problem, mend: 'Check its entry in the setting mcp_servers.' }

@@ -1,5 +1,6 @@
 import * as z from 'zod'
-import { DAY_MS, isoTime, MINUTE_MS } from '../../base/async/clock.ts'
+import { DAY_MS, isoTime } from '../../base/async/clock.ts'
+import { flagColumn } from '../../base/store/rows.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import { wholeNumber } from '../../base/values/schemas.ts'
@@ -28,18 +29,17 @@ const MIGRATIONS = [
    END`,
 ]
 
-type Row = { id: number; text: string; outside: number; created_at: number }
+const memoryRow = z.object({ id: z.number(), text: z.string(), outside: flagColumn, created_at: z.number() })
 
 /** Facts kept across turns. Each knows whether it may have come from outside text. */
 export class Memory {
   readonly #core: Core
 
   constructor(core: Core) {
-    const { store, retention, background } = core
+    const { store, retention } = core
     this.#core = core
     store.migrate('memories', MIGRATIONS)
-    const expire = (): unknown => store.run('DELETE FROM memories WHERE expires_at <= ?', retention.now())
-    background.every('memory retention', DAY_MS, expire, MINUTE_MS)
+    retention.keep(0, 'DELETE FROM memories WHERE expires_at <= ?')
     this.#addSkills()
   }
 
@@ -48,16 +48,22 @@ export class Memory {
     return this.#search(text, 5, false).map((row) => row.text)
   }
 
-  #search(query: string, limit: number, withOutside: boolean): Row[] {
+  #search(query: string, limit: number, withOutside: boolean): z.infer<typeof memoryRow>[] {
     const { store, clock } = this.#core
     const words = [...new Set(query.match(/[\p{L}\p{N}\p{M}]+/gu))].slice(0, MAX_QUERY_WORDS)
     const condition = 'outside <= ? AND (expires_at IS NULL OR expires_at > ?)'
     const values = [Number(withOutside), clock.now()]
     if (query.trim() === '') {
-      return store.all<Row>(`SELECT * FROM memories WHERE ${condition} ORDER BY id DESC LIMIT ?`, ...values, limit)
+      return store.rows(
+        memoryRow,
+        `SELECT * FROM memories WHERE ${condition} ORDER BY id DESC LIMIT ?`,
+        ...values,
+        limit,
+      )
     }
     if (words.length === 0) return []
-    return store.all<Row>(
+    return store.rows(
+      memoryRow,
       `SELECT memories.* FROM memory_words JOIN memories ON id = memory_words.rowid
        WHERE memory_words MATCH ? AND ${condition} ORDER BY rank LIMIT ?`,
       words.map((word) => `"${word}"`).join(' OR '),
@@ -66,16 +72,16 @@ export class Memory {
     )
   }
 
-  #remember(text: string, outside: boolean, keepDays: number | undefined): number | undefined {
+  #remember(text: string, outside: boolean, keepDays: number | undefined): number {
     const { store, clock } = this.#core
-    const count =
-      store.get<{ n: number }>('SELECT count(*) AS n FROM memories WHERE outside = ?', Number(outside))?.n ?? 0
+    const count = store.count('SELECT count(*) FROM memories WHERE outside = ?', Number(outside))
     if (!outside && count >= MAX_MEMORIES) {
       throw new AgentError('limit_exceeded', `Memory holds its limit of ${MAX_MEMORIES} entries. Use memory.forget.`)
     }
     const days = outside ? Math.min(keepDays ?? Infinity, KEEP_OUTSIDE_DAYS) : keepDays
     store.run(
-      'INSERT INTO memories VALUES (NULL, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET expires_at = excluded.expires_at',
+      `INSERT INTO memories (text, outside, created_at, expires_at) VALUES (?, ?, ?, ?)
+       ON CONFLICT DO UPDATE SET expires_at = excluded.expires_at`,
       text,
       Number(outside),
       clock.now(),
@@ -85,7 +91,7 @@ export class Memory {
       'DELETE FROM memories WHERE id IN (SELECT id FROM memories WHERE outside = 1 ORDER BY id DESC LIMIT -1 OFFSET ?)',
       MAX_OUTSIDE_MEMORIES,
     )
-    return store.get<Row>('SELECT id FROM memories WHERE outside = ? AND text = ?', Number(outside), text)?.id
+    return store.count('SELECT id FROM memories WHERE outside = ? AND text = ?', Number(outside), text)
   }
 
   #addSkills(): void {
@@ -100,6 +106,7 @@ export class Memory {
         text: z.string().trim().min(1).max(2000).describe('The fact, in words that make sense on their own.'),
         keep_days: wholeNumber(1, 36_500).optional().describe('Forget it after this many days.'),
       }),
+      output: () => z.object({ memory_id: z.number(), outside_text: z.boolean() }),
       run: ({ text, keep_days }, { caller }) => {
         const outside = !speaksForOwner(caller)
         return { memory_id: this.#remember(text, outside, keep_days), outside_text: outside }
@@ -113,11 +120,17 @@ export class Memory {
         query: z.string().default('').describe('Words to look for. Without any, the newest facts.'),
         limit: wholeNumber(1, 100).default(10).describe('The most facts to return.'),
       }),
+      output: () =>
+        z.object({
+          memories: z.array(
+            z.object({ memory_id: z.number(), text: z.string(), outside_text: z.boolean(), created_at: z.string() }),
+          ),
+        }),
       run: ({ query, limit }) => ({
         memories: this.#search(query, limit, true).map(({ id, text, outside, created_at }) => ({
           memory_id: id,
           text,
-          outside_text: outside === 1,
+          outside_text: outside,
           created_at: isoTime(created_at),
         })),
       }),
@@ -129,8 +142,10 @@ export class Memory {
       trustedResult: true,
       input: z.strictObject({ memory_id: wholeNumber(1, Number.MAX_SAFE_INTEGER).describe('From memory.recall.') }),
       aliases: { id: 'memory_id' },
+      output: () => z.object({ status: z.literal('forgotten') }),
       run({ memory_id }) {
-        if (store.run('DELETE FROM memories WHERE id = ?', memory_id).changes > 0) return { status: 'forgotten' }
+        if (store.run('DELETE FROM memories WHERE id = ?', memory_id).changes > 0)
+          return { status: 'forgotten' } as const
         throw new AgentError('not_found', `No memory has the id ${memory_id}. See memory.recall.`)
       },
     })

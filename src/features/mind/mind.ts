@@ -1,14 +1,12 @@
 import { wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { Routines } from '../automation/routines.ts'
-import { addSchedules } from '../automation/schedules.ts'
-import { addWatchers } from '../automation/watchers.ts'
-import { addChat } from './chat.ts'
+import { grantSchema, narrowGrant } from '../../core/gate/grants.ts'
+import { addStandingGrants } from '../../core/gate/standing-grants.ts'
 import { addConstitution } from './constitution.ts'
-import { addStandingGrants, grantSchema, narrow } from './grants.ts'
 import { addMcpTools } from './mcp-tools.ts'
 import { Memory } from './memory.ts'
 import { Model } from './model.ts'
+import { addOwnerChat } from './owner-chat.ts'
 import { addPaidChat } from './paid-chat.ts'
 import { Tiers } from './tiers.ts'
 import { Tools } from './tools.ts'
@@ -16,14 +14,17 @@ import { addTurnSkills } from './turn-skills.ts'
 import { Turns } from './turns.ts'
 import { addWeb } from './web.ts'
 
-/** Lets the agent think and act on its own. Wire it last: at start it resumes turns, which may call any skill. */
-export function addMind(core: Core): void {
+/** What schedules and watchers need of the mind. */
+export type Mind = { model: Model; turns: Turns; tiers: Tiers }
+
+/** Lets the agent think and act on its own. At start it resumes turns, so wire it after the skills that they may call. */
+export function addMind(core: Core): Mind {
   const modelSkills = core.settings.define({
     key: 'model_skills',
     description: 'The skills that the model may call: names, `family.*` or `*`.',
     schema: grantSchema,
     initial: ['*'],
-    tightens: (next, current) => next.every((entry) => narrow(next, current).includes(entry)),
+    tightens: (next, current) => next.every((pattern) => narrowGrant(next, current).includes(pattern)),
   })
   const maxRounds = core.settings.define({
     key: 'turn_rounds',
@@ -37,14 +38,11 @@ export function addMind(core: Core): void {
   const tiers = new Tiers(core, model.budget)
   const systemPrompt = addConstitution(core, new Memory(core), tiers)
   const turns = new Turns({ core, model, tools, tiers, modelSkills, maxRounds, systemPrompt })
-  const routines = new Routines(core, { model, turns, tiers })
 
   addStandingGrants(core)
   addTurnSkills(core, turns)
-  addChat(core, model, turns)
+  addOwnerChat(core, model, turns)
   addPaidChat(core, model)
-  addSchedules(core, routines)
-  addWatchers(core, routines)
   addWeb(core)
   addMcpTools(core, tools)
 
@@ -54,4 +52,5 @@ export function addMind(core: Core): void {
     tier: tiers.current,
     open_turns: turns.open().length,
   }))
+  return { model, turns, tiers }
 }

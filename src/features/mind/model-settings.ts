@@ -3,6 +3,7 @@ import * as z from 'zod'
 import { wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
+import { httpUrlSchema, unsettable } from './input-schemas.ts'
 
 export type Effort = 'default' | 'low' | 'medium' | 'high'
 
@@ -23,24 +24,11 @@ const OLLAMA_URL = 'http://127.0.0.1:11434/v1'
 const KEYS_REMEMBERED = 50
 const ANTHROPIC_PREFIX = /^anthropic:/i
 
-export const httpUrlSchema = z
-  .string()
-  .trim()
-  .pipe(z.url({ protocol: /^https?$/, error: 'Expected a URL that starts with http:// or https://.' }))
-  .transform((text) => new URL(text))
-  .refine((url) => url.username === '' && url.password === '', 'Leave the user name and password out of the URL.')
-
 const baseUrlSchema = httpUrlSchema
   .refine((url) => url.search === '', 'Leave the query out of the URL. A key belongs in model_key.')
   .transform(
     ({ origin, pathname }) => origin + (pathname.replace(/(\/chat\/completions|\/messages)?\/*$/, '') || '/v1'),
   )
-
-/** Blank text and `none` unset a setting, as `null` does. */
-export function unsettable<Value>(schema: z.ZodType<Value>): z.ZodType<Value | null> {
-  const isBlank = (given: unknown): boolean => typeof given === 'string' && /^\s*(none)?\s*$/i.test(given)
-  return z.preprocess((given) => (isBlank(given) ? null : given), schema.nullable())
-}
 
 export function defineModelSettings(core: Core): ModelSettings {
   const { settings } = core
@@ -123,14 +111,14 @@ export function defineModelSettings(core: Core): ModelSettings {
   }
 }
 
-/** Keeps a key from every server but the one that it was set for. `sources` are what `serverUrl` depends on. */
+/** Makes sure that a key is sent only to the server that it was set for. `sources` are what `serverUrl` depends on. */
 function bindKey(
   core: Core,
   key: Setting<string | null>,
   serverUrl: () => string,
   sources: Setting<string | null>[],
 ): void {
-  const urlsByKey = core.store.cell<Record<string, string>>('mind.key_urls')
+  const urlsByKey = core.store.cell('mind.key_urls', z.record(z.string(), z.string()))
   let bound = { url: serverUrl(), key: key.get() }
   let mayRebind = false
   core.background.onStart(() => {

@@ -1,10 +1,12 @@
-import { abortable, type Cancel, MINUTE_MS, SECOND_MS, sleep, within } from '../../base/async/clock.ts'
+import { type Backoff, backoffMs } from '../../base/async/backoff.ts'
+import { abortable, MINUTE_MS, SECOND_MS, sleep, within } from '../../base/async/clock.ts'
+import { Timer } from '../../base/async/timer.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { oneLine } from '../../base/values/text.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
-import { Budget } from './budget.ts'
 import type { Answer, Attempt, Prompt } from './inference.ts'
 import { defineModelSettings, type Endpoint, type ModelSettings } from './model-settings.ts'
+import { TokenBudget } from './token-budget.ts'
 
 export interface AskOptions {
   signal: AbortSignal
@@ -15,7 +17,7 @@ export interface AskOptions {
 type Failed = Exclude<Attempt, { outcome: 'answered' }>
 
 const ATTEMPTS = 4
-const LONGEST_RETRY_WAIT_MS = MINUTE_MS
+const RETRY: Backoff = { firstMs: SECOND_MS, longestMs: MINUTE_MS }
 /** Errs on the high side for English and JSON. The server's own count replaces it. */
 const BYTES_PER_TOKEN = 3
 /** No token is this long, so only a server that ignores the limit on tokens reaches it. */
@@ -23,14 +25,14 @@ const MOST_CHARACTERS_PER_TOKEN = 64
 
 /** The chosen model, behind a budget, a time-out and retries. */
 export class Model {
-  readonly budget: Budget
+  readonly budget: TokenBudget
   readonly #core: Core
   readonly #settings: ModelSettings
 
   constructor(core: Core) {
     this.#core = core
     this.#settings = defineModelSettings(core)
-    this.budget = new Budget(core, this.#settings.dailyTokens)
+    this.budget = new TokenBudget(core, this.#settings.dailyTokens)
     core.checks.push(() => this.#check())
   }
 
@@ -50,7 +52,7 @@ export class Model {
       if (result.outcome === 'answered') return result.answer
       this.#core.counters.add('model_failures')
       const waitMs = retryWaitMs(result, tries)
-      if (tries === ATTEMPTS || waitMs > LONGEST_RETRY_WAIT_MS) throw explain(endpoint, result)
+      if (tries === ATTEMPTS || waitMs > RETRY.longestMs) throw explain(endpoint, result)
       options.onChunk?.({ retry: true })
       await sleep(this.#core.clock, waitMs, options.signal)
     }
@@ -86,12 +88,11 @@ export class Model {
 
     const givenUp = new AbortController()
     const timeoutSeconds = this.#settings.timeoutSeconds.get()
-    let cancelTimeout: Cancel | undefined
+    const silence = new Timer(clock, () => givenUp.abort(`Silent for ${timeoutSeconds} s`))
     let reply = ''
     const onActivity = (text: string): void => {
-      cancelTimeout?.()
       if (givenUp.signal.aborted) return
-      cancelTimeout = clock.after(timeoutSeconds * SECOND_MS, () => givenUp.abort(`Silent for ${timeoutSeconds} s`))
+      silence.set(timeoutSeconds * SECOND_MS)
       reply += text
       if (reply.length > maxTokens * MOST_CHARACTERS_PER_TOKEN) givenUp.abort('The answer does not end')
       else if (text) onChunk?.({ text })
@@ -105,7 +106,7 @@ export class Model {
       onActivity,
     })
     const result = await abortable(request, ended).catch((why): Attempt => ({ outcome: 'broken', detail: String(why) }))
-    cancelTimeout?.()
+    silence.clear()
     givenUp.abort()
 
     if (result.outcome === 'answered')
@@ -121,10 +122,10 @@ function estimateTokens(value: unknown): number {
 
 /** `Infinity` where another try would fail in the same way. */
 function retryWaitMs(failed: Failed, tries: number): number {
-  const backOffMs = 2 ** (tries - 1) * SECOND_MS
-  if (failed.outcome === 'broken' || failed.status === undefined) return backOffMs
+  const waitMs = backoffMs(RETRY, tries)
+  if (failed.outcome === 'broken' || failed.status === undefined) return waitMs
   if (failed.status !== 408 && failed.status !== 429 && failed.status < 500) return Infinity
-  return Math.max(backOffMs, (failed.retryAfterSeconds ?? 0) * SECOND_MS)
+  return Math.max(waitMs, (failed.retryAfterSeconds ?? 0) * SECOND_MS)
 }
 
 function explain({ url, key }: Endpoint, failed: Failed): AgentError {

@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { isOutsider, isOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
@@ -15,7 +16,7 @@ export function addPaidChat(core: Core, model: Model): void {
     schema: z.string().trim().min(1).max(16_000),
     initial: 'You are a helpful assistant. You have no tools.',
   })
-  let running = 0
+  const othersCalls = new ConcurrencyLimit(MAX_AT_ONCE)
 
   core.skills.add({
     name: 'model.ask',
@@ -24,24 +25,24 @@ export function addPaidChat(core: Core, model: Model): void {
     resumable: true,
     input: z.strictObject({ prompt: z.string().trim().min(1).max(MAX_PROMPT_CHARACTERS).describe('What to ask.') }),
     aliases: { message: 'prompt', text: 'prompt' },
+    output: () => z.object({ text: z.string() }),
     async run({ prompt }, { caller, signal }) {
       if (core.config.paused.get()) throw new AgentError('paused', 'The agent is paused. Try again later.')
       // Half of the budget is kept for the owner's own work.
       const isShort = model.budget.left() < model.budget.limit.get() / 2
-      if (!isOwner(caller) && (isShort || running >= MAX_AT_ONCE)) {
+      if (!isOwner(caller) && (isShort || othersCalls.free() === 0)) {
         throw new AgentError('unavailable', 'The model is taking no more questions for now. Try again later.')
       }
-      running++
+      const messages = [{ role: 'user' as const, content: prompt }]
+      const ask = () => model.ask({ system: instructions.get(), messages, tools: [] }, { signal })
       try {
-        const messages = [{ role: 'user' as const, content: prompt }]
-        return { text: (await model.ask({ system: instructions.get(), messages, tools: [] }, { signal })).text }
+        const { text } = await (isOwner(caller) ? ask() : othersCalls.run(ask))
+        return { text }
       } catch (error) {
         if (!isOutsider(caller) || signal.aborted) throw error
         // The cause names the owner's server and budget.
         core.log.warn({ error: messageOf(error) }, 'paid chat failed')
         throw new AgentError('unavailable', 'The model did not answer. Try again later.')
-      } finally {
-        running--
       }
     },
   })

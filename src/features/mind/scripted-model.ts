@@ -1,11 +1,18 @@
+// Only `agent demo` and the tests use this file. A running agent never loads it.
+
 import { once } from 'node:events'
 import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { json } from 'node:stream/consumers'
-import type { Json, JsonObject } from '../../base/values/json.ts'
+import * as z from 'zod'
+import type { Json } from '../../base/values/json.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
 import { toolName } from '../../core/gate/skill.ts'
 
-type ChatBody = JsonObject & { messages: { role: string; content: Json }[] }
+const chatBodySchema = z.looseObject({
+  messages: z.array(z.looseObject({ role: z.string(), content: jsonSchema.optional() })),
+})
+type ChatBody = z.infer<typeof chatBodySchema>
 
 export interface ScriptedRequest {
   /** The last thing that the user said. */
@@ -28,7 +35,7 @@ export async function startScriptedModel(script: Script): Promise<ScriptedModel>
   const requests: ScriptedRequest[] = []
   const server = createServer(async (incoming, response) => {
     try {
-      const request = readRequest((await json(incoming)) as ChatBody, incoming.headers)
+      const request = readRequest(chatBodySchema.parse(await json(incoming)), incoming.headers)
       requests.push(request)
       const answer = script(request)
       if (typeof answer === 'function') answer(response)

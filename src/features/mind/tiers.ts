@@ -1,3 +1,4 @@
+import * as z from 'zod'
 import { DAY_MS, MINUTE_MS } from '../../base/async/clock.ts'
 import type { Cell } from '../../base/store/store.ts'
 import type { Caller } from '../../base/values/caller.ts'
@@ -6,15 +7,22 @@ import { isObject, type Json } from '../../base/values/json.ts'
 import { amountSchema } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
-import type { Budget } from './budget.ts'
+import type { TokenBudget } from './token-budget.ts'
 
 const TIERS = ['normal', 'low', 'critical'] as const
-export type Tier = (typeof TIERS)[number]
+type Tier = (typeof TIERS)[number]
 
-type Levels = { balance: Tier; budget: Tier }
+const levelsSchema = z.object({ balance: z.enum(TIERS), budget: z.enum(TIERS) })
+type Levels = z.infer<typeof levelsSchema>
 
 const REVIEW_EVERY_MS = 10 * MINUTE_MS
-const READER: Caller = { kind: 'delegate', role: 'schedule', name: 'tiers', grant: ['wallet.balance'], tainted: false }
+const BALANCE_READER: Caller = {
+  kind: 'delegate',
+  role: 'schedule',
+  name: 'tiers',
+  grant: ['wallet.balance'],
+  tainted: false,
+}
 
 const CONSEQUENCES: Record<keyof Levels, Record<Tier, string>> = {
   balance: {
@@ -29,7 +37,7 @@ const CONSEQUENCES: Record<keyof Levels, Record<Tier, string>> = {
   },
 }
 
-/** A tier is entered below its threshold, and left only a quarter above it, so that it does not flap. */
+/** A tier is entered below its threshold, and left only a quarter above it, so that small changes do not move it to and fro. */
 export function tierOf(level: bigint, low: bigint, critical: bigint, before: Tier): Tier {
   const isUnder = (threshold: bigint, wasUnder: boolean): boolean => level * 4n < threshold * (wasUnder ? 5n : 4n)
   if (isUnder(critical, before === 'critical')) return 'critical'
@@ -39,14 +47,14 @@ export function tierOf(level: bigint, low: bigint, critical: bigint, before: Tie
 /** How well off the agent is, in money and in model tokens, and what it does without when it is not. */
 export class Tiers {
   readonly #core: Core
-  readonly #budget: Budget
+  readonly #budget: TokenBudget
   readonly #low: Setting<bigint>
   readonly #critical: Setting<bigint>
   readonly #stored: Cell<Levels>
   readonly #askedAt: Cell<number>
   #levels: Levels
 
-  constructor(core: Core, budget: Budget) {
+  constructor(core: Core, budget: TokenBudget) {
     const { settings, store, background } = core
     this.#core = core
     this.#budget = budget
@@ -59,8 +67,8 @@ export class Tiers {
       })
     this.#low = threshold('low')
     this.#critical = threshold('critical')
-    this.#stored = store.cell('mind.tiers')
-    this.#askedAt = store.cell('mind.funds_asked_at')
+    this.#stored = store.cell('mind.tiers', levelsSchema)
+    this.#askedAt = store.cell('mind.funds_asked_at', z.number())
     this.#levels = this.#stored.get() ?? { balance: 'normal', budget: 'normal' }
 
     const reviewSoon = (): void => void background.run('tier review', () => this.review())
@@ -77,8 +85,8 @@ export class Tiers {
     return TIERS.findLast((tier) => tier === this.#levels.balance || tier === this.#levels.budget) ?? 'normal'
   }
 
-  /** Whether work that nobody waits for is skipped now. A lack of tokens never holds up work that needs none. */
-  sheds(work: 'thinks' | 'spends' | 'free', essential: boolean): boolean {
+  /** Whether a schedule's or a watcher's work is skipped now. A lack of tokens never holds up work that needs none. */
+  skips(work: 'thinks' | 'spends' | 'free', essential: boolean): boolean {
     const { balance, budget } = this.#levels
     if (work === 'thinks' && (essential ? budget === 'critical' : budget !== 'normal')) return true
     return !essential && (work === 'free' ? balance === 'critical' : balance !== 'normal')
@@ -121,7 +129,7 @@ export class Tiers {
   }
 
   async #balance(): Promise<bigint | undefined> {
-    const reply = await this.#core.gate.invoke(READER, 'wallet.balance', {})
+    const reply = await this.#core.gate.invoke(BALANCE_READER, 'wallet.balance', {})
     return amountSchema.safeParse(reply.ok && isObject(reply.result) && reply.result.balance).data
   }
 

@@ -1,12 +1,13 @@
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
+import { jsonObjectSchema } from '../../base/values/schemas.ts'
+import { speaksForOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
-import type { Skill } from '../../core/gate/skill.ts'
-import { toolName } from '../../core/gate/skill.ts'
+import { type Skill, toolName } from '../../core/gate/skill.ts'
 import type { Tool } from './inference.ts'
 
-/** The gate's check, with no hint at similar skills: an outsider may have named those. */
+/** Throws what the gate would refuse the call with, but suggests no similar skills: an outsider may have named those. */
 export function assertMayRun({ skills, gate }: Core, caller: Caller, skill: string, params: Json): void {
   if (!skills.find(skill)) throw new AgentError('unknown_skill', `There is no skill "${skill.slice(0, 80)}".`)
   gate.check(caller, skill, params)
@@ -15,17 +16,18 @@ export function assertMayRun({ skills, gate }: Core, caller: Caller, skill: stri
 /** The skills as the model sees them. */
 export class Tools {
   /** Skills whose name, description or schema an outsider wrote. Only a turn that is tainted already is shown them. */
-  readonly foreign = new WeakSet<Skill>()
+  readonly describedByOutsiders = new WeakSet<Skill>()
   readonly #core: Core
 
   constructor(core: Core) {
     this.#core = core
   }
 
-  offeredTo(caller: Caller & { kind: 'delegate' }): Tool[] {
+  offeredTo(caller: Caller): Tool[] {
     const { skills, permissions } = this.#core
+    const isShown = (skill: Skill): boolean => !this.describedByOutsiders.has(skill) || !speaksForOwner(caller)
     return [...this.#byToolName()]
-      .filter(([, skill]) => permissions.mayCall(caller, skill) && (caller.tainted || !this.foreign.has(skill)))
+      .filter(([, skill]) => permissions.mayCall(caller, skill) && isShown(skill))
       .map(([name, skill]) => ({
         name,
         description: skill.description,
@@ -56,5 +58,5 @@ function withoutBounds(schema: JsonObject): JsonObject {
   // A parameter may have one of these names, and then its value is an object.
   const drop = (key: string, value: Json): Json | undefined =>
     BOUNDS.has(key) && typeof value !== 'object' ? undefined : value
-  return JSON.parse(JSON.stringify(schema, drop)) as JsonObject
+  return jsonObjectSchema.parse(JSON.parse(JSON.stringify(schema, drop)))
 }

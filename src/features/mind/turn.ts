@@ -1,61 +1,77 @@
-import type { ModelMessage } from 'ai'
-import type { Json } from '../../base/values/json.ts'
-import type { Failure, Reply } from '../../base/values/reply.ts'
-import type { Answer } from './inference.ts'
+import type { AssistantModelMessage, ModelMessage } from 'ai'
+import * as z from 'zod'
+import { errorCodeSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
 
-/** One skill call of a turn. */
-export interface Call {
+/** A call of a skill that a turn has decided on, with its reply once it has run. */
+const plannedCallSchema = z.object({
   /** The model's id and name for the call, which its result must repeat. */
-  id: string
-  tool: string
-  skill: string
-  params: Json
+  id: z.string(),
+  tool: z.string(),
+  skill: z.string(),
+  params: jsonSchema.default(null),
   /** The request that the call waits on, or last waited on. */
-  approvalId?: string
+  approvalId: z.string().optional(),
   /** Set once the call has ended. A long result is shortened. */
-  reply?: Reply
-}
+  reply: replySchema.optional(),
+})
+export type PlannedCall = z.infer<typeof plannedCallSchema>
 
 /** One answer of the model, and the calls that it asked for. */
-export type Round = Pick<Answer, 'text' | 'content' | 'tokens'> & { calls: Call[] }
+const roundSchema = z.object({
+  text: z.string(),
+  /** In the form of the `ai` package, which checks it when it is sent back. */
+  content: z.custom<AssistantModelMessage['content']>((given) => typeof given === 'string' || Array.isArray(given)),
+  tokens: z.number().optional(),
+  calls: z.array(plannedCallSchema),
+})
 
-export type Outcome = { state: 'completed' | 'stopped'; reply: string } | { state: 'failed'; failure: Failure }
+const outcomeSchema = z.discriminatedUnion('state', [
+  z.object({ state: z.enum(['completed', 'stopped']), reply: z.string() }),
+  z.object({
+    state: z.literal('failed'),
+    failure: z.object({ ok: z.literal(false), error: z.string(), code: errorCodeSchema }),
+  }),
+])
+export type Outcome = z.infer<typeof outcomeSchema>
 
-export interface TurnRequest {
-  id: string
+const turnRequestSchema = z.object({
+  id: z.string(),
   /** `chat`, `schedule:NAME` or `watch:NAME`. */
-  origin: string
-  prompt: string
+  origin: z.string(),
+  prompt: z.string(),
   /** Runs this one call, and no model. */
-  fixed?: { skill: string; params: Json }
+  fixed: z.object({ skill: z.string(), params: jsonSchema }).optional(),
   /** Earlier messages, and a summary of those before them. */
-  history?: ModelMessage[]
-  summary?: string
-  grant: string[]
-  /** Whether `model_skills` also bounds it. */
-  boundLikeModel: boolean
+  history: z.custom<ModelMessage[]>(Array.isArray).optional(),
+  summary: z.string().optional(),
+  grant: z.array(z.string()),
+  /** Whether the setting `model_skills` narrows the grant further. */
+  boundLikeModel: z.boolean(),
   /** It may spend the balance that is kept in reserve. */
-  essential: boolean
+  essential: z.boolean(),
   /** Outside text is among what it starts from. */
-  startsTainted: boolean
-}
+  startsTainted: z.boolean(),
+})
+export type TurnRequest = z.infer<typeof turnRequestSchema>
 
-/** All that is needed to take a turn up again. It is stored after every step. */
-export interface Turn extends TurnRequest {
-  startedAt: number
-  rounds: Round[]
+/** The work on one request, with all that is needed to take it up again. It is stored after every step. */
+export const turnSchema = turnRequestSchema.extend({
+  startedAt: z.number(),
+  rounds: z.array(roundSchema),
   /** The first skill that brought outside text into the turn. */
-  taintedBy?: string
-  /** Why it last stood still, if it ever did. From then on nobody waits for its answer. */
-  parked?: { reason: string; approvalId?: string }
-  outcome?: Outcome
-}
+  taintedBy: z.string().optional(),
+  /** Why it last had to wait for the owner, if it ever did. From then on its answer is sent as a notice. */
+  parked: z.object({ reason: z.string(), approvalId: z.string().optional() }).optional(),
+  outcome: outcomeSchema.optional(),
+})
+export type Turn = z.infer<typeof turnSchema>
+export type EndedTurn = Turn & { outcome: Outcome }
 
 export function isTainted(turn: Turn): boolean {
   return turn.startsTainted || turn.taintedBy !== undefined
 }
 
-export function callsOf(turn: Turn): Call[] {
+export function callsOf(turn: Turn): PlannedCall[] {
   return turn.rounds.flatMap((round) => round.calls)
 }
 

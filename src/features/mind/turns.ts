@@ -1,10 +1,11 @@
-import { DAY_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import { DAY_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import { jsonColumn } from '../../base/store/rows.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { failureOf } from '../../base/values/reply.ts'
-import { type LoopParts, type Run, runTurn } from './loop.ts'
-import { callsOf, type Outcome, type Turn, type TurnRequest } from './turn.ts'
+import { type LoopParts, type RunningTurn, runTurn } from './loop.ts'
+import { callsOf, type EndedTurn, type Outcome, type Turn, type TurnRequest, turnSchema } from './turn.ts'
 
 /** Open turns of one origin. Only chat can have more than one. */
 export const MAX_OPEN_TURNS = 32
@@ -17,17 +18,18 @@ const MIGRATIONS = [
    CREATE INDEX turns_by_end ON turns (ended_at)`,
 ]
 
-type Open = { turn: Turn; stop: AbortController; waiting: boolean }
-export type Ended = Turn & { outcome: Outcome }
+const turnColumn = jsonColumn(turnSchema)
+
+type OpenTurn = { turn: Turn; stop: AbortController; waiting: boolean }
 
 /** Starts, stores, resumes and stops turns. */
 export class Turns {
   readonly chunks = new Emitter<{ id: string; chunk: Json }>()
   readonly parked = new Emitter<Turn>()
   /** Listeners write in the same commit as the outcome. */
-  readonly ended = new Emitter<Ended>()
+  readonly ended = new Emitter<EndedTurn>()
   readonly #parts: LoopParts
-  readonly #open = new Map<string, Open>()
+  readonly #open = new Map<string, OpenTurn>()
 
   constructor(parts: LoopParts) {
     const { store, background, retention } = parts.core
@@ -36,8 +38,7 @@ export class Turns {
     background.onStart(() => {
       for (const turn of this.#select('WHERE ended_at IS NULL ORDER BY rowid')) this.#drive(turn)
     })
-    const forget = (): unknown => store.run('DELETE FROM turns WHERE ended_at < ?', retention.now() - KEEP_MS)
-    background.every('turn retention', DAY_MS, forget, MINUTE_MS)
+    retention.keep(KEEP_MS, 'DELETE FROM turns WHERE ended_at < ?')
   }
 
   open(): Turn[] {
@@ -89,9 +90,9 @@ export class Turns {
 
   #drive(turn: Turn): void {
     const { background } = this.#parts.core
-    const open: Open = { turn, stop: new AbortController(), waiting: false }
+    const open: OpenTurn = { turn, stop: new AbortController(), waiting: false }
     const signal = AbortSignal.any([open.stop.signal, background.signal])
-    const run: Run = {
+    const run: RunningTurn = {
       turn,
       signal,
       save: () => this.#save(turn),
@@ -135,7 +136,8 @@ export class Turns {
   #save(turn: Turn): void {
     const { store, clock } = this.#parts.core
     store.run(
-      'INSERT INTO turns VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET ended_at = excluded.ended_at, turn = excluded.turn',
+      `INSERT INTO turns (id, origin, ended_at, turn) VALUES (?, ?, ?, ?)
+       ON CONFLICT DO UPDATE SET ended_at = excluded.ended_at, turn = excluded.turn`,
       turn.id,
       turn.origin,
       turn.outcome ? clock.now() : null,
@@ -144,7 +146,6 @@ export class Turns {
   }
 
   #select(clauses: string, ...values: (string | number)[]): Turn[] {
-    const rows = this.#parts.core.store.all<{ turn: string }>(`SELECT turn FROM turns ${clauses}`, ...values)
-    return rows.map((row) => JSON.parse(row.turn) as Turn)
+    return this.#parts.core.store.values(turnColumn, `SELECT turn FROM turns ${clauses}`, ...values)
   }
 }

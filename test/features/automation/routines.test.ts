@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { HOUR_MS } from '../../../src/base/async/clock.ts'
-import { MAX_ROUTINES } from '../../../src/features/automation/routines.ts'
+import { MAX_ROUTINES } from '../../../src/features/automation/routine-table.ts'
 import { tierOf } from '../../../src/features/mind/tiers.ts'
 import { operator } from '../../support/core.ts'
 import { plan, testMind } from '../../support/mind.ts'

@@ -3,8 +3,9 @@ import { describe, expect, test } from 'vitest'
 import * as z from 'zod'
 import { DAY_MS } from '../../../src/base/async/clock.ts'
 import { grantCovers } from '../../../src/base/values/caller.ts'
+import { narrowGrant } from '../../../src/core/gate/grants.ts'
+import { matches } from '../../../src/core/gate/standing-grants.ts'
 import { OUTSIDE_TEXT_MS } from '../../../src/features/mind/conversation.ts'
-import { matches, narrow } from '../../../src/features/mind/grants.ts'
 import { MAX_MEMORIES, MAX_OUTSIDE_MEMORIES } from '../../../src/features/mind/memory.ts'
 import { operator } from '../../support/core.ts'
 import { obedient, plan, testMind } from '../../support/mind.ts'
@@ -93,7 +94,7 @@ describe('outside text', () => {
     await mind.say('My name is Ada')
     await mind.say(READ)
     for (let n = 0; n < 18; n++) await mind.say(`Message ${n}`)
-    await expect.poll(() => mind.core.store.cell('mind.summary').get()).toBeDefined()
+    await expect.poll(() => mind.core.store.cell('mind.summary', z.any()).get()).toBeDefined()
     const { prompt } = mind.model.requests.find(isSummary)
     expect(prompt).toContain('Ada')
     expect(prompt).not.toContain('OUTSIDE')
@@ -173,7 +174,7 @@ describe('grants', () => {
     const name = fc.stringMatching(/^[ab.]{0,3}$/)
     const grant = fc.array(fc.tuple(name, fc.constantFrom('', '*')).map((parts) => parts.join('')))
     const isExact = (one, other, skill) =>
-      grantCovers(narrow(one, other), skill) === (grantCovers(one, skill) && grantCovers(other, skill))
+      grantCovers(narrowGrant(one, other), skill) === (grantCovers(one, skill) && grantCovers(other, skill))
     expect(fc.check(fc.property(grant, grant, name, isExact), { seed: 1, numRuns: 500 }).failed).toBe(false)
     const value = fc.jsonValue().filter((json) => !JSON.stringify(json).includes('"$'))
     const matchesOnlyItself = (json) => matches({ a: json }, { a: json }) && !matches({ a: json }, { a: [json] })

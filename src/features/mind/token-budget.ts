@@ -9,7 +9,7 @@ const WINDOW_HOURS = 24
 const MIGRATIONS = ['CREATE TABLE model_usage (hour INTEGER PRIMARY KEY, tokens INTEGER NOT NULL) STRICT']
 
 /** The tokens used in the last 24 hours. A request is charged before it is sent, so a crash forgets none. */
-export class Budget {
+export class TokenBudget {
   readonly settled = new Emitter<void>()
   readonly limit: Setting<number>
   readonly #core: Core
@@ -18,11 +18,11 @@ export class Budget {
     this.#core = core
     this.limit = limit
     core.store.migrate('model_usage', MIGRATIONS)
+    core.retention.keep(WINDOW_HOURS * HOUR_MS, `DELETE FROM model_usage WHERE (hour + 1) * ${HOUR_MS} <= ?`)
   }
 
   used(): number {
-    const sql = 'SELECT total(tokens) AS tokens FROM model_usage WHERE hour >= ?'
-    return this.#core.store.get<{ tokens: number }>(sql, this.#hour() - WINDOW_HOURS)?.tokens ?? 0
+    return this.#core.store.count('SELECT total(tokens) FROM model_usage WHERE hour >= ?', this.#hour() - WINDOW_HOURS)
   }
 
   left(): number {
@@ -39,7 +39,6 @@ export class Budget {
       )
     }
     const hour = this.#hour()
-    this.#core.store.run('DELETE FROM model_usage WHERE hour < ?', hour - WINDOW_HOURS)
     this.#charge(hour, tokens)
     return (used) => {
       this.#charge(hour, used - tokens)
@@ -49,7 +48,8 @@ export class Budget {
   }
 
   #charge(hour: number, tokens: number): void {
-    const sql = 'INSERT INTO model_usage VALUES (?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens'
+    const sql =
+      'INSERT INTO model_usage (hour, tokens) VALUES (?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens'
     this.#core.store.run(sql, hour, tokens)
   }
 

@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto'
 import * as z from 'zod'
 import { abortable } from '../../base/async/clock.ts'
-import type { JsonObject } from '../../base/values/json.ts'
+import { AgentError } from '../../base/values/errors.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { flagSchema, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import { isCommand, parseCommand, render } from './commands.ts'
-import { Conversation } from './conversation.ts'
+import { Conversation, chatMessageSchema } from './conversation.ts'
 import type { Model } from './model.ts'
 import { type Turn, textOf } from './turn.ts'
 import type { Turns } from './turns.ts'
@@ -18,8 +18,18 @@ const NO_MODEL =
   'I have no model, so I understand only commands: see /help. ' +
   'To give me one, send /set model NAME and /set model_url URL.'
 
+const answerSchema = () =>
+  z.object({
+    /** Absent for a slash command, and when no model is chosen. */
+    turn_id: z.string().optional(),
+    state: z.enum(['completed', 'stopped', 'waiting']),
+    reply: z.string(),
+    approval_id: z.string().optional(),
+  })
+type ChatAnswer = z.infer<ReturnType<typeof answerSchema>>
+
 /** The owner's conversation with the agent. */
-export function addChat(core: Core, model: Model, turns: Turns): void {
+export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
   const { skills, notices, background } = core
   const conversation = new Conversation(core, model)
 
@@ -54,14 +64,23 @@ export function addChat(core: Core, model: Model, turns: Turns): void {
 
   function startTurn(id: string, prompt: string): Turn {
     const { history, summary, outsideUntil } = conversation.context()
-    const rights = { grant: ['*'], boundLikeModel: true, essential: true, startsTainted: outsideUntil !== undefined }
-    const turn = turns.start({ id, origin: 'chat', prompt, history, summary, ...rights })
+    const turn = turns.start({
+      id,
+      origin: 'chat',
+      prompt,
+      history,
+      summary,
+      grant: ['*'],
+      boundLikeModel: true,
+      essential: true,
+      startsTainted: outsideUntil !== undefined,
+    })
     conversation.begin(id, prompt, outsideUntil)
     return turn
   }
 
   /** Streams the turn until it ends or is parked. */
-  async function follow(turn: Turn, { emit, signal }: SkillContext): Promise<JsonObject> {
+  async function follow(turn: Turn, { emit, signal }: SkillContext): Promise<ChatAnswer> {
     const { promise, resolve } = Promise.withResolvers<void>()
     const wake = ({ id }: Turn): unknown => id === turn.id && resolve()
     const listeners = [
@@ -76,9 +95,9 @@ export function addChat(core: Core, model: Model, turns: Turns): void {
       for (const stopListening of listeners) stopListening()
     }
     const { id, outcome, parked } = turn
-    if (!outcome) return { turn_id: id, state: 'waiting', reply: parked?.reason, approval_id: parked?.approvalId }
-    if (outcome.state === 'failed') resultOf(outcome.failure)
-    return { turn_id: id, state: outcome.state, reply: textOf(outcome) }
+    if (!outcome) return { turn_id: id, state: 'waiting', reply: parked?.reason ?? '', approval_id: parked?.approvalId }
+    if (outcome.state === 'failed') throw new AgentError(outcome.failure.code, outcome.failure.error)
+    return { turn_id: id, state: outcome.state, reply: outcome.reply }
   }
 
   skills.add({
@@ -90,7 +109,8 @@ export function addChat(core: Core, model: Model, turns: Turns): void {
       message: z.string().trim().min(1).max(MAX_MESSAGE_CHARACTERS).describe('Plain words, or a slash command.'),
     }),
     aliases: { text: 'message' },
-    async run({ message }, context) {
+    output: answerSchema,
+    async run({ message }, context): Promise<ChatAnswer> {
       const id = `turn-${createHash('sha256').update(context.key).digest('hex').slice(0, 12)}`
       if (isCommand(message)) return { state: 'completed', reply: await runCommand(id, message, context) }
       const begun = turns.find(id)
@@ -105,6 +125,7 @@ export function addChat(core: Core, model: Model, turns: Turns): void {
     description: 'Shows the latest messages between the owner and the agent, oldest first.',
     effect: 'owner',
     input: z.strictObject({ limit: wholeNumber(1, 500).default(50).describe('The most messages to return.') }),
+    output: () => z.object({ messages: z.array(chatMessageSchema()) }),
     run: ({ limit }) => ({ messages: conversation.messages(limit) }),
   })
 
@@ -115,10 +136,11 @@ export function addChat(core: Core, model: Model, turns: Turns): void {
     input: z.strictObject({
       keep_history: flagSchema.default(false).describe('Drop only the replies that drew on outside text.'),
     }),
+    output: () => z.object({ status: z.enum(['outside text dropped', 'new conversation']) }),
     run({ keep_history }) {
       if (keep_history) conversation.dropOutsideText()
       else conversation.startAnew()
-      return { status: keep_history ? 'outside text dropped' : 'new conversation' }
+      return { status: keep_history ? 'outside text dropped' : 'new conversation' } as const
     },
   })
 }

@@ -1,29 +1,10 @@
 import * as z from 'zod'
 import { parseAmount } from '../../base/values/amount.ts'
-import { grantCovers } from '../../base/values/caller.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
-import { amountSchema, jsonSchema, jsonText, listOf } from '../../base/values/schemas.ts'
-import { delegateNameOf } from '../../core/gate/authority.ts'
-import type { Core } from '../../core/gate/core.ts'
-import { respell } from '../../core/gate/registry.ts'
-
-export const grantSchema = listOf(
-  z
-    .string()
-    .trim()
-    .toLowerCase()
-    .regex(/^[a-z0-9_.-]*\*?$/, 'Expected a skill name, `family.*` or `*`.'),
-  1000,
-)
-
-/** The skills that both grants cover. */
-export function narrow(one: readonly string[], other: readonly string[]): string[] {
-  const shared = [
-    ...one.filter((entry) => grantCovers(other, entry)),
-    ...other.filter((entry) => grantCovers(one, entry)),
-  ]
-  return [...new Set(shared)]
-}
+import { amountSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
+import { delegateNameOf } from './authority.ts'
+import type { Core } from './core.ts'
+import { respell } from './registry.ts'
 
 const ruleSchema = z.union([
   z.strictObject({ $any: z.literal(true) }),

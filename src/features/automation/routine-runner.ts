@@ -1,0 +1,101 @@
+import { randomBytes } from 'node:crypto'
+import { type Backoff, backoffMs } from '../../base/async/backoff.ts'
+import { HOUR_MS, isoTime, SECOND_MS } from '../../base/async/clock.ts'
+import type { JsonObject } from '../../base/values/json.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { NOTHING_TO_REPORT } from '../mind/constitution.ts'
+import type { Mind } from '../mind/mind.ts'
+import { type EndedTurn, isTainted, shorten, textOf } from '../mind/turn.ts'
+import type { Routine, RunOutcome } from './routine.ts'
+import type { RoutineTable } from './routine-table.ts'
+import { nextTime } from './trigger.ts'
+
+/** What a routine's turn is told about why it runs. */
+type Occasion = { text: string; isOutside: boolean }
+
+const AFTER_FAILURE: Backoff = { firstMs: 10 * SECOND_MS, longestMs: 6 * HOUR_MS }
+
+/** Runs a routine's action as a turn, reports to the owner how it went, and sets the time of the next run. */
+export class RoutineRunner {
+  readonly #core: Core
+  readonly #mind: Mind
+  readonly #table: RoutineTable
+
+  constructor(core: Core, mind: Mind, table: RoutineTable) {
+    this.#core = core
+    this.#mind = mind
+    this.#table = table
+    mind.turns.ended.on((turn) => this.#afterTurn(turn))
+  }
+
+  /** Starts the routine's turn, unless the tier skips it. Returns whether the model will report on the occasion. */
+  act(routine: Routine, occasion?: Occasion): boolean {
+    const { tiers, turns } = this.#mind
+    const { id, action, grant, boundLikeModel, essential } = routine
+    if (!action) {
+      this.endWithoutTurn(routine)
+      return false
+    }
+    const thinks = 'prompt' in action
+    const spends = !thinks && this.#core.skills.find(action.skill)?.effect === 'spend'
+    if (tiers.skips(thinks ? 'thinks' : spends ? 'spends' : 'free', essential)) {
+      this.#core.counters.add('routines_shed')
+      if (routine.last?.outcome !== 'skipped') this.tell(routine, `It is skipped while the tier is ${tiers.current}.`)
+      this.record(routine, 'skipped', `The tier is ${tiers.current}.`)
+      return false
+    }
+    // A fixed call takes nothing from what a watcher saw.
+    const told = thinks ? occasion : undefined
+    const turn = turns.start({
+      id: `turn-${randomBytes(6).toString('hex')}`,
+      origin: id,
+      prompt: thinks ? [action.prompt, told?.text].filter(Boolean).join('\n\n') : `Run ${action.skill}.`,
+      fixed: thinks ? undefined : action,
+      grant,
+      boundLikeModel,
+      essential,
+      startsTainted: routine.tainted || told?.isOutside === true,
+    })
+    this.#table.save({ ...routine, turnId: turn.id, occasion: told?.text, runs: routine.runs + 1 }, null)
+    return told !== undefined
+  }
+
+  /** Ends a run that went well and needs no turn, as when a watcher sees no change. */
+  endWithoutTurn(routine: Routine): void {
+    const hadFailedBeforeTurn = routine.failures > 0 && routine.last?.turn_id === undefined
+    if (hadFailedBeforeTurn) this.record(routine, 'completed', 'It works again.')
+    else this.#planNextRun({ ...routine, failures: 0 })
+  }
+
+  /** Ends a run. The owner hears of the first failure and of the recovery, not of each try between. */
+  record(routine: Routine, outcome: RunOutcome, detail: string): void {
+    if (outcome === 'failed' && routine.failures === 0) this.tell(routine, `It failed. ${detail}`)
+    if (outcome === 'completed' && routine.failures > 0) this.tell(routine, 'It works again.')
+    const failures = outcome === 'completed' ? 0 : routine.failures + Number(outcome === 'failed')
+    const last = { at: isoTime(this.#core.clock.now()), outcome, detail: shorten(detail, 500), turn_id: routine.turnId }
+    this.#planNextRun({ ...routine, failures, last, turnId: undefined, occasion: undefined })
+  }
+
+  /** Sends the owner a notice in the routine's name. */
+  tell({ id, turnId }: Routine, text: string, data: JsonObject = {}): void {
+    const [kind = '', name] = id.split(':')
+    this.#core.notices.emit({ kind, text: `${name}: ${shorten(text, 4000)}`, data: { name, turn_id: turnId, ...data } })
+  }
+
+  #afterTurn(turn: EndedTurn): void {
+    const routine = this.#table.find(turn.origin)
+    if (routine?.turnId !== turn.id) return
+    const text = textOf(turn.outcome)
+    const source = { outside_text: isTainted(turn) }
+    const isNews = turn.fixed ? routine.notify : text.replace(/\W+$/, '') !== NOTHING_TO_REPORT
+    if (turn.outcome.state === 'completed' && isNews) this.tell(routine, text, source)
+    if (turn.outcome.state === 'failed' && routine.occasion) this.tell(routine, routine.occasion, source)
+    this.record(routine, turn.outcome.state, text)
+  }
+
+  #planNextRun(routine: Routine): void {
+    const nextAtMs = nextTime(routine.trigger, this.#core.clock.now() + backoffMs(AFTER_FAILURE, routine.failures))
+    if (nextAtMs === undefined) this.#table.remove(routine.id)
+    else this.#table.save(routine, nextAtMs)
+  }
+}
