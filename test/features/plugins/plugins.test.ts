@@ -8,6 +8,7 @@ import { addPlugins } from '../../../src/features/plugins/plugins.ts'
 import { LocalBus } from '../../../src/networks/embedded/bus.ts'
 import { operator, tempDir, testCore } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
+import { VirtualClock } from '../../support/virtual-clock.ts'
 
 const script = (name, body, extra = '') =>
   `export default { name: '${name}', description: 'A test.', ${extra} async run(params, context) { ${body} } }`
@@ -174,4 +175,25 @@ describe('a wrapper', () => {
     expect((await call('a', { a: 2, b: 3 })).result).toBe(5)
     expect((await call('b')).code).toBe('unknown_skill')
   })
+})
+
+it('runs 16 calls of one skill at once, and lets more wait for as long as a call may run', async () => {
+  const clock = new VirtualClock()
+  const core = testCore({ clock })
+  const finish = []
+  const slow = { name: 'slow', description: 'A test.', run: () => new Promise((resolve) => finish.push(resolve)) }
+  addPlugins(core, new LocalBus(clock, {}), [slow])
+  await startCore(core)
+  const replies = Array.from({ length: 18 }, () => core.gate.invoke(operator, 'slow', {}))
+  await clock.advance(1000)
+  expect(finish).toHaveLength(16)
+  finish[0]()
+  await clock.advance(60_000)
+  expect(finish).toHaveLength(17)
+  expect(await replies.pop()).toMatchObject({
+    code: 'timeout',
+    error: 'slow: It was busy with 16 other calls for 60 s.',
+  })
+  for (const resolve of finish) resolve()
+  expect((await Promise.all(replies)).filter(({ ok }) => ok)).toHaveLength(17)
 })
