@@ -97,6 +97,7 @@ export class ControlClient {
   #receive(line: string): void {
     let response: ControlResponse
     try {
+      // Unchecked: the agent wrote it, and zod would multiply the size and the start-up time of `agent call`.
       response = JSON.parse(line) as ControlResponse
     } catch {
       // The agent was killed in the middle of this line.

@@ -1,7 +1,7 @@
 import * as z from 'zod'
-import type { Agent, Setup } from '../../agent/agent.ts'
+import type { Agent } from '../../agent/agent.ts'
 import { resultOf } from '../../base/values/reply.ts'
-import { jsonSchema, parseWith } from '../../base/values/schemas.ts'
+import { jsonObjectSchema, jsonSchema, parseWith } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { operatorKey } from '../../core/gate/jobs.ts'
 import type { ControlMethods } from './server.ts'
@@ -14,6 +14,8 @@ const callSchema = z.object({
   handedPaths: z.array(z.string()).optional(),
   wants: z.object({ progress: z.boolean(), chunks: z.boolean() }),
 })
+
+const setupSchema = z.object({ settings: jsonObjectSchema.optional(), fund: z.string().optional() })
 
 /** `call`, which runs a skill as an operator. */
 export function callMethod(core: Core): ControlMethods {
@@ -38,7 +40,7 @@ export function agentMethods(agent: Agent, stop: () => void): ControlMethods {
     ...callMethod(agent.core),
     /** The flags of `agent up`, whose user has the home's files and so may set anything. */
     async apply(request) {
-      await agent.apply(request as Setup)
+      await agent.apply(parseWith(setupSchema, request, 'apply'))
       return null
     },
     /** Emits whenever the list of skills changes. */

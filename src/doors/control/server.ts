@@ -3,11 +3,18 @@ import { once } from 'node:events'
 import { chmod, rm, writeFile } from 'node:fs/promises'
 import { createServer, type Socket } from 'node:net'
 import { createInterface } from 'node:readline'
+import * as z from 'zod'
 import { homeFiles } from '../../base/store/home.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { replyOf } from '../../base/values/reply.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
 import { type ControlRequest, type ControlResponse, socketAddress, socketFile } from './protocol.ts'
+
+const requestSchema: z.ZodType<ControlRequest> = z.union([
+  z.object({ id: z.number(), method: z.string(), params: jsonSchema.default(null) }),
+  z.object({ id: z.number(), cancel: z.literal(true) }),
+])
 
 export interface RequestContext {
   /** Aborts when the client cancels or goes away. */
@@ -15,7 +22,7 @@ export interface RequestContext {
   emit(event: Json): void
 }
 
-export type ControlMethods = Record<string, (params: Json, call: RequestContext) => Json | Promise<Json>>
+export type ControlMethods = Record<string, (params: Json, context: RequestContext) => Json | Promise<Json>>
 
 export interface ControlServer {
   /** Frees the socket's name. Call it while the home is still held, or it could remove a successor's socket. */
@@ -73,7 +80,7 @@ function converse(socket: Socket, methods: ControlMethods): void {
     socket.write(`${JSON.stringify(response)}\n`)
   }
   const answer = async (line: string): Promise<void> => {
-    const request = JSON.parse(line) as ControlRequest
+    const request = requestSchema.parse(JSON.parse(line))
     const { id } = request
     if ('cancel' in request) return cancel(id)
     const controller = new AbortController()

@@ -1,17 +1,22 @@
-import { type Cancel, type Clock, SECOND_MS, within } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { type Cancel, type Clock, SECOND_MS, withTimeout } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
-import { type Reply, resultOf } from '../../base/values/reply.ts'
+import { PendingReplies } from '../../base/async/pending-replies.ts'
+import { resultOf } from '../../base/values/reply.ts'
+import { replySchema } from '../../base/values/schemas.ts'
 import { DEFAULT_CALL_TIMEOUT_MS, type MethodInfo, type ModuleBus } from '../../networks/logos/bus.ts'
 import { type Bridge, fromLogosJson, toLogosJson } from './bridge.ts'
 
-/** The host keeps the time, so that a call we gave up on is never sent late. Ours is for a host that forgets to. */
+/** The host times each call out, so that none is sent after we gave up. Our later limit is for a host that does not. */
 const HOST_SLACK_MS = 2 * SECOND_MS
+
+const methodsSchema = z.array(z.object({ name: z.string(), parameters: z.array(z.unknown()).optional() }))
 
 /** The host's other modules, reached through the shim. */
 export class BridgeBus implements ModuleBus {
   readonly #bridge: Bridge
   readonly #clock: Clock
-  readonly #waiting = new Map<number, (replyJson: string) => void>()
+  readonly #replies = new PendingReplies<number, string>()
   readonly #events = new Emitter<{ module: string; name: string; argsJson: string }>()
   readonly #reloads = new Emitter<string>()
   #lastId = 0
@@ -19,7 +24,7 @@ export class BridgeBus implements ModuleBus {
   constructor(bridge: Bridge, clock: Clock) {
     this.#bridge = bridge
     this.#clock = clock
-    bridge.on('moduleReply', (id, replyJson) => this.#waiting.get(id)?.(replyJson))
+    bridge.on('moduleReply', (id, replyJson) => this.#replies.answer(id, replyJson))
     bridge.on('moduleEvent', (_, module, name, argsJson) => this.#events.emit({ module, name, argsJson }))
     bridge.on('moduleReloaded', (_, module) => this.#reloads.emit(module))
   }
@@ -33,13 +38,12 @@ export class BridgeBus implements ModuleBus {
     this.#lastId = (this.#lastId + 1) >>> 0
     const id = this.#lastId
     this.#bridge.send('moduleCall', id, module, method, toLogosJson(args), String(Math.ceil(timeoutMs)))
-    const answered = new Promise<string>((resolve) => this.#waiting.set(id, resolve))
-    try {
-      const late = `${module}.${method} did not answer in ${timeoutMs / 1000} s.`
-      return resultOf(fromLogosJson(await within(this.#clock, timeoutMs + HOST_SLACK_MS, answered, late)) as Reply)
-    } finally {
-      this.#waiting.delete(id)
+    const limit = {
+      timeoutMs: timeoutMs + HOST_SLACK_MS,
+      message: `${module}.${method} did not answer in ${timeoutMs / 1000} s.`,
     }
+    const replyJson = await withTimeout(this.#clock, limit, (signal) => this.#replies.wait(id, signal))
+    return resultOf(replySchema.parse(fromLogosJson(replyJson)))
   }
 
   on(module: string, event: string, listener: (args: unknown[]) => void): Cancel {
@@ -57,7 +61,7 @@ export class BridgeBus implements ModuleBus {
   }
 
   async methods(module: string): Promise<MethodInfo[]> {
-    const listed = (await this.call(module, 'getPluginMethods', [])) as { name: string; parameters?: unknown[] }[]
+    const listed = methodsSchema.parse(await this.call(module, 'getPluginMethods', []))
     return listed.map(({ name, parameters = [] }) => ({ name, argumentCount: parameters.length }))
   }
 }

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto'
 import { join } from 'node:path'
+import * as z from 'zod'
 import { readConfiguration } from '../../agent/flags.ts'
 import type { OwnerApp } from '../../agent/owner-app.ts'
+import { Lazy } from '../../base/async/lazy.ts'
 import { type NetworkName, readHomeRecord, resolveHome } from '../../base/store/home.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
@@ -22,9 +24,9 @@ export interface RolesOptions {
 export class Roles {
   readonly #options: RolesOptions
   readonly #home: string
-  #agent: Promise<RunningAgent> | undefined
+  readonly #agent = new Lazy(() => this.#startAgent())
+  readonly #owner = new Lazy(() => this.#openOwner())
   #core: Core | undefined
-  #owner: Promise<OwnerApp> | undefined
 
   constructor(options: RolesOptions) {
     this.#options = options
@@ -33,27 +35,18 @@ export class Roles {
 
   /** False on a machine that only runs the owner's app, where no agent must come into being unasked. */
   async wantsAgent(): Promise<boolean> {
-    if (this.#agent || process.env.AGENT_HOME) return true
+    if (this.#agent.started || process.env.AGENT_HOME) return true
     const { settings, fund } = readConfiguration(process.env)
     return Object.keys(settings).length > 0 || fund !== undefined || (await readHomeRecord(this.#home)) !== undefined
   }
 
   /** After a failed start or `agent down`, the next use starts it again. */
   core(): Core | Promise<Core> {
-    if (this.#core) return this.#core
-    this.#agent ??= this.#startAgent().catch((error) => {
-      this.#agent = undefined
-      throw error
-    })
-    return this.#agent.then(({ agent }) => agent.core)
+    return this.#core ?? this.#agent.get().then(({ agent }) => agent.core)
   }
 
   owner(): Promise<OwnerApp> {
-    this.#owner ??= this.#openOwner().catch((error) => {
-      this.#owner = undefined
-      throw error
-    })
-    return this.#owner
+    return this.#owner.get()
   }
 
   async stop(): Promise<void> {
@@ -61,7 +54,10 @@ export class Roles {
       stop()
       return ended
     }
-    await Promise.allSettled([this.#agent?.then(stopAgent), this.#owner?.then((owner) => owner.close())])
+    await Promise.allSettled([
+      this.#agent.started?.then(stopAgent),
+      this.#owner.started?.then((owner) => owner.close()),
+    ])
   }
 
   async #startAgent(): Promise<RunningAgent> {
@@ -80,7 +76,7 @@ export class Roles {
     })
     this.#core = running.agent.core
     running.ended.then(() => {
-      this.#agent = undefined
+      this.#agent.forget()
       this.#core = undefined
     }, onFault)
     return running
@@ -101,9 +97,12 @@ async function networkOf(home: string, given: NetworkName | undefined): Promise<
   return given ?? (await readHomeRecord(home))?.network ?? 'logos'
 }
 
-/** A variable outlives restarts. Applied at each, it would undo what the owner has set since, such as a lower limit. */
+/**
+ * Applies only the environment variables that changed since the last start. Applying all of them at every start would
+ * undo what the owner has set since, such as a lower limit.
+ */
 function applyChanged(core: Core, settings: JsonObject): void {
-  const applied = core.store.cell<Record<string, string>>('module.applied_variables')
+  const applied = core.store.cell('module.applied_variables', z.record(z.string(), z.string()))
   const before = applied.get() ?? {}
   const digestOf = (value: unknown): string => createHash('sha256').update(String(value)).digest('hex')
   const changed = Object.entries(settings).filter(([key, value]) => before[key] !== digestOf(value))

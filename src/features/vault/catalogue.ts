@@ -1,30 +1,43 @@
+import * as z from 'zod'
+import { bytesColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 
 /**
- * - `own`: stored by the agent. `peer`: stored for a peer, who alone among peers can see it.
- * - `shared`: someone else's, from the owner or downloaded once. `offered`: someone else's, never asked for.
+ * - `own`: stored by the agent.
+ * - `peer`: stored for another agent. No other peer can see it.
+ * - `shared`: someone else's file that the owner shared, or that has been downloaded once.
+ * - `offered`: someone else's file that nobody here has asked for.
  */
-export type FileKind = 'own' | 'peer' | 'shared' | 'offered'
+const kindSchema = z.enum(['own', 'peer', 'shared', 'offered'])
 
-export type NewFileRecord = {
-  kind: FileKind
+const recordSchema = z.object({
+  id: z.number(),
+  kind: kindSchema,
   /** The CID that the file first had. It never changes. */
-  address: string
+  address: z.string(),
   /** The CID that the node gives it now. A node of another version computes another. */
-  cid: string
+  cid: z.string(),
   /** The peer that it is stored for, or who shared it. Empty for the agent's own. */
-  party: string
+  party: z.string(),
   /** Its public name on the node. `null` for someone else's file, which is neither kept nor renewed here. */
-  name: string | null
-  label: string
-  size: number
-  key: Uint8Array
-  stored_at: number
-  renew_at: number | null
-}
+  name: z.string().nullable(),
+  label: z.string(),
+  size: z.number(),
+  key: bytesColumn,
+  stored_at: z.number(),
+  renew_at: z.number().nullable(),
+  /** Why its last renewal failed. */
+  problem: z.string().nullable(),
+})
 
-export type FileRecord = NewFileRecord & { id: number; problem: string | null }
-export type KeptFileRecord = FileRecord & { name: string }
+const keptRecordSchema = recordSchema.extend({ name: z.string() })
+const totalsSchema = z.object({ kind: kindSchema, files: z.number(), bytes: z.number() })
+const problemsSchema = z.object({ count: z.number(), example: z.string().nullable() })
+
+export type FileKind = z.infer<typeof kindSchema>
+export type FileRecord = z.infer<typeof recordSchema>
+export type KeptFileRecord = z.infer<typeof keptRecordSchema>
+export type NewFileRecord = Omit<FileRecord, 'id' | 'problem'>
 
 const MIGRATIONS = [
   `CREATE TABLE vault_files (
@@ -66,36 +79,30 @@ export class Catalogue {
 
   /** Does nothing if this party's record for the address is there already. */
   add(record: NewFileRecord): boolean {
-    const sql = `INSERT OR IGNORE INTO vault_files
-      VALUES (NULL, @kind, @address, @cid, @party, @name, @label, @size, @key, @stored_at, @renew_at, NULL)`
-    return this.#store.run(sql, record).changes > 0
+    return this.#store.insert('vault_files', record, 'ignore').changes > 0
   }
 
   /** Several people can share one address, and any of them can lie, so the most trusted record comes first. */
   at(address: string): FileRecord[] {
     const sql = `SELECT * FROM vault_files WHERE address = ? ORDER BY name IS NULL, kind = 'offered', id`
-    return this.#store.all(sql, address)
+    return this.#store.rows(recordSchema, sql, address)
   }
 
   named(name: string): KeptFileRecord | undefined {
-    return this.#store.get('SELECT * FROM vault_files WHERE name = ?', name)
+    return this.#store.row(keptRecordSchema, 'SELECT * FROM vault_files WHERE name = ?', name)
   }
 
   /** Newest first. With `peer`, only what is stored for that peer. */
   page(beforeId: number, limit: number, peer?: string): FileRecord[] {
     const tail = 'id < ? ORDER BY id DESC LIMIT ?'
-    return peer === undefined
-      ? this.#store.all(`SELECT * FROM vault_files WHERE ${tail}`, beforeId, limit)
-      : this.#store.all(
-          `SELECT * FROM vault_files WHERE kind = 'peer' AND party = ? AND ${tail}`,
-          peer,
-          beforeId,
-          limit,
-        )
+    if (peer === undefined)
+      return this.#store.rows(recordSchema, `SELECT * FROM vault_files WHERE ${tail}`, beforeId, limit)
+    const sql = `SELECT * FROM vault_files WHERE kind = 'peer' AND party = ? AND ${tail}`
+    return this.#store.rows(recordSchema, sql, peer, beforeId, limit)
   }
 
   totals(...kinds: FileKind[]): { files: number; bytes: number } {
-    const rows = this.#store.all<{ kind: FileKind; files: number; bytes: number }>('SELECT * FROM vault_totals')
+    const rows = this.#store.rows(totalsSchema, 'SELECT * FROM vault_totals')
     return rows
       .filter(({ kind }) => kinds.includes(kind))
       .reduce((sum, row) => ({ files: sum.files + row.files, bytes: sum.bytes + row.bytes }), { files: 0, bytes: 0 })
@@ -118,18 +125,18 @@ export class Catalogue {
   /** A file to renew. One that is due after `latestMs` was timed by a clock that has since been set back. */
   nextDue(nowMs: number, latestMs: number): KeptFileRecord | undefined {
     return (
-      this.#store.get('SELECT * FROM vault_files WHERE renew_at <= ? ORDER BY renew_at LIMIT 1', nowMs) ??
-      this.#store.get('SELECT * FROM vault_files WHERE renew_at > ? LIMIT 1', latestMs)
+      this.#store.row(
+        keptRecordSchema,
+        'SELECT * FROM vault_files WHERE renew_at <= ? ORDER BY renew_at LIMIT 1',
+        nowMs,
+      ) ?? this.#store.row(keptRecordSchema, 'SELECT * FROM vault_files WHERE renew_at > ? LIMIT 1', latestMs)
     )
   }
 
   /** The healthy files that went to the node first and last. */
   oldestAndNewest(): KeptFileRecord[] {
     const sql = 'SELECT * FROM vault_files WHERE renew_at IS NOT NULL AND problem IS NULL ORDER BY renew_at'
-    return [
-      ...this.#store.all<KeptFileRecord>(`${sql} LIMIT 1`),
-      ...this.#store.all<KeptFileRecord>(`${sql} DESC LIMIT 1`),
-    ]
+    return ['ASC', 'DESC'].flatMap((order) => this.#store.rows(keptRecordSchema, `${sql} ${order} LIMIT 1`))
   }
 
   makeAllDue(): void {
@@ -142,22 +149,22 @@ export class Catalogue {
     return this.#store.run(sql, { ...next, id }).changes > 0
   }
 
-  problems(): { count: number; example: string | null } {
+  problems(): z.infer<typeof problemsSchema> {
     const sql = 'SELECT count(*) AS count, max(problem) AS example FROM vault_files WHERE problem IS NOT NULL'
-    return this.#store.get(sql) ?? { count: 0, example: null }
+    return this.#store.row(problemsSchema, sql) ?? { count: 0, example: null }
   }
 
   /** CIDs that the node still has to be told to drop. */
   removals(): string[] {
-    return this.#store.all<{ cid: string }>('SELECT cid FROM vault_removals').map(({ cid }) => cid)
+    return this.#store.values(z.string(), 'SELECT cid FROM vault_removals')
   }
 
   isBeingRemoved(cid: string): boolean {
-    return this.#store.get('SELECT 1 FROM vault_removals WHERE cid = ?', cid) !== undefined
+    return this.#store.has('SELECT 1 FROM vault_removals WHERE cid = ?', cid)
   }
 
   queueRemoval(cid: string): void {
-    this.#store.run('INSERT OR IGNORE INTO vault_removals VALUES (?)', cid)
+    this.#store.insert('vault_removals', { cid }, 'ignore')
   }
 
   finishRemoval(cid: string): void {

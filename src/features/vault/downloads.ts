@@ -1,4 +1,5 @@
 import { rm } from 'node:fs/promises'
+import * as z from 'zod'
 import type { Batches } from '../../base/store/blocks.ts'
 import { temporaryPathFor } from '../../base/store/files.ts'
 import type { Store } from '../../base/store/store.ts'
@@ -14,16 +15,16 @@ export class Downloads {
   constructor({ store, background }: Core) {
     store.migrate('downloads', MIGRATIONS)
     this.#store = store
-    const leftovers = store.all<{ path: string }>('SELECT path FROM unfinished_downloads')
+    const leftovers = store.values(z.string(), 'SELECT path FROM unfinished_downloads')
     background.onStart(async () => {
-      for (const { path } of leftovers) await background.run('unfinished download', () => this.#clear(path))
+      for (const path of leftovers) await background.run('unfinished download', () => this.#clear(path))
     })
   }
 
   /** Writes a file whole or not at all, and returns its size. */
   async save(path: string, plain: Batches): Promise<number> {
     const temporaryPath = temporaryPathFor(path)
-    this.#store.run('INSERT INTO unfinished_downloads VALUES (?)', temporaryPath)
+    this.#store.insert('unfinished_downloads', { path: temporaryPath })
     await this.#store.durable()
     try {
       return await saveFile(path, plain, temporaryPath)

@@ -97,7 +97,7 @@ export class Files {
     if (!record) throw notInVault(address)
     const isServed = !isKept(record) || (await this.#parts.transit.storage.has(record.cid))
     const cid = isServed ? record.cid : await this.#keptFiles.renew(record, signal)
-    return { cid, key: Buffer.from(record.key).toString('base64'), size: record.size, label: record.label }
+    return { cid, key: record.key.toString('base64'), size: record.size, label: record.label }
   }
 
   async list(caller: Caller, beforeId: number, limit: number): Promise<FileRecord[]> {

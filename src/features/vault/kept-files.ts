@@ -25,7 +25,7 @@ export interface VaultParts {
 }
 
 /**
- * The files that this agent answers for. Their exact ciphertext is kept in the home, because a node forgets a file
+ * The files that this agent stored, and must keep on the node. Their exact ciphertext is kept in the home, because a node forgets a file
  * unless the same bytes are uploaded again.
  */
 export class KeptFiles {
@@ -52,7 +52,14 @@ export class KeptFiles {
       const { fileKey, batches } = await seal(measured(plain, tally), keyring.readers({ ...about, storedAtMs }))
       await writeBatches(path, batches, READ_ONLY)
       const [cid] = await Promise.all([transit.storage.upload(path, options), syncWithFolder(path)])
-      return { ...about, cid, size: tally.size, key: fileKey, stored_at: storedAtMs, renew_at: this.nextRenewalMs() }
+      return {
+        ...about,
+        cid,
+        size: tally.size,
+        key: Buffer.from(fileKey),
+        stored_at: storedAtMs,
+        renew_at: this.nextRenewalMs(),
+      }
     })
   }
 
@@ -62,13 +69,13 @@ export class KeptFiles {
     if (this.#arriving.has(name) || catalogue.named(name)) return false
     await this.#admit(name, (path) =>
       transit.fetch(cid, { signal }, async (fetched) => {
-        const notes: FileDescription[] = []
+        const descriptions: FileDescription[] = []
         const size = await verify(
           fetched,
-          keyring.opener((note) => notes.push(note)),
+          keyring.opener((description) => descriptions.push(description)),
           signal,
         )
-        const [{ label, party, storedAtMs, era, key }] = notes as [FileDescription]
+        const [{ label, party, storedAtMs, era, key }] = descriptions as [FileDescription]
         await keep(fetched, path)
         keyring.remember(era)
         return { label, party, cid, size, key: Buffer.from(key, 'base64'), stored_at: storedAtMs, renew_at: 0 }
@@ -94,7 +101,7 @@ export class KeptFiles {
   /** Uploads the same bytes again, which moves the node's expiry on. Returns the file's CID. */
   async renew(record: KeptFileRecord, signal: AbortSignal): Promise<string> {
     const { catalogue, transit } = this.#parts
-    // Checked first: a rotten copy would be stored under another CID while the good one expired.
+    // Checked first: a damaged copy would be stored under another CID while the good one expired.
     await this.read(record, { signal }, sizeOf)
     const cid = await transit.inFolder(async (folder) => {
       await link(this.#pathOf(record), join(folder, record.name))
@@ -152,7 +159,7 @@ export class KeptFiles {
     }
   }
 
-  /** A staged file with a row takes its place. One without a row was never promised to anyone. */
+  /** Moves a staged file into the vault if the index has it. Otherwise no caller was given its address, so it goes. */
   #settle(name: string): void {
     const record = this.#parts.catalogue.named(name)
     if (record) renameSync(join(this.#staging, name), this.#pathOf(record))

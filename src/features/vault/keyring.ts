@@ -1,38 +1,46 @@
 import { createHmac, createSecretKey, type KeyObject, randomBytes, randomUUID } from 'node:crypto'
 import type { Identity as AgeIdentity, Recipient } from 'age-encryption'
+import * as z from 'zod'
+import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Cell } from '../../base/store/store.ts'
-import type { Address } from '../../base/values/address.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { ageRecipientFor, ageRecipientOf, spellAgeSecret } from './age-keys.ts'
 import { openChunk, sealChunk } from './age-payload.ts'
 
-/** What a file says about itself, to the holder of the recovery phrase alone. It is all that the index needs. */
-export type FileDescription = { label: string; party: string; storedAtMs: number; era: string; key: string }
+/**
+ * What a file says about itself in its header, which only the holder of the recovery phrase can read. It is all that is
+ * needed to put the file back in the index.
+ */
+const descriptionSchema = jsonColumn(
+  z.object({ label: z.string(), party: z.string(), storedAtMs: z.number(), era: z.string(), key: z.string() }),
+)
+export type FileDescription = z.infer<typeof descriptionSchema>
 
-/** An era lasts as long as one owner does. */
-type Eras = { owner: Address | null; current: string; earlier: string[] }
+/** An era is the time for which the agent has one owner. Each has a random id, from which its key derives. */
+const erasSchema = z.object({ owner: storedAddress.nullable(), current: z.string(), earlier: z.array(z.string()) })
+type Eras = z.infer<typeof erasSchema>
 
 const STANZA = 'logos-agent/note'
 const NONCE_BYTES = 12
-/** Notes are padded to a multiple of this, to hide how long a label is. */
-const NOTE_STEP_BYTES = 256
+/** Descriptions are padded to a multiple of this, to hide how long a label is. */
+const DESCRIPTION_STEP_BYTES = 256
 const NAME = /^([0-9a-f]{24})[0-9a-f]{16}\.age$/
 
 /**
- * The vault's keys, all from the recovery phrase. A file's header opens in three ways: by the note, for the agent;
+ * The vault's keys, all from the recovery phrase. A file's header opens in three ways: by the description, for the agent;
  * by the owner's key; and by the key of its era, which later owners are given and earlier ones never see.
  */
 export class Keyring {
   readonly #core: Core
   readonly #eras: Cell<Eras>
-  readonly #noteKey: KeyObject
+  readonly #descriptionKey: KeyObject
   readonly #nameKey: Buffer
   #readers: { era: string; keys: string[] } | undefined
 
   constructor(core: Core) {
     this.#core = core
-    this.#eras = core.store.cell('vault.eras')
-    this.#noteKey = createSecretKey(core.identity.derive('vault/notes'))
+    this.#eras = core.store.cell('vault.eras', erasSchema)
+    this.#descriptionKey = createSecretKey(core.identity.derive('vault/notes'))
     this.#nameKey = core.identity.derive('vault/names')
   }
 
@@ -52,28 +60,27 @@ export class Keyring {
       this.#readers = { era, keys: [ageRecipientFor(this.#eraSecret(era)), ...(owner ? [ageRecipientOf(owner)] : [])] }
     }
     const wrapFileKey: Recipient['wrapFileKey'] = (fileKey) => {
-      const note = Buffer.from(JSON.stringify({ ...about, era, key: Buffer.from(fileKey).toString('base64') }))
-      const padded = Buffer.alloc(Math.ceil(note.length / NOTE_STEP_BYTES) * NOTE_STEP_BYTES, ' ').fill(
-        note,
-        0,
-        note.length,
-      )
+      const description = Buffer.from(JSON.stringify({ ...about, era, key: Buffer.from(fileKey).toString('base64') }))
+      const padded = Buffer.alloc(
+        Math.ceil(description.length / DESCRIPTION_STEP_BYTES) * DESCRIPTION_STEP_BYTES,
+        ' ',
+      ).fill(description, 0, description.length)
       const nonce = randomBytes(NONCE_BYTES)
-      return [{ args: [STANZA], body: Buffer.concat([nonce, ...sealChunk(this.#noteKey, nonce, padded)]) }]
+      return [{ args: [STANZA], body: Buffer.concat([nonce, ...sealChunk(this.#descriptionKey, nonce, padded)]) }]
     }
     return [...this.#readers.keys, { wrapFileKey }]
   }
 
-  /** Opens any file that was stored under this phrase, and shows its note to `onDescription`. */
-  opener(onDescription?: (note: FileDescription) => void): AgeIdentity {
+  /** Opens any file that was stored under this phrase, and shows its description to `onDescription`. */
+  opener(onDescription?: (description: FileDescription) => void): AgeIdentity {
     return {
       unwrapFileKey: (stanzas) => {
         const body = stanzas.find(({ args }) => args[0] === STANZA)?.body
-        const plain = body && openChunk(this.#noteKey, body.subarray(0, NONCE_BYTES), body.subarray(NONCE_BYTES))
+        const plain = body && openChunk(this.#descriptionKey, body.subarray(0, NONCE_BYTES), body.subarray(NONCE_BYTES))
         if (!plain) return null
-        const note = JSON.parse(plain.toString()) as FileDescription
-        onDescription?.(note)
-        return Buffer.from(note.key, 'base64')
+        const description = descriptionSchema.parse(plain.toString())
+        onDescription?.(description)
+        return Buffer.from(description.key, 'base64')
       },
     }
   }

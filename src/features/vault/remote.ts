@@ -9,7 +9,7 @@ import type { Progress } from '../../core/gate/skill.ts'
 import type { Downloads } from './downloads.ts'
 import { type Files, inStage } from './files.ts'
 import { explained, sizeOfFile } from './local-files.ts'
-import { ADDRESS_ALIASES, addressField, labelSchema, stored } from './skills.ts'
+import { ADDRESS_ALIASES, addressField, labelSchema, stored, storedSchema } from './skills.ts'
 import { parcelSchema, type Transit } from './transit.ts'
 
 /** Runs a skill on another agent as its owner, waits for its end, and throws its failure. */
@@ -19,7 +19,7 @@ export type RemoteOptions = { signal?: AbortSignal; onProgress?: (progress: Prog
 
 export const ticketSchema = parcelSchema.extend({ label: labelSchema })
 
-const storedSchema = z.object({ address: z.string(), label: z.string(), size: z.number() })
+const importedSchema = storedSchema.omit({ cid: true })
 
 /** The agent's end of `RemoteVault`. */
 export function addRemoteSkills(core: Core, files: Files, transit: Transit): void {
@@ -28,6 +28,7 @@ export function addRemoteSkills(core: Core, files: Files, transit: Transit): voi
     description: 'Takes a file that the owner has put on Logos Storage into the vault. `agent owner put` calls it.',
     effect: 'owner',
     input: z.strictObject({ ticket: ticketSchema.describe('Where the file is, its key, its size and its label.') }),
+    output: () => storedSchema,
     run: ({ ticket }, context) =>
       transit.receiveOnce(ticket, inStage('downloading', context), async (plain) =>
         stored(await files.add(flatten(plain), { label: ticket.label, size: ticket.size }, context)),
@@ -40,6 +41,7 @@ export function addRemoteSkills(core: Core, files: Files, transit: Transit): voi
     effect: 'owner',
     input: z.strictObject({ address: addressField }),
     aliases: ADDRESS_ALIASES,
+    output: () => z.object({ cid: z.string(), key: z.string(), size: z.int(), label: z.string() }),
     run: ({ address }, context) => files.ticket(address, context),
   })
 }
@@ -58,7 +60,7 @@ export class RemoteVault {
     call: RemoteCall,
     path: string,
     { label, signal, onProgress: progress }: RemoteOptions & { label?: string } = {},
-  ): Promise<{ address: string; label: string; size: number }> {
+  ): Promise<z.infer<typeof importedSchema>> {
     const name = parseWith(labelSchema, label || basename(path), 'The label')
     await sizeOfFile(path)
     const plain = readBlocks(path, inStage('encrypting', { signal, progress }))
@@ -75,7 +77,7 @@ export class RemoteVault {
       },
     )
     await this.#transit.drop(parcel.cid)
-    return parseWith(storedSchema, answer, "The agent's answer")
+    return parseWith(importedSchema, answer, "The agent's answer")
   }
 
   async getRemote(

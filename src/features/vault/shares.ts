@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { MINUTE_MS } from '../../base/async/clock.ts'
+import { Throttle } from '../../base/async/throttle.ts'
 import { type Address, looksLikeAddress, parseAddress } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { formatBytes } from '../../base/values/size.ts'
@@ -17,26 +18,32 @@ export type SharingPorts = { channel: Pick<Channel, 'send' | 'handle'>; groups?:
 export const MAX_OFFERS = 1000
 
 const KIND = 'vault.share'
-const NOTICE_GAP_MS = 10 * MINUTE_MS
+const NOTICE_RATE = { burst: 1, intervalMs: 10 * MINUTE_MS }
 
 /** A share is one file's ticket, sent over the encrypted channel. Nothing is fetched until someone asks for it. */
 export function addSharing(core: Core, files: Files, catalogue: Catalogue, { channel, groups }: SharingPorts): void {
-  let noticedAtMs = Number.NEGATIVE_INFINITY
+  const notices = new Throttle(core.clock, NOTICE_RATE)
 
   function receive(from: Address, { cid, key, size, label }: Ticket): void {
-    const { clock } = core
     const isOwner = from === core.config.owner.get()
     if (catalogue.at(cid).some(({ name }) => name !== null)) return
     const isNew = catalogue.add({
-      ...{ kind: isOwner ? 'shared' : 'offered', address: cid, cid, party: from, name: null, label, size },
-      ...{ key: Buffer.from(key, 'base64'), stored_at: Math.floor(clock.now()), renew_at: null },
+      kind: isOwner ? 'shared' : 'offered',
+      address: cid,
+      cid,
+      party: from,
+      name: null,
+      label,
+      size,
+      key: Buffer.from(key, 'base64'),
+      stored_at: Math.floor(core.clock.now()),
+      renew_at: null,
     })
     if (!isNew) return
     if (catalogue.totals('offered').files > MAX_OFFERS) catalogue.dropOneOffer()
     core.counters.add('vault_shares_received')
     // Each notice costs a network message, which a stranger must not be able to spend at will.
-    if (isOwner || clock.elapsedMs() - noticedAtMs < NOTICE_GAP_MS) return
-    noticedAtMs = clock.elapsedMs()
+    if (isOwner || !notices.take()) return
     const text = `${from} shared a file of ${formatBytes(size)}: ${cid}`
     core.notices.emit({ kind: 'share', text, data: { address: cid, from, label, size } })
   }
@@ -65,12 +72,13 @@ export function addSharing(core: Core, files: Files, catalogue: Catalogue, { cha
       address: addressField,
       recipient: z.string().trim().toLowerCase().describe('An address (logos1…) or a group id.'),
     }),
+    output: () => z.object({ status: z.literal('shared'), address: z.string(), recipient: z.string() }),
     aliases: { ...ADDRESS_ALIASES, to: 'recipient' },
     async run({ address, recipient }, context) {
       const { to, send } = senderFor(recipient)
       const ticket = await files.ticket(address, context)
       send(ticket)
-      return { status: 'shared', address: ticket.cid, recipient: to }
+      return { status: 'shared' as const, address: ticket.cid, recipient: to }
     },
   })
 }

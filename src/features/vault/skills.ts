@@ -4,7 +4,7 @@ import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
 import { collect, readBlocks } from '../../base/store/blocks.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import { type JsonObject, MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
+import { MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
 import { wholeNumber } from '../../base/values/schemas.ts'
 import { isOutsider } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
@@ -16,11 +16,26 @@ import { type Catalogue, type FileRecord, isKept, type NewFileRecord } from './c
 import type { Downloads } from './downloads.ts'
 import { type Files, inStage } from './files.ts'
 import { explained, sizeOfFile } from './local-files.ts'
-import type { Upkeep } from './upkeep.ts'
+import { recoverySchema, type Upkeep } from './upkeep.ts'
 
 export const labelSchema = z.string().max(1024)
 export const addressField = cidSchema.describe('The address from storage.upload or storage.list.')
 export const ADDRESS_ALIASES = { cid: 'address' }
+
+/** `cid` repeats the address, under the name that other agents use. */
+export const storedSchema = z.object({ address: z.string(), cid: z.string(), label: z.string(), size: z.int() })
+
+const listedSchema = storedSchema.extend({
+  stored_at: z.string(),
+  from: z.string().optional(),
+  stored_for: z.string().optional(),
+  problem: z.string().optional(),
+})
+
+/** A file that was fetched by its address alone has no label. */
+const openedSchema = z.object({ address: z.string(), label: z.string().optional(), size: z.int() })
+const encodingSchema = z.enum(['utf8', 'base64'])
+const dataSchema = openedSchema.extend({ encoding: encodingSchema, data: z.string() })
 
 const DEFAULT_PAGE = 200
 const MAX_PAGE = 1000
@@ -38,7 +53,7 @@ export function addFileSkills(
     return explained(`use ${path.slice(0, 200)}`, () => confinePath(core, context, path))
   }
 
-  async function readAsData(address: string, context: SkillContext): Promise<JsonObject> {
+  async function readAsData(address: string, context: SkillContext): Promise<z.infer<typeof dataSchema>> {
     const { label, value } = await files.read(address, context, collect, MAX_ARGUMENT_BYTES)
     const encoding = isUtf8(value) ? 'utf8' : 'base64'
     return { address, label, size: value.length, encoding, data: value.toString(encoding) }
@@ -53,8 +68,9 @@ export function addFileSkills(
       path: z.string().optional().describe('A file in the files folder. Give this or data.'),
       label: labelSchema.optional().describe("A private name for it. By default, the file's name."),
       data: z.string().optional().describe('The content itself.'),
-      encoding: z.enum(['utf8', 'base64']).default('utf8').describe('How data is written.'),
+      encoding: encodingSchema.default('utf8').describe('How data is written.'),
     }),
+    output: () => storedSchema,
     async run({ path, label, data, encoding }, context) {
       // Positional callers pass an empty string for what they leave out.
       if (path ? data : data === undefined) {
@@ -79,6 +95,7 @@ export function addFileSkills(
       path: z.string().optional().describe('Where to write it, in the files folder. A file there is replaced.'),
     }),
     aliases: ADDRESS_ALIASES,
+    output: () => z.union([openedSchema.extend({ path: z.string() }), dataSchema]),
     async run({ address, path }, context) {
       if (!path) return readAsData(address, context)
       const target = await pathFor(path, context)
@@ -93,6 +110,7 @@ export function addFileSkills(
     effect: 'read',
     input: z.strictObject({ address: addressField }),
     aliases: ADDRESS_ALIASES,
+    output: () => dataSchema,
     run: ({ address }, context) => readAsData(address, context),
   })
 
@@ -106,6 +124,13 @@ export function addFileSkills(
         .describe(`How many to list: ${DEFAULT_PAGE} by default, at most ${MAX_PAGE}.`),
       cursor: wholeNumber(1, Number.MAX_SAFE_INTEGER).optional().describe('The next_cursor of the page before.'),
     }),
+    output: () =>
+      z.object({
+        objects: z.array(listedSchema),
+        total: z.int().optional(),
+        next_cursor: z.string().optional(),
+        recovering: z.boolean().optional(),
+      }),
     async run({ limit = DEFAULT_PAGE, cursor = Number.MAX_SAFE_INTEGER }, { caller }) {
       const records = await files.list(caller, cursor, limit + 1)
       return {
@@ -124,9 +149,10 @@ export function addFileSkills(
     trustedResult: true,
     input: z.strictObject({ address: addressField }),
     aliases: ADDRESS_ALIASES,
+    output: () => z.object({ status: z.literal('removed'), address: z.string() }),
     async run({ address }, { caller }) {
       await files.remove(address, caller)
-      return { status: 'removed', address }
+      return { status: 'removed' as const, address }
     },
   })
 
@@ -137,15 +163,16 @@ export function addFileSkills(
     trustedResult: true,
     resumable: true,
     input: noParams,
+    output: () => recoverySchema,
     run: () => upkeep.recover(),
   })
 }
 
-export function stored({ address, label, size }: NewFileRecord): JsonObject {
+export function stored({ address, label, size }: NewFileRecord): z.infer<typeof storedSchema> {
   return { address, cid: address, label, size }
 }
 
-function listed(record: FileRecord): JsonObject {
+function listed(record: FileRecord): z.infer<typeof listedSchema> {
   return {
     ...stored(record),
     stored_at: isoTime(record.stored_at),
@@ -155,7 +182,7 @@ function listed(record: FileRecord): JsonObject {
   }
 }
 
-function decode(data: string, encoding: 'utf8' | 'base64'): Buffer {
+function decode(data: string, encoding: z.infer<typeof encodingSchema>): Buffer {
   if (encoding === 'utf8') return Buffer.from(data)
   const bytes = Buffer.from(data, 'base64')
   // Node skips what it cannot decode, which would store other bytes than were meant.

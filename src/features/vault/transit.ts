@@ -14,7 +14,7 @@ import { maxSealedBytes, seal, unseal } from './age.ts'
 import { damagedContent } from './age-payload.ts'
 import { explained } from './local-files.ts'
 
-/** Ciphertext never changes, and saying so lets the embedded node link it instead of copying it. */
+/** The mode of ciphertext files. The embedded node makes a hard link to a read-only file instead of a copy. */
 export const READ_ONLY = 0o400
 
 /** The folder in a home for ciphertext on its way to or from the node. It is emptied at each start. */
@@ -26,7 +26,7 @@ export const parcelSchema = z.object({
   size: z.int().min(0),
 })
 
-/** An age header needs one stanza. A parcel's key travels apart, so this one says nothing. */
+/** An age header needs one stanza. A parcel's key is sent over the channel, so this stanza holds no key. */
 const NO_READER = { wrapFileKey: () => [{ args: ['logos-agent/parcel'], body: new Uint8Array() }] }
 
 /** Moves encrypted streams of any size through Logos Storage, and keeps no copy. */

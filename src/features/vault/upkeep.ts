@@ -1,6 +1,10 @@
 import { rm } from 'node:fs/promises'
 import { join } from 'node:path'
+import * as z from 'zod'
+import { backoffMs } from '../../base/async/backoff.ts'
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, within } from '../../base/async/clock.ts'
+import { Lock } from '../../base/async/concurrency.ts'
+import { Lazy } from '../../base/async/lazy.ts'
 import { collect } from '../../base/store/blocks.ts'
 import { writePrivateFile } from '../../base/store/files.ts'
 import { restoredCell } from '../../base/store/restored.ts'
@@ -17,8 +21,10 @@ const EARLIER_KEYS_FILE = 'earlier-keys.age'
 /** After so many failures in a row the node is taken to be down, and the rest waits for the next round. */
 const FAILURES_TO_GIVE_UP = 3
 const RECOVERY_WAIT_MS = 10 * SECOND_MS
+const RECOVERY_BACKOFF = { firstMs: MINUTE_MS, longestMs: DAY_MS }
 
-export type Recovery = { recovered: number; failed: number }
+export const recoverySchema = z.object({ recovered: z.int(), failed: z.int() })
+type Recovery = z.infer<typeof recoverySchema>
 
 /** What keeps stored files alive with nobody watching: renewal, unfinished removals, and recovery after a restore. */
 export class Upkeep {
@@ -27,15 +33,16 @@ export class Upkeep {
   /** The id of the last restore whose files are all back. */
   readonly #recovered: Cell<string>
   readonly #warnedAtMs: Cell<number>
-  #recovery: Promise<Recovery> | undefined
-  #keysWritten: Promise<void> = Promise.resolve()
+  /** The search of the node that is under way, which all callers share. */
+  readonly #recovery: Lazy<Recovery> = new Lazy(() => this.#scan().finally(() => this.#recovery.forget()))
+  readonly #keysFile = new Lock()
 
   constructor(parts: VaultParts, keptFiles: KeptFiles) {
     const { store, background, config } = parts.core
     this.#parts = parts
     this.#keptFiles = keptFiles
-    this.#recovered = store.cell('vault.recovered')
-    this.#warnedAtMs = store.cell('vault.warned_at')
+    this.#recovered = store.cell('vault.recovered', z.string())
+    this.#warnedAtMs = store.cell('vault.warned_at', z.number())
     config.owner.changed.on(() => this.#handKeysToOwner())
     background.onStart(() => {
       this.#handKeysToOwner()
@@ -46,7 +53,7 @@ export class Upkeep {
       }
       background.every('vault upkeep', HOUR_MS, () => this.#round(), SECOND_MS)
     })
-    background.onStop(() => this.#keysWritten)
+    background.onStop(() => this.#keysFile.run(() => {}))
   }
 
   get recovering(): boolean {
@@ -55,15 +62,13 @@ export class Upkeep {
 
   /** Gives a recovery that is under way a moment, so that a first look after a restore finds the files. */
   async settled(): Promise<void> {
-    if (this.#recovery) await within(this.#parts.core.clock, RECOVERY_WAIT_MS, this.#recovery, '').catch(() => {})
+    const { started } = this.#recovery
+    if (started) await within(this.#parts.core.clock, RECOVERY_WAIT_MS, started, '').catch(() => {})
   }
 
   /** Finds this phrase's files among all that the node holds, and puts back those that the index lacks. */
   recover(): Promise<Recovery> {
-    this.#recovery ??= this.#scan().finally(() => {
-      this.#recovery = undefined
-    })
-    return this.#recovery
+    return this.#recovery.get()
   }
 
   async findings(): Promise<Finding[]> {
@@ -140,13 +145,15 @@ export class Upkeep {
   }
 
   /** Goes on until no file of ours is left behind, because one that the index lacks is never renewed. */
-  async #recoverAfterRestore(retryMs = MINUTE_MS): Promise<void> {
+  async #recoverAfterRestore(attempt = 1): Promise<void> {
     const { store, background } = this.#parts.core
     await background.run('vault recovery', async () => {
       if ((await this.recover()).failed === 0) this.#recovered.set(restoredCell(store).get()?.id)
     })
     if (background.signal.aborted || !this.recovering) return
-    background.after('vault recovery', retryMs, () => this.#recoverAfterRestore(Math.min(2 * retryMs, DAY_MS)))
+    background.after('vault recovery', backoffMs(RECOVERY_BACKOFF, attempt), () =>
+      this.#recoverAfterRestore(attempt + 1),
+    )
   }
 
   async #scan(): Promise<Recovery> {
@@ -185,6 +192,6 @@ export class Upkeep {
       const { batches } = await seal([Buffer.from(`${secrets.join('\n')}\n`)], [ageRecipientOf(owner)])
       await writePrivateFile(path, await collect(batches))
     }
-    this.#keysWritten = this.#keysWritten.then(() => core.background.run('vault keys', write))
+    void this.#keysFile.run(() => core.background.run('vault keys', write))
   }
 }

@@ -11,14 +11,13 @@ import { AgentError } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import type { Progress } from '../../../core/gate/skill.ts'
 import { type Owner, type OwnerCallOptions, REPEATED } from '../../../features/owner/device/owner-api.ts'
+import { TIMINGS } from '../../../networks/timings.ts'
 import { Invocation, readArguments } from '../invocation.ts'
 import { confirm } from '../owner/confirm.ts'
 import * as format from '../owner/format.ts'
 import { openSession } from '../owner/session.ts'
 import { askSecret } from '../secret-prompt.ts'
 import { flagsOf } from './up.ts'
-
-const LISTEN_MS = { local: 2000, logos: 15_000 }
 
 type Flags = { agent?: string; timeout?: string; restore?: string | true; label?: string; yes?: boolean }
 
@@ -256,7 +255,7 @@ export class OwnerActions {
 
 /** Gives senders a moment to hear that this device is online. */
 async function listen({ home }: Owner, { timeoutMs }: OwnerCallOptions): Promise<void> {
-  await sleep(timeoutMs ?? LISTEN_MS[(await readHomeRecord(home))?.network ?? 'local'])
+  await sleep(timeoutMs ?? TIMINGS[(await readHomeRecord(home))?.network ?? 'local'].ownerListenMs)
 }
 
 async function readPhrase(source: string | true): Promise<string> {

@@ -4,14 +4,19 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
+import * as z from 'zod'
 import { entryPath } from '../../../base/package.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
 import { type Reply, resultOf } from '../../../base/values/reply.ts'
+import { addressSchema } from '../../../base/values/schemas.ts'
 import type { Owner } from '../../../features/owner/device/owner-api.ts'
 import { ControlClient } from '../../control/client.ts'
 import { openSession } from '../owner/session.ts'
+
+/** The first line of `agent up --json`. */
+const startedSchema = z.object({ address: addressSchema.optional(), error: z.string().optional() })
 
 export interface Actor {
   address: Address
@@ -64,7 +69,7 @@ export async function localStage(dir: string, say: Stage['say']): Promise<Stage>
     const exited = once(child, 'exit')
     children.push({ child, exited })
     const [line] = await Promise.race([once(createInterface({ input: child.stdout }), 'line'), exited])
-    const { address, error = 'It exited.' } = { ...(JSON.parse(line) as { address?: Address; error?: string }) }
+    const { address, error = 'It exited.' } = typeof line === 'string' ? startedSchema.parse(JSON.parse(line)) : {}
     if (!address) throw new AgentError('unavailable', `The agent ${name} did not start. ${error}`)
     const client = await ControlClient.connect(home)
     resultOf(await client.request('apply', { settings }))

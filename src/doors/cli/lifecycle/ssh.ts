@@ -7,7 +7,7 @@ import { text } from 'node:stream/consumers'
 import { promisify } from 'node:util'
 import { packagePath, VERSION } from '../../../base/package.ts'
 import { AgentError } from '../../../base/values/errors.ts'
-import type { Json } from '../../../base/values/json.ts'
+import { jsonObjectSchema } from '../../../base/values/schemas.ts'
 import type { Output } from '../output.ts'
 
 const APP = '"$HOME/.logos-agent/app"'
@@ -43,7 +43,7 @@ export async function bringUpRemotely(output: Output, { destination, flags, serv
     `exec "$agent" up ${[service ? '--service' : '--detach', ...args, ...(output.json ? ['--json'] : [])].map(quote).join(' ')}`,
   ]
   const printed = (await ssh(output, destination, 'sh -s', `${script.join('\n')}\n`)).trimEnd()
-  output.result(output.json ? (JSON.parse(printed.split('\n').at(-1) ?? '') as Json) : null, printed)
+  output.result(output.json ? jsonObjectSchema.parse(JSON.parse(printed.split('\n').at(-1) ?? '')) : null, printed)
 }
 
 async function pack(): Promise<Buffer> {

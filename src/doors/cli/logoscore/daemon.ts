@@ -8,7 +8,8 @@ import { SECOND_MS } from '../../../base/async/clock.ts'
 import { readTextIfPresent } from '../../../base/store/files.ts'
 import { type Connection, readHomeRecord } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
-import { type Reply, resultOf } from '../../../base/values/reply.ts'
+import { resultOf } from '../../../base/values/reply.ts'
+import { replySchema } from '../../../base/values/schemas.ts'
 import { ControlClient } from '../../control/client.ts'
 import { askDaemon, daemonFiles, daemonPid, findLogoscore, findModule, stockModules } from './logoscore.ts'
 
@@ -132,7 +133,7 @@ async function loadModules(program: string, home: string, connection: Connection
   await askDaemon(program, home, ['load-module', 'agent'])
   // A load is reported as done even if the plugin cannot be opened.
   const { result } = await askDaemon(program, home, ['call', 'agent', 'health'])
-  resultOf(JSON.parse(String(result)) as Reply)
+  resultOf(replySchema.parse(JSON.parse(String(result))))
 }
 
 /** Neither the daemon's start nor the end of a process that is not our child has an event. */

@@ -1,10 +1,15 @@
 import { execFile } from 'node:child_process'
 import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { delimiter, dirname, join, resolve } from 'node:path'
+import * as z from 'zod'
 import { readTextIfPresent } from '../../../base/store/files.ts'
 import type { Connection } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
+
+const stateSchema = z.object({ pid: z.int() })
+const answerSchema = z.object({ result: z.unknown().optional(), message: z.string().nullish() })
+type DaemonAnswer = z.infer<typeof answerSchema>
 
 /** Each home has a daemon of its own, because `lez_core` holds one wallet. */
 export function daemonFiles(home: string): Record<'folder' | 'modules' | 'state' | 'log' | 'installed', string> {
@@ -46,7 +51,7 @@ export function findModule(name: string, home: string, connection: Connection): 
 /** The id of this home's daemon, if it runs. */
 export async function daemonPid(home: string): Promise<number | undefined> {
   try {
-    const { pid } = JSON.parse((await readTextIfPresent(daemonFiles(home).state)) ?? '') as { pid: number }
+    const { pid } = stateSchema.parse(JSON.parse((await readTextIfPresent(daemonFiles(home).state)) ?? ''))
     // After a power cut the file stays, and its number may belong to any process.
     const command = await readTextIfPresent(`/proc/${pid}/cmdline`)
     return command?.split('\0').includes(daemonFiles(home).folder) ? pid : undefined
@@ -56,7 +61,7 @@ export async function daemonPid(home: string): Promise<number | undefined> {
 }
 
 /** Runs a client command. It gets no time-out of ours, because killing a waiting client crashes the daemon. */
-export function askDaemon(program: string, home: string, args: string[]): Promise<{ result?: unknown }> {
+export function askDaemon(program: string, home: string, args: string[]): Promise<DaemonAnswer> {
   return new Promise((resolve, reject) => {
     execFile(program, ['--config-dir', daemonFiles(home).folder, '--json', ...args], (error, stdout, stderr) => {
       const answer = readAnswer(stdout)
@@ -69,9 +74,9 @@ export function askDaemon(program: string, home: string, args: string[]): Promis
   })
 }
 
-function readAnswer(stdout: string): { result?: unknown; message?: string } | undefined {
+function readAnswer(stdout: string): DaemonAnswer | undefined {
   try {
-    return JSON.parse(stdout)
+    return answerSchema.parse(JSON.parse(stdout))
   } catch {
     return undefined
   }

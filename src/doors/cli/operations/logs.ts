@@ -1,8 +1,9 @@
 import { watch } from 'node:fs'
+import { Lock } from '../../../base/async/concurrency.ts'
 import { readTextIfPresent } from '../../../base/store/files.ts'
 import { homeFiles } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
-import type { JsonObject } from '../../../base/values/json.ts'
+import { isObject, type JsonObject } from '../../../base/values/json.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import type { Invocation } from '../invocation.ts'
 
@@ -22,10 +23,10 @@ export async function showLog(
   const show = (record: JsonObject): void => output.result(record, formatRecord(record))
   records.forEach(show)
   let seen = lines.length
-  let reading = Promise.resolve()
+  const reading = new Lock()
   watch(home, (_, name) => {
     if (!name || !path.endsWith(name)) return
-    reading = reading.then(async () => {
+    void reading.run(async () => {
       const now = (await read()) ?? []
       // Fewer lines than before means that the log was rotated.
       now
@@ -39,7 +40,8 @@ export async function showLog(
 
 function recordOf(line: string): JsonObject {
   try {
-    return JSON.parse(line) as JsonObject
+    const record: unknown = JSON.parse(line)
+    return isObject(record) ? record : { msg: line }
   } catch {
     return { msg: line }
   }

@@ -64,7 +64,9 @@ async function attach(options: OwnerOptions): Promise<HomeAccess> {
     try {
       return await hold(options)
     } catch (error) {
-      const isBusy = hasCode(error, 'conflict') && /^Another process/.test((error as Error).message)
+      // A conflict is about the lock, unless the home is of another role or network, which no waiting mends.
+      const isForeign = record && (record.role !== 'owner' || record.network !== (options.network ?? record.network))
+      const isBusy = hasCode(error, 'conflict') && !isForeign
       if (!isBusy || Date.now() - startedMs > BUSY_LIMIT_MS) throw error
     }
   }

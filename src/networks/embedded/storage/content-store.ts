@@ -3,19 +3,26 @@ import { mkdirSync, renameSync, rmSync } from 'node:fs'
 import { copyFile, link, readdir, rm, stat } from 'node:fs/promises'
 import { basename, dirname, extname, join } from 'node:path'
 import Database from 'better-sqlite3'
+import * as z from 'zod'
 import { type Clock, DAY_MS } from '../../../base/async/clock.ts'
+import { Lazy } from '../../../base/async/lazy.ts'
 import { type ReadOptions, readBlocks } from '../../../base/store/blocks.ts'
 import { syncPath } from '../../../base/store/files.ts'
 import { manifestCid, TreeHasher, treeCid } from './cid.ts'
 
-export type StoredManifest = {
-  cid: string
-  treeCid: string
-  datasetSize: number
-  blockSize: number
-  filename: string
-  mimetype: string
-}
+const manifestSchema = z.object({
+  cid: z.string(),
+  treeCid: z.string(),
+  datasetSize: z.number(),
+  blockSize: z.number(),
+  filename: z.string(),
+  mimetype: z.string(),
+})
+const totalsSchema = z.object({ blocks: z.number(), bytes: z.number() })
+const manifestsSchema = z.array(manifestSchema)
+const cidsSchema = z.array(z.string())
+
+export type StoredManifest = z.infer<typeof manifestSchema>
 
 export interface ContentStoreOptions {
   dir: string
@@ -34,7 +41,7 @@ const SCHEMA = `
   ) STRICT;
   CREATE INDEX IF NOT EXISTS manifests_by_expiry ON manifests (expiresAtMs);
   CREATE TABLE IF NOT EXISTS totals (id INTEGER PRIMARY KEY, blocks INTEGER, bytes INTEGER) STRICT;
-  INSERT OR IGNORE INTO totals VALUES (1, 0, 0);
+  INSERT OR IGNORE INTO totals (id, blocks, bytes) VALUES (1, 0, 0);
   CREATE TRIGGER IF NOT EXISTS added AFTER INSERT ON manifests BEGIN
     UPDATE totals SET blocks = blocks + new.blocks, bytes = bytes + new.blocks * new.blockSize;
   END;
@@ -48,7 +55,7 @@ export class ContentStore {
   readonly #database: Database.Database
   readonly #statements = new Map<string, Database.Statement>()
   readonly #incoming: string
-  #tidied: Promise<void> | undefined
+  readonly #tidied = new Lazy(() => this.#dropAbandoned())
 
   constructor(options: ContentStoreOptions) {
     this.#options = options
@@ -64,8 +71,7 @@ export class ContentStore {
 
   /** Stores the file, or renews it, and returns its CID. Errors are worded as a node's are. */
   async put(path: string, blockSize: number, options: ReadOptions): Promise<string> {
-    this.#tidied ??= this.#dropAbandoned()
-    await this.#tidied
+    await this.#tidied.get()
     const held = join(this.#incoming, randomUUID())
     try {
       const { size, mode } = await stat(path)
@@ -103,12 +109,12 @@ export class ContentStore {
 
   find(cid: string): StoredManifest | undefined {
     this.#sweep()
-    return this.#sql(`SELECT ${COLUMNS} FROM manifests WHERE cid = ?`).get(cid) as StoredManifest | undefined
+    return manifestsSchema.parse(this.#sql(`SELECT ${COLUMNS} FROM manifests WHERE cid = ?`).all(cid))[0]
   }
 
   all(): StoredManifest[] {
     this.#sweep()
-    return this.#sql(`SELECT ${COLUMNS} FROM manifests ORDER BY rowid`).all() as StoredManifest[]
+    return manifestsSchema.parse(this.#sql(`SELECT ${COLUMNS} FROM manifests ORDER BY rowid`).all())
   }
 
   remove(cid: string): void {
@@ -120,7 +126,7 @@ export class ContentStore {
 
   space(): { totalBlocks: number; quotaMaxBytes: number; quotaUsedBytes: number; quotaReservedBytes: number } {
     this.#sweep()
-    const { blocks, bytes } = this.#sql('SELECT * FROM totals').get() as { blocks: number; bytes: number }
+    const { blocks, bytes } = totalsSchema.parse(this.#sql('SELECT * FROM totals').get())
     return {
       totalBlocks: blocks,
       quotaMaxBytes: this.#options.quotaBytes,
@@ -143,7 +149,8 @@ export class ContentStore {
         throw new Error(`Unable to store block ${manifest.cid}`)
       }
       this.#sql(
-        `INSERT INTO manifests VALUES (@cid, @treeCid, @datasetSize, @blockSize, @filename, @mimetype, @blocks, @expiresAtMs)
+        `INSERT INTO manifests (${COLUMNS}, blocks, expiresAtMs)
+         VALUES (@cid, @treeCid, @datasetSize, @blockSize, @filename, @mimetype, @blocks, @expiresAtMs)
          ON CONFLICT DO UPDATE SET expiresAtMs = max(expiresAtMs, excluded.expiresAtMs)`,
       ).run({ ...manifest, blocks, expiresAtMs: Math.floor(clock.now() + ttlMs) })
       renameSync(held, this.pathOf(manifest.cid))
@@ -152,7 +159,9 @@ export class ContentStore {
 
   #sweep(): void {
     const expired = (): string[] =>
-      this.#sql('SELECT cid FROM manifests WHERE expiresAtMs <= ?').pluck().all(this.#options.clock.now()) as string[]
+      cidsSchema.parse(
+        this.#sql('SELECT cid FROM manifests WHERE expiresAtMs <= ?').pluck().all(this.#options.clock.now()),
+      )
     if (expired().length === 0) return
     this.#exclusively(() => {
       for (const cid of expired()) this.remove(cid)

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { abortable, type Clock, SECOND_MS } from '../../../base/async/clock.ts'
 import { Emitter } from '../../../base/async/emitter.ts'
+import { Lazy } from '../../../base/async/lazy.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { ModuleBus } from '../bus.ts'
 import { byteCount, readAnswer } from './node-format.ts'
@@ -10,7 +11,7 @@ export const STORAGE_MODULE = 'storage_module'
 
 export type StorageModuleVersion = '2.1' | '3'
 
-/** By the argument counts of `uploadUrl` and `downloadToUrl`. */
+/** The version shows in how many arguments `uploadUrl` and `downloadToUrl` take. */
 const VERSIONS: Record<string, StorageModuleVersion> = { '2/4': '2.1', '3/6': '3' }
 
 /** A download first waits twice, up to 30 s each, for a manifest, which is longer than the bus waits by default. */
@@ -48,13 +49,13 @@ export class ModuleNode {
   readonly #clock: Clock
   readonly #heard = new Map<string, Emitter<NodeEvent>>()
   readonly #lost = new Emitter<AgentError>()
-  #ready: Promise<StorageModuleVersion> | undefined
+  readonly #ready = new Lazy(() => this.#connect())
 
   constructor(bus: ModuleBus, clock: Clock) {
     this.#bus = bus
     this.#clock = clock
     const lose = (): void => {
-      this.#ready = undefined
+      this.#ready.forget()
       this.#lost.emit(new AgentError('unavailable', `${STORAGE_MODULE} restarted in mid-transfer. Try again.`))
     }
     bus.onReload(STORAGE_MODULE, lose)
@@ -63,11 +64,7 @@ export class ModuleNode {
 
   /** Starts the node unless it runs. After a failure, the next use tries again. */
   ready(): Promise<StorageModuleVersion> {
-    this.#ready ??= this.#connect().catch((error: unknown) => {
-      this.#ready = undefined
-      throw error
-    })
-    return this.#ready
+    return this.#ready.get()
   }
 
   /** The value of a call that answers `{success, value, error}`. */
@@ -76,8 +73,8 @@ export class ModuleNode {
     if (success) return value
     // The module gives up on a slow node with an empty error, while the work may go on.
     if (!error) throw new AgentError('timeout', `${STORAGE_MODULE}.${method} got no answer from its node. Try again.`)
-    // Transfers word a node that is gone like any other failure, so the next use asks whether it runs.
-    this.#ready = undefined
+    // A node that has stopped gives no error of its own, so after any failure the next use asks whether it runs.
+    this.#ready.forget()
     throw new AgentError('unavailable', `${STORAGE_MODULE}.${method} failed: ${error}`)
   }
 
@@ -153,7 +150,7 @@ export class ModuleNode {
     try {
       return await this.#bus.call(STORAGE_MODULE, method, args, { timeoutMs: CALL_TIMEOUT_MS })
     } catch (error) {
-      if (hasCode(error, 'unavailable')) this.#ready = undefined
+      if (hasCode(error, 'unavailable')) this.#ready.forget()
       throw error
     }
   }

@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises'
 import { resolve } from 'node:path'
 import * as z from 'zod'
 import { abortable, type Clock } from '../../../base/async/clock.ts'
+import { Lock } from '../../../base/async/concurrency.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { ModuleBus } from '../bus.ts'
 import { ModuleNode } from './module-node.ts'
@@ -28,7 +29,8 @@ const manifestsSchema = z.array(manifestSchema.extend({ cid: z.string() }))
 /** Logos Storage through `storage_module`, 2.1 or 3. The module is first asked for at the first use. */
 export class ModuleStorage implements Storage {
   readonly #node: ModuleNode
-  readonly #turns = new Map<string, Promise<unknown>>()
+  /** Events name only the CID, so two operations on one CID at once could not be told apart. */
+  readonly #cidLock = new Lock()
 
   constructor(bus: ModuleBus, clock: Clock) {
     this.#node = new ModuleNode(bus, clock)
@@ -49,7 +51,7 @@ export class ModuleStorage implements Storage {
   }
 
   download(cid: string, path: string, { maxBytes, ...options }: DownloadOptions = {}): Promise<void> {
-    const work = this.#inTurn(cid, async () => {
+    const work = async (): Promise<void> => {
       const flags = (await this.#node.ready()) === '3' ? [THROUGH_MIX_NETWORK, ADVERTISE] : []
       const found = await this.#node.perform({
         signal: options.signal,
@@ -70,16 +72,17 @@ export class ModuleStorage implements Storage {
       if (!done.success) throw downloadFailure(cid, done.error ?? 'no cause given')
       const written = await stat(path).catch(() => undefined)
       if (written?.size !== size) throw downloadFailure(cid, `it ended after ${written?.size ?? 0} of ${size} bytes`)
-    })
-    return abortable(work, options.signal)
+    }
+    return abortable(this.#cidLock.run(work, { key: cid, signal: options.signal }), options.signal)
   }
 
   remove(cid: string): Promise<void> {
-    return this.#inTurn(cid, async () => {
+    const work = async (): Promise<void> => {
       if (!(await this.has(cid))) return
       const done = await this.#node.perform({ begin: () => this.#begin('remove', cid), doneEvent: 'storageRemoveDone' })
       if (!done.success) throw new AgentError('unavailable', `The storage node could not remove ${cid}: ${done.error}`)
-    })
+    }
+    return this.#cidLock.run(work, { key: cid })
   }
 
   has(cid: string): Promise<boolean> {
@@ -103,14 +106,5 @@ export class ModuleStorage implements Storage {
   async #begin(method: string, cid: string, ...args: unknown[]): Promise<string> {
     await this.#node.call(method, cid, ...args)
     return cid
-  }
-
-  /** Events name only the CID, so two operations on one could not be told apart. */
-  #inTurn(cid: string, work: () => Promise<void>): Promise<void> {
-    const turn = (this.#turns.get(cid) ?? Promise.resolve()).then(work, work).finally(() => {
-      if (this.#turns.get(cid) === turn) this.#turns.delete(cid)
-    })
-    this.#turns.set(cid, turn)
-    return turn
   }
 }

@@ -6,6 +6,7 @@ import { text } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
 import * as z from 'zod'
 import type { Clock } from '../../../base/async/clock.ts'
+import { Lazy } from '../../../base/async/lazy.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import {
@@ -34,7 +35,7 @@ type Answer = { status: number; body: string }
 export class RestStorage implements Storage {
   readonly #url: URL
   readonly #clock: Clock
-  #prefix: Promise<string> | undefined
+  readonly #prefix = new Lazy(() => this.#findPrefix())
 
   /** `url` may end in either prefix, or in none. */
   constructor(url: string, clock: Clock) {
@@ -54,7 +55,7 @@ export class RestStorage implements Storage {
       'content-disposition': `attachment; filename="${encodeURIComponent(basename(path))}"`,
     }
     return watched(this.#clock, { size, signal }, async ({ signal, feed }) => {
-      const route = `${await this.#findPrefix()}/data?blockSize=${BLOCK_BYTES}`
+      const route = `${await this.#prefix.get()}/data?blockSize=${BLOCK_BYTES}`
       async function* body(): AsyncGenerator<Buffer> {
         yield* counted(createReadStream(path, { highWaterMark: 1024 * 1024 }), size, feed, onProgress)
       }
@@ -70,7 +71,7 @@ export class RestStorage implements Storage {
     const size = readJson(storedFileSchema, found, 'a manifest request').manifest.datasetSize
     assertFits(cid, size, maxBytes)
     await watched(this.#clock, { size, signal }, async ({ signal, feed }) => {
-      const response = await this.#send(`${await this.#findPrefix()}${routeOf(cid)}/network/stream`, { signal })
+      const response = await this.#send(`${await this.#prefix.get()}${routeOf(cid)}/network/stream`, { signal })
       try {
         if (response.statusCode !== 200) throw new Error(`HTTP ${response.statusCode}`)
         await pipeline(counted(response, size, feed, onProgress), createWriteStream(path, { mode: 0o600 }))
@@ -109,22 +110,18 @@ export class RestStorage implements Storage {
 
   #ask(route: string, method = 'GET', signal?: AbortSignal): Promise<Answer> {
     return watched(this.#clock, { signal }, async ({ signal }) =>
-      this.#exchange(`${await this.#findPrefix()}${route}`, { method, signal }),
+      this.#exchange(`${await this.#prefix.get()}${route}`, { method, signal }),
     )
   }
 
   #findPrefix(): Promise<string> {
-    this.#prefix ??= watched(this.#clock, {}, async ({ signal }) => {
+    return watched(this.#clock, {}, async ({ signal }) => {
       const root = this.#url.pathname.replace(/(\/api\/(storage|codex)\/v1)?\/*$/, '')
       for (const prefix of PREFIXES) {
         if ((await this.#exchange(`${root}${prefix}/space`, { signal })).status === 200) return root + prefix
       }
       throw new AgentError('unavailable', `${this.#url.origin} does not answer as a storage node. Check --storage-url.`)
-    }).catch((error: unknown) => {
-      this.#prefix = undefined
-      throw error
     })
-    return this.#prefix
   }
 
   async #exchange(route: string, request: Request): Promise<Answer> {
@@ -147,7 +144,7 @@ export class RestStorage implements Storage {
 
   #unreachable(cause: unknown): AgentError {
     // It may come back as another version.
-    this.#prefix = undefined
+    this.#prefix.forget()
     const message = `The connection to the storage node at ${this.#url.origin} failed (${messageOf(cause)}).`
     return new AgentError('unavailable', `${message} Check that it runs, then try again.`, { cause })
   }

@@ -1,4 +1,5 @@
-import { type Cancel, type Clock, MINUTE_MS } from '../../../base/async/clock.ts'
+import { type Clock, MINUTE_MS } from '../../../base/async/clock.ts'
+import { Timer } from '../../../base/async/timer.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 
 const PATIENCE_MS = 2 * MINUTE_MS
@@ -22,27 +23,21 @@ export async function watched<T>(
   const patienceMs = PATIENCE_MS + size * PATIENCE_MS_PER_BYTE
   const controller = new AbortController()
   const cancel = (): void => controller.abort(signal?.reason)
-  let fedAtMs = clock.elapsedMs()
-  let stopTimer: Cancel
-  const check = (): void => {
-    const leftMs = fedAtMs + patienceMs - clock.elapsedMs()
-    const silence = `The storage node made no progress for ${Math.round(patienceMs / 1000)} s. Check it, then try again.`
-    if (leftMs >= 1) stopTimer = clock.after(leftMs, check)
-    else controller.abort(new AgentError('timeout', silence))
-  }
-  stopTimer = clock.after(patienceMs, check)
+  const silence = `The storage node made no progress for ${Math.round(patienceMs / 1000)} s. Check it, then try again.`
+  const deadline = new Timer(clock, () => controller.abort(new AgentError('timeout', silence)))
+  deadline.set(patienceMs)
   signal?.addEventListener('abort', cancel)
   try {
     return await work({
       signal: controller.signal,
       feed() {
-        fedAtMs = clock.elapsedMs()
+        if (deadline.isSet) deadline.set(patienceMs)
       },
     })
   } catch (error) {
     throw controller.signal.aborted ? controller.signal.reason : error
   } finally {
-    stopTimer()
+    deadline.clear()
     signal?.removeEventListener('abort', cancel)
   }
 }
