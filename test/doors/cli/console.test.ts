@@ -5,7 +5,7 @@ import fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
 import { complete } from '../../../src/doors/cli/console/completion.ts'
 import { runConsole } from '../../../src/doors/cli/console/console.ts'
-import { wrap } from '../../../src/doors/cli/console/wrap.ts'
+import { Screen } from '../../../src/doors/cli/console/screen.ts'
 import { ownerNetwork } from '../../support/owners.ts'
 
 function open(owner, isTTY = true) {
@@ -87,11 +87,24 @@ test('piped lines run in order, and a failure is reported', async () => {
   expect(printed()).not.toContain('\u001b')
 })
 
-test('wrapping loses nothing and overflows no row, and completion offers only what fits', () => {
-  const property = fc.property(fc.string({ unit: 'grapheme' }), fc.integer({ min: 2, max: 40 }), (text, columns) => {
-    const rows = wrap(text, columns)
+test('wrapping loses nothing and overflows no row, also with wide characters', () => {
+  vi.stubEnv('TERM', 'xterm')
+  const [input, output] = [0, 1].map(() => Object.assign(new PassThrough().resume(), { isTTY: true }))
+  const screen = new Screen({ input, output }, { history: [], onClose() {} })
+  const widths = { a: 1, é: 1, ' ': 1, '\n': 0, 語: 2, '😀': 2 }
+  const texts = fc.string({ unit: fc.constantFrom(...Object.keys(widths)), maxLength: 200, size: 'max' })
+  const property = fc.property(texts, fc.integer({ min: 20, max: 40 }), (text, columns) => {
+    output.columns = columns
+    const rows = screen.wrap(text)
     expect(rows.join('')).toBe(text.replaceAll('\n', ''))
-    expect(rows.filter((row) => [...row].length > columns)).toEqual([])
+    expect(rows.filter((row) => [...row].reduce((sum, one) => sum + widths[one], 0) > columns)).toEqual([])
+  })
+  fc.assert(property, { seed: 1 })
+  screen.close()
+})
+
+test('completion offers only what fits', () => {
+  const property = fc.property(fc.string({ unit: 'grapheme' }), (text) => {
     const [matches, word] = complete(`/use ${text}`, new Map([['/use', [text, `${text}\u001b`, 'other']]]))
     expect(matches.filter((match) => !match.startsWith(word) || match.includes('\u001b'))).toEqual([])
   })

@@ -1,7 +1,7 @@
 import { createInterface, type Interface, type Key } from 'node:readline'
 import { styleText } from 'node:util'
+import wrapAnsi from 'wrap-ansi'
 import { oneLine, printable } from '../../../base/values/text.ts'
-import { wrap } from './wrap.ts'
 
 export type Tone = 'plain' | 'quiet' | 'attention' | 'good' | 'bad'
 
@@ -74,16 +74,22 @@ export class Screen {
     if (this.isInteractive) output.write(BRACKETED_PASTE.on)
   }
 
-  get columns(): number {
-    return this.isInteractive ? Math.max(20, this.#output.columns || 80) : Infinity
+  /**
+   * Breaks text into rows that fit beside a margin, at spaces where it can. It keeps every space, so that the rows join
+   * into the text again. Output that goes to a file or a pipe is not wrapped.
+   */
+  wrap(text: string, marginColumns = 0): string[] {
+    if (!this.isInteractive) return text.split('\n')
+    const columns = Math.max(20, this.#output.columns || 80) - marginColumns
+    return wrapAnsi(text, columns, { hard: true, trim: false }).split('\n')
   }
 
   print(text: string, tone: Tone = 'plain'): void {
     const rows = printable(text)
       .split('\n')
       .flatMap((line) => {
-        const [first = '', ...rest] = wrap(line, this.columns)
-        const continued = rest.length > 0 ? wrap(rest.join(''), this.columns - CONTINUED.length) : []
+        const [first = '', ...rest] = this.wrap(line)
+        const continued = rest.length > 0 ? this.wrap(rest.join(''), CONTINUED.length) : []
         return [first, ...continued.map((row) => CONTINUED + row)]
       })
     this.#draw(`${this.#style(rows.join('\n'), tone)}\n`)

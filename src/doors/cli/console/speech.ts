@@ -1,6 +1,5 @@
 import { printable } from '../../../base/values/text.ts'
 import type { Screen } from './screen.ts'
-import { wrap } from './wrap.ts'
 
 /** Marks each row of an agent's words, so that none can pass for a line of the console's own. */
 const GUTTER = '│ '
@@ -17,7 +16,7 @@ export class Speech {
 
   add(text: string): void {
     this.#said += text
-    const rows = wrap(this.#unfinished + printable(text).replaceAll('\t', '  '), this.#screen.columns - GUTTER.length)
+    const rows = this.#screen.wrap(this.#unfinished + printable(text).replaceAll('\t', '  '), GUTTER.length)
     this.#unfinished = rows.pop() ?? ''
     if (rows.length > 0) this.#screen.print(rows.map((row) => GUTTER + row).join('\n'))
     this.#screen.setLive(GUTTER + this.#unfinished)
