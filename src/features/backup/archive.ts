@@ -1,94 +1,96 @@
+// A backup's content is a tar archive of plain files. The first is `backup.json`, which gives the format.
+import type { Readable, Writable } from 'node:stream'
+import { pipeline } from 'node:stream/promises'
+import * as tar from 'tar-stream'
 import * as z from 'zod'
-import type { Batches, Blocks } from '../../base/store/blocks.ts'
-import { AgentError } from '../../base/values/errors.ts'
+import { type Batches, type Blocks, collect } from '../../base/store/blocks.ts'
+import { type ArchivedFile, archivedFileSchema, type SaveFile, unreadable } from './archived-file.ts'
+import { FORMAT_1_LINE, unpackFormat1 } from './format-1.ts'
 
-/** A backup's content is this line, then records: one byte of type, four of length (big-endian), and the body. */
-const MAGIC = Buffer.from('logos-agent-backup/1\n')
-/** A file starts with its description as JSON, and its data records follow. */
-const RECORD = { file: 1, data: 2 }
-const HEAD_BYTES = 5
-const MAX_RECORD_BYTES = 1024 * 1024
+const FORMAT = 2
+const MANIFEST = 'backup.json'
+const MAX_MANIFEST_BYTES = 64 * 1024
 
-const fileSchema = z.object({
-  path: z
-    .string()
-    .refine((path) => path.split('/').every((part) => !['', '.', '..'].includes(part) && !part.includes('\0'))),
-  mode: z.int().transform((mode) => mode & 0o700),
-})
+const manifestSchema = z.object({ format: z.literal(FORMAT) })
 
-/** `path` is relative, with `/` between its parts. */
-export type ArchivedFile = z.output<typeof fileSchema>
+/** `content` must hold exactly `size` bytes. */
+export type FileToPack = ArchivedFile & { size: number; modified: Date; content: Blocks }
 
-type Record = { type: number; body: Buffer }
-
-export async function* pack(files: AsyncIterable<ArchivedFile & { content: Blocks }>): AsyncGenerator<Uint8Array> {
-  yield MAGIC
-  for await (const { path, mode, content } of files) {
-    yield* record(RECORD.file, Buffer.from(JSON.stringify({ path, mode })))
-    for await (const block of content) {
-      for (let offset = 0; offset < block.length; offset += MAX_RECORD_BYTES) {
-        yield* record(RECORD.data, block.subarray(offset, offset + MAX_RECORD_BYTES))
-      }
+export async function* pack(files: AsyncIterable<FileToPack>): AsyncGenerator<Uint8Array> {
+  const archive = tar.pack()
+  async function fill(): Promise<void> {
+    archive.entry({ name: MANIFEST, mode: 0o600 }, `${JSON.stringify({ format: FORMAT })}\n`)
+    for await (const { path, mode, size, modified, content } of files) {
+      await pipeline(copies(content), asNodeStream(archive.entry({ name: path, mode, size, mtime: modified })))
     }
+    archive.finalize()
   }
-}
-
-/** Calls `save` for each file in turn, which must read all of its content. No path leads out of the archive's root. */
-export async function unpack(
-  archive: Batches,
-  save: (file: ArchivedFile, content: Batches) => Promise<unknown>,
-): Promise<void> {
-  const records = readRecords(archive)
+  const filling = fill().catch((error: Error) => archive.destroy(error))
   try {
-    let next = await records.next()
-    async function* content(): Batches {
-      for (next = await records.next(); !next.done && next.value.type === RECORD.data; next = await records.next()) {
-        yield [next.value.body]
-      }
-    }
-    while (!next.done) await save(describedBy(next.value), content())
+    yield* asNodeStream(archive)
   } finally {
-    await records.return()
+    archive.destroy()
+    await filling
   }
 }
 
-function record(type: number, body: Uint8Array): Uint8Array[] {
-  const head = Buffer.alloc(HEAD_BYTES, type)
-  head.writeUInt32BE(body.length, 1)
-  return [head, body]
-}
-
-async function* readRecords(archive: Batches): AsyncGenerator<Record, void> {
-  let rest = Buffer.alloc(0)
-  let begun = false
-  for await (const batch of archive) {
-    rest = Buffer.concat([rest, ...batch])
-    if (!begun) {
-      if (rest.length < MAGIC.length) continue
-      if (!rest.subarray(0, MAGIC.length).equals(MAGIC)) throw unreadable()
-      rest = rest.subarray(MAGIC.length)
-      begun = true
-    }
-    while (rest.length >= HEAD_BYTES) {
-      const end = HEAD_BYTES + rest.readUInt32BE(1)
-      if (end > HEAD_BYTES + MAX_RECORD_BYTES) throw unreadable()
-      if (end > rest.length) break
-      yield { type: rest.readUInt8(0), body: rest.subarray(HEAD_BYTES, end) }
-      rest = rest.subarray(end)
-    }
+/** Calls `save` for each file of a backup of any format, in turn. Memory does not grow with the backup's size. */
+export async function unpack(archive: Batches, save: SaveFile): Promise<void> {
+  const batches = archive[Symbol.asyncIterator]()
+  async function* after(start: Buffer): Batches {
+    yield [start]
+    for (let next = await batches.next(); !next.done; next = await batches.next()) yield next.value
   }
-  if (!begun || rest.length > 0) throw unreadable()
-}
-
-function describedBy({ type, body }: Record): ArchivedFile {
-  if (type !== RECORD.file) throw unreadable()
   try {
-    return fileSchema.parse(JSON.parse(body.toString()))
-  } catch {
-    throw unreadable()
+    let start = Buffer.alloc(0)
+    while (start.length < FORMAT_1_LINE.length) {
+      const next = await batches.next()
+      if (next.done) throw unreadable()
+      start = Buffer.concat([start, ...next.value])
+    }
+    const isFormat1 = start.subarray(0, FORMAT_1_LINE.length).equals(FORMAT_1_LINE)
+    await (isFormat1 ? unpackFormat1(after(start.subarray(FORMAT_1_LINE.length)), save) : unpackTar(after(start), save))
+  } finally {
+    await batches.return?.()
   }
 }
 
-export function unreadable(): AgentError {
-  return new AgentError('unsupported', 'The file is no backup of an agent, or one by a newer release of logos-agent.')
+async function unpackTar(archive: Batches, save: SaveFile): Promise<void> {
+  const members = tar.extract()
+  // A failure of the source also ends `members`, and is thrown below.
+  pipeline(joined(archive), asNodeStream(members)).catch(() => {})
+  let manifest: z.infer<typeof manifestSchema> | undefined
+  try {
+    for await (const member of members) {
+      const { name, mode, type, size } = member.header
+      const content = singly(asNodeStream(member))
+      if (type !== 'file') throw unreadable()
+      if (manifest) await save(archivedFileSchema.parse({ path: name, mode }), content)
+      else if (name !== MANIFEST || size > MAX_MANIFEST_BYTES) throw unreadable()
+      else manifest = manifestSchema.parse(JSON.parse((await collect(content)).toString()))
+    }
+  } catch (error) {
+    // Our own errors and the system's have a code. Those of the three parsers have none.
+    throw error instanceof Error && 'code' in error ? error : unreadable()
+  }
+  if (!manifest) throw unreadable()
+}
+
+/** tar-stream keeps a block until it is read, and by then the block's source may have overwritten it. */
+async function* copies(blocks: Blocks): AsyncGenerator<Buffer> {
+  for await (const block of blocks) yield Buffer.from(block)
+}
+
+/** Large parts take fewer system calls to write. */
+async function* joined(batches: Batches): AsyncGenerator<Buffer> {
+  for await (const batch of batches) yield Buffer.concat(batch)
+}
+
+async function* singly(parts: AsyncIterable<Buffer>): Batches {
+  for await (const part of parts) yield [part]
+}
+
+/** tar-stream's streams work as Node's do, but their declared types are those of the streamx package. */
+function asNodeStream(stream: object): Readable & Writable {
+  return stream as Readable & Writable
 }

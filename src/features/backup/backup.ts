@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
-import { lstat, mkdir, mkdtemp, readdir, realpath, rm, stat } from 'node:fs/promises'
+import { access, constants, lstat, mkdir, mkdtemp, readdir, realpath, rm, stat } from 'node:fs/promises'
 import { basename, dirname, join, relative, sep } from 'node:path'
 import { isoTime } from '../../base/async/clock.ts'
-import { type Blocks, readBlocks } from '../../base/store/blocks.ts'
+import { readBlocks } from '../../base/store/blocks.ts'
 import { damagedDatabase } from '../../base/store/database.ts'
 import { homeFiles, readHomeRecord } from '../../base/store/home.ts'
 import { noteBackup } from '../../base/store/last-backup.ts'
@@ -15,7 +15,8 @@ import { seal } from '../vault/age.ts'
 import { VAULT_FOLDER } from '../vault/kept-files.ts'
 import { explained, saveFile } from '../vault/local-files.ts'
 import { TRANSIT_FOLDER } from '../vault/transit.ts'
-import { type ArchivedFile, pack } from './archive.ts'
+import { type FileToPack, pack } from './archive.ts'
+import type { ArchivedFile } from './archived-file.ts'
 
 export interface BackupOptions {
   home: string
@@ -31,11 +32,14 @@ export interface BackupOptions {
 /** `warnings` name what was left out, or changed while it was read. */
 export type BackupReport = { path: string; address: Address; size: number; files: number; warnings: string[] }
 
-type Source = ArchivedFile & { from: string; size: number }
+/** A backup fails without an essential file. Any other may go or change meanwhile, since the agent goes on working. */
+type Source = ArchivedFile & { from: string; size: number; isEssential: boolean }
+
+const ZEROS = Buffer.alloc(64 * 1024)
 
 /**
- * Writes a home to one file, in the age format. The wallet's own files are left out: the phrase rebuilds them, and a
- * copy taken while they are written could be torn.
+ * Writes a home to one file: a tar archive, encrypted with age. The wallet's own files are left out: the phrase rebuilds
+ * them, and a copy taken while they are written could be torn.
  */
 export async function writeBackup(options: BackupOptions): Promise<BackupReport> {
   const { home, path, passphrase, withFiles = true, onProgress } = options
@@ -58,9 +62,8 @@ export async function writeBackup(options: BackupOptions): Promise<BackupReport>
     const warnings: string[] = []
     const sources: Source[] = []
     for (const from of [files.record, files.phrase, snapshot]) {
-      sources.push({ from, path: basename(from), mode: 0o600, size: (await stat(from)).size })
+      sources.push({ from, path: basename(from), mode: 0o600, size: (await stat(from)).size, isEssential: true })
     }
-    const essentials = sources.length
     for (const folder of withFiles ? ['skills', 'files', VAULT_FOLDER] : ['skills']) {
       if (existsSync(join(home, folder))) for await (const source of walk(home, folder, warnings)) sources.push(source)
     }
@@ -68,14 +71,14 @@ export async function writeBackup(options: BackupOptions): Promise<BackupReport>
     const total = sources.reduce((sum, { size }) => sum + size, 0)
     let done = 0
     let count = 0
-    async function* contents(): AsyncGenerator<ArchivedFile & { content: Blocks }> {
-      for (const [index, source] of sources.entries()) {
-        const blocks = readBlocks(source.from, {
-          onProgress: (bytes) => onProgress?.({ stage: 'backing up', done: done + bytes, total }),
-        })
-        const content = index < essentials ? blocks : await leniently(blocks, source.path, warnings)
-        if (content) yield { ...source, content }
-        if (content) count++
+    async function* contents(): AsyncGenerator<FileToPack> {
+      for (const source of sources) {
+        const report = (bytes: number): void => onProgress?.({ stage: 'backing up', done: done + bytes, total })
+        const file = await explained(`read ${source.path}`, () => describe(source, warnings, report))
+        if (file) {
+          yield file
+          count++
+        }
         done += source.size
       }
     }
@@ -105,32 +108,44 @@ async function* walk(home: string, folder: string, warnings: string[]): AsyncGen
     const from = join(home, path)
     const found = await lstat(from).catch(ifGone(undefined))
     if (found?.isDirectory()) yield* walk(home, path, warnings)
-    else if (found?.isFile()) yield { from, path, mode: found.mode & 0o700, size: found.size }
+    else if (found?.isFile()) yield { from, path, mode: found.mode & 0o700, size: found.size, isEssential: false }
     else if (found) warnings.push(`${path} is a link or a special file, and was left out.`)
   }
 }
 
-/** The agent goes on working meanwhile, so a file may go, or change, and the rest is still worth saving. */
-async function leniently(
-  blocks: AsyncGenerator<Buffer>,
-  path: string,
+/** `undefined` if the file has gone since the folder was listed. */
+async function describe(
+  { from, path, mode, isEssential }: Source,
   warnings: string[],
-): Promise<Blocks | undefined> {
-  const next = (): Promise<IteratorResult<Buffer>> =>
-    blocks.next().catch((error: unknown) => {
-      if (!hasCode(error, 'conflict')) throw error
-      warnings.push(`${path} changed while it was read, so its copy may be incomplete.`)
-      return { done: true, value: undefined }
-    })
-  const first = await explained(`read ${path}`, () => next().catch(ifGone(undefined)))
-  async function* all(start: IteratorResult<Buffer>): AsyncGenerator<Buffer> {
+  onProgress: (bytes: number) => void,
+): Promise<FileToPack | undefined> {
+  const looking = access(from, constants.R_OK).then(() => stat(from))
+  const found = await (isEssential ? looking : looking.catch(ifGone(undefined)))
+  if (!found) return undefined
+  const { size, mtime } = found
+
+  // Tar states a file's size before its content, so a file that changes is cut, or filled with zeros, to that size.
+  async function* content(): AsyncGenerator<Buffer> {
+    let leftBytes = size
+    let hasChanged = false
     try {
-      for (let step = start; !step.done; step = await next()) yield step.value
-    } finally {
-      await blocks.return(undefined)
+      for await (const block of readBlocks(from, { onProgress })) {
+        hasChanged = block.length > leftBytes
+        const part = block.subarray(0, leftBytes)
+        leftBytes -= part.length
+        yield part
+        if (hasChanged) break
+      }
+    } catch (error) {
+      if (!hasCode(error, 'conflict', 'ENOENT')) throw error
+      hasChanged = true
     }
+    if (!hasChanged && leftBytes === 0) return
+    if (isEssential) throw new AgentError('conflict', `${path} changed while it was being read. Try again.`)
+    warnings.push(`${path} changed while it was read, so its copy may be incomplete.`)
+    for (; leftBytes > 0; leftBytes -= ZEROS.length) yield ZEROS.subarray(0, leftBytes)
   }
-  return first && all(first)
+  return { path, mode, size, modified: mtime, content: content() }
 }
 
 function ifGone<T>(value: T): (error: unknown) => T {

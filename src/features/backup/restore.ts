@@ -12,7 +12,8 @@ import { AgentError, hasCode } from '../../base/values/errors.ts'
 import type { Progress } from '../../core/gate/skill.ts'
 import { unseal } from '../vault/age.ts'
 import { explained, sizeOfFile } from '../vault/local-files.ts'
-import { unpack, unreadable } from './archive.ts'
+import { unpack } from './archive.ts'
+import { unreadable } from './archived-file.ts'
 
 const DRAFT_PREFIX = '.restoring-'
 const SYNCS_AT_ONCE = 64
