@@ -51,8 +51,8 @@ export interface Unpacked extends z.infer<typeof manifestSchema> {
 }
 
 /** Checks the hashes, and the signature if there is one. */
-export function unpack(packed: Buffer, variant: string): Unpacked {
-  const files = readTar(
+export async function unpack(packed: Buffer, variant: string): Promise<Unpacked> {
+  const files = await readTar(
     readOrRefuse('it is no whole gzip file', () => gunzipSync(packed, { maxOutputLength: MAX_UNPACKED_BYTES })),
   )
   const named = (name: string): Buffer | undefined => files.find(({ path }) => path === name)?.content

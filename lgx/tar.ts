@@ -1,9 +1,12 @@
+import { buffer } from 'node:stream/consumers'
+import { extract } from 'tar-stream'
 import { AgentError } from '../src/base/values/errors.ts'
 
 /** A folder's path ends in a slash. */
 export type PackedFile = { path: string; mode: number; content: Buffer }
 
 const BLOCK_BYTES = 512
+const END_OF_ARCHIVE = Buffer.alloc(2 * BLOCK_BYTES)
 const NAME_BYTES = 100
 const PREFIX_BYTES = 155
 const AT = { mode: 100, owner: 108, group: 116, size: 124, time: 136, sum: 148, type: 156, magic: 257, prefix: 345 }
@@ -13,35 +16,38 @@ export function byUtf8(a: string, b: string): number {
   return Buffer.compare(Buffer.from(a), Buffer.from(b))
 }
 
-/** Plain USTAR with no owners or times and an entry for every folder, byte for byte as `lgx` writes it. */
+/**
+ * Plain USTAR with no owners or times and a member for every folder, byte for byte as `lgx` writes it. tar-stream cannot
+ * write this: it gives every name outside ASCII a PAX record, which makes a package unreadable to `lgx`, and it spells
+ * the numbers in a header differently.
+ */
 export function writeTar(files: readonly PackedFile[]): Buffer[] {
   const folders = files.flatMap(({ path }) => [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index + 1)))
-  const entries = [...files, ...[...new Set(folders)].map((path) => ({ path, mode: 0o755, content: Buffer.alloc(0) }))]
-  return entries
+  const members = [...files, ...[...new Set(folders)].map((path) => ({ path, mode: 0o755, content: Buffer.alloc(0) }))]
+  return members
     .sort((a, b) => byUtf8(a.path, b.path))
-    .flatMap((entry) => [headerOf(entry), entry.content, Buffer.alloc(paddingOf(entry.content.length))])
-    .concat(Buffer.alloc(2 * BLOCK_BYTES))
+    .flatMap((member) => [headerOf(member), member.content, Buffer.alloc(paddingOf(member.content.length))])
+    .concat(END_OF_ARCHIVE)
 }
 
 /** The files of an archive. Links and paths that lead out of it are refused. */
-export function readTar(tar: Buffer): PackedFile[] {
+export async function readTar(tar: Buffer): Promise<PackedFile[]> {
+  const garbled = damaged('its archive is cut short or garbled')
+  if (!tar.subarray(-END_OF_ARCHIVE.length).equals(END_OF_ARCHIVE)) throw garbled
+  const members = extract()
+  members.end(tar)
   const files: PackedFile[] = []
-  for (let offset = 0; tar[offset] !== 0; ) {
-    const header = tar.subarray(offset, offset + BLOCK_BYTES)
-    const text = (at: number, length: number): string => header.toString('utf8', at, at + length).replace(/\0.*/s, '')
-    const octal = (at: number, length: number): number => Number.parseInt(text(at, length), 8)
-    const size = octal(AT.size, 12)
-    const start = offset + BLOCK_BYTES
-    if (!(size >= 0 && start + size <= tar.length) || octal(AT.sum, 8) !== checksumOf(header)) {
-      throw damaged('its archive is cut short or garbled')
+  try {
+    for await (const member of members) {
+      const { name: path, type, mode } = member.header
+      if (type === 'directory') continue
+      if (type !== 'file' || path.split('/').some((part) => /^\.{0,2}$|\\/.test(part))) {
+        throw damaged(`${JSON.stringify(path)} is no plain file inside it`)
+      }
+      files.push({ path, mode: mode & 0o755, content: await buffer(member) })
     }
-    offset = start + size + paddingOf(size)
-    if (text(AT.type, 1) === '5') continue
-    const path = [text(AT.prefix, PREFIX_BYTES), text(0, NAME_BYTES)].filter(Boolean).join('/')
-    if (text(AT.type, 1) !== '0' || path.split('/').some((part) => /^\.{0,2}$|\\/.test(part))) {
-      throw damaged(`${JSON.stringify(path)} is no plain file inside it`)
-    }
-    files.push({ path, mode: octal(AT.mode, 8) & 0o755, content: tar.subarray(start, start + size) })
+  } catch (error) {
+    throw error instanceof AgentError ? error : garbled
   }
   return files
 }

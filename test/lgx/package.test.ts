@@ -19,11 +19,11 @@ function packed(variants = ['linux-amd64'], options = {}, changes = {}) {
   const blank = { description: '', author: '', type: '', category: '', icon: '' }
   return pack({ name: 'vec', version: '0.0.1', ...blank, dependencies: [], main, ...changes }, variants, files, options)
 }
-const manifestOf = (bundle) => readTar(gunzipSync(bundle))[0].content
+const manifestOf = async (bundle) => (await readTar(gunzipSync(bundle)))[0].content
 const archiveOf = (entries) => gzipSync(Buffer.concat(writeTar(entries)))
-const altered = (bundle, path, change) =>
+const altered = async (bundle, path, change) =>
   archiveOf(
-    readTar(gunzipSync(bundle)).map((file) =>
+    (await readTar(gunzipSync(bundle))).map((file) =>
       file.path.endsWith(path) ? textFile(file.path, change(String(file.content))) : file,
     ),
   )
@@ -38,14 +38,14 @@ describe('.lgx', () => {
   it("gives the bytes that upstream's lgx 53336d3 wrote for the same files", async () => {
     const bundle = await packed()
     expect(bundle.subarray(0, 10).toString('hex')).toBe('1f8b08000000000000ff')
-    expect(JSON.parse(manifestOf(bundle)).hashes).toEqual({
+    expect(JSON.parse(await manifestOf(bundle)).hashes).toEqual({
       'variants/linux-amd64': '022368abffb36e3358af7c605ec516c8a0173a18a4b7ec0b8075c857446a7697',
       variants: '58b7cc692806d3b64fcb60ddfc2a02520b5e40d87591ca5f7522733de5641011',
       root: '5f06723a7f8566c22ad3f97426da5783e89fa1549a8dcf584535dfd8ed554572',
     })
-    expect(sha256(manifestOf(bundle))).toBe('d446e711cd551ad9f1392f009045a89e160c9aab00ba86048983aacdfa0ed3d8')
+    expect(sha256(await manifestOf(bundle))).toBe('d446e711cd551ad9f1392f009045a89e160c9aab00ba86048983aacdfa0ed3d8')
     expect(sha256(gunzipSync(bundle))).toBe('ffa4ea57566ba00cdae4aff4ddad9cea2c1e0f2f99e823257014b5ac17004f2b')
-    expect(JSON.parse(manifestOf(await packed(['linux-amd64', 'linux-amd64-dev']))).hashes.root).toBe(
+    expect(JSON.parse(await manifestOf(await packed(['linux-amd64', 'linux-amd64-dev']))).hashes.root).toBe(
       '7d1b6bf88795123b99bbcd71e432866dfa48bcdf50633bcfabf42f185e42f354',
     )
   })
@@ -62,30 +62,29 @@ describe('.lgx', () => {
 
   it('refuses a changed file, a changed manifest, a path that leads out, a cut and another platform', async () => {
     const bundle = await packed(undefined, { key })
-    const open =
-      (bytes, variant = 'linux-amd64') =>
-      () =>
-        unpack(bytes, variant)
-    expect(open(bundle)().signer).toMatch(/^did:jwk:/)
-    expect(open(altered(bundle, 'a.txt', () => 'other'))).toThrow('do not match its hashes')
-    expect(open(altered(bundle, 'manifest.json', (text) => text.replace('0.0.1', '0.0.2')))).toThrow(
-      'signature does not hold',
+    const open = (bytes, variant = 'linux-amd64') => unpack(bytes, variant)
+    expect((await open(bundle)).signer).toMatch(/^did:jwk:/)
+    await expect(open(await altered(bundle, 'a.txt', () => 'other'))).rejects.toThrow('do not match its hashes')
+    await expect(
+      open(await altered(bundle, 'manifest.json', (text) => text.replace('0.0.1', '0.0.2'))),
+    ).rejects.toThrow('signature does not hold')
+    await expect(open(archiveOf([textFile('variants/linux-amd64/../x', '')]))).rejects.toThrow(
+      'no plain file inside it',
     )
-    expect(open(archiveOf([textFile('variants/linux-amd64/../x', '')]))).toThrow('no plain file inside it')
-    expect(open(bundle.subarray(0, -20))).toThrow('no whole gzip file')
-    expect(open(bundle, 'linux-arm64')).toThrow('no linux-arm64 variant')
+    await expect(open(bundle.subarray(0, -20))).rejects.toThrow('no whole gzip file')
+    await expect(open(bundle, 'linux-arm64')).rejects.toThrow('no linux-arm64 variant')
   })
 
-  it('reads back any files, and refuses any archive that is cut short', () => {
+  it('reads back any files, and refuses any archive that is cut short', async () => {
     const path = fc
       .array(fc.stringMatching(/^[a-zé]{1,25}$/), { minLength: 1, maxLength: 4 })
       .map((parts) => parts.join('/'))
-    fc.assert(
-      fc.property(path, fc.uint8Array({ maxLength: 1100, size: 'max' }), fc.nat(), (path, bytes, cut) => {
+    await fc.assert(
+      fc.asyncProperty(path, fc.uint8Array({ maxLength: 1100, size: 'max' }), fc.nat(), async (path, bytes, cut) => {
         const entries = [{ path, mode: 0o644, content: Buffer.from(bytes) }]
         const tar = Buffer.concat(writeTar(entries))
-        expect(readTar(tar)).toEqual(entries)
-        expect(() => readTar(tar.subarray(0, cut % (tar.length - 1024)))).toThrow('cut short')
+        expect(await readTar(tar)).toEqual(entries)
+        await expect(readTar(tar.subarray(0, cut % (tar.length - 1024)))).rejects.toThrow('cut short')
       }),
       { seed: 1 },
     )

@@ -36,7 +36,7 @@ export async function installBundle(file: string, { base, dev, signer: wanted }:
     const advice = 'Run `npm run bundle` in a checkout, and set AGENT_BUNDLE_DIR if the bundles are not in its dist/.'
     throw new AgentError('not_found', `There is no bundle at ${file}. ${advice}`)
   }
-  const { name, version, type, signer, files } = unpack(await readFile(file), variantOf() + (dev ? '-dev' : ''))
+  const { name, version, type, signer, files } = await unpack(await readFile(file), variantOf() + (dev ? '-dev' : ''))
   if (wanted !== undefined && signer !== wanted.trim()) {
     throw new AgentError(
       'forbidden',
