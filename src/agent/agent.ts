@@ -6,7 +6,7 @@ import { type Core, startCore, stopCore } from '../core/gate/core.ts'
 import { addMetaSkills } from '../core/gate/meta.ts'
 import { addAutomation } from '../features/automation/automation.ts'
 import { addLmao } from '../features/lmao/lmao.ts'
-import { addChat } from '../features/messaging/messaging.ts'
+import { addMessaging } from '../features/messaging/messaging.ts'
 import { addMind } from '../features/mind/mind.ts'
 import { addOwnerSide } from '../features/owner/agent-side.ts'
 import type { PluginDefinition } from '../features/plugins/define.ts'
@@ -76,7 +76,7 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   const { bus, storage, sequencer, sequencerUrl } = network
   addMetaSkills(core)
   const channel = createChannel(core, network.messaging, createParcels(core, storage))
-  const { groups } = addChat(core, channel)
+  const { groups } = addMessaging(core, channel)
   addVault(core, { storage, channel, groups })
   addOwnerSide(core, channel)
   const money = addMoney(core, { bus, sequencer, sequencerUrl, channel, mint: network.local?.chain.mint })

@@ -2,13 +2,14 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import * as z from 'zod'
 import { systemClock } from '../base/async/clock.ts'
+import { Lock } from '../base/async/concurrency.ts'
 import type { Emitter } from '../base/async/emitter.ts'
 import { isPhraseFileLocked, readPhraseFile } from '../base/identity/phrase-file.ts'
 import { homeFiles } from '../base/store/home.ts'
 import { AgentError } from '../base/values/errors.ts'
 import { type Json, type JsonObject, parseArguments } from '../base/values/json.ts'
 import { type Reply, replyOf } from '../base/values/reply.ts'
-import { jsonSchema, parseWith } from '../base/values/schemas.ts'
+import { jsonObjectSchema, parseWith } from '../base/values/schemas.ts'
 import { stopCore } from '../core/gate/core.ts'
 import { Guesses } from '../features/owner/app/guesses.ts'
 import { ViewSessions } from '../features/owner/app/sessions.ts'
@@ -36,7 +37,7 @@ const schemas = {
   }),
   unlock: z.object({ passphrase: z.string().min(1, 'Required.') }),
   token: z.object({ token }),
-  begin: z.object({ token, skill: z.string().startsWith('device.'), params: z.record(z.string(), jsonSchema) }),
+  begin: z.object({ token, skill: z.string().startsWith('device.'), params: jsonObjectSchema }),
   poll: z.object({ token, after: z.int().default(0) }),
 }
 
@@ -47,19 +48,14 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
   let open: (OpenHome & { owner: Promise<RunningOwner> }) | undefined
 
   // Opening, guessing and closing take turns, so that guesses cannot run side by side.
-  let last: Promise<unknown> = Promise.resolve()
-  function inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = last.then(work)
-    last = result.catch(() => {})
-    return result
-  }
+  const turns = new Lock()
 
   async function shut(): Promise<void> {
     const { core } = open ?? {}
     open = undefined
     if (core) await stopCore(core)
   }
-  const sessions = new ViewSessions(clock, () => void inTurn(async () => sessions.isIdle && shut()).catch(() => {}))
+  const sessions = new ViewSessions(clock, () => void turns.run(async () => sessions.isIdle && shut()).catch(() => {}))
 
   async function enter(passphrase: string, phrase?: string): Promise<JsonObject> {
     if (open) await readPhraseFile(phraseFile, passphrase)
@@ -95,9 +91,9 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
       case 'state':
         return { stage: existsSync(phraseFile) ? 'locked' : 'new' }
       case 'create':
-        return inTurn(() => create(read(schemas.create)))
+        return turns.run(() => create(read(schemas.create)))
       case 'unlock':
-        return inTurn(() => unlock(read(schemas.unlock)))
+        return turns.run(() => unlock(read(schemas.unlock)))
       case 'renew':
         return sessions.renew(read(schemas.token).token)
       case 'lock':
@@ -116,7 +112,7 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
     changed: sessions.changed,
     close() {
       sessions.lockAll()
-      return inTurn(shut)
+      return turns.run(shut)
     },
   }
 }

@@ -1,7 +1,7 @@
 import { failureOf } from '../base/values/reply.ts'
 import { createChannel } from '../core/channel/create.ts'
 import { type Core, startCore, stopCore } from '../core/gate/core.ts'
-import { addChat } from '../features/messaging/messaging.ts'
+import { addMessaging } from '../features/messaging/messaging.ts'
 import { addDeviceSide } from '../features/owner/device/device-side.ts'
 import { type DeviceCall, Owner } from '../features/owner/device/owner-api.ts'
 import { createParcels } from '../features/vault/parcels.ts'
@@ -33,7 +33,7 @@ export async function openOwner(options: OwnerOptions): Promise<RunningOwner> {
 export async function startOwner({ core, record }: OpenHome, options: NetworkOptions): Promise<RunningOwner> {
   const { messaging, storage } = await connectNetwork(core, record.connection, options)
   const channel = createChannel(core, messaging, createParcels(core, storage))
-  const { groups } = addChat(core, channel)
+  const { groups } = addMessaging(core, channel)
   addDeviceSide(core, channel, addVault(core, { storage, channel, groups }))
   await startCore(core)
   // An agent's answer is on the agent's disk already, so it need not wait for ours.

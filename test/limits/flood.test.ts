@@ -7,7 +7,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { packagePath } from '../../src/base/package.ts'
 import { Hellos, inboxTopic } from '../../src/core/channel/hello.ts'
 import { Mls } from '../../src/core/channel/mls/mls.ts'
-import { POOL_BYTES } from '../../src/features/messaging/quota.ts'
+import { POOL_BYTES } from '../../src/features/messaging/table-size-limit.ts'
 import { contentTopicOf, encodePresence } from '../../src/features/tasks/discovery/announcement.ts'
 import { cardDigest } from '../../src/features/tasks/discovery/directory.ts'
 import { REQUEST_FRAME, requestFrame } from '../../src/features/tasks/protocol/wire.ts'
@@ -22,7 +22,7 @@ const COUNTS = { junk: 2500, hellos: 1000, cards: 500, chat: 3000, tasks: 1500, 
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)))
 
 async function hello(to, identity) {
-  const { keyPackage } = await new Mls(identity, randomBytes(8).toString('hex')).ticket()
+  const { keyPackage } = await new Mls(identity, randomBytes(8).toString('hex')).newJoinKeys()
   return new Hellos(identity).seal(to, { stamp: 1, replyLane: randomBytes(48), known: [], keyPackage })
 }
 

@@ -27,7 +27,7 @@ export const GUARDS = {
     breaks: 'limits',
   },
   'commit-before-sending': {
-    file: 'src/core/channel/airtime.ts',
+    file: 'src/core/channel/rate-budget.ts',
     remove: 'store\n      .durable()',
     insert: 'Promise.resolve()',
     breaks: 'keys',

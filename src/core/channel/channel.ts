@@ -3,6 +3,7 @@ import type { Cancel } from '../../base/async/clock.ts'
 import type { Emitter } from '../../base/async/emitter.ts'
 import type { Address } from '../../base/values/address.ts'
 import type { Json } from '../../base/values/json.ts'
+import type { Pace } from './pace.ts'
 
 /** One home of an address. A person has several; each has its own session. */
 export type Device = { address: Address; device: string }
@@ -43,8 +44,8 @@ export interface Channel {
   nudge(address: Address): void
   /** Throws, naming the cause, if the network has not been reached since the start. Frames are queued all the same. */
   assertStarted(): void
-  /** Whether the network limits how many messages may be sent. */
-  isRationed(): boolean
+  /** The waits that suit the network now. They are longer where it limits how many messages may be sent. */
+  pace(): Pace
   /** Ends the device's session, and refuses that device from now on. */
   revoke(device: Device): void
   /** Traffic with these addresses is served first, has part of the rate budget kept for it, and is never evicted. */

@@ -1,16 +1,17 @@
 import { randomBytes } from 'node:crypto'
+import { backoffMs } from '../../base/async/backoff.ts'
 import type { Cancel } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import type { Timer } from '../../base/async/timer.ts'
 import type { Address } from '../../base/values/address.ts'
-import type { Priority } from './airtime.ts'
 import { beaconTopic, readBeacon } from './beacon.ts'
 import type { Device } from './channel.ts'
 import { type Hellos, inboxTopic } from './hello.ts'
 import type { Link } from './link.ts'
 import { type Links, MAX_DEVICES } from './links.ts'
-import { leavesOf, type Ticket } from './mls/mls.ts'
-import { Alarm, retryDelayMs } from './pace.ts'
-import { type Parts, unlessJunk } from './parts.ts'
+import { type JoinKeys, leavesOf } from './mls/mls.ts'
+import { type Parts, readOrDrop } from './parts.ts'
+import type { Priority } from './rate-budget.ts'
 import { Session } from './session.ts'
 import { LANE_BYTES, Lane, readUint64 } from './wire.ts'
 
@@ -20,10 +21,10 @@ const ATTEMPTS_UNASKED = 3
 /** Its secrets stay in memory: after a restart a new hello is as good. */
 type Greeting = {
   replyLane: Buffer
-  ticket?: Ticket
+  joinKeys?: JoinKeys
   attempts: number
   sentAtMs: number
-  retry: Alarm
+  retry: Timer
   subscriptions: Cancel[]
 }
 
@@ -43,11 +44,11 @@ export class Greeter {
 
   /** Greets now, or brings the next hello forward: a little, or a lot if the address was just `heard`. */
   greet(address: Address, heard = false): void {
-    const { core, messaging, pace, pump, isFavoured } = this.#parts
-    const under = this.#greetings.get(address)
-    if (under) {
-      const quietMs = core.clock.elapsedMs() - under.sentAtMs
-      if (under.retry.isSet) under.retry.within((heard ? pace().retryMs : pace().absentMs) - quietMs)
+    const { core, messaging, pace, mlsQueue, isFavoured } = this.#parts
+    const current = this.#greetings.get(address)
+    if (current) {
+      const quietMs = core.clock.elapsedMs() - current.sentAtMs
+      if (current.retry.isSet) current.retry.setWithin((heard ? pace().retry.firstMs : pace().absentMs) - quietMs)
       return
     }
     const replyLane = randomBytes(LANE_BYTES)
@@ -58,16 +59,16 @@ export class Greeter {
       replyLane,
       attempts: 0,
       sentAtMs: 0,
-      retry: new Alarm(core, () => this.#repeat(address, greeting)),
+      retry: core.background.timer('hello', () => this.#repeat(address, greeting)),
       subscriptions: [
         messaging.subscribe(lane.topic, (payload) => {
-          const welcome = unlessJunk(core, () => lane.unwrap(payload))
+          const welcome = readOrDrop(core, () => lane.unwrap(payload))
           // Several devices may answer, and the first may be a revoked one.
           const slot = `${lane.topic}/${welcomes++ % MAX_DEVICES}`
-          if (welcome) pump.add(slot, isFavoured(address), () => this.#join(address, greeting, welcome))
+          if (welcome) mlsQueue.add(slot, isFavoured(address), () => this.#join(address, greeting, welcome))
         }),
         messaging.subscribe(beaconTopic(address), (payload) => {
-          const madeMs = unlessJunk(core, () => readBeacon(address, payload)) ?? 0
+          const madeMs = readOrDrop(core, () => readBeacon(address, payload)) ?? 0
           if (madeMs <= beaconMs) return
           beaconMs = madeMs
           this.nudge(address)
@@ -89,7 +90,10 @@ export class Greeter {
   }
 
   isWanted(address: Address): boolean {
-    return this.#links.of(address).some((link) => this.needsHello(link)) || this.#parts.outbox.hasStrays(address)
+    return (
+      this.#links.of(address).some((link) => this.needsHello(link)) ||
+      this.#parts.outbox.hasFramesForUnmetDevice(address)
+    )
   }
 
   /** A device that has been away for longer than another is greeted only once it shows itself. */
@@ -107,27 +111,27 @@ export class Greeter {
 
   #repeat(address: Address, greeting: Greeting): void {
     this.#parts.outbox.expireIfDue()
-    const lacksSession = this.#links.of(address).some((link) => !link.soundSession)
+    const lacksSession = this.#links.of(address).some((link) => !link.usableSessionId)
     if (this.isWanted(address) || (lacksSession && greeting.attempts < ATTEMPTS_UNASKED)) this.#send(address, greeting)
     else this.#end(address)
   }
 
   #send(address: Address, greeting: Greeting): void {
-    const { core, mls, pump, airtime, numbers, pace, isFavoured } = this.#parts
+    const { core, mls, mlsQueue, rateBudget, numbers, pace, isFavoured } = this.#parts
     const favoured = isFavoured(address)
     const early = greeting.attempts < ATTEMPTS_UNASKED && !this.#links.recent(address)[0]?.isSilent
     const priority: Priority = early ? (favoured ? 'favoured' : 'ordinary') : favoured ? 'ordinary' : 'spare'
-    pump.add(greeting, favoured, async () => {
-      greeting.ticket ??= await mls.ticket()
-      const { keyPackage } = greeting.ticket
-      airtime.request(greeting, priority, () => {
+    mlsQueue.add(greeting, favoured, async () => {
+      greeting.joinKeys ??= await mls.newJoinKeys()
+      const { keyPackage } = greeting.joinKeys
+      rateBudget.request(greeting, priority, () => {
         if (this.#greetings.get(address) !== greeting) return undefined
         greeting.sentAtMs = core.clock.elapsedMs()
-        greeting.retry.within(retryDelayMs(pace(), greeting.attempts++))
-        const known = this.#links.of(address).flatMap((link) => link.soundSession ?? [])
+        greeting.retry.setWithin(backoffMs(pace().retry, ++greeting.attempts))
+        const known = this.#links.of(address).flatMap((link) => link.usableSessionId ?? [])
         const hello = { stamp: numbers.next(), replyLane: greeting.replyLane, known, keyPackage }
         // An address can have a good checksum and still be no key. Its frames expire.
-        const payload = unlessJunk(core, () => this.#hellos.seal(address, hello))
+        const payload = readOrDrop(core, () => this.#hellos.seal(address, hello))
         return payload && { topic: inboxTopic(address), payload }
       })
     })
@@ -135,19 +139,19 @@ export class Greeter {
 
   async #join(address: Address, greeting: Greeting, reply: Buffer): Promise<void> {
     const { core, mls } = this.#parts
-    if (this.#greetings.get(address) !== greeting || !greeting.ticket || core.background.signal.aborted) return
-    const state = await mls.join(reply.subarray(8), greeting.ticket).catch(() => undefined)
-    const [host, , ...others] = state ? leavesOf(state) : []
-    const stamp = unlessJunk(core, () => readUint64(reply, 0))
-    if (!state || !stamp || host?.address !== address || others.length > 0 || this.#links.isRevoked(host)) {
+    if (this.#greetings.get(address) !== greeting || !greeting.joinKeys || core.background.signal.aborted) return
+    const state = await mls.join(reply.subarray(8), greeting.joinKeys).catch(() => undefined)
+    const [welcomer, , ...others] = state ? leavesOf(state) : []
+    const stamp = readOrDrop(core, () => readUint64(reply, 0))
+    if (!state || !stamp || welcomer?.address !== address || others.length > 0 || this.#links.isRevoked(welcomer)) {
       core.counters.add('messages_dropped')
       return
     }
-    const session = await Session.create({ store: core.store, mls, nowMs: core.clock.now() }, host, state)
-    const link = this.#links.meet(host, stamp)
+    const session = await Session.create({ store: core.store, mls, nowMs: core.clock.now() }, welcomer, state)
+    const link = this.#links.meet(welcomer, stamp)
     link.use(session)
     link.ping(0)
-    this.joined.emit(host)
+    this.joined.emit(welcomer)
     this.settle(address)
   }
 }

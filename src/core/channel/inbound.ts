@@ -1,3 +1,4 @@
+import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
 import type { Core } from '../gate/core.ts'
 import type { Device } from './channel.ts'
 import { Handlers } from './handlers.ts'
@@ -15,9 +16,8 @@ export class Inbound {
   readonly #core: Core
   readonly #parcels: Parcels
   readonly #holding = new Set<Session>()
-  readonly #fetchers: (() => void)[] = []
+  readonly #strangerFetches = new ConcurrencyLimit(MAX_STRANGER_FETCHES)
   #bytesSinceCheck = 0
-  #fetching = 0
 
   constructor(core: Core, parcels: Parcels) {
     this.#core = core
@@ -36,18 +36,12 @@ export class Inbound {
     this.#holding.delete(session)
   }
 
-  async fetch(parcel: Parcel, favoured: boolean): Promise<Uint8Array> {
-    const { signal } = this.#core.background
-    if (favoured) return this.#parcels.get(parcel, signal)
-    if (this.#fetching++ >= MAX_STRANGER_FETCHES) await new Promise<void>((go) => this.#fetchers.push(go))
-    try {
-      return await this.#parcels.get(parcel, signal)
-    } finally {
-      this.#fetching--
-      this.#fetchers.shift()?.()
-    }
+  fetch(parcel: Parcel, favoured: boolean): Promise<Uint8Array> {
+    const get = (): Promise<Uint8Array> => this.#parcels.get(parcel, this.#core.background.signal)
+    return favoured ? get() : this.#strangerFetches.run(get)
   }
 
+  /** Once strangers' unopened packets take too much memory, all of them are dropped. */
   #account(session: Session, bytes: number): void {
     this.#bytesSinceCheck += bytes
     if (this.#bytesSinceCheck > MAX_STRANGER_BYTES / 8) {

@@ -1,25 +1,27 @@
+import * as z from 'zod'
 import { type Cancel, DAY_MS } from '../../base/async/clock.ts'
-import type { Address } from '../../base/values/address.ts'
+import { storedAddress } from '../../base/store/rows.ts'
 import type { Device } from './channel.ts'
-import { type Parts, unlessJunk } from './parts.ts'
+import { type Parts, readOrDrop } from './parts.ts'
 import { Receiver } from './receiver.ts'
 import { Sender } from './sender.ts'
 import type { Session } from './session.ts'
 import { decodeEnvelope, type Envelope } from './wire.ts'
 
-export type LinkRow = {
-  address: Address
-  device: string
-  first_seen_at: number
-  last_seen_at: number
+export const linkRow = z.object({
+  address: storedAddress,
+  device: z.string(),
+  first_seen_at: z.number(),
+  last_seen_at: z.number(),
   /** The last of the peer's frames that took effect. It outlives sessions, so no frame takes effect twice. */
-  received: number
+  received: z.number(),
   /** The last of our frames that the peer has acknowledged. */
-  acked: number
-  hello_stamp: number
+  acked: z.number(),
+  hello_stamp: z.number(),
   /** That of the newest envelope. It is stored, so that a restart makes no replayed one look new. */
-  stamp: number
-}
+  stamp: z.number(),
+})
+export type LinkRow = z.infer<typeof linkRow>
 
 /** What a link asks of those above it. */
 export interface LinkEvents {
@@ -32,7 +34,7 @@ export interface LinkEvents {
 /** A session is replaced at this age, which changes its topics and locks out whoever copied its keys. */
 const RENEW_AFTER_MS = 7 * DAY_MS
 
-/** One device of a peer. Sessions come and go under it. */
+/** This device's history with one device of a peer. It outlasts the sessions between them, of which it holds the latest. */
 export class Link {
   readonly peer: Device
   readonly row: LinkRow
@@ -53,10 +55,10 @@ export class Link {
   }
 
   /** The id of its session, unless a new one is wanted. */
-  get soundSession(): string | undefined {
+  get usableSessionId(): string | undefined {
     const { session } = this
-    const sound = session && !session.spent && this.#parts.core.clock.now() - session.madeMs < RENEW_AFTER_MS
-    return sound ? session.id : undefined
+    const isUsable = session && !session.spent && this.#parts.core.clock.now() - session.madeMs < RENEW_AFTER_MS
+    return isUsable ? session.id : undefined
   }
 
   get wasHeard(): boolean {
@@ -87,7 +89,7 @@ export class Link {
     const receiver = new Receiver(this.#parts, session, this.row, {
       opened: () => {
         this.save()
-        sender.owe()
+        sender.oweAcknowledgement()
       },
       report: (delayMs) => sender.acknowledgeWithin(delayMs),
       broken: () => this.#renew(session),
@@ -133,7 +135,7 @@ export class Link {
       sender.heard(envelope.flags, progressed)
     }
     receiver.take(envelope.packets, fresh)
-    if (fresh && !this.soundSession) this.#events.needsSession(this, true)
+    if (fresh && !this.usableSessionId) this.#events.needsSession(this, true)
   }
 
   /** A sealed frame cannot be taken out of its session, so giving it up ends the session. */
@@ -142,8 +144,7 @@ export class Link {
   }
 
   save(): void {
-    const columns = ':address, :device, :first_seen_at, :last_seen_at, :received, :acked, :hello_stamp, :stamp'
-    this.#parts.core.store.run(`INSERT OR REPLACE INTO channel_links VALUES (${columns})`, this.row)
+    this.#parts.core.store.insert('channel_links', this.row, 'replace')
   }
 
   close(): void {
@@ -173,7 +174,7 @@ export class Link {
 
 export function readEnvelope({ core }: Parts, session: Session, payload: Uint8Array): Envelope | undefined {
   if (core.background.signal.aborted) return undefined
-  const envelope = unlessJunk(core, () => decodeEnvelope(session.incoming.unwrap(payload)))
+  const envelope = readOrDrop(core, () => decodeEnvelope(session.incoming.unwrap(payload)))
   if (envelope) core.counters.add('messages_received')
   return envelope
 }

@@ -1,13 +1,17 @@
+import * as z from 'zod'
 import { DAY_MS } from '../../base/async/clock.ts'
+import { flagColumn } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import type { Device } from './channel.ts'
-import { Link, type LinkEvents, type LinkRow } from './link.ts'
+import { Link, type LinkEvents, type LinkRow, linkRow } from './link.ts'
 import type { Parts } from './parts.ts'
 
 export const MAX_STRANGER_LINKS = 2000
 export const MAX_DEVICES = 32
 const MAX_FORMER_LINKS = 100_000
 const KEEP_UNSEEN_MS = 90 * DAY_MS
+
+const formerLinkRow = z.object({ received: z.number(), revoked: flagColumn })
 
 /** Every device that this one has a history with. */
 export class Links {
@@ -25,7 +29,7 @@ export class Links {
         return Math.min(Number.MAX_SAFE_INTEGER, ...others.map(({ row }) => row.acked))
       },
     }
-    for (const row of parts.core.store.all<LinkRow>('SELECT * FROM channel_links')) this.#add(row)
+    for (const row of parts.core.store.rows(linkRow, 'SELECT * FROM channel_links')) this.#add(row)
   }
 
   get count(): number {
@@ -53,8 +57,16 @@ export class Links {
     let link = this.find(peer)
     if (!link) {
       this.#makeRoom(peer.address)
-      const numbers = { received: this.#former(peer)?.received ?? 0, acked: outbox.startFor(peer) }
-      link = this.#add({ ...peer, first_seen_at: now, last_seen_at: now, ...numbers, hello_stamp: 0, stamp: 0 })
+      link = this.#add({
+        address: peer.address,
+        device: peer.device,
+        first_seen_at: now,
+        last_seen_at: now,
+        received: this.#former(peer)?.received ?? 0,
+        acked: outbox.startFor(peer),
+        hello_stamp: 0,
+        stamp: 0,
+      })
     }
     link.row.last_seen_at = now
     link.row.hello_stamp = Math.max(link.row.hello_stamp, helloStamp)
@@ -63,7 +75,7 @@ export class Links {
   }
 
   isRevoked(peer: Device): boolean {
-    return this.#former(peer)?.revoked === 1
+    return this.#former(peer)?.revoked ?? false
   }
 
   revoke(peer: Device): void {
@@ -78,12 +90,9 @@ export class Links {
     }
   }
 
-  #former({ address, device }: Device): { received: number; revoked: number } | undefined {
-    return this.#parts.core.store.get(
-      'SELECT * FROM channel_former_links WHERE address = ? AND device = ?',
-      address,
-      device,
-    )
+  #former({ address, device }: Device): z.infer<typeof formerLinkRow> | undefined {
+    const sql = 'SELECT received, revoked FROM channel_former_links WHERE address = ? AND device = ?'
+    return this.#parts.core.store.row(formerLinkRow, sql, address, device)
   }
 
   #add(row: LinkRow): Link {
@@ -115,8 +124,8 @@ export class Links {
       this.#count--
     }
     store.run('DELETE FROM channel_links WHERE address = ? AND device = ?', address, device)
-    const sql = 'INSERT OR REPLACE INTO channel_former_links VALUES (?, ?, ?, ?)'
-    const { lastInsertRowid } = store.run(sql, address, device, link?.row.received ?? 0, Number(revoked))
+    const former = { address, device, received: link?.row.received ?? 0, revoked: Number(revoked) }
+    const { lastInsertRowid } = store.insert('channel_former_links', former, 'replace')
     const oldest = Number(lastInsertRowid) - MAX_FORMER_LINKS
     store.run('DELETE FROM channel_former_links WHERE rowid <= ? AND revoked = 0', oldest)
   }

@@ -1,55 +1,70 @@
-import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { DAY_MS, MINUTE_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import type { Timer } from '../../base/async/timer.ts'
+import { flagColumn, jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { SqlValue } from '../../base/store/store.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Core } from '../gate/core.ts'
 import type { Channel, Device } from './channel.ts'
-import type { Numbers } from './numbers.ts'
-import { Alarm } from './pace.ts'
-import type { Parcel, Parcels } from './parcels.ts'
+import { decodeExpiry, type Expiry, encodeExpiry } from './expiry.ts'
+import { type Parcels, parcelSchema } from './parcels.ts'
+import type { SequenceNumbers } from './sequence-numbers.ts'
 import { encodeFrames, MAX_BODY_BYTES, MAX_INLINE_BYTES } from './wire.ts'
 
 const KEEP_MS = 7 * DAY_MS
-/** Added to the expiry of a frame with no deadline, so that only the retention time ends it, and no jump of the clock. */
-const NO_DEADLINE = 2 ** 50
 /** How long a frame lives on once its parcel cannot be stored or fetched. Later frames wait behind it. */
 const STUCK_MS = 10 * MINUTE_MS
 const PARCEL_RETRY_MS = 5000
 const MAX_STRANGER_BYTES = 1024 ** 3
+/** What a row is taken to cost on the disk beside its body. */
 const ROW_BYTES = 256
 
-export type Queued = { number: number; address: Address; device: string | null }
-type Removed = Queued & { kind: string; settled: number; parcel: string | null }
+/** A frame with no `device` is for every device of the address. It is `settled` once the first has acknowledged it. */
+const queuedRow = z.object({
+  number: z.number(),
+  address: storedAddress,
+  device: z.string().nullable(),
+  kind: z.string(),
+  settled: flagColumn,
+  parcel: jsonColumn(parcelSchema).nullable(),
+})
+type QueuedFrame = z.infer<typeof queuedRow>
+const sizeRow = z.object({ number: z.number(), size: z.number() })
+const contentRow = z.object({ number: z.number(), kind: z.string(), parcel: z.string().nullable(), body: z.string() })
+const backlogRow = z.object({ address: storedAddress, settled: z.number(), bytes: z.number() })
+const storedNumber = z.number()
 
-const REMOVED = 'RETURNING number, address, device, kind, settled, parcel'
 const FOR_DEVICE = 'address = ? AND (device IS NULL OR device = ?) AND number > ?'
 
 /** Frames, from `send` until every device that they are for has acknowledged them, or they are given up. */
 export class Outbox {
   readonly settled: Channel['settled'] = new Emitter()
-  readonly givenUp = new Emitter<Queued>()
+  readonly givenUp = new Emitter<QueuedFrame>()
   /** A frame that held up later ones no longer does. */
   readonly unblocked = new Emitter<Address>()
   readonly #core: Core
-  readonly #numbers: Numbers
+  readonly #numbers: SequenceNumbers
   readonly #parcels: Parcels
   readonly #isFavoured: (address: Address) => boolean
-  readonly #expiry: Alarm
+  readonly #deadlineTimer: Timer
   readonly #packing = new Set<number>()
   readonly #stuckSinceMs = new Map<number, number>()
-  #nextExpiryMs = 0
+  #nextDeadlineMs = 0
   #bytesSinceTrim = 0
 
-  constructor(core: Core, numbers: Numbers, parcels: Parcels, isFavoured: (address: Address) => boolean) {
+  constructor(core: Core, numbers: SequenceNumbers, parcels: Parcels, isFavoured: (address: Address) => boolean) {
     this.#core = core
     this.#numbers = numbers
     this.#parcels = parcels
     this.#isFavoured = isFavoured
-    this.#expiry = new Alarm(core, () => this.#expire())
-    const giveUpOld = (): void =>
-      this.#giveUp('expires_at BETWEEN ? AND ?', NO_DEADLINE, NO_DEADLINE + core.retention.now())
-    core.background.every('outbox retention', HOUR_MS, giveUpOld, MINUTE_MS)
+    this.#deadlineTimer = core.background.timer('outbox deadline', () => this.#expire())
+    // The time for which a frame is kept is part of its expiry already.
+    core.retention.keep(0, (nowMs) => {
+      const earliest = encodeExpiry({ by: 'retention', atMs: 0 })
+      this.#giveUp('expires_at BETWEEN ? AND ?', earliest, encodeExpiry({ by: 'retention', atMs: nowMs }))
+    })
   }
 
   add(address: Address, device: string | null, kind: string, body: string, expiresAtMs?: number): number {
@@ -62,10 +77,13 @@ export class Outbox {
       )
     }
     const number = this.#numbers.next()
-    const expiry = Math.ceil(expiresAtMs ?? NO_DEADLINE + clock.now() + KEEP_MS)
-    const sql = 'INSERT INTO channel_outbox VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)'
-    store.run(sql, number, address, device, kind, expiry, size, body)
-    this.#watch(expiry)
+    const expiry: Expiry =
+      expiresAtMs === undefined
+        ? { by: 'retention', atMs: clock.now() + KEEP_MS }
+        : { by: 'deadline', atMs: expiresAtMs }
+    const expires_at = encodeExpiry(expiry)
+    store.insert('channel_outbox', { number, address, device, kind, expires_at, settled: 0, size, body })
+    this.#watch(expires_at)
     this.#bytesSinceTrim += size + ROW_BYTES
     if (this.#bytesSinceTrim > MAX_STRANGER_BYTES / 16) {
       this.#bytesSinceTrim = 0
@@ -81,9 +99,12 @@ export class Outbox {
     maxFrames: number,
   ): { last: number; plaintext: Buffer } | undefined {
     const { store } = this.#core
-    const heads = store.all<{ number: number; size: number }>(
+    const heads = store.rows(
+      sizeRow,
       `SELECT number, size FROM channel_outbox WHERE ${FOR_DEVICE} ORDER BY number LIMIT ${maxFrames}`,
-      ...[address, device, after],
+      address,
+      device,
+      after,
     )
     let bytes = 0
     const fitting = heads.filter(({ size }) => {
@@ -92,36 +113,37 @@ export class Outbox {
     })
     const last = fitting.at(-1) ?? heads[0]
     if (!last || (last.size > MAX_INLINE_BYTES && !this.#isPacked(last.number, address))) return undefined
-    const frames = store.all<Parameters<typeof encodeFrames>[0][number]>(
+    const frames = store.rows(
+      contentRow,
       `SELECT number, kind, parcel, body FROM channel_outbox WHERE ${FOR_DEVICE} AND number <= ? ORDER BY number`,
-      ...[address, device, after, last.number],
+      address,
+      device,
+      after,
+      last.number,
     )
     return { last: last.number, plaintext: encodeFrames(frames) }
   }
 
   hasFor({ address, device }: Device, after: number): boolean {
-    return (
-      this.#core.store.get(`SELECT 1 FROM channel_outbox WHERE ${FOR_DEVICE}`, address, device, after) !== undefined
-    )
+    return this.#core.store.has(`SELECT 1 FROM channel_outbox WHERE ${FOR_DEVICE}`, address, device, after)
   }
 
   /** Whether frames wait for a device of this address that has never been met. */
-  hasStrays(address: Address): boolean {
+  hasFramesForUnmetDevice(address: Address): boolean {
     const sql = `SELECT 1 FROM channel_outbox frame WHERE address = ? AND settled = 0 AND NOT EXISTS (
       SELECT 1 FROM channel_links WHERE address = frame.address AND device = coalesce(frame.device, device))`
-    return this.#core.store.get(sql, address) !== undefined
+    return this.#core.store.has(sql, address)
   }
 
   addresses(): Address[] {
-    const rows = this.#core.store.all<{ address: Address }>('SELECT DISTINCT address FROM channel_outbox')
-    return rows.map(({ address }) => address)
+    return this.#core.store.values(storedAddress, 'SELECT DISTINCT address FROM channel_outbox')
   }
 
   /** A new device gets what no other device has taken, and all that follows. */
   startFor({ address, device }: Device): number {
     const sql = `SELECT number FROM channel_outbox WHERE ${FOR_DEVICE} AND settled = 0 ORDER BY number`
-    const first = this.#core.store.get<Queued>(sql, address, device, 0)
-    return first ? first.number - 1 : this.#numbers.last
+    const first = this.#core.store.value(storedNumber, sql, address, device, 0)
+    return first === undefined ? this.#numbers.last : first - 1
   }
 
   /** The device has the frames above `after`, up to `last`. The address's other devices have those up to `others`. */
@@ -131,10 +153,12 @@ export class Outbox {
     const removed = this.#change(sql, ...range, others)
     const stillOwed = `UPDATE channel_outbox SET settled = 1 WHERE ${FOR_DEVICE} AND number <= ? AND settled = 0`
     const kept = others < last ? this.#change(stillOwed, ...range) : []
-    this.#finish([...removed, ...kept.map((row) => ({ ...row, settled: 0, parcel: null }))], 'delivered')
+    // These are delivered for the first time now, and the other devices still need their parcels.
+    const newlySettled = kept.map((frame) => ({ ...frame, settled: false, parcel: null }))
+    this.#finish([...removed, ...newlySettled], 'delivered')
   }
 
-  /** The frame's parcel could not be stored or fetched. It is given up only if that is still so much later. */
+  /** The frame's parcel could not be stored or fetched. It is given up once that has gone on for `STUCK_MS`. */
   stuck(number: number): void {
     const { clock, background } = this.#core
     const sinceMs = this.#stuckSinceMs.get(number) ?? clock.elapsedMs()
@@ -148,28 +172,34 @@ export class Outbox {
   }
 
   expireIfDue(): void {
-    if (this.#core.clock.now() >= this.#nextExpiryMs) this.#expire()
+    if (this.#core.clock.now() >= this.#nextDeadlineMs) this.#expire()
   }
 
   #expire(): void {
-    const { store, clock } = this.#core
-    const next = (): number =>
-      store.get<{ at: number | null }>('SELECT min(expires_at) AS at FROM channel_outbox')?.at ?? Infinity
-    if (next() <= clock.now()) this.#giveUp('expires_at <= ?', clock.now())
-    this.#nextExpiryMs = Infinity
-    this.#watch(next())
+    const nowMs = this.#core.clock.now()
+    const due = encodeExpiry({ by: 'deadline', atMs: Math.floor(nowMs) })
+    if (this.#earliestStoredExpiry() <= due) this.#giveUp('expires_at <= ?', due)
+    this.#nextDeadlineMs = Infinity
+    this.#watch(this.#earliestStoredExpiry())
   }
 
-  #watch(expiryMs: number): void {
-    if (expiryMs >= this.#nextExpiryMs) return
-    this.#nextExpiryMs = expiryMs
-    this.#expiry.within(expiryMs - this.#core.clock.now())
+  #earliestStoredExpiry(): number {
+    return this.#core.store.value(storedNumber, 'SELECT min(expires_at) FROM channel_outbox') ?? Infinity
+  }
+
+  /** Sets the timer, if this is the nearest deadline. */
+  #watch(storedExpiry: number): void {
+    const { by, atMs } = decodeExpiry(storedExpiry)
+    if (by !== 'deadline' || atMs >= this.#nextDeadlineMs) return
+    this.#nextDeadlineMs = atMs
+    this.#deadlineTimer.setWithin(atMs - this.#core.clock.now())
   }
 
   /** Peers that ask for answers and never take them must not fill the disk. The largest backlogs go first. */
   #trim(): void {
     const backlogs = this.#core.store
-      .all<{ address: Address; settled: number; bytes: number }>(
+      .rows(
+        backlogRow,
         `SELECT address, settled, sum(size + ${ROW_BYTES}) AS bytes
          FROM channel_outbox GROUP BY address, settled ORDER BY settled, bytes`,
       )
@@ -188,18 +218,19 @@ export class Outbox {
     this.#finish(removed, 'expired')
   }
 
-  #change(sql: string, ...parameters: SqlValue[]): Removed[] {
+  #change(sql: string, ...parameters: SqlValue[]): QueuedFrame[] {
     // The savepoint joins the open commit, which a statement that is read like a query would not.
     const { store } = this.#core
-    return store.atomically(() => store.all<Removed>(`${sql} ${REMOVED}`, ...parameters))
+    const returning = `${sql} RETURNING number, address, device, kind, settled, parcel`
+    return store.atomically(() => store.rows(queuedRow, returning, ...parameters))
   }
 
-  #finish(frames: Removed[], outcome: 'delivered' | 'expired'): void {
+  #finish(frames: QueuedFrame[], outcome: 'delivered' | 'expired'): void {
     const { store, background, counters } = this.#core
     for (const { number, address, kind, settled, parcel } of frames.sort((a, b) => a.number - b.number)) {
       this.#stuckSinceMs.delete(number)
       if (parcel) {
-        const discard = (): Promise<void> => this.#parcels.discard(JSON.parse(parcel) as Parcel)
+        const discard = (): Promise<void> => this.#parcels.discard(parcel)
         void background.run('parcel', () => store.durable().then(discard))
       }
       if (settled) continue
@@ -210,7 +241,7 @@ export class Outbox {
 
   #isPacked(number: number, address: Address): boolean {
     const { store, background } = this.#core
-    if (store.get('SELECT 1 FROM channel_outbox WHERE number = ? AND parcel NOTNULL', number)) return true
+    if (store.has('SELECT 1 FROM channel_outbox WHERE number = ? AND parcel NOTNULL', number)) return true
     if (!this.#packing.has(number)) {
       this.#packing.add(number)
       void background.run('parcel', () => this.#pack(number, address))
@@ -225,8 +256,8 @@ export class Outbox {
       this.unblocked.emit(address)
     }
     try {
-      const row = store.get<{ body: string }>('SELECT body FROM channel_outbox WHERE number = ?', number)
-      const parcel = await this.#parcels.put(Buffer.from(row?.body ?? ''))
+      const body = store.value(z.string(), 'SELECT body FROM channel_outbox WHERE number = ?', number)
+      const parcel = await this.#parcels.put(Buffer.from(body ?? ''))
       const sql = `UPDATE channel_outbox SET parcel = ?, body = '' WHERE number = ?`
       const { changes } = store.run(sql, JSON.stringify(parcel), number)
       this.#stuckSinceMs.delete(number)

@@ -1,14 +1,16 @@
-import { type Cancel, HOUR_MS, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
-import type { Core } from '../gate/core.ts'
+import type { Backoff } from '../../base/async/backoff.ts'
+import { HOUR_MS, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
 import { MAX_FRAMES_IN_PACKET } from './wire.ts'
 
+/**
+ * Everything that depends on whether the network limits how many messages may be sent. The node reports that while it
+ * runs, so unlike `core.timings` these do not follow from the network's name.
+ */
 export interface Pace {
-  /** How long an acknowledgement waits for a frame to ride on. */
+  /** How long an acknowledgement waits for a frame that it could share a message with. */
   ackMs: number
-  /** The first wait for an acknowledgement. Each later one is `growth` times longer, up to `longestMs`. */
-  retryMs: number
-  growth: number
-  longestMs: number
+  /** The waits before a message that got no answer is sent again. */
+  retry: Backoff
   /** New frames for an absent device cause at most one message in this time. */
   absentMs: number
   /** Frames that may linger cause at most one message in this time. */
@@ -18,60 +20,41 @@ export interface Pace {
    * next. Small steps let both sides work at once, and large ones take fewer messages.
    */
   stepFrames: number
+  /** How many recent peers a device tells that it has started. */
+  peersToldOfStart: number
+  /** Members who join a group this close together share one MLS commit. */
+  groupCommitMs: number
+  /** How long a member gathers a group's posts before it sends one receipt for them all. */
+  groupReceiptMs: number
+  /** How long members have to send that receipt before each is sent the post directly. */
+  groupReceiptWaitMs: number
+  /** How often a running call reports its progress to the owner. */
+  ownerUpdateMs: number
 }
 
 export const FREE_PACE: Pace = {
   ackMs: 750,
-  retryMs: 1500,
-  growth: 1.5,
-  longestMs: HOUR_MS,
+  retry: { firstMs: 1500, growth: 1.5, longestMs: HOUR_MS },
   absentMs: 5 * SECOND_MS,
   streamMs: 0,
   stepFrames: 64,
+  peersToldOfStart: 256,
+  groupCommitMs: 200,
+  groupReceiptMs: 300,
+  groupReceiptWaitMs: 2 * SECOND_MS,
+  ownerUpdateMs: 50,
 }
 
+/** The public network allows about one message in six seconds. */
 export const RATIONED_PACE: Pace = {
   ackMs: 3 * SECOND_MS,
-  retryMs: 10 * SECOND_MS,
-  growth: 3,
-  longestMs: 6 * HOUR_MS,
+  retry: { firstMs: 10 * SECOND_MS, growth: 3, longestMs: 6 * HOUR_MS },
   absentMs: 5 * MINUTE_MS,
   streamMs: 15 * SECOND_MS,
   stepFrames: MAX_FRAMES_IN_PACKET,
-}
-
-/** A timer that can only be brought forward. */
-export class Alarm {
-  readonly #core: Core
-  readonly #ring: () => unknown
-  #pending: { atMs: number; cancel: Cancel } | undefined
-
-  constructor(core: Core, ring: () => unknown) {
-    this.#core = core
-    this.#ring = ring
-  }
-
-  get isSet(): boolean {
-    return this.#pending !== undefined
-  }
-
-  within(delayMs: number): void {
-    const atMs = this.#core.clock.elapsedMs() + delayMs
-    if (this.#pending && this.#pending.atMs <= atMs) return
-    this.clear()
-    const cancel = this.#core.background.after('channel timer', delayMs, () => {
-      this.#pending = undefined
-      return this.#ring()
-    })
-    this.#pending = { atMs, cancel }
-  }
-
-  clear(): void {
-    this.#pending?.cancel()
-    this.#pending = undefined
-  }
-}
-
-export function retryDelayMs(pace: Pace, attempts: number): number {
-  return Math.min(pace.retryMs * pace.growth ** attempts, pace.longestMs)
+  peersToldOfStart: 8,
+  groupCommitMs: 30 * SECOND_MS,
+  groupReceiptMs: 10 * SECOND_MS,
+  groupReceiptWaitMs: 30 * SECOND_MS,
+  ownerUpdateMs: 10 * SECOND_MS,
 }

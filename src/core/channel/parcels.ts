@@ -1,5 +1,8 @@
+import * as z from 'zod'
+
 /** Where to find encrypted bytes on Logos Storage, and the secret that opens them. */
-export type Parcel = { cid: string; key: string; size: number }
+export const parcelSchema = z.object({ cid: z.string(), key: z.string(), size: z.number() })
+export type Parcel = z.infer<typeof parcelSchema>
 
 /** Carries what is too large for a network message through Logos Storage, encrypted under a key of its own. */
 export interface Parcels {

@@ -1,14 +1,14 @@
 import type { Address } from '../../base/values/address.ts'
 import type { Messaging } from '../../networks/logos/messaging/port.ts'
 import type { Core } from '../gate/core.ts'
-import type { Airtime } from './airtime.ts'
 import type { Device } from './channel.ts'
 import type { Inbound } from './inbound.ts'
 import type { Mls } from './mls/mls.ts'
-import type { Numbers } from './numbers.ts'
+import type { MlsQueue } from './mls-queue.ts'
 import type { Outbox } from './outbox.ts'
 import type { Pace } from './pace.ts'
-import type { Pump } from './pump.ts'
+import type { RateBudget } from './rate-budget.ts'
+import type { SequenceNumbers } from './sequence-numbers.ts'
 
 /** What the pieces of one channel share. */
 export interface Parts {
@@ -16,21 +16,21 @@ export interface Parts {
   self: Device
   messaging: Messaging
   mls: Mls
-  numbers: Numbers
-  pump: Pump
-  airtime: Airtime
+  numbers: SequenceNumbers
+  mlsQueue: MlsQueue
+  rateBudget: RateBudget
   outbox: Outbox
   inbound: Inbound
   pace(): Pace
   isFavoured(address: Address): boolean
 }
 
-export function keyOf({ address, device }: Device): string {
+export function fullDeviceId({ address, device }: Device): string {
   return `${address}/${device}`
 }
 
-/** Runs `read` on bytes that anyone could have published. What it throws is counted as junk. */
-export function unlessJunk<T>(core: Core, read: () => T): T | undefined {
+/** Runs `read` on bytes that anyone could have published. If it throws, they count as a dropped message. */
+export function readOrDrop<T>(core: Core, read: () => T): T | undefined {
   try {
     return read()
   } catch {

@@ -45,7 +45,8 @@ export class Questions<Question extends Json, Answer extends Json> {
   }
 
   /** Rejects with `timeout`, or with the signal's reason. */
-  ask(address: Address, question: Question, signal = this.#core.background.signal): Promise<Answer> {
+  async ask(address: Address, question: Question, signal = this.#core.background.signal): Promise<Answer> {
+    signal.throwIfAborted()
     const { clock, background } = this.#core
     const {
       question: { frame },

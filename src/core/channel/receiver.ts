@@ -1,6 +1,6 @@
 import { messageOf } from '../../base/values/errors.ts'
 import type { Parcel } from './parcels.ts'
-import { type Parts, unlessJunk } from './parts.ts'
+import { type Parts, readOrDrop } from './parts.ts'
 import type { Session } from './session.ts'
 import { decodeFrames, type Frame, GAP, type Packet, STUCK } from './wire.ts'
 
@@ -66,7 +66,7 @@ export class Receiver {
   }
 
   #run(): void {
-    this.#parts.pump.add(this, this.#isFavoured(), () => this.#openPacket())
+    this.#parts.mlsQueue.add(this, this.#isFavoured(), () => this.#openPacket())
   }
 
   /** Returns how many frames the packet held. */
@@ -85,7 +85,7 @@ export class Receiver {
       this.#events.broken()
       return 0
     }
-    const frames = unlessJunk(core, () => decodeFrames(opened.text)) ?? []
+    const frames = readOrDrop(core, () => decodeFrames(opened.text)) ?? []
     const [number = 0, , , parcel] = frames[0] ?? []
     if (parcel && number > this.#link.received && !this.#download) {
       // The ratchet stays where it was, and the packet is opened again once the parcel is here.
@@ -119,7 +119,7 @@ export class Receiver {
     core.counters.add('frames_received')
     const download = this.#download
     const body =
-      download?.status === 'done' ? unlessJunk(core, () => JSON.parse(Buffer.from(download.bytes).toString())) : inline
+      download?.status === 'done' ? readOrDrop(core, () => JSON.parse(Buffer.from(download.bytes).toString())) : inline
     if (body !== undefined) inbound.handlers.deliver({ from: this.#session.peer }, kind, body)
   }
 

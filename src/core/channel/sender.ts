@@ -1,6 +1,7 @@
-import type { Priority } from './airtime.ts'
-import { Alarm, retryDelayMs } from './pace.ts'
+import { backoffMs } from '../../base/async/backoff.ts'
+import type { Timer } from '../../base/async/timer.ts'
 import type { Parts } from './parts.ts'
+import type { Priority } from './rate-budget.ts'
 import type { Session } from './session.ts'
 import { encodeEnvelope, GAP, STUCK, WOKE } from './wire.ts'
 
@@ -22,16 +23,17 @@ export class Sender {
   readonly #session: Session
   readonly #link: { readonly acked: number }
   readonly #events: SenderEvents
-  readonly #linger: Alarm
-  readonly #ackDue: Alarm
-  readonly #retry: Alarm
-  /** The `last` of the newest packet sent since the latest rewind. */
+  readonly #linger: Timer
+  readonly #ackDue: Timer
+  readonly #retry: Timer
+  /** The `last` of the newest packet that was sent. It goes back to 0 to send them all again. */
   #sent = 0
   #sentAtMs = -Infinity
   /** Resends since the peer was last heard. */
   #attempts = 0
-  #mustSpeak = false
+  #mustAcknowledge = false
   #packetsOwed = 0
+  /** The session's `base` when a reported gap was last filled, so that one gap causes one resend. */
   #repairedAt = -1
   #windowFull = false
   #closed = false
@@ -41,9 +43,10 @@ export class Sender {
     this.#session = session
     this.#link = link
     this.#events = events
-    this.#linger = new Alarm(parts.core, () => this.#run())
-    this.#ackDue = new Alarm(parts.core, () => this.#speak())
-    this.#retry = new Alarm(parts.core, () => this.#resend())
+    const { background } = parts.core
+    this.#linger = background.timer('lingering frames', () => this.#run())
+    this.#ackDue = background.timer('acknowledgement', () => this.#acknowledgeNow())
+    this.#retry = background.timer('resend', () => this.#resend())
   }
 
   get isSilent(): boolean {
@@ -52,21 +55,22 @@ export class Sender {
 
   flush(lingerMs: number): void {
     const pace = this.#parts.pace()
-    if (this.isSilent) this.#retry.within(pace.absentMs - this.#quietMs())
-    else if (lingerMs > 0) this.#linger.within(Math.max(lingerMs, pace.streamMs - this.#quietMs()))
+    if (this.isSilent) this.#retry.setWithin(pace.absentMs - this.#msSinceLastSent())
+    else if (lingerMs > 0) this.#linger.setWithin(Math.max(lingerMs, pace.streamMs - this.#msSinceLastSent()))
     else this.#run()
   }
 
   /** One more packet waits for our acknowledgement. The peer's window must not fill meanwhile. */
-  owe(): void {
+  oweAcknowledgement(): void {
     this.acknowledgeWithin(++this.#packetsOwed >= WINDOW / 4 ? 0 : this.#parts.pace().ackMs)
   }
 
   acknowledgeWithin(delayMs: number): void {
-    if (delayMs === 0) this.#speak()
-    else this.#ackDue.within(delayMs)
+    if (delayMs === 0) this.#acknowledgeNow()
+    else this.#ackDue.setWithin(delayMs)
   }
 
+  /** A message came from the peer. It has `progressed` if it acknowledged a packet for the first time. */
   heard(flags: number, progressed: boolean): void {
     const { base, unacked } = this.#session
     if (flags & STUCK && unacked[0]) {
@@ -84,26 +88,26 @@ export class Sender {
   }
 
   nudge(): void {
-    if (this.#attempts > 0 && this.#quietMs() >= this.#parts.pace().retryMs) this.#retry.within(0)
+    if (this.#attempts > 0 && this.#msSinceLastSent() >= this.#parts.pace().retry.firstMs) this.#retry.setWithin(0)
   }
 
   finish(): void {
-    if (this.#ackDue.isSet) this.#speak()
+    if (this.#ackDue.isSet) this.#acknowledgeNow()
     else if (this.#linger.isSet) this.#run()
   }
 
   close(): void {
     this.#closed = true
-    for (const alarm of [this.#linger, this.#ackDue, this.#retry]) alarm.clear()
+    for (const timer of [this.#linger, this.#ackDue, this.#retry]) timer.clear()
   }
 
-  #quietMs(): number {
+  #msSinceLastSent(): number {
     return this.#parts.core.clock.elapsedMs() - this.#sentAtMs
   }
 
   #awaitAnswer(): void {
     if (this.#session.unacked.length === 0 || this.#retry.isSet) return
-    this.#retry.within(retryDelayMs(this.#parts.pace(), this.#attempts))
+    this.#retry.setWithin(backoffMs(this.#parts.pace().retry, this.#attempts + 1))
   }
 
   #resend(): void {
@@ -115,14 +119,14 @@ export class Sender {
     if (this.isSilent) this.#events.silent()
   }
 
-  #speak(): void {
-    this.#mustSpeak = true
+  #acknowledgeNow(): void {
+    this.#mustAcknowledge = true
     this.#run()
   }
 
   #run(): void {
-    const { pump, isFavoured } = this.#parts
-    pump.add(this, isFavoured(this.#session.peer.address), async () => {
+    const { mlsQueue, isFavoured } = this.#parts
+    mlsQueue.add(this, isFavoured(this.#session.peer.address), async () => {
       await this.#seal()
       this.#request()
     })
@@ -148,8 +152,8 @@ export class Sender {
   }
 
   #request(): void {
-    if (this.#closed || !(this.#mustSpeak || this.#hasUnsent())) return
-    this.#parts.airtime.request(this, this.#priority(), () => this.#compose())
+    if (this.#closed || !(this.#mustAcknowledge || this.#hasUnsent())) return
+    this.#parts.rateBudget.request(this, this.#priority(), () => this.#compose())
   }
 
   /** A device that does not answer must not use up the share of one that does, even of the same address. */
@@ -163,13 +167,13 @@ export class Sender {
     const { numbers, core, outbox } = this.#parts
     const session = this.#session
     outbox.expireIfDue()
-    if (this.#closed || !(this.#mustSpeak || this.#hasUnsent())) return undefined
+    if (this.#closed || !(this.#mustAcknowledge || this.#hasUnsent())) return undefined
     const packets = session.packets(this.#sent, MAX_ENVELOPE_BYTES)
     const flags = this.#events.flags() | (this.#sentAtMs === -Infinity ? WOKE : 0)
     const envelope = encodeEnvelope({ stamp: numbers.next(), ack: session.opened, base: session.base, flags, packets })
     this.#sent = packets.at(-1)?.last ?? this.#sent
     this.#sentAtMs = core.clock.elapsedMs()
-    this.#mustSpeak = false
+    this.#mustAcknowledge = false
     this.#packetsOwed = 0
     this.#ackDue.clear()
     this.#awaitAnswer()

@@ -1,25 +1,29 @@
+import * as z from 'zod'
+import { bytesColumn, flagColumn, jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
-import type { Address } from '../../base/values/address.ts'
 import type { Device } from './channel.ts'
 import { SESSION_ID_BYTES } from './hello.ts'
 import { decodeState, encodeState, type Mls, type MlsState } from './mls/mls.ts'
 import { LANE_BYTES, Lane, type Packet } from './wire.ts'
 
-/** What the host of a session keeps until the greeter first uses it, to answer the same hello in the same way. */
-export type Offer = { helloStamp: number; replyLane: string; welcome: string }
+/** What the welcomer keeps until the greeter first uses the session, to answer the same hello in the same way. */
+const offerSchema = z.object({ helloStamp: z.number(), replyLane: z.string(), welcome: z.string() })
+export type Offer = z.infer<typeof offerSchema>
 
-type Row = {
-  id: string
-  address: Address
-  device: string
-  made_at: number
+const sessionRow = z.object({
+  id: z.string(),
+  address: storedAddress,
+  device: z.string(),
+  made_at: z.number(),
   /** The outgoing lane, then the incoming one. */
-  lanes: Uint8Array
-  offer: string | null
-  sealed: number
-  opened: number
-  spent: number
-}
+  lanes: bytesColumn,
+  offer: jsonColumn(offerSchema).nullable(),
+  sealed: z.number(),
+  opened: z.number(),
+  spent: flagColumn,
+})
+const rangeRow = z.object({ after: z.number(), last: z.number() })
+const packetRow = rangeRow.extend({ sealed: bytesColumn })
 
 /** An MLS group of two devices, and the numbered packets that each has sent in it. */
 export class Session {
@@ -35,7 +39,7 @@ export class Session {
   /** Nothing more may be sealed in it. It still receives until another takes its place. */
   spent: boolean
   /** Oldest first. Their bytes stay on the disk. */
-  unacked: { after: number; last: number }[]
+  unacked: z.infer<typeof rangeRow>[]
   /** Packets that have arrived and are not opened yet, by their `after`. */
   readonly arrived = new Map<number, Packet>()
   readonly #store: Store
@@ -48,25 +52,28 @@ export class Session {
     offer?: Offer,
   ): Promise<Session> {
     const secret = await mls.export(state, 'logos-agent/1/pair', 2 * LANE_BYTES + SESSION_ID_BYTES)
-    const [fromHost, fromGreeter] = [secret.subarray(0, LANE_BYTES), secret.subarray(LANE_BYTES, 2 * LANE_BYTES)]
-    const row: Row = {
+    const fromWelcomer = secret.subarray(0, LANE_BYTES)
+    const fromGreeter = secret.subarray(LANE_BYTES, 2 * LANE_BYTES)
+    const row = {
       id: secret.toString('hex', 2 * LANE_BYTES),
-      ...peer,
+      address: peer.address,
+      device: peer.device,
       made_at: Math.floor(nowMs),
-      lanes: Buffer.concat(offer ? [fromHost, fromGreeter] : [fromGreeter, fromHost]),
+      lanes: Buffer.concat(offer ? [fromWelcomer, fromGreeter] : [fromGreeter, fromWelcomer]),
       offer: offer ? JSON.stringify(offer) : null,
-      ...{ sealed: 0, opened: 0, spent: 0 },
+      sealed: 0,
+      opened: 0,
+      spent: 0,
+      state: encodeState(state),
     }
-    const sql =
-      'INSERT INTO channel_sessions VALUES (:id, :address, :device, :made_at, :lanes, :offer, 0, 0, 0, :state)'
-    store.run(sql, { ...row, state: encodeState(state) })
-    return new Session(store, row)
+    store.insert('channel_sessions', row)
+    return new Session(store, sessionRow.parse(row))
   }
 
   static all(store: Store): Session[] {
     const columns = 'id, address, device, made_at, lanes, offer, sealed, opened, spent'
     return store
-      .all<Row>(`SELECT ${columns} FROM channel_sessions ORDER BY rowid`)
+      .rows(sessionRow, `SELECT ${columns} FROM channel_sessions ORDER BY rowid`)
       .map((row) => new Session(store, row))
   }
 
@@ -75,23 +82,27 @@ export class Session {
     store.run('DELETE FROM channel_packets')
   }
 
-  private constructor(store: Store, row: Row) {
+  private constructor(store: Store, row: z.infer<typeof sessionRow>) {
     this.#store = store
     this.id = row.id
     this.peer = { address: row.address, device: row.device }
     this.madeMs = row.made_at
     this.outgoing = new Lane(row.lanes.subarray(0, LANE_BYTES))
     this.incoming = new Lane(row.lanes.subarray(LANE_BYTES))
-    this.offer = row.offer === null ? undefined : (JSON.parse(row.offer) as Offer)
+    this.offer = row.offer ?? undefined
     this.sealed = row.sealed
     this.opened = row.opened
-    this.spent = row.spent === 1
-    this.unacked = store.all('SELECT after, last FROM channel_packets WHERE session = ? ORDER BY last', row.id)
+    this.spent = row.spent
+    this.unacked = store.rows(
+      rangeRow,
+      'SELECT after, last FROM channel_packets WHERE session = ? ORDER BY last',
+      row.id,
+    )
   }
 
   get state(): MlsState {
     const sql = 'SELECT state FROM channel_sessions WHERE id = ?'
-    this.#state ??= decodeState(this.#store.get<{ state: Uint8Array }>(sql, this.id)?.state ?? new Uint8Array())
+    this.#state ??= decodeState(this.#store.value(bytesColumn, sql, this.id) ?? new Uint8Array())
     return this.#state
   }
 
@@ -101,7 +112,7 @@ export class Session {
   }
 
   addPacket(state: MlsState, last: number, sealed: Uint8Array): void {
-    this.#store.run('INSERT INTO channel_packets VALUES (?, ?, ?, ?)', this.id, last, this.sealed, sealed)
+    this.#store.insert('channel_packets', { session: this.id, last, after: this.sealed, sealed })
     this.unacked.push({ after: this.sealed, last })
     this.sealed = last
     this.#advance(state)
@@ -114,7 +125,7 @@ export class Session {
     for (const { last } of this.unacked) {
       if (last <= after) continue
       const sql = 'SELECT after, last, sealed FROM channel_packets WHERE session = ? AND last = ?'
-      const packet = this.#store.get<Packet>(sql, this.id, last)
+      const packet = this.#store.row(packetRow, sql, this.id, last)
       bytes += packet?.sealed.length ?? 0
       if (!packet || (bytes > maxBytes && packets.length > 0)) break
       packets.push(packet)

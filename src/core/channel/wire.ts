@@ -37,7 +37,7 @@ export const STUCK = 4
 const HEADER_BYTES = 25
 const PACKET_HEADER_BYTES = 20
 
-/** A topic, and the key for what is published there, from 48 secret bytes. */
+/** A private path through the network: a topic, and the key for what is published there, both from 48 secret bytes. */
 export class Lane {
   readonly topic: string
   readonly #key: Uint8Array
@@ -104,13 +104,13 @@ export function decodeEnvelope(bytes: Buffer): Envelope {
   return { stamp, ack, base, flags: bytes.readUInt8(24), packets }
 }
 
-const parcelSchema = z.object({
+const receivedParcelSchema = z.object({
   cid: z.string().max(200),
   key: z.string().max(200),
   size: z.int().min(0).max(MAX_BODY_BYTES),
 })
 const framesSchema = z
-  .array(z.tuple([z.int(), z.string(), jsonSchema, parcelSchema.optional()]))
+  .array(z.tuple([z.int(), z.string(), jsonSchema, receivedParcelSchema.optional()]))
   .max(MAX_FRAMES_IN_PACKET)
 
 /** Its number, its kind, and its body or where to fetch that. */

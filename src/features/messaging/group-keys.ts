@@ -1,28 +1,26 @@
 import * as z from 'zod'
-import { type Cancel, SECOND_MS } from '../../base/async/clock.ts'
+import type { Cancel } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import type { Timer } from '../../base/async/timer.ts'
 import { Identity, newPhrase } from '../../base/identity/identity.ts'
+import { bytesColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import type { Channel, Device } from '../../core/channel/channel.ts'
 import {
   decodeState,
   encodeState,
   holderOf,
+  type JoinKeys,
   leavesOf,
   Mls,
   type MlsState,
-  type Ticket,
 } from '../../core/channel/mls/mls.ts'
-import { Alarm } from '../../core/channel/pace.ts'
-import { keyOf } from '../../core/channel/parts.ts'
-import type { Pump } from '../../core/channel/pump.ts'
+import type { MlsQueue } from '../../core/channel/mls-queue.ts'
+import { fullDeviceId } from '../../core/channel/parts.ts'
 import { onceAfterRestore } from '../../core/channel/restored.ts'
 import { LANE_BYTES, Lane } from '../../core/channel/wire.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { type Group, groupIdSchema, type Rosters } from './rosters.ts'
-
-/** Joins that come this close together share one commit. */
-const COMMIT_DELAY_MS = { free: 200, rationed: 30 * SECOND_MS }
 
 const MIGRATIONS = [
   `CREATE TABLE chat_group_states (group_id TEXT PRIMARY KEY, state BLOB NOT NULL) STRICT;
@@ -40,7 +38,9 @@ const base64 = (bytes: Uint8Array): string => Buffer.from(bytes).toString('base6
 export type Epoch = { state: MlsState; lane: Lane; leaves: (Device | undefined)[] }
 
 /** `device` is null for an address that has joined from several. It gets no leaf, so that pairs reach them all. */
-type Join = { address: Address; device: string | null; key_package: Uint8Array | null }
+const joinRow = z.object({ address: storedAddress, device: z.string().nullable(), key_package: bytesColumn.nullable() })
+const stateRow = z.object({ group_id: z.string(), state: bytesColumn })
+const joinKeysRow = z.object({ keyPackage: bytesColumn, initKey: bytesColumn, leafKey: bytesColumn })
 
 /**
  * The MLS group behind each group. The creator makes every commit and sends it over pairs, which gives the one order
@@ -53,19 +53,19 @@ export class GroupKeys {
   readonly #core: Core
   readonly #channel: Channel
   readonly #rosters: Rosters
-  readonly #pump: Pump
+  readonly #mlsQueue: MlsQueue
   readonly #epochs = new Map<string, Epoch & { unsubscribe: Cancel }>()
   readonly #toCommit = new Set<string>()
-  readonly #commitTime: Alarm
+  readonly #commitTimer: Timer
 
-  constructor(core: Core, channel: Channel, rosters: Rosters, pump: Pump) {
+  constructor(core: Core, channel: Channel, rosters: Rosters, mlsQueue: MlsQueue) {
     const { store } = core
     this.mls = new Mls(core.identity, channel.device)
     this.#core = core
     this.#channel = channel
     this.#rosters = rosters
-    this.#pump = pump
-    this.#commitTime = new Alarm(core, () => {
+    this.#mlsQueue = mlsQueue
+    this.#commitTimer = core.background.timer('group commit', () => {
       for (const id of this.#toCommit) this.#work(id, (group) => this.#commit(group))
       this.#toCommit.clear()
     })
@@ -90,7 +90,7 @@ export class GroupKeys {
         this.#work(body.group, (group) => this.#follow(group, body))
     })
     core.background.onStart(async () => {
-      for (const row of store.all<{ group_id: string; state: Uint8Array }>('SELECT * FROM chat_group_states')) {
+      for (const row of store.rows(stateRow, 'SELECT * FROM chat_group_states')) {
         this.#listen(row.group_id, await this.#epochOf(decodeState(row.state)))
       }
       for (const group of rosters.all()) this.#keepUp(group)
@@ -106,12 +106,12 @@ export class GroupKeys {
     const epoch = this.#epochs.get(id)
     if (!epoch) return false
     epoch.state = state
-    this.#core.store.run('INSERT OR REPLACE INTO chat_group_states VALUES (?, ?)', id, encodeState(state))
+    this.#core.store.insert('chat_group_states', { group_id: id, state: encodeState(state) }, 'replace')
     return true
   }
 
   #work(id: string, job: (group: Group) => Promise<void>): void {
-    this.#pump.add(Symbol(), false, async () => {
+    this.#mlsQueue.add(Symbol(), false, async () => {
       const group = this.#rosters.find(id)
       if (group?.joined) await job(group)
     })
@@ -121,49 +121,53 @@ export class GroupKeys {
     if (!group.joined) return
     if (this.#rosters.isCreator(group)) {
       this.#toCommit.add(group.id)
-      this.#commitTime.within(COMMIT_DELAY_MS[this.#channel.isRationed() ? 'rationed' : 'free'])
-    } else this.#work(group.id, (current) => this.#apply(current))
+      this.#commitTimer.setWithin(this.#channel.pace().groupCommitMs)
+    } else this.#work(group.id, (current) => this.#askToJoin(current))
   }
 
-  #ticket(id: string): Ticket | undefined {
-    return this.#core.store.get<Ticket>('SELECT * FROM chat_group_tickets WHERE group_id = ?', id)
+  #joinKeys(id: string): JoinKeys | undefined {
+    return this.#core.store.row(joinKeysRow, 'SELECT * FROM chat_group_tickets WHERE group_id = ?', id)
   }
 
   /** Asks the creator for a leaf, unless this home has one or has asked. */
-  async #apply({ id, creator }: Group): Promise<void> {
-    if (this.#epochs.has(id) || this.#ticket(id)) return
-    const { keyPackage, initKey, leafKey } = await this.mls.ticket()
-    this.#core.store.run('INSERT INTO chat_group_tickets VALUES (?, ?, ?, ?)', id, keyPackage, initKey, leafKey)
+  async #askToJoin({ id, creator }: Group): Promise<void> {
+    if (this.#epochs.has(id) || this.#joinKeys(id)) return
+    const { keyPackage, initKey, leafKey } = await this.mls.newJoinKeys()
+    this.#core.store.insert('chat_group_tickets', { group_id: id, keyPackage, initKey, leafKey })
     this.#channel.send(creator, 'group.join', { group: id, key_package: base64(keyPackage) })
   }
 
   /** With neither a welcome nor a commit, the creator has lost its keys and asks for new key packages. */
   async #follow(group: Group, { welcome, commit }: { welcome?: Uint8Array; commit?: Uint8Array }): Promise<void> {
-    const [ticket, epoch] = [this.#ticket(group.id), this.#epochs.get(group.id)]
+    const joinKeys = this.#joinKeys(group.id)
+    const epoch = this.#epochs.get(group.id)
     if (welcome) {
-      const state = ticket && (await this.mls.join(welcome, ticket).catch(() => undefined))
+      const state = joinKeys && (await this.mls.join(welcome, joinKeys).catch(() => undefined))
       if (state) await this.#enter(group.id, state)
     } else if (epoch || !commit) {
       const state = epoch && commit && (await this.mls.follow(epoch.state, commit).catch(() => undefined))
       if (state) return this.#enter(group.id, state)
       this.#forget(group.id)
-      await this.#apply(group)
+      await this.#askToJoin(group)
     }
   }
 
   #admit(id: string, from: Device, keyPackage: Uint8Array): void {
     const group = this.#rosters.find(id)
-    if (!group || !this.#rosters.isCreator(group) || keyOf(holderOf(keyPackage)) !== keyOf(from)) return
+    if (!group || !this.#rosters.isCreator(group) || fullDeviceId(holderOf(keyPackage)) !== fullDeviceId(from)) return
     const { store } = this.#core
-    const before = store.get('SELECT 1 FROM chat_group_joins WHERE group_id = ? AND address = ?', id, from.address)
+    const before = store.has('SELECT 1 FROM chat_group_joins WHERE group_id = ? AND address = ?', id, from.address)
     const isMember = group.members.includes(from.address)
-    // It may come from an old backup, and have an old roster.
+    // The sender may have been restored from an old backup, and so have an old roster.
     if (before || !isMember) this.#rosters.tell(group, from.address)
     if (!isMember) return
     store.run(
-      `INSERT INTO chat_group_joins VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+      `INSERT INTO chat_group_joins (group_id, address, device, key_package) VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
        SET key_package = excluded.key_package, device = iif(device = excluded.device, device, NULL)`,
-      ...[id, from.address, from.device, keyPackage],
+      id,
+      from.address,
+      from.device,
+      keyPackage,
     )
     this.#keepUp(group)
   }
@@ -173,10 +177,10 @@ export class GroupKeys {
     const { store } = this.#core
     const gone = 'DELETE FROM chat_group_joins WHERE group_id = ? AND address NOT IN (SELECT value FROM json_each(?))'
     store.run(gone, group.id, JSON.stringify(group.members))
-    const joins = store.all<Join>('SELECT * FROM chat_group_joins WHERE group_id = ?', group.id)
+    const joins = store.rows(joinRow, 'SELECT * FROM chat_group_joins WHERE group_id = ?', group.id)
     const settled = joins.filter((join) => !join.key_package).map(({ address }) => address)
     if (!this.#epochs.has(group.id)) {
-      await this.#enter(group.id, await this.mls.found())
+      await this.#enter(group.id, await this.mls.newGroup())
       for (const address of settled) this.#channel.send(address, 'group.keys', { group: group.id })
     }
     await this.#keepOnly(group.id, settled)
@@ -204,7 +208,7 @@ export class GroupKeys {
       return this.#announce(id, { add })
     }
     const throwaway = new Identity(newPhrase())
-    await this.#announce(id, { add: [(await new Mls(throwaway, this.#channel.device).ticket()).keyPackage] })
+    await this.#announce(id, { add: [(await new Mls(throwaway, this.#channel.device).newJoinKeys()).keyPackage] })
     return this.#announce(id, { add, remove: [throwaway.address] })
   }
 
@@ -216,7 +220,7 @@ export class GroupKeys {
     const epoch = this.#epochs.get(id)
     const made = epoch && (await this.mls.commit(epoch.state, change).catch(() => undefined))
     if (!made) return false
-    const before = new Set(this.#followers(id).map(keyOf))
+    const before = new Set(this.#followers(id).map(fullDeviceId))
     await this.#enter(id, made.state)
     const [commit, welcome] = [base64(made.commit), base64(made.welcome)]
     const members = this.#rosters.find(id)?.members ?? []
@@ -224,7 +228,7 @@ export class GroupKeys {
       this.#channel.send(
         member,
         'group.keys',
-        before.has(keyOf(member)) ? { group: id, commit } : { group: id, welcome },
+        before.has(fullDeviceId(member)) ? { group: id, commit } : { group: id, welcome },
       )
     }
     return true

@@ -1,19 +1,19 @@
 import * as z from 'zod'
-import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
+import { DAY_MS } from '../../base/async/clock.ts'
+import type { Timer } from '../../base/async/timer.ts'
+import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import type { Channel, Device } from '../../core/channel/channel.ts'
 import { Handlers } from '../../core/channel/handlers.ts'
-import { Alarm } from '../../core/channel/pace.ts'
-import { keyOf, unlessJunk } from '../../core/channel/parts.ts'
-import type { Pump } from '../../core/channel/pump.ts'
+import type { MlsQueue } from '../../core/channel/mls-queue.ts'
+import { fullDeviceId, readOrDrop } from '../../core/channel/parts.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { GroupKeys } from './group-keys.ts'
 import type { GroupSender } from './group-sender.ts'
 import { encodeReceipt, MAX_POST_BYTES, POSTS, type Post, postSchema, readReceipt } from './group-wire.ts'
-import { type Pool, Quota } from './quota.ts'
 import type { Group, Rosters } from './rosters.ts'
+import { type Pool, TableSizeLimit } from './table-size-limit.ts'
 
-const RECEIPT_DELAY_MS = { free: 300, rationed: 10 * SECOND_MS }
 const KEEP_HELD_MS = 30 * DAY_MS
 const MAX_UNOPENED = 256
 
@@ -28,13 +28,15 @@ const MIGRATIONS = [
    CREATE INDEX chat_group_held_by_pool ON chat_group_held (pool, sender)`,
 ]
 
+const heldRow = z.object({ address: storedAddress, device: z.string(), body: jsonColumn(postSchema) })
+
 interface Parts {
   core: Core
   channel: Channel
   rosters: Rosters
   keys: GroupKeys
   sender: GroupSender
-  pump: Pump
+  mlsQueue: MlsQueue
   poolOf(address: Address): Pool
 }
 
@@ -42,10 +44,10 @@ interface Parts {
 export class GroupReceiver {
   readonly handlers: Handlers<{ group: string; from: Address }>
   readonly #parts: Parts
-  readonly #quota: Quota
+  readonly #sizeLimit: TableSizeLimit
   /** By group, what the next receipt says. */
   readonly #owed = new Map<string, Map<string, number>>()
-  readonly #receiptTime: Alarm
+  readonly #receiptTimer: Timer
   #unopened = 0
 
   constructor(parts: Parts) {
@@ -53,18 +55,16 @@ export class GroupReceiver {
     const { store, retention, background } = core
     this.#parts = parts
     this.handlers = new Handlers(core)
-    this.#receiptTime = new Alarm(core, () => this.#sendReceipts())
+    this.#receiptTimer = background.timer('group receipts', () => this.#sendReceipts())
     store.migrate('chat group posts', MIGRATIONS)
-    this.#quota = new Quota(store, 'chat_group_held')
+    this.#sizeLimit = new TableSizeLimit(store, 'chat_group_held')
     channel.handle('group.post', postSchema, ({ from, body }) => this.#takeFromPair(from, body))
     keys.heard.on(({ group, payload }) => this.#takeFromTopic(group, payload))
     rosters.changed.on((group) => group.joined && this.#release(group))
     rosters.ended.on((id) => {
       for (const table of ['marks', 'held']) store.run(`DELETE FROM chat_group_${table} WHERE group_id = ?`, id)
     })
-    const forget = (): unknown =>
-      store.run('DELETE FROM chat_group_held WHERE held_at < ?', retention.now() - KEEP_HELD_MS)
-    background.every('group post retention', HOUR_MS, forget, MINUTE_MS)
+    retention.keep(KEEP_HELD_MS, 'DELETE FROM chat_group_held WHERE held_at < ?')
     background.onStop(() => this.#sendReceipts())
   }
 
@@ -79,32 +79,39 @@ export class GroupReceiver {
     const text = JSON.stringify(post)
     if (Buffer.byteLength(text) > MAX_POST_BYTES) throw new RangeError('A post is too large')
     const pool = poolOf(group?.members.includes(from.address) ? group.creator : from.address)
-    const values = [post.group, post.version, pool, from.address, from.device, Math.floor(core.clock.now()), text]
-    core.store.run('INSERT INTO chat_group_held VALUES (?, ?, ?, ?, ?, ?, ?)', ...values)
-    this.#quota.enforce(pool)
+    core.store.insert('chat_group_held', {
+      group_id: post.group,
+      version: post.version,
+      pool,
+      sender: from.address,
+      device: from.device,
+      held_at: Math.floor(core.clock.now()),
+      body: text,
+    })
+    this.#sizeLimit.enforce(pool)
   }
 
   #release(group: Group): void {
     const { store } = this.#parts.core
     const ready = 'FROM chat_group_held WHERE group_id = ? AND version <= ?'
     const sql = `SELECT sender AS address, device, body ${ready} ORDER BY rowid`
-    for (const { body, ...from } of store.all<Device & { body: string }>(sql, group.id, group.version)) {
-      this.#deliver(group, from, JSON.parse(body) as Post)
+    for (const { body, ...from } of store.rows(heldRow, sql, group.id, group.version)) {
+      this.#deliver(group, from, body)
     }
     store.run(`DELETE ${ready}`, group.id, group.version)
   }
 
   #takeFromTopic(id: string, payload: Uint8Array): void {
-    const { core, channel, keys, sender, pump } = this.#parts
-    const bytes = unlessJunk(core, () => keys.epoch(id)?.lane.unwrap(payload))
+    const { core, channel, keys, sender, mlsQueue } = this.#parts
+    const bytes = readOrDrop(core, () => keys.epoch(id)?.lane.unwrap(payload))
     if (!bytes) return
     if (bytes[0] !== POSTS) {
-      const own = keyOf({ address: core.identity.address, device: channel.device })
-      const receipt = unlessJunk(core, () => readReceipt(bytes, id, own))
+      const own = fullDeviceId({ address: core.identity.address, device: channel.device })
+      const receipt = readOrDrop(core, () => readReceipt(bytes, id, own))
       if (receipt) sender.markServed(id, receipt.from, receipt.number)
     } else if (this.#unopened < MAX_UNOPENED) {
       this.#unopened++
-      pump.add(Symbol(), false, () => this.#open(id, bytes.subarray(1)))
+      mlsQueue.add(Symbol(), false, () => this.#open(id, bytes.subarray(1)))
     }
   }
 
@@ -117,26 +124,26 @@ export class GroupReceiver {
     const from = opened && epoch.leaves[opened.sender]
     const group = rosters.find(id)
     if (!from || !group || core.background.signal.aborted || !keys.advance(id, opened.state)) return
-    for (const post of unlessJunk(core, () => z.array(postSchema).parse(JSON.parse(opened.text))) ?? []) {
-      if (post.version > group.version || post.previous > this.#mark(id, from)) break
+    for (const post of readOrDrop(core, () => z.array(postSchema).parse(JSON.parse(opened.text))) ?? []) {
+      if (post.version > group.version || post.previous > this.#lastDelivered(id, from)) break
       this.#deliver(group, from, post)
-      this.#owed.set(id, (this.#owed.get(id) ?? new Map()).set(keyOf(from), post.number))
-      this.#receiptTime.within(RECEIPT_DELAY_MS[channel.isRationed() ? 'rationed' : 'free'])
+      this.#owed.set(id, (this.#owed.get(id) ?? new Map()).set(fullDeviceId(from), post.number))
+      this.#receiptTimer.setWithin(channel.pace().groupReceiptMs)
     }
   }
 
-  #mark(id: string, from: Device): number {
+  /** The number of the device's last post that took effect here. */
+  #lastDelivered(id: string, from: Device): number {
     const sql = 'SELECT number FROM chat_group_marks WHERE group_id = ? AND sender = ?'
-    return this.#parts.core.store.get<{ number: number }>(sql, id, keyOf(from))?.number ?? 0
+    return this.#parts.core.store.count(sql, id, fullDeviceId(from))
   }
 
   #deliver(group: Group, from: Device, { number, kind, body }: Post): void {
-    if (!group.members.includes(from.address) || number <= this.#mark(group.id, from)) return
-    this.#parts.core.store.run(
-      'INSERT OR REPLACE INTO chat_group_marks VALUES (?, ?, ?)',
-      group.id,
-      keyOf(from),
-      number,
+    if (!group.members.includes(from.address) || number <= this.#lastDelivered(group.id, from)) return
+    this.#parts.core.store.insert(
+      'chat_group_marks',
+      { group_id: group.id, sender: fullDeviceId(from), number },
+      'replace',
     )
     this.handlers.deliver({ group: group.id, from: from.address }, kind, body)
   }

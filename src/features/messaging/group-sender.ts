@@ -1,18 +1,16 @@
-import { SECOND_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import type { Timer } from '../../base/async/timer.ts'
+import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import type { Channel } from '../../core/channel/channel.ts'
-import { Alarm } from '../../core/channel/pace.ts'
-import type { Pump } from '../../core/channel/pump.ts'
+import type { MlsQueue } from '../../core/channel/mls-queue.ts'
 import { MAX_INLINE_BYTES } from '../../core/channel/wire.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { GroupKeys } from './group-keys.ts'
-import { MAX_POST_BYTES, POSTS, type Post } from './group-wire.ts'
+import { MAX_POST_BYTES, POSTS, type Post, postSchema } from './group-wire.ts'
 import type { Group, Rosters } from './rosters.ts'
-
-/** How long members have to send a receipt before their pairs are used. */
-const RECEIPT_WAIT_MS = { free: 2 * SECOND_MS, rationed: 30 * SECOND_MS }
 
 const MIGRATIONS = [
   `CREATE TABLE chat_group_outbox (
@@ -21,6 +19,10 @@ const MIGRATIONS = [
      group_id TEXT NOT NULL, address TEXT NOT NULL, number INTEGER NOT NULL,
      PRIMARY KEY (group_id, address)) STRICT, WITHOUT ROWID`,
 ]
+
+const servedRow = z.object({ address: storedAddress, number: z.number() })
+const postText = z.string()
+const postColumn = jsonColumn(postSchema)
 
 /**
  * Publishes each post once, on the group's topic. A member that has no leaf, or sends no receipt in time, gets it over
@@ -31,17 +33,17 @@ export class GroupSender {
   readonly #channel: Channel
   readonly #rosters: Rosters
   readonly #keys: GroupKeys
-  readonly #pump: Pump
+  readonly #mlsQueue: MlsQueue
   /** For each group, the last post that was published, and the last whose time for receipts is running. */
-  readonly #rounds = new Map<string, { published: number; waiting: number; deadline: Alarm }>()
+  readonly #rounds = new Map<string, { published: number; waiting: number; deadline: Timer }>()
 
-  constructor(core: Core, channel: Channel, rosters: Rosters, keys: GroupKeys, pump: Pump) {
+  constructor(core: Core, channel: Channel, rosters: Rosters, keys: GroupKeys, mlsQueue: MlsQueue) {
     const { store } = core
     this.#core = core
     this.#channel = channel
     this.#rosters = rosters
     this.#keys = keys
-    this.#pump = pump
+    this.#mlsQueue = mlsQueue
     store.migrate('chat group outbox', MIGRATIONS)
     rosters.changed.on((group) => group.joined && this.#track(group))
     rosters.ended.on((id) => {
@@ -51,8 +53,8 @@ export class GroupSender {
       store.run('DELETE FROM chat_group_served WHERE group_id = ?', id)
     })
     core.background.onStart(() => {
-      const unserved = store.all<{ group_id: string }>('SELECT DISTINCT group_id FROM chat_group_outbox')
-      for (const { group_id } of unserved) this.#serve(group_id, Number.MAX_SAFE_INTEGER)
+      const unserved = store.values(z.string(), 'SELECT DISTINCT group_id FROM chat_group_outbox')
+      for (const id of unserved) this.#serve(id, Number.MAX_SAFE_INTEGER)
     })
   }
 
@@ -68,9 +70,9 @@ export class GroupSender {
         'A message to a group is limited to 2 MiB. Store it as a file and share it.',
       )
     }
-    store.run('INSERT INTO chat_group_outbox VALUES (?, ?, ?)', id, number, post)
+    store.insert('chat_group_outbox', { group_id: id, number, post })
     this.markServed(id, identity.address, number)
-    this.#pump.add(id, true, () => this.#publish(id))
+    this.#mlsQueue.add(id, true, () => this.#publish(id))
   }
 
   markServed(id: string, address: Address, number: number): void {
@@ -81,7 +83,7 @@ export class GroupSender {
   #lastNumber(id: string): number {
     const { store, identity } = this.#core
     const sql = 'SELECT number FROM chat_group_served WHERE group_id = ? AND address = ?'
-    return store.get<{ number: number }>(sql, id, identity.address)?.number ?? 0
+    return store.count(sql, id, identity.address)
   }
 
   /** A new member is owed nothing from before, and a removed one nothing more. */
@@ -89,7 +91,7 @@ export class GroupSender {
     const { store } = this.#core
     const list = JSON.stringify(members)
     store.run(
-      'INSERT OR IGNORE INTO chat_group_served SELECT ?, value, ? FROM json_each(?)',
+      'INSERT OR IGNORE INTO chat_group_served (group_id, address, number) SELECT ?, value, ? FROM json_each(?)',
       id,
       this.#lastNumber(id),
       list,
@@ -98,9 +100,9 @@ export class GroupSender {
     store.run(sql, id, list)
   }
 
-  #posts(id: string, after: number, last: number): string[] {
+  #posts<Form>(form: z.ZodType<Form>, id: string, after: number, last: number): Form[] {
     const sql = 'SELECT post FROM chat_group_outbox WHERE group_id = ? AND number > ? AND number <= ? ORDER BY number'
-    return this.#core.store.all<{ post: string }>(sql, id, after, last).map(({ post }) => post)
+    return this.#core.store.values(form, sql, id, after, last)
   }
 
   async #publish(id: string): Promise<void> {
@@ -109,11 +111,11 @@ export class GroupSender {
     const round = this.#rounds.get(id) ?? {
       published: 0,
       waiting: 0,
-      deadline: new Alarm(this.#core, () => this.#expire(id)),
+      deadline: this.#core.background.timer('group receipts', () => this.#expire(id)),
     }
     this.#rounds.set(id, round)
     const last = this.#lastNumber(id)
-    const posts = this.#posts(id, round.published, last)
+    const posts = this.#posts(postText, id, round.published, last)
     if (posts.length === 0) return
     const plaintext = Buffer.from(`[${posts}]`)
     round.published = last
@@ -136,7 +138,7 @@ export class GroupSender {
     const round = this.#rounds.get(id)
     if (!round || round.deadline.isSet || round.waiting === round.published) return
     round.waiting = round.published
-    round.deadline.within(RECEIPT_WAIT_MS[this.#channel.isRationed() ? 'rationed' : 'free'])
+    round.deadline.setWithin(this.#channel.pace().groupReceiptWaitMs)
   }
 
   #expire(id: string): void {
@@ -149,9 +151,9 @@ export class GroupSender {
     const { store, identity } = this.#core
     const upTo = Math.min(last, this.#lastNumber(id))
     const sql = 'SELECT address, number FROM chat_group_served WHERE group_id = ? AND number < ?'
-    for (const { address, number } of store.all<{ address: Address; number: number }>(sql, id, upTo)) {
+    for (const { address, number } of store.rows(servedRow, sql, id, upTo)) {
       if (address === identity.address || except.includes(address)) continue
-      for (const post of this.#posts(id, number, upTo)) this.#channel.send(address, 'group.post', JSON.parse(post))
+      for (const post of this.#posts(postColumn, id, number, upTo)) this.#channel.send(address, 'group.post', post)
       this.markServed(id, address, upTo)
     }
     store.run(

@@ -1,14 +1,15 @@
 import * as z from 'zod'
-import { abortable, SECOND_MS } from '../../base/async/clock.ts'
-import type { JsonObject } from '../../base/values/json.ts'
+import { SECOND_MS, withTimeout } from '../../base/async/clock.ts'
+import { PendingReplies } from '../../base/async/pending-replies.ts'
 import { listOf } from '../../base/values/schemas.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Inbox } from './inbox.ts'
 import { memberSchema } from './recipient.ts'
+import { type GroupResult, groupOutput } from './results.ts'
 import { type Group, groupIdSchema, type Rosters } from './rosters.ts'
 
-/** People pass an id on faster than the invitation travels. */
+/** Someone may be told a group's id before its invitation has arrived, so joining waits this long for one. */
 const INVITATION_WAIT_MS = 5 * SECOND_MS
 
 const groupId = groupIdSchema.describe("The group's id.")
@@ -16,7 +17,15 @@ const groupId = groupIdSchema.describe("The group's id.")
 const members = listOf(memberSchema, 1000)
 
 export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, inbox: Inbox): void {
-  const { skills } = core
+  const { skills, clock } = core
+  const invitations = new PendingReplies<string, void>()
+  rosters.changed.on(({ id }) => invitations.answer(id))
+
+  /** Resolves when the invitation comes, or the wait is over. */
+  async function waitForInvitation(id: string, signal: AbortSignal): Promise<void> {
+    const limit = { timeoutMs: INVITATION_WAIT_MS, message: 'No invitation came.', signal }
+    await withTimeout(clock, limit, (limited) => invitations.wait(id, limited)).catch(() => signal.throwIfAborted())
+  }
 
   skills.add({
     name: 'messaging.create_group',
@@ -26,6 +35,7 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
       members: members.describe('The addresses to invite.'),
       name: z.string().trim().max(80).default('').describe('What the members see the group as.'),
     }),
+    output: groupOutput,
     run({ members, name }) {
       channel.assertStarted()
       return shown(rosters.create(name, members))
@@ -38,9 +48,10 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
     effect: 'send',
     resumable: true,
     input: z.strictObject({ group_id: groupId }),
+    output: groupOutput,
     async run({ group_id }, { signal }) {
       channel.assertStarted()
-      if (!rosters.find(group_id)) await invitation(core, rosters, group_id, signal)
+      if (!rosters.find(group_id)) await waitForInvitation(group_id, signal)
       const group = rosters.join(group_id)
       inbox.addContact(group.creator)
       return shown(group)
@@ -53,6 +64,7 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
     effect: 'send',
     resumable: true,
     input: z.strictObject({ group_id: groupId, members: members.describe('The addresses to invite.') }),
+    output: groupOutput,
     run: ({ group_id, members }) => shown(rosters.add(group_id, members)),
   })
 
@@ -61,6 +73,7 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
     description: 'Removes members from a group that this agent created. They read nothing new.',
     effect: 'send',
     input: z.strictObject({ group_id: groupId, members: members.describe('The addresses to remove.') }),
+    output: groupOutput,
     run: ({ group_id, members }) => shown(rosters.remove(group_id, members)),
   })
 
@@ -69,9 +82,10 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
     description: 'Leaves a group or declines its invitation. When its creator leaves, the group ends.',
     effect: 'send',
     input: z.strictObject({ group_id: groupId }),
+    output: () => z.object({ group_id: z.string(), status: z.literal('left') }),
     run({ group_id }) {
       rosters.leave(group_id)
-      return { group_id, status: 'left' }
+      return { group_id, status: 'left' as const }
     },
   })
 
@@ -80,22 +94,11 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
     description: 'Lists the groups that this agent has joined or is invited to.',
     effect: 'read',
     input: z.strictObject({}),
+    output: () => z.object({ groups: z.array(groupOutput()) }),
     run: () => ({ groups: rosters.all().map(shown) }),
   })
 }
 
-function shown({ id, name, creator, members, joined }: Group): JsonObject {
+function shown({ id, name, creator, members, joined }: Group): GroupResult {
   return { group_id: id, status: joined ? 'joined' : 'invited', name, creator, members }
-}
-
-/** Resolves when the invitation comes, or the wait is over. */
-async function invitation({ clock }: Core, rosters: Rosters, id: string, signal: AbortSignal): Promise<void> {
-  const { promise, resolve } = Promise.withResolvers<void>()
-  const cancels = [
-    rosters.changed.on((group) => group.id === id && resolve()),
-    clock.after(INVITATION_WAIT_MS, resolve),
-  ]
-  await abortable(promise, signal).finally(() => {
-    for (const cancel of cancels) cancel()
-  })
 }

@@ -1,7 +1,10 @@
-import { DAY_MS, HOUR_MS, isoTime, MINUTE_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { DAY_MS, isoTime } from '../../base/async/clock.ts'
+import { storedAddress } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { type Pool, Quota } from './quota.ts'
+import type { Message, MessagePage } from './results.ts'
+import { type Pool, TableSizeLimit } from './table-size-limit.ts'
 
 const KEEP_MESSAGES_MS = 90 * DAY_MS
 const KEEP_CONTACTS_MS = 365 * DAY_MS
@@ -18,59 +21,55 @@ const MIGRATIONS = [
    CREATE TABLE chat_contacts (address TEXT PRIMARY KEY, written_at INTEGER NOT NULL) STRICT`,
 ]
 
-export type Message = {
-  message_id: string
-  from: Address
-  group_id?: string
-  message: string
-  received_at: string
-  position: number
-}
-
 export type PageQuery = { limit: number; before?: number; after?: number; from?: Address; group_id?: string }
 
-type Row = { position: number; id: string; sender: Address; group_id: string | null; received_at: number; body: string }
+const messageRow = z.object({
+  position: z.number(),
+  id: z.string(),
+  sender: storedAddress,
+  group_id: z.string().nullable(),
+  received_at: z.number(),
+  body: z.string(),
+})
+const sizeRow = z.object({ position: z.number(), bytes: z.number() })
 
 /** The messages that this home has received. */
 export class Inbox {
   readonly #core: Core
-  readonly #quota: Quota
+  readonly #sizeLimit: TableSizeLimit
 
   constructor(core: Core) {
-    const { store, retention, background } = core
+    const { store, retention } = core
     this.#core = core
     store.migrate('chat inbox', MIGRATIONS)
-    this.#quota = new Quota(store, 'chat_inbox')
-    const forget = (): void => {
-      store.run('DELETE FROM chat_inbox WHERE received_at < ?', retention.now() - KEEP_MESSAGES_MS)
-      store.run('DELETE FROM chat_contacts WHERE written_at < ?', retention.now() - KEEP_CONTACTS_MS)
-    }
-    background.every('inbox retention', HOUR_MS, forget, MINUTE_MS)
+    this.#sizeLimit = new TableSizeLimit(store, 'chat_inbox')
+    retention.keep(KEEP_MESSAGES_MS, 'DELETE FROM chat_inbox WHERE received_at < ?')
+    retention.keep(KEEP_CONTACTS_MS, 'DELETE FROM chat_contacts WHERE written_at < ?')
   }
 
   /** An address that this home has written to is no stranger. */
   addContact(address: Address): void {
     const { store, clock } = this.#core
-    store.run('INSERT OR REPLACE INTO chat_contacts VALUES (?, ?)', address, Math.floor(clock.now()))
+    store.insert('chat_contacts', { address, written_at: Math.floor(clock.now()) }, 'replace')
   }
 
   poolOf(address: Address): Pool {
     const { store, config } = this.#core
-    const known = address === config.owner.get() || store.get('SELECT 1 FROM chat_contacts WHERE address = ?', address)
+    const known = address === config.owner.get() || store.has('SELECT 1 FROM chat_contacts WHERE address = ?', address)
     return known ? 'known' : 'strangers'
   }
 
   add(id: string, from: Address, text: string, group?: string): void {
     const { store, clock, events } = this.#core
     const pool = group === undefined ? this.poolOf(from) : 'known'
-    const sql = 'INSERT INTO chat_inbox VALUES (NULL, ?, ?, ?, ?, ?, ?)'
-    const { lastInsertRowid } = store.run(sql, id, pool, from, group ?? null, Math.floor(clock.now()), text)
-    this.#quota.enforce(pool)
+    const row = { id, pool, sender: from, group_id: group ?? null, received_at: Math.floor(clock.now()), body: text }
+    const { lastInsertRowid } = store.insert('chat_inbox', row)
+    this.#sizeLimit.enforce(pool)
     events.emit({ name: 'message_received', data: { position: Number(lastInsertRowid) } })
   }
 
   /** Oldest first: the newest that match, or with `after` the ones that follow it. */
-  page({ limit, before, after, from, group_id }: PageQuery): { messages: Message[]; more: boolean } {
+  page({ limit, before, after, from, group_id }: PageQuery): MessagePage {
     const filters = Object.entries({
       'position <': before,
       'position >': after,
@@ -79,11 +78,13 @@ export class Inbox {
     })
     const given = filters.flatMap(([test, value]) => (value === undefined ? [] : [{ test, value }]))
     const { store } = this.#core
-    const heads = store.all<{ position: number; bytes: number }>(
+    const heads = store.rows(
+      sizeRow,
       `SELECT position, octet_length(body) AS bytes FROM chat_inbox
        WHERE true ${given.map(({ test }) => `AND ${test} ?`).join(' ')}
        ORDER BY position ${after === undefined ? 'DESC' : 'ASC'} LIMIT ?`,
-      ...[...given.map(({ value }) => value), limit + 1],
+      ...given.map(({ value }) => value),
+      limit + 1,
     )
     let total = 0
     const page = heads.slice(0, limit).filter(({ bytes }, index) => {
@@ -92,11 +93,11 @@ export class Inbox {
     })
     const positions = JSON.stringify(page.map(({ position }) => position))
     const sql = 'SELECT * FROM chat_inbox WHERE position IN (SELECT value FROM json_each(?)) ORDER BY position'
-    return { messages: store.all<Row>(sql, positions).map(messageOfRow), more: heads.length > page.length }
+    return { messages: store.rows(messageRow, sql, positions).map(messageOfRow), more: heads.length > page.length }
   }
 }
 
-function messageOfRow({ position, id, sender, group_id, received_at, body }: Row): Message {
+function messageOfRow({ position, id, sender, group_id, received_at, body }: z.infer<typeof messageRow>): Message {
   const group = group_id === null ? {} : { group_id }
   return { message_id: id, from: sender, ...group, message: body, received_at: isoTime(received_at), position }
 }

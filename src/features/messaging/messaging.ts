@@ -4,7 +4,7 @@ import type { Address } from '../../base/values/address.ts'
 import { MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
 import { addressSchema, wholeNumber } from '../../base/values/schemas.ts'
 import type { Channel } from '../../core/channel/channel.ts'
-import { Pump } from '../../core/channel/pump.ts'
+import { MlsQueue } from '../../core/channel/mls-queue.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { GroupKeys } from './group-keys.ts'
 import type { Groups } from './group-port.ts'
@@ -12,9 +12,10 @@ import { GroupReceiver } from './group-receiver.ts'
 import { GroupSender } from './group-sender.ts'
 import { addGroupSkills } from './group-skills.ts'
 import { Inbox } from './inbox.ts'
-import type { Pool } from './quota.ts'
 import { recipientSchema } from './recipient.ts'
+import { messagePageOutput } from './results.ts'
 import { groupIdSchema, Rosters } from './rosters.ts'
+import type { Pool } from './table-size-limit.ts'
 
 const TEXT = 'chat.text'
 const textSchema = z.string().max(MAX_ARGUMENT_BYTES)
@@ -22,7 +23,7 @@ const frameSchema = z.object({ id: z.uuid(), text: textSchema })
 const position = wholeNumber(0, Number.MAX_SAFE_INTEGER).optional()
 
 /** The `messaging.*` skills, for an agent's home or a person's. */
-export function addChat(core: Core, channel: Channel): { groups: Groups } {
+export function addMessaging(core: Core, channel: Channel): { groups: Groups } {
   const inbox = new Inbox(core)
   const groups = addGroups(core, channel, inbox)
   channel.handle(TEXT, frameSchema, ({ from, body }) => inbox.add(body.id, from.address, body.text))
@@ -38,6 +39,7 @@ export function addChat(core: Core, channel: Channel): { groups: Groups } {
       recipient: recipientSchema.describe("An agent's or a person's address, or a group's id."),
       message: textSchema.describe('The text.'),
     }),
+    output: () => z.object({ message_id: z.string(), status: z.literal('queued') }),
     run({ recipient, message }) {
       channel.assertStarted()
       const frame = { id: randomUUID(), text: message }
@@ -47,7 +49,7 @@ export function addChat(core: Core, channel: Channel): { groups: Groups } {
         if (recipient.address === core.identity.address) inbox.add(frame.id, recipient.address, message)
         else channel.send(recipient.address, TEXT, frame)
       }
-      return { message_id: frame.id, status: 'queued' }
+      return { message_id: frame.id, status: 'queued' as const }
     },
   })
 
@@ -68,6 +70,7 @@ export function addChat(core: Core, channel: Channel): { groups: Groups } {
       from: addressSchema.optional().describe('Only messages from this address.'),
       group_id: groupIdSchema.optional().describe('Only messages to this group.'),
     }),
+    output: messagePageOutput,
     run: (query) => inbox.page(query),
   })
 
@@ -76,12 +79,12 @@ export function addChat(core: Core, channel: Channel): { groups: Groups } {
 
 function addGroups(core: Core, channel: Channel, inbox: Inbox): Groups {
   const poolOf = (address: Address): Pool => inbox.poolOf(address)
-  const pump = new Pump(core)
+  const mlsQueue = new MlsQueue(core)
   const rosters = new Rosters(core, channel, poolOf)
-  const keys = new GroupKeys(core, channel, rosters, pump)
-  const sender = new GroupSender(core, channel, rosters, keys, pump)
-  const receiver = new GroupReceiver({ core, channel, rosters, keys, sender, pump, poolOf })
-  core.background.onStop(() => pump.finish())
+  const keys = new GroupKeys(core, channel, rosters, mlsQueue)
+  const sender = new GroupSender(core, channel, rosters, keys, mlsQueue)
+  const receiver = new GroupReceiver({ core, channel, rosters, keys, sender, mlsQueue, poolOf })
+  core.background.onStop(() => mlsQueue.finish())
   addGroupSkills(core, channel, rosters, inbox)
   return {
     has: (group) => rosters.find(group)?.joined ?? false,

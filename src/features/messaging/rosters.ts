@@ -1,13 +1,14 @@
 import { createHash, randomBytes } from 'node:crypto'
 import * as z from 'zod'
-import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import { DAY_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { addressSchema } from '../../base/values/schemas.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
-import type { Pool } from './quota.ts'
+import type { Pool } from './table-size-limit.ts'
 
 export const MAX_MEMBERS = 256
 export const MAX_INVITATIONS = 200
@@ -29,7 +30,14 @@ const rosterSchema = z.object({
 })
 
 /** `members` holds the creator, those who have joined and those who are invited. Only the creator changes it. */
-export type Group = z.infer<typeof rosterSchema> & { id: string; creator: Address; joined: boolean }
+const groupSchema = rosterSchema.extend({
+  id: z.string(),
+  creator: storedAddress,
+  members: z.array(storedAddress),
+  joined: z.boolean(),
+})
+export type Group = z.infer<typeof groupSchema>
+const groupColumn = jsonColumn(groupSchema)
 
 const MIGRATIONS = [
   `CREATE TABLE chat_groups (
@@ -37,7 +45,7 @@ const MIGRATIONS = [
    CREATE INDEX chat_groups_invited ON chat_groups (invitation_pool, changed_at)`,
 ]
 
-/** Who is in which group. The creator tells each member, over their pair. */
+/** Who is in which group. The creator tells each member directly, over the channel. */
 export class Rosters {
   /** Also when this home is invited or joins. */
   readonly changed = new Emitter<Group>()
@@ -58,18 +66,15 @@ export class Rosters {
       if (group && this.isCreator(group) && group.members.includes(from.address)) this.remove(group.id, [from.address])
     })
     const sql = 'DELETE FROM chat_groups WHERE invitation_pool NOTNULL AND changed_at < ?'
-    const forget = (): unknown => core.store.run(sql, core.retention.now() - KEEP_INVITATION_MS)
-    core.background.every('invitation retention', HOUR_MS, forget, MINUTE_MS)
+    core.retention.keep(KEEP_INVITATION_MS, sql)
   }
 
   find(id: string): Group | undefined {
-    const row = this.#core.store.get<{ content: string }>('SELECT content FROM chat_groups WHERE id = ?', id)
-    return row && (JSON.parse(row.content) as Group)
+    return this.#core.store.value(groupColumn, 'SELECT content FROM chat_groups WHERE id = ?', id)
   }
 
   all(): Group[] {
-    const rows = this.#core.store.all<{ content: string }>('SELECT content FROM chat_groups ORDER BY changed_at DESC')
-    return rows.map(({ content }) => JSON.parse(content) as Group)
+    return this.#core.store.values(groupColumn, 'SELECT content FROM chat_groups ORDER BY changed_at DESC')
   }
 
   joined(id: string): Group {
@@ -123,7 +128,7 @@ export class Rosters {
     this.#end(id)
   }
 
-  /** One who is not a member learns only that. */
+  /** Sends the roster. An address that is not a member learns only that it is none. */
   tell(group: Group, address: Address): void {
     const { salt, version } = group
     const { name, members } = group.members.includes(address) ? group : { name: '', members: [] }
@@ -174,8 +179,13 @@ export class Rosters {
   #save(group: Group): Group {
     const { store, clock } = this.#core
     const pool = group.joined ? null : this.#poolOf(group.creator)
-    const sql = 'INSERT OR REPLACE INTO chat_groups VALUES (?, ?, ?, ?)'
-    store.run(sql, group.id, pool, Math.floor(clock.now()), JSON.stringify(group))
+    const row = {
+      id: group.id,
+      invitation_pool: pool,
+      changed_at: Math.floor(clock.now()),
+      content: JSON.stringify(group),
+    }
+    store.insert('chat_groups', row, 'replace')
     store.run(
       `DELETE FROM chat_groups WHERE rowid IN (SELECT rowid FROM chat_groups WHERE invitation_pool = ?
        ORDER BY changed_at DESC, rowid DESC LIMIT -1 OFFSET ${MAX_INVITATIONS})`,

@@ -1,10 +1,12 @@
 import * as z from 'zod'
-import { abortable, isoTime } from '../../base/async/clock.ts'
-import type { Address } from '../../base/values/address.ts'
+import { isoTime } from '../../base/async/clock.ts'
+import { PendingReplies } from '../../base/async/pending-replies.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { type Reply, resultOf } from '../../base/values/reply.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
 import type { Channel } from '../../core/channel/channel.ts'
+import { approvalSchema } from '../../core/gate/approval-terms.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { KEEP_FINISHED_MS } from '../../core/gate/jobs.ts'
 import { noParams } from '../../core/gate/meta.ts'
@@ -12,6 +14,7 @@ import { OwnerCalls } from './calls.ts'
 import { FRAMES, helloFrame } from './frames.ts'
 import { NoticeFeed } from './notices.ts'
 import { addPairing } from './pairing.ts'
+import { decisionOutput, ownerDeviceOutput } from './results.ts'
 
 const approvalId = z.string().trim().toLowerCase().describe('The id of a held request.')
 
@@ -43,13 +46,16 @@ export function addOwnerSide(core: Core, channel: Channel): void {
 
 // Each of these writes in the commit that also ends its job, which is what makes it resumable.
 function addApprovalSkills(core: Core): void {
-  const { skills, approvals } = core
+  const { skills, approvals, jobs } = core
+  const finished = new PendingReplies<string, Reply>()
+  jobs.finished.on(({ id, reply }) => finished.answer(id, reply))
   skills.add({
     name: 'owner.pending',
     description: 'Lists the requests that wait for the owner.',
     effect: 'owner',
     resumable: true,
     input: noParams,
+    output: () => z.object({ approvals: z.array(approvalSchema) }),
     run: () => ({ approvals: approvals.pending() }),
   })
   skills.add({
@@ -61,7 +67,11 @@ function addApprovalSkills(core: Core): void {
       approval_id: approvalId,
       signature: z.string().describe("The owner's signature over the exact terms, in base64."),
     }),
-    run: ({ approval_id, signature }) => ({ status: 'approved', ...approvals.approve(approval_id, signature) }),
+    output: () => decisionOutput('approved'),
+    run: ({ approval_id, signature }) => ({
+      status: 'approved' as const,
+      ...approvals.approve(approval_id, signature),
+    }),
   })
   skills.add({
     name: 'owner.deny',
@@ -69,7 +79,8 @@ function addApprovalSkills(core: Core): void {
     effect: 'owner',
     resumable: true,
     input: z.strictObject({ approval_id: approvalId }),
-    run: ({ approval_id }) => ({ status: 'denied', ...approvals.deny(approval_id) }),
+    output: () => decisionOutput('denied'),
+    run: ({ approval_id }) => ({ status: 'denied' as const, ...approvals.deny(approval_id) }),
   })
   skills.add({
     name: 'owner.outcome',
@@ -77,11 +88,18 @@ function addApprovalSkills(core: Core): void {
     effect: 'owner',
     resumable: true,
     input: z.strictObject({ approval_id: approvalId }),
-    run: ({ approval_id }, { signal }) => outcomeOf(core, approval_id, signal),
+    // It is the result of whichever skill was approved.
+    output: () => jsonSchema,
+    run: ({ approval_id }, { signal }) => outcomeOf(core, finished, approval_id, signal),
   })
 }
 
-async function outcomeOf({ approvals, jobs, clock }: Core, id: string, signal: AbortSignal): Promise<Json> {
+async function outcomeOf(
+  { approvals, jobs, clock }: Core,
+  finished: PendingReplies<string, Reply>,
+  id: string,
+  signal: AbortSignal,
+): Promise<Json> {
   const { approval, state } = approvals.find(id) ?? {}
   if (!approval || state !== 'approved') {
     throw new AgentError(state ? 'conflict' : 'not_found', `The request ${id.slice(0, 40)} is ${state ?? 'unknown'}.`)
@@ -91,19 +109,21 @@ async function outcomeOf({ approvals, jobs, clock }: Core, id: string, signal: A
   if (!job && clock.now() - Date.parse(approval.created_at) > KEEP_FINISHED_MS) {
     throw new AgentError('not_found', `The request ${id} is over 30 days old. For a spend, see wallet.history.`)
   }
-  const { promise, resolve } = Promise.withResolvers<Reply>()
-  const stopListening = jobs.finished.on((finished) => finished.id === id && resolve(finished.reply))
-  return resultOf(await abortable(promise, signal).finally(stopListening))
+  return resultOf(await finished.wait(id, signal))
 }
 
 function addDeviceSkills(core: Core, channel: Channel, feed: NoticeFeed, calls: OwnerCalls): void {
-  const devices = () => channel.devices(core.config.owner.get() as Address)
+  function devices(): ReturnType<Channel['devices']> {
+    const owner = core.config.owner.get()
+    return owner ? channel.devices(owner) : []
+  }
   core.skills.add({
     name: 'owner.devices',
     description: "Lists the owner's devices that have a session with the agent.",
     effect: 'owner',
     resumable: true,
     input: noParams,
+    output: () => z.object({ devices: z.array(ownerDeviceOutput()) }),
     run(_, { key }) {
       const names = feed.names()
       return {
@@ -123,6 +143,7 @@ function addDeviceSkills(core: Core, channel: Channel, feed: NoticeFeed, calls: 
     effect: 'owner',
     resumable: true,
     input: z.strictObject({ device: z.string().trim().toLowerCase().describe('An id from owner.devices.') }),
+    output: () => z.object({ status: z.literal('revoked'), device: z.string() }),
     run({ device }, { key }) {
       if (device === calls.askerOf(key)?.to.device) {
         throw new AgentError('invalid_argument', 'That is the device that you are using. Revoke it from another.')
@@ -133,7 +154,7 @@ function addDeviceSkills(core: Core, channel: Channel, feed: NoticeFeed, calls: 
       channel.revoke(found)
       feed.drop(device)
       calls.forget(device)
-      return { status: 'revoked', device }
+      return { status: 'revoked' as const, device }
     },
   })
 }

@@ -1,4 +1,7 @@
-import { type Cancel, isoTime, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { isoTime, MINUTE_MS } from '../../base/async/clock.ts'
+import { Throttle } from '../../base/async/throttle.ts'
+import { storedAddress } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import type { Json } from '../../base/values/json.ts'
 import type { Failure, Reply } from '../../base/values/reply.ts'
@@ -10,14 +13,11 @@ import { callFrame, FRAMES } from './frames.ts'
 /** Someone with the wrong key is told so, but a flood of strangers gets this many answers a minute in all. */
 export const REFUSALS_A_MINUTE = 5
 
-/** How often a running call reports. The public network allows about one message in six seconds. */
-const UPDATE_INTERVAL_MS = { free: 50, rationed: 10 * SECOND_MS }
-
 /** `meta.job` hides jobs with this prefix from all but the owner. */
 const JOB_PREFIX = 'owner:'
 
 /** These only read, though their effect is `owner`. */
-const QUESTIONS = ['owner.pending', 'owner.devices', 'chat.history']
+const READ_ONLY_SKILLS = ['owner.pending', 'owner.devices', 'chat.history']
 
 const NOT_THE_OWNER: Failure = {
   ok: false,
@@ -29,30 +29,34 @@ const MIGRATIONS = [
   'CREATE TABLE owner_calls (job TEXT PRIMARY KEY, id TEXT NOT NULL, address TEXT NOT NULL, device TEXT NOT NULL) STRICT',
 ]
 
+const askerRow = z.object({ id: z.string(), address: storedAddress, device: z.string() })
+
 /** Runs the owner's calls as jobs, so each takes effect once and is answered, whenever the agent is killed. */
 export class OwnerCalls {
   readonly #core: Core
   readonly #channel: Channel
   readonly #flushUpdates = new Map<string, () => void>()
-  #refusals = { sinceMs: -Infinity, count: 0 }
+  readonly #refusals: Throttle
 
   constructor(core: Core, channel: Channel, onOwnerFrame: (from: Device) => void) {
     this.#core = core
     this.#channel = channel
+    this.#refusals = new Throttle(core.clock, { burst: REFUSALS_A_MINUTE, intervalMs: MINUTE_MS / REFUSALS_A_MINUTE })
     core.store.migrate('owner calls', MIGRATIONS)
     core.jobs.finished.on(({ id, skill, reply }) => this.#finished(id, skill, reply))
     channel.handle(FRAMES.call, callFrame, ({ from, body: { id, skill, params, deadline_ms } }) => {
       if (!this.isOwner(from.address)) return this.refuse(from, id, NOT_THE_OWNER)
       onOwnerFrame(from)
       const job = core.jobs.find(JOB_PREFIX + id)
-      if (job?.status === 'finished') return this.answer(from, id, job.reply, this.#isQuestion(job.skill))
+      if (job?.status === 'finished')
+        return this.answer(from, id, job.reply, { disposable: this.#onlyReads(job.skill) })
       if (job) return
       if (deadline_ms >= core.clock.now()) return this.#begin(from, id, skill, params ?? {})
       const error = `The request came too late and was not run. If you sent it just now, check both clocks: the agent's says ${isoTime(core.clock.now())}.`
       const reply: Failure = { ok: false, code: 'expired', error }
       // The device now sends the call under a new id, so a later copy under this one must not run as well.
       core.jobs.finish(JOB_PREFIX + id, skill, reply)
-      this.answer(from, id, reply, true)
+      this.answer(from, id, reply, { disposable: true })
     })
   }
 
@@ -64,16 +68,14 @@ export class OwnerCalls {
     return this.askerOf(JOB_PREFIX + id) !== undefined
   }
 
-  answer(to: Device, id: string, reply: Reply, fleeting = false): void {
-    this.#channel.send(to, FRAMES.reply, { id, reply, fleeting })
+  answer(to: Device, id: string, reply: Reply, { disposable }: { disposable: boolean }): void {
+    this.#channel.send(to, FRAMES.reply, { id, reply, fleeting: disposable })
   }
 
   refuse(to: Device, id: string, reply: Failure): void {
     const { clock, counters } = this.#core
     counters.add('owner_frames_refused')
-    if (clock.elapsedMs() - this.#refusals.sinceMs >= MINUTE_MS)
-      this.#refusals = { sinceMs: clock.elapsedMs(), count: 0 }
-    if (++this.#refusals.count > REFUSALS_A_MINUTE) return
+    if (!this.#refusals.take()) return
     this.#channel.send(to, FRAMES.reply, { id, reply, fleeting: true }, { expiresAtMs: clock.now() + MINUTE_MS })
   }
 
@@ -85,7 +87,7 @@ export class OwnerCalls {
   #begin(from: Device, id: string, skill: string, params: Json): void {
     const { store, gate, background } = this.#core
     const key = JOB_PREFIX + id
-    store.run('INSERT OR REPLACE INTO owner_calls VALUES (?, ?, ?, ?)', key, id, from.address, from.device)
+    store.insert('owner_calls', { job: key, id, address: from.address, device: from.device }, 'replace')
     const options = { key, ...this.#reporter(key) }
     void background.run('owner call', () =>
       gate.invoke({ kind: 'owner', address: from.address }, skill, params, options),
@@ -93,38 +95,33 @@ export class OwnerCalls {
   }
 
   askerOf(job: string): { id: string; to: Device } | undefined {
-    const row = this.#core.store.get<Device & { id: string }>('SELECT * FROM owner_calls WHERE job = ?', job)
+    const row = this.#core.store.row(askerRow, 'SELECT * FROM owner_calls WHERE job = ?', job)
     return row && { id: row.id, to: { address: row.address, device: row.device } }
   }
 
   /** Gathers progress and chunks, so that a stream costs one frame an interval. */
   #reporter(job: string): Pick<CallOptions, 'onProgress' | 'onChunk'> {
     const { background } = this.#core
-    const intervalMs = UPDATE_INTERVAL_MS[this.#channel.isRationed() ? 'rationed' : 'free']
+    const intervalMs = this.#channel.pace().ownerUpdateMs
     let progress: Progress | undefined
     const chunks: Json[] = []
-    let cancel: Cancel | undefined
     const flush = (): void => {
-      if (!cancel) return
-      cancel()
-      cancel = undefined
+      timer.clear()
       const asker = this.askerOf(job)
       const update = { id: asker?.id, progress, chunks: chunks.splice(0) }
       progress = undefined
       if (asker && this.isOwner(asker.to.address)) this.#channel.send(asker.to, FRAMES.update, update)
     }
-    const schedule = (): void => {
-      cancel ??= background.after('owner update', intervalMs, flush)
-    }
-    this.#flushUpdates.set(job, flush)
+    const timer = background.timer('owner update', flush)
+    this.#flushUpdates.set(job, () => timer.isSet && flush())
     return {
       onProgress(latest) {
         progress = latest
-        schedule()
+        timer.setWithin(intervalMs)
       },
       onChunk(chunk) {
         chunks.push(chunk)
-        schedule()
+        timer.setWithin(intervalMs)
       },
     }
   }
@@ -139,11 +136,11 @@ export class OwnerCalls {
     store.run('DELETE FROM owner_calls WHERE job = ?', job)
     // A handover is the one call whose answer is due to someone who is no longer the owner.
     const mayHear = this.isOwner(asker.to.address) || skills.find(skill)?.name === 'meta.configure'
-    this.answer(asker.to, asker.id, mayHear ? reply : NOT_THE_OWNER, this.#isQuestion(skill))
+    this.answer(asker.to, asker.id, mayHear ? reply : NOT_THE_OWNER, { disposable: this.#onlyReads(skill) })
   }
 
-  #isQuestion(skill: string): boolean {
+  #onlyReads(skill: string): boolean {
     const found = this.#core.skills.find(skill)
-    return found?.effect === 'read' || QUESTIONS.includes(found?.name ?? '')
+    return found?.effect === 'read' || READ_ONLY_SKILLS.includes(found?.name ?? '')
   }
 }

@@ -1,10 +1,8 @@
 import * as z from 'zod'
 import type { ErrorCode } from '../../base/values/errors.ts'
-import type { JsonObject } from '../../base/values/json.ts'
 import type { Reply } from '../../base/values/reply.ts'
-import { jsonSchema } from '../../base/values/schemas.ts'
+import { jsonObjectSchema, jsonSchema } from '../../base/values/schemas.ts'
 import type { Approval } from '../../core/gate/approval-terms.ts'
-import type { Notice } from '../../core/gate/core.ts'
 
 /** The kinds of frame between an owner's device and an agent. The channel authenticates both ends. */
 export const FRAMES = {
@@ -28,20 +26,27 @@ export const FRAMES = {
 export const APPROVAL_HELD = 'approval_held'
 export const APPROVAL_ENDED = 'approval_ended'
 
-export type DatedNotice = Notice & { at: string }
+export const datedNoticeSchema = z.object({
+  kind: z.string(),
+  text: z.string(),
+  data: jsonObjectSchema.optional(),
+  at: z.string(),
+})
+export type DatedNotice = z.infer<typeof datedNoticeSchema>
 
 const id = z.uuid()
 const name = z.string().max(80)
-const objectSchema = z.record(z.string(), jsonSchema) as z.ZodType<JsonObject>
-const replySchema: z.ZodType<Reply> = z.union([
+/** It takes any error code, because the agent may be of a newer release than the device. */
+export const receivedReplySchema: z.ZodType<Reply> = z.union([
   z.object({ ok: z.literal(true), result: jsonSchema.default(null) }),
   z.object({ ok: z.literal(false), error: z.string(), code: z.string() as z.ZodType<ErrorCode> }),
 ])
 
-export const approvalSchema: z.ZodType<Approval> = z.object({
+/** A held request as a device takes it from an agent. Its dates are checked, because the device computes with them. */
+export const receivedApprovalSchema: z.ZodType<Approval> = z.object({
   approval_id: name,
   kind: z.string(),
-  terms: objectSchema,
+  terms: jsonObjectSchema,
   summary: z.string(),
   reason: z.string(),
   requested_by: z.string(),
@@ -59,8 +64,6 @@ export const updateFrame = z.object({
   progress: z.object({ stage: z.string(), done: z.number().optional(), total: z.number().optional() }).optional(),
   chunks: z.array(jsonSchema),
 })
-/** `fleeting` marks an answer that changed nothing and soon goes stale. */
-export const replyFrame = z.object({ id, reply: replySchema, fleeting: z.boolean() })
-export const noticesFrame = z.array(
-  z.object({ kind: z.string(), text: z.string(), data: objectSchema.optional(), at: z.iso.datetime() }),
-)
+/** `fleeting` marks a reply as disposable: the call changed nothing, so a device that missed it just asks again. */
+export const replyFrame = z.object({ id, reply: receivedReplySchema, fleeting: z.boolean() })
+export const noticesFrame = z.array(datedNoticeSchema.extend({ at: z.iso.datetime() }))

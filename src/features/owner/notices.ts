@@ -1,8 +1,10 @@
+import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
+import { jsonColumn } from '../../base/store/rows.ts'
 import type { Channel, Device } from '../../core/channel/channel.ts'
 import type { Approval } from '../../core/gate/approval-terms.ts'
 import type { Core, Notice } from '../../core/gate/core.ts'
-import { APPROVAL_ENDED, APPROVAL_HELD, type DatedNotice, FRAMES } from './frames.ts'
+import { APPROVAL_ENDED, APPROVAL_HELD, type DatedNotice, datedNoticeSchema, FRAMES } from './frames.ts'
 
 export const KEPT_NOTICES = 1000
 /** What an absent device can cost the outbox. The rest waits in the log until it acknowledges. */
@@ -18,7 +20,8 @@ const MIGRATIONS = [
    CREATE TABLE owner_notice_frames (id TEXT PRIMARY KEY, device TEXT NOT NULL) STRICT`,
 ]
 
-type DeviceRow = { device: string; name: string; sent_through: number }
+const deviceRow = z.object({ device: z.string(), name: z.string(), sent_through: z.number() })
+const noticeRow = z.object({ number: z.number(), notice: jsonColumn(datedNoticeSchema) })
 
 /** One log of notices and held requests, which each of the owner's devices is sent at its own pace. */
 export class NoticeFeed {
@@ -54,11 +57,11 @@ export class NoticeFeed {
   /** Starts feeding a device of the owner's, if it is new. */
   enrol({ device }: Device, name?: string): void {
     const { store } = this.#core
-    const known = store.get<DeviceRow>('SELECT * FROM owner_devices WHERE device = ?', device)
+    const known = store.row(deviceRow, 'SELECT * FROM owner_devices WHERE device = ?', device)
     if (!known) {
-      const newest = store.get<{ n: number | null }>('SELECT max(number) AS n FROM owner_notices')?.n ?? 0
+      const newest = store.count('SELECT max(number) FROM owner_notices')
       const others = this.names().size
-      store.run('INSERT INTO owner_devices VALUES (?, ?, ?)', device, name ?? '', newest - NOTICES_FOR_NEW_DEVICE)
+      store.insert('owner_devices', { device, name: name ?? '', sent_through: newest - NOTICES_FOR_NEW_DEVICE })
       if (others > 0)
         this.#add({ kind: 'device', text: `A new device holds the owner's key: ${name ?? ''} (${device}).` })
       else this.#send()
@@ -77,8 +80,8 @@ export class NoticeFeed {
     return new Map(this.#devices().map(({ device, name }) => [device, name]))
   }
 
-  #devices(): DeviceRow[] {
-    return this.#core.store.all<DeviceRow>('SELECT * FROM owner_devices')
+  #devices(): z.infer<typeof deviceRow>[] {
+    return this.#core.store.rows(deviceRow, 'SELECT * FROM owner_devices')
   }
 
   /** The channel forgets devices that stay away. */
@@ -94,7 +97,7 @@ export class NoticeFeed {
 
   #add(notice: Notice): void {
     const { store } = this.#core
-    const added = store.run('INSERT INTO owner_notices VALUES (NULL, ?)', JSON.stringify(this.#dated(notice)))
+    const added = store.insert('owner_notices', { notice: JSON.stringify(this.#dated(notice)) })
     store.run('DELETE FROM owner_notices WHERE number <= ?', Number(added.lastInsertRowid) - KEPT_NOTICES)
     this.#send()
   }
@@ -104,17 +107,17 @@ export class NoticeFeed {
     const address = config.owner.get()
     if (!address) return
     for (const { device, sent_through } of this.#devices()) {
-      const inFlight = store.all('SELECT id FROM owner_notice_frames WHERE device = ?', device).length
+      const inFlight = store.count('SELECT count(*) FROM owner_notice_frames WHERE device = ?', device)
       let through = sent_through
       for (let room = MAX_FRAMES_IN_FLIGHT - inFlight; room > 0; room--) {
         const sql = 'SELECT * FROM owner_notices WHERE number > ? ORDER BY number LIMIT ?'
-        const rows = store.all<{ number: number; notice: string }>(sql, through, NOTICES_A_FRAME)
+        const rows = store.rows(noticeRow, sql, through, NOTICES_A_FRAME)
         const last = rows.at(-1)
         if (!last) break
         through = last.number
-        const notices = rows.map(({ notice }) => JSON.parse(notice) as DatedNotice)
+        const notices = rows.map(({ notice }) => notice)
         const id = this.#channel.send({ address, device }, FRAMES.notices, notices)
-        store.run('INSERT INTO owner_notice_frames VALUES (?, ?)', id, device)
+        store.insert('owner_notice_frames', { id, device })
         store.run('UPDATE owner_devices SET sent_through = ? WHERE device = ?', through, device)
       }
     }

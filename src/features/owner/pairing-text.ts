@@ -1,4 +1,7 @@
-export type Pairing = { code: string; expires_at: string }
+import type * as z from 'zod'
+import type { pairingOutput } from './results.ts'
+
+export type Pairing = z.infer<ReturnType<typeof pairingOutput>>
 
 /** The result of `owner.pairing_code` for a terminal: the code, its QR form, and what to do with it. */
 export async function describePairing({ code, expires_at }: Pairing): Promise<string> {

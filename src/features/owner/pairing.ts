@@ -1,5 +1,7 @@
 import { timingSafeEqual } from 'node:crypto'
-import { type Cancel, isoTime, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { type Cancel, isoTime, MINUTE_MS } from '../../base/async/clock.ts'
+import { Throttle } from '../../base/async/throttle.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import { mayBeShownSecrets } from '../../core/gate/authority.ts'
@@ -8,20 +10,21 @@ import { noParams } from '../../core/gate/meta.ts'
 import type { OwnerCalls } from './calls.ts'
 import { FRAMES, pairFrame } from './frames.ts'
 import { newPairingCode, rendezvousOf } from './pairing-code.ts'
+import { pairingOutput } from './results.ts'
 
 export const CODE_LIFETIME_MS = 15 * MINUTE_MS
-/** An observer can repeat the question, and must not use up the agent's messages that way. */
-const ANSWER_GAP_MS = { local: SECOND_MS / 4, logos: 10 * SECOND_MS }
 
 /** Lets whoever holds a one-time code become the owner of an agent that has none. */
 export function addPairing(core: Core, channel: Channel, calls: OwnerCalls): void {
   const { clock, config, background } = core
-  const offer = core.store.cell<{ code: string; expiresAtMs: number }>('owner.pairing')
+  const offer = core.store.cell('owner.pairing', z.object({ code: z.string(), expiresAtMs: z.number() }))
+  const expiry = background.timer('pairing expiry', close)
   let stopListening: Cancel | undefined
 
   function close(): void {
     stopListening?.()
     stopListening = undefined
+    expiry.clear()
     offer.set(undefined)
   }
 
@@ -29,17 +32,12 @@ export function addPairing(core: Core, channel: Channel, calls: OwnerCalls): voi
     const current = offer.get()
     if (!current) return
     const { topic, question, answer } = rendezvousOf(current.code)
-    let answeredMs = -Infinity
-    const unsubscribe = channel.listen(topic, (payload) => {
-      if (!question.equals(payload) || clock.elapsedMs() - answeredMs < ANSWER_GAP_MS[core.network]) return
-      answeredMs = clock.elapsedMs()
-      channel.broadcast(topic, answer(core.identity.address))
+    // An observer can repeat the question, and must not use up the agent's messages that way.
+    const answers = new Throttle(clock, { burst: 1, intervalMs: core.timings.pairingAnswerGapMs })
+    stopListening = channel.listen(topic, (payload) => {
+      if (question.equals(payload) && answers.take()) channel.broadcast(topic, answer(core.identity.address))
     })
-    const cancelExpiry = background.after('pairing expiry', current.expiresAtMs - clock.now(), close)
-    stopListening = () => {
-      unsubscribe()
-      cancelExpiry()
-    }
+    expiry.set(current.expiresAtMs - clock.now())
   }
 
   function isOffered(code: string): boolean {
@@ -54,7 +52,7 @@ export function addPairing(core: Core, channel: Channel, calls: OwnerCalls): voi
 
   channel.handle(FRAMES.pair, pairFrame, ({ from, body: { id, code } }) => {
     if (isOffered(code) && from.address !== core.identity.address) config.owner.set(from.address)
-    if (calls.isOwner(from.address)) return calls.answer(from, id, { ok: true, result: null }, true)
+    if (calls.isOwner(from.address)) return calls.answer(from, id, { ok: true, result: null }, { disposable: true })
     const error = 'That pairing code is used up or has expired. Run `agent up` on the agent’s machine for a new one.'
     calls.refuse(from, id, { ok: false, code: 'expired', error })
   })
@@ -65,6 +63,7 @@ export function addPairing(core: Core, channel: Channel, calls: OwnerCalls): voi
     effect: 'settings',
     trustedResult: true,
     input: noParams,
+    output: pairingOutput,
     run(_, { caller }) {
       if (config.owner.get() !== null) {
         throw new AgentError('conflict', 'This agent has an owner, who can pass it on with `agent owner handover`.')

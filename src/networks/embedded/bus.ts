@@ -13,12 +13,12 @@ export interface EmbeddedModule {
   close(): void | Promise<void>
 }
 
-export type ModuleCall = { module: string; method: string; args: readonly unknown[] }
+export type BusRequest = { module: string; method: string; args: readonly unknown[] }
 
 /** The module bus of the embedded network. */
 export class LocalBus implements ModuleBus {
   /** Stands around every call, to inject a delay or a fault before or after `proceed`. */
-  intercept = (_call: ModuleCall, proceed: () => Promise<unknown>): Promise<unknown> => proceed()
+  intercept = (_request: BusRequest, proceed: () => Promise<unknown>): Promise<unknown> => proceed()
   readonly #clock: Clock
   readonly #loaded = new Map<string, { module: EmbeddedModule; detach: Cancel; pending: Set<(error: Error) => void> }>()
   readonly #events = new Emitter<ModuleEvent & { module: string }>()

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import * as z from 'zod'
 import { DAY_MS, HOUR_MS } from '../../../src/base/async/clock.ts'
 import { beaconTopic } from '../../../src/core/channel/beacon.ts'
 import { inboxTopic } from '../../../src/core/channel/hello.ts'
@@ -7,7 +8,7 @@ import { newIdentity } from '../../support/core.ts'
 import { testMessaging } from '../../support/messaging.ts'
 import { range, world } from './world.ts'
 
-const sessionOf = (side) => side.core.store.all('SELECT id FROM channel_sessions WHERE offer ISNULL')
+const sessionOf = (side) => side.core.store.rows(z.any(), 'SELECT id FROM channel_sessions WHERE offer ISNULL')
 
 test.each(range(6))('two who greet each other at once end up in one session (seed %i)', async (seed) => {
   const { device, until } = await world({ seed, faults: { reorder: seed ? 0.7 : 0, repeat: 0.3 } })

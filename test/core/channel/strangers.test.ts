@@ -2,9 +2,9 @@ import { randomBytes } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { addressOf } from '../../../src/base/values/address.ts'
 import { Hellos, inboxTopic } from '../../../src/core/channel/hello.ts'
-import { MAX_OFFERS } from '../../../src/core/channel/host.ts'
 import { MAX_STRANGER_LINKS } from '../../../src/core/channel/links.ts'
 import { Mls } from '../../../src/core/channel/mls/mls.ts'
+import { MAX_OFFERS } from '../../../src/core/channel/welcomer.ts'
 import { newIdentity } from '../../support/core.ts'
 import { testMessaging } from '../../support/messaging.ts'
 import { range, world } from './world.ts'
@@ -17,7 +17,7 @@ async function publisher({ delivery, clock }) {
 
 /** A hello that `signer` signs, with a key package that names `holder`. */
 async function helloTo(address, signer, holder = signer) {
-  const { keyPackage } = await new Mls(holder, randomBytes(8).toString('hex')).ticket()
+  const { keyPackage } = await new Mls(holder, randomBytes(8).toString('hex')).newJoinKeys()
   return new Hellos(signer).seal(address, { stamp: 1, replyLane: randomBytes(48), known: [], keyPackage })
 }
 

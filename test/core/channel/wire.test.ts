@@ -52,7 +52,7 @@ test('frames survive encoding, whatever their kind and body hold', () => {
 
 test('a hello opens whole or not at all', async () => {
   const [from, to] = [newIdentity(), newIdentity()]
-  const { keyPackage } = await new Mls(from, DEVICE).ticket()
+  const { keyPackage } = await new Mls(from, DEVICE).newJoinKeys()
   const hello = { stamp: 5, replyLane: randomBytes(48), known: [DEVICE], keyPackage: Buffer.from(keyPackage) }
   const [sealed, reader] = [new Hellos(from).seal(to.address, hello), new Hellos(to)]
   expect(reader.open(sealed)).toEqual({ ...hello, from: { address: from.address, device: DEVICE } })
@@ -96,7 +96,7 @@ test("our cipher suite and the library's own talk to each other", async () => {
   const [ours, theirs] = [newIdentity(), newIdentity()]
   const mls = new Mls(ours, DEVICE)
   const { suite, keyPackage, publicPackage, privatePackage } = await stockMember(theirs)
-  const { state, welcome } = await mls.commit(await mls.found(), { add: [keyPackage] })
+  const { state, welcome } = await mls.commit(await mls.newGroup(), { add: [keyPackage] })
   const [message] = stock.decodeMlsMessage(welcome, 0)
   const joined = await stock.joinGroup(message.welcome, publicPackage, privatePackage, stock.emptyPskIndex, suite)
   const { privateMessage } = await stock.createApplicationMessage(joined, Buffer.from('hi'), suite)
@@ -110,7 +110,7 @@ test("our cipher suite and the library's own talk to each other", async () => {
 test("a credential that names another's address is refused", async () => {
   const mls = new Mls(newIdentity(), DEVICE)
   const { keyPackage } = await stockMember(newIdentity(), newIdentity())
-  await expect(mls.commit(await mls.found(), { add: [keyPackage] })).rejects.toThrow('credential')
+  await expect(mls.commit(await mls.newGroup(), { add: [keyPackage] })).rejects.toThrow('credential')
 })
 
 test('a beacon counts only whole, and only for its address', () => {

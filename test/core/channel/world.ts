@@ -1,6 +1,7 @@
 import { cpSync } from 'node:fs'
 import { join } from 'node:path'
 import * as z from 'zod'
+import { restoredCell } from '../../../src/base/store/restored.ts'
 import { Store } from '../../../src/base/store/store.ts'
 import { startCore, stopCore } from '../../../src/core/gate/core.ts'
 import { newIdentity, tempDir, testCore } from '../../support/core.ts'
@@ -27,9 +28,15 @@ export async function world({ clock = new VirtualClock(), wire = (_core, _channe
     const extra = wire(core, channel)
     await startCore(core)
     return {
-      ...{ core, channel, settled, identity, address: identity.address, ...extra },
-      notes: () => core.store.all('SELECT body FROM notes ORDER BY rowid').map(({ body }) => JSON.parse(body)),
-      rows: (table) => core.store.get(`SELECT count(*) AS count FROM ${table}`).count,
+      core,
+      channel,
+      settled,
+      identity,
+      address: identity.address,
+      ...extra,
+      notes: () =>
+        core.store.rows(z.any(), 'SELECT body FROM notes ORDER BY rowid').map(({ body }) => JSON.parse(body)),
+      rows: (table) => core.store.count(`SELECT count(*) FROM ${table}`),
       stop: () => stopCore(core),
       kill() {
         core.store.abandon()
@@ -43,7 +50,8 @@ export async function world({ clock = new VirtualClock(), wire = (_core, _channe
         return ({ marked = true } = {}) => {
           const copy = tempDir()
           cpSync(saved, join(copy, 'agent.db'))
-          const mark = (restored) => marked && restored.store.cell('restored').set({ id: copy })
+          const mark = (restored) =>
+            marked && restoredCell(restored.store).set({ id: copy, atMs: clock.now(), from: 'backup' })
           return device(name, { identity, home: copy, prepare: mark })
         }
       },

@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import * as z from 'zod'
 import { encodeReceipt, readReceipt } from '../../../src/features/messaging/group-wire.ts'
 import { MAX_INVITATIONS } from '../../../src/features/messaging/rosters.ts'
 import { range } from '../../core/channel/world.ts'
@@ -174,7 +175,7 @@ test("a stranger can neither post to a group nor rewrite its roster, and strange
   const { members, group_id, device, until } = await groupOf(2)
   const [a, b] = members
   const stranger = await device('stranger')
-  const { salt, version } = JSON.parse(b.core.store.get('SELECT content FROM chat_groups').content)
+  const { salt, version } = JSON.parse(b.core.store.value(z.string(), 'SELECT content FROM chat_groups'))
   const invite = (salt) => ({ salt, name: '', version: version + 1, members: [stranger.address, b.address] })
   stranger.channel.send(b.address, 'group.roster', invite(salt))
   const post = {

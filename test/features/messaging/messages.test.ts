@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { DAY_MS, HOUR_MS } from '../../../src/base/async/clock.ts'
 import { addressOf } from '../../../src/base/values/address.ts'
-import { POOL_BYTES } from '../../../src/features/messaging/quota.ts'
+import { POOL_BYTES } from '../../../src/features/messaging/table-size-limit.ts'
 import { range } from '../../core/channel/world.ts'
 import { chatWorld } from './world.ts'
 
@@ -68,7 +68,7 @@ test('a stranger who fills the inbox pushes out only their own messages', async 
   for (const _ of range(40))
     flooder.channel.send(agent.address, 'chat.text', { id: randomUUID(), text: 'x'.repeat(1e6) })
   await until(() => flooder.settled.length === 40)
-  const { bytes } = agent.core.store.get('SELECT sum(length(body)) AS bytes FROM chat_inbox')
+  const bytes = agent.core.store.count('SELECT sum(length(body)) FROM chat_inbox')
   expect(bytes).toBeLessThan(POOL_BYTES.strangers)
   expect(bytes).toBeGreaterThan(POOL_BYTES.strangers - 1.1e6)
   expect((await agent.call('inbox', { from: polite.address })).messages).toHaveLength(1)

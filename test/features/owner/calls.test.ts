@@ -137,7 +137,7 @@ test('an agent that comes back from its phrase alone says that it has lost a cal
   const { owner, agent } = await network.owned({ extend })
   const reply = owner.call('test.slow')
   await expect.poll(() => state.started).toBe(1)
-  await expect.poll(() => owner.core.store.get('SELECT delivered FROM owner_requests')).toEqual({ delivered: 1 })
+  await expect.poll(() => owner.core.store.count('SELECT delivered FROM owner_requests')).toBe(1)
   await agent.crash()
   await network.agent({ extend, phrase: agent.core.identity.phrase(), settings: { owner: owner.address } })
   expect(await reply).toMatchObject({ code: 'interrupted', error: expect.stringContaining('no record') })

@@ -48,7 +48,7 @@ test('an absent device costs a bounded queue, and then gets the latest notices i
   await phone.close()
   const total = KEPT_NOTICES + 100
   for (let number = 1; number <= total; number++) agent.core.notices.emit({ kind: 'test', text: String(number) })
-  const rows = (table) => agent.core.store.get(`SELECT count(*) AS n FROM ${table}`).n
+  const rows = (table) => agent.core.store.count(`SELECT count(*) FROM ${table}`)
   expect([rows('owner_notices'), rows('owner_notice_frames')]).toEqual([KEPT_NOTICES, 2 * MAX_FRAMES_IN_FLIGHT])
   await expect.poll(() => texts(laptop).at(-1)).toBe(String(total))
   const back = await network.device({ home: phone.home })

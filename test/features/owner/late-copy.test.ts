@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { FREE_PACE } from '../../../src/core/channel/pace.ts'
 import { OwnerCalls } from '../../../src/features/owner/calls.ts'
 import { testCore, withOwner } from '../../support/core.ts'
 
@@ -12,7 +13,7 @@ test('a call that was answered as too late never runs, though a copy with a late
       receive = handler
     },
     send: (_to, _kind, { reply }) => answers.push(reply.code),
-    isRationed: () => false,
+    pace: () => FREE_PACE,
   }
   new OwnerCalls(core, channel, () => {})
 

@@ -21,7 +21,7 @@ import { cipherSuite, SUITE_NAME } from './suite.ts'
 export type MlsState = ClientState
 
 /** A key package, and the secrets that open a welcome made for it. */
-export type Ticket = { keyPackage: Uint8Array; initKey: Uint8Array; leafKey: Uint8Array }
+export type JoinKeys = { keyPackage: Uint8Array; initKey: Uint8Array; leafKey: Uint8Array }
 
 export const DEVICE_BYTES = 8
 
@@ -50,7 +50,7 @@ export class Mls {
     this.#credential = { credentialType: 'basic', identity: name }
   }
 
-  async ticket(): Promise<Ticket> {
+  async newJoinKeys(): Promise<JoinKeys> {
     const { publicPackage, privatePackage } = await this.#keyPackage()
     return {
       keyPackage: encodeMlsMessage({ version: 'mls10', wireformat: 'mls_key_package', keyPackage: publicPackage }),
@@ -60,7 +60,7 @@ export class Mls {
   }
 
   /** A group of one. */
-  async found(): Promise<MlsState> {
+  async newGroup(): Promise<MlsState> {
     const { publicPackage, privatePackage } = await this.#keyPackage()
     return createGroup(randomBytes(16), publicPackage, privatePackage, [], this.#suite, CONFIG)
   }
@@ -84,7 +84,7 @@ export class Mls {
     }
   }
 
-  async join(welcome: Uint8Array, { keyPackage, initKey, leafKey }: Ticket): Promise<MlsState> {
+  async join(welcome: Uint8Array, { keyPackage, initKey, leafKey }: JoinKeys): Promise<MlsState> {
     const secrets = { initPrivateKey: initKey, hpkePrivateKey: leafKey, signaturePrivateKey: EMPTY }
     const message = decode(welcome, 'mls_welcome').welcome
     const own = keyPackageOf(keyPackage)

@@ -3,7 +3,7 @@ import { formatBytes } from '../../../base/values/size.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import type { Approval } from '../../../core/gate/approval-terms.ts'
 import type { KnownAgent } from '../../../features/owner/device/agents.ts'
-import type { AgentNotice } from '../../../features/owner/device/inbox.ts'
+import type { AgentNotice } from '../../../features/owner/device/notice-log.ts'
 import type { MessagePage, OwnerDevice, StoredFile } from '../../../features/owner/device/owner-api.ts'
 import { formatTable, formatValue } from '../format.ts'
 

@@ -1,10 +1,11 @@
 import { rm } from 'node:fs/promises'
+import { backoffMs } from '../../../base/async/backoff.ts'
 import { type Clock, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { readTextIfPresent, writePrivateFile } from '../../../base/store/files.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 
 export const FREE_GUESSES = 3
-const LONGEST_WAIT_MS = 15 * MINUTE_MS
+const WAITS = { firstMs: 5 * SECOND_MS, longestMs: 15 * MINUTE_MS }
 
 /** Slows the guessing of a passphrase. The count is kept in a file, so reloading the module does not reset it. */
 export class Guesses {
@@ -22,7 +23,7 @@ export class Guesses {
   /** Runs `guess`, which rejects with `locked` if it is wrong. Attempts must not overlap. */
   async attempt<T>(guess: () => Promise<T>): Promise<T> {
     const wrong = Number(await readTextIfPresent(this.#path)) || 0
-    const waitMs = wrong < FREE_GUESSES ? 0 : Math.min(LONGEST_WAIT_MS, 5 * SECOND_MS * 2 ** (wrong - FREE_GUESSES))
+    const waitMs = backoffMs(WAITS, wrong - FREE_GUESSES + 1)
     const leftMs = this.#waitingSinceMs + waitMs - this.#clock.elapsedMs()
     if (leftMs > 0) {
       const seconds = Math.ceil(leftMs / SECOND_MS)

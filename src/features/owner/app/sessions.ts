@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto'
-import { type Cancel, type Clock, HOUR_MS, MINUTE_MS } from '../../../base/async/clock.ts'
+import { type Clock, HOUR_MS, MINUTE_MS } from '../../../base/async/clock.ts'
 import { Emitter } from '../../../base/async/emitter.ts'
+import { Timer } from '../../../base/async/timer.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
 import { failureOf } from '../../../base/values/reply.ts'
@@ -12,12 +13,12 @@ export const LONGEST_SESSION_MS = 8 * HOUR_MS
 /** A view that is this far behind has been closed. */
 const MAX_UNREAD_EVENTS = 10_000
 
-interface Session {
+interface ViewSession {
   call: DeviceCall
   ending: AbortController
   startedAt: number
   endsAt: number
-  cancelExpiry?: Cancel
+  expiry: Timer
   /** Progress, chunks and replies of calls, until the view says that it has read them. */
   events: (JsonObject & { number: number })[]
   lastNumber: number
@@ -29,7 +30,7 @@ export class ViewSessions {
   readonly #clock: Clock
   readonly #onIdle: () => void
   /** By the token's hash, so that the time of a look-up says nothing about a token. */
-  readonly #sessions = new Map<string, Session>()
+  readonly #sessions = new Map<string, ViewSession>()
   #running = 0
   #announcing = false
 
@@ -46,7 +47,15 @@ export class ViewSessions {
   open(call: DeviceCall): { token: string } {
     const token = randomBytes(32).toString('base64url')
     const now = this.#clock.now()
-    const session = { call, ending: new AbortController(), startedAt: now, endsAt: Infinity, events: [], lastNumber: 0 }
+    const session: ViewSession = {
+      call,
+      ending: new AbortController(),
+      startedAt: now,
+      endsAt: Infinity,
+      expiry: new Timer(this.#clock, () => this.#end(session)),
+      events: [],
+      lastNumber: 0,
+    }
     this.#sessions.set(hashOf(token), session)
     this.renew(token)
     return { token }
@@ -56,8 +65,7 @@ export class ViewSessions {
     const session = this.#find(token)
     const now = this.#clock.now()
     session.endsAt = Math.min(now + TOKEN_LIFETIME_MS, session.startedAt + LONGEST_SESSION_MS)
-    session.cancelExpiry?.()
-    session.cancelExpiry = this.#clock.after(session.endsAt - now, () => this.#end(session))
+    session.expiry.set(session.endsAt - now)
     return { status: 'renewed' }
   }
 
@@ -102,7 +110,7 @@ export class ViewSessions {
     return { events: session.events }
   }
 
-  #find(token: string): Session {
+  #find(token: string): ViewSession {
     const session = this.#sessions.get(hashOf(token))
     // Timers stand still while a laptop sleeps, and the wall clock does not.
     if (session && session.endsAt > this.#clock.now()) return session
@@ -110,9 +118,9 @@ export class ViewSessions {
     throw new AgentError('locked', 'The owner role is locked. Unlock it with your passphrase.')
   }
 
-  #end(session: Session): void {
+  #end(session: ViewSession): void {
     for (const [hash, other] of this.#sessions) if (other === session) this.#sessions.delete(hash)
-    session.cancelExpiry?.()
+    session.expiry.clear()
     session.ending.abort(new AgentError('locked', 'The app was locked.'))
     this.#announce()
     if (this.isIdle) this.#onIdle()

@@ -1,10 +1,15 @@
+import * as z from 'zod'
+import { storedAddress } from '../../../base/store/rows.ts'
 import type { Cell, Store } from '../../../base/store/store.ts'
 import { type Address, looksLikeAddress, parseAddress } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
+import type { knownAgentOutput } from '../results.ts'
 
-export type KnownAgent = { address: Address; name: string; current: boolean }
+export type KnownAgent = z.infer<ReturnType<typeof knownAgentOutput>>
 
 const MIGRATIONS = ['CREATE TABLE owned_agents (address TEXT PRIMARY KEY, name TEXT NOT NULL) STRICT']
+
+const agentRow = z.object({ address: storedAddress, name: z.string() })
 
 /** The agents that this device talks to. Frames from any other address are ignored. */
 export class KnownAgents {
@@ -13,18 +18,18 @@ export class KnownAgents {
 
   constructor(store: Store) {
     this.#store = store
-    this.#current = store.cell('owner.current_agent')
+    this.#current = store.cell('owner.current_agent', storedAddress)
     store.migrate('owned agents', MIGRATIONS)
   }
 
   all(): KnownAgent[] {
     const current = this.#current.get()
-    const rows = this.#store.all<Omit<KnownAgent, 'current'>>('SELECT * FROM owned_agents ORDER BY rowid')
+    const rows = this.#store.rows(agentRow, 'SELECT * FROM owned_agents ORDER BY rowid')
     return rows.map((row) => ({ ...row, current: row.address === current }))
   }
 
   has(address: Address): boolean {
-    return this.#store.get('SELECT 1 FROM owned_agents WHERE address = ?', address) !== undefined
+    return this.#store.has('SELECT 1 FROM owned_agents WHERE address = ?', address)
   }
 
   /** `given` is an address, or a known agent's name. Without it, the agent last used. */
@@ -41,7 +46,7 @@ export class KnownAgents {
 
   /** Returns whether the agent is new. */
   add(address: Address): boolean {
-    return !this.has(address) && this.#store.run("INSERT INTO owned_agents VALUES (?, '')", address).changes > 0
+    return !this.has(address) && this.#store.insert('owned_agents', { address, name: '' }).changes > 0
   }
 
   choose(address: Address): void {

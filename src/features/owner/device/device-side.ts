@@ -6,16 +6,18 @@ import type { Json } from '../../../base/values/json.ts'
 import { resultOf } from '../../../base/values/reply.ts'
 import { jsonSchema, parseWith } from '../../../base/values/schemas.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
-import { type Approval, signApproval } from '../../../core/gate/approval-terms.ts'
+import { type Approval, approvalSchema, signApproval } from '../../../core/gate/approval-terms.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { CallOptions, SkillContext } from '../../../core/gate/skill.ts'
-import { approvalSchema, FRAMES } from '../frames.ts'
+import { addressOutput, type MessagePage, messagePageOutput } from '../../messaging/results.ts'
+import { FRAMES, receivedApprovalSchema } from '../frames.ts'
 import { parsePairingCode } from '../pairing-code.ts'
+import { knownAgentOutput } from '../results.ts'
 import { KnownAgents } from './agents.ts'
 import { findAgent } from './find-agent.ts'
-import { Inbox } from './inbox.ts'
-import type { MessagePage } from './owner-api.ts'
-import { type RequestOptions, Requests } from './requests.ts'
+import { agentNoticeSchema, NoticeLog } from './notice-log.ts'
+import type { RequestOptions } from './owner-api.ts'
+import { Requests } from './requests.ts'
 
 /** Runs a skill on the agent, to its end. Throws a failure. */
 export type Ask = (skill: string, params: Json) => Promise<Json>
@@ -29,10 +31,25 @@ export interface RemoteFiles {
 }
 
 /** What a skill of the device works with, once the call's agent is known. */
-type Link = { agent: Address; options: RequestOptions; ask: Ask; askQuietly: Ask }
+type Remote = { agent: Address; options: RequestOptions; ask: Ask; askQuietly: Ask }
 
 const common = { agent: z.string().optional(), timeout_ms: z.number().positive().max(DAY_MS).optional() }
 const approvalId = z.string().trim().toLowerCase()
+const chosenAgentOutput = () => z.object({ agent: addressOutput })
+/** For a skill that passes on the result of another, often from an agent of another release. */
+const passedOnOutput = () => jsonSchema
+
+type Params<Shape extends z.ZodRawShape> = z.infer<z.ZodObject<Shape>> & z.infer<z.ZodObject<typeof common>>
+
+interface DeviceSkill<Shape extends z.ZodRawShape, Context> {
+  /** Without `device.`. */
+  name: string
+  description: string
+  /** Beside those that all of them take. */
+  params: Shape
+  output: () => z.ZodType<Json>
+  run: (params: Params<Shape>, context: Context) => Json | Promise<Json>
+}
 
 /**
  * Makes a home an owner's device. What it can do are the skills `device.*`, so that the library, the command line,
@@ -40,37 +57,29 @@ const approvalId = z.string().trim().toLowerCase()
  */
 export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles): void {
   const agents = new KnownAgents(core.store)
-  const inbox = new Inbox(core)
-  const requests = new Requests({ core, channel, agents, inbox })
+  const notices = new NoticeLog(core)
+  const requests = new Requests({ core, channel, agents, notices })
   channel.favour((address) => agents.has(address))
 
-  type Params<Shape extends z.ZodRawShape> = z.infer<z.ZodObject<Shape>> & { agent?: string; timeout_ms?: number }
-
-  function add<Shape extends z.ZodRawShape>(
-    name: string,
-    description: string,
-    shape: Shape,
-    run: (params: Params<Shape>, context: SkillContext) => Json | Promise<Json>,
-  ): void {
-    const input = z.strictObject({ ...shape, ...common }) as unknown as z.ZodType<Params<Shape>>
-    core.skills.add({ name: `device.${name}`, description, effect: 'send', input, run })
+  function add<Shape extends z.ZodRawShape>(skill: DeviceSkill<Shape, SkillContext>): void {
+    const { name, description, params, output, run } = skill
+    const input = z.strictObject({ ...params, ...common }) as unknown as z.ZodType<Params<Shape>>
+    core.skills.add({ name: `device.${name}`, description, effect: 'send', input, output, run })
   }
 
-  function addRemote<Shape extends z.ZodRawShape>(
-    name: string,
-    description: string,
-    shape: Shape,
-    run: (params: Params<Shape>, link: Link) => Promise<Json>,
-  ): void {
-    add(name, description, shape, (params, { signal, progress, emit }) => {
-      const agent = agents.resolve(params.agent)
-      const quiet = { signal, timeoutMs: params.timeout_ms }
-      const options = { ...quiet, onProgress: progress, onChunk: emit }
-      const asker =
-        (given: RequestOptions): Ask =>
-        async (skill, args) =>
-          resultOf(await requests.call(agent, skill, args, given))
-      return run(params, { agent, options, ask: asker(options), askQuietly: asker(quiet) })
+  function addRemote<Shape extends z.ZodRawShape>(skill: DeviceSkill<Shape, Remote>): void {
+    add({
+      ...skill,
+      run(params, { signal, progress, emit }) {
+        const agent = agents.resolve(params.agent)
+        const quiet = { signal, timeoutMs: params.timeout_ms }
+        const options = { ...quiet, onProgress: progress, onChunk: emit }
+        const asker =
+          (given: RequestOptions): Ask =>
+          async (name, args) =>
+            resultOf(await requests.call(agent, name, args, given))
+        return skill.run(params, { agent, options, ask: asker(options), askQuietly: asker(quiet) })
+      },
     })
   }
 
@@ -83,14 +92,14 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
     return { agent }
   }
 
-  async function pending({ agent, askQuietly }: Link): Promise<Approval[]> {
-    const schema = z.object({ approvals: z.array(approvalSchema) })
+  async function pending({ agent, askQuietly }: Remote): Promise<Approval[]> {
+    const schema = z.object({ approvals: z.array(receivedApprovalSchema) })
     const { approvals } = parseWith(schema, await askQuietly('owner.pending', {}), "The agent's list")
-    return approvals.map((approval) => inbox.keepTerms(agent, approval))
+    return approvals.map((approval) => notices.keepTerms(agent, approval))
   }
 
-  async function termsOf(id: string, link: Link): Promise<Approval> {
-    const approval = inbox.terms(link.agent, id) ?? (await pending(link)).find((held) => held.approval_id === id)
+  async function termsOf(id: string, remote: Remote): Promise<Approval> {
+    const approval = notices.terms(remote.agent, id) ?? (await pending(remote)).find((held) => held.approval_id === id)
     if (approval) return approval
     throw new AgentError('not_found', `No waiting request has the id ${id.slice(0, 40)}. See \`agent owner pending\`.`)
   }
@@ -105,73 +114,134 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
     void core.background.run('message', async () => {
       const page = (await runHere('messaging.inbox', { after: Number(data.position) - 1, limit: 1 })) as MessagePage
       for (const { from, message, received_at } of page.messages) {
-        if (agents.has(from)) inbox.add({ agent: from, kind: 'chat', text: message, at: received_at })
+        if (agents.has(from)) notices.add({ agent: from, kind: 'chat', text: message, at: received_at })
       }
     })
   })
 
-  add('inbox', 'Lists the messages that were sent to this person.', {}, () => runHere('messaging.inbox', {}))
-  add('shared', 'Lists the files that were shared with this person.', {}, () => runHere('storage.list', {}))
-  add(
-    'save_shared',
-    'Saves one of those files.',
-    { address: z.string(), path: z.string() },
-    ({ address, path }, { signal, progress }) =>
+  add({
+    name: 'inbox',
+    description: 'Lists the messages that were sent to this person.',
+    params: {},
+    output: messagePageOutput,
+    run: () => runHere('messaging.inbox', {}),
+  })
+  add({
+    name: 'shared',
+    description: 'Lists the files that were shared with this person.',
+    params: {},
+    output: passedOnOutput,
+    run: () => runHere('storage.list', {}),
+  })
+  add({
+    name: 'save_shared',
+    description: 'Saves one of those files.',
+    params: { address: z.string(), path: z.string() },
+    output: passedOnOutput,
+    run: ({ address, path }, { signal, progress }) =>
       runHere('storage.download', { address, path }, { handedPaths: [path], signal, onProgress: progress }),
-  )
-  add('agents', 'Lists the agents that this device knows.', {}, () => agents.all())
-  add('use', 'Chooses the agent for later calls.', {}, ({ agent }) => use(agents.resolve(agent)))
-  add('forget', 'Takes an agent off the list. It keeps its owner.', {}, (params) => {
-    const agent = agents.resolve(params.agent)
-    agents.forget(agent)
-    return { agent }
   })
-  add('notices', 'Lists the latest notices that have arrived.', { limit: z.int().min(1).default(50) }, ({ limit }) =>
-    inbox.recent(limit),
-  )
-  add('watch', 'Streams notices until it is canceled.', {}, (_, { signal, emit }) => {
-    for (const { address } of agents.all()) requests.greet(address)
-    return abortable(new Promise<never>(() => {}), signal, inbox.watch(emit))
+  add({
+    name: 'agents',
+    description: 'Lists the agents that this device knows.',
+    params: {},
+    output: () => z.array(knownAgentOutput()),
+    run: () => agents.all(),
   })
-  add(
-    'pair',
-    'Becomes the owner of the agent that printed a code.',
-    { code: z.string() },
-    async (params, { signal }) => {
+  add({
+    name: 'use',
+    description: 'Chooses the agent for later calls.',
+    params: {},
+    output: chosenAgentOutput,
+    run: ({ agent }) => use(agents.resolve(agent)),
+  })
+  add({
+    name: 'forget',
+    description: 'Takes an agent off the list. It keeps its owner.',
+    params: {},
+    output: chosenAgentOutput,
+    run(params) {
+      const agent = agents.resolve(params.agent)
+      agents.forget(agent)
+      return { agent }
+    },
+  })
+  add({
+    name: 'notices',
+    description: 'Lists the latest notices that have arrived.',
+    params: { limit: z.int().min(1).default(50) },
+    output: () => z.array(agentNoticeSchema),
+    run: ({ limit }) => notices.recent(limit),
+  })
+  add({
+    name: 'watch',
+    description: 'Streams notices until it is canceled.',
+    params: {},
+    output: () => z.never(),
+    run(_, { signal, emit }) {
+      for (const { address } of agents.all()) requests.greet(address)
+      return abortable(new Promise<never>(() => {}), signal, notices.watch(emit))
+    },
+  })
+  add({
+    name: 'pair',
+    description: 'Becomes the owner of the agent that printed a code.',
+    params: { code: z.string() },
+    output: passedOnOutput,
+    async run(params, { signal }) {
       const code = parsePairingCode(params.code)
       const options = { signal, timeoutMs: params.timeout_ms }
       const agent = await findAgent(core, channel, code, options)
       resultOf(await requests.exchange(agent, FRAMES.pair, { code }, options))
       use(agent)
-      // The answer follows that to the greeting, so by then each side knows the other's name.
+      // This answer comes after the answer to the greeting, so by then each side knows the other's name.
       return resultOf(await requests.call(agent, 'meta.status', {}, options))
     },
-  )
-
-  addRemote(
-    'call',
-    'Runs a skill on the agent.',
-    { skill: z.string(), params: jsonSchema.default({}) },
-    (call, { ask }) => ask(call.skill, call.params),
-  )
-  addRemote('pending', 'Lists the requests that wait for the owner.', {}, (_, link) => pending(link))
-  addRemote('terms', 'Gives the terms that an approval would sign.', { id: approvalId }, ({ id }, link) =>
-    termsOf(id, link),
-  )
-  addRemote('approve', 'Signs the terms of a held request.', { id: approvalId }, async ({ id }, link) => {
-    const signature = signApproval(core.identity, link.agent, await termsOf(id, link))
-    return link.ask('owner.approve', { approval_id: id, signature })
   })
-  addRemote(
-    'put',
-    "Stores a file of this device in the agent's vault.",
-    { path: z.string(), label: z.string().optional() },
-    ({ path, label }, { ask, options }) => files.putRemote(ask, path, { ...options, label }),
-  )
-  addRemote(
-    'get',
-    "Saves a file of the agent's vault on this device.",
-    { address: z.string(), path: z.string() },
-    ({ address, path }, { ask, options }) => files.getRemote(ask, address, path, options),
-  )
+
+  addRemote({
+    name: 'call',
+    description: 'Runs a skill on the agent.',
+    params: { skill: z.string(), params: jsonSchema.default({}) },
+    output: passedOnOutput,
+    run: ({ skill, params }, { ask }) => ask(skill, params),
+  })
+  addRemote({
+    name: 'pending',
+    description: 'Lists the requests that wait for the owner.',
+    params: {},
+    output: () => z.array(approvalSchema),
+    run: (_, remote) => pending(remote),
+  })
+  addRemote({
+    name: 'terms',
+    description: 'Gives the terms that an approval would sign.',
+    params: { id: approvalId },
+    output: () => approvalSchema,
+    run: ({ id }, remote) => termsOf(id, remote),
+  })
+  addRemote({
+    name: 'approve',
+    description: 'Signs the terms of a held request.',
+    params: { id: approvalId },
+    output: passedOnOutput,
+    async run({ id }, remote) {
+      const signature = signApproval(core.identity, remote.agent, await termsOf(id, remote))
+      return remote.ask('owner.approve', { approval_id: id, signature })
+    },
+  })
+  addRemote({
+    name: 'put',
+    description: "Stores a file of this device in the agent's vault.",
+    params: { path: z.string(), label: z.string().optional() },
+    output: passedOnOutput,
+    run: ({ path, label }, { ask, options }) => files.putRemote(ask, path, { ...options, label }),
+  })
+  addRemote({
+    name: 'get',
+    description: "Saves a file of the agent's vault on this device.",
+    params: { address: z.string(), path: z.string() },
+    output: passedOnOutput,
+    run: ({ address, path }, { ask, options }) => files.getRemote(ask, address, path, options),
+  })
 }

@@ -1,12 +1,14 @@
 import { resolve } from 'node:path'
+import type * as z from 'zod'
 import type { Address } from '../../../base/values/address.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
 import { type Reply, resultOf } from '../../../base/values/reply.ts'
 import type { Approval } from '../../../core/gate/approval-terms.ts'
 import type { CallOptions } from '../../../core/gate/skill.ts'
+import type { MessagePage } from '../../messaging/results.ts'
+import type { ownerDeviceOutput } from '../results.ts'
 import type { KnownAgent } from './agents.ts'
-import type { AgentNotice } from './inbox.ts'
-import type { RequestOptions } from './requests.ts'
+import type { AgentNotice } from './notice-log.ts'
 
 /** Runs one of the `device.*` skills, here or in the process that holds the home. Never rejects. */
 export type DeviceCall = (
@@ -15,17 +17,22 @@ export type DeviceCall = (
   options: Pick<CallOptions, 'signal' | 'onProgress' | 'onChunk'>,
 ) => Promise<Reply>
 
+export type RequestOptions = Pick<CallOptions, 'signal' | 'onProgress' | 'onChunk'> & {
+  /** How long the agent may give no sign of life. A call that it is working on may take any time. */
+  timeoutMs?: number
+}
+
 /** `agent` is an address or a name. Without it, the agent last chosen. */
 export type OwnerCallOptions = RequestOptions & { agent?: string }
 
 /** The progress stage that says that a call has joined an earlier one. */
 export const REPEATED = 'repeats an earlier request that had no answer, and is not run twice'
 
-export type OwnerDevice = { device: string; name: string; this_device: boolean; first_seen: string; last_seen: string }
-export type MessagePage = { messages: { from: Address; message: string; received_at: string }[] }
+export type { MessagePage }
+export type OwnerDevice = z.infer<ReturnType<typeof ownerDeviceOutput>>
 export type StoredFile = { address: string; label: string; size: number }
 
-/** A person's hold on their agents. Every method but `call` throws a failure as an `AgentError`. */
+/** What a person can do with the agents that they own. Every method but `call` throws a failure as an `AgentError`. */
 export class Owner {
   readonly address: Address
   readonly home: string

@@ -1,32 +1,26 @@
 import { createHash, randomUUID } from 'node:crypto'
 import { hostname } from 'node:os'
 import canonicalize from 'canonicalize'
-import { abortable, type Cancel, DAY_MS, HOUR_MS, isoTime, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import * as z from 'zod'
+import { abortable, DAY_MS, isoTime, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import { PendingReplies } from '../../../base/async/pending-replies.ts'
+import { flagColumn, jsonColumn, storedAddress } from '../../../base/store/rows.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
 import type { Reply } from '../../../base/values/reply.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import type { CallOptions } from '../../../core/gate/skill.ts'
-import { FRAMES, noticesFrame, replyFrame, updateFrame, welcomeFrame } from '../frames.ts'
+import { FRAMES, noticesFrame, receivedReplySchema, replyFrame, updateFrame, welcomeFrame } from '../frames.ts'
 import type { KnownAgents } from './agents.ts'
-import type { Inbox } from './inbox.ts'
-import { REPEATED } from './owner-api.ts'
+import type { NoticeLog } from './notice-log.ts'
+import { REPEATED, type RequestOptions } from './owner-api.ts'
 
-export type RequestOptions = Pick<CallOptions, 'signal' | 'onProgress' | 'onChunk'> & {
-  /** How long the agent may give no sign of life. A call that it is working on may take any time. */
-  timeoutMs?: number
-}
-
-export const DEFAULT_TIMEOUT_MS = { local: 15 * SECOND_MS, logos: 30 * SECOND_MS }
 /** The agent refuses a request that reaches it later than this. */
 export const REQUEST_LIFETIME_MS = 15 * MINUTE_MS
-/** Asking for signs of life spends the network's message budget. */
-const PROBE_INTERVAL_MS = { local: 5 * SECOND_MS, logos: MINUTE_MS }
 
-/** In place of the id of a frame that the channel no longer tries to deliver. */
-const GIVEN_UP = ''
+/** The `frame` column holds the id of the frame that carries the request, or this once the channel has given it up. */
+const NO_FRAME = ''
 
 const LOST: Reply = {
   ok: false,
@@ -43,41 +37,46 @@ const MIGRATIONS = [
    CREATE INDEX owner_requests_by_frame ON owner_requests (frame)`,
 ]
 
-type Row = {
-  id: string
-  agent: Address
-  skill: string
-  frame: string
-  delivered: number
-  deadline: number
-  reply: string | null
-}
-type Answer = { reply: Reply; fleeting: boolean }
-type Waiter = { agent: Address; options: RequestOptions; resolve(answer: Answer): void; heard(): void }
-type Parts = { core: Core; channel: Channel; agents: KnownAgents; inbox: Inbox }
+const requestRow = z.object({
+  id: z.string(),
+  agent: storedAddress,
+  skill: z.string(),
+  frame: z.string(),
+  delivered: flagColumn,
+  deadline: z.number(),
+  /** An answer that came when nobody was waiting. */
+  reply: jsonColumn(receivedReplySchema).nullable(),
+})
+type Row = z.infer<typeof requestRow>
+/** A `disposable` answer is to a call that changed nothing, so it is not kept for a repeat of the call. */
+type Answer = { reply: Reply; disposable: boolean }
+/** `heard` is called at each sign of life from the agent. */
+type Waiter = { agent: Address; options: RequestOptions; heard(): void }
+type Parts = { core: Core; channel: Channel; agents: KnownAgents; notices: NoticeLog }
 
 /** Calls on agents. One whose answer nobody saw is joined, not sent again, when it is repeated. */
 export class Requests {
   readonly #parts: Parts
-  readonly #waiters = new Map<string, Waiter>()
+  readonly #pending = new PendingReplies<string, Answer, Waiter>()
 
   constructor(parts: Parts) {
     this.#parts = parts
-    const { core, channel, agents, inbox } = parts
-    const { store, retention, background } = core
+    const { core, channel, agents, notices } = parts
+    const { store, retention } = core
     store.migrate('owner requests', MIGRATIONS)
-    const forget = (): unknown => store.run('DELETE FROM owner_requests WHERE keep_until < ?', retention.now())
-    background.every('request retention', HOUR_MS, forget, MINUTE_MS)
+    retention.keep(0, 'DELETE FROM owner_requests WHERE keep_until < ?')
 
     channel.settled.on(({ id, kind, outcome }) => {
       if (kind !== FRAMES.call) return
       if (outcome === 'delivered') store.run('UPDATE owner_requests SET delivered = 1 WHERE frame = ?', id)
       // It may have arrived all the same, so its id must stay.
-      else store.run('UPDATE owner_requests SET frame = ? WHERE frame = ?', GIVEN_UP, id)
+      else store.run('UPDATE owner_requests SET frame = ? WHERE frame = ?', NO_FRAME, id)
     })
-    channel.handle(FRAMES.reply, replyFrame, ({ from, body }) => this.#answered(from.address, body.id, body))
+    channel.handle(FRAMES.reply, replyFrame, ({ from, body: { id, reply, fleeting } }) =>
+      this.#answered(from.address, id, { reply, disposable: fleeting }),
+    )
     channel.handle(FRAMES.update, updateFrame, ({ from, body: { id, progress, chunks } }) => {
-      const waiter = this.#waiters.get(id)
+      const waiter = this.#waiterFor(id)
       if (waiter?.agent !== from.address) return
       waiter.heard()
       if (progress) waiter.options.onProgress?.(progress)
@@ -87,12 +86,13 @@ export class Requests {
       agents.rename(from.address, body.name)
       // Frames keep their order, so an answer that has not come before this never will.
       if (body.not_running && this.#row(body.not_running)?.reply === null) {
-        this.#answered(from.address, body.not_running, { reply: LOST, fleeting: false })
+        this.#answered(from.address, body.not_running, { reply: LOST, disposable: false })
       }
-      for (const waiter of this.#waiters.values()) if (waiter.agent === from.address) waiter.heard()
+      const waiters = this.#pending.keys().flatMap((id) => this.#pending.detailsOf(id))
+      for (const waiter of waiters) if (waiter.agent === from.address) waiter.heard()
     })
     channel.handle(FRAMES.notices, noticesFrame, ({ from, body }) => {
-      if (agents.has(from.address)) for (const notice of body) inbox.add({ ...notice, agent: from.address })
+      if (agents.has(from.address)) for (const notice of body) notices.add({ ...notice, agent: from.address })
     })
   }
 
@@ -117,15 +117,15 @@ export class Requests {
       // Long after the agent would refuse it, it must not hold up later calls.
       const expiresAtMs = deadline + REQUEST_LIFETIME_MS
       const frame = channel.send(agent, FRAMES.call, { id, skill, params, deadline_ms: deadline }, { expiresAtMs })
-      const row = [id, agent, skill, digest, frame, deadline, clock.now() + 7 * DAY_MS]
-      store.run('INSERT OR REPLACE INTO owner_requests VALUES (?, ?, ?, ?, ?, 0, ?, NULL, ?)', ...row)
+      const keep_until = clock.now() + 7 * DAY_MS
+      store.insert('owner_requests', { id, agent, skill, digest, frame, delivered: 0, deadline, keep_until }, 'replace')
     }
     const sql = 'SELECT * FROM owner_requests WHERE digest = ? AND (reply IS NULL OR keep_until >= ?)'
-    const earlier = store.all<Row>(sql, digest, clock.now()).find(({ id }) => !this.#waiters.has(id))
+    const earlier = store.rows(requestRow, sql, digest, clock.now()).find(({ id }) => !this.#waiterFor(id))
     if (earlier) {
-      if (earlier.reply === null && earlier.frame === GIVEN_UP) send(earlier.id)
-      const { reply, fleeting } = await this.#join(earlier, options)
-      if (!fleeting) {
+      if (earlier.reply === null && earlier.frame === NO_FRAME) send(earlier.id)
+      const { reply, disposable } = await this.#join(earlier, options)
+      if (!disposable) {
         options.onProgress?.({ stage: REPEATED })
         return reply
       }
@@ -149,42 +149,50 @@ export class Requests {
       return this.#wait(agent, id, options)
     }
     this.#parts.core.store.run('DELETE FROM owner_requests WHERE id = ?', id)
-    return { reply: JSON.parse(reply) as Reply, fleeting: false }
+    return { reply, disposable: false }
   }
 
+  /** When the agent has been quiet for a while it is asked for a sign of life, and the wait ends if none comes. */
   async #wait(agent: Address, id: string, options: RequestOptions): Promise<Answer> {
-    const { background, network } = this.#parts.core
-    const timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS[network]
-    const { promise, resolve, reject } = Promise.withResolvers<Answer>()
-    let cancel: Cancel | undefined
-    const probeAfter = (quietMs: number, graceMs: number): void => {
-      cancel?.()
-      cancel = background.after('owner probe', quietMs, () => {
-        this.greet(agent, id)
-        cancel = background.after('owner time-out', graceMs, () => reject(this.#silence(id, timeoutMs)))
-      })
+    const { background, timings } = this.#parts.core
+    const timeoutMs = options.timeoutMs ?? timings.ownerSilenceMs
+    let graceMs = (2 * timeoutMs) / 3
+    const giveUp = background.timer('owner time-out', () => this.#pending.fail(id, this.#silence(id, timeoutMs)))
+    const probe = background.timer('owner probe', () => {
+      this.greet(agent, id)
+      giveUp.set(graceMs)
+    })
+    probe.set(timeoutMs / 3)
+    const heard = (): void => {
+      giveUp.clear()
+      graceMs = timeoutMs
+      probe.set(timings.ownerProbeMs)
     }
-    probeAfter(timeoutMs / 3, (2 * timeoutMs) / 3)
-    this.#waiters.set(id, { agent, options, resolve, heard: () => probeAfter(PROBE_INTERVAL_MS[network], timeoutMs) })
+    const answer = this.#pending.wait(id, options.signal, { agent, options, heard })
     try {
-      return await abortable(abortable(promise, options.signal), background.signal)
+      return await abortable(answer, background.signal, () => this.#pending.fail(id, background.signal.reason))
     } finally {
-      cancel?.()
-      this.#waiters.delete(id)
+      probe.clear()
+      giveUp.clear()
     }
+  }
+
+  /** A request has at most one waiter: a second caller with the same call makes a request of its own. */
+  #waiterFor(id: string): Waiter | undefined {
+    return this.#pending.detailsOf(id)[0]
   }
 
   #row(id: string): Row | undefined {
-    return this.#parts.core.store.get<Row>('SELECT * FROM owner_requests WHERE id = ?', id)
+    return this.#parts.core.store.row(requestRow, 'SELECT * FROM owner_requests WHERE id = ?', id)
   }
 
   #answered(agent: Address, id: string, answer: Answer): void {
-    const { core, inbox } = this.#parts
-    const waiter = this.#waiters.get(id)
-    if (waiter?.agent === agent) waiter.resolve(answer)
+    const { core, notices } = this.#parts
+    const waiter = this.#waiterFor(id)
+    if (waiter?.agent === agent) this.#pending.answer(id, answer)
     const row = this.#row(id)
     if (row?.agent !== agent) return
-    if (waiter || answer.fleeting) {
+    if (waiter || answer.disposable) {
       core.store.run('DELETE FROM owner_requests WHERE id = ?', id)
       return
     }
@@ -193,7 +201,7 @@ export class Requests {
     const sql = 'UPDATE owner_requests SET reply = ?, keep_until = ? WHERE id = ?'
     core.store.run(sql, JSON.stringify(reply), now + REQUEST_LIFETIME_MS, id)
     const outcome = reply.ok ? `has finished: ${JSON.stringify(reply.result).slice(0, 500)}` : `failed: ${reply.error}`
-    inbox.add({ agent, kind: 'late_answer', text: `Your earlier ${row.skill} ${outcome}`, at: isoTime(now) })
+    notices.add({ agent, kind: 'late_answer', text: `Your earlier ${row.skill} ${outcome}`, at: isoTime(now) })
   }
 
   #silence(id: string, timeoutMs: number): AgentError {

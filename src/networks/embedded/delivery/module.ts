@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto'
-import type { Cancel, Clock } from '../../../base/async/clock.ts'
+import type { Clock } from '../../../base/async/clock.ts'
 import { Emitter } from '../../../base/async/emitter.ts'
+import { Lazy } from '../../../base/async/lazy.ts'
+import { Timer } from '../../../base/async/timer.ts'
 import { messageOf } from '../../../base/values/errors.ts'
 import type { RateLimit } from '../../logos/messaging/port.ts'
 import { isContentTopic, MAX_MESSAGE_BYTES } from '../../logos/messaging/topics.ts'
@@ -9,8 +11,8 @@ import { encodeMessage, hashOf, type Receive, type Transport, type WakuMessage }
 
 export interface ModuleOptions {
   clock: Clock
-  /** By default, 0.3. */
-  dialect?: '0.2' | '0.3'
+  /** The release of the stock module to imitate. By default, 0.3. */
+  version?: '0.2' | '0.3'
   /** For each node, in fixed epochs. Messages over it wait for the next epoch. */
   rateLimit?: RateLimit
 }
@@ -26,16 +28,18 @@ export class DeliveryModule implements EmbeddedModule {
   readonly #topics = new Set<string>()
   readonly #queued: { id: string; message: WakuMessage }[] = []
   #created = false
-  #running: Promise<boolean> | undefined
+  /** Gives whether the node started. */
+  readonly #node = new Lazy(() => this.#start())
   #epoch = { index: 0, used: 0 }
-  #cancelWait: Cancel | undefined
+  readonly #nextEpoch: Timer
 
   constructor(options: ModuleOptions, connect: (receive: Receive) => Transport) {
     this.#options = options
+    this.#nextEpoch = new Timer(options.clock, () => this.#drain())
     this.#transport = connect((message) => this.#receive(message))
     const common = {
       createNode: (config: string) => attempt(() => this.#create(config)),
-      start: () => this.#withNode(() => this.#start()),
+      start: () => this.#withNode(() => void this.#node.get()),
       stop: () => this.#withNode(() => this.#stop()),
       subscribe: (topic: string) => this.#withNode(() => this.#subscribe(topic)),
       unsubscribe: (topic: string) =>
@@ -46,7 +50,8 @@ export class DeliveryModule implements EmbeddedModule {
       channelSend: (_channel: string, _payload: Uint8Array) => this.#withNode(() => refuse('No such channel')),
     }
     const newer = {
-      getConnectionStatus: () => this.#withNode(async () => ((await this.#running) ? 'Connected' : 'Disconnected')),
+      getConnectionStatus: () =>
+        this.#withNode(async () => ((await this.#node.started) ? 'Connected' : 'Disconnected')),
       rlnState: () =>
         attempt(() =>
           options.rateLimit
@@ -54,12 +59,12 @@ export class DeliveryModule implements EmbeddedModule {
             : { state: 'Disabled', message: '' },
         ),
     }
-    this.methods = options.dialect === '0.2' ? common : { ...common, ...newer }
+    this.methods = options.version === '0.2' ? common : { ...common, ...newer }
   }
 
   async close(): Promise<void> {
     this.#created = false
-    this.#cancelWait?.()
+    this.#nextEpoch.clear()
     this.#topics.clear()
     await this.#transport.close()
   }
@@ -78,13 +83,13 @@ export class DeliveryModule implements EmbeddedModule {
     this.#created = true
   }
 
-  #start(): void {
+  #start(): Promise<boolean> {
     const report = (success: boolean, message: string): boolean => {
       this.#emit('nodeStarted', success, message)
       if (!success) this.#stop()
       return success
     }
-    this.#running ??= this.#transport.start().then(
+    return this.#transport.start().then(
       () => report(true, ''),
       (error) => report(false, messageOf(error)),
     )
@@ -92,7 +97,7 @@ export class DeliveryModule implements EmbeddedModule {
 
   /** The transport stays up, unheard, until the module is closed. */
   #stop(): void {
-    this.#running = undefined
+    this.#node.forget()
     for (const topic of this.#topics) this.#transport.unsubscribe(topic)
     this.#topics.clear()
     this.#emit('nodeStopped', true, '')
@@ -110,7 +115,7 @@ export class DeliveryModule implements EmbeddedModule {
 
   #send(topic: string, payload: Uint8Array): string {
     if (!(payload instanceof Uint8Array)) refuse('The payload is not bytes')
-    if (!this.#running) refuse('The node is not started')
+    if (!this.#node.started) refuse('The node is not started')
     const message = { topic, payload: Buffer.from(payload), timestampNs: this.#nowNs() }
     if (encodeMessage(message).length > MAX_MESSAGE_BYTES) {
       refuse(`Message size exceeded maximum of ${MAX_MESSAGE_BYTES} bytes`)
@@ -120,7 +125,7 @@ export class DeliveryModule implements EmbeddedModule {
     const id = randomUUID()
     this.#queued.push({ id, message })
     this.#drain()
-    if (this.#queued.length > 0 && this.#options.dialect !== '0.2') this.#emit('messageQueued', id, hashOf(message))
+    if (this.#queued.length > 0 && this.#options.version !== '0.2') this.#emit('messageQueued', id, hashOf(message))
     return id
   }
 
@@ -138,14 +143,13 @@ export class DeliveryModule implements EmbeddedModule {
         (error) => this.#emit('messageError', id, hashOf(message), messageOf(error)),
       )
     }
-    this.#cancelWait?.()
-    if (this.#queued.length === 0) return
-    this.#cancelWait = clock.after((index + 1) * rateLimit.periodMs - clock.now(), () => this.#drain())
+    if (this.#queued.length === 0) this.#nextEpoch.clear()
+    else this.#nextEpoch.set((index + 1) * rateLimit.periodMs - clock.now())
   }
 
   #receive(message: WakuMessage): void {
     if (!this.#topics.has(message.topic)) return
-    const source = this.#options.dialect === '0.2' ? [] : ['live']
+    const source = this.#options.version === '0.2' ? [] : ['live']
     const args = [hashOf(message), message.topic, message.payload, ...source, String(message.timestampNs)]
     this.events.emit({ name: 'messageReceived', args })
   }

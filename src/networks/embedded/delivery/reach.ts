@@ -11,10 +11,10 @@ export function reachOf(listen: string | undefined, peers: readonly string[] = [
 function multiaddressOf(given: string): string {
   const text = given.trim()
   if (/^\/(ip[46]|dns[46]?)\/[^/]+\/tcp\/\d+(\/p2p\/\w+)?$/.test(text)) return text
-  const [, host, port] = /^\[?([\w.:-]+?)\]?:(\d{1,5})$/.exec(text) ?? []
-  if (host === undefined || Number(port) > 65_535) {
+  const [, hostname, port] = /^\[?([\w.:-]+?)\]?:(\d{1,5})$/.exec(text) ?? []
+  if (hostname === undefined || Number(port) > 65_535) {
     const forms = 'HOST:PORT, or a multiaddress such as /ip4/10.0.0.2/tcp/60000'
     throw new AgentError('invalid_argument', `"${text.slice(0, 80)}" is not a relay's address. Write ${forms}.`)
   }
-  return `/${isIP(host) ? `ip${isIP(host)}` : 'dns'}/${host}/tcp/${port}`
+  return `/${isIP(hostname) ? `ip${isIP(hostname)}` : 'dns'}/${hostname}/tcp/${port}`
 }

@@ -1,5 +1,8 @@
-import type { Cancel, Clock } from '../../../base/async/clock.ts'
-import { Directory, type Entry } from './directory.ts'
+import { backoffMs } from '../../../base/async/backoff.ts'
+import type { Clock } from '../../../base/async/clock.ts'
+import { Lazy } from '../../../base/async/lazy.ts'
+import { Timer } from '../../../base/async/timer.ts'
+import { MeetingFolder, type Neighbour } from './meeting-folder.ts'
 import {
   decodeMessage,
   directTopic,
@@ -15,10 +18,9 @@ import type { WakuNode } from './waku-node.ts'
 
 /** A topic with more listeners than this is spread through the shard, and not sent to each. */
 const FEW_LISTENERS = 4
-const FIRST_REDIAL_MS = 500
-const LONGEST_REDIAL_MS = 30_000
+const REDIAL = { firstMs: 500, longestMs: 30_000 }
 
-type Running = { node: WakuNode; directory: Directory }
+type Running = { node: WakuNode; folder: MeetingFolder }
 
 /**
  * One Waku relay. Each keeps a connection to the oldest on its machine, which joins them all. A message for a few
@@ -35,9 +37,9 @@ export class Relay implements Transport {
   readonly #publishing = new Set<Promise<void>>()
   /** What to do when the connection to a peer ends. */
   readonly #onLoss = new Map<string, () => void>()
-  readonly #timers = new Set<Cancel>()
-  #starting: Promise<Running> | undefined
-  #directory: Directory | undefined
+  readonly #redialTimers: Timer[] = []
+  readonly #running = new Lazy(() => this.#start())
+  #folder: MeetingFolder | undefined
   /** Only the shard needs this, so a relay that hangs holds up no direct message. */
   #joined: Promise<unknown> | undefined
   #closed = false
@@ -51,7 +53,7 @@ export class Relay implements Transport {
   }
 
   async start(): Promise<void> {
-    await this.#running()
+    await this.#running.get()
     await this.#joined
   }
 
@@ -60,21 +62,21 @@ export class Relay implements Transport {
     if (this.#closed) return
     this.#closed = true
     await Promise.allSettled(this.#publishing)
-    const running = await this.#starting?.catch(() => undefined)
-    for (const cancel of this.#timers) cancel()
+    const running = await this.#running.started?.catch(() => undefined)
+    for (const timer of this.#redialTimers) timer.clear()
     for (const topic of this.#topics) this.unsubscribe(topic)
-    running?.directory.leave()
+    running?.folder.leave()
     await running?.node.close()
   }
 
   subscribe(topic: string): void {
     this.#topics.add(topic)
-    this.#directory?.listen(topic)
+    this.#folder?.listen(topic)
   }
 
   unsubscribe(topic: string): void {
     this.#topics.delete(topic)
-    this.#directory?.ignore(topic)
+    this.#folder?.ignore(topic)
   }
 
   publish(message: WakuMessage): Promise<void> {
@@ -84,35 +86,27 @@ export class Relay implements Transport {
   }
 
   async #publish(message: WakuMessage): Promise<void> {
-    const { node, directory } = await this.#running()
+    const { node, folder } = await this.#running.get()
     const data = encodeMessage(message)
-    const listeners = directory.listeners(message.topic)
-    const observers = directory.listeners(EVERY_TOPIC)
+    const listeners = folder.listeners(message.topic)
+    const observers = folder.listeners(EVERY_TOPIC)
     const few = listeners.length <= FEW_LISTENERS
     if (few && observers.length === 0 && !this.#topics.has(EVERY_TOPIC)) {
-      const sendTo = async (entry: Entry): Promise<void> => {
-        if (await this.#meet(node, entry)) await node.publish(directTopic(entry.peerId), data)
+      const sendTo = async (neighbour: Neighbour): Promise<void> => {
+        if (await this.#meet(node, neighbour)) await node.publish(directTopic(neighbour.peerId), data)
       }
       await Promise.all(listeners.map(sendTo))
     } else {
-      await Promise.all([...observers, ...(few ? listeners : [])].map((entry) => this.#meet(node, entry)))
+      await Promise.all([...observers, ...(few ? listeners : [])].map((neighbour) => this.#meet(node, neighbour)))
       await this.#joined
       await node.publish(shardTopicOf(message.topic), data)
     }
   }
 
-  #running(): Promise<Running> {
-    this.#starting ??= this.#start().catch((error) => {
-      this.#starting = undefined
-      throw error
-    })
-    return this.#starting
-  }
-
   async #start(): Promise<Running> {
     const { WakuNode } = await import('./waku-node.ts')
     const node = await WakuNode.start(this.#reach.listen, {
-      isNeighbour: (peerId) => this.#directory?.has(peerId) ?? false,
+      isNeighbour: (peerId) => this.#folder?.has(peerId) ?? false,
       received: (data) => {
         const message = decodeMessage(data)
         if (message) this.#receive(message)
@@ -124,14 +118,14 @@ export class Relay implements Transport {
       },
     })
     try {
-      const directory = new Directory(this.#dir, node.port, node.peerId)
-      this.#directory = directory
-      for (const topic of this.#topics) directory.listen(topic)
+      const folder = new MeetingFolder(this.#dir, node.port, node.peerId)
+      this.#folder = folder
+      for (const topic of this.#topics) folder.listen(topic)
       this.#joined = Promise.allSettled([
-        this.#joinOldest({ node, directory }),
-        ...this.#reach.peers.map((address) => this.#stayConnected(node, address, FIRST_REDIAL_MS)),
+        this.#joinOldest({ node, folder }),
+        ...this.#reach.peers.map((address) => this.#stayConnected(node, address)),
       ])
-      return { node, directory }
+      return { node, folder }
     } catch (error) {
       await node.close()
       throw error
@@ -139,30 +133,31 @@ export class Relay implements Transport {
   }
 
   async #joinOldest(running: Running): Promise<void> {
-    for (const entry of running.directory.others()) {
+    for (const neighbour of running.folder.others()) {
       if (this.#closed) return
-      if (!(await this.#meet(running.node, entry))) continue
-      this.#onLoss.set(entry.peerId, () => void this.#joinOldest(running).catch(() => {}))
+      if (!(await this.#meet(running.node, neighbour))) continue
+      this.#onLoss.set(neighbour.peerId, () => void this.#joinOldest(running).catch(() => {}))
       return
     }
   }
 
-  async #stayConnected(node: WakuNode, address: string, delayMs: number): Promise<void> {
-    const redial = (afterMs: number): void => {
-      if (this.#closed) return
-      const cancel = this.#clock.after(afterMs, () => {
-        this.#timers.delete(cancel)
-        void this.#stayConnected(node, address, Math.min(2 * afterMs, LONGEST_REDIAL_MS))
-      })
-      this.#timers.add(cancel)
+  /** Resolves once the first attempt has ended. */
+  #stayConnected(node: WakuNode, address: string): Promise<void> {
+    let failures = 0
+    const redial = (): void => {
+      if (!this.#closed) timer.set(backoffMs(REDIAL, ++failures))
     }
-    await node.dial(address).then(
-      (peerId) => this.#onLoss.set(peerId, () => redial(FIRST_REDIAL_MS)),
-      () => redial(delayMs),
-    )
+    const dial = (): Promise<void> =>
+      node.dial(address).then((peerId) => {
+        failures = 0
+        this.#onLoss.set(peerId, redial)
+      }, redial)
+    const timer = new Timer(this.#clock, dial)
+    this.#redialTimers.push(timer)
+    return dial()
   }
 
-  #meet(node: WakuNode, { peerId, port }: Entry): boolean | Promise<boolean> {
+  #meet(node: WakuNode, { peerId, port }: Neighbour): boolean | Promise<boolean> {
     let dialling = this.#dialling.get(peerId)
     if (dialling) return dialling
     if (node.reaches(peerId)) return true

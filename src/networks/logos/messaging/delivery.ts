@@ -1,4 +1,7 @@
 import type { Cancel, Clock } from '../../../base/async/clock.ts'
+import { Lock } from '../../../base/async/concurrency.ts'
+import { Lazy } from '../../../base/async/lazy.ts'
+import { Timer } from '../../../base/async/timer.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { isObject, type Json, type JsonObject } from '../../../base/values/json.ts'
 import type { Log } from '../../../base/values/log.ts'
@@ -44,7 +47,7 @@ export interface DeliveryOptions {
   rateLimit?: RateLimit
 }
 
-type Dialect = '0.2' | '0.3'
+type ModuleVersion = '0.2' | '0.3'
 type Listener = (payload: Uint8Array) => void
 type Membership = { state: string; rate?: RateLimit; missing?: boolean }
 
@@ -59,9 +62,15 @@ export class DeliveryMessaging implements Messaging {
   /** Least recently used first. */
   readonly #sendTopics = new Set<string>()
   #detach: Cancel[] = []
-  #cancelRetry: Cancel | undefined
-  #connection: Promise<Dialect> | undefined
-  #subscribing: Promise<unknown> = Promise.resolve()
+  readonly #retry: Timer
+  readonly #connection = new Lazy(() =>
+    this.#open().catch((error: unknown) => {
+      this.#reconnect(RECONNECT_MS)
+      throw error
+    }),
+  )
+  /** Changes of subscription reach the node in order, and before any later message. */
+  readonly #subscribing = new Lock()
   #ownsNode = false
   #rate: RateLimit | undefined
   #lastProblem: string | undefined
@@ -69,6 +78,7 @@ export class DeliveryMessaging implements Messaging {
   constructor(bus: ModuleBus, options: DeliveryOptions) {
     this.#bus = bus
     this.#options = options
+    this.#retry = new Timer(options.clock, () => this.#connectInBackground())
   }
 
   async start(): Promise<void> {
@@ -80,8 +90,8 @@ export class DeliveryMessaging implements Messaging {
   /** Leaves the node running: other modules may have begun to use it. */
   async stop(): Promise<void> {
     for (const detach of this.#detach.splice(0)) detach()
-    this.#cancelRetry?.()
-    this.#connection = undefined
+    this.#retry.clear()
+    this.#connection.forget()
   }
 
   subscribe(topic: string, listener: Listener): Cancel {
@@ -102,8 +112,8 @@ export class DeliveryMessaging implements Messaging {
 
   async publish(topic: string, payload: Uint8Array): Promise<void> {
     await this.#connect()
-    await this.#subscribing
-    await this.#call('send', topic, payload)
+    await this.#subscribing.run(() => {})
+    await this.#invoke('send', topic, payload)
     this.#sentOn(topic)
   }
 
@@ -172,40 +182,41 @@ export class DeliveryMessaging implements Messaging {
     ]
   }
 
-  #connect(): Promise<Dialect> {
+  #connect(): Promise<ModuleVersion> {
     if (this.#detach.length === 0) return Promise.reject(new AgentError('not_running', 'Messaging is not started.'))
-    this.#connection ??= this.#open().catch((error) => {
-      this.#reconnect(RECONNECT_MS)
-      throw error
-    })
-    return this.#connection
+    return this.#connection.get()
   }
 
   #reconnect(delayMs: number): void {
-    this.#connection = undefined
-    this.#cancelRetry?.()
+    this.#connection.forget()
+    this.#retry.clear()
     if (this.#detach.length === 0) return
-    const connect = (): void => void this.#connect().catch(() => {})
-    if (delayMs === 0) connect()
-    else this.#cancelRetry = this.#options.clock.after(delayMs, connect)
+    if (delayMs === 0) this.#connectInBackground()
+    else this.#retry.set(delayMs)
   }
 
-  async #open(): Promise<Dialect> {
-    const dialect = await this.#dialect()
+  /** A failure sets the timer for the next attempt. */
+  #connectInBackground(): void {
+    this.#connect().catch(() => {})
+  }
+
+  async #open(): Promise<ModuleVersion> {
+    const version = await this.#detectVersion()
     try {
-      await this.#call('createNode', JSON.stringify(this.#options.node))
+      await this.#invoke('createNode', JSON.stringify(this.#options.node))
       this.#ownsNode = true
     } catch (error) {
+      // The module's failures have a text and no code.
       if (!messageOf(error).includes('already initialized')) throw error
     }
     // Before 0.3, starting a node twice does harm.
-    if (this.#ownsNode || dialect === '0.3') await this.#call('start')
-    for (const topic of this.#listeners.keys()) await this.#call('subscribe', topic)
-    if (dialect === '0.3') await this.#membership()
-    return dialect
+    if (this.#ownsNode || version === '0.3') await this.#invoke('start')
+    for (const topic of this.#listeners.keys()) await this.#invoke('subscribe', topic)
+    if (version === '0.3') await this.#membership()
+    return version
   }
 
-  async #dialect(): Promise<Dialect> {
+  async #detectVersion(): Promise<ModuleVersion> {
     const methods = await this.#bus.methods(DELIVERY_MODULE)
     const offered = new Set(methods.map(({ name, argumentCount }) => `${name}/${argumentCount}`))
     // Releases before 0.2 have no channels, and carry payloads as text.
@@ -219,19 +230,18 @@ export class DeliveryMessaging implements Messaging {
   }
 
   #change(method: 'subscribe' | 'unsubscribe', topic: string): void {
-    const connection = this.#connection
+    const connection = this.#connection.started
     if (!connection) return
-    this.#subscribing = this.#subscribing
-      .then(() => connection)
-      .then(() => this.#call(method, topic))
+    this.#subscribing
+      .run(() => connection.then(() => this.#invoke(method, topic)))
       .catch(() => {
-        if (method === 'subscribe' && this.#connection === connection) this.#reconnect(RECONNECT_MS)
+        if (method === 'subscribe' && this.#connection.started === connection) this.#reconnect(RECONNECT_MS)
       })
   }
 
   /** A node that reports `Ready` may still have no membership. Only the RLN module knows. */
   async #membership(): Promise<Membership> {
-    const { state, registryId, rlnIdentifier, epochSizeSec } = objectOf(await this.#call('rlnState'))
+    const { state, registryId, rlnIdentifier, epochSizeSec } = objectOf(await this.#invoke('rlnState'))
     if (state === 'Disabled') {
       this.#rate = undefined
       return { state }
@@ -250,7 +260,7 @@ export class DeliveryMessaging implements Messaging {
 
   async #checkConnection(): Promise<MessagingFinding> {
     const check = 'messaging'
-    const status = String(await this.#call('getConnectionStatus'))
+    const status = String(await this.#invoke('getConnectionStatus'))
     const origin = this.#ownsNode ? '' : ' It was there before this agent started, so its maker chose the network.'
     const problem = this.#lastProblem ? ` Its last problem: ${this.#lastProblem}.` : ''
     const detail = `The node is ${status}.${origin}${problem}`
@@ -269,7 +279,7 @@ export class DeliveryMessaging implements Messaging {
       : { check, state: 'warning', detail: `RLN is ${state}, but ${RLN_MODULE} reports no quota.`, mend }
   }
 
-  async #call(method: string, ...args: unknown[]): Promise<Json | undefined> {
+  async #invoke(method: string, ...args: unknown[]): Promise<Json | undefined> {
     const reply = await this.#bus.call(DELIVERY_MODULE, method, args, { timeoutMs: CALL_TIMEOUT_MS })
     if (isObject(reply) && reply.success === true) return reply.value
     const cause = isObject(reply) ? reply.error : 'its reply is not a result'

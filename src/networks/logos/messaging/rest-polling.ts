@@ -1,17 +1,21 @@
-import type { Cancel, Clock } from '../../../base/async/clock.ts'
+import type { Clock } from '../../../base/async/clock.ts'
+import { Timer } from '../../../base/async/timer.ts'
 
 /** Runs rounds one after another. Each round never rejects, and returns the pause before the next. */
 export class Poller {
-  readonly #clock: Clock
   readonly #round: () => Promise<number>
+  readonly #timer: Timer
   #running = false
   #current: Promise<void> | undefined
-  #cancelTimer: Cancel | undefined
-  #dueMs = Infinity
+  /** The time for the next round came while one was under way. */
+  #overdue = false
 
   constructor(clock: Clock, round: () => Promise<number>) {
-    this.#clock = clock
     this.#round = round
+    this.#timer = new Timer(clock, () => {
+      if (this.#current) this.#overdue = true
+      else this.#current = this.#run()
+    })
   }
 
   get isRunning(): boolean {
@@ -26,37 +30,25 @@ export class Poller {
   /** Resolves once the round under way has ended. */
   async stop(): Promise<void> {
     this.#running = false
-    this.#cancelTimer?.()
+    this.#timer.clear()
     await this.#current
-    this.#dueMs = Infinity
   }
 
   /** Makes a new round begin within `delayMs`, or as soon after that as the one under way ends. */
   hurry(delayMs: number): void {
-    const dueMs = this.#clock.elapsedMs() + delayMs
-    if (!this.#running || dueMs >= this.#dueMs) return
-    this.#dueMs = dueMs
-    if (!this.#current) this.#schedule()
-  }
-
-  #schedule(): void {
-    this.#cancelTimer?.()
-    this.#cancelTimer = this.#clock.after(this.#dueMs - this.#clock.elapsedMs(), () => {
-      this.#dueMs = Infinity
-      this.#current = this.#run()
-    })
+    if (this.#running) this.#timer.setWithin(delayMs)
   }
 
   async #run(): Promise<void> {
-    // The round begins only once `current` is set, as it may itself call `hurry`.
-    this.hurry(await Promise.resolve().then(this.#round))
+    const pauseMs = await this.#round()
     this.#current = undefined
-    if (this.#running) this.#schedule()
+    this.hurry(this.#overdue ? 0 : pauseMs)
+    this.#overdue = false
   }
 }
 
 /** Picks a bounded number of items for each round: the latest favourites every time, and the rest in turn. */
-export class Rota<Item> {
+export class PollRotation<Item> {
   readonly #size: { recent: number; others: number }
   readonly #recent = new Set<Item>()
   readonly #others = new Set<Item>()

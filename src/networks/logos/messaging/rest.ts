@@ -3,7 +3,7 @@ import { messageOf } from '../../../base/values/errors.ts'
 import type { Log } from '../../../base/values/log.ts'
 import type { Messaging, MessagingFinding, RateLimit } from './port.ts'
 import { type Health, type HistoryPage, type RelayedMessage, RestNode, TOPICS_PER_QUERY } from './rest-node.ts'
-import { Poller, Rota } from './rest-polling.ts'
+import { Poller, PollRotation } from './rest-polling.ts'
 import { RestTopic } from './rest-topic.ts'
 import { isContentTopic } from './topics.ts'
 
@@ -47,7 +47,7 @@ export class RestMessaging implements Messaging {
   readonly #topics = new Map<string, RestTopic>()
   /** Topics that the node may not be subscribed to, and those that it is. One that it refuses is in neither. */
   readonly #unconfirmed = new Set<RestTopic>()
-  readonly #relayRota = new Rota<RestTopic>(RELAY_ROUND)
+  readonly #relayRotation = new PollRotation<RestTopic>(RELAY_ROUND)
   readonly #dropped = new Set<string>()
   readonly #relay: Poller
   readonly #store: Poller
@@ -99,7 +99,7 @@ export class RestMessaging implements Messaging {
       if (!topic.listeners.delete(listener) || topic.listeners.size > 0) return
       this.#topics.delete(name)
       this.#unconfirmed.delete(topic)
-      this.#relayRota.delete(topic)
+      this.#relayRotation.delete(topic)
       this.#dropped.add(name)
     }
   }
@@ -163,7 +163,7 @@ export class RestMessaging implements Messaging {
       if (this.#faults.has('relay') || !this.#health?.ready) this.#health = await this.#node.health()
       const [dropped] = this.#dropped
       if (dropped && this.#dropped.delete(dropped)) await this.#node.release(dropped)
-      const topics = new Set([...[...this.#unconfirmed].slice(0, NEW_TOPICS_PER_ROUND), ...this.#relayRota.next()])
+      const topics = new Set([...[...this.#unconfirmed].slice(0, NEW_TOPICS_PER_ROUND), ...this.#relayRotation.next()])
       const outcomes = await Promise.allSettled([...topics].map((topic) => this.#poll(topic)))
       for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason
       this.#report('relay', undefined)
@@ -191,7 +191,7 @@ export class RestMessaging implements Messaging {
     const isRelayed = messages !== undefined || (await this.#node.subscribe(topic.name))
     if (topic.listeners.size === 0) return
     const wasUnconfirmed = this.#unconfirmed.delete(topic)
-    if (wasUnconfirmed && isRelayed) this.#relayRota.add(topic)
+    if (wasUnconfirmed && isRelayed) this.#relayRotation.add(topic)
     if (wasUnconfirmed || (messages?.length ?? 0) >= CROWDED) {
       topic.fallBehind()
       if (this.#faults.has('store')) this.#deliver(topic, topic.caughtUp())
@@ -212,7 +212,7 @@ export class RestMessaging implements Messaging {
   /** A topic that cannot be sharded has no relay subscription, and is read from Store alone. */
   #doubt(topic: RestTopic): void {
     if (isContentTopic(topic.name)) this.#unconfirmed.add(topic)
-    this.#relayRota.delete(topic)
+    this.#relayRotation.delete(topic)
   }
 
   /** Returns the pause before the next round. */
@@ -264,7 +264,7 @@ export class RestMessaging implements Messaging {
 
   #deliver(topic: RestTopic, messages: RelayedMessage[]): void {
     if (messages.length === 0) return
-    this.#relayRota.favour(topic)
+    this.#relayRotation.favour(topic)
     this.#relay.hurry(RELAY_PAUSE_MS.shortest)
     for (const { payload } of messages) {
       for (const listener of topic.listeners) {

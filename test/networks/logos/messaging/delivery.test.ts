@@ -23,7 +23,7 @@ function adapterOn(bus) {
 }
 
 messagingContract('delivery_module 0.3 on the hub', async () => twoEnds({}))
-messagingContract('delivery_module 0.2 on the hub', async () => twoEnds({ dialect: '0.2' }))
+messagingContract('delivery_module 0.2 on the hub', async () => twoEnds({ version: '0.2' }))
 messagingContract('delivery_module 0.3 on the relay', async () => twoEnds({ dir: tempDir() }))
 
 test("shards match upstream's vectors", () => {
@@ -42,7 +42,7 @@ test('a missing module is named, and is used once it is loaded', async () => {
   await publishUntilSeen(messaging, topic, Buffer.from('echo'), seen)
 })
 
-test('an unknown dialect is refused by name', async () => {
+test('an unknown version is refused by name', async () => {
   const { channelSend: _, ...methods } = testDelivery().module().methods
   const bus = new LocalBus(systemClock, { [DELIVERY_MODULE]: { methods, events: new Emitter(), close() {} } })
   await expect(adapterOn(bus).start()).rejects.toThrow(/delivery_module is neither version 0.2 nor 0.3.*channelSend/)

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { type Clock, DAY_MS, HOUR_MS, systemClock } from '../../../../src/base/async/clock.ts'
 import { silentLog } from '../../../../src/base/values/log.ts'
 import { RestMessaging, type RestOptions } from '../../../../src/networks/logos/messaging/rest.ts'
-import { Rota } from '../../../../src/networks/logos/messaging/rest-polling.ts'
+import { PollRotation } from '../../../../src/networks/logos/messaging/rest-polling.ts'
 import { NODES } from '../../../support/nodes.ts'
 import { FLAVOURS, NAMED_PUBSUB_TOPIC, startStandInNode } from '../../../support/rest-node.ts'
 import { messagingContract } from './contract.ts'
@@ -240,12 +240,12 @@ test('a wrong URL is refused with the cause, and its password is never shown', a
   await expect(connect(url)).rejects.toThrow(/^The messaging node at http:\/\/127[.\d:]+ does not answer/)
 })
 
-test('a rota gives every item a turn, whatever is favoured', () => {
+test('a rotation gives every item a turn, whatever is favoured', () => {
   const property = fc.property(fc.integer({ min: 1, max: 40 }), fc.array(fc.nat(50)), (count, favoured) => {
-    const rota = new Rota<number>({ recent: 3, others: 3 })
-    for (let item = 0; item < count; item++) rota.add(item)
-    for (const item of favoured) rota.favour(item)
-    const rounds = Array.from({ length: Math.ceil(count / 3) }, () => rota.next())
+    const rotation = new PollRotation<number>({ recent: 3, others: 3 })
+    for (let item = 0; item < count; item++) rotation.add(item)
+    for (const item of favoured) rotation.favour(item)
+    const rounds = Array.from({ length: Math.ceil(count / 3) }, () => rotation.next())
     expect(new Set(rounds.flat()).size).toBe(count)
     expect(Math.max(...rounds.map((round) => round.length))).toBeLessThanOrEqual(6)
   })

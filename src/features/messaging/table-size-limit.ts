@@ -6,8 +6,11 @@ export type Pool = 'known' | 'strangers'
 export const POOL_BYTES: Record<Pool, number> = { known: 1024 ** 3, strangers: 32 * 1024 ** 2 }
 const ROW_BYTES = 512
 
-/** Bounds a table that others fill. It needs the columns `pool`, `sender` and `body`, and an index on the first two. */
-export class Quota {
+/**
+ * Limits the size of a table that other people's messages fill. The table needs the columns `pool`, `sender` and
+ * `body`, and an index on the first two.
+ */
+export class TableSizeLimit {
   readonly #store: Store
   readonly #table: string
 
@@ -29,11 +32,12 @@ export class Quota {
 
   /** While the pool is over its size, whoever has most in it loses their oldest row. */
   enforce(pool: Pool): void {
-    const [store, table] = [this.#store, this.#table]
+    const store = this.#store
+    const table = this.#table
     const total = `SELECT 1 FROM ${table}_use WHERE pool = ? AND sender = '' AND bytes > ?`
     const largest = `SELECT sender FROM ${table}_use WHERE pool = :pool AND sender != '' ORDER BY bytes DESC LIMIT 1`
     const oldest = `SELECT min(rowid) FROM ${table} WHERE pool = :pool AND sender = (${largest})`
-    while (store.get(total, pool, POOL_BYTES[pool]))
+    while (store.has(total, pool, POOL_BYTES[pool]))
       store.run(`DELETE FROM ${table} WHERE rowid = (${oldest})`, { pool })
   }
 }

@@ -1,4 +1,5 @@
-import type { Cancel } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import type { Timer } from '../../base/async/timer.ts'
 import type { Cell } from '../../base/store/store.ts'
 import { messageOf } from '../../base/values/errors.ts'
 import type { Messaging, RateLimit } from '../../networks/logos/messaging/port.ts'
@@ -16,7 +17,7 @@ export type Priority = keyof typeof SHARES
 export type Compose = () => { topic: string; payload: Uint8Array } | undefined
 
 /** The one way out to the network: within its rate limit, and only after the disk has what a message depends on. */
-export class Airtime {
+export class RateBudget {
   readonly #core: Core
   readonly #messaging: Messaging
   /** When each message of the last period was sent. A restart must not forget them. */
@@ -28,18 +29,15 @@ export class Airtime {
     stranger: new Map(),
   }
   readonly #publishing = new Set<Promise<void>>()
-  #cancelWait: Cancel | undefined
+  readonly #nextTurn: Timer
   #broadcastBytes = 0
   #open = false
 
   constructor(core: Core, messaging: Messaging) {
     this.#core = core
     this.#messaging = messaging
-    this.#used = core.store.cell('channel.airtime')
-  }
-
-  get limit(): RateLimit | undefined {
-    return this.#messaging.rateLimit()
+    this.#used = core.store.cell('channel.airtime', z.array(z.number()))
+    this.#nextTurn = core.background.timer('rate budget', () => this.#grant())
   }
 
   /** Until the network is reached, everything waits. */
@@ -77,13 +75,12 @@ export class Airtime {
 
   #grant(): void {
     if (!this.#open) return
-    this.#cancelWait?.()
+    this.#nextTurn.clear()
     for (const priority of PRIORITIES) {
       for (const [key, compose] of this.#waiting[priority]) {
         const waitMs = this.#waitMs(priority)
         if (waitMs > 0) {
-          this.#cancelWait?.()
-          this.#cancelWait = this.#core.background.after('rate budget', waitMs, () => this.#grant())
+          this.#nextTurn.set(waitMs)
           return
         }
         this.#waiting[priority].delete(key)
@@ -94,7 +91,7 @@ export class Airtime {
   }
 
   #waitMs(priority: Priority): number {
-    const { limit } = this
+    const limit = this.#messaging.rateLimit()
     if (!limit) return 0
     const blocking = this.#recent(limit).at(-Math.ceil(limit.messages * SHARES[priority]))
     return blocking === undefined ? 0 : blocking + limit.periodMs - this.#core.clock.now()
@@ -108,7 +105,7 @@ export class Airtime {
 
   #publish(topic: string, payload: Uint8Array): void {
     const { store, clock, counters, log } = this.#core
-    const { limit } = this
+    const limit = this.#messaging.rateLimit()
     if (limit) this.#used.set([...this.#recent(limit), clock.now()])
     const publishing = store
       .durable()

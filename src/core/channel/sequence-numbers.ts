@@ -1,34 +1,35 @@
+import * as z from 'zod'
 import { type Clock, DAY_MS } from '../../base/async/clock.ts'
 import type { Store } from '../../base/store/store.ts'
 
 const RESERVED_AT_ONCE = 100_000
-/** The counter has room for about 900 of these. */
+/** 90 days in microseconds. The counter has room for about 900 such leaps. */
 const RESTORE_LEAP = 90 * DAY_MS * 1000
 
 /**
  * A device's one counter, for frames and stamps. It never goes back: a stored reserve covers a clock that is set
  * back, the time in microseconds covers a database that is put back, and a leap at each restore covers both at once.
  */
-export class Numbers {
+export class SequenceNumbers {
   readonly #save: (reserved: number) => void
   #last: number
   #reserved = 0
   #unsaved = false
 
-  /** Passes all that the lost home can have used, unless this clock is 90 days behind and the backup as old. */
+  /** Skips every number that the lost home can have used, unless this clock is 90 days behind and the backup as old. */
   static leap(store: Store): void {
     for (const name of ['channel.numbers', 'channel.lead']) {
-      const cell = store.cell<number>(name)
+      const cell = store.cell(name, z.number())
       cell.set((cell.get() ?? 0) + RESTORE_LEAP)
     }
   }
 
   constructor(store: Store, clock: Clock) {
-    const cell = store.cell<number>('channel.numbers')
+    const cell = store.cell('channel.numbers', z.number())
     this.#save = cell.set
-    const lead = store.cell<number>('channel.lead').get() ?? 0
+    const lead = store.cell('channel.lead', z.number()).get() ?? 0
     this.#last = Math.max(cell.get() ?? 0, Math.floor(clock.now()) * 1000 + lead)
-    // The first write may have been undone with its caller's.
+    // The write in `next` is undone if its caller's work is rolled back, so it is repeated before the commit.
     store.committing.on(() => {
       if (this.#unsaved) cell.set(this.#reserved)
       this.#unsaved = false

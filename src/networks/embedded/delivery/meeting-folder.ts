@@ -4,15 +4,15 @@ import { join } from 'node:path'
 import { hasCode } from '../../../base/values/errors.ts'
 
 /** A relay on this machine. */
-export type Entry = { port: number; peerId: string }
+export type Neighbour = { port: number; peerId: string }
 
 const RELAYS = 'relays'
 
 /**
  * The folder where the relays of one machine meet. Each has an empty file in `relays`, and one in the folder of
- * each topic that it listens on. Only names are read, and they sort by age. So no entry is ever half written.
+ * each topic that it listens on. Only names are read, and they sort by age. So nothing that is read is ever half written.
  */
-export class Directory {
+export class MeetingFolder {
   readonly #dir: string
   readonly #self: string
 
@@ -23,7 +23,7 @@ export class Directory {
   }
 
   /** The other relays, oldest first. */
-  others(): Entry[] {
+  others(): Neighbour[] {
     return this.#living(RELAYS)
   }
 
@@ -31,7 +31,7 @@ export class Directory {
     return this.#names(RELAYS).some((name) => name.endsWith(`_${peerId}`))
   }
 
-  listeners(topic: string): Entry[] {
+  listeners(topic: string): Neighbour[] {
     return this.#living(folderOf(topic))
   }
 
@@ -47,7 +47,7 @@ export class Directory {
     this.#remove(RELAYS, this.#self)
   }
 
-  #living(folder: string): Entry[] {
+  #living(folder: string): Neighbour[] {
     return this.#names(folder)
       .sort()
       .flatMap((name) => {

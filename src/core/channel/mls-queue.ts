@@ -1,6 +1,6 @@
 import type { Core } from '../gate/core.ts'
 
-/** It may say how many frames it handled. */
+/** A job may answer how many frames it handled, which counts against its round. */
 type Job = () => Promise<number> | Promise<void>
 
 /** Counted in frames. After so much work for one class of peers, the other has its turn. */
@@ -11,7 +11,7 @@ const JOB_COST = 16
  * Runs MLS work one job at a time, so that no two jobs start from the same ratchet state. Jobs wait only on promises
  * that are settled already. So those that run as the store closes a commit are part of that commit.
  */
-export class Pump {
+export class MlsQueue {
   readonly #core: Core
   readonly #favoured = new Map<unknown, Job>()
   readonly #others = new Map<unknown, Job>()

@@ -1,0 +1,21 @@
+// What the `owner.*` and `device.*` skills return.
+
+import * as z from 'zod'
+import { approvalSchema } from '../../core/gate/approval-terms.ts'
+import { addressOutput } from '../messaging/results.ts'
+
+export const pairingOutput = () => z.object({ code: z.string(), expires_at: z.string() })
+
+export const decisionOutput = <Status extends string>(status: Status) =>
+  approvalSchema.and(z.object({ status: z.literal(status) }))
+
+export const ownerDeviceOutput = () =>
+  z.object({
+    device: z.string(),
+    name: z.string(),
+    this_device: z.boolean(),
+    first_seen: z.string(),
+    last_seen: z.string(),
+  })
+
+export const knownAgentOutput = () => z.object({ address: addressOutput, name: z.string(), current: z.boolean() })
