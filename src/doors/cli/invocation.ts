@@ -5,6 +5,7 @@ import { type Json, MAX_ARGUMENT_BYTES, parseArguments } from '../../base/values
 import { type Reply, resultOf } from '../../base/values/reply.ts'
 import { ControlClient, type RemoteCallOptions } from '../control/client.ts'
 import { Output } from './output.ts'
+import { decodeText } from './text-input.ts'
 
 /** What every command has: its home, and where to print. */
 export class Invocation {
@@ -55,7 +56,9 @@ export async function readArguments(given: string | undefined): Promise<Json> {
   } catch (error) {
     throw new AgentError('invalid_argument', `The arguments could not be read: ${messageOf(error)}.`)
   }
-  return parseArguments(Buffer.concat(parts).toString())
+  const bytes = Buffer.concat(parts)
+  // Input over the limit may be cut inside a character, and is refused for its size.
+  return parseArguments(size > MAX_ARGUMENT_BYTES ? bytes.toString() : decodeText(bytes, given))
 }
 
 /** For `addHelpText('after', …)`. */

@@ -87,6 +87,15 @@ test('piped lines run in order, and a failure is reported', async () => {
   expect(printed()).not.toContain('\u001b')
 })
 
+test('a piped line in another encoding than UTF-8 is refused, and one in UTF-8 is kept whole', async () => {
+  const { owner, agent } = await ownerNetwork().owned()
+  const { input, printed, done } = open(owner, false)
+  input.end(Buffer.concat([Buffer.from('/set name Käse à\n'), Buffer.from('/set name Köln\n', 'latin1')]))
+  expect(await done).toBe(false)
+  expect(printed()).toContain('Windows-1252')
+  expect((await agent.call('meta.status')).name).toBe('Käse à')
+})
+
 test('wrapping loses nothing and overflows no row, also with wide characters', () => {
   vi.stubEnv('TERM', 'xterm')
   const [input, output] = [0, 1].map(() => Object.assign(new PassThrough().resume(), { isTTY: true }))

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
-import { text } from 'node:stream/consumers'
+import { buffer } from 'node:stream/consumers'
 import { readConfiguration } from '../../../agent/flags.ts'
 import { openHome } from '../../../agent/home.ts'
 import { isoTime, systemClock } from '../../../base/async/clock.ts'
@@ -9,17 +9,18 @@ import { Identity, parsePhrase } from '../../../base/identity/identity.ts'
 import { isPhraseFileLocked, readPhraseFile } from '../../../base/identity/phrase-file.ts'
 import { type HomeRecord, homeFiles } from '../../../base/store/home.ts'
 import { Store } from '../../../base/store/store.ts'
-import { AgentError } from '../../../base/values/errors.ts'
+import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import { silentLog } from '../../../base/values/log.ts'
 import { resultOf } from '../../../base/values/reply.ts'
 import { formatBytes } from '../../../base/values/size.ts'
 import { stopCore } from '../../../core/gate/core.ts'
 import { writeBackup } from '../../../features/backup/backup.ts'
-import { assertEmpty, restoreBackup, restoreHome } from '../../../features/backup/restore.ts'
+import { assertEmpty, type RestoreOptions, restoreBackup, restoreHome } from '../../../features/backup/restore.ts'
 import { explained } from '../../../features/vault/local-files.ts'
 import { ControlClient } from '../../control/client.ts'
 import type { Invocation } from '../invocation.ts'
 import { askSecret } from '../secret-prompt.ts'
+import { decodeText } from '../text-input.ts'
 
 export type BackupFlags = { phrase?: boolean; passphraseFile?: string; files?: boolean; force?: boolean }
 
@@ -46,7 +47,7 @@ export async function backUp(
   const report = await writeBackup({
     home,
     path,
-    passphrase: await backupPassphrase(flags, { isNew: true }),
+    passphrase: await newPassphrase(flags),
     withFiles: flags.files,
     snapshot: (target) => snapshot(home, target),
     onProgress: (progress) => output.progress(progress),
@@ -68,12 +69,7 @@ export async function restoreAgent(
   const { address, network, role } =
     file === undefined
       ? await restorePhrase(home, upFlags)
-      : await restoreBackup({
-          home,
-          path: resolve(file),
-          passphrase: await backupPassphrase(flags, { isNew: false }),
-          onProgress: (progress) => output.progress(progress),
-        })
+      : await restoreFile({ home, path: resolve(file), onProgress: (progress) => output.progress(progress) }, flags)
   const lines = [`Restored ${address} on the ${network} network in ${home}`]
   if (role === 'agent')
     lines.push('Make sure that the old agent is stopped for good, then run `agent up` on this home.')
@@ -84,7 +80,9 @@ export async function restoreAgent(
 async function restorePhrase(home: string, upFlags: Record<string, string | undefined>): Promise<HomeRecord> {
   const { network, connection, passphrase } = readConfiguration(process.env, upFlags)
   const phrase = parsePhrase(
-    await (process.stdin.isTTY ? askSecret('The 24 words, on one line: ') : text(process.stdin)),
+    process.stdin.isTTY
+      ? await askSecret('The 24 words, on one line: ')
+      : decodeText(await buffer(process.stdin), 'The phrase'),
   )
   return restoreHome(home, 'phrase', async (draft) => {
     const options = { role: 'agent', network, connection, phrase, passphrase, log: silentLog } as const
@@ -104,17 +102,52 @@ async function snapshot(home: string, path: string): Promise<void> {
   }
 }
 
-async function backupPassphrase({ passphraseFile }: BackupFlags, { isNew }: { isNew: boolean }): Promise<string> {
-  const read = async (): Promise<string | undefined> => {
-    if (passphraseFile) return explained(`read ${passphraseFile}`, () => readFile(passphraseFile, 'utf8'))
-    const fromEnvironment = process.env.AGENT_BACKUP_PASSPHRASE || process.env.AGENT_PASSPHRASE
-    if (fromEnvironment || !process.stdin.isTTY) return fromEnvironment
-    const typed = await askSecret('Passphrase of the backup: ')
-    if (!isNew || typed === (await askSecret('Once more: '))) return typed
-    throw new AgentError('invalid_argument', 'The two passphrases differ. Nothing was written.')
+async function restoreFile(
+  options: Omit<RestoreOptions, 'passphrase'>,
+  { passphraseFile }: BackupFlags,
+): Promise<HomeRecord> {
+  const bytes = passphraseFile ? await readPassphraseFile(passphraseFile) : undefined
+  // Release 0.1.0 took a passphrase file of any encoding for UTF-8, and the backups that it made so must still open.
+  const passphrase = required(bytes?.toString() ?? (await givenPassphrase({ isNew: false })))
+  try {
+    return await restoreBackup({ ...options, passphrase })
+  } catch (error) {
+    // If the file's encoding is why the passphrase fails, this throws the error that says so.
+    if (bytes && hasCode(error, 'locked')) decodeText(bytes, String(passphraseFile))
+    throw error
   }
+}
+
+async function newPassphrase({ passphraseFile }: BackupFlags): Promise<string> {
+  const passphrase = required(
+    passphraseFile
+      ? decodeText(await readPassphraseFile(passphraseFile), passphraseFile)
+      : await givenPassphrase({ isNew: true }),
+  )
+  // Node puts this character in place of what it cannot decode in a variable or from a terminal.
+  if (!passphrase.includes('\ufffd')) return passphrase
+  throw new AgentError(
+    'invalid_argument',
+    'The passphrase is not UTF-8 text: it may be Windows-1252. Give it as UTF-8.',
+  )
+}
+
+function readPassphraseFile(path: string): Promise<Buffer> {
+  return explained(`read ${path}`, () => readFile(path))
+}
+
+/** From the environment, or else from the terminal. */
+async function givenPassphrase({ isNew }: { isNew: boolean }): Promise<string | undefined> {
+  const fromEnvironment = process.env.AGENT_BACKUP_PASSPHRASE || process.env.AGENT_PASSPHRASE
+  if (fromEnvironment || !process.stdin.isTTY) return fromEnvironment
+  const typed = await askSecret('Passphrase of the backup: ')
+  if (!isNew || typed === (await askSecret('Once more: '))) return typed
+  throw new AgentError('invalid_argument', 'The two passphrases differ. Nothing was written.')
+}
+
+function required(given: string | undefined): string {
   // Trimmed from every source, so that one saved by an editor equals one that is typed.
-  const passphrase = (await read())?.trim()
+  const passphrase = given?.trim()
   if (passphrase) return passphrase
   throw new AgentError(
     'invalid_argument',

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
-import { text } from 'node:stream/consumers'
+import { buffer } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Command } from 'commander'
 import { readConfiguration } from '../../../agent/flags.ts'
@@ -17,6 +17,7 @@ import { confirm } from '../owner/confirm.ts'
 import * as format from '../owner/format.ts'
 import { openSession } from '../owner/session.ts'
 import { askSecret } from '../secret-prompt.ts'
+import { decodeText } from '../text-input.ts'
 import { flagsOf } from './up.ts'
 
 type Flags = { agent?: string; timeout?: string; restore?: string | true; label?: string; yes?: boolean }
@@ -260,10 +261,11 @@ async function listen({ home }: Owner, { timeoutMs }: OwnerCallOptions): Promise
 
 async function readPhrase(source: string | true): Promise<string> {
   if (source === true && process.stdin.isTTY) return askSecret('Recovery phrase (not shown): ')
-  if (source === true || source === '-') return text(process.stdin)
+  if (source === true || source === '-') return decodeText(await buffer(process.stdin), 'The phrase')
   // The argument is not repeated: it may be the phrase itself.
-  return readFile(source, 'utf8').catch((cause: unknown) => {
+  const bytes = await readFile(source).catch((cause: unknown) => {
     const problem = '--restore needs a file that holds the phrase. Leave the file out to type the phrase.'
     throw new AgentError('invalid_argument', problem, { cause })
   })
+  return decodeText(bytes, source)
 }

@@ -1,6 +1,7 @@
 import { join } from 'node:path'
 import { readTextIfPresent, writePrivateFile } from '../../../base/store/files.ts'
 import type { Owner } from '../../../features/owner/device/owner-api.ts'
+import { decodeText } from '../text-input.ts'
 import { AGENT_COMMANDS, COMMANDS, runLine } from './commands.ts'
 import { complete, type Vocabulary } from './completion.ts'
 import { Conversation } from './conversation.ts'
@@ -40,11 +41,11 @@ export async function runConsole(owner: Owner, options: ConsoleOptions = {}): Pr
       history,
       complete: (line) => complete(line, vocabularyOf(conversation)),
       onLine(typed) {
-        const line = typed.trim()
-        if (conversation.answer(line) || line === '') return
-        // At a terminal nothing waits its turn, so `/stop` and `/approve` work while a reply streams.
-        if (screen.isInteractive) void attempt(() => runLine(conversation, line))
-        else queue = queue.then(() => attempt(() => runLine(conversation, line)))
+        if (screen.isInteractive) {
+          const line = typed.trim()
+          // At a terminal nothing waits its turn, so `/stop` and `/approve` work while a reply streams.
+          if (!conversation.answer(line) && line !== '') void attempt(() => runLine(conversation, line))
+        } else queue = queue.then(() => attempt(() => runPipedLine(conversation, Buffer.from(typed, 'latin1'))))
       },
       onInterrupt() {
         if (conversation.answer(undefined)) return
@@ -54,6 +55,8 @@ export async function runConsole(owner: Owner, options: ConsoleOptions = {}): Pr
       onClose: closed.resolve,
     },
   )
+  // Latin-1 keeps every byte of a piped line, so that its real encoding can be checked.
+  if (!screen.isInteractive) input.setEncoding('latin1')
   const conversation = new Conversation(owner, screen, { timeoutMs, signal: leaving.signal })
   let watching: Promise<void> | undefined
   let queue = attempt(async () => {
@@ -70,6 +73,11 @@ export async function runConsole(owner: Owner, options: ConsoleOptions = {}): Pr
   await watching
   if (screen.isInteractive) await writePrivateFile(historyFile, history.filter((line) => !SECRET.test(line)).join('\n'))
   return succeeded || screen.isInteractive
+}
+
+async function runPipedLine(conversation: Conversation, bytes: Buffer): Promise<void> {
+  const line = decodeText(bytes, 'A line of the input').trim()
+  if (line !== '') await runLine(conversation, line)
 }
 
 function vocabularyOf({ held, skills, settings, agents }: Conversation): Vocabulary {
