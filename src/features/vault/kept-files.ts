@@ -43,24 +43,34 @@ export class KeptFiles {
     for (const name of readdirSync(this.#staging)) this.#settle(name)
   }
 
-  /** Resolves once the file is on the node, and its ciphertext and row are on the disk. */
-  add(plain: Blocks, about: { label: string; party: string }, options: TransferOptions): Promise<NewFileRecord> {
+  /** Resolves once the file is on the node, and its ciphertext and row are on the disk. A failure keeps nothing. */
+  async add(plain: Blocks, about: { label: string; party: string }, options: TransferOptions): Promise<NewFileRecord> {
     const { core, keyring, transit } = this.#parts
-    return this.#admit(keyring.newName(), async (path) => {
-      const storedAtMs = Math.floor(core.clock.now())
-      const tally = { size: 0 }
-      const { fileKey, batches } = await seal(measured(plain, tally), keyring.readers({ ...about, storedAtMs }))
-      await writeBatches(path, batches, READ_ONLY)
-      const [cid] = await Promise.all([transit.storage.upload(path, options), syncWithFolder(path)])
-      return {
-        ...about,
-        cid,
-        size: tally.size,
-        key: Buffer.from(fileKey),
-        stored_at: storedAtMs,
-        renew_at: this.nextRenewalMs(),
-      }
-    })
+    let cid: string | undefined
+    try {
+      return await this.#admit(keyring.newName(), async (path) => {
+        const storedAtMs = Math.floor(core.clock.now())
+        const tally = { size: 0 }
+        const { fileKey, batches } = await seal(measured(plain, tally), keyring.readers({ ...about, storedAtMs }))
+        await writeBatches(path, batches, READ_ONLY)
+        const [upload, sync] = await Promise.allSettled([transit.storage.upload(path, options), syncWithFolder(path)])
+        if (upload.status === 'rejected') throw upload.reason
+        cid = upload.value
+        if (sync.status === 'rejected') throw sync.reason
+        return {
+          ...about,
+          cid,
+          size: tally.size,
+          key: Buffer.from(fileKey),
+          stored_at: storedAtMs,
+          renew_at: this.nextRenewalMs(),
+        }
+      })
+    } catch (error) {
+      // Left on the node, the file would come back with the next recovery.
+      if (cid !== undefined) await this.#discard([cid])
+      throw error
+    }
   }
 
   /** Takes back a file that the node holds and the index lacks. Returns false if there was nothing to do. */
@@ -116,12 +126,8 @@ export class KeptFiles {
 
   /** Deletes the file here and on the node. What cannot be done now is done later by `finishRemovals`. */
   async remove(record: KeptFileRecord): Promise<void> {
-    const { core, catalogue } = this.#parts
-    const cids = [...new Set([record.address, record.cid])]
-    catalogue.delete(record)
-    for (const cid of cids) catalogue.queueRemoval(cid)
-    await core.store.durable()
-    await core.background.run('vault removal', () => this.finishRemovals(cids))
+    this.#parts.catalogue.delete(record)
+    await this.#discard([...new Set([record.address, record.cid])])
   }
 
   async finishRemovals(cids: string[]): Promise<void> {
@@ -137,6 +143,14 @@ export class KeptFiles {
     return Math.floor(this.#parts.core.clock.now()) + this.#parts.renewDays.get() * DAY_MS
   }
 
+  async #discard(cids: string[]): Promise<void> {
+    const { core, catalogue } = this.#parts
+    for (const cid of cids) catalogue.queueRemoval(cid)
+    await core.store.durable()
+    await core.background.run('vault removal', () => this.finishRemovals(cids))
+  }
+
+  /** Lets `stage` write a file, and then puts it in the index and in the vault's folder, or in neither. */
   async #admit(
     name: string,
     stage: (path: string) => Promise<Omit<NewFileRecord, 'kind' | 'address' | 'name'>>,
@@ -145,15 +159,19 @@ export class KeptFiles {
     const path = join(this.#staging, name)
     this.#arriving.add(name)
     try {
-      const staged = await stage(path).catch(async (error: unknown) => {
-        await rm(path, { force: true })
-        throw error
-      })
+      const staged = await stage(path)
       const record: NewFileRecord = { ...staged, kind: staged.party ? 'peer' : 'own', address: staged.cid, name }
       catalogue.add(record)
       await core.store.durable()
       this.#settle(name)
       return record
+    } catch (error) {
+      // The row goes before the file, so that a crash in between leaves no row without its file.
+      const listed = catalogue.named(name)
+      if (listed) catalogue.delete(listed)
+      await core.store.durable()
+      await rm(path, { force: true })
+      throw error
     } finally {
       this.#arriving.delete(name)
     }
