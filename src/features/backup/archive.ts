@@ -11,15 +11,19 @@ const FORMAT = 2
 const MANIFEST = 'backup.json'
 const MAX_MANIFEST_BYTES = 64 * 1024
 
-const manifestSchema = z.object({ format: z.literal(FORMAT) })
+/** Where the backup was made: the home, and the home folder of its user. */
+const originSchema = z.object({ home: z.string(), user_folder: z.string() })
+const manifestSchema = originSchema.partial().extend({ format: z.literal(FORMAT) })
+
+export type Origin = z.infer<typeof originSchema>
 
 /** `content` must hold exactly `size` bytes. */
 export type FileToPack = ArchivedFile & { size: number; modified: Date; content: Blocks }
 
-export async function* pack(files: AsyncIterable<FileToPack>): AsyncGenerator<Uint8Array> {
+export async function* pack(files: AsyncIterable<FileToPack>, origin: Origin): AsyncGenerator<Uint8Array> {
   const archive = tar.pack()
   async function fill(): Promise<void> {
-    archive.entry({ name: MANIFEST, mode: 0o600 }, `${JSON.stringify({ format: FORMAT })}\n`)
+    archive.entry({ name: MANIFEST, mode: 0o600 }, `${JSON.stringify({ format: FORMAT, ...origin })}\n`)
     for await (const { path, mode, size, modified, content } of files) {
       await pipeline(copies(content), asNodeStream(archive.entry({ name: path, mode, size, mtime: modified })))
     }
@@ -34,8 +38,11 @@ export async function* pack(files: AsyncIterable<FileToPack>): AsyncGenerator<Ui
   }
 }
 
-/** Calls `save` for each file of a backup of any format, in turn. Memory does not grow with the backup's size. */
-export async function unpack(archive: Batches, save: SaveFile): Promise<void> {
+/**
+ * Calls `save` for each file of a backup of any format, in turn, and returns what the backup says of its origin.
+ * Memory does not grow with the backup's size.
+ */
+export async function unpack(archive: Batches, save: SaveFile): Promise<Partial<Origin>> {
   const batches = archive[Symbol.asyncIterator]()
   async function* after(start: Buffer): Batches {
     yield [start]
@@ -48,14 +55,15 @@ export async function unpack(archive: Batches, save: SaveFile): Promise<void> {
       if (next.done) throw unreadable()
       start = Buffer.concat([start, ...next.value])
     }
-    const isFormat1 = start.subarray(0, FORMAT_1_LINE.length).equals(FORMAT_1_LINE)
-    await (isFormat1 ? unpackFormat1(after(start.subarray(FORMAT_1_LINE.length)), save) : unpackTar(after(start), save))
+    if (!start.subarray(0, FORMAT_1_LINE.length).equals(FORMAT_1_LINE)) return await unpackTar(after(start), save)
+    await unpackFormat1(after(start.subarray(FORMAT_1_LINE.length)), save)
+    return {}
   } finally {
     await batches.return?.()
   }
 }
 
-async function unpackTar(archive: Batches, save: SaveFile): Promise<void> {
+async function unpackTar(archive: Batches, save: SaveFile): Promise<Partial<Origin>> {
   const members = tar.extract()
   // A failure of the source also ends `members`, and is thrown below.
   pipeline(joined(archive), asNodeStream(members)).catch(() => {})
@@ -74,6 +82,7 @@ async function unpackTar(archive: Batches, save: SaveFile): Promise<void> {
     throw error instanceof Error && 'code' in error ? error : unreadable()
   }
   if (!manifest) throw unreadable()
+  return manifest
 }
 
 /** tar-stream keeps a block until it is read, and by then the block's source may have overwritten it. */

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs'
 import { access, constants, lstat, mkdir, mkdtemp, readdir, realpath, rm, stat } from 'node:fs/promises'
+import { homedir } from 'node:os'
 import { basename, dirname, join, relative, sep } from 'node:path'
 import { isoTime } from '../../base/async/clock.ts'
 import { readBlocks } from '../../base/store/blocks.ts'
@@ -82,7 +83,8 @@ export async function writeBackup(options: BackupOptions): Promise<BackupReport>
         done += source.size
       }
     }
-    const { batches } = await seal(pack(contents()), { passphrase: passphrase.normalize() })
+    const archive = pack(contents(), { home, user_folder: homedir() })
+    const { batches } = await seal(archive, { passphrase: passphrase.normalize() })
     const size = await saveFile(path, batches)
     await noteBackup(home, { path, made_at: isoTime(Date.now()) }).catch((error: unknown) => {
       warnings.push(`The home could not note where this backup is: ${messageOf(error)}`)

@@ -12,11 +12,14 @@ import { AgentError, hasCode } from '../../base/values/errors.ts'
 import type { Progress } from '../../core/gate/skill.ts'
 import { unseal } from '../vault/age.ts'
 import { explained, sizeOfFile } from '../vault/local-files.ts'
-import { unpack } from './archive.ts'
+import { type Origin, unpack } from './archive.ts'
 import { unreadable } from './archived-file.ts'
+import { type MovedPath, relocate } from './relocate.ts'
 
 const DRAFT_PREFIX = '.restoring-'
 const SYNCS_AT_ONCE = 64
+
+export type Restored = Pick<HomeRecord, 'address' | 'network' | 'role'> & { moved: MovedPath[] }
 
 export interface RestoreOptions {
   home: string
@@ -25,12 +28,12 @@ export interface RestoreOptions {
   onProgress?: (progress: Progress) => void
 }
 
-export async function restoreBackup({ home, path, passphrase, onProgress }: RestoreOptions): Promise<HomeRecord> {
+export async function restoreBackup({ home, path, passphrase, onProgress }: RestoreOptions): Promise<Restored> {
   await sizeOfFile(path)
   const sealed = readBlocks(path, { onProgress: (done, total) => onProgress?.({ stage: 'restoring', done, total }) })
   return restoreHome(home, 'backup', async (draft) => {
     try {
-      await unpack(unseal(sealed, [{ passphrase: passphrase.normalize() }]), async (file, content) => {
+      return await unpack(unseal(sealed, [{ passphrase: passphrase.normalize() }]), async (file, content) => {
         await mkdir(dirname(join(draft, file.path)), { recursive: true, mode: 0o700 })
         await writeBatches(join(draft, file.path), content, file.mode | 0o400)
       })
@@ -42,12 +45,15 @@ export async function restoreBackup({ home, path, passphrase, onProgress }: Rest
   })
 }
 
-/** Lets `fill` make a home in a draft folder, marks it as restored, and only then moves it into the empty `home`. */
+/**
+ * Lets `fill` make a home in a draft folder, marks it as restored, and only then moves it into the empty `home`.
+ * `fill` returns the origin of a home that was made elsewhere.
+ */
 export function restoreHome(
   home: string,
   from: Restoration['from'],
-  fill: (draft: string) => Promise<void>,
-): Promise<HomeRecord> {
+  fill: (draft: string) => Promise<Partial<Origin> | undefined>,
+): Promise<Restored> {
   return explained(`restore into ${home}`, async () => {
     assertEmpty(home)
     await mkdir(home, { recursive: true, mode: 0o700 })
@@ -56,13 +62,19 @@ export function restoreHome(
     // Inside the home, which may be a volume of its own.
     const draft = await mkdtemp(join(home, DRAFT_PREFIX))
     try {
-      await fill(draft)
+      const origin = await fill(draft)
       const files = homeFiles(draft)
       const record = await readHomeRecord(draft)
       if (!record || !existsSync(files.phrase) || !existsSync(files.database)) throw unreadable()
       const store = new Store(files.database, systemClock)
-      restoredCell(store).set({ id: randomUUID(), atMs: systemClock.now(), from })
-      await store.durable().finally(() => store.close())
+      let moved: MovedPath[] = []
+      try {
+        if (origin) moved = await relocate({ draft, home, record, store }, origin)
+        restoredCell(store).set({ id: randomUUID(), atMs: systemClock.now(), from })
+        await store.durable()
+      } finally {
+        store.close()
+      }
       await syncTree(draft)
       assertEmpty(home)
       // The record goes first and the database last, so a home that a kill leaves half moved refuses to start.
@@ -71,7 +83,7 @@ export function restoreHome(
         renameSync(join(draft, name), join(home, name))
       }
       await syncPath(home)
-      return record
+      return { address: record.address, network: record.network, role: record.role, moved }
     } finally {
       await rm(draft, { recursive: true, force: true })
     }

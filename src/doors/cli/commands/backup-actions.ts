@@ -7,7 +7,7 @@ import { openHome } from '../../../agent/home.ts'
 import { isoTime, systemClock } from '../../../base/async/clock.ts'
 import { Identity, parsePhrase } from '../../../base/identity/identity.ts'
 import { isPhraseFileLocked, readPhraseFile } from '../../../base/identity/phrase-file.ts'
-import { type HomeRecord, homeFiles } from '../../../base/store/home.ts'
+import { homeFiles } from '../../../base/store/home.ts'
 import { Store } from '../../../base/store/store.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import { silentLog } from '../../../base/values/log.ts'
@@ -15,7 +15,13 @@ import { resultOf } from '../../../base/values/reply.ts'
 import { formatBytes } from '../../../base/values/size.ts'
 import { stopCore } from '../../../core/gate/core.ts'
 import { writeBackup } from '../../../features/backup/backup.ts'
-import { assertEmpty, type RestoreOptions, restoreBackup, restoreHome } from '../../../features/backup/restore.ts'
+import {
+  assertEmpty,
+  type Restored,
+  type RestoreOptions,
+  restoreBackup,
+  restoreHome,
+} from '../../../features/backup/restore.ts'
 import { explained } from '../../../features/vault/local-files.ts'
 import { ControlClient } from '../../control/client.ts'
 import type { Invocation } from '../invocation.ts'
@@ -66,18 +72,19 @@ export async function restoreAgent(
     throw new AgentError('invalid_argument', 'Give either a backup file, or --phrase to be asked for the 24 words.')
   }
   assertEmpty(home)
-  const { address, network, role } =
+  const { address, network, role, moved } =
     file === undefined
       ? await restorePhrase(home, upFlags)
       : await restoreFile({ home, path: resolve(file), onProgress: (progress) => output.progress(progress) }, flags)
   const lines = [`Restored ${address} on the ${network} network in ${home}`]
+  for (const { name, from, to } of moved) lines.push(`${name} was ${from}, and is now ${to}`)
   if (role === 'agent')
     lines.push('Make sure that the old agent is stopped for good, then run `agent up` on this home.')
   if (file === undefined) lines.push('The phrase holds no settings: give `agent up` the owner and the limits again.')
-  output.result({ address, network, home }, lines.join('\n'))
+  output.result({ address, network, home, moved }, lines.join('\n'))
 }
 
-async function restorePhrase(home: string, upFlags: Record<string, string | undefined>): Promise<HomeRecord> {
+async function restorePhrase(home: string, upFlags: Record<string, string | undefined>): Promise<Restored> {
   const { network, connection, passphrase } = readConfiguration(process.env, upFlags)
   const phrase = parsePhrase(
     process.stdin.isTTY
@@ -87,6 +94,7 @@ async function restorePhrase(home: string, upFlags: Record<string, string | unde
   return restoreHome(home, 'phrase', async (draft) => {
     const options = { role: 'agent', network, connection, phrase, passphrase, log: silentLog } as const
     await stopCore((await openHome({ ...options, home: draft })).core)
+    return undefined
   })
 }
 
@@ -105,7 +113,7 @@ async function snapshot(home: string, path: string): Promise<void> {
 async function restoreFile(
   options: Omit<RestoreOptions, 'passphrase'>,
   { passphraseFile }: BackupFlags,
-): Promise<HomeRecord> {
+): Promise<Restored> {
   const bytes = passphraseFile ? await readPassphraseFile(passphraseFile) : undefined
   // Release 0.1.0 took a passphrase file of any encoding for UTF-8, and the backups that it made so must still open.
   const passphrase = required(bytes?.toString() ?? (await givenPassphrase({ isNew: false })))
