@@ -8,6 +8,18 @@ import { tempDir } from './core.ts'
 /** A well-formed CID that no test uploads. */
 export const ABSENT_CID = 'zDvZRwzm96GWs25Ca8ohgHc9EQo53fk2FewCaWakmC2QgUGiuyLn'
 
+/** A node that is down gives the same error code, so a file of one byte must be taken before and after. */
+export async function expectEmptyFileRefused(storage: Storage) {
+  const source = join(tempDir(), `${randomBytes(8).toString('hex')}.age`)
+  const upload = (size) => {
+    writeFileSync(source, randomBytes(size))
+    return storage.upload(source)
+  }
+  await storage.remove(await upload(1))
+  await expect(upload(0)).rejects.toMatchObject({ code: 'unavailable' })
+  await storage.remove(await upload(1))
+}
+
 /**
  * What every storage back end must do. `open` is called inside each test. The tests upload only random bytes and
  * remove them again, so they can also run against a node that is in use.
@@ -15,6 +27,8 @@ export const ABSENT_CID = 'zDvZRwzm96GWs25Ca8ohgHc9EQo53fk2FewCaWakmC2QgUGiuyLn'
 export function storageContract(name: string, open: () => Storage | Promise<Storage>) {
   async function setUp(size = 150_000) {
     const storage = await open()
+    // With the node down this throws, so that no test can take that failure for the refusal that it expects.
+    await storage.space()
     const dir = tempDir()
     const content = randomBytes(size)
     const fileName = `${randomBytes(8).toString('hex')}.age`
@@ -90,10 +104,7 @@ export function storageContract(name: string, open: () => Storage | Promise<Stor
       await expect(storage.download(ABSENT_CID, target)).rejects.toMatchObject({ code: 'not_found' })
     })
 
-    test('an empty file is refused', async () => {
-      const { upload } = await setUp(0)
-      await expect(upload()).rejects.toMatchObject({ code: 'unavailable' })
-    })
+    test('an empty file is refused', async () => expectEmptyFileRefused(await open()))
 
     test('a cancelled transfer ends with the reason', async () => {
       const { upload } = await setUp()

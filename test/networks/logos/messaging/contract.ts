@@ -54,9 +54,13 @@ export function messagingContract(name: string, connect: () => Promise<Messaging
     test('refuses a message over 150 KiB and a malformed topic, and goes on working', async () => {
       const [a, b] = await started()
       const topic = newTopic()
+      const { seen } = collect(b, topic)
+      // A node that is not connected yet refuses everything, so each refusal comes between messages that arrive.
+      await publishUntilSeen(a, topic, Buffer.from('before'), seen)
       await expect(a.publish(topic, randomBytes(160 * 1024))).rejects.toThrow()
+      await publishUntilSeen(a, topic, Buffer.from('between'), seen)
       await expect(a.publish('not-a-topic', Buffer.from('x'))).rejects.toThrow()
-      await publishUntilSeen(a, topic, Buffer.from('after'), collect(b, topic).seen)
+      await publishUntilSeen(a, topic, Buffer.from('after'), seen)
     })
   })
 }

@@ -7,7 +7,7 @@ import { LocalBus } from '../../../../src/networks/embedded/bus.ts'
 import { ModuleStorage } from '../../../../src/networks/logos/storage/module-storage.ts'
 import { RestStorage } from '../../../../src/networks/logos/storage/rest-storage.ts'
 import { tempDir } from '../../../support/core.ts'
-import { storageContract } from '../../../support/storage-contract.ts'
+import { expectEmptyFileRefused, storageContract } from '../../../support/storage-contract.ts'
 import { embeddedStorage, restStorageNode } from '../../../support/storage-nodes.ts'
 import { VirtualClock } from '../../../support/virtual-clock.ts'
 
@@ -24,6 +24,14 @@ for (const prefix of ['/api/storage/v1', '/api/codex/v1']) {
     async () => new RestStorage((await restStorageNode({ prefix })).url, systemClock),
   )
 }
+
+test('the contract does not take a node that is down for one that refuses an empty file', async () => {
+  const node = await restStorageNode()
+  await node.close()
+  await expect(expectEmptyFileRefused(new RestStorage(node.url, systemClock))).rejects.toThrow('connection to the')
+  const missing = new ModuleStorage(new LocalBus(systemClock), systemClock)
+  await expect(expectEmptyFileRefused(missing)).rejects.toThrow('not loaded')
+})
 
 function someFile(size = 200_000) {
   const path = join(tempDir(), 'file.age')
