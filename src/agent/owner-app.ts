@@ -27,7 +27,7 @@ export interface OwnerApp {
   close(): Promise<void>
 }
 
-export const MIN_PASSPHRASE_LENGTH = 8
+const MIN_PASSPHRASE_LENGTH = 8
 
 const token = z.string().default('')
 const schemas = {

@@ -15,8 +15,8 @@ import type { Priority } from './rate-budget.ts'
 import { Session } from './session.ts'
 import { LANE_BYTES, Lane, readUint64 } from './wire.ts'
 
-/** A hello that nothing waits on is still repeated this often. */
-const ATTEMPTS_UNASKED = 3
+/** How many times a hello is sent even though no frame waits for the session. */
+const LEAST_ATTEMPTS = 3
 
 /** Its secrets stay in memory: after a restart a new hello is as good. */
 type Greeting = {
@@ -112,14 +112,14 @@ export class Greeter {
   #repeat(address: Address, greeting: Greeting): void {
     this.#parts.outbox.expireIfDue()
     const lacksSession = this.#links.of(address).some((link) => !link.usableSessionId)
-    if (this.isWanted(address) || (lacksSession && greeting.attempts < ATTEMPTS_UNASKED)) this.#send(address, greeting)
+    if (this.isWanted(address) || (lacksSession && greeting.attempts < LEAST_ATTEMPTS)) this.#send(address, greeting)
     else this.#end(address)
   }
 
   #send(address: Address, greeting: Greeting): void {
     const { core, mls, mlsQueue, rateBudget, numbers, pace, isFavoured } = this.#parts
     const favoured = isFavoured(address)
-    const early = greeting.attempts < ATTEMPTS_UNASKED && !this.#links.recent(address)[0]?.isSilent
+    const early = greeting.attempts < LEAST_ATTEMPTS && !this.#links.recent(address)[0]?.isSilent
     const priority: Priority = early ? (favoured ? 'favoured' : 'ordinary') : favoured ? 'ordinary' : 'spare'
     mlsQueue.add(greeting, favoured, async () => {
       greeting.joinKeys ??= await mls.newJoinKeys()

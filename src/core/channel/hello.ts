@@ -8,7 +8,7 @@ import { holderOf } from './mls/mls.ts'
 import { hmac } from './mls/primitives.ts'
 import { addressTopic, LANE_BYTES, readUint64, uint64 } from './wire.ts'
 
-/** Asks each device of an address for a session, unless it holds one of those in `known`. */
+/** The first message to an address. It asks each device there for a session, unless it holds one of those in `known`. */
 export type Hello = { stamp: number; replyLane: Buffer; known: string[]; keyPackage: Uint8Array }
 
 export const MAX_HELLO_BYTES = 2048

@@ -27,7 +27,7 @@ export class Inbound {
 
   /** A packet that finds no room is not lost: its sender repeats it. */
   keep(session: Session, packet: Packet, favoured: boolean): void {
-    if (!favoured) this.#account(session, packet.sealed.length)
+    if (!favoured) this.#limitStrangerMemory(session, packet.sealed.length)
     const isNext = packet.after === session.opened
     if (isNext || session.arrived.size < MAX_PACKETS_IN_SESSION) session.arrived.set(packet.after, packet)
   }
@@ -42,7 +42,7 @@ export class Inbound {
   }
 
   /** Once strangers' unopened packets take too much memory, all of them are dropped. */
-  #account(session: Session, bytes: number): void {
+  #limitStrangerMemory(session: Session, bytes: number): void {
     this.#bytesSinceCheck += bytes
     if (this.#bytesSinceCheck > MAX_STRANGER_BYTES / 8) {
       this.#bytesSinceCheck = 0

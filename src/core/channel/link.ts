@@ -17,8 +17,9 @@ export const linkRow = z.object({
   received: z.number(),
   /** The last of our frames that the peer has acknowledged. */
   acked: z.number(),
+  /** The stamp of the last handshake. A hello that is not newer is a replay. */
   hello_stamp: z.number(),
-  /** That of the newest envelope. It is stored, so that a restart makes no replayed one look new. */
+  /** The stamp of the newest envelope. It is stored, so that a restart makes no replayed one look new. */
   stamp: z.number(),
 })
 export type LinkRow = z.infer<typeof linkRow>

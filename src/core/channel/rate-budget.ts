@@ -5,7 +5,10 @@ import { messageOf } from '../../base/values/errors.ts'
 import type { Messaging, RateLimit } from '../../networks/logos/messaging/port.ts'
 import type { Core } from '../gate/core.ts'
 
-/** A message is sent only while less than its share of the rate limit is used, so the top is kept for favoured ones. */
+/**
+ * A message is sent only while less than its priority's share of the rate limit is used. For example, with a limit of
+ * 100 the last 20 are kept for the owner. `spare` is for broadcasts and for resends to devices that do not answer.
+ */
 const SHARES = { favoured: 1, ordinary: 0.8, spare: 0.6, stranger: 0.5 }
 const PRIORITIES = ['favoured', 'ordinary', 'spare', 'stranger'] as const
 const MAX_WAITING_WELCOMES = 1024
@@ -14,7 +17,7 @@ const MAX_BROADCAST_BYTES = 8 * 1024 * 1024
 export type Priority = keyof typeof SHARES
 
 /** Called when its turn comes, so that the message holds all there is to say by then. */
-export type Compose = () => { topic: string; payload: Uint8Array } | undefined
+type Compose = () => { topic: string; payload: Uint8Array } | undefined
 
 /** The one way out to the network: within its rate limit, and only after the disk has what a message depends on. */
 export class RateBudget {

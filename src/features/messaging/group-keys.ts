@@ -35,16 +35,16 @@ const bytesSchema = z.base64().transform((text) => Buffer.from(text, 'base64'))
 const base64 = (bytes: Uint8Array): string => Buffer.from(bytes).toString('base64')
 
 /** The current epoch of a group. */
-export type Epoch = { state: MlsState; lane: Lane; leaves: (Device | undefined)[] }
+type Epoch = { state: MlsState; lane: Lane; leaves: (Device | undefined)[] }
 
-/** `device` is null for an address that has joined from several. It gets no leaf, so that pairs reach them all. */
+/** `device` is null for an address that has joined from several. It gets no leaf, so that posts go directly to them all. */
 const joinRow = z.object({ address: storedAddress, device: z.string().nullable(), key_package: bytesColumn.nullable() })
 const stateRow = z.object({ group_id: z.string(), state: bytesColumn })
 const joinKeysRow = z.object({ keyPackage: bytesColumn, initKey: bytesColumn, leafKey: bytesColumn })
 
 /**
- * The MLS group behind each group. The creator makes every commit and sends it over pairs, which gives the one order
- * that MLS needs. A member with no current epoch is still reached over its pairs, so nothing here can lose a message.
+ * The MLS group behind each group. The creator makes every commit and sends it directly to each member, which gives
+ * the one order that MLS needs. A member with no current keys is sent posts directly, so nothing here can lose one.
  */
 export class GroupKeys {
   readonly mls: Mls

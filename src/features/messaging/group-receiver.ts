@@ -40,7 +40,7 @@ interface Parts {
   poolOf(address: Address): Pool
 }
 
-/** Takes posts from the group's topic and from pairs, and lets each take effect once, in its sender's order. */
+/** Takes posts from the group's topic and those sent directly, and lets each take effect once, in its sender's order. */
 export class GroupReceiver {
   readonly handlers: Handlers<{ group: string; from: Address }>
   readonly #parts: Parts
@@ -58,7 +58,7 @@ export class GroupReceiver {
     this.#receiptTimer = background.timer('group receipts', () => this.#sendReceipts())
     store.migrate('chat group posts', MIGRATIONS)
     this.#sizeLimit = new TableSizeLimit(store, 'chat_group_held')
-    channel.handle('group.post', postSchema, ({ from, body }) => this.#takeFromPair(from, body))
+    channel.handle('group.post', postSchema, ({ from, body }) => this.#takeDirect(from, body))
     keys.heard.on(({ group, payload }) => this.#takeFromTopic(group, payload))
     rosters.changed.on((group) => group.joined && this.#release(group))
     rosters.ended.on((id) => {
@@ -69,7 +69,7 @@ export class GroupReceiver {
   }
 
   /** A post waits until this home has joined, and has the roster that its sender had. */
-  #takeFromPair(from: Device, post: Post): void {
+  #takeDirect(from: Device, post: Post): void {
     const { core, rosters, poolOf } = this.#parts
     const group = rosters.find(post.group)
     if (group?.joined && post.version <= group.version) {
@@ -115,7 +115,7 @@ export class GroupReceiver {
     }
   }
 
-  /** What cannot be used at once is dropped with no receipt, and so comes again over the pair. */
+  /** What cannot be used at once is dropped with no receipt, so its sender then sends it directly. */
   async #open(id: string, sealed: Uint8Array): Promise<void> {
     const { core, channel, rosters, keys } = this.#parts
     this.#unopened--

@@ -25,8 +25,9 @@ const postText = z.string()
 const postColumn = jsonColumn(postSchema)
 
 /**
- * Publishes each post once, on the group's topic. A member that has no leaf, or sends no receipt in time, gets it over
- * their pair. `chat_group_served` holds how far each member has been served, and this home's own last number.
+ * Publishes each post once, on the group's topic. A member that is not in the MLS group yet, or sends no receipt in
+ * time, is sent the post directly over the channel. `chat_group_served` holds the last post that each member has
+ * confirmed or been sent directly, and this home's own last number.
  */
 export class GroupSender {
   readonly #core: Core
@@ -146,7 +147,7 @@ export class GroupSender {
     this.#awaitReceipts(id)
   }
 
-  /** Hands the posts up to `last` to the pair of each member that lacks them. */
+  /** Sends the posts up to `last` directly to each member that lacks them. */
   #serve(id: string, last: number, except: Address[] = []): void {
     const { store, identity } = this.#core
     const upTo = Math.min(last, this.#lastNumber(id))

@@ -21,7 +21,7 @@ export type Post = z.infer<typeof postSchema>
 
 /** The first byte of what is published on a group's topic. */
 export const POSTS = 1
-export const RECEIPT = 2
+const RECEIPT = 2
 
 const SIGNED_AT = 1 + 32 + 64
 const marksSchema = z.array(z.tuple([z.string(), z.int()])).max(MAX_MEMBERS)

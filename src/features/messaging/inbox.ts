@@ -21,7 +21,7 @@ const MIGRATIONS = [
    CREATE TABLE chat_contacts (address TEXT PRIMARY KEY, written_at INTEGER NOT NULL) STRICT`,
 ]
 
-export type PageQuery = { limit: number; before?: number; after?: number; from?: Address; group_id?: string }
+type PageQuery = { limit: number; before?: number; after?: number; from?: Address; group_id?: string }
 
 const messageRow = z.object({
   position: z.number(),

@@ -13,7 +13,7 @@ export interface EmbeddedModule {
   close(): void | Promise<void>
 }
 
-export type BusRequest = { module: string; method: string; args: readonly unknown[] }
+type BusRequest = { module: string; method: string; args: readonly unknown[] }
 
 /** The module bus of the embedded network. */
 export class LocalBus implements ModuleBus {

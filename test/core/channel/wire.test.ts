@@ -127,3 +127,15 @@ test('a beacon counts only whole, and only for its address', () => {
     options,
   )
 })
+
+test('a whole MLS exchange ends within the turn of the event loop that began it', async () => {
+  const [greeter, welcomer] = [new Mls(newIdentity(), DEVICE), new Mls(newIdentity(), DEVICE)]
+  const exchange = async () => {
+    const keys = await greeter.newJoinKeys()
+    const { state, welcome } = await welcomer.commit(await welcomer.newGroup(), { add: [keys.keyPackage] })
+    const { sealed } = await greeter.seal(await greeter.join(welcome, keys), Buffer.from('in time'))
+    return (await welcomer.open(state, sealed)).text
+  }
+  const nextTurn = new Promise((resolve) => setImmediate(resolve, 'too late'))
+  expect(await Promise.race([exchange(), nextTurn])).toBe('in time')
+})

@@ -29,7 +29,7 @@ const wholeWrites: ReturnType<NonNullable<Libp2pOptions['connectionProtector']>>
   },
 }
 
-export interface NodeEvents {
+interface NodeEvents {
   /** Whether the peer is on this machine. Those get every message at once, with no mesh to wait for. */
   isNeighbour(peerId: string): boolean
   received(data: Uint8Array): void

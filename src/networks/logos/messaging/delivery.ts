@@ -38,7 +38,7 @@ export const PRIVATE_NODE: JsonObject = {
   },
 }
 
-export interface DeliveryOptions {
+interface DeliveryOptions {
   clock: Clock
   log: Log
   /** For `createNode`, unless another module has made the node already. */
