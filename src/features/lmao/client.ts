@@ -3,13 +3,13 @@ import { abortable, type Cancel, SECOND_MS } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
-import type { KnownAgent } from './directory.ts'
-import type { Arrival, Link } from './link.ts'
+import type { KnownAgent } from './known-agents.ts'
+import type { TaskOutcome } from './results.ts'
 import { StreamReader } from './stream.ts'
+import type { Arrival, LmaoTransport } from './transport.ts'
 import { fitsOneMessage, frame, frameIdOf, type Task, TOPICS, textMessage, textOf } from './wire.ts'
 
 export type TaskRequest = { message: string; timeout_seconds: number; encrypt: boolean }
-export type TaskOutcome = { task_id: string; agent_id: string; state: string; result: string; encrypted: boolean }
 
 const MAX_OPEN_TASKS = 100
 const ATTEMPTS = 4
@@ -20,12 +20,12 @@ const REPLY_AFTER_STREAM_MS = 3 * SECOND_MS
 /** Sends tasks to LMAO agents. */
 export class Client {
   readonly #core: Core
-  readonly #link: Link
+  readonly #transport: LmaoTransport
   readonly #open = new Map<string, (arrival: Arrival) => void>()
 
-  constructor(core: Core, link: Link) {
+  constructor(core: Core, transport: LmaoTransport) {
     this.#core = core
-    this.#link = link
+    this.#transport = transport
   }
 
   receive(arrival: Arrival): void {
@@ -33,7 +33,7 @@ export class Client {
   }
 
   async send(
-    { agentId, dialect, card }: Pick<KnownAgent, 'agentId' | 'dialect' | 'card'>,
+    { agentId, variant, card }: Pick<KnownAgent, 'agentId' | 'variant' | 'card'>,
     request: TaskRequest,
     context: SkillContext,
   ): Promise<TaskOutcome> {
@@ -41,10 +41,10 @@ export class Client {
       throw new AgentError('limit_exceeded', `${MAX_OPEN_TASKS} LMAO tasks are open, which is the limit. Wait for one.`)
     }
     const { background, clock } = this.#core
-    const link = this.#link
-    const topics = TOPICS[dialect]
+    const transport = this.#transport
+    const topics = TOPICS[variant]
     const theirKey = request.encrypt ? card?.intro_bundle?.agent_pubkey : undefined
-    const [id, from] = [randomUUID(), link.keys.agentId]
+    const [id, from] = [randomUUID(), transport.keys.agentId]
     const task: Task = { id, from, to: agentId, state: 'submitted', message: textMessage('user', request.message) }
     const answer = Promise.withResolvers<Pick<Arrival, 'task' | 'theirKey'>>()
     const deadline = new AbortController()
@@ -65,18 +65,18 @@ export class Client {
     this.#open.set(id, (arrival) => {
       if (arrival.task.from !== agentId) return
       if (arrival.task.state === 'working') return take('working')
-      link.acknowledge(arrival)
+      transport.acknowledge(arrival)
       answer.resolve(arrival)
     })
     try {
       after(request.timeout_seconds * SECOND_MS, giveUp)
-      const packed = await abortable(link.pack(task, theirKey, 'our'), signal)
+      const packed = await abortable(transport.pack(task, theirKey, 'our'), signal)
       // A frame is about four times its content. A task too large for one goes bare, and is not acknowledged.
       const framed = frame(packed, from, clock.now())
       const frameId = frameIdOf(packed)
       cleanUps.push(
-        link.listen(topics.ack(frameId), ({ envelope }) => envelope.type === 'ack' && take('acknowledged')),
-        link.listen(topics.stream(id), ({ envelope }) => {
+        transport.listen(topics.ack(frameId), ({ envelope }) => envelope.type === 'ack' && take('acknowledged')),
+        transport.listen(topics.stream(id), ({ envelope }) => {
           if (envelope.type !== 'stream_chunk' || envelope.task_id !== id || stream.isComplete) return
           isTaken = true
           for (const text of stream.add(envelope)) if (text !== '') context.emit(text)
@@ -86,13 +86,13 @@ export class Client {
         }),
       )
       const attempt = (): void => {
-        if (!isTaken) link.send(topics.inbox(agentId), fitsOneMessage(framed) ? framed : packed)
+        if (!isTaken) transport.send(topics.inbox(agentId), fitsOneMessage(framed) ? framed : packed)
       }
       attempt()
       for (let count = 1; count < ATTEMPTS; count++) after(count * RESEND_MS, attempt)
 
       const reply = await abortable(answer.promise, signal)
-      const { state, result } = await link.offload.get(reply.task, 'our', signal)
+      const { state, result } = await transport.offload.get(reply.task, 'our', signal)
       const encrypted = theirKey !== undefined && reply.theirKey === theirKey && !reply.task.payload_cid
       return { task_id: id, agent_id: agentId, state: OUR_SPELLING[state] ?? state, result: textOf(result), encrypted }
     } finally {

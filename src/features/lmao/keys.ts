@@ -2,7 +2,7 @@ import { createCipheriv, createDecipheriv, diffieHellman, type KeyObject, random
 import { secp256k1 } from '@noble/curves/secp256k1.js'
 import type { Identity } from '../../base/identity/identity.ts'
 import { privateKeyFrom, publicBytesOf, publicKeyFrom } from '../../base/identity/keys.ts'
-import { type Dialect, type EnvelopeOf, encode, readJson, type Task, TOPICS, taskSchema } from './wire.ts'
+import { type EnvelopeOf, encode, readJson, type Task, TOPICS, taskSchema, type Variant } from './wire.ts'
 
 type Presence = EnvelopeOf<'presence'>
 
@@ -26,9 +26,9 @@ export class LmaoKeys {
     this.agreementKey = publicBytesOf(this.#agreementSecret).toString('hex')
   }
 
-  presence(dialect: Dialect, about: Pick<Presence, 'name' | 'capabilities' | 'ttl_secs'>): Presence {
-    const fields = { agent_id: this.agentId, ...about, waku_topic: TOPICS[dialect].inbox(this.agentId) }
-    const signature = secp256k1.sign(signedBytes(dialect, fields), this.#signingSecret, { format: 'der' })
+  presence(variant: Variant, about: Pick<Presence, 'name' | 'capabilities' | 'ttl_secs'>): Presence {
+    const fields = { agent_id: this.agentId, ...about, waku_topic: TOPICS[variant].inbox(this.agentId) }
+    const signature = secp256k1.sign(signedBytes(variant, fields), this.#signingSecret, { format: 'der' })
     return { type: 'presence', ...fields, signature: [...signature] }
   }
 
@@ -59,18 +59,18 @@ export class LmaoKeys {
   }
 }
 
-/** The dialect in which the agent that it names signed this presence, or `undefined` if it did not. */
-export function signedDialect(presence: Presence): Dialect | undefined {
-  const dialect = presence.waku_topic === TOPICS.older.inbox(presence.agent_id) ? 'older' : 'current'
+/** The variant in which the agent that it names signed this presence, or `undefined` if it did not. */
+export function signedVariant(presence: Presence): Variant | undefined {
+  const variant = presence.waku_topic === TOPICS.older.inbox(presence.agent_id) ? 'older' : 'current'
   const [signature, key] = [Uint8Array.from(presence.signature), Buffer.from(presence.agent_id, 'hex')]
-  return secp256k1.verify(signature, signedBytes(dialect, presence), key, { format: 'der' }) ? dialect : undefined
+  return secp256k1.verify(signature, signedBytes(variant, presence), key, { format: 'der' }) ? variant : undefined
 }
 
-function signedBytes(dialect: Dialect, presence: Omit<Presence, 'type' | 'signature'>): Buffer {
+function signedBytes(variant: Variant, presence: Omit<Presence, 'type' | 'signature'>): Buffer {
   const { agent_id, capabilities, name, ttl_secs, waku_topic } = presence
   const sorted = [...(presence.sealed_status ?? [])].sort((a, b) =>
     Buffer.compare(Buffer.from(a.recipient_hint), Buffer.from(b.recipient_hint)),
   )
-  const sealed_status = dialect === 'current' ? sorted : undefined
+  const sealed_status = variant === 'current' ? sorted : undefined
   return Buffer.from(JSON.stringify({ agent_id, capabilities, name, sealed_status, ttl_secs, waku_topic }))
 }

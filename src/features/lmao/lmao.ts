@@ -1,17 +1,18 @@
 import * as z from 'zod'
 import { abortable, SECOND_MS } from '../../base/async/clock.ts'
+import { Lazy } from '../../base/async/lazy.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { flagSchema, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Bridge, BridgePorts } from './bridge.ts'
-import type { AgentListing } from './directory.ts'
+import { type AgentListing, agentListingSchema, cardResultSchema, taskOutcomeSchema } from './results.ts'
 import { defineLmaoSettings } from './settings.ts'
 
 /** The opt-in bridge to LMAO agents. While it is off, it loads, hears and sends nothing. */
 export function addLmao(core: Core, ports: BridgePorts): void {
   const { background, skills } = core
   const settings = defineLmaoSettings(core.settings)
-  let loading: Promise<Bridge> | undefined
+  const loaded = new Lazy(load)
 
   async function load(): Promise<Bridge> {
     const bridge = new (await import('./bridge.ts')).Bridge(core, ports, settings)
@@ -25,8 +26,7 @@ export function addLmao(core: Core, ports: BridgePorts): void {
     if (!settings.enabled.get()) {
       throw new AgentError('unsupported', 'The LMAO bridge is off. Set `lmao` to true with meta.configure.')
     }
-    loading ??= load()
-    return loading
+    return loaded.get()
   }
 
   background.onStart(async () => {
@@ -49,6 +49,7 @@ export function addLmao(core: Core, ports: BridgePorts): void {
     description: "This agent's LMAO card: its id there, and the skills that LMAO senders may run.",
     effect: 'read',
     input: z.strictObject({}),
+    output: cardResultSchema,
     run: async () => (await running()).card(),
   })
 
@@ -60,17 +61,18 @@ export function addLmao(core: Core, ports: BridgePorts): void {
       capability: z.string().trim().toLowerCase().optional().describe('Only agents with this capability.'),
       wait_seconds: wholeNumber(0, 300).default(10).describe('How long to wait if none is known yet.'),
     }),
+    output: () => z.object({ agents: z.array(agentListingSchema()) }),
     async run({ capability, wait_seconds }, { signal }) {
-      const { directory } = await running()
+      const { agents } = await running()
       const matches = ({ capabilities }: AgentListing): boolean =>
         !capability || capabilities.some((offered) => offered.toLowerCase() === capability)
-      if (wait_seconds > 0 && !directory.list().some(matches)) {
+      if (wait_seconds > 0 && !agents.list().some(matches)) {
         const { promise, resolve } = Promise.withResolvers<void>()
-        const stopListening = directory.heard.on(({ agent }) => matches(directory.describe(agent)) && resolve())
+        const stopListening = agents.heard.on(({ agent }) => matches(agents.describe(agent)) && resolve())
         const stopTimer = background.after('lmao discovery', wait_seconds * SECOND_MS, resolve)
         await abortable(promise, signal).finally(stopListening).finally(stopTimer)
       }
-      return { agents: directory.list().filter(matches) }
+      return { agents: agents.list().filter(matches) }
     },
   })
 
@@ -88,9 +90,10 @@ export function addLmao(core: Core, ports: BridgePorts): void {
         .default(true)
         .describe('Encrypt the task, if the card has a key. The reply may repeat it in the clear.'),
     }),
+    output: taskOutcomeSchema,
     async run({ agent, ...request }, context) {
-      const { client, directory } = await running()
-      return client.send(directory.resolve(agent), request, context)
+      const { client, agents } = await running()
+      return client.send(agents.resolve(agent), request, context)
     },
   })
 }

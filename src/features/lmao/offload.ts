@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { DAY_MS, HOUR_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { DAY_MS } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Storage } from '../../networks/logos/storage/port.ts'
@@ -29,7 +30,7 @@ export class Offload {
     this.#storage = storage
     this.#folder = join(core.home, 'lmao')
     core.store.migrate('lmao.transfers', [SCHEMA])
-    core.background.every('lmao transfer retention', HOUR_MS, () => this.#forgetOld())
+    core.retention.keep(DAY_MS, (beforeMs) => this.#forget(beforeMs))
   }
 
   /** Removes the files that a crash left. */
@@ -68,13 +69,13 @@ export class Offload {
 
   #record(cause: Cause): number | bigint {
     const { store, clock } = this.#core
-    const sql = 'SELECT count(*) AS used FROM lmao_transfers WHERE anonymous = 1 AND at_ms > ?'
-    const used = store.get<{ used: number }>(sql, clock.now() - DAY_MS)?.used ?? 0
+    const sql = 'SELECT count(*) FROM lmao_transfers WHERE anonymous = 1 AND at_ms > ?'
+    const used = store.count(sql, clock.now() - DAY_MS)
     if (cause === 'anonymous' && used >= ANONYMOUS_TRANSFERS_PER_DAY) {
       throw new AgentError('limit_exceeded', `The limit of ${used} offloaded payloads a day is reached. Try later.`)
     }
-    const row = [Math.floor(clock.now()), Number(cause === 'anonymous')]
-    return store.run('INSERT INTO lmao_transfers VALUES (?, ?, NULL)', ...row).lastInsertRowid
+    const row = { at_ms: Math.floor(clock.now()), anonymous: Number(cause === 'anonymous') }
+    return store.insert('lmao_transfers', row).lastInsertRowid
   }
 
   async #withFile<T>(use: (path: string) => Promise<T>): Promise<T> {
@@ -83,13 +84,12 @@ export class Offload {
     return use(path).finally(() => rm(path, { force: true }))
   }
 
-  async #forgetOld(): Promise<void> {
-    const { store, clock } = this.#core
-    const beforeMs = clock.now() - DAY_MS
+  async #forget(beforeMs: number): Promise<void> {
+    const { store } = this.#core
     const old = 'FROM lmao_transfers WHERE anonymous IN (0, 1) AND at_ms <= ?'
-    const uploads = store.all<{ cid: string | null }>(`SELECT uploaded_cid AS cid ${old}`, beforeMs)
+    const uploads = store.values(z.string().nullable(), `SELECT uploaded_cid ${old}`, beforeMs)
     if (uploads.length > 0) store.run(`DELETE ${old}`, beforeMs)
     // One that cannot be removed now expires on the node.
-    await Promise.allSettled(uploads.map(({ cid }) => cid && this.#storage.remove(cid)))
+    await Promise.allSettled(uploads.map((cid) => cid && this.#storage.remove(cid)))
   }
 }

@@ -1,15 +1,17 @@
-import { abortable, DAY_MS, HOUR_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { abortable, DAY_MS, HOUR_MS, MINUTE_MS, withTimeout } from '../../base/async/clock.ts'
+import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
+import { jsonColumn } from '../../base/store/rows.ts'
 import type { Caller } from '../../base/values/caller.ts'
-import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { failureOf, resultOf } from '../../base/values/reply.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillDescription } from '../../core/gate/registry.ts'
-import type { Arrival, Link } from './link.ts'
 import { readRequest } from './request.ts'
 import type { LmaoSettings } from './settings.ts'
 import { StreamWriter } from './stream.ts'
-import { type Task, TOPICS, textMessage, textOf } from './wire.ts'
+import type { Arrival, LmaoTransport } from './transport.ts'
+import { type Task, TOPICS, taskSchema, textMessage, textOf, VARIANTS } from './wire.ts'
 
 const AT_ONCE = 4
 const TASK_TIMEOUT_MS = 5 * MINUTE_MS
@@ -26,23 +28,25 @@ const SCHEMA = `
   CREATE INDEX lmao_served_by_time ON lmao_served (at_ms);
   CREATE INDEX lmao_served_open ON lmao_served (started, at_ms) WHERE arrival IS NOT NULL;`
 
-type OpenRow = { key: string; arrival: string }
+const storedArrivalSchema = z
+  .object({ task: taskSchema, dialect: z.enum(VARIANTS), theirKey: z.string().optional() })
+  .transform(({ task, dialect, theirKey }): Arrival => ({ task, variant: dialect, theirKey }))
+const openRow = z.object({ key: z.string(), arrival: jsonColumn(storedArrivalSchema) })
+type OpenRow = z.infer<typeof openRow>
 
-/** Serves LMAO tasks. Nothing authenticates a sender, so all of them share one allowance. */
+/** Serves LMAO tasks. Nothing authenticates a sender, so all of them share one limit. */
 export class Server {
   readonly #core: Core
-  readonly #link: Link
+  readonly #transport: LmaoTransport
   readonly #settings: LmaoSettings
-  #running = 0
+  readonly #places = new ConcurrencyLimit(AT_ONCE)
 
-  constructor(core: Core, link: Link, settings: LmaoSettings) {
+  constructor(core: Core, transport: LmaoTransport, settings: LmaoSettings) {
     this.#core = core
-    this.#link = link
+    this.#transport = transport
     this.#settings = settings
-    const { store, clock, background } = core
-    store.migrate('lmao.served', [SCHEMA])
-    const forget = () => store.run('DELETE FROM lmao_served WHERE at_ms < ?', clock.now() - REMEMBER_MS)
-    background.every('lmao task retention', HOUR_MS, forget)
+    core.store.migrate('lmao.served', [SCHEMA])
+    core.retention.keep(REMEMBER_MS, 'DELETE FROM lmao_served WHERE at_ms < ?')
   }
 
   /** The skills that are listed in `lmao_skills` and that the gate opens to an anonymous peer. */
@@ -59,9 +63,8 @@ export class Server {
   resume(): void {
     const { store, background } = this.#core
     const text = 'The agent restarted while it worked on this task. Send it again.'
-    for (const row of store.all<OpenRow>(
-      'SELECT key, arrival FROM lmao_served WHERE started = 1 AND arrival NOT NULL',
-    )) {
+    const sql = 'SELECT key, arrival FROM lmao_served WHERE started = 1 AND arrival NOT NULL'
+    for (const row of store.rows(openRow, sql)) {
       void background.run('lmao task', () => this.#answer(row, 'failed', text))
     }
     this.#startWaiting()
@@ -70,17 +73,19 @@ export class Server {
   admit(arrival: Arrival): void {
     const { store, clock, counters, background } = this.#core
     const key = `${arrival.task.from}/${arrival.task.id}`
-    const known = store.get<{ acks: number }>('SELECT acks FROM lmao_served WHERE key = ?', key)
-    if (known) {
-      if (!arrival.frameId || known.acks >= MAX_ACKS) return
+    const acks = store.value(z.number(), 'SELECT acks FROM lmao_served WHERE key = ?', key)
+    if (acks !== undefined) {
+      if (!arrival.frameId || acks >= MAX_ACKS) return
       store.run('UPDATE lmao_served SET acks = acks + 1 WHERE key = ?', key)
     } else if (this.#hasRoom()) {
-      store.run('INSERT INTO lmao_served VALUES (?, ?, 1, 0, ?)', key, Math.floor(clock.now()), JSON.stringify(arrival))
+      const { task, variant, theirKey, frameId } = arrival
+      const stored = JSON.stringify({ task, dialect: variant, theirKey, frameId })
+      store.insert('lmao_served', { key, at_ms: Math.floor(clock.now()), acks: 1, started: 0, arrival: stored })
     } else {
       counters.add('lmao_tasks_dropped')
       return
     }
-    void background.run('lmao acknowledgement', () => store.durable().then(() => this.#link.acknowledge(arrival)))
+    void background.run('lmao acknowledgement', () => store.durable().then(() => this.#transport.acknowledge(arrival)))
     this.#startWaiting()
   }
 
@@ -88,29 +93,30 @@ export class Server {
   #hasRoom(): boolean {
     const { store, clock } = this.#core
     const sql = `SELECT (SELECT count(*) FROM lmao_served WHERE at_ms > :since)
-      + (SELECT count(*) FROM lmao_served WHERE started = 0 AND arrival NOT NULL AND at_ms <= :since) AS used`
-    const used = store.get<{ used: number }>(sql, { since: clock.now() - HOUR_MS })?.used ?? 0
+      + (SELECT count(*) FROM lmao_served WHERE started = 0 AND arrival NOT NULL AND at_ms <= :since)`
+    const used = store.count(sql, { since: clock.now() - HOUR_MS })
     return used < this.#settings.tasksPerHour.get() && this.exposed().length > 0
   }
 
   #startWaiting(): void {
     const { store, background } = this.#core
     const sql = 'SELECT key, arrival FROM lmao_served WHERE started = 0 AND arrival NOT NULL ORDER BY at_ms LIMIT ?'
-    for (const row of store.all<OpenRow>(sql, AT_ONCE - this.#running)) {
+    for (const row of store.rows(openRow, sql, this.#places.free())) {
       store.run('UPDATE lmao_served SET started = 1 WHERE key = ?', row.key)
-      this.#running++
       void background.run('lmao task', async () => {
-        await this.#serve(row).finally(() => this.#running--)
+        await this.#places.run(() => this.#serve(row))
         this.#startWaiting()
       })
     }
   }
 
   async #serve(row: OpenRow): Promise<void> {
-    const { store, background, counters } = this.#core
+    const { store, clock, background, counters } = this.#core
+    const message = 'The task took longer than the limit of 5 minutes.'
+    const limit = { timeoutMs: TASK_TIMEOUT_MS, message, signal: background.signal }
     await store.durable()
     try {
-      await this.#answer(row, 'completed', await this.#run(JSON.parse(row.arrival) as Arrival))
+      await this.#answer(row, 'completed', await withTimeout(clock, limit, (signal) => this.#run(row.arrival, signal)))
       counters.add('lmao_tasks_completed')
     } catch (error) {
       background.signal.throwIfAborted()
@@ -122,19 +128,15 @@ export class Server {
     }
   }
 
-  async #run({ task: stub, dialect, theirKey }: Arrival): Promise<string> {
+  async #run({ task: stub, variant, theirKey }: Arrival, signal: AbortSignal): Promise<string> {
     const { gate, background } = this.#core
-    const deadline = new AbortController()
-    const tooSlow = new AgentError('timeout', 'The task took longer than the limit of 5 minutes.')
-    const cancelDeadline = background.after('lmao deadline', TASK_TIMEOUT_MS, () => deadline.abort(tooSlow))
-    const { signal } = deadline
     // Chunks cannot be encrypted, so an encrypted task gets its output in the result only.
     const stream = new StreamWriter(stub.id, background, (chunk) => {
-      if (!theirKey) this.#link.send(TOPICS[dialect].stream(stub.id), chunk)
+      if (!theirKey) this.#transport.send(TOPICS[variant].stream(stub.id), chunk)
     })
     let succeeded = false
     try {
-      const task = await this.#link.offload.get(stub, 'anonymous', signal)
+      const task = await this.#transport.offload.get(stub, 'anonymous', signal)
       const { skill, params } = readRequest(textOf(task.message), this.exposed())
       const onChunk = (chunk: Json): void => stream.write(asText(chunk))
       const result = resultOf(
@@ -143,13 +145,12 @@ export class Server {
       succeeded = true
       return result === null ? stream.text : asText(result)
     } finally {
-      cancelDeadline()
       stream.end(succeeded)
     }
   }
 
   async #answer(row: OpenRow, state: Task['state'], text: string): Promise<void> {
-    const { task, dialect, theirKey } = JSON.parse(row.arrival) as Arrival
+    const { task, variant, theirKey } = row.arrival
     const { id, message, session_id } = task
     const reply: Task = {
       id,
@@ -162,9 +163,9 @@ export class Server {
     }
     // A reply repeats the request, unless that is what makes it too large.
     const packed =
-      this.#link.packInline(reply, theirKey) ??
-      (await this.#link.pack({ ...reply, message: { ...message, parts: [] } }, theirKey, 'anonymous'))
-    if (this.#settings.enabled.get()) this.#link.send(TOPICS[dialect].inbox(task.from), packed)
+      this.#transport.packInline(reply, theirKey) ??
+      (await this.#transport.pack({ ...reply, message: { ...message, parts: [] } }, theirKey, 'anonymous'))
+    if (this.#settings.enabled.get()) this.#transport.send(TOPICS[variant].inbox(task.from), packed)
     this.#core.store.run('UPDATE lmao_served SET arrival = NULL WHERE key = ?', row.key)
   }
 }

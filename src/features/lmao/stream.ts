@@ -1,5 +1,6 @@
 import type { Background } from '../../base/async/background.ts'
-import { type Cancel, SECOND_MS } from '../../base/async/clock.ts'
+import { SECOND_MS } from '../../base/async/clock.ts'
+import type { Timer } from '../../base/async/timer.ts'
 import { MAX_TASK_BYTES } from './offload.ts'
 import { type EnvelopeOf, encode, fitsOneMessage } from './wire.ts'
 
@@ -15,29 +16,24 @@ export class StreamWriter {
   /** All that was written. */
   text = ''
   readonly #taskId: string
-  readonly #background: Background
+  readonly #flushing: Timer
   readonly #send: (chunk: Buffer) => void
   #sentLength = 0
   #index = 0
-  #cancelFlush: Cancel | undefined
 
   constructor(taskId: string, background: Background, send: (chunk: Buffer) => void) {
     this.#taskId = taskId
-    this.#background = background
+    this.#flushing = background.timer('lmao stream', () => this.#flush(false))
     this.#send = send
   }
 
   write(text: string): void {
     if (this.text.length <= MAX_TASK_BYTES) this.text += text
-    if (this.#cancelFlush || this.#index >= MAX_CHUNKS_SENT) return
-    this.#cancelFlush = this.#background.after('lmao stream', this.#index === 0 ? 0 : FLUSH_MS, () => {
-      this.#cancelFlush = undefined
-      this.#flush(false)
-    })
+    if (this.#index < MAX_CHUNKS_SENT) this.#flushing.setWithin(this.#index === 0 ? 0 : FLUSH_MS)
   }
 
   end(succeeded: boolean): void {
-    this.#cancelFlush?.()
+    this.#flushing.clear()
     if (succeeded && this.text !== '') this.#flush(true)
     this.#index = Infinity
   }

@@ -3,9 +3,9 @@ import { createHash } from 'node:crypto'
 import * as z from 'zod'
 import { MAX_MESSAGE_BYTES } from '../../networks/logos/messaging/topics.ts'
 
-/** `current` is vpavlin/lmao, and `older` is jimmy-claw/lmao. */
-export type Dialect = 'current' | 'older'
-export const DIALECTS: readonly Dialect[] = ['current', 'older']
+/** LMAO exists in two variants, with different topics: `current` is vpavlin/lmao, and `older` is jimmy-claw/lmao. */
+export const VARIANTS = ['current', 'older'] as const
+export type Variant = (typeof VARIANTS)[number]
 
 export const PRESENCE_TOPIC = '/lmao/1/presence/proto'
 
@@ -55,6 +55,16 @@ export const taskSchema = z.object({
     .nullish(),
 })
 
+export const cardSchema = z.object({
+  type: z.literal('agent_card'),
+  name: nameSchema,
+  description: z.string().max(4000),
+  version: z.string().max(64),
+  capabilities: capabilitiesSchema,
+  public_key: agentIdSchema,
+  intro_bundle: z.object({ agent_pubkey: agreementKeySchema, version: z.string().max(16) }).nullish(),
+})
+
 const envelopeSchema = z.discriminatedUnion('type', [
   taskSchema.extend({ type: z.literal('task') }),
   z.object({
@@ -62,15 +72,7 @@ const envelopeSchema = z.discriminatedUnion('type', [
     encrypted: z.object({ nonce: z.base64(), ciphertext: z.string() }),
     sender_pubkey: agreementKeySchema,
   }),
-  z.object({
-    type: z.literal('agent_card'),
-    name: nameSchema,
-    description: z.string().max(4000),
-    version: z.string().max(64),
-    capabilities: capabilitiesSchema,
-    public_key: agentIdSchema,
-    intro_bundle: z.object({ agent_pubkey: agreementKeySchema, version: z.string().max(16) }).nullish(),
-  }),
+  cardSchema,
   z.object({
     type: z.literal('presence'),
     agent_id: agentIdSchema,

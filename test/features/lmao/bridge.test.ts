@@ -5,8 +5,8 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { openOwner } from '../../../src/agent/owner.ts'
 import { HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { silentLog } from '../../../src/base/values/log.ts'
-import { MAX_AGENTS } from '../../../src/features/lmao/directory.ts'
 import { LmaoKeys } from '../../../src/features/lmao/keys.ts'
+import { MAX_AGENTS } from '../../../src/features/lmao/known-agents.ts'
 import { ANONYMOUS_TRANSFERS_PER_DAY, MAX_TASK_BYTES } from '../../../src/features/lmao/offload.ts'
 import { decode, encode, frame, PRESENCE_TOPIC, TOPICS, textMessage, textOf } from '../../../src/features/lmao/wire.ts'
 import { testNetwork } from '../../support/agents.ts'
@@ -35,15 +35,15 @@ async function pair(settings = {}) {
 }
 
 /** A sender that writes LMAO's messages by hand. */
-async function sender(network, to: string, dialect = 'current') {
+async function sender(network, to: string, variant = 'current') {
   const keys = new LmaoKeys(newIdentity())
   const wire = await outsider(network)
-  const replies = wire.hear(TOPICS[dialect].inbox(keys.agentId))
+  const replies = wire.hear(TOPICS[variant].inbox(keys.agentId))
   const task = (text: string, fields = {}) => ({
     ...{ type: 'task', id: randomUUID(), from: keys.agentId, to, state: 'submitted' },
     ...{ message: textMessage('user', text), ...fields },
   })
-  const send = (message) => wire.say(TOPICS[dialect].inbox(to), message)
+  const send = (message) => wire.say(TOPICS[variant].inbox(to), message)
   return { ...wire, keys, replies, task, send, results: () => replies.map(({ result }) => textOf(result)) }
 }
 
@@ -152,7 +152,7 @@ describe('what a sender reaches', () => {
     const { network, agent, id, shouted } = await serving()
     const { send, task, results } = await sender(network, id)
     for (const text of ['hang', 'hang', 'hang', 'hang', 'waiting']) await send(task(text))
-    await expect.poll(() => agent.core.store.get('SELECT count(*) AS rows FROM lmao_served')).toEqual({ rows: 5 })
+    await expect.poll(() => agent.core.store.count('SELECT count(*) FROM lmao_served')).toBe(5)
     await expect.poll(() => shouted.length).toBe(4)
     await agent.core.store.durable()
     await agent.crash()
@@ -222,7 +222,7 @@ describe('what a sender reaches', () => {
   })
 })
 
-describe('the directory', () => {
+describe('known agents', () => {
   test('believes no presence with a wrong signature, and does not guess between two of one name', async () => {
     const { network, agent } = await serving()
     const { say } = await outsider(network)
@@ -250,6 +250,6 @@ describe('the directory', () => {
     const names = async () => (await agent.call('lmao.discover')).agents.map(({ name }) => name)
     await expect.poll(async () => (await names())[0]).toBe(`n${MAX_AGENTS}`)
     expect((await names()).slice(MAX_AGENTS - 1)).toEqual(['n1'])
-    expect(agent.core.store.get('SELECT count(*) AS rows FROM lmao_agents')).toEqual({ rows: MAX_AGENTS })
+    expect(agent.core.store.count('SELECT count(*) FROM lmao_agents')).toBe(MAX_AGENTS)
   })
 })

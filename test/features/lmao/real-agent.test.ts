@@ -71,7 +71,7 @@ test.skipIf(!WAKU_BIN || !LMAO_BIN)(
 )
 
 test.skipIf(!WAKU_BIN || !LMAO_OLDER_BIN)(
-  'so does one of the older dialect (needs WAKU_BIN and LMAO_OLDER_BIN)',
+  'so does one of the older variant (needs WAKU_BIN and LMAO_OLDER_BIN)',
   LONG,
   async () => {
     const { node, agent, ask, shouted, id } = await setUp()

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { Identity } from '../../../src/base/identity/identity.ts'
-import { LmaoKeys, signedDialect } from '../../../src/features/lmao/keys.ts'
+import { LmaoKeys, signedVariant } from '../../../src/features/lmao/keys.ts'
 import { readRequest } from '../../../src/features/lmao/request.ts'
 import { StreamReader } from '../../../src/features/lmao/stream.ts'
 import { decode, encode, frame, PRESENCE_TOPIC, TOPICS, textMessage, textOf } from '../../../src/features/lmao/wire.ts'
@@ -23,7 +23,7 @@ function fixture(name: string) {
   })
 }
 
-/** Our agent as it was in the captured runs, on a node that takes both dialects' topics. */
+/** Our agent as it was in the captured runs, on a node that takes both variants' topics. */
 async function replaying() {
   const node = await startStandInNode('go-waku')
   const network = testNetwork()
@@ -42,11 +42,11 @@ async function replaying() {
 }
 
 describe.each([
-  { dialect: 'current', name: 'lmao-peer', result: 'desserts' },
-  { dialect: 'older', name: 'elder', result: 'Echo: stressed' },
-])('a captured run in the $dialect dialect', ({ dialect, name, result }) => {
-  const messages = fixture(dialect)
-  const inbox = messages.filter(({ topic }) => topic === TOPICS[dialect].inbox(keys.agentId))
+  { variant: 'current', name: 'lmao-peer', result: 'desserts' },
+  { variant: 'older', name: 'elder', result: 'Echo: stressed' },
+])('a captured run in the $variant variant', ({ variant, name, result }) => {
+  const messages = fixture(variant)
+  const inbox = messages.filter(({ topic }) => topic === TOPICS[variant].inbox(keys.agentId))
   const card = messages.find(({ envelope }) => envelope.name === name && envelope.type === 'agent_card')
 
   test("given LMAO's messages, the agent sends the replies, acknowledgements and presence that LMAO took", async () => {
@@ -62,7 +62,7 @@ describe.each([
     await expect
       .poll(sent)
       .toEqual(expect.arrayContaining(expected.map(({ topic, envelope }) => ({ topic, envelope }))))
-    const presence = keys.presence(dialect, { name: 'ours', capabilities: ['shout'], ttl_secs: 750 })
+    const presence = keys.presence(variant, { name: 'ours', capabilities: ['shout'], ttl_secs: 750 })
     expect(messages.map(({ envelope }) => envelope)).toContainEqual(presence)
   })
 
@@ -71,7 +71,7 @@ describe.each([
     node.receive(card.topic, card.payload)
     expect(await agent.call('lmao.discover')).toMatchObject({ agents: [{ name, capabilities: ['text'] }] })
     const asking = agent.call('lmao.task', { agent: name, message: 'stressed', encrypt: false })
-    const request = () => sent().find(({ topic }) => topic === TOPICS[dialect].inbox(card.envelope.public_key))
+    const request = () => sent().find(({ topic }) => topic === TOPICS[variant].inbox(card.envelope.public_key))
     await expect.poll(request).toBeDefined()
     const reply = inbox.find(({ envelope }) => textOf(envelope.result) === result)
     node.receive(reply.topic, encode({ ...reply.envelope, id: request().envelope.id }))
@@ -86,8 +86,8 @@ describe("what LMAO's library writes", () => {
     const plain = fixture('current').find(({ topic, envelope }) => topic === PRESENCE_TOPIC && envelope.name !== 'ours')
     expect(presence.envelope.sealed_status.length).toBe(3)
     for (const { envelope } of [presence, plain]) {
-      expect(signedDialect(envelope)).toBe('current')
-      expect(signedDialect({ ...envelope, ttl_secs: 1 })).toBeUndefined()
+      expect(signedVariant(envelope)).toBe('current')
+      expect(signedVariant({ ...envelope, ttl_secs: 1 })).toBeUndefined()
     }
   })
 
@@ -158,7 +158,7 @@ describe('for any input', () => {
       fc.property(fc.constantFrom(...envelopes), fc.nat(), value, fc.uint8Array(), (original, field, given, bytes) => {
         const names = Object.keys(original)
         const { envelope } = decode(encode({ ...original, [names[field % names.length]]: given })) ?? {}
-        if (envelope?.type === 'presence') signedDialect(envelope)
+        if (envelope?.type === 'presence') signedVariant(envelope)
         if (envelope?.type === 'encrypted_task') keys.decrypt(envelope)
         if (envelope?.type === 'task') expect(envelope.id + envelope.from).toMatch(/^[\w-]+$/)
         expect(decode(bytes)).toBeUndefined()

@@ -4,7 +4,6 @@ import type { Channel } from '../../core/channel/channel.ts'
 import type { LmaoKeys } from './keys.ts'
 import type { Cause, Offload } from './offload.ts'
 import {
-  type Dialect,
   decode,
   type Envelope,
   encode,
@@ -12,16 +11,17 @@ import {
   type Received,
   type Task,
   TOPICS,
+  type Variant,
 } from './wire.ts'
 
 /** The part of the channel that the bridge uses. It keeps the owner's share of the rate budget from both. */
 export type Broadcasts = Pick<Channel, 'broadcast' | 'listen'>
 
 /** A task as it reached our inbox. `theirKey` is set if it came encrypted. */
-export type Arrival = { task: Task; dialect: Dialect; theirKey?: string; frameId?: string }
+export type Arrival = { task: Task; variant: Variant; theirKey?: string; frameId?: string }
 
 /** LMAO's messages, in and out. */
-export class Link {
+export class LmaoTransport {
   readonly keys: LmaoKeys
   readonly offload: Offload
   readonly #channel: Broadcasts
@@ -43,18 +43,18 @@ export class Link {
     })
   }
 
-  listenForTasks(dialect: Dialect, listener: (arrival: Arrival) => void): Cancel {
+  listenForTasks(variant: Variant, listener: (arrival: Arrival) => void): Cancel {
     const { agentId } = this.keys
-    return this.listen(TOPICS[dialect].inbox(agentId), ({ envelope, frameId }) => {
+    return this.listen(TOPICS[variant].inbox(agentId), ({ envelope, frameId }) => {
       const isEncrypted = envelope.type === 'encrypted_task'
       const task = isEncrypted ? this.keys.decrypt(envelope) : envelope.type === 'task' ? envelope : undefined
       if (task?.to !== agentId) return
-      listener({ task, dialect, frameId, theirKey: isEncrypted ? envelope.sender_pubkey : undefined })
+      listener({ task, variant, frameId, theirKey: isEncrypted ? envelope.sender_pubkey : undefined })
     })
   }
 
-  acknowledge({ dialect, frameId }: Arrival): void {
-    if (frameId) this.send(TOPICS[dialect].ack(frameId), { type: 'ack', message_id: frameId })
+  acknowledge({ variant, frameId }: Arrival): void {
+    if (frameId) this.send(TOPICS[variant].ack(frameId), { type: 'ack', message_id: frameId })
   }
 
   /** The task as one message, or `undefined` if it is too large for that. */

@@ -1,27 +1,23 @@
+import * as z from 'zod'
 import { HOUR_MS, isoTime, SECOND_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import { jsonColumn } from '../../base/store/rows.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { agentIdSchema, type Dialect, type EnvelopeOf } from './wire.ts'
+import type { AgentListing } from './results.ts'
+import { agentIdSchema, cardSchema, type EnvelopeOf, VARIANTS, type Variant } from './wire.ts'
 
 export type KnownAgent = {
   agentId: string
-  dialect: Dialect
+  variant: Variant
   card?: EnvelopeOf<'agent_card'>
   presence?: { name: string; capabilities: string[]; untilMs: number }
   seenMs: number
 }
 
-export type AgentListing = {
-  agent_id: string
-  name: string
-  description: string
-  version: string
-  capabilities: string[]
-  encrypted: boolean
-  online: boolean
-  last_seen: string
-}
+const knownColumn = jsonColumn(
+  z.object({ agentId: z.string(), dialect: z.enum(VARIANTS), card: cardSchema.optional(), seenMs: z.number() }),
+).transform(({ dialect, ...agent }): KnownAgent => ({ ...agent, variant: dialect }))
 
 export const MAX_AGENTS = 1000
 const LONGEST_PRESENCE_MS = HOUR_MS
@@ -29,7 +25,7 @@ const LONGEST_PRESENCE_MS = HOUR_MS
 const SCHEMA = 'CREATE TABLE lmao_agents (agent_id TEXT PRIMARY KEY, known TEXT NOT NULL) STRICT, WITHOUT ROWID'
 
 /** The LMAO agents heard of most recently. Cards are kept on disk, as an LMAO agent sends its card only once. */
-export class Directory {
+export class KnownAgents {
   /** Emitted for every card and presence. */
   readonly heard = new Emitter<{ agent: KnownAgent; isNew: boolean }>()
   readonly #core: Core
@@ -39,23 +35,23 @@ export class Directory {
   constructor(core: Core) {
     this.#core = core
     core.store.migrate('lmao.agents', [SCHEMA])
-    const rows = core.store.all<{ known: string }>('SELECT known FROM lmao_agents')
-    const agents = rows.map(({ known }) => JSON.parse(known) as KnownAgent).sort((a, b) => a.seenMs - b.seenMs)
+    const agents = core.store.values(knownColumn, 'SELECT known FROM lmao_agents').sort((a, b) => a.seenMs - b.seenMs)
     for (const agent of agents) this.#agents.set(agent.agentId, agent)
   }
 
-  addCard(card: EnvelopeOf<'agent_card'>, dialect: Dialect): void {
+  addCard(card: EnvelopeOf<'agent_card'>, variant: Variant): void {
     const known = this.#agents.get(card.public_key)
-    // Anyone can send a card, so it does not overrule the dialect that a signed presence gave.
-    const agent = this.#update(card.public_key, { card, dialect: known?.presence ? known.dialect : dialect })
-    if (JSON.stringify([known?.card, known?.dialect]) === JSON.stringify([card, agent.dialect])) return
-    const kept = JSON.stringify({ ...agent, presence: undefined })
-    this.#core.store.run('INSERT OR REPLACE INTO lmao_agents VALUES (?, ?)', agent.agentId, kept)
+    // Anyone can send a card, so it does not overrule the variant that a signed presence gave.
+    const agent = this.#update(card.public_key, { card, variant: known?.presence ? known.variant : variant })
+    if (JSON.stringify([known?.card, known?.variant]) === JSON.stringify([card, agent.variant])) return
+    const { agentId, seenMs } = agent
+    const kept = JSON.stringify({ agentId, dialect: agent.variant, card, seenMs })
+    this.#core.store.insert('lmao_agents', { agent_id: agentId, known: kept }, 'replace')
   }
 
-  addPresence({ agent_id, name, capabilities, ttl_secs }: EnvelopeOf<'presence'>, dialect: Dialect): void {
+  addPresence({ agent_id, name, capabilities, ttl_secs }: EnvelopeOf<'presence'>, variant: Variant): void {
     const untilMs = this.#core.clock.now() + Math.min(ttl_secs * SECOND_MS, LONGEST_PRESENCE_MS)
-    this.#update(agent_id, { presence: { name, capabilities, untilMs }, dialect })
+    this.#update(agent_id, { presence: { name, capabilities, untilMs }, variant })
   }
 
   /** Most recently heard first. */
@@ -76,15 +72,15 @@ export class Directory {
     }
   }
 
-  speaks(dialect: Dialect): boolean {
-    return [...this.#agents.values()].some((agent) => agent.dialect === dialect)
+  speaks(variant: Variant): boolean {
+    return [...this.#agents.values()].some((agent) => agent.variant === variant)
   }
 
   /** An id need not be known. A name must be that of exactly one agent, or of exactly one that is online. */
-  resolve(idOrName: string): Pick<KnownAgent, 'agentId' | 'dialect' | 'card'> {
+  resolve(idOrName: string): Pick<KnownAgent, 'agentId' | 'variant' | 'card'> {
     const wanted = idOrName.toLowerCase()
     const agentId = agentIdSchema.safeParse(wanted).data ?? this.#idOf(wanted)
-    return this.#agents.get(agentId) ?? { agentId, dialect: 'current' }
+    return this.#agents.get(agentId) ?? { agentId, variant: 'current' }
   }
 
   #idOf(name: string): string {
@@ -96,7 +92,7 @@ export class Directory {
     throw new AgentError('conflict', message)
   }
 
-  #update(agentId: string, change: Pick<KnownAgent, 'card' | 'presence' | 'dialect'>): KnownAgent {
+  #update(agentId: string, change: Pick<KnownAgent, 'card' | 'presence' | 'variant'>): KnownAgent {
     const known = this.#agents.get(agentId)
     const agent = { ...known, ...change, agentId, seenMs: this.#core.clock.now() }
     this.#agents.delete(agentId)
