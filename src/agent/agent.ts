@@ -12,7 +12,7 @@ import { addOwnerSide } from '../features/owner/agent-side.ts'
 import type { PluginDefinition } from '../features/plugins/define.ts'
 import { addPlugins } from '../features/plugins/plugins.ts'
 import { addPrograms } from '../features/programs/programs.ts'
-import { addA2a } from '../features/tasks/tasks.ts'
+import { addTasks } from '../features/tasks/tasks.ts'
 import { createParcels } from '../features/vault/parcels.ts'
 import { addVault } from '../features/vault/vault.ts'
 import { addMoney, type Money } from '../features/wallet/money.ts'
@@ -82,7 +82,7 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   const money = addMoney(core, { bus, sequencer, sequencerUrl, channel, mint: network.local?.chain.mint })
   addPrograms(core, money.payments)
   addPlugins(core, bus, skills)
-  addA2a(core, { channel, payments: money.payments })
+  addTasks(core, { channel, payments: money.payments })
   addLmao(core, { channel, storage })
   addAutomation(core, addMind(core))
   return money

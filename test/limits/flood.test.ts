@@ -128,7 +128,7 @@ test('a burst of cards is verified a few at a time, with other work in between',
   for (const card of cards) void messaging.publish(contentTopicOf('public'), card)
   let longestRun = 0
   for (let known = 0; known < cards.length; await nextTurn()) {
-    const { count } = core.store.get('SELECT count(*) AS count FROM a2a_cards')
+    const count = core.store.count('SELECT count(*) FROM a2a_cards')
     longestRun = Math.max(longestRun, count - known)
     known = count
   }

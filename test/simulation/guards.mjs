@@ -33,9 +33,9 @@ export const GUARDS = {
     breaks: 'keys',
   },
   'late-refund': {
-    file: 'src/features/tasks/selling/provider.ts',
-    remove: 'this.#refund(task, sale)\n      this.tasks.save(task)',
-    insert: 'this.#payments.keep(invoiceKeyOf(task.id))',
+    file: 'src/features/tasks/selling/sale-transition.ts',
+    remove: "return step(task, { type: 'refund', income })",
+    insert: "return step(task, { type: 'keep-payment' })",
     breaks: 'tasks',
   },
   'file-row': {

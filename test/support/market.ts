@@ -131,7 +131,12 @@ export function testMarket(networkOptions = {}) {
   }
 
   return {
-    ...{ clock, local: network.local, until, run, agent, outsider },
+    clock,
+    local: network.local,
+    until,
+    run,
+    agent,
+    outsider,
     seller: (offers, settings = {}) => agent({ offers, ...settings }),
     buyer: (settings = {}, fund = '100') => agent({ per_tx_limit: 50, per_period_limit: 10_000, ...settings }, fund),
     /** Waits for these balances, and checks that they then stay. */

@@ -13,8 +13,9 @@ import { JsonRpcTransportHandler, ServerCallContext } from '@a2a-js/sdk/server'
 import { readTextIfPresent, writePrivateFile } from '../../base/store/files.ts'
 import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import { isObject, MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
+import { discoveryResultSchema } from '../../features/tasks/discovery/discovery-skills.ts'
 import { isSupportedVersion, PROTOCOL_VERSION } from '../../features/tasks/protocol/wire.ts'
-import { type Call, HiredAgent } from './hired-agent.ts'
+import { type CallSkill, HiredAgent } from './hired-agent.ts'
 
 const LOOPBACK = '127.0.0.1'
 const ROUTE = /^\/agents\/(logos1[a-z0-9]+)(?:\/([a-z][a-z0-9_.-]*))?\/?$/
@@ -40,7 +41,7 @@ export async function serveGateway({
   token,
   port,
 }: {
-  call: Call
+  call: CallSkill
   token: string
   port: number
 }): Promise<Gateway> {
@@ -74,7 +75,12 @@ export async function serveGateway({
   }
 }
 
-async function route(call: Call, origin: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
+async function route(
+  call: CallSkill,
+  origin: string,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
   const { pathname, searchParams } = new URL(request.url ?? '/', origin)
   const hangUp = new AbortController()
   response.on('close', () => response.writableFinished || hangUp.abort())
@@ -82,7 +88,7 @@ async function route(call: Call, origin: string, request: IncomingMessage, respo
   if (request.method === 'GET' && /^\/agents\/?$/.test(pathname)) {
     const reply = await call('agent.discover', Object.fromEntries(searchParams), { signal })
     if (!reply.ok) return sendJson(response, reply.code === 'invalid_argument' ? 400 : 502, { error: reply.error })
-    const { agents, next } = reply.result as { agents: { address: string }[]; next?: string }
+    const { agents, next } = discoveryResultSchema().parse(reply.result)
     return sendJson(response, 200, {
       agents: agents.map((agent) => ({ ...agent, url: `${origin}/agents/${agent.address}/` })),
       next,

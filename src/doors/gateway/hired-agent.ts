@@ -23,6 +23,7 @@ import type { A2ARequestHandler } from '@a2a-js/sdk/server'
 import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
 import type { Reply } from '../../base/values/reply.ts'
 import type { CallOptions } from '../../core/gate/skill.ts'
+import type { NumberedUpdate } from '../../features/tasks/buying/purchase-view.ts'
 import { contentOf, partsOf } from '../../features/tasks/protocol/content.ts'
 import { rpcError } from '../../features/tasks/protocol/rpc-error.ts'
 import {
@@ -34,7 +35,11 @@ import {
 } from '../../features/tasks/protocol/wire.ts'
 import * as forms from './task-forms.ts'
 
-export type Call = (skill: string, params: Json, options?: Pick<CallOptions, 'signal' | 'onChunk'>) => Promise<Reply>
+export type CallSkill = (
+  skill: string,
+  params: Json,
+  options?: Pick<CallOptions, 'signal' | 'onChunk'>,
+) => Promise<Reply>
 
 export interface Target {
   address: string
@@ -49,10 +54,10 @@ const LONGEST_WAIT_SECONDS = 86_400
 
 /** One Logos agent as a standard A2A server. Each operation is a call on our own agent, which hires and pays. */
 export class HiredAgent implements A2ARequestHandler {
-  readonly #call: Call
+  readonly #call: CallSkill
   readonly #target: Target
 
-  constructor(call: Call, target: Target) {
+  constructor(call: CallSkill, target: Target) {
     this.#call = call
     this.#target = target
   }
@@ -85,7 +90,7 @@ export class HiredAgent implements A2ARequestHandler {
       }
     }
     if (view.rpc_code !== undefined) throw rpcError(view.rpc_code, view.error ?? '')
-    if (view.direct) return Message.fromJSON(forms.agentMessage(view, view.result))
+    if (view.direct) return Message.fromJSON(forms.agentMessage(view, view.result ?? null))
     return Task.fromJSON(forms.taskOf(view.chunks && !view.updates ? await this.#look(view.task_id) : view))
   }
 
@@ -141,7 +146,9 @@ export class HiredAgent implements A2ARequestHandler {
     const common = { wait, idempotency_key: `gateway:${message.messageId}` }
     if (!message.taskId) {
       return this.#view('agent.task', {
-        ...{ ...common, agent_address: address, params: { a2a_parts: parts } },
+        ...common,
+        agent_address: address,
+        params: { a2a_parts: parts },
         skill: skill ?? message.metadata?.skill,
         max_price: message.metadata?.maxPrice,
         context_id: message.contextId || undefined,
@@ -165,7 +172,7 @@ export class HiredAgent implements A2ARequestHandler {
     let after = start.updates?.at(-1)?.sequence
     while (!isOver(view)) {
       const live = new EventEmitter()
-      const updates = on(live, 'update', { close: ['end'] }) as AsyncIterable<[forms.NumberedUpdate]>
+      const updates = on(live, 'update', { close: ['end'] }) as AsyncIterable<[NumberedUpdate]>
       const options = { after, until_end: untilEnd, wait_seconds: LONGEST_WAIT_SECONDS }
       const followed = this.#follow(start.task_id, options, (update) => live.emit('update', update))
       followed.catch(() => {}).finally(() => live.emit('end'))

@@ -1,35 +1,12 @@
 import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
-import type { Update } from '../../features/tasks/buying/purchase.ts'
+import type { Update } from '../../features/tasks/buying/output.ts'
+import type { NumberedUpdate, PurchaseView } from '../../features/tasks/buying/purchase-view.ts'
 import { partsOf } from '../../features/tasks/protocol/content.ts'
 import { PAYMENT } from '../../features/tasks/protocol/payment-extension.ts'
-import {
-  digestOf,
-  RESULT_ARTIFACT,
-  STREAM_ARTIFACT,
-  type State,
-  wireState,
-} from '../../features/tasks/protocol/wire.ts'
+import { digestOf, RESULT_ARTIFACT, STREAM_ARTIFACT, wireState } from '../../features/tasks/protocol/wire.ts'
 
-/** What the task skills answer with. */
-export type TaskView = {
-  task_id: string
-  context_id: string
-  state: State
-  updated_at: string
-  result: Json
-  direct?: true
-  chunks?: number
-  question?: string
-  error?: string
-  rpc_code?: number
-  approval_id?: string
-  paid: string
-  receipt?: JsonObject
-  refund?: JsonObject
-  updates?: NumberedUpdate[]
-}
-
-export type NumberedUpdate = Update & { sequence: number }
+/** What the task skills answer with. Only `agent.subscribe` gives `updates`. */
+export type TaskView = PurchaseView & { updates?: NumberedUpdate[] }
 
 /** Its id follows from its content, so every stream and poll shows the same message. */
 export function agentMessage(view: TaskView, content: Json): JsonObject {
@@ -47,7 +24,7 @@ export function currentStatusOf(view: TaskView): JsonObject {
   return statusOf(view, 'auth-required', `The payment waits for the owner's approval (${view.approval_id}).`)
 }
 
-export function resultArtifactOf({ result }: TaskView): JsonObject[] {
+export function resultArtifactOf({ result = null }: TaskView): JsonObject[] {
   return result === null ? [] : [{ artifactId: RESULT_ARTIFACT, parts: partsOf(result) }]
 }
 

@@ -18,9 +18,9 @@ export const urlSchema = z
 const isSubset = (next: string[], current: string[]): boolean => next.every((item) => current.includes(item))
 const isLower = (next: number, current: number): boolean => next < current
 
-export type A2aSettings = ReturnType<typeof defineA2aSettings>
+export type TaskSettings = ReturnType<typeof defineTaskSettings>
 
-export function defineA2aSettings(settings: Settings) {
+export function defineTaskSettings(settings: Settings) {
   return {
     description: settings.define({
       key: 'description',

@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
 import { parseAddress } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import { isObject, type Json, type JsonObject, parseArguments } from '../../base/values/json.ts'
+import { isObject, type Json, parseArguments } from '../../base/values/json.ts'
 import {
   addressSchema,
   amountSchema,
@@ -15,13 +15,21 @@ import {
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { Buyer } from './buying/buyer.ts'
-import { type Delegator, STRATEGIES } from './buying/delegation.ts'
+import { type Delegator, delegationResultSchema, STRATEGIES } from './buying/delegation.ts'
 import type { Hiring } from './buying/hiring.ts'
-import { describePurchase, hasEnded, isAtRest, type Purchase, type Update } from './buying/purchase.ts'
+import type { Update } from './buying/output.ts'
+import { failureIn, hasEnded, isAtRest, type Purchase } from './buying/purchase.ts'
+import {
+  describePurchase,
+  type NumberedUpdate,
+  numberedUpdateSchema,
+  type PurchaseView,
+  purchaseViewSchema,
+} from './buying/purchase-view.ts'
 import { partsOf } from './protocol/content.ts'
-import { digestOf, isInterrupted, isTerminal, STATES } from './protocol/wire.ts'
+import { digestOf, isInterrupted, isTerminal, responseSchema, STATES } from './protocol/wire.ts'
 import type { Provider } from './selling/provider.ts'
-import { describeServed, type Served } from './selling/served.ts'
+import { describeSale, type Sale, saleViewSchema } from './selling/sale.ts'
 import { labelSchema, urlSchema } from './settings.ts'
 
 type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring; delegator: Delegator }
@@ -38,6 +46,7 @@ const waitFields = {
   wait: flagSchema.default(true).describe('Wait until the task ends, asks a question or is held for the owner.'),
   wait_seconds: wholeNumber(1, 86_400).default(600).describe('The longest to wait. The task goes on afterwards.'),
 }
+const eitherViewSchema = () => z.discriminatedUnion('role', [purchaseViewSchema(), saleViewSchema()])
 const wordSchema = z.string().trim().toLowerCase()
 
 export function addTaskSkills(parts: Parts): void {
@@ -60,7 +69,7 @@ export function addTaskSkills(parts: Parts): void {
 
   function find({ agent_address, task_id }: { agent_address?: string; task_id: string }): {
     hired?: Purchase
-    served?: Served
+    served?: Sale
   } {
     const hired = buyer.tasks.find(task_id)
     const served = hired ? undefined : provider.tasks.find(task_id)
@@ -82,8 +91,8 @@ export function addTaskSkills(parts: Parts): void {
     options: { wait: boolean; wait_seconds: number },
     context: SkillContext,
     from = 0,
-  ): Promise<JsonObject> {
-    if (!options.wait) return describePurchase(task)
+  ): Promise<PurchaseView> {
+    if (!options.wait) return describePurchase(buyer.tasks.latest(task))
     const take = (update: Update): void => void (update.type === 'chunk' && context.emit(update.chunk))
     const timeoutMs = options.wait_seconds * SECOND_MS
     return describePurchase(
@@ -108,6 +117,7 @@ export function addTaskSkills(parts: Parts): void {
       context_id: z.string().trim().min(1).max(256).optional().describe('Groups tasks into one session.'),
       idempotency_key: z.string().min(1).max(256).optional().describe('A repeat with this key returns the first task.'),
     }),
+    output: purchaseViewSchema,
     aliases: { address: 'agent_address', agent: 'agent_address', url: 'agent_address' },
     async run(given, context) {
       const { agent_address: peer, idempotency_key: chosenKey } = given
@@ -140,13 +150,14 @@ export function addTaskSkills(parts: Parts): void {
       ...waitFields,
       idempotency_key: z.string().min(1).max(256).optional().describe('A repeat with this key is not a new answer.'),
     }),
+    output: purchaseViewSchema,
     run(given, context) {
       const task = findHired(given)
       const messageId = digestOf(given.idempotency_key ?? context.key).slice(0, 32)
-      const from = task.logged
+      const from = task.output.logged
       if (task.lastAnswerId !== messageId) {
-        if (!isInterrupted(task.state))
-          throw new AgentError('conflict', `The task is ${task.state}, and has asked nothing.`)
+        const { state } = task.stage
+        if (!isInterrupted(state)) throw new AgentError('conflict', `The task is ${state}, and has asked nothing.`)
         buyer.answer(task, messageId, partsOf(given.answer ?? ''))
       }
       return outcome(task, given, context, from)
@@ -164,8 +175,9 @@ export function addTaskSkills(parts: Parts): void {
       ...waitFields,
       until_end: flagSchema.default(false).describe('Keep waiting while the task waits for an answer or an approval.'),
     }),
+    output: () => purchaseViewSchema().extend({ updates: z.array(numberedUpdateSchema()) }),
     async run(given, context) {
-      const updates: Json[] = []
+      const updates: NumberedUpdate[] = []
       const take = (update: Update, sequence: number): void => {
         if (sequence <= (given.after ?? -1)) return
         updates.push({ sequence, ...update })
@@ -180,8 +192,8 @@ export function addTaskSkills(parts: Parts): void {
         updates: { from: given.after ?? 0, take: (update, position) => take(update, position + 1) },
       })
       await core.store.durable()
-      if (isTerminal(task.state))
-        take({ type: 'status', state: task.state, message: task.failure?.error }, (task.logged ?? 0) + 1)
+      const { state } = task.stage
+      if (isTerminal(state)) take({ type: 'status', state, message: failureIn(task)?.error }, task.output.logged + 1)
       return { ...describePurchase(task), updates }
     },
   })
@@ -192,11 +204,12 @@ export function addTaskSkills(parts: Parts): void {
     effect: 'send',
     resumable: true,
     input: z.strictObject(taskFields),
+    output: eitherViewSchema,
     async run(given, { signal }) {
       const { served } = find(given)
       if (served) {
-        if (!isTerminal(served.state)) provider.end(served, 'canceled', 'The provider canceled the task.')
-        return describeServed(served)
+        provider.end(served, 'canceled', 'The provider canceled the task.')
+        return describeSale(provider.tasks.latest(served))
       }
       const task = findHired(given)
       buyer.cancel(task)
@@ -209,9 +222,10 @@ export function addTaskSkills(parts: Parts): void {
     description: 'Shows a task that this agent hired or serves, with its result, payment and refund.',
     effect: 'read',
     input: z.strictObject({ task_id: taskIdField, agent_address: taskFields.agent_address }),
+    output: eitherViewSchema,
     run(given) {
       const { served } = find(given)
-      return served ? describeServed(served) : describePurchase(findHired(given))
+      return served ? describeSale(served) : describePurchase(findHired(given))
     },
   })
 
@@ -233,10 +247,11 @@ export function addTaskSkills(parts: Parts): void {
       limit: wholeNumber(1, 1000).default(50).describe('The size of a page.'),
       cursor: z.string().trim().optional().describe('The `next` of the page before.'),
     }),
+    output: () => z.object({ tasks: z.array(eitherViewSchema()), next: z.string().optional() }),
     run({ role, state, agent_address: peer, limit, cursor }) {
       if (role === 'served') {
         const { tasks, next } = provider.tasks.page({ peer, state }, limit, cursor)
-        return { tasks: tasks.map(describeServed), next }
+        return { tasks: tasks.map(describeSale), next }
       }
       const { tasks, next } = buyer.tasks.page({ peer, state }, limit, cursor)
       return { tasks: tasks.map((task) => describePurchase(task, 'brief')), next }
@@ -255,8 +270,9 @@ export function addTaskSkills(parts: Parts): void {
         .pipe(z.custom<Json>(isObject, 'Expected an object.'))
         .describe('Its parameters.'),
     }),
+    output: () => responseSchema.omit({ id: true }),
     async run({ agent_address, method, params }) {
-      const { result, error } = await buyer.logos.call(agent_address, method, params)
+      const { result, error } = await buyer.logos.request(agent_address, method, params)
       return { result, error }
     },
   })
@@ -281,6 +297,7 @@ export function addTaskSkills(parts: Parts): void {
       timeout_seconds: wholeNumber(1, 86_400).default(900).describe('How long each agent gets.'),
       max_agents: wholeNumber(1, 100).default(10).describe('How many agents to try.'),
     }),
+    output: delegationResultSchema,
     run: ({ timeout_seconds, max_agents, ...request }, context) =>
       delegator.run({ ...request, timeoutMs: timeout_seconds * SECOND_MS, maxAgents: max_agents }, context),
   })

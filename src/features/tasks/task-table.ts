@@ -1,21 +1,14 @@
-import { type Cancel, DAY_MS, HOUR_MS, MINUTE_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { DAY_MS } from '../../base/async/clock.ts'
+import type { Timer } from '../../base/async/timer.ts'
+import { jsonColumn } from '../../base/store/rows.ts'
 import type { SqlValue } from '../../base/store/store.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../core/gate/gate.ts'
 import { MAX_CHUNKS, STATES, type State } from './protocol/wire.ts'
-
-export interface TaskRecord {
-  id: string
-  /** The other side: an address, or the URL of an HTTP agent. */
-  peer: string
-  contextId: string
-  skill: string
-  state: State
-  createdAtMs: number
-  updatedAtMs: number
-}
+import type { TaskRecord } from './task-record.ts'
 
 /**
  * - `open`: something is still to happen. It is held in memory too.
@@ -25,11 +18,15 @@ export interface TaskRecord {
  */
 export type Standing = 'open' | 'free' | 'quoted' | 'paid'
 
-interface Rules<Task> {
+interface Rules<Task, Line> {
+  /** Reads the JSON that `store` gives. */
+  schema: z.ZodType<Task>
+  store(task: Task): unknown
+  logSchema: z.ZodType<Line>
   standing(task: Task): Standing
   /** When `wake` is due for an open task. */
   wakeAtMs(task: Task): number | undefined
-  wake(task: Task): void
+  wake(id: string): void
   /** How many streams of the largest size a task's log has room for. */
   logScale: number
   /** Past this many bytes, the oldest `free` tasks go early. */
@@ -56,28 +53,38 @@ const migrations = (table: string): string[] => [
    ) STRICT`,
 ]
 
-type Open<Task> = { task: Task; bytes: number; logBytes: number; wakeAtMs?: number; cancelWake?: Cancel }
+const numberColumn = z.number()
+const logEndRow = z.object({ length: z.number(), bytes: z.number() })
+const pageRow = z.object({ id: z.string(), position: z.string(), bytes: z.number() })
+const unpaidRow = z.object({ all: z.number(), own: z.number() })
+
+type Open<Task> = { task: Task; bytes: number; logBytes: number; wakeAtMs?: number; timer?: Timer }
 
 /** One side's tasks: a row each, with a log of what was streamed, a timer for each open one, and retention. */
-export class TaskTable<Task extends TaskRecord, Entry extends Json> {
+export class TaskTable<Task extends TaskRecord, Line extends Json> {
   readonly #core: Core
   readonly #table: string
-  readonly #rules: Rules<Task>
+  readonly #rules: Rules<Task, Line>
+  readonly #recordColumn: z.ZodType<Task>
+  readonly #lineColumn: z.ZodType<Line>
   readonly #saveSql: string
   readonly #findSql: string
   readonly #bytesSql: string
   readonly #logEndSql: string
   readonly #open = new Map<string, Open<Task>>()
   readonly #openByPeer = new Map<string, number>()
-  readonly #unsaved = new Set<Task>()
+  readonly #unsaved = new Map<string, Task>()
   #openBytes = 0
   #bytesSincePruning = 0
 
-  constructor(core: Core, table: 'a2a_served' | 'a2a_hired', rules: Rules<Task>) {
+  constructor(core: Core, table: 'a2a_served' | 'a2a_hired', rules: Rules<Task, Line>) {
     this.#core = core
     this.#table = table
     this.#rules = rules
-    this.#saveSql = `INSERT INTO ${table} VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+    this.#recordColumn = jsonColumn(rules.schema)
+    this.#lineColumn = jsonColumn(rules.logSchema)
+    this.#saveSql = `INSERT INTO ${table} (id, peer, context, state, standing, updated_at, bytes, record)
+      VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
       state = excluded.state, standing = excluded.standing, updated_at = excluded.updated_at,
       bytes = excluded.bytes, record = excluded.record`
     this.#findSql = `SELECT record FROM ${table} WHERE id = ?`
@@ -85,17 +92,16 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     this.#logEndSql = `SELECT position + 1 AS length, bytes_so_far AS bytes FROM ${table}_log
       WHERE task = ? ORDER BY position DESC LIMIT 1`
     core.store.migrate(table, migrations(table))
-    for (const { record } of core.store.all<{ record: string }>(
-      `SELECT record FROM ${table} WHERE standing = 'open'`,
-    )) {
-      const task = JSON.parse(record) as Task
-      this.#hold(task, record.length).logBytes = this.logEnd(task.id).bytes
+    const openRow = z.object({ record: this.#recordColumn, size: z.number() })
+    const openSql = `SELECT record, length(record) AS size FROM ${table} WHERE standing = 'open'`
+    for (const { record, size } of core.store.rows(openRow, openSql)) {
+      this.#hold(record, size).logBytes = this.logEnd(record.id).bytes
     }
     core.store.committing.on(() => this.#flush())
     core.background.onStart(() => {
       for (const open of this.#open.values()) this.#schedule(open)
     })
-    core.background.every('task retention', HOUR_MS, () => this.#prune(), MINUTE_MS)
+    core.retention.keep(KEEP_MS, (beforeMs) => this.#prune(beforeMs))
   }
 
   get openBytes(): number {
@@ -111,10 +117,12 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   }
 
   find(id: string): Task | undefined {
-    const open = this.#open.get(id)
-    if (open) return open.task
-    const row = this.#core.store.get<{ record: string }>(this.#findSql, id)
-    return row && (JSON.parse(row.record) as Task)
+    return this.#open.get(id)?.task ?? this.#core.store.value(this.#recordColumn, this.#findSql, id)
+  }
+
+  /** What has become of a task that was read earlier. */
+  latest(task: Task): Task {
+    return this.find(task.id) ?? task
   }
 
   isOpen(id: string): boolean {
@@ -125,20 +133,21 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   bytesOf(id: string): number | undefined {
     const open = this.#open.get(id)
     if (open) return open.bytes + open.logBytes
-    return this.#core.store.get<{ bytes: number }>(this.#bytesSql, id)?.bytes
+    return this.#core.store.value(numberColumn, this.#bytesSql, id)
   }
 
   /** Saves an open task just before the commit that is under way, so one that ends sooner is written only once. */
   saveWithCommit(task: Task): void {
-    if (!this.#open.has(task.id)) this.#hold(task, 0)
-    this.#unsaved.add(task)
+    this.#hold(task, this.#open.get(task.id)?.bytes ?? 0)
+    this.#unsaved.set(task.id, task)
   }
 
   save(task: Task): void {
-    this.#unsaved.delete(task)
-    const { id, peer, contextId, state, updatedAtMs } = task
+    const { id, peer, contextId, updatedAtMs } = task
+    const { state } = task.stage
+    this.#unsaved.delete(id)
     const standing = this.#rules.standing(task)
-    const record = JSON.stringify(task)
+    const record = JSON.stringify(this.#rules.store(task))
     const bytes = ROW_BYTES + record.length + (this.#open.get(id)?.logBytes ?? 0)
     this.#core.store.run(this.#saveSql, id, peer, contextId, state, standing, Math.floor(updatedAtMs), bytes, record)
     if (standing === 'open') {
@@ -147,32 +156,37 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     }
     this.#release(id)
     this.#bytesSincePruning += bytes
-    if (this.#bytesSincePruning > (this.#rules.freeBytes ?? Infinity) / 8) this.#prune()
+    if (this.#bytesSincePruning > (this.#rules.freeBytes ?? Infinity) / 8)
+      this.#prune(this.#core.retention.now() - KEEP_MS)
   }
 
-  /** How many entries the task's log has, and their size. */
+  /** How many lines the task's log has, and their size. */
   logEnd(id: string): { length: number; bytes: number } {
-    return this.#core.store.get<{ length: number; bytes: number }>(this.#logEndSql, id) ?? { length: 0, bytes: 0 }
+    return this.#core.store.row(logEndRow, this.#logEndSql, id) ?? { length: 0, bytes: 0 }
   }
 
-  /** Returns the entry's position, from 0. Throws `limit_exceeded` if the log is full. */
-  append(id: string, entry: Entry): number {
+  /** Returns the first line's position, from 0. Throws `limit_exceeded`, and adds none, unless all of them fit. */
+  append(id: string, lines: Line[]): number {
     const end = this.logEnd(id)
-    const text = JSON.stringify(entry)
-    const bytes = end.bytes + Buffer.byteLength(text) + 1
+    let { bytes } = end
+    const rows = lines.map((line, index) => {
+      const text = JSON.stringify(line)
+      bytes += Buffer.byteLength(text) + 1
+      return { task: id, position: end.length + index, bytes_so_far: bytes, entry: text }
+    })
     const { logScale } = this.#rules
-    if (end.length >= MAX_CHUNKS * logScale || bytes > MAX_PAYLOAD_BYTES * logScale) {
+    if (end.length + lines.length > MAX_CHUNKS * logScale || bytes > MAX_PAYLOAD_BYTES * logScale) {
       throw new AgentError('limit_exceeded', `The stream is over the limit of ${MAX_CHUNKS} chunks or 64 MiB.`)
     }
-    this.#core.store.run(`INSERT INTO ${this.#table}_log VALUES (?, ?, ?, ?)`, id, end.length, bytes, text)
+    for (const row of rows) this.#core.store.insert(`${this.#table}_log`, row)
     const open = this.#open.get(id)
     if (open) open.logBytes = bytes
     return end.length
   }
 
-  log(id: string, from = 0): Entry[] {
+  log(id: string, from = 0): Line[] {
     const sql = `SELECT entry FROM ${this.#table}_log WHERE task = ? AND position >= ? ORDER BY position`
-    return this.#core.store.all<{ entry: string }>(sql, id, from).map(({ entry }) => JSON.parse(entry) as Entry)
+    return this.#core.store.values(this.#lineColumn, sql, id, from)
   }
 
   clearLog(id: string): void {
@@ -185,10 +199,14 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     if (cursor && row === 0) throw new AgentError('invalid_argument', 'That page token is not one that a list gave.')
     this.#flush()
     const [where, values] = conditions(filter)
-    const rows = this.#core.store.all<{ id: string; position: string; bytes: number }>(
+    const rows = this.#core.store.rows(
+      pageRow,
       `SELECT id, bytes, updated_at || '-' || rowid AS position FROM ${this.#table}
        WHERE ${where} AND (updated_at, rowid) < (?, ?) ORDER BY updated_at DESC, rowid DESC LIMIT ?`,
-      ...[...values, Number(atMs), Number(row), size + 1],
+      ...values,
+      Number(atMs),
+      Number(row),
+      size + 1,
     )
     let bytes = 0
     const kept = rows.filter((found, index) => {
@@ -202,23 +220,22 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
   count(filter: TaskFilter): number {
     this.#flush()
     const [where, values] = conditions(filter)
-    const sql = `SELECT count(*) AS n FROM ${this.#table} WHERE ${where}`
-    return this.#core.store.get<{ n: number }>(sql, ...values)?.n ?? 0
+    return this.#core.store.count(`SELECT count(*) FROM ${this.#table} WHERE ${where}`, ...values)
   }
 
   /** How many tasks ended unpaid after a quote since then, in all and with this peer. */
   unpaidSince(sinceMs: number, peer: string): { all: number; own: number } {
     const sql = `SELECT count(*) AS 'all', total(peer = ?) AS own FROM ${this.#table} WHERE standing = 'quoted' AND updated_at > ?`
-    return this.#core.store.get<{ all: number; own: number }>(sql, peer, sinceMs) ?? { all: 0, own: 0 }
+    return this.#core.store.row(unpaidRow, sql, peer, sinceMs) ?? { all: 0, own: 0 }
   }
 
   hasPaid(peer: string): boolean {
     const sql = `SELECT 1 FROM ${this.#table} WHERE peer = ? AND +standing IN ('paid', 'archived') LIMIT 1`
-    return this.#core.store.get(sql, peer) !== undefined
+    return this.#core.store.has(sql, peer)
   }
 
   #flush(): void {
-    for (const task of this.#unsaved) this.save(task)
+    for (const task of this.#unsaved.values()) this.save(task)
   }
 
   #hold(task: Task, bytes: number): Open<Task> {
@@ -229,6 +246,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
       this.#openByPeer.set(task.peer, this.openCount(task.peer) + 1)
     }
     this.#openBytes += bytes - open.bytes
+    open.task = task
     open.bytes = bytes
     return open
   }
@@ -237,7 +255,7 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     const open = this.#open.get(id)
     if (!open) return
     const { peer } = open.task
-    open.cancelWake?.()
+    open.timer?.clear()
     this.#open.delete(id)
     this.#openBytes -= open.bytes
     if (this.openCount(peer) > 1) this.#openByPeer.set(peer, this.openCount(peer) - 1)
@@ -248,22 +266,22 @@ export class TaskTable<Task extends TaskRecord, Entry extends Json> {
     const { background, clock } = this.#core
     const atMs = this.#rules.wakeAtMs(open.task)
     if (atMs === open.wakeAtMs) return
-    open.cancelWake?.()
     open.wakeAtMs = atMs
-    if (atMs === undefined) return
-    open.cancelWake = background.after('task deadline', atMs - clock.now(), () => this.#rules.wake(open.task))
+    open.timer ??= background.timer('task deadline', () => this.#rules.wake(open.task.id))
+    if (atMs === undefined) open.timer.clear()
+    else open.timer.set(atMs - clock.now())
   }
 
-  #prune(): void {
-    const { store, retention } = this.#core
+  #prune(oldMs: number): void {
+    const { store } = this.#core
     const table = this.#table
-    const oldMs = retention.now() - KEEP_MS
     this.#bytesSincePruning = 0
-    const overBudgetAtMs = store.get<{ at: number }>(
+    const overBudgetAtMs = store.value(
+      numberColumn,
       `SELECT at FROM (SELECT updated_at AS at, sum(bytes) OVER (ORDER BY updated_at DESC ROWS UNBOUNDED PRECEDING) AS total
        FROM ${table} WHERE standing = 'free' AND :budget IS NOT NULL) WHERE total > :budget LIMIT 1`,
       { budget: this.#rules.freeBytes ?? null },
-    )?.at
+    )
     const due = { free: Math.max(oldMs, overBudgetAtMs ?? 0), quoted: oldMs, paid: oldMs }
     const where = 'standing = ? AND updated_at <= ?'
     const archive = `UPDATE ${table} SET standing = 'archived', bytes = ${ROW_BYTES},

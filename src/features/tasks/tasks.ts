@@ -10,16 +10,16 @@ import { OwnCard } from './discovery/own-card.ts'
 import { MAX_SKILLS, offeredSkills } from './protocol/card.ts'
 import { serveOperations } from './selling/operations.ts'
 import { Provider } from './selling/provider.ts'
-import { defineA2aSettings } from './settings.ts'
+import { defineTaskSettings } from './settings.ts'
 import { addTaskSkills } from './task-skills.ts'
 
 /** Lets the agent hire and be hired. Add it after whatever loads skills at start, for it resumes tasks that need them. */
-export function addA2a(core: Core, { channel, payments }: { channel: Channel; payments: Payments }): void {
-  const settings = defineA2aSettings(core.settings)
+export function addTasks(core: Core, { channel, payments }: { channel: Channel; payments: Payments }): void {
+  const settings = defineTaskSettings(core.settings)
   const card = new OwnCard(core, settings, payments)
   const discovery = new Discovery(core, channel, settings, card)
-  const provider = new Provider(core, channel, payments, settings)
-  const buyer = new Buyer(core, channel, payments, settings)
+  const provider = new Provider({ core, channel, payments, settings })
+  const buyer = new Buyer({ core, channel, payments, settings, directory: discovery.directory })
   const hiring = new Hiring({ core, buyer, discovery, payments })
   const delegator = new Delegator({ core, buyer, hiring, discovery })
   serveOperations({ core, channel, payments, provider })

@@ -10,7 +10,7 @@ import {
   MAX_READ_BYTES_A_MINUTE,
   MAX_UNPAID_QUOTES,
 } from '../../../src/features/tasks/selling/admission.ts'
-import { defineA2aSettings } from '../../../src/features/tasks/settings.ts'
+import { defineTaskSettings } from '../../../src/features/tasks/settings.ts'
 import { operator } from '../../support/core.ts'
 import { addTestSkills, testMarket } from '../../support/market.ts'
 
@@ -162,7 +162,8 @@ describe('the provider', () => {
 
   test('lets a caller have its tasks read only so often, since a short request can name a large task', async () => {
     const { market, seller, client, request } = await withSeller('large=0')
-    const parts = [{ data: { bytes: MAX_READ_BYTES_A_MINUTE / 16 } }]
+    // Fifteen reads are within the limit, and the sixteenth goes over it by more than a moment gives back.
+    const parts = [{ data: { bytes: Math.floor(MAX_READ_BYTES_A_MINUTE / 15.1) } }]
     client.send(seller, 'SendMessage', message('m1', 'large', { parts }), { id: undefined })
     await market.until(() => seller.core.counters.get('tasks_served_completed') === 1)
     const id = taskIdOf(client.address, seller.address, 'm1')
@@ -280,7 +281,7 @@ describe('payment', () => {
       const metadata = { skill: 'fail', [PAYMENT.terms]: terms }
       expect((await request('SendMessage', message('a', 'fail', { metadata }))).error.code).toBe(-32602)
     }
-    expect(seller.core.store.all('SELECT key FROM invoices')).toEqual([])
+    expect(seller.core.store.rows(z.any(), 'SELECT key FROM invoices')).toEqual([])
   })
 
   test('with a refund address that was used already does not stop the provider', async () => {
@@ -300,7 +301,7 @@ describe('the buyer, with a provider that misbehaves', () => {
   async function hiring(price, script) {
     const market = testMarket()
     const provider = await market.outsider(({ core, channel, payments }) => {
-      const settings = defineA2aSettings(core.settings)
+      const settings = defineTaskSettings(core.settings)
       addTestSkills(core)
       core.config.offers.set(new Map([['count', price]]))
       channel.handle('a2a.card-request', z.any(), ({ from }) => {

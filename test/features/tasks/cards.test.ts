@@ -13,7 +13,7 @@ import {
 import { cardDigest, Directory, MAX_CARDS } from '../../../src/features/tasks/discovery/directory.ts'
 import { signCard, verifyCard } from '../../../src/features/tasks/protocol/card.ts'
 import { contentOf, partsOf } from '../../../src/features/tasks/protocol/content.ts'
-import { defineA2aSettings } from '../../../src/features/tasks/settings.ts'
+import { defineTaskSettings } from '../../../src/features/tasks/settings.ts'
 import { newIdentity, testCore, withOwner } from '../../support/core.ts'
 import { addTestSkills, testMarket } from '../../support/market.ts'
 
@@ -21,7 +21,7 @@ async function signed() {
   const core = testCore()
   addTestSkills(core)
   core.settings.apply({ offers: 'strict=5,count=0,meta.configure=0,missing=1' })
-  return { core, card: await signCard(core, defineA2aSettings(core.settings)) }
+  return { core, card: await signCard(core, defineTaskSettings(core.settings)) }
 }
 const signAs = ({ address, signingKey }, card) =>
   generateAgentCardSignature(signingKey, { alg: 'EdDSA', typ: 'JOSE', kid: address })({ ...card, signatures: [] })
@@ -182,7 +182,15 @@ describe('discovery', () => {
     const directory = new Directory(testCore())
     const until = Date.now() + DAY_MS
     const remember = (n, topic) => {
-      const profile = { address: `logos1a${n}`, expiresAtMs: until, skills: [{ id: 's', price: String(n), tags: [] }] }
+      const skills = [{ id: 's', description: '', price: String(n), tags: [] }]
+      const profile = {
+        address: `logos1a${n}`,
+        name: '',
+        description: '',
+        network: 'local',
+        expiresAtMs: until,
+        skills,
+      }
       directory.remember({ card: { signatures: [] }, profile }, { atMs: n, onlineUntilMs: until, topic })
     }
     for (let n = 0; n < MAX_CARDS; n++) remember(n, n === 0 ? undefined : 'public')

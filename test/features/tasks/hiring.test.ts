@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import * as z from 'zod'
 import { DAY_MS, HOUR_MS } from '../../../src/base/async/clock.ts'
 import { resultOf } from '../../../src/base/values/reply.ts'
 import { withOwner } from '../../support/core.ts'
@@ -270,7 +271,7 @@ describe('a paid task', () => {
     await market.clock.advance(HOUR_MS)
     expect(await buyer.status(paid.task_id)).toMatchObject({ paid: '5', result: null, receipt: paid.receipt })
     await expect(buyer.status(free.task_id)).rejects.toThrow('There is no task')
-    expect(buyer.core.store.all('SELECT * FROM a2a_hired_log WHERE task = ?', free.task_id)).toEqual([])
+    expect(buyer.core.store.rows(z.any(), 'SELECT * FROM a2a_hired_log WHERE task = ?', free.task_id)).toEqual([])
   })
 })
 

@@ -1,14 +1,16 @@
-import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import * as z from 'zod'
+import { DAY_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import { jsonColumn } from '../../../base/store/rows.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
-import type { Json, JsonObject } from '../../../base/values/json.ts'
+import type { Json } from '../../../base/values/json.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { Found } from '../discovery/directory.ts'
 import type { Discovery } from '../discovery/discovery.ts'
-import { isTerminal } from '../protocol/wire.ts'
 import type { Buyer } from './buyer.ts'
 import type { Hiring } from './hiring.ts'
-import { costOf, describePurchase, hasEnded, isAtRest, type Purchase } from './purchase.ts'
+import { costOf, failureIn, hasEnded, isAtRest, isOpen, isUnanswered, isWanted, type Purchase } from './purchase.ts'
+import { describePurchase, purchaseViewSchema } from './purchase-view.ts'
 
 export const STRATEGIES = ['cheapest', 'first_available', 'by_skill', 'round_robin', 'broadcast'] as const
 
@@ -22,14 +24,34 @@ export interface Delegation {
   maxAgents: number
 }
 
-type Candidate = { address: string; skill: string; price: string }
-type Plan = { candidates: Candidate[]; budget: string }
-type Attempt = { candidate: Candidate; task?: Purchase; error?: string; awaited?: true }
+/** The task that was chosen, or a failure, with what became of each agent that was tried. */
+export function delegationResultSchema() {
+  const refused = z.object({ agent_address: z.string(), state: z.literal('rejected'), error: z.string() })
+  const tried = z.array(z.union([purchaseViewSchema(), refused])).optional()
+  const summary = {
+    strategy: z.enum(STRATEGIES),
+    budget: z.string(),
+    spent: z.string(),
+    attempts: tried,
+    results: tried,
+  }
+  const failed = z.object({ state: z.literal('failed'), error: z.string() })
+  return z.union([purchaseViewSchema().extend(summary), failed.extend(summary)])
+}
+type DelegationResult = z.infer<ReturnType<typeof delegationResultSchema>>
+
+const candidateSchema = z.object({ address: z.string(), skill: z.string(), price: z.string() })
+type Candidate = z.infer<typeof candidateSchema>
+const planColumn = jsonColumn(z.object({ candidates: z.array(candidateSchema), budget: z.string() }))
+type Plan = z.infer<typeof planColumn>
+/** For each skill, the agent whose turn was last. */
+const turnsSchema = z.array(z.tuple([z.string(), z.string()]))
+
+/** `task` is as it stood when the attempt ended, and may have moved on since. */
+type Attempt = { task: Purchase } | { address: string; error: string }
 
 /** How many agents a strategy chooses among. */
 const POOL = 100
-/** An agent that is there answers at once, so silence means that the next should be tried. */
-const SILENCE_MS = { local: 15 * SECOND_MS, logos: MINUTE_MS }
 
 const MIGRATIONS = [
   `CREATE TABLE a2a_plans (key TEXT PRIMARY KEY, made_at INTEGER NOT NULL, plan TEXT NOT NULL) STRICT;
@@ -44,34 +66,33 @@ export class Delegator {
 
   constructor(parts: Parts) {
     this.#parts = parts
-    const { store, background, retention } = parts.core
+    const { store, retention } = parts.core
     store.migrate('a2a_plans', MIGRATIONS)
-    const forget = (): unknown => store.run('DELETE FROM a2a_plans WHERE made_at < ?', retention.now() - 30 * DAY_MS)
-    background.every('delegation retention', HOUR_MS, forget, MINUTE_MS)
+    retention.keep(30 * DAY_MS, 'DELETE FROM a2a_plans WHERE made_at < ?')
   }
 
-  async run(request: Delegation, context: SkillContext): Promise<JsonObject> {
+  async run(request: Delegation, context: SkillContext): Promise<DelegationResult> {
     const { candidates, budget } = await this.#plan(request, context)
     const attempts =
       request.strategy === 'broadcast'
         ? await Promise.all(candidates.map((candidate) => this.#attempt(candidate, request, context)))
         : await this.#inTurn(candidates, BigInt(budget), request, context)
-    const tasks = attempts.flatMap(({ task }) => task ?? [])
-    const chosen =
-      tasks.find(({ state }) => state === 'completed') ??
-      tasks.find((task) => !isTerminal(task.state) && !task.cancelRequested)
+    const tasks = this.#tasksOf(attempts)
+    const chosen = tasks.find(isCompleted) ?? tasks.find(isWanted)
     const error = `None of the ${attempts.length} agents tried completed the task within the budget of ${budget}.`
-    const results = attempts.map(({ candidate, task, error }) =>
-      task
-        ? describePurchase(task, request.strategy === 'broadcast' ? 'full' : 'brief')
-        : { agent_address: candidate.address, state: 'rejected', error },
+    const isBroadcast = request.strategy === 'broadcast'
+    const tried = attempts.map((attempt) =>
+      'task' in attempt
+        ? describePurchase(this.#parts.buyer.tasks.latest(attempt.task), isBroadcast ? 'full' : 'brief')
+        : { agent_address: attempt.address, state: 'rejected' as const, error: attempt.error },
     )
     return {
-      ...(chosen ? describePurchase(chosen) : { state: 'failed', error }),
+      ...(chosen ? describePurchase(chosen) : { state: 'failed' as const, error }),
       strategy: request.strategy,
       budget,
       spent: this.#spent(attempts).toString(),
-      [request.strategy === 'broadcast' ? 'results' : 'attempts']: results,
+      attempts: isBroadcast ? undefined : tried,
+      results: isBroadcast ? tried : undefined,
     }
   }
 
@@ -83,6 +104,7 @@ export class Delegator {
   ): Promise<Attempt[]> {
     const { hiring } = this.#parts
     const attempts: Attempt[] = []
+    const awaited = new Set<string>()
     const affordable = candidates.filter(({ price }) => BigInt(price) <= budget)
     const isHired = ({ address }: Candidate): boolean => hiring.find(address, context.key) !== undefined
     const lastHired = affordable.findLastIndex(isHired)
@@ -92,24 +114,19 @@ export class Delegator {
         // It was passed over before a restart, and a later one has the budget now.
         if (index < lastHired) continue
         // Money counts against the budget until it is back in the wallet.
-        for (const attempt of attempts) {
-          if (!attempt.task || attempt.awaited || fits()) continue
-          attempt.awaited = true
-          const until = (task: Purchase): boolean => costOf(task) === 0n || task.state === 'completed'
-          attempt.task = await hiring.wait(attempt.task, {
-            until,
-            timeoutMs: request.timeoutMs,
-            signal: context.signal,
-          })
+        for (const task of this.#tasksOf(attempts)) {
+          if (awaited.has(task.id) || fits()) continue
+          awaited.add(task.id)
+          const until = (latest: Purchase): boolean => costOf(latest) === 0n || isCompleted(latest)
+          await hiring.wait(task, { until, timeoutMs: request.timeoutMs, signal: context.signal })
         }
-        if (attempts.some(({ task }) => task?.state === 'completed')) break
+        if (this.#tasksOf(attempts).some(isCompleted)) break
         if (!fits()) continue
       }
       const attempt = await this.#attempt(candidate, request, context)
       attempts.push(attempt)
-      const { task } = attempt
-      if (task?.state === 'completed' || task?.failure?.code === 'denied') break
-      if (task && !isTerminal(task.state) && !task.cancelRequested) break
+      const [task] = this.#tasksOf([attempt])
+      if (task && (isCompleted(task) || isWanted(task) || failureIn(task)?.code === 'denied')) break
     }
     return attempts
   }
@@ -117,7 +134,8 @@ export class Delegator {
   async #attempt(candidate: Candidate, request: Delegation, context: SkillContext): Promise<Attempt> {
     const { hiring, buyer, discovery } = this.#parts
     const { signal, key } = context
-    const silenceMs = SILENCE_MS[this.#parts.core.network]
+    // An agent that is there answers at once, so silence means that the next should be tried.
+    const silenceMs = this.#parts.core.timings.sellerSilenceMs
     const { params, timeoutMs } = request
     const order = { peer: candidate.address, skill: candidate.skill, params, key, timeoutSeconds: DAY_MS / SECOND_MS }
     let task: Purchase
@@ -128,26 +146,31 @@ export class Delegator {
       )
     } catch (error) {
       signal.throwIfAborted()
-      return { candidate, error: messageOf(error) }
+      return { address: candidate.address, error: messageOf(error) }
     }
-    if (!task.cancelRequested) task = await hiring.wait(task, { until: isAtRest, timeoutMs, silenceMs, signal })
-    if (isAtRest(task) || isTerminal(task.state)) return { candidate, task }
+    if (task.stage.name !== 'canceling') await hiring.wait(task, { until: isAtRest, timeoutMs, silenceMs, signal })
+    task = buyer.tasks.latest(task)
+    if (isAtRest(task) || !isOpen(task.stage)) return { task }
     buyer.cancel(task)
-    if (task.answered) task = await hiring.wait(task, { until: hasEnded, timeoutMs: silenceMs, signal })
-    else discovery.directory.absent(candidate.address)
-    return { candidate, task }
+    if (isUnanswered(task)) discovery.directory.absent(candidate.address)
+    else await hiring.wait(task, { until: hasEnded, timeoutMs: silenceMs, signal })
+    return { task }
+  }
+
+  /** The tasks that these attempts began, as they stand now. */
+  #tasksOf(attempts: Attempt[]): Purchase[] {
+    return attempts.flatMap((attempt) => ('task' in attempt ? this.#parts.buyer.tasks.latest(attempt.task) : []))
   }
 
   #spent(attempts: Attempt[]): bigint {
-    const { tasks } = this.#parts.buyer
-    return attempts.reduce((sum, { task }) => sum + (task ? costOf(tasks.find(task.id) ?? task) : 0n), 0n)
+    return this.#tasksOf(attempts).reduce((sum, task) => sum + costOf(task), 0n)
   }
 
   /** The plan is stored, so a delegation that is resumed hires the same agents and no others. */
   async #plan(request: Delegation, { key, signal }: SkillContext): Promise<Plan> {
     const { store, clock } = this.#parts.core
-    const stored = store.get<{ plan: string }>('SELECT plan FROM a2a_plans WHERE key = ?', key)
-    if (stored) return JSON.parse(stored.plan) as Plan
+    const stored = store.value(planColumn, 'SELECT plan FROM a2a_plans WHERE key = ?', key)
+    if (stored) return stored
     if (request.strategy === 'broadcast' || !this.#pool(request).some(({ online }) => online)) {
       await this.#parts.discovery.query(request.topic, signal)
     }
@@ -165,7 +188,7 @@ export class Delegator {
     const broadcast = request.strategy === 'broadcast'
     const candidates = broadcast ? ranked.filter(isAffordable) : ranked
     const plan = { candidates, budget: (request.budget ?? (broadcast ? total : first.price)).toString() }
-    store.run('INSERT INTO a2a_plans VALUES (?, ?, ?)', key, Math.floor(clock.now()), JSON.stringify(plan))
+    store.insert('a2a_plans', { key, made_at: Math.floor(clock.now()), plan: JSON.stringify(plan) })
     return plan
   }
 
@@ -193,7 +216,7 @@ export class Delegator {
     let present = pool.filter(({ online }) => online)
     if (request.strategy === 'first_available') present.sort((a, b) => b.heardAtMs - a.heardAtMs)
     if (request.strategy === 'round_robin') {
-      const turns = this.#parts.core.store.cell<[string, string][]>('a2a.round_robin')
+      const turns = this.#parts.core.store.cell('a2a.round_robin', turnsSchema)
       const others = (turns.get() ?? []).filter(([skill]) => skill !== request.skill).slice(-POOL)
       const last = turns.get()?.find(([skill]) => skill === request.skill)?.[1] ?? ''
       present.sort((a, b) => (a.address < b.address ? -1 : 1))
@@ -206,4 +229,8 @@ export class Delegator {
     const absent = request.strategy === 'broadcast' ? [] : pool.filter(({ online }) => !online)
     return [...present, ...absent].map(({ address, skill, price }) => ({ address, skill, price }))
   }
+}
+
+function isCompleted({ stage }: Purchase): boolean {
+  return stage.name === 'completed'
 }

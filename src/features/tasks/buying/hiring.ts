@@ -9,9 +9,10 @@ import type { Payments } from '../../../core/payments/payments.ts'
 import { ANSWER_TIMEOUT_MS, type Discovery } from '../discovery/discovery.ts'
 import type { Offer, Profile } from '../protocol/card.ts'
 import { partsOf } from '../protocol/content.ts'
-import { digestOf, isTerminal, taskIdOf } from '../protocol/wire.ts'
+import { digestOf, taskIdOf } from '../protocol/wire.ts'
 import type { Buyer } from './buyer.ts'
-import type { Purchase, Update } from './purchase.ts'
+import type { Update } from './output.ts'
+import { isUnanswered, type Purchase } from './purchase.ts'
 
 export interface Order {
   /** An address, or the URL of an HTTP agent. */
@@ -47,7 +48,6 @@ export class Hiring {
 
   constructor(parts: Parts) {
     this.#parts = parts
-    parts.buyer.refused.on(({ peer }) => parts.discovery.directory.doubt(peer as Address))
   }
 
   /** The task that this key has begun with this agent, if any. */
@@ -92,12 +92,15 @@ export class Hiring {
       digest,
       skill: offer.id,
       contextId: order.contextId ?? id,
-      state: 'submitted',
+      stage: { name: 'requested', state: 'submitted' },
+      payment: { state: 'none' },
+      refund: { state: 'none' },
+      wasHeld: false,
       createdAtMs: nowMs,
       updatedAtMs: nowMs,
       deadlineMs: Math.floor(nowMs + timeoutSeconds * SECOND_MS),
-      artifacts: [],
-      terms: priced ? { maxAmount: offer.price, caller, authorisedBy } : undefined,
+      output: { artifacts: [], logged: 0 },
+      terms: priced ? { maxAmount: BigInt(offer.price), caller, authorisedBy } : undefined,
     }
     const metadata = { skill: offer.id || undefined, timeoutSeconds }
     buyer.start(task, { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata })
@@ -117,7 +120,7 @@ export class Hiring {
     const look = (latest: Purchase): void => {
       task = latest
       // A task that ended at once has no log, and is spared the query.
-      const fresh = updates && (task.logged ?? 0) > position ? buyer.tasks.log(task.id, position) : []
+      const fresh = updates && task.output.logged > position ? buyer.tasks.log(task.id, position) : []
       const first = position
       position += fresh.length
       if (fresh.length > 0) {
@@ -129,16 +132,16 @@ export class Hiring {
       }
       if (until(task)) resolve()
     }
-    const unwatch = buyer.watch(task.id, look)
+    const unfollow = buyer.follow(task.id, look)
     let stopTimer = core.clock.after(Math.min(silenceMs, timeoutMs), () => {
-      if (!task.answered && !isTerminal(task.state)) resolve()
+      if (isUnanswered(task)) resolve()
       else stopTimer = core.clock.after(timeoutMs - silenceMs, resolve)
     })
     try {
-      look(buyer.tasks.find(task.id) ?? task)
+      look(buyer.tasks.latest(task))
       await abortable(promise, signal)
     } finally {
-      unwatch()
+      unfollow()
       stopTimer()
     }
     await delivered

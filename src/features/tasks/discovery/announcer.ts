@@ -1,9 +1,11 @@
-import { type Cancel, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import * as z from 'zod'
+import { MINUTE_MS } from '../../../base/async/clock.ts'
+import { Throttle } from '../../../base/async/throttle.ts'
+import type { Cell } from '../../../base/store/store.ts'
 import type { Json } from '../../../base/values/json.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import type { A2aSettings } from '../settings.ts'
-import { Allowance } from './allowance.ts'
+import type { TaskSettings } from '../settings.ts'
 import { contentTopicOf, encodePresence } from './announcement.ts'
 import { cardDigest } from './directory.ts'
 import type { OwnCard } from './own-card.ts'
@@ -16,20 +18,23 @@ export const PRESENCE_SECONDS = 11 * 60
 export class Announcer {
   readonly #core: Core
   readonly #channel: Channel
-  readonly #settings: A2aSettings
+  readonly #settings: TaskSettings
   readonly #card: OwnCard
-  readonly #answers: Allowance
+  readonly #answers: Throttle
+  /** The digest last announced on each topic. It is stored, so that offers dropped while stopped are withdrawn. */
+  readonly #announced: Cell<Record<string, string>>
+  /** The topics that wait for an answer. */
   readonly #asked = new Set<string>()
-  #pendingAnswer: Cancel | undefined
   #lastAtMs = 0
 
-  constructor(core: Core, channel: Channel, settings: A2aSettings, card: OwnCard) {
+  constructor(core: Core, channel: Channel, settings: TaskSettings, card: OwnCard) {
     this.#core = core
     this.#channel = channel
     this.#settings = settings
     this.#card = card
     // Anyone can send a query, so answers get a small share of the public network's rate budget.
-    this.#answers = new Allowance(core.clock, 5, core.network === 'logos' ? MINUTE_MS : SECOND_MS / 10)
+    this.#answers = new Throttle(core.clock, { burst: 5, intervalMs: core.timings.queryAnswerGapMs })
+    this.#announced = core.store.cell('a2a.announced', z.record(z.string(), z.string()))
     const { background } = core
     const update = (): void => core.clock.soon(() => void background.run('announce', () => this.#update('if changed')))
     background.onStart(() => {
@@ -46,20 +51,15 @@ export class Announcer {
   /** Answers a query. Queries that come too fast share one later answer. */
   asked(topic: string): void {
     if (!this.#announced.get()?.[topic]) return
+    const isAnswerDue = this.#asked.size > 0
     this.#asked.add(topic)
-    if (this.#pendingAnswer) return
+    if (isAnswerDue) return
     const answer = async (): Promise<void> => {
       const card = await this.#card.published()
       for (const asked of this.#asked) if (card) this.#send(asked, PRESENCE_SECONDS, cardDigest(card), card)
       this.#asked.clear()
-      this.#pendingAnswer = undefined
     }
-    this.#pendingAnswer = this.#core.background.after('discovery answer', this.#answers.reserveMs(), answer)
-  }
-
-  /** The digest last announced on each topic. It is stored, so that offers dropped while stopped are withdrawn. */
-  get #announced() {
-    return this.#core.store.cell<Record<string, string>>('a2a.announced')
+    this.#core.background.after('discovery answer', this.#answers.reserve(), answer)
   }
 
   async #update(mode: 'with card' | 'if changed' | 'heartbeat'): Promise<void> {

@@ -1,10 +1,12 @@
-import { HOUR_MS, MINUTE_MS } from '../../../base/async/clock.ts'
+import * as z from 'zod'
+import { flagColumn, jsonColumn, storedAddress } from '../../../base/store/rows.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { MAX_AMOUNT } from '../../../base/values/amount.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
+import { jsonObjectSchema } from '../../../base/values/schemas.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import type { Offer, Profile, VerifiedCard } from '../protocol/card.ts'
+import { type Offer, type Profile, profileSchema, type VerifiedCard } from '../protocol/card.ts'
 import { digestOf } from '../protocol/wire.ts'
 
 export const MAX_CARDS = 10_000
@@ -34,7 +36,17 @@ export type Found = { profile: Profile; online: boolean; heardAtMs: number }
 /** When and where an agent was last heard. Without `topic`, we asked the agent itself. */
 export type Sighting = { atMs: number; onlineUntilMs: number; topic?: string }
 
-type Known = { heard_at: number; digest: string | null; topics: string; asked_for: number }
+const profileColumn = jsonColumn(profileSchema)
+const cardColumn = jsonColumn(jsonObjectSchema)
+const knownRow = z.object({
+  heardAtMs: z.number(),
+  /** Null if the card was withdrawn, or may be out of date. */
+  digest: z.string().nullable(),
+  topics: jsonColumn(z.array(z.string())),
+  /** We asked for this card ourselves, so it outlasts those that strangers announced. */
+  askedFor: flagColumn,
+})
+const listingRow = z.object({ position: z.string(), profile: profileColumn, offline: flagColumn, heard_at: z.number() })
 
 /** Every card is listed under this as well as under its topics. */
 const ANY_TOPIC = ''
@@ -52,11 +64,12 @@ export class Directory {
   constructor(core: Core) {
     this.#core = core
     core.store.migrate('a2a_cards', MIGRATIONS)
-    core.background.every('card retention', HOUR_MS, () => this.#sweep(), MINUTE_MS)
+    // Each card carries its own expiry.
+    core.retention.keep(0, () => this.#sweep())
   }
 
   get size(): number {
-    this.#size ??= this.#core.store.get<{ n: number }>('SELECT count(*) AS n FROM a2a_cards')?.n ?? 0
+    this.#size ??= this.#core.store.count('SELECT count(*) FROM a2a_cards')
     return this.#size
   }
 
@@ -64,9 +77,8 @@ export class Directory {
     let profile = this.#cache.get(address)
     if (!profile) {
       const sql = 'SELECT profile FROM a2a_cards WHERE address = ? AND digest IS NOT NULL'
-      const row = this.#core.store.get<{ profile: string }>(sql, address)
-      if (!row) return undefined
-      profile = JSON.parse(row.profile) as Profile
+      profile = this.#core.store.value(profileColumn, sql, address)
+      if (!profile) return undefined
       if (this.#cache.size >= MAX_CACHED) this.#cache.clear()
       this.#cache.set(address, profile)
     }
@@ -74,35 +86,42 @@ export class Directory {
   }
 
   card(address: Address): JsonObject | undefined {
-    const row = this.#core.store.get<{ card: string }>('SELECT card FROM a2a_cards WHERE address = ?', address)
-    return row && this.profile(address) && (JSON.parse(row.card) as JsonObject)
+    const sql = 'SELECT card FROM a2a_cards WHERE address = ?'
+    return this.profile(address) && this.#core.store.value(cardColumn, sql, address)
   }
 
-  known(address: Address): { heardAtMs: number; digest: string | null; topics: string[] } | undefined {
-    const row = this.#known(address)
-    return row && { heardAtMs: row.heard_at, digest: row.digest, topics: JSON.parse(row.topics) as string[] }
+  known(address: Address): z.infer<typeof knownRow> | undefined {
+    const sql = 'SELECT heard_at AS heardAtMs, digest, topics, asked_for AS askedFor FROM a2a_cards WHERE address = ?'
+    return this.#core.store.row(knownRow, sql, address)
   }
 
   remember({ card, profile }: VerifiedCard, { atMs, onlineUntilMs, topic }: Sighting): void {
     const { store, clock } = this.#core
     const { address } = profile
-    const before = this.#known(address)
+    const before = this.known(address)
     if (!before && this.size >= MAX_CARDS) {
       this.#forget('SELECT address FROM a2a_cards ORDER BY asked_for, heard_at LIMIT 1')
     }
-    const topics = [...new Set([topic ?? [], JSON.parse(before?.topics ?? '[]') as string[]].flat())]
+    const topics = [...new Set([topic ?? [], before?.topics ?? []].flat())]
     topics.splice(MAX_TOPICS_A_CARD)
     const online = onlineUntilMs > clock.now()
     this.#size = this.size + (before ? 0 : 1)
     this.#unlist(address)
-    store.run(
-      'INSERT OR REPLACE INTO a2a_cards VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)',
-      ...[address, topic === undefined ? 1 : (before?.asked_for ?? 0), atMs, online ? onlineUntilMs : null],
-      ...[profile.expiresAtMs, cardDigest(card), JSON.stringify(topics), JSON.stringify(profile), JSON.stringify(card)],
-    )
+    const row = {
+      address,
+      asked_for: topic === undefined || before?.askedFor ? 1 : 0,
+      heard_at: atMs,
+      online_until: online ? onlineUntilMs : null,
+      expires_at: profile.expiresAtMs,
+      digest: cardDigest(card),
+      topics: JSON.stringify(topics),
+      profile: JSON.stringify(profile),
+      card: JSON.stringify(card),
+    }
+    store.insert('a2a_cards', row, 'replace')
     for (const [term, price] of termsOf(profile.skills)) {
       for (const listedIn of [ANY_TOPIC, ...topics]) {
-        store.run('INSERT INTO a2a_listings VALUES (?, ?, ?, ?, ?)', listedIn, term, online ? 0 : 1, price, address)
+        store.insert('a2a_listings', { topic: listedIn, term, offline: online ? 0 : 1, price, address })
       }
     }
   }
@@ -144,11 +163,11 @@ export class Directory {
     const [, fromOffline, fromPrice = '', fromAddress = ''] = position
     this.#sweep()
     const term = skill !== undefined ? `skill:${skill}` : tag !== undefined ? `tag:${tag}` : '*'
-    type Row = { position: string; profile: string; offline: number; heard_at: number }
-    const rows: Row[] = []
+    const rows: z.infer<typeof listingRow>[] = []
     for (let offline = Number(fromOffline); offline <= 1 && rows.length <= limit; offline++) {
       const resumes = offline === Number(fromOffline)
-      const page = this.#core.store.all<Row>(
+      const page = this.#core.store.rows(
+        listingRow,
         `SELECT offline || '-' || price || '-' || address AS position, profile, offline, heard_at
          FROM a2a_listings AS listing CROSS JOIN a2a_cards USING (address)
          WHERE topic = :topic AND term = :term AND offline = :offline
@@ -156,24 +175,24 @@ export class Directory {
            AND (:tag IS NULL OR EXISTS (SELECT 1 FROM a2a_listings WHERE address = listing.address AND term = :tag))
          ORDER BY price, address LIMIT :limit`,
         {
-          ...{ topic, term, offline, maxPrice: sortable(maxPrice), limit: limit + 1 - rows.length },
-          ...{ price: resumes ? fromPrice : '', address: resumes ? fromAddress : '' },
+          topic,
+          term,
+          offline,
+          maxPrice: sortable(maxPrice),
+          limit: limit + 1 - rows.length,
+          price: resumes ? fromPrice : '',
+          address: resumes ? fromAddress : '',
           tag: skill !== undefined && tag !== undefined ? `tag:${tag}` : null,
         },
       )
       rows.push(...page)
     }
     const found = rows.slice(0, limit).map((row) => ({
-      profile: JSON.parse(row.profile) as Profile,
-      online: row.offline === 0,
+      profile: row.profile,
+      online: !row.offline,
       heardAtMs: row.heard_at,
     }))
     return { found, next: rows.length > limit ? rows[limit - 1]?.position : undefined }
-  }
-
-  #known(address: Address): Known | undefined {
-    const sql = 'SELECT heard_at, digest, topics, asked_for FROM a2a_cards WHERE address = ?'
-    return this.#core.store.get<Known>(sql, address)
   }
 
   #list(address: string, online: boolean): void {
@@ -187,7 +206,7 @@ export class Directory {
   }
 
   #forget(select: string, ...values: number[]): void {
-    for (const { address } of this.#core.store.all<{ address: Address }>(select, ...values)) {
+    for (const address of this.#core.store.values(storedAddress, select, ...values)) {
       this.#size = this.size - 1
       this.#unlist(address)
       this.#core.store.run('DELETE FROM a2a_cards WHERE address = ?', address)
@@ -197,8 +216,8 @@ export class Directory {
   #sweep(): void {
     const { store, clock } = this.#core
     this.#forget('SELECT address FROM a2a_cards WHERE expires_at <= ?', clock.now())
-    const lapsed = store.all<{ address: string }>('SELECT address FROM a2a_cards WHERE online_until <= ?', clock.now())
-    for (const { address } of lapsed) this.absent(address)
+    const lapsed = store.values(storedAddress, 'SELECT address FROM a2a_cards WHERE online_until <= ?', clock.now())
+    for (const address of lapsed) this.absent(address)
   }
 }
 

@@ -1,16 +1,29 @@
 import * as z from 'zod'
 import { abortable, isoTime, SECOND_MS } from '../../../base/async/clock.ts'
-import { addressSchema, amountSchema, jsonSchema, wholeNumber } from '../../../base/values/schemas.ts'
+import { addressSchema, amountSchema, jsonObjectSchema, jsonSchema, wholeNumber } from '../../../base/values/schemas.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import { type A2aSettings, labelSchema } from '../settings.ts'
+import { offerSchema } from '../protocol/card.ts'
+import { labelSchema, type TaskSettings } from '../settings.ts'
 import type { Discovery } from './discovery.ts'
 import type { OwnCard } from './own-card.ts'
+
+export function discoveryResultSchema() {
+  const agent = z.object({
+    address: z.string(),
+    name: z.string(),
+    description: z.string(),
+    online: z.boolean(),
+    announced_at: z.string().optional(),
+    skills: z.array(offerSchema),
+  })
+  return z.object({ agents: z.array(agent), next: z.string().optional() })
+}
 
 export function addDiscoverySkills(
   { skills, identity }: Core,
   discovery: Discovery,
   ownCard: OwnCard,
-  settings: A2aSettings,
+  settings: TaskSettings,
 ): void {
   const { directory } = discovery
 
@@ -21,6 +34,7 @@ export function addDiscoverySkills(
     input: z.strictObject({
       agent_address: addressSchema.optional().describe("Whose card. By default, this agent's own."),
     }),
+    output: () => jsonObjectSchema.nullable(),
     sends: ({ agent_address: address }) =>
       address !== undefined && address !== identity.address && !directory.profile(address),
     async run({ agent_address: address }, { signal }) {
@@ -48,6 +62,7 @@ export function addDiscoverySkills(
         .optional()
         .describe('How long to listen for answers. 0 reads only what is known.'),
     }),
+    output: discoveryResultSchema,
     sends: ({ topic }) => topic !== undefined && !settings.topics.get().includes(topic),
     async run({ max_price: maxPrice, wait_seconds: seconds, ...search }, { signal }) {
       if (seconds !== 0 && search.cursor === undefined) {
@@ -65,7 +80,10 @@ export function addDiscoverySkills(
     name: 'agent.echo',
     description: 'Returns its parameters. It is safe to offer, to try out hiring and payment.',
     effect: 'read',
-    input: z.looseObject({ text: jsonSchema.optional().describe('Anything. Other parameters come back too.') }),
-    run: (params) => jsonSchema.parse(params),
+    input: z
+      .object({ text: jsonSchema.optional().describe('Anything. Other parameters come back too.') })
+      .catchall(jsonSchema),
+    output: () => jsonObjectSchema,
+    run: (params) => params,
   })
 }

@@ -1,48 +1,48 @@
 import * as z from 'zod'
-import { abortable, type Cancel, MINUTE_MS, SECOND_MS, sleep, within } from '../../../base/async/clock.ts'
+import { type Cancel, MINUTE_MS, SECOND_MS, sleep } from '../../../base/async/clock.ts'
+import { Lock } from '../../../base/async/concurrency.ts'
+import { Throttle } from '../../../base/async/throttle.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { jsonSchema } from '../../../base/values/schemas.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
+import { Questions } from '../../../core/channel/questions.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { type Profile, type VerifiedCard, verifyCard } from '../protocol/card.ts'
-import type { A2aSettings } from '../settings.ts'
-import { Allowance } from './allowance.ts'
+import type { TaskSettings } from '../settings.ts'
 import { contentTopicOf, decodeAnnouncement, encodeQuery, isAuthentic, type Presence } from './announcement.ts'
 import { Announcer, PRESENCE_SECONDS } from './announcer.ts'
 import { cardDigest, Directory } from './directory.ts'
 import type { OwnCard } from './own-card.ts'
 
-const CARD_REQUEST_FRAME = 'a2a.card-request'
-const CARD_FRAME = 'a2a.card'
 export const ANSWER_TIMEOUT_MS = MINUTE_MS
 /** After so many, other work has its turn, so that a burst of cards does not keep the owner waiting. */
 const ANNOUNCEMENTS_A_TURN = 16
 const MAX_CLOCK_SKEW_MS = 10 * MINUTE_MS
-/** Messages are scarce and slow on the public network. */
-const SEARCH = { local: { queries: 3, waitMs: SECOND_MS }, logos: { queries: 1, waitMs: 4 * SECOND_MS } }
 
 /** Finds other agents: on topics, where anyone may speak, or by asking an address for its card. */
 export class Discovery {
   readonly directory: Directory
   readonly #core: Core
   readonly #channel: Channel
-  readonly #settings: A2aSettings
+  readonly #settings: TaskSettings
   readonly #announcer: Announcer
-  readonly #verifications: Allowance
-  readonly #lookups = new Map<Address, { profile: Promise<Profile>; answer(card: Json): void }>()
+  readonly #verifications: Throttle
+  readonly #cardRequests: Questions<Json, { card: Json }>
+  /** Callers who want the same card share one request and one check of its signature. */
+  readonly #lookups = new Map<Address, Promise<Profile>>()
   readonly #listeners = new Map<string, { users: number; stop: Cancel }>()
   /** Announcements are taken one at a time, so that an older one cannot overtake a newer. */
-  #intake = Promise.resolve()
+  readonly #intake = new Lock()
   #taken = 0
 
-  constructor(core: Core, channel: Channel, settings: A2aSettings, card: OwnCard) {
+  constructor(core: Core, channel: Channel, settings: TaskSettings, card: OwnCard) {
     this.#core = core
     this.#channel = channel
     this.#settings = settings
     this.directory = new Directory(core)
-    this.#verifications = new Allowance(core.clock, 1000, 10)
+    this.#verifications = new Throttle(core.clock, { burst: 1000, intervalMs: 10 })
     let joined: Cancel[] = []
     const join = (): void => {
       const before = joined
@@ -54,14 +54,13 @@ export class Discovery {
       settings.topics.changed.on(join)
     })
     this.#announcer = new Announcer(core, channel, settings, card)
-    channel.handle(CARD_REQUEST_FRAME, z.unknown(), ({ from }) => {
-      const expiresAtMs = core.clock.now() + ANSWER_TIMEOUT_MS
-      void core.background.run('card', async () => {
-        channel.send(from, CARD_FRAME, { card: await card.published() }, { expiresAtMs })
-      })
-    })
-    channel.handle(CARD_FRAME, z.object({ card: jsonSchema }), ({ from, body }) => {
-      this.#lookups.get(from.address)?.answer(body.card)
+    this.#cardRequests = new Questions<Json, { card: Json }>(core, channel, {
+      question: { frame: 'a2a.card-request', schema: jsonSchema },
+      answer: { frame: 'a2a.card', schema: z.object({ card: jsonSchema }) },
+      timeoutMs: ANSWER_TIMEOUT_MS,
+      respond: async () => ({ card: await card.published() }),
+      silence: (address) =>
+        `${address} did not answer within a minute. Check the address, and that the agent is running.`,
     })
   }
 
@@ -70,14 +69,15 @@ export class Discovery {
     this.#channel.assertStarted()
     const topics = only === undefined ? this.#settings.topics.get() : [only]
     const leaves = topics.map((topic) => this.#listen(topic))
-    const { queries, waitMs: usualWaitMs } = SEARCH[this.#core.network]
-    const waitMs = givenWaitMs ?? usualWaitMs
+    const { searchQueries: queries, searchMs } = this.#core.timings
+    const waitMs = givenWaitMs ?? searchMs
     try {
       for (let sent = 0; sent < queries; sent++) {
         for (const topic of topics) this.#channel.broadcast(contentTopicOf(topic), encodeQuery())
         await sleep(this.#core.clock, waitMs / queries, signal)
       }
-      await this.#intake
+      // The answers that have come by now are taken first.
+      await this.#intake.run(() => {})
     } finally {
       for (const leave of leaves) leave()
     }
@@ -86,26 +86,13 @@ export class Discovery {
   /** Asks the agent itself for its card, over the encrypted channel. */
   lookUp(address: Address): Promise<Profile> {
     const running = this.#lookups.get(address)
-    if (running) return running.profile
+    if (running) return running
     this.#channel.assertStarted()
-    const { clock, background } = this.#core
-    const answer = Promise.withResolvers<Json>()
-    const expiresAtMs = clock.now() + ANSWER_TIMEOUT_MS
-    let stopAsking: Cancel
-    // An agent that stops between our request and its answer has forgotten the request.
-    const ask = (): void => {
-      this.#channel.send(address, CARD_REQUEST_FRAME, {}, { expiresAtMs })
-      stopAsking = background.after('card request', ANSWER_TIMEOUT_MS / 4, ask)
-    }
-    ask()
-    const silence = `${address} did not answer within a minute. Check the address, and that the agent is running.`
-    const profile = within(clock, ANSWER_TIMEOUT_MS, abortable(answer.promise, background.signal), silence)
-      .then((card) => this.#takeAnswer(address, card))
-      .finally(() => {
-        stopAsking()
-        this.#lookups.delete(address)
-      })
-    this.#lookups.set(address, { profile, answer: answer.resolve })
+    const profile = this.#cardRequests
+      .ask(address, {})
+      .then(({ card }) => this.#takeAnswer(address, card))
+      .finally(() => this.#lookups.delete(address))
+    this.#lookups.set(address, profile)
     return profile
   }
 
@@ -158,7 +145,7 @@ export class Discovery {
     else if (announcement.type === 'query') this.#announcer.asked(topic)
     else if (announcement.address === identity.address) return
     else if (!this.#verifications.take()) refused()
-    else this.#intake = this.#intake.then(() => this.#take(topic, announcement)).catch(refused)
+    else this.#intake.run(() => this.#take(topic, announcement)).catch(refused)
   }
 
   async #take(topic: string, presence: Presence): Promise<void> {

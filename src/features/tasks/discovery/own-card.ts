@@ -4,7 +4,7 @@ import type { JsonObject } from '../../../base/values/json.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
 import { CARD_LIFE_MS, offeredSkills, signCard } from '../protocol/card.ts'
-import type { A2aSettings } from '../settings.ts'
+import type { TaskSettings } from '../settings.ts'
 
 const WALLET_WAIT_MS = 10 * SECOND_MS
 
@@ -12,11 +12,11 @@ const WALLET_WAIT_MS = 10 * SECOND_MS
 export class OwnCard {
   readonly changed = new Emitter<void>()
   readonly #core: Core
-  readonly #settings: A2aSettings
+  readonly #settings: TaskSettings
   readonly #payments: Payments
   #signed: { atMs: number; card: Promise<JsonObject> } | undefined
 
-  constructor(core: Core, settings: A2aSettings, payments: Payments) {
+  constructor(core: Core, settings: TaskSettings, payments: Payments) {
     this.#payments = payments
     this.#core = core
     this.#settings = settings

@@ -4,12 +4,13 @@ import * as z from 'zod'
 import { DAY_MS, isoTime } from '../../../base/async/clock.ts'
 import { publicKeyFrom } from '../../../base/identity/keys.ts'
 import { VERSION } from '../../../base/package.ts'
+import { storedAddress } from '../../../base/store/rows.ts'
 import { type Address, signingKeyOf } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { assertWithinLimits, type Json, type JsonObject } from '../../../base/values/json.ts'
-import { addressSchema, amountSchema, parseWith } from '../../../base/values/schemas.ts'
+import { addressSchema, amountSchema, jsonObjectSchema, parseWith } from '../../../base/values/schemas.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import { type A2aSettings, labelSchema } from '../settings.ts'
+import { labelSchema, type TaskSettings } from '../settings.ts'
 import { takesFiles } from './content.ts'
 import { ASSET, SCHEME } from './payment-extension.ts'
 import { BINDING_URI, OFFERS_URI, PAYMENT_URI, PROTOCOL_VERSION } from './wire.ts'
@@ -19,17 +20,24 @@ export const MAX_CARD_BYTES = 48 * 1024
 export const MAX_SKILLS = 64
 const MEDIA_TYPES = ['application/json', 'text/plain']
 
-export type Offer = { id: string; description: string; tags: string[]; price: string }
+export const offerSchema = z.object({
+  id: z.string(),
+  description: z.string(),
+  tags: z.array(z.string()),
+  price: z.string(),
+})
+export type Offer = z.infer<typeof offerSchema>
 
 /** What a verified card says. */
-export type Profile = {
-  address: Address
-  name: string
-  description: string
-  network: string
-  expiresAtMs: number
-  skills: Offer[]
-}
+export const profileSchema = z.object({
+  address: storedAddress,
+  name: z.string(),
+  description: z.string(),
+  network: z.string(),
+  expiresAtMs: z.number(),
+  skills: z.array(offerSchema),
+})
+export type Profile = z.infer<typeof profileSchema>
 
 export type VerifiedCard = { card: JsonObject; profile: Profile }
 
@@ -42,7 +50,7 @@ export function offeredSkills({ config, skills, permissions, identity }: Core) {
 }
 
 /** The agent's own card in its wire form. */
-export async function signCard(core: Core, settings: A2aSettings): Promise<JsonObject> {
+export async function signCard(core: Core, settings: TaskSettings): Promise<JsonObject> {
   const { generateAgentCardSignature } = await import('@a2a-js/sdk')
   const { address, signingKey } = core.identity
   const sign = generateAgentCardSignature(signingKey, { alg: 'EdDSA', typ: 'JOSE', kid: address })
@@ -50,10 +58,10 @@ export async function signCard(core: Core, settings: A2aSettings): Promise<JsonO
   const fits = Buffer.byteLength(JSON.stringify(full)) < MAX_CARD_BYTES - 1024
   // The SDK's types name its in-memory form, but only a signature over the wire form covers every field.
   const signed = await sign((fits ? full : describe(core, settings, 'brief')) as unknown as AgentCard)
-  return JSON.parse(JSON.stringify(signed)) as JsonObject
+  return jsonObjectSchema.parse(JSON.parse(JSON.stringify(signed)))
 }
 
-function describe(core: Core, settings: A2aSettings, detail: 'full' | 'brief'): JsonObject {
+function describe(core: Core, settings: TaskSettings, detail: 'full' | 'brief'): JsonObject {
   const { address } = core.identity
   const offers = offeredSkills(core).slice(0, MAX_SKILLS)
   const full = detail === 'full'
@@ -129,7 +137,7 @@ export async function verifyCard(given: Json, nowMs: number): Promise<VerifiedCa
   } catch (cause) {
     throw new AgentError('invalid_argument', 'The card is not an A2A agent card.', { cause })
   }
-  const signed = JSON.parse(payload) as JsonObject
+  const signed = jsonObjectSchema.parse(JSON.parse(payload))
   const card = parseWith(cardSchema, signed, 'The card')
   const params = card.capabilities.extensions.find(({ uri }) => uri === OFFERS_URI)?.params
   const { address, network, expiresAt, skills: prices } = parseWith(offersSchema, params, "The card's offers")

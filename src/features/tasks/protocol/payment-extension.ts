@@ -5,6 +5,7 @@ import { verifySignature } from '../../../base/identity/keys.ts'
 import type { Address } from '../../../base/values/address.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { amountSchema } from '../../../base/values/schemas.ts'
+import { invoiceSchema } from '../../../core/payments/payments.ts'
 import { digestOf, type Part } from './wire.ts'
 
 /** Keys in a message's metadata. They mirror x402's, and add a way back for the money. */
@@ -17,9 +18,6 @@ export const PAYMENT = {
 } as const
 
 export type PaymentError = 'INVALID_AMOUNT' | 'EXPIRED_PAYMENT'
-
-const hexSchema = z.string().regex(/^(?:[0-9a-f]{2}){1,2048}$/, 'Expected lower-case hex.')
-const invoiceSchema = z.object({ npk: hexSchema, vpk: hexSchema, identifier: hexSchema })
 
 /** Sent with the first message, so that no money can arrive before the provider knows where to return it. */
 export const termsSchema = z.object({ network: z.string(), maxAmount: amountSchema, refundTo: invoiceSchema })
@@ -40,21 +38,20 @@ export const quoteSchema = z.object({
   ),
 })
 
-const receiptsSchema = z.tuple([
-  z.strictObject({
-    success: z.literal(true),
-    network: z.string(),
-    taskId: z.string(),
-    buyer: z.string(),
-    provider: z.string(),
-    skill: z.string(),
-    amount: z.string(),
-    resultDigest: z.string(),
-    completedAt: z.iso.datetime(),
-    signature: z.base64url().length(86),
-  }),
-])
-export type Receipt = z.infer<typeof receiptsSchema>[0]
+export const receiptSchema = z.strictObject({
+  success: z.literal(true),
+  network: z.string(),
+  taskId: z.string(),
+  buyer: z.string(),
+  provider: z.string(),
+  skill: z.string(),
+  amount: z.string(),
+  resultDigest: z.string(),
+  completedAt: z.iso.datetime(),
+  signature: z.base64url().length(86),
+})
+export type Receipt = z.infer<typeof receiptSchema>
+const receiptsSchema = z.tuple([receiptSchema])
 
 /** What both sides know of a sale. */
 export type Deal = Pick<Receipt, 'network' | 'taskId' | 'buyer' | 'skill' | 'amount'> & {

@@ -24,8 +24,9 @@ export const RESULT_ARTIFACT = 'result'
 const TERMINAL = ['completed', 'failed', 'canceled', 'rejected'] as const
 export const STATES = ['submitted', 'working', 'input-required', 'auth-required', ...TERMINAL] as const
 export type State = (typeof STATES)[number]
+export type OpenState = Exclude<State, (typeof TERMINAL)[number]>
 
-export function isTerminal(state: State): boolean {
+export function isTerminal(state: State): state is Exclude<State, OpenState> {
   return (TERMINAL as readonly State[]).includes(state)
 }
 

@@ -22,10 +22,10 @@ import { offeredSkills } from '../protocol/card.ts'
 import { PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
 import { rpcError } from '../protocol/rpc-error.ts'
 import * as wire from '../protocol/wire.ts'
-import { admit, MAX_OPEN_BYTES, Reads } from './admission.ts'
+import { admit, MAX_OPEN_BYTES, ReadLimit } from './admission.ts'
 import type { Provider } from './provider.ts'
-import { awaitsPayment, invoiceKeyOf, type Served, type Watcher, wireTask } from './served.ts'
-import { paramsOf } from './workshop.ts'
+import { invoiceKeyOf, type Sale, type Subscriber, wireTask } from './sale.ts'
+import { paramsOf } from './task-runner.ts'
 
 const MAX_HISTORY = 1000
 const QUOTE_LIFE_MS = DAY_MS
@@ -60,8 +60,8 @@ const orderSchema = z.object({
     .default(30 * 86_400),
 })
 
-type Call = wire.Request & { from: Device }
-type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provider; reads: Reads }
+type PeerRequest = wire.Request & { from: Device }
+type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provider; reads: ReadLimit }
 
 /**
  * Answers A2A's eleven operations on the channel. The SDK's own dispatcher is asynchronous, and would let a request's
@@ -69,7 +69,7 @@ type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provi
  */
 export function serveOperations(given: Omit<Parts, 'reads'>): void {
   const { core, channel, provider } = given
-  const parts = { ...given, reads: new Reads(core.clock) }
+  const parts = { ...given, reads: new ReadLimit(core.clock) }
   channel.handle(wire.REQUEST_FRAME, wire.requestSchema, ({ from, body }) => {
     try {
       const result = dispatch(parts, { ...body, from })
@@ -81,32 +81,36 @@ export function serveOperations(given: Omit<Parts, 'reads'>): void {
   })
 }
 
-/** Undefined means that the answer comes by way of a watcher. */
-function dispatch(parts: Parts, call: Call): Json | undefined {
+/** Undefined means that the answer comes by way of a subscriber. */
+function dispatch(parts: Parts, rpc: PeerRequest): Json | undefined {
   const { provider } = parts
-  if (!wire.isSupportedVersion(serviceParameter(call, 'a2a-version'))) {
+  if (!wire.isSupportedVersion(serviceParameter(rpc, 'a2a-version'))) {
     throw new VersionNotSupportedError(`This agent speaks A2A ${wire.PROTOCOL_VERSION}. Set A2A-Version.`)
   }
-  switch (call.method) {
+  switch (rpc.method) {
     case 'SendMessage':
     case 'SendStreamingMessage':
-      return send(parts, call)
+      return send(parts, rpc)
     case 'GetTask': {
-      const request = parseWith(taskRequestSchema, call.params, call.method)
-      return provider.replies.snapshot(ownTask(parts, call, request.id), request.historyLength)
+      const request = parseWith(taskRequestSchema, rpc.params, rpc.method)
+      return provider.replies.snapshot(ownTask(parts, rpc, request.id), request.historyLength)
     }
     case 'ListTasks':
-      return list(parts, call)
+      return list(parts, rpc)
     case 'CancelTask': {
-      const task = ownTask(parts, call, parseWith(taskRequestSchema, call.params, call.method).id)
-      if (!wire.isTerminal(task.state)) provider.end(task, 'canceled', 'The caller canceled the task.')
-      if (task.state !== 'canceled') throw new TaskNotCancelableError(`The task is ${task.state} already.`)
-      return provider.replies.snapshot(task, 0)
+      const task = ownTask(parts, rpc, parseWith(taskRequestSchema, rpc.params, rpc.method).id)
+      if (!wire.isTerminal(task.stage.state)) provider.end(task, 'canceled', 'The caller canceled the task.')
+      const ended = provider.tasks.latest(task)
+      if (ended.stage.state !== 'canceled')
+        throw new TaskNotCancelableError(`The task is ${ended.stage.state} already.`)
+      return provider.replies.snapshot(ended, 0)
     }
     case 'SubscribeToTask': {
-      const task = ownTask(parts, call, parseWith(taskRequestSchema, call.params, call.method).id)
-      if (wire.isTerminal(task.state)) throw new UnsupportedOperationError(`The task is ${task.state}. Use GetTask.`)
-      if (call.id !== undefined) provider.watch(task, { device: call.from, id: call.id, mode: 'unopened' })
+      const task = ownTask(parts, rpc, parseWith(taskRequestSchema, rpc.params, rpc.method).id)
+      const { state } = task.stage
+      if (wire.isTerminal(state)) throw new UnsupportedOperationError(`The task is ${state}. Use GetTask.`)
+      if (rpc.id === undefined) return undefined
+      provider.apply(task.id, { type: 'subscribed', subscriber: { device: rpc.from, id: rpc.id, mode: 'unopened' } })
       return undefined
     }
     case 'GetExtendedAgentCard':
@@ -121,80 +125,86 @@ function dispatch(parts: Parts, call: Call): Json | undefined {
   }
 }
 
-function send(parts: Parts, call: Call): Json | undefined {
+function send(parts: Parts, rpc: PeerRequest): Json | undefined {
   const { core, provider } = parts
-  const { message, configuration = {} } = parseWith(sendSchema, call.params, call.method)
+  const { message, configuration = {} } = parseWith(sendSchema, rpc.params, rpc.method)
   if (configuration.taskPushNotificationConfig) throw new PushNotificationNotSupportedError()
   for (const value of [message.metadata, ...message.parts.flatMap((part) => [part.metadata, part.data ?? part.text])]) {
     if (value !== undefined) assertWithinLimits(value, MAX_PAYLOAD_BYTES)
   }
   const { historyLength } = configuration
   const mode =
-    call.method === 'SendStreamingMessage' ? 'unopened' : configuration.returnImmediately ? undefined : 'blocking'
-  const watcher: Watcher | undefined =
-    mode && call.id !== undefined ? { device: call.from, id: call.id, mode, historyLength } : undefined
-  const id = message.taskId || wire.taskIdOf(call.from.address, core.identity.address, message.messageId)
-  let task = message.taskId ? ownTask(parts, call, id) : findTask(parts, call, id)
+    rpc.method === 'SendStreamingMessage' ? 'unopened' : configuration.returnImmediately ? undefined : 'blocking'
+  const subscriber: Subscriber | undefined =
+    mode && rpc.id !== undefined ? { device: rpc.from, id: rpc.id, mode, historyLength } : undefined
+  const id = message.taskId || wire.taskIdOf(rpc.from.address, core.identity.address, message.messageId)
+  let task = message.taskId ? ownTask(parts, rpc, id) : findTask(parts, rpc, id)
   if (task) {
-    if (message.taskId) followUp(provider, task, message)
-    if (watcher) provider.watch(task, watcher)
+    if (message.taskId) followUp(parts, task, message)
+    if (subscriber) provider.apply(id, { type: 'subscribed', subscriber })
   } else {
-    const order = takeOrder(parts, call, id, message)
-    task = order.task
-    if (watcher) task.watchers.push(watcher)
+    const order = takeOrder(parts, rpc, id, message)
+    task = { ...order.task, subscribers: subscriber ? [subscriber] : [] }
     provider.accept(task, order.invoice)
   }
-  return mode || call.id === undefined ? undefined : { task: provider.replies.snapshot(task, historyLength) }
+  if (mode || rpc.id === undefined) return undefined
+  return { task: provider.replies.snapshot(provider.tasks.latest(task), historyLength) }
 }
 
-function followUp(provider: Provider, task: Served, message: wire.Message): void {
+function followUp({ provider, payments }: Parts, task: Sale, message: wire.Message): void {
+  const { stage } = task
   if (message.contextId && message.contextId !== task.contextId) {
     throw new RequestMalformedError('The contextId is not that of the task.')
   }
   const isRepeat = task.answers.some((position) => task.history[position]?.messageId === message.messageId)
   const payment = message.metadata?.[PAYMENT.status]
   if (isRepeat) return
-  if (wire.isTerminal(task.state)) throw new UnsupportedOperationError(`The task is ${task.state} already.`)
+  if (wire.isTerminal(stage.state)) throw new UnsupportedOperationError(`The task is ${stage.state} already.`)
   if (payment !== undefined) {
-    if (!awaitsPayment(task)) return
+    if (stage.name !== 'quoted') return
     if (payment === 'payment-rejected') provider.end(task, 'canceled', 'The caller declined to pay.')
-    else provider.paymentSubmitted(task)
+    // The buyer's word moves nothing: it only makes us look at the chain sooner.
+    else payments.expect(invoiceKeyOf(task.id))
     return
   }
-  if (task.state !== 'input-required' || awaitsPayment(task)) {
-    throw new UnsupportedOperationError('The task has asked no question.')
-  }
+  if (stage.name !== 'asking') throw new UnsupportedOperationError('The task has asked no question.')
   if (task.history.length >= MAX_HISTORY || provider.tasks.openBytes >= MAX_OPEN_BYTES) {
     provider.end(task, 'failed', 'The conversation is longer than this agent can hold.')
     return
   }
-  provider.answer(task, { ...message, contextId: task.contextId })
+  provider.apply(task.id, { type: 'answered', message: { ...message, contextId: task.contextId } })
 }
 
 /** Checks all that can be checked before anything is stored and before money is asked for. */
-function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message): { task: Served; invoice?: Invoice } {
+function takeOrder(
+  parts: Parts,
+  rpc: PeerRequest,
+  id: string,
+  message: wire.Message,
+): { task: Sale; invoice?: Invoice } {
   const { core, payments, provider } = parts
-  const peer = call.from.address
+  const peer = rpc.from.address
   const nowMs = core.clock.now()
   const order = parseWith(orderSchema, message.metadata ?? {}, 'metadata')
   const contextId = message.contextId || id
   const wantedByMs = nowMs + order.timeoutSeconds * SECOND_MS
-  const task: Served = {
+  const task: Sale = {
     id,
     peer,
     contextId,
     skill: order.skill ?? onlyOffer(core),
-    state: 'submitted',
-    statusMessage: undefined,
+    stage: { name: 'queued', state: 'submitted' },
+    payment: { state: 'free' },
     createdAtMs: nowMs,
     updatedAtMs: nowMs,
     wantedByMs,
     deadlineMs: Math.min(wantedByMs, nowMs + QUOTE_LIFE_MS),
     history: [Object.assign(message, { taskId: id, contextId })],
     artifacts: [],
-    watchers: [],
+    subscribers: [],
     answers: [],
     streams: 0,
+    begun: false,
   }
   core.gate.check({ kind: 'peer', address: peer }, task.skill, paramsOf(core, task))
   const price = core.config.offers.get().get(task.skill) ?? 0n
@@ -203,7 +213,7 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
     return { task }
   }
 
-  const extensions = serviceParameter(call, 'a2a-extensions').split(',')
+  const extensions = serviceParameter(rpc, 'a2a-extensions').split(',')
   if (!extensions.some((uri) => uri.trim() === wire.PAYMENT_URI)) {
     throw new ExtensionSupportRequiredError(`${task.skill} costs ${price}. Paying needs ${wire.PAYMENT_URI}.`)
   }
@@ -212,20 +222,20 @@ function takeOrder(parts: Parts, call: Call, id: string, message: wire.Message):
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
   if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${price}.`)
   admit(provider, peer, 'priced', nowMs)
-  task.sale = { price: price.toString(), refundTo: terms.refundTo }
+  const payment = { state: 'unpaid', price, refundTo: terms.refundTo } as const
   // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.
   return core.store.atomically(() => {
     const invoice = payments.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
     payments.assertRefundable(terms.refundTo, invoice)
-    return { task, invoice }
+    return { task: { ...task, payment }, invoice }
   })
 }
 
-function list({ provider: { tasks, replies }, reads }: Parts, call: Call): Json {
-  const request = parseWith(listSchema, call.params ?? {}, call.method)
+function list({ provider: { tasks, replies }, reads }: Parts, rpc: PeerRequest): Json {
+  const request = parseWith(listSchema, rpc.params ?? {}, rpc.method)
   const { pageSize, historyLength } = request
   const filter = {
-    peer: call.from.address,
+    peer: rpc.from.address,
     contextId: request.contextId || undefined,
     state: request.status,
     sinceMs: request.statusTimestampAfter,
@@ -242,18 +252,18 @@ function list({ provider: { tasks, replies }, reads }: Parts, call: Call): Json 
   return { tasks: shown, nextPageToken: page.next ?? '', pageSize, totalSize: tasks.count(filter) }
 }
 
-function findTask({ provider: { tasks }, reads }: Parts, call: Call, id: string): Served | undefined {
+function findTask({ provider: { tasks }, reads }: Parts, rpc: PeerRequest, id: string): Sale | undefined {
   const bytes = tasks.bytesOf(id)
   if (bytes === undefined) return undefined
   // An open task can always be canceled, and only once.
-  if (call.method !== 'CancelTask' || !tasks.isOpen(id)) reads.take(call.from.address, bytes)
+  if (rpc.method !== 'CancelTask' || !tasks.isOpen(id)) reads.take(rpc.from.address, bytes)
   return tasks.find(id)
 }
 
 /** Another caller's task looks the same as none. */
-function ownTask(parts: Parts, call: Call, id: string): Served {
-  const task = findTask(parts, call, id)
-  if (task?.peer !== call.from.address) throw new TaskNotFoundError()
+function ownTask(parts: Parts, rpc: PeerRequest, id: string): Sale {
+  const task = findTask(parts, rpc, id)
+  if (task?.peer !== rpc.from.address) throw new TaskNotFoundError()
   return task
 }
 
@@ -263,7 +273,7 @@ function onlyOffer(core: Core): string {
   throw new RequestMalformedError("Name one of the card's skills in the message's metadata, as `skill`.")
 }
 
-function serviceParameter({ serviceParameters = {} }: Call, name: string): string {
+function serviceParameter({ serviceParameters = {} }: PeerRequest, name: string): string {
   for (const key in serviceParameters) if (key.toLowerCase() === name) return serviceParameters[key]?.trim() ?? ''
   return ''
 }

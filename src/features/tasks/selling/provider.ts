@@ -1,239 +1,179 @@
 import { randomUUID } from 'node:crypto'
-import { isoTime, SECOND_MS } from '../../../base/async/clock.ts'
+import { UnsupportedOperationError } from '@a2a-js/sdk/errors'
+import { SECOND_MS } from '../../../base/async/clock.ts'
 import { hasCode, messageOf } from '../../../base/values/errors.ts'
-import type { JsonObject } from '../../../base/values/json.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
-import { ASSET, PAYMENT, type PaymentError, SCHEME, signReceipt } from '../protocol/payment-extension.ts'
-import { isTerminal, type Message, type Part, RESULT_ARTIFACT, type State } from '../protocol/wire.ts'
-import type { A2aSettings } from '../settings.ts'
+import type { Part } from '../protocol/wire.ts'
+import type { TaskSettings } from '../settings.ts'
+import { StateMachine, type Step } from '../state-machine.ts'
+import { storedPartSchema, taskIdIn } from '../task-record.ts'
 import { TaskTable } from '../task-table.ts'
 import { Replies } from './replies.ts'
-import { awaitsPayment, invoiceKeyOf, type Sale, type Served, standingOf, type Watcher } from './served.ts'
-import { Workshop } from './workshop.ts'
+import { invoiceKeyOf, type Sale, standingOf } from './sale.ts'
+import { type Ending, nextSale, type SaleEffect, type SaleEvent } from './sale-transition.ts'
+import { storedSaleSchema, storeSale } from './stored-sale.ts'
+import { TaskRunner } from './task-runner.ts'
 
 const FREE_TASK_BYTES = 256 * 1024 * 1024
 
-/**
- * The life of a served task. Every step is synchronous, so the state, the money and the answer commit together.
- *
- *     request -> [input-required: quote -> money seen] -> submitted -> working <-> input-required -> an end
- */
-export class Provider {
-  readonly tasks: TaskTable<Served, Part>
-  readonly replies: Replies
-  readonly #core: Core
-  readonly #payments: Payments
-  readonly #settings: A2aSettings
-  readonly #workshop: Workshop
-  /** Tasks with a change that can wait a turn. A quick task ends first, and takes one answer and no more writes. */
-  readonly #untold = new Set<Served>()
+type Parts = { core: Core; channel: Channel; payments: Payments; settings: TaskSettings }
 
-  constructor(core: Core, channel: Channel, payments: Payments, settings: A2aSettings) {
-    this.#core = core
-    this.#payments = payments
-    this.#settings = settings
+/** Gives each sale its events, from the buyer, the wallet, the clock and the runner, and carries out the effects. */
+export class Provider {
+  readonly tasks: TaskTable<Sale, Part>
+  readonly replies: Replies
+  readonly #parts: Parts
+  readonly #machine: StateMachine<Sale, SaleEvent, SaleEffect>
+  readonly #runner: TaskRunner
+  /** The ids of tasks with a change that their subscribers have not been told yet. */
+  readonly #untold = new Set<string>()
+
+  constructor(parts: Parts) {
+    const { core, channel, payments, settings } = parts
+    this.#parts = parts
     this.tasks = new TaskTable(core, 'a2a_served', {
+      schema: storedSaleSchema,
+      store: storeSale,
+      logSchema: storedPartSchema,
       standing: standingOf,
       wakeAtMs: (task) => task.deadlineMs,
-      wake: (task) => this.#expire(task),
+      wake: (id) => this.apply(id, { type: 'time-up' }),
       logScale: 1,
       freeBytes: FREE_TASK_BYTES,
     })
     this.replies = new Replies(channel, this.tasks)
-    this.#workshop = new Workshop(core, settings, {
-      started: (task) => this.#started(task),
-      streamed: (task, part) => this.#streamed(task, part),
-      asked: (task, question) => this.#asked(task, question),
-      completed: (task, parts, directMessage) => this.#completed(task, parts, directMessage),
-      failed: (task, reason, detail) => this.#failed(task, reason, detail),
+    this.#machine = new StateMachine({
+      find: (id) => this.tasks.find(id),
+      transition: (task, event) => this.#transition(task, event),
+      save: (step) => this.#save(step),
+      carryOut: (task, effect) => this.#carryOut(task, effect),
+    })
+    this.#runner = new TaskRunner(core, settings, {
+      hear: (id, event) => this.apply(id, event),
+      streamed: (id, part) => this.#streamed(id, part),
     })
     payments.arrived.on(({ key, amount }) => {
-      if (!key.startsWith(invoiceKeyOf(''))) return
-      const task = this.tasks.find(key.slice(invoiceKeyOf('').length))
-      if (task?.sale) this.#paid(task, task.sale, amount)
+      const id = taskIdIn(key, invoiceKeyOf)
+      if (!id) return
+      if (this.tasks.bytesOf(id) !== undefined) this.apply(id, { type: 'money-arrived', amount })
       // The quote is over 30 days old, and with it went the address for a refund.
       else payments.keep(key)
     })
     core.background.onStart(() => {
-      for (const task of this.tasks.open()) this.#resume(task)
+      for (const { id, skill } of this.tasks.open()) {
+        const resumable = core.skills.find(skill)?.resumable ?? false
+        // One task that cannot be taken up must not keep the agent from starting.
+        void core.background.run('served task', () => this.apply(id, { type: 'restarted', resumable }))
+      }
     })
   }
 
   /** Takes on a new task. A priced one comes with its invoice, and waits for the money. */
-  accept(task: Served, invoice: Invoice | undefined): void {
-    if (!task.sale || !invoice) {
-      this.#queue(task)
-      return
+  accept(task: Sale, invoice: Invoice | undefined): void {
+    this.#machine.begin(task, { type: 'accepted', invoice })
+  }
+
+  apply(id: string, event: SaleEvent): void {
+    this.#machine.apply(id, event)
+  }
+
+  /** Ends an open task, and returns what was paid for it. */
+  end({ id }: Sale, state: Ending['state'], reason: string): void {
+    this.apply(id, { type: 'end', ending: { state, reason } })
+  }
+
+  #transition(task: Sale, event: SaleEvent): Step<Sale, SaleEffect> {
+    const { core, settings } = this.#parts
+    const { clock, network, identity } = core
+    const taskMs = settings.taskSeconds.get() * SECOND_MS
+    return nextSale(task, event, { nowMs: clock.now(), network, identity, taskMs, messageId: randomUUID() })
+  }
+
+  /** A change that is told later can be written later too, unless it is the mark that must be on the disk before a run. */
+  #save({ task, effects }: Step<Sale, SaleEffect>): void {
+    const canWait = !task.begun && effects.some(({ type }) => type === 'tell-soon')
+    if (canWait) this.tasks.saveWithCommit(task)
+    else this.tasks.save(task)
+  }
+
+  #carryOut(task: Sale, effect: SaleEffect): SaleEvent | undefined {
+    const { core, payments } = this.#parts
+    const { id, peer } = task
+    switch (effect.type) {
+      case 'expect-payment':
+        payments.expect(invoiceKeyOf(id))
+        break
+      case 'keep-payment':
+        payments.keep(invoiceKeyOf(id))
+        break
+      case 'refund':
+        return this.#refund(id, effect)
+      case 'queue-run':
+        this.#runner.queue(task)
+        break
+      case 'start-run':
+        this.#runner.start(task)
+        break
+      case 'pass-answer':
+        this.#runner.answered(task)
+        break
+      case 'stop-run':
+        this.#runner.stop(id)
+        break
+      case 'clear-stream':
+        this.tasks.clearLog(id)
+        break
+      case 'tell':
+        this.replies.status(task, effect.subscribers, this.#untold.delete(id) || effect.changed)
+        break
+      case 'tell-soon':
+        this.#tellSoon(id)
+        break
+      case 'dismiss': {
+        const { subscriber, reason } = effect
+        this.replies.error(subscriber.device, subscriber.id, new UnsupportedOperationError(reason))
+        break
+      }
+      case 'count':
+        core.counters.add(effect.counter)
+        break
+      case 'tell-owner':
+        core.notices.emit({ kind: effect.kind, text: effect.text, data: { task_id: id, agent_address: peer } })
+        break
+      default:
+        effect satisfies never
     }
-    const maxTimeoutSeconds = Math.floor((task.deadlineMs - task.createdAtMs) / SECOND_MS)
-    const { price } = task.sale
-    const option = { scheme: SCHEME, network: this.#core.network, asset: ASSET, payTo: invoice }
-    this.#move(task, 'input-required', `${task.skill} costs ${price} ${ASSET}.`, {
-      [PAYMENT.status]: 'payment-required',
-      [PAYMENT.required]: { accepts: [{ ...option, maxAmountRequired: price, maxTimeoutSeconds }] },
-    })
+    return undefined
   }
 
-  watch(task: Served, watcher: Watcher): void {
-    this.replies.watch(task, watcher)
-    this.#tell(task)
-  }
-
-  /** The buyer's word moves nothing: it only makes us look at the chain sooner. */
-  paymentSubmitted(task: Served): void {
-    this.#payments.expect(invoiceKeyOf(task.id))
-  }
-
-  answer(task: Served, message: Message): void {
-    task.answers.push(task.history.push(message) - 1)
-    this.#move(task, 'working')
-    this.#workshop.answered(task)
-  }
-
-  /** Any end but `completed` returns what was paid. */
-  end(task: Served, state: 'failed' | 'canceled', text: string, paymentError?: PaymentError): void {
-    const { sale } = task
-    this.#workshop.stop(task)
-    if (sale?.received !== undefined) this.#refund(task, sale)
-    // Anyone can ask for a quote, and its record must stay for a late payment, so it stays small.
-    else if (sale) task.history = []
-    const status = paymentError ? 'payment-failed' : sale?.outcome === 'refunded' ? 'payment-refunded' : undefined
-    this.#move(task, state, text, status && { [PAYMENT.status]: status, [PAYMENT.error]: paymentError })
-  }
-
-  #resume(task: Served): void {
-    if (awaitsPayment(task)) this.paymentSubmitted(task)
-    else if (task.state !== 'input-required') this.#workshop.add(task)
-    // The gate would take this job up itself, with nobody to put its question to.
-    else if (this.#core.skills.find(task.skill)?.resumable) this.#workshop.add(task)
-    // A change that was waiting its turn may never have been told, and a repeat does no harm.
-    if (task.state !== 'input-required') this.#tellSoon(task)
-  }
-
-  #queue(task: Served): void {
-    task.deadlineMs = Math.min(task.wantedByMs, this.#core.clock.now() + this.#settings.taskSeconds.get() * SECOND_MS)
-    this.#set(task, 'submitted')
-    this.tasks.saveWithCommit(task)
-    this.#tellSoon(task)
-    this.#workshop.add(task)
-  }
-
-  #paid(task: Served, sale: Sale, amount: bigint): void {
-    if (sale.received !== undefined) return
-    sale.received = amount.toString()
-    if (isTerminal(task.state)) {
-      this.#refund(task, sale)
-      this.tasks.save(task)
-    } else if (amount < BigInt(sale.price)) {
-      this.end(
-        task,
-        'failed',
-        `${amount} arrived, and the price is ${sale.price}. It is on its way back.`,
-        'INVALID_AMOUNT',
-      )
-    } else {
-      this.#queue(task)
-    }
-  }
-
-  #refund(task: Served, sale: Sale): void {
-    const key = invoiceKeyOf(task.id)
+  #refund(id: string, { income, ending }: Extract<SaleEffect, { type: 'refund' }>): SaleEvent {
     try {
-      this.#payments.refund(key, sale.refundTo)
-      sale.outcome = 'refunded'
+      this.#parts.payments.refund(invoiceKeyOf(id), income.refundTo)
+      return { type: 'refund-decided', income, ending }
     } catch (error) {
       // The buyer named an invoice that cannot be paid, such as one that it gave for another task too.
       if (!hasCode(error, 'conflict', 'invalid_argument')) throw error
-      this.#payments.keep(key)
-      sale.outcome = 'unrefundable'
-      const text = `${sale.received} paid by ${task.peer} for the task ${task.id} cannot go back: ${messageOf(error)}`
-      this.#core.notices.emit({ kind: 'refund_failed', text, data: { task_id: task.id, agent_address: task.peer } })
+      return { type: 'refund-decided', income, ending, problem: messageOf(error) }
     }
   }
 
-  #expire(task: Served): void {
-    if (awaitsPayment(task))
-      this.end(task, 'failed', 'The quote expired before the payment arrived.', 'EXPIRED_PAYMENT')
-    else this.#failed(task, 'The task ran out of time.')
+  /** Chunks go to the log and the subscribers without rewriting the sale, which only counts its streams. */
+  #streamed(id: string, part: Part): void {
+    if (this.#untold.has(id)) this.apply(id, { type: 'telling-due' })
+    const index = this.tasks.append(id, [part])
+    if (index === 0) this.apply(id, { type: 'stream-begun' })
+    const task = this.tasks.find(id)
+    if (task) this.replies.chunk(task, part, index)
   }
 
-  #started(task: Served): void {
-    if (task.streams > 0) this.tasks.clearLog(task.id)
-    if (task.state === 'submitted') {
-      if (task.sale) this.#set(task, 'working', 'The payment has arrived.', { [PAYMENT.status]: 'payment-verified' })
-      else this.#set(task, 'working')
-      this.#tellSoon(task)
-    }
-    if (task.begun) this.tasks.save(task)
-  }
-
-  #streamed(task: Served, part: Part): void {
-    if (this.#untold.has(task)) this.#tell(task, true)
-    const index = this.tasks.append(task.id, part)
-    if (index === 0) {
-      task.streams++
-      this.tasks.save(task)
-    }
-    this.replies.chunk(task, part, index)
-  }
-
-  #asked(task: Served, question: string): void {
-    if (task.state === 'input-required') return
-    task.history.push(this.#message(task, question))
-    this.#move(task, 'input-required', question)
-  }
-
-  #completed(task: Served, parts: Part[], directMessage: string | undefined): void {
-    const { identity, network, clock } = this.#core
-    const { sale } = task
-    task.artifacts = parts.length > 0 ? [{ artifactId: RESULT_ARTIFACT, parts }] : []
-    if (sale?.received === undefined) {
-      if (directMessage !== undefined && task.history.length === 1 && task.streams === 0) task.direct = true
-      this.#move(task, 'completed', task.direct && directMessage)
-      return
-    }
-    const parties = { buyer: task.peer, provider: identity.address }
-    const deal = { ...parties, network, taskId: task.id, skill: task.skill, amount: sale.received, result: parts }
-    const receipts = [signReceipt(identity, deal, isoTime(clock.now()))]
-    this.#payments.keep(invoiceKeyOf(task.id))
-    sale.outcome = 'kept'
-    this.#move(task, 'completed', 'Done.', { [PAYMENT.status]: 'payment-completed', [PAYMENT.receipts]: receipts })
-  }
-
-  #failed(task: Served, reason: string, detail = reason): void {
-    task.error = detail.slice(0, 2000)
-    this.end(task, 'failed', reason)
-  }
-
-  #move(task: Served, state: State, text?: string, metadata?: JsonObject): void {
-    this.#set(task, state, text, metadata)
-    this.#tell(task, true)
-    if (isTerminal(state)) this.#core.counters.add(`tasks_served_${state}`)
-  }
-
-  #set(task: Served, state: State, text?: string, metadata?: JsonObject): void {
-    task.state = state
-    task.updatedAtMs = this.#core.clock.now()
-    task.statusMessage = text === undefined ? undefined : this.#message(task, text, metadata)
-  }
-
-  #message({ id, contextId }: Served, text: string, metadata?: JsonObject): Message {
-    return { messageId: randomUUID(), role: 'ROLE_AGENT', taskId: id, contextId, parts: [{ text }], metadata }
-  }
-
-  #tell(task: Served, changed = false): void {
-    this.replies.status(task, this.#untold.delete(task) || changed)
-    this.tasks.save(task)
-  }
-
-  #tellSoon(task: Served): void {
-    const { clock, background } = this.#core
+  #tellSoon(id: string): void {
+    const { clock, background } = this.#parts.core
     const tellAll = (): void => {
-      for (const untold of this.#untold) this.#tell(untold)
+      for (const untold of this.#untold) this.apply(untold, { type: 'telling-due' })
     }
     if (this.#untold.size === 0) clock.soon(() => void background.run('task updates', tellAll))
-    this.#untold.add(task)
+    this.#untold.add(id)
   }
 }

@@ -4,24 +4,23 @@ import type { Json, JsonObject } from '../../../base/values/json.ts'
 import type { Channel, Device } from '../../../core/channel/channel.ts'
 import { isInterrupted, isTerminal, type Part, RESPONSE_FRAME, type RequestId } from '../protocol/wire.ts'
 import type { TaskTable } from '../task-table.ts'
-import { type Served, streamIdOf, type Watcher, wireStatus, wireTask } from './served.ts'
+import { type Sale, type Subscriber, streamIdOf, wireStatus, wireTask } from './sale.ts'
 
-/** Only a task's end or question is urgent. The rest waits for company, so a stream takes few network messages. */
+/** Only a task's end or question is urgent. The rest waits a moment for other frames, so a stream takes few network messages. */
 const STATUS_LINGER_MS = 1000
 const CHUNK_LINGER_MS = 200
-const MAX_WATCHERS = 16
 
 /** Sends a provider's answers. Each is queued in the commit of the change that it reports. */
 export class Replies {
   readonly #channel: Channel
-  readonly #tasks: TaskTable<Served, Part>
+  readonly #tasks: TaskTable<Sale, Part>
 
-  constructor(channel: Channel, tasks: TaskTable<Served, Part>) {
+  constructor(channel: Channel, tasks: TaskTable<Sale, Part>) {
     this.#channel = channel
     this.#tasks = tasks
   }
 
-  snapshot(task: Served, historyLength?: number): JsonObject {
+  snapshot(task: Sale, historyLength?: number): JsonObject {
     return wireTask(task, task.streams > 0 ? this.#tasks.log(task.id) : [], historyLength)
   }
 
@@ -40,30 +39,18 @@ export class Replies {
     this.#channel.send(device, RESPONSE_FRAME, { jsonrpc: '2.0', id, error: toJsonRpcError(error) as JsonObject })
   }
 
-  /** The oldest watcher makes room, but for the first, which is the request that began the task. */
-  watch(task: Served, watcher: Watcher): void {
-    const isRepeat = ({ id, device }: Watcher): boolean => id === watcher.id && device.device === watcher.device.device
-    task.watchers = [...task.watchers.filter((other) => !isRepeat(other)), watcher]
-    for (const { device, id } of task.watchers.length > MAX_WATCHERS ? task.watchers.splice(1, 1) : []) {
-      this.error(device, id, new UnsupportedOperationError(`A task has at most ${MAX_WATCHERS} subscribers.`))
-    }
-  }
-
-  /** Tells watchers where the task stands: all of them after a change, or else only those that have heard nothing. */
-  status(task: Served, changed: boolean): void {
-    const ended = isTerminal(task.state)
-    const paused = isInterrupted(task.state)
-    const lingerMs = ended ? undefined : paused ? 0 : STATUS_LINGER_MS
+  /** Tells these subscribers where the task stands. Those that have had the whole task hear only of a change. */
+  status(task: Sale, subscribers: Subscriber[], changed: boolean): void {
+    const { stage } = task
+    const lingerMs = isTerminal(stage.state) ? undefined : isInterrupted(stage.state) ? 0 : STATUS_LINGER_MS
     const ids = { taskId: task.id, contextId: task.contextId }
-    task.watchers = task.watchers.filter((watcher) => {
-      const { device, id, mode, historyLength } = watcher
-      if (mode === 'blocking' && !ended && !paused) return true
+    for (const { device, id, mode, historyLength } of subscribers) {
       if (mode !== 'streaming') {
-        const message = task.direct && { ...task.statusMessage, taskId: undefined }
-        const whole = message ? { message } : { task: this.snapshot(task, historyLength) }
+        const isDirect = stage.name === 'completed' && stage.direct
+        const whole = isDirect
+          ? { message: { ...task.statusMessage, taskId: undefined } }
+          : { task: this.snapshot(task, historyLength) }
         this.result(device, id, whole, mode === 'blocking' ? undefined : lingerMs)
-        if (mode === 'blocking') return false
-        watcher.mode = 'streaming'
       } else if (changed) {
         for (const artifact of task.artifacts) {
           this.result(device, id, { artifactUpdate: { ...ids, artifact, lastChunk: true } }, 0)
@@ -72,11 +59,10 @@ export class Replies {
         const metadata = { chunks, artifacts: task.artifacts.length }
         this.result(device, id, { statusUpdate: { ...ids, status: wireStatus(task), metadata } }, lingerMs)
       }
-      return !ended
-    })
+    }
   }
 
-  chunk(task: Served, part: Part, index: number): void {
+  chunk(task: Sale, part: Part, index: number): void {
     const artifact = { artifactId: streamIdOf(task), parts: [part] }
     const artifactUpdate = {
       taskId: task.id,
@@ -85,7 +71,7 @@ export class Replies {
       append: index > 0,
       metadata: { index },
     }
-    for (const { device, id, mode } of task.watchers) {
+    for (const { device, id, mode } of task.subscribers) {
       if (mode === 'streaming') this.result(device, id, { artifactUpdate }, CHUNK_LINGER_MS)
     }
   }

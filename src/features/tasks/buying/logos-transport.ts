@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { A2A_ERROR_CODE } from '@a2a-js/sdk/errors'
-import { abortable, SECOND_MS, within } from '../../../base/async/clock.ts'
+import { SECOND_MS, withTimeout } from '../../../base/async/clock.ts'
+import { PendingReplies } from '../../../base/async/pending-replies.ts'
 import type { Address } from '../../../base/values/address.ts'
 import type { ErrorCode } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
@@ -8,8 +9,8 @@ import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { ANSWER_TIMEOUT_MS } from '../discovery/discovery.ts'
 import * as wire from '../protocol/wire.ts'
-import type { Link, LinkListener } from './link.ts'
-import type { Purchase } from './purchase.ts'
+import type { Failure, Purchase } from './purchase.ts'
+import type { Transport, TransportListener } from './transport.ts'
 
 /** A task's stream has the task's id as its request id, and a refresh has this before it. */
 const REFRESH = 'get:'
@@ -23,28 +24,29 @@ const CODES: Record<number, ErrorCode> = {
 }
 
 /** The client half of the binding. One stream, which outlives restarts, carries all of a task's updates. */
-export class LogosLink implements Link {
+export class LogosTransport implements Transport {
   readonly #core: Core
   readonly #channel: Channel
-  readonly #calls = new Map<wire.RequestId, { peer: Address; answer(response: wire.Response): void }>()
+  /** By the peer's address and the request's id. */
+  readonly #responses = new PendingReplies<string, wire.Response>()
 
-  constructor(core: Core, channel: Channel, listener: LinkListener) {
+  constructor(core: Core, channel: Channel, listener: TransportListener) {
     this.#core = core
     this.#channel = channel
     channel.handle(wire.RESPONSE_FRAME, wire.responseSchema, ({ from, body }) => {
-      const call = this.#calls.get(body.id)
-      if (call?.peer === from.address) return call.answer(body)
       const id = String(body.id)
+      if (this.#responses.answer(`${from.address} ${id}`, body)) return
       const refreshed = id.startsWith(REFRESH)
       const task = listener.find(refreshed ? id.slice(REFRESH.length) : id)
       if (task?.peer !== from.address) return
+      const broken = (failure: Failure): void => listener.hear(task.id, { type: 'broken', failure })
       if (body.error) {
         const { code, message } = body.error
-        return listener.broken(task, { code: CODES[code] ?? 'unsupported', error: message, rpcCode: code })
+        return broken({ code: CODES[code] ?? 'unsupported', error: message, rpcCode: code })
       }
       const event = wire.eventSchema.safeParse(refreshed ? { task: body.result } : body.result)
-      if (event.success) listener.event(task, event.data)
-      else listener.broken(task, { code: 'damaged', error: 'The agent sent an update that is not valid A2A.' })
+      if (event.success) listener.hear(task.id, { type: 'reported', report: event.data })
+      else broken({ code: 'damaged', error: 'The agent sent an update that is not valid A2A.' })
     })
   }
 
@@ -70,23 +72,14 @@ export class LogosLink implements Link {
   resume(): void {}
 
   /** One request and its one answer. */
-  async call(peer: Address, method: string, params: Json): Promise<wire.Response> {
+  async request(peer: Address, method: string, params: Json): Promise<wire.Response> {
     const { clock, background } = this.#core
     const id = randomUUID()
-    const { promise, resolve } = Promise.withResolvers<wire.Response>()
     const expiresAtMs = clock.now() + ANSWER_TIMEOUT_MS
     this.#channel.send(peer, wire.REQUEST_FRAME, wire.requestFrame(method, params, id), { expiresAtMs })
-    this.#calls.set(id, { peer, answer: resolve })
-    try {
-      return await within(
-        clock,
-        ANSWER_TIMEOUT_MS,
-        abortable(promise, background.signal),
-        `${peer} did not answer within a minute.`,
-      )
-    } finally {
-      this.#calls.delete(id)
-    }
+    const message = `${peer} did not answer within a minute.`
+    const limit = { timeoutMs: ANSWER_TIMEOUT_MS, message, signal: background.signal }
+    return withTimeout(clock, limit, (signal) => this.#responses.wait(`${peer} ${id}`, signal))
   }
 
   #send(task: Purchase, method: string, params: Json, id?: string): void {

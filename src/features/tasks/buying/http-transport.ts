@@ -1,29 +1,41 @@
 import type { Client } from '@a2a-js/sdk/client'
+import { type Backoff, backoffMs } from '../../../base/async/backoff.ts'
 import { SECOND_MS, sleep } from '../../../base/async/clock.ts'
+import { Lock } from '../../../base/async/concurrency.ts'
+import { Lazy } from '../../../base/async/lazy.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
-import { eventSchema, isInterrupted, isTerminal, type Message } from '../protocol/wire.ts'
-import type { A2aSettings } from '../settings.ts'
-import type { Link, LinkListener } from './link.ts'
-import type { Purchase } from './purchase.ts'
+import { eventSchema, isInterrupted, type Message } from '../protocol/wire.ts'
+import type { TaskSettings } from '../settings.ts'
+import { type Failure, isOpen, type Purchase } from './purchase.ts'
+import type { Transport, TransportListener } from './transport.ts'
 
 const REQUEST_TIMEOUT_MS = 60 * SECOND_MS
-const FIRST_POLL_MS = 20
-const SLOWEST_POLL_MS = 10 * SECOND_MS
+const POLLING: Backoff = { firstMs: 20, longestMs: 10 * SECOND_MS, growth: 1.5 }
 
 type Sdk = typeof import('@a2a-js/sdk')
-type Step = (client: Client, sdk: Sdk) => Promise<unknown>
+/** `id` is the HTTP agent's own id for the task, once it has given one. */
+type Exchange = (client: Client, sdk: Sdk, id: string | undefined) => Promise<unknown>
+
+type Session = {
+  client: Lazy<Client>
+  /** A task's requests go one at a time, so that an answer never undoes a later one. */
+  requests: Lock
+  /** How many polls there have been since our last message. */
+  polls: number
+  /** The status in which the agent last asked a question. */
+  question?: string
+}
 
 /** Hires a standard A2A agent over HTTP, at a URL that the owner has allowed. No money moves this way. */
-export class HttpLink implements Link {
+export class HttpTransport implements Transport {
   readonly #core: Core
-  readonly #settings: A2aSettings
-  readonly #listener: LinkListener
-  /** Each task's requests go one at a time, so that an answer never undoes a later one. */
-  readonly #sessions = new Map<string, { client?: Client; tail: Promise<void>; pollMs: number; question?: string }>()
+  readonly #settings: TaskSettings
+  readonly #listener: TransportListener
+  readonly #sessions = new Map<string, Session>()
 
-  constructor(core: Core, settings: A2aSettings, listener: LinkListener) {
+  constructor(core: Core, settings: TaskSettings, listener: TransportListener) {
     this.#core = core
     this.#settings = settings
     this.#listener = listener
@@ -43,80 +55,98 @@ export class HttpLink implements Link {
   }
 
   followUp(task: Purchase, message: Message): void {
-    void this.#request(task, 'needed', async (client, { SendMessageRequest, Task, Message }) => {
+    void this.#request(task, 'needed', async (client, { SendMessageRequest, Task, Message }, taskId) => {
       const configuration = { returnImmediately: true, historyLength: 0 }
-      const request = SendMessageRequest.fromJSON({ message: { ...message, taskId: task.remoteId }, configuration })
+      const request = SendMessageRequest.fromJSON({ message: { ...message, taskId }, configuration })
       const answer = await client.sendMessage(request)
       return 'messageId' in answer ? { message: Message.toJSON(answer) } : { task: Task.toJSON(answer) }
     })
   }
 
   cancel(task: Purchase): void {
-    void this.#request(task, 'optional', async (client, { CancelTaskRequest, Task }) => ({
-      task: Task.toJSON(await client.cancelTask(CancelTaskRequest.fromJSON({ id: task.remoteId }))),
+    void this.#request(task, 'optional', async (client, { CancelTaskRequest, Task }, id) => ({
+      task: Task.toJSON(await client.cancelTask(CancelTaskRequest.fromJSON({ id }))),
     }))
   }
 
   refresh(task: Purchase): Promise<void> {
-    return this.#request(task, 'optional', async (client, { GetTaskRequest, Task }) => ({
-      task: Task.toJSON(await client.getTask(GetTaskRequest.fromJSON({ id: task.remoteId, historyLength: 0 }))),
+    return this.#request(task, 'optional', async (client, { GetTaskRequest, Task }, id) => ({
+      task: Task.toJSON(await client.getTask(GetTaskRequest.fromJSON({ id, historyLength: 0 }))),
     }))
   }
 
   resume(task: Purchase): void {
     const error = 'The agent stopped before the HTTP agent answered, so the task may or may not have run.'
-    if (task.remoteId === undefined) this.#listener.broken(task, { code: 'interrupted', error })
+    if (task.remoteId === undefined) this.#broken(task, { code: 'interrupted', error })
     else void this.#core.background.run('HTTP task', () => this.#poll(task))
   }
 
   async #poll(task: Purchase): Promise<void> {
     const { clock, background } = this.#core
     const session = this.#session(task)
-    await session.tail
-    while (!isTerminal(task.state)) {
-      await sleep(clock, session.pollMs, background.signal)
-      session.pollMs = Math.min(SLOWEST_POLL_MS, session.pollMs * 1.5)
-      if (!isTerminal(task.state)) await this.refresh(task)
+    const requestsDone = (): Promise<void> => session.requests.run(() => {})
+    const isTaskOpen = (): boolean => isOpen(this.#latest(task).stage)
+    await requestsDone()
+    while (isTaskOpen()) {
+      await sleep(clock, backoffMs(POLLING, ++session.polls), background.signal)
+      if (isTaskOpen()) await this.refresh(task)
     }
-    await session.tail
+    await requestsDone()
     this.#sessions.delete(task.id)
   }
 
-  #session({ id }: Purchase) {
-    const session = this.#sessions.get(id) ?? { tail: Promise.resolve(), pollMs: FIRST_POLL_MS }
+  #session({ id, peer }: Purchase): Session {
+    const session = this.#sessions.get(id) ?? {
+      client: new Lazy(() => this.#connect(peer)),
+      requests: new Lock(),
+      polls: 0,
+    }
     this.#sessions.set(id, session)
     return session
   }
 
+  #latest(task: Purchase): Purchase {
+    return this.#listener.find(task.id) ?? task
+  }
+
+  #broken({ id }: Purchase, failure: Failure): void {
+    this.#listener.hear(id, { type: 'broken', failure })
+  }
+
   /** When an `optional` request fails, the next poll tries again, until the task's deadline. */
-  #request(task: Purchase, need: 'needed' | 'optional', step: Step): Promise<void> {
+  #request(task: Purchase, need: 'needed' | 'optional', exchange: Exchange): Promise<void> {
     const { background, store } = this.#core
     const session = this.#session(task)
     const attempt = async (): Promise<void> => {
       try {
+        // The task is saved after its first request is queued, and must be on the disk before that request leaves.
+        await Promise.resolve()
         await store.durable()
-        session.client ??= await this.#connect(task.peer)
-        const answer = await step(session.client, await import('@a2a-js/sdk'))
-        const event = eventSchema.parse(answer)
-        if (need === 'needed') session.pollMs = FIRST_POLL_MS
-        if (event.task && task.remoteId === undefined) {
-          task.remoteId = event.task.id
-          task.contextId = event.task.contextId || task.contextId
+        const { remoteId } = this.#latest(task)
+        const answer = await exchange(await session.client.get(), await import('@a2a-js/sdk'), remoteId)
+        const report = eventSchema.parse(answer)
+        if (need === 'needed') session.polls = 0
+        if (report.task && remoteId === undefined) {
+          this.#listener.hear(task.id, {
+            type: 'identified',
+            remoteId: report.task.id,
+            contextId: report.task.contextId,
+          })
         }
         // A server goes on showing its question until it has taken our answer in. That is no new question.
-        const asks = event.task && isInterrupted(event.task.status.state)
+        const asks = report.task && isInterrupted(report.task.status.state)
         const question = asks ? JSON.stringify((answer as { task: { status: unknown } }).task.status) : undefined
-        if (question === undefined || question !== session.question) this.#listener.event(task, event)
+        const isRepeat = question !== undefined && question === session.question
+        if (!isRepeat) this.#listener.hear(task.id, { type: 'reported', report })
         session.question = question
       } catch (error) {
         const lost = error instanceof Error && error.name === 'TaskNotFoundError'
         if (background.signal.aborted || (need === 'optional' && !lost)) return
         const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : ''
-        this.#listener.broken(task, { code: 'unavailable', error: `${task.peer}: ${messageOf(error)}${cause}` })
+        this.#broken(task, { code: 'unavailable', error: `${task.peer}: ${messageOf(error)}${cause}` })
       }
     }
-    session.tail = session.tail.then(() => background.run('HTTP task', attempt))
-    return session.tail
+    return session.requests.run(() => background.run('HTTP task', attempt))
   }
 
   async #connect(url: string): Promise<Client> {

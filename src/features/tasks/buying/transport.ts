@@ -1,8 +1,9 @@
-import type { Message, TaskEvent } from '../protocol/wire.ts'
+import type { Message } from '../protocol/wire.ts'
 import type { Purchase } from './purchase.ts'
+import type { PurchaseEvent } from './purchase-transition.ts'
 
 /** How a buyer reaches one kind of provider. Nothing leaves before the open commit is on the disk. */
-export interface Link {
+export interface Transport {
   open(task: Purchase, message: Message): void
   followUp(task: Purchase, message: Message): void
   cancel(task: Purchase): void
@@ -12,10 +13,8 @@ export interface Link {
   resume(task: Purchase): void
 }
 
-/** What a link reports. `peer` is authenticated, and only the task's own provider is heard. */
-export interface LinkListener {
+/** Where a transport reports. It passes on only what the task's own provider said. */
+export interface TransportListener {
   find(id: string): Purchase | undefined
-  event(task: Purchase, event: TaskEvent): void
-  /** The request was refused, or the provider's answer makes no sense. */
-  broken(task: Purchase, failure: NonNullable<Purchase['failure']>): void
+  hear(id: string, event: Extract<PurchaseEvent, { type: 'reported' | 'identified' | 'broken' }>): void
 }

@@ -1,0 +1,288 @@
+// Every rule for how a purchase changes. It follows the provider's updates and our own wallet, and about money it
+// trusts only the wallet. Nothing here reads or writes anything: buyer.ts carries out the effects.
+//
+//     requested -> running -> completed or unfulfilled, as the provider says
+//     either of the first two -> canceling, when the caller cancels
+//     any of those three -> abandoned, when we give up -> completed or unfulfilled, if the provider still answers
+import { HOUR_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
+import type { Json, JsonObject } from '../../../base/values/json.ts'
+import type { Invoice, Payment } from '../../../core/payments/payments.ts'
+import { textOf } from '../protocol/content.ts'
+import { ASSET, PAYMENT, quoteSchema, type Receipt, SCHEME, verifiedReceipt } from '../protocol/payment-extension.ts'
+import { isTerminal, type OpenState, type State, type Status, type TaskEvent } from '../protocol/wire.ts'
+import { andThen, type Step } from '../state-machine.ts'
+import { readEvent, resultOf, type Update, withResult } from './output.ts'
+import {
+  costOf,
+  type Failure,
+  isOpen,
+  isUnanswered,
+  isWanted,
+  type Purchase,
+  type Stage,
+  type Terms,
+} from './purchase.ts'
+
+export type PurchaseEvent =
+  /** From the provider. `broken` means that it refused the request, or that its answer cannot be used. */
+  | { type: 'reported'; report: TaskEvent }
+  | { type: 'identified'; remoteId: string; contextId?: string }
+  | { type: 'broken'; failure: Failure }
+  /** From our caller. */
+  | { type: 'answer-sent'; messageId: string }
+  | { type: 'cancel' }
+  /** From our wallet. `payment-stopped` answers the effect `stop-payment`, which may have come too late. */
+  | { type: 'payment-changed' | 'payment-stopped'; payment: Payment }
+  | { type: 'payment-refused'; failure: Failure }
+  | { type: 'refund-arrived'; amount: bigint }
+  | { type: 'time-up' }
+
+export type PurchaseEffect =
+  | { type: 'pay'; invoice: Invoice; amount: bigint; terms: Terms; expiresAtMs: number }
+  | { type: 'stop-payment' | 'expect-refund' }
+  | { type: 'send-payment-submitted' | 'send-cancel' | 'ask-for-task' }
+  /** The provider turned the request down, so what we know of its card may be out of date. */
+  | { type: 'doubt-card' }
+  | { type: 'log'; updates: Update[] }
+  | { type: 'announce'; state: State }
+  | { type: 'count'; counter: string }
+  /** `what` finishes the sentence "The task …". */
+  | { type: 'tell-owner'; kind: string; what: string }
+
+/** All that a transition knows besides the purchase and the event. */
+export type Facts = { nowMs: number; network: string; self: Address }
+
+type Next = Step<Purchase, PurchaseEffect>
+
+/** Time for the provider to see the payment, prove a refund and have it land. */
+const REFUND_GRACE_MS = HOUR_MS
+const MAX_MESSAGE_CHARACTERS = 16_000
+
+/** How a task ends when its payment does. */
+const PAYMENT_ENDS = {
+  failed: { state: 'failed', code: 'payment_failed' },
+  expired: { state: 'failed', code: 'expired' },
+  denied: { state: 'canceled', code: 'denied' },
+  canceled: { state: 'canceled', code: 'canceled' },
+} as const
+
+const step = (task: Purchase, ...effects: PurchaseEffect[]): Next => ({ task, effects })
+
+/** Throws `limit_exceeded` for a report that holds more than a task can carry. */
+export function nextPurchase(task: Purchase, event: PurchaseEvent, facts: Facts): Next {
+  switch (event.type) {
+    case 'reported':
+      return reported(task, event.report, facts)
+    case 'identified':
+      return step({ ...task, remoteId: event.remoteId, contextId: event.contextId || task.contextId })
+    case 'broken':
+      return broken(task, event.failure, facts)
+    case 'answer-sent':
+      return progress({ ...task, lastAnswerId: event.messageId }, 'working', undefined, facts)
+    case 'cancel':
+      return cancel(task)
+    case 'payment-changed':
+      return paymentChanged(task, event.payment, facts)
+    case 'payment-stopped': {
+      const changed = paymentChanged(task, event.payment, facts)
+      return isOpen(task.stage) ? changed : andThen(changed, (ended) => settle(ended, facts))
+    }
+    case 'payment-refused':
+      return giveUp(task, 'failed', event.failure, facts)
+    case 'refund-arrived':
+      return refundArrived(task, event.amount)
+    case 'time-up':
+      return timeUp(task, facts)
+  }
+}
+
+function reported(task: Purchase, report: TaskEvent, facts: Facts): Next {
+  if (!isOpen(task.stage) && task.stage.name !== 'abandoned') return step(task)
+  const { output, updates, status } = readEvent(task.output, report)
+  const read = log({ ...task, stage: answered(task.stage), output }, updates)
+  if (output.catchingUp && !task.output.catchingUp) read.effects.push({ type: 'ask-for-task' })
+  return status ? andThen(read, (latest) => statusReported(latest, status, facts)) : read
+}
+
+function answered(stage: Stage): Stage {
+  if (stage.name === 'requested') return { name: 'running', state: stage.state }
+  return stage.name === 'canceling' ? { ...stage, answered: true } : stage
+}
+
+function statusReported(task: Purchase, { state, message }: Status, facts: Facts): Next {
+  if (state === 'completed') {
+    // Some HTTP agents put their whole answer in the last status.
+    const isAnswer = message && task.remoteId !== undefined && task.output.artifacts.length === 0
+    const done = isAnswer ? { ...task, output: withResult(task.output, message.parts) } : task
+    return end(done, { name: 'completed', state, receipt: receiptFor(done, message?.metadata, facts) }, facts)
+  }
+  if (task.stage.name === 'abandoned') {
+    return step(isTerminal(state) ? { ...task, stage: { ...task.stage, name: 'unfulfilled' } } : task)
+  }
+  const text = textOf(message?.parts ?? []).slice(0, MAX_MESSAGE_CHARACTERS) || undefined
+  if (isTerminal(state)) {
+    const code = state === 'canceled' ? 'canceled' : 'skill_failed'
+    return end(task, { name: 'unfulfilled', state, failure: { code, error: text ?? `The task was ${state}.` } }, facts)
+  }
+  const metadata = message?.metadata
+  if (metadata?.[PAYMENT.status] === 'payment-required') return quoted(task, metadata[PAYMENT.required], facts)
+  return progress(task, state, text, facts)
+}
+
+function progress(task: Purchase, state: OpenState, message: string | undefined, { nowMs }: Facts): Next {
+  const { stage } = task
+  if (stage.name !== 'running' && stage.name !== 'canceling') return step(task)
+  if (state === stage.state && message === stage.message) return step(task)
+  const moved = step({ ...task, stage: { ...stage, state, message }, updatedAtMs: nowMs }, { type: 'announce', state })
+  return andThen(moved, (latest) => log(latest, [{ type: 'status', state, message }]))
+}
+
+function log(task: Purchase, updates: Update[]): Next {
+  if (updates.length === 0) return step(task)
+  const output = { ...task.output, logged: task.output.logged + updates.length }
+  return step({ ...task, output }, { type: 'log', updates })
+}
+
+/** Only the first quote is paid, and only if it is within what the caller agreed to. */
+function quoted(task: Purchase, quote: Json | undefined, facts: Facts): Next {
+  if (task.payment.state !== 'none' || !isWanted(task)) return step(task)
+  const option = quoteSchema
+    .safeParse(quote)
+    .data?.accepts.find(
+      ({ scheme, network, asset }) => scheme === SCHEME && network === facts.network && asset === ASSET,
+    )
+  if (!option) {
+    const error = 'The agent asked to be paid in a way that this one cannot pay.'
+    return giveUp(task, 'failed', { code: 'unsupported', error }, facts)
+  }
+  const { terms } = task
+  const amount = option.maxAmountRequired
+  if (!terms || amount > terms.maxAmount) {
+    const error = `The agent asked for ${amount}, and its card said ${terms?.maxAmount ?? 0}. Nothing was paid.`
+    return giveUp(task, 'failed', { code: 'limit_exceeded', error }, facts)
+  }
+  const expiresAtMs = Math.floor(Math.min(task.deadlineMs, facts.nowMs + option.maxTimeoutSeconds * SECOND_MS))
+  return step(task, { type: 'pay', invoice: option.payTo, amount, terms, expiresAtMs })
+}
+
+function paymentChanged(task: Purchase, payment: Payment, facts: Facts): Next {
+  const isSent = ({ state }: { state: string }): boolean => state === 'pending' || state === 'executed'
+  const recorded = trackRefund({ ...task, payment, wasHeld: task.wasHeld || payment.state === 'held' }, facts)
+  if ('error' in payment) {
+    const { state, code } = PAYMENT_ENDS[payment.state]
+    return andThen(recorded, (latest) => giveUp(latest, state, { code, error: payment.error }, facts))
+  }
+  if (isSent(payment) && !isSent(task.payment) && isOpen(task.stage)) {
+    recorded.effects.push({ type: 'send-payment-submitted' })
+  }
+  return recorded
+}
+
+function cancel(task: Purchase): Next {
+  const { stage } = task
+  if (stage.name !== 'requested' && stage.name !== 'running') return step(task)
+  const canceling: Stage = { ...stage, name: 'canceling', answered: stage.name === 'running' }
+  const asked = step({ ...task, stage: canceling }, { type: 'send-cancel' })
+  if (mayBeStopped(task)) asked.effects.push({ type: 'stop-payment' })
+  return asked
+}
+
+function broken(task: Purchase, cause: Failure, facts: Facts): Next {
+  const failure = { ...cause, error: cause.error.slice(0, MAX_MESSAGE_CHARACTERS) }
+  if (!isUnanswered(task) || failure.rpcCode === undefined) return giveUp(task, 'failed', failure, facts)
+  const rejected: Stage = { name: 'unfulfilled', state: 'rejected', failure }
+  return andThen(step(task, { type: 'doubt-card' }), (refused) => end(refused, rejected, facts))
+}
+
+function timeUp(task: Purchase, facts: Facts): Next {
+  if (task.refund.state === 'owed') {
+    const what = `ended as ${task.stage.state}, and the ${amountOf(task)} paid has not come back`
+    return step(
+      { ...task, refund: { ...task.refund, state: 'overdue' } },
+      { type: 'count', counter: 'refunds_overdue' },
+      { type: 'tell-owner', kind: 'refund_overdue', what },
+    )
+  }
+  const error = isUnanswered(task) ? 'The agent never answered.' : 'The task did not end by its deadline.'
+  return giveUp(task, 'failed', { code: 'timeout', error }, facts)
+}
+
+/** Ends the task on our side, and tells the provider. An HTTP agent can be told only once it has named the task. */
+function giveUp(task: Purchase, state: 'failed' | 'canceled', failure: Failure, facts: Facts): Next {
+  if (!isOpen(task.stage)) return step(task)
+  const mustTell = isWanted(task) && (looksLikeAddress(task.peer) || task.remoteId !== undefined)
+  const told = mustTell ? step(task, { type: 'send-cancel' }) : step(task)
+  return andThen(told, (latest) => end(latest, { name: 'abandoned', state, failure }, facts))
+}
+
+/** What an end means for the money is known only once the wallet has said whether it could stop the payment. */
+function end(task: Purchase, stage: Stage, facts: Facts): Next {
+  const ended = step(
+    { ...task, stage, updatedAtMs: facts.nowMs },
+    { type: 'announce', state: stage.state },
+    { type: 'count', counter: `tasks_hired_${stage.state}` },
+  )
+  return andThen(ended, (latest) =>
+    mayBeStopped(latest) ? step(latest, { type: 'stop-payment' }) : settle(latest, facts),
+  )
+}
+
+function settle(ended: Purchase, facts: Facts): Next {
+  const { task, effects } = trackRefund(ended, facts)
+  const { stage } = task
+  const hasCost = costOf(task) > 0n
+  if (stage.name === 'completed' && !stage.receipt && hasCost) {
+    effects.push({ type: 'tell-owner', kind: 'receipt_missing', what: 'was completed without a valid receipt' })
+  }
+  if (task.wasHeld && task.payment.state !== 'denied') {
+    effects.push({ type: 'tell-owner', kind: 'task_ended', what: `ended as ${stage.state}` })
+  }
+  if (stage.name !== 'abandoned') return { task, effects }
+  // The provider may have finished meanwhile, so if we paid we ask once more.
+  if (hasCost) return step(task, ...effects, { type: 'ask-for-task' })
+  return {
+    task: stage.failure.code === 'timeout' ? task : { ...task, stage: { ...stage, name: 'unfulfilled' } },
+    effects,
+  }
+}
+
+/** A refund is owed for as long as the money has left and the task has ended without a result. */
+function trackRefund(task: Purchase, { nowMs }: Facts): Next {
+  const { stage, payment, refund } = task
+  if (refund.state === 'received' || isOpen(stage)) return step(task)
+  if (stage.name === 'completed') return step({ ...task, refund: { state: 'none' } })
+  if (payment.state !== 'executed' || refund.state !== 'none') return step(task)
+  return step({ ...task, refund: { state: 'owed', dueAtMs: nowMs + REFUND_GRACE_MS } }, { type: 'expect-refund' })
+}
+
+function refundArrived(before: Purchase, amount: bigint): Next {
+  const task: Purchase = { ...before, refund: { state: 'received', amount } }
+  if (costOf(task) > 0n) {
+    const what = `was refunded ${amount} of the ${amountOf(task)} paid`
+    return step(task, { type: 'tell-owner', kind: 'refund_short', what })
+  }
+  if (before.refund.state !== 'overdue') return step(task)
+  return step(task, { type: 'tell-owner', kind: 'refund_received', what: 'has now been refunded' })
+}
+
+function receiptFor(task: Purchase, metadata: JsonObject | undefined, { network, self }: Facts): Receipt | undefined {
+  if (task.payment.state === 'none') return undefined
+  return verifiedReceipt(metadata?.[PAYMENT.receipts], {
+    buyer: self,
+    provider: task.peer as Address,
+    network,
+    taskId: task.id,
+    skill: task.skill,
+    amount: task.payment.amount.toString(),
+    result: resultOf(task.output),
+  })
+}
+
+function mayBeStopped({ payment }: Purchase): boolean {
+  return payment.state === 'held' || payment.state === 'pending'
+}
+
+function amountOf({ payment }: Purchase): bigint {
+  return payment.state === 'none' ? 0n : payment.amount
+}

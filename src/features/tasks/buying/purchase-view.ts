@@ -1,0 +1,87 @@
+import * as z from 'zod'
+import { isoTime } from '../../../base/async/clock.ts'
+import { errorCodeSchema, jsonSchema } from '../../../base/values/schemas.ts'
+import { contentOf } from '../protocol/content.ts'
+import { receiptSchema } from '../protocol/payment-extension.ts'
+import { isInterrupted } from '../protocol/wire.ts'
+import { taskViewSchema } from '../task-record.ts'
+import { resultOf, updateSchema } from './output.ts'
+import { failureIn, isUnanswered, type Purchase } from './purchase.ts'
+
+/** A hired task, as the task skills show it. Lists leave out `result` and `receipt`. */
+export function purchaseViewSchema() {
+  const paymentStates = ['held', 'pending', 'executed', 'failed', 'denied', 'expired', 'canceled'] as const
+  return taskViewSchema.extend({
+    role: z.literal('hired'),
+    status: z.literal('needs_owner_approval').optional(),
+    approval_id: z.string().optional(),
+    result: jsonSchema.optional(),
+    direct: z.literal(true).optional(),
+    chunks: z.number().optional(),
+    question: z.string().optional(),
+    code: errorCodeSchema.optional(),
+    rpc_code: z.number().optional(),
+    note: z.string().optional(),
+    payment: z.object({ state: z.enum(paymentStates), amount: z.string(), tx_hash: z.string().optional() }).optional(),
+    refund: z.object({ state: z.enum(['owed', 'overdue', 'received']), amount: z.string().optional() }).optional(),
+    receipt: receiptSchema.optional(),
+  })
+}
+export type PurchaseView = z.infer<ReturnType<typeof purchaseViewSchema>>
+
+/** An update as `agent.subscribe` shows it. */
+export function numberedUpdateSchema() {
+  const [status, chunk, restart] = updateSchema.options
+  const numbered = { sequence: z.number() }
+  return z.discriminatedUnion('type', [status.extend(numbered), chunk.extend(numbered), restart.extend(numbered)])
+}
+export type NumberedUpdate = z.infer<ReturnType<typeof numberedUpdateSchema>>
+
+export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'full'): PurchaseView {
+  const { stage, payment, output } = task
+  const failure = failureIn(task)
+  const full = detail === 'full'
+  return {
+    task_id: task.id,
+    role: 'hired',
+    agent_address: task.peer,
+    skill: task.skill,
+    context_id: task.contextId,
+    state: stage.state,
+    status: payment.state === 'held' ? 'needs_owner_approval' : undefined,
+    approval_id: payment.state === 'held' ? payment.approvalId : undefined,
+    result: full ? contentOf(resultOf(output)) : undefined,
+    direct: output.direct,
+    chunks: output.stream?.chunks,
+    question: isInterrupted(stage.state) && 'message' in stage ? stage.message : undefined,
+    error: failure?.error,
+    code: failure?.code,
+    rpc_code: failure?.rpcCode,
+    note: noteOn(task),
+    paid: payment.state === 'executed' ? payment.amount.toString() : '0',
+    payment: describePayment(task),
+    refund: describeRefund(task),
+    receipt: full && stage.name === 'completed' ? stage.receipt : undefined,
+    created_at: isoTime(task.createdAtMs),
+    updated_at: isoTime(task.updatedAtMs),
+  }
+}
+
+function describePayment({ payment }: Purchase): PurchaseView['payment'] {
+  if (payment.state === 'none') return undefined
+  const txHash = payment.state === 'executed' ? payment.txHash : undefined
+  return { state: payment.state, amount: payment.amount.toString(), tx_hash: txHash }
+}
+
+function describeRefund(task: Purchase): PurchaseView['refund'] {
+  const { refund } = task
+  if (refund.state === 'none') return undefined
+  const amount = refund.state === 'received' ? refund.amount.toString() : describePayment(task)?.amount
+  return { state: refund.state, amount }
+}
+
+function noteOn(task: Purchase): string | undefined {
+  if (task.output.archived) return 'Results are kept for 30 days, and this one has been removed.'
+  if (task.stage.name === 'canceling') return 'A cancellation is on its way, and the agent has not confirmed it yet.'
+  return isUnanswered(task) ? 'The agent has not answered yet. The request stays queued until its deadline.' : undefined
+}

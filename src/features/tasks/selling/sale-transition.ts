@@ -1,0 +1,275 @@
+// Every rule for how a sale changes. Nothing here reads or writes anything: provider.ts carries out the effects.
+//
+//     quoted, if it has a price -> queued -> working <-> asking -> completed, which keeps the money
+//     any of the first four -> unfulfilled, which sends back all that has arrived, and all that arrives later
+import { isoTime, SECOND_MS } from '../../../base/async/clock.ts'
+import type { Identity } from '../../../base/identity/identity.ts'
+import type { JsonObject } from '../../../base/values/json.ts'
+import type { Invoice } from '../../../core/payments/payments.ts'
+import { ASSET, PAYMENT, type PaymentError, SCHEME, signReceipt } from '../protocol/payment-extension.ts'
+import { isInterrupted, isTerminal, type Message, type Part, RESULT_ARTIFACT } from '../protocol/wire.ts'
+import { andThen, type Step } from '../state-machine.ts'
+import type { Income, Sale, Stage, Subscriber } from './sale.ts'
+
+/** Why a sale ends without a result. `reason` is for the buyer, and `detail` for the operator. */
+export type Ending = { state: 'failed' | 'canceled'; reason: string; detail?: string; paymentError?: PaymentError }
+
+export type SaleEvent =
+  /** From the buyer. A priced task is accepted with its invoice. */
+  | { type: 'accepted'; invoice?: Invoice }
+  | { type: 'subscribed'; subscriber: Subscriber }
+  | { type: 'answered'; message: Message }
+  /** From our wallet. `refund-decided` answers the effect `refund`, with a `problem` if the money cannot go back. */
+  | { type: 'money-arrived'; amount: bigint }
+  | { type: 'refund-decided'; income: Income; ending?: Ending; problem?: string }
+  /** From the runner. `repeatable` says that the skill does no harm if it runs twice. */
+  | { type: 'turn-came'; repeatable: boolean }
+  | { type: 'stream-begun' }
+  | { type: 'asked'; question: string }
+  | { type: 'completed'; parts: Part[]; directMessage?: string }
+  /** From the buyer, the runner or the operator. */
+  | { type: 'end'; ending: Ending }
+  | { type: 'restarted'; resumable: boolean }
+  /** Follows the effect `tell-soon`. */
+  | { type: 'telling-due' }
+  | { type: 'time-up' }
+
+export type SaleEffect =
+  | { type: 'expect-payment' | 'keep-payment' }
+  | { type: 'refund'; income: Income; ending?: Ending }
+  | { type: 'queue-run' | 'start-run' | 'pass-answer' | 'stop-run' | 'clear-stream' }
+  /** Tells these subscribers where the task stands: all of them if it `changed`, or else those that have heard nothing. */
+  | { type: 'tell'; subscribers: Subscriber[]; changed: boolean }
+  /** For a change that can wait a turn. A quick task ends first, and so takes one answer and one write. */
+  | { type: 'tell-soon' }
+  | { type: 'dismiss'; subscriber: Subscriber; reason: string }
+  | { type: 'count'; counter: string }
+  | { type: 'tell-owner'; kind: string; text: string }
+
+/** All that a transition knows besides the sale and the event. `messageId` is for the message that it may write. */
+export type Facts = { nowMs: number; network: string; identity: Identity; taskMs: number; messageId: string }
+
+type Next = Step<Sale, SaleEffect>
+
+const MAX_SUBSCRIBERS = 16
+const MAX_ERROR_CHARACTERS = 2000
+const INTERRUPTED = 'The agent stopped while the skill ran, and the skill is not safe to run twice.'
+
+const step = (task: Sale, ...effects: SaleEffect[]): Next => ({ task, effects })
+
+export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
+  switch (event.type) {
+    case 'accepted':
+      return accepted(task, event.invoice, facts)
+    case 'subscribed':
+      return subscribed(task, event.subscriber)
+    case 'answered':
+      return answered(task, event.message, facts)
+    case 'money-arrived':
+      return moneyArrived(task, event.amount, facts)
+    case 'refund-decided':
+      return refundDecided(task, event, facts)
+    case 'turn-came':
+      return turnCame(task, event.repeatable, facts)
+    case 'stream-begun':
+      return step({ ...task, streams: task.streams + 1 })
+    case 'asked':
+      return asked(task, event.question, facts)
+    case 'completed':
+      return completed(task, event.parts, event.directMessage, facts)
+    case 'end':
+      return end(task, event.ending, facts)
+    case 'restarted':
+      return restarted(task, event.resumable)
+    case 'telling-due':
+      return tell(task, true)
+    case 'time-up':
+      return timeUp(task, facts)
+  }
+}
+
+function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
+  if (task.payment.state === 'free') return queue(task, facts)
+  const price = task.payment.price.toString()
+  const option = {
+    scheme: SCHEME,
+    network: facts.network,
+    asset: ASSET,
+    payTo,
+    maxAmountRequired: price,
+    maxTimeoutSeconds: Math.floor((task.deadlineMs - task.createdAtMs) / SECOND_MS),
+  }
+  const metadata = { [PAYMENT.status]: 'payment-required', [PAYMENT.required]: { accepts: [option] } }
+  const quote = say(task, `${task.skill} costs ${price} ${ASSET}.`, facts, metadata)
+  return tell(move(task, { name: 'quoted', state: 'input-required' }, facts, quote), true)
+}
+
+function queue(task: Sale, facts: Facts): Next {
+  const deadlineMs = Math.min(task.wantedByMs, facts.nowMs + facts.taskMs)
+  const queued = move({ ...task, deadlineMs }, { name: 'queued', state: 'submitted' }, facts)
+  return step(queued, { type: 'tell-soon' }, { type: 'queue-run' })
+}
+
+function moneyArrived(task: Sale, amount: bigint, facts: Facts): Next {
+  const { stage, payment } = task
+  // An earlier quote under this id is over 30 days old, and with it went the address for a refund.
+  if (payment.state === 'free') return step(task, { type: 'keep-payment' })
+  if (payment.state !== 'unpaid') return step(task)
+  const income: Income = { ...payment, state: 'received', amount }
+  if (stage.name !== 'quoted') return step(task, { type: 'refund', income })
+  if (amount >= payment.price) return queue({ ...task, payment: income }, facts)
+  const reason = `${amount} arrived, and the price is ${payment.price}. It is on its way back.`
+  return step(task, { type: 'refund', income, ending: { state: 'failed', reason, paymentError: 'INVALID_AMOUNT' } })
+}
+
+function turnCame(task: Sale, repeatable: boolean, facts: Facts): Next {
+  if (!isUnderWay(task)) return step(task)
+  if (task.begun) return end(task, { state: 'failed', reason: INTERRUPTED, detail: INTERRUPTED }, facts)
+  const begun = repeatable ? task : { ...task, begun: true }
+  const effects: SaleEffect[] = task.streams > 0 ? [{ type: 'clear-stream' }] : []
+  if (task.stage.name !== 'queued') return step(begun, ...effects, { type: 'start-run' })
+  const verified =
+    task.payment.state === 'free'
+      ? undefined
+      : say(task, 'The payment has arrived.', facts, { [PAYMENT.status]: 'payment-verified' })
+  const working = move(begun, { name: 'working', state: 'working' }, facts, verified)
+  return step(working, ...effects, { type: 'tell-soon' }, { type: 'start-run' })
+}
+
+/** A skill that is run again after a restart asks again what it has asked already, which changes nothing. */
+function asked(task: Sale, text: string, facts: Facts): Next {
+  if (task.stage.name !== 'working') return step(task)
+  const question = say(task, text, facts)
+  const history = [...task.history, question]
+  return tell(move({ ...task, history }, { name: 'asking', state: 'input-required' }, facts, question), true)
+}
+
+function answered(task: Sale, message: Message, facts: Facts): Next {
+  if (task.stage.name !== 'asking') return step(task)
+  const heard = { ...task, history: [...task.history, message], answers: [...task.answers, task.history.length] }
+  const told = tell(move(heard, { name: 'working', state: 'working' }, facts), true)
+  return andThen(told, (working) => step(working, { type: 'pass-answer' }))
+}
+
+function completed(before: Sale, parts: Part[], directMessage: string | undefined, facts: Facts): Next {
+  if (!isUnderWay(before)) return step(before)
+  const task = { ...before, artifacts: parts.length > 0 ? [{ artifactId: RESULT_ARTIFACT, parts }] : [] }
+  const stage: Stage = { name: 'completed', state: 'completed' }
+  const { payment } = task
+  if (payment.state !== 'received') {
+    const isDirect = directMessage !== undefined && task.history.length === 1 && task.streams === 0
+    if (!isDirect) return finish(move(task, stage, facts))
+    return finish(move(task, { ...stage, direct: true }, facts, say(task, directMessage, facts)))
+  }
+  const deal = {
+    buyer: task.peer,
+    provider: facts.identity.address,
+    network: facts.network,
+    taskId: task.id,
+    skill: task.skill,
+    amount: payment.amount.toString(),
+    result: parts,
+  }
+  const receipts = [signReceipt(facts.identity, deal, isoTime(facts.nowMs))]
+  const done = say(task, 'Done.', facts, { [PAYMENT.status]: 'payment-completed', [PAYMENT.receipts]: receipts })
+  const kept = step({ ...task, payment: { ...payment, state: 'kept' } }, { type: 'keep-payment' })
+  return andThen(kept, (paid) => finish(move(paid, stage, facts, done)))
+}
+
+/** A paid sale stays open until the wallet has recorded its refund, so that it never ends with the money forgotten. */
+function end(task: Sale, ending: Ending, facts: Facts): Next {
+  if (isTerminal(task.stage.state)) return step(task)
+  const { payment } = task
+  if (payment.state === 'received') return step(task, { type: 'stop-run' }, { type: 'refund', income: payment, ending })
+  // Anyone can ask for a quote, and its record must stay for a late payment, so it stays small.
+  const kept = payment.state === 'unpaid' ? { ...task, history: [] } : task
+  return andThen(step(kept, { type: 'stop-run' }), (stopped) => unfulfilled(stopped, ending, facts))
+}
+
+function refundDecided(before: Sale, event: Extract<SaleEvent, { type: 'refund-decided' }>, facts: Facts): Next {
+  const { income, ending, problem } = event
+  const decided = step({
+    ...before,
+    payment: { ...income, state: problem === undefined ? 'refunded' : 'unrefundable' },
+  })
+  if (problem !== undefined) {
+    const text = `${income.amount} paid by ${before.peer} for the task ${before.id} cannot go back: ${problem}`
+    decided.effects.push({ type: 'keep-payment' }, { type: 'tell-owner', kind: 'refund_failed', text })
+  }
+  return ending ? andThen(decided, (task) => unfulfilled(task, ending, facts)) : decided
+}
+
+function unfulfilled(task: Sale, { state, reason, detail, paymentError }: Ending, facts: Facts): Next {
+  const refunded = task.payment.state === 'refunded' ? 'payment-refunded' : undefined
+  const status = paymentError ? 'payment-failed' : refunded
+  const message = say(task, reason, facts, status && { [PAYMENT.status]: status, [PAYMENT.error]: paymentError })
+  const error = detail?.slice(0, MAX_ERROR_CHARACTERS)
+  return finish(move(task, { name: 'unfulfilled', state, error }, facts, message))
+}
+
+function timeUp(task: Sale, facts: Facts): Next {
+  if (task.stage.name === 'quoted') {
+    const reason = 'The quote expired before the payment arrived.'
+    return end(task, { state: 'failed', reason, paymentError: 'EXPIRED_PAYMENT' }, facts)
+  }
+  const reason = 'The task ran out of time.'
+  return end(task, { state: 'failed', reason, detail: reason }, facts)
+}
+
+function restarted(task: Sale, resumable: boolean): Next {
+  switch (task.stage.name) {
+    case 'quoted':
+      return step(task, { type: 'expect-payment' })
+    case 'queued':
+    case 'working':
+      // A change that was waiting its turn may never have been told, and a repeat does no harm.
+      return step(task, { type: 'tell-soon' }, { type: 'queue-run' })
+    case 'asking':
+      // The gate would take a resumable skill's job up itself, with nobody to put its question to.
+      return resumable ? step(task, { type: 'queue-run' }) : step(task)
+    case 'completed':
+    case 'unfulfilled':
+      return step(task)
+  }
+}
+
+/** The oldest subscriber makes room, but for the first, which is the request that began the task. */
+function subscribed(task: Sale, subscriber: Subscriber): Next {
+  const isRepeat = ({ id, device }: Subscriber): boolean =>
+    id === subscriber.id && device.device === subscriber.device.device
+  const subscribers = [...task.subscribers.filter((other) => !isRepeat(other)), subscriber]
+  const [oldest] = subscribers.length > MAX_SUBSCRIBERS ? subscribers.splice(1, 1) : []
+  const added = step({ ...task, subscribers })
+  const reason = `A task has at most ${MAX_SUBSCRIBERS} subscribers.`
+  if (oldest) added.effects.push({ type: 'dismiss', subscriber: oldest, reason })
+  return andThen(added, (latest) => tell(latest, false))
+}
+
+/** A blocking request is owed one answer, when the task ends or asks. A stream is owed every change until the end. */
+function tell(task: Sale, changed: boolean): Next {
+  const { state } = task.stage
+  const waitsOn = ({ mode }: Subscriber): boolean => mode === 'blocking' && !isTerminal(state) && !isInterrupted(state)
+  const subscribers = task.subscribers.flatMap((subscriber): Subscriber[] => {
+    if (waitsOn(subscriber)) return [subscriber]
+    return subscriber.mode === 'blocking' || isTerminal(state) ? [] : [{ ...subscriber, mode: 'streaming' }]
+  })
+  const due = task.subscribers.filter((subscriber) => !waitsOn(subscriber))
+  return step({ ...task, subscribers }, { type: 'tell', subscribers: due, changed })
+}
+
+function finish(task: Sale): Next {
+  return andThen(tell(task, true), (told) => step(told, { type: 'count', counter: `tasks_served_${told.stage.state}` }))
+}
+
+/** Paid for or free, and not yet ended. */
+function isUnderWay({ stage }: Sale): boolean {
+  return stage.name === 'queued' || stage.name === 'working' || stage.name === 'asking'
+}
+
+function move(task: Sale, stage: Stage, { nowMs }: Facts, statusMessage?: Message): Sale {
+  return { ...task, stage, statusMessage, updatedAtMs: nowMs }
+}
+
+function say({ id, contextId }: Sale, text: string, { messageId }: Facts, metadata?: JsonObject): Message {
+  return { messageId, role: 'ROLE_AGENT', taskId: id, contextId, parts: [{ text }], metadata }
+}

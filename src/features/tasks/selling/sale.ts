@@ -1,0 +1,111 @@
+import * as z from 'zod'
+import { isoTime } from '../../../base/async/clock.ts'
+import { storedAddress } from '../../../base/store/rows.ts'
+import type { JsonObject } from '../../../base/values/json.ts'
+import type { Invoice } from '../../../core/payments/payments.ts'
+import { type Artifact, isTerminal, type Message, type Part, STREAM_ARTIFACT, wireState } from '../protocol/wire.ts'
+import { type TaskRecord, taskViewSchema } from '../task-record.ts'
+import type { Standing } from '../task-table.ts'
+
+/** A request that is still owed answers. It is stored with its task, so a restart does not end a stream. */
+export const subscriberSchema = z.object({
+  device: z.object({ address: storedAddress, device: z.string() }),
+  id: z.union([z.string(), z.number()]),
+  /** A stream is `unopened` until it has had the whole task. */
+  mode: z.enum(['blocking', 'unopened', 'streaming']),
+  historyLength: z.number().optional(),
+})
+export type Subscriber = z.infer<typeof subscriberSchema>
+
+/** Where the work stands. */
+export type Stage =
+  /** The buyer has the price and an invoice. Nothing runs until our own wallet has seen the money. */
+  | { name: 'quoted'; state: 'input-required' }
+  | { name: 'queued'; state: 'submitted' }
+  | { name: 'working'; state: 'working' }
+  /** The skill has asked the buyer a question. */
+  | { name: 'asking'; state: 'input-required' }
+  /** `direct` means that the skill asked to answer as a bare message. */
+  | { name: 'completed'; state: 'completed'; direct?: true }
+  /** `error` says in full why it failed. The buyer is told less. */
+  | { name: 'unfulfilled'; state: 'failed' | 'canceled' | 'rejected'; error?: string }
+
+type Price = { price: bigint; refundTo: Invoice }
+
+/** Money that has arrived. While it is `received`, it is set aside and pays for nothing else. */
+export type Income = Price & { state: 'received' | 'kept' | 'refunded' | 'unrefundable'; amount: bigint }
+
+/** Where the buyer's payment stands, as our own wallet reports it. */
+export type SalePayment = { state: 'free' } | (Price & { state: 'unpaid' }) | Income
+
+/** A task that this agent works on for another. It is a value: `nextSale` gives the one that follows it. */
+export interface Sale extends Readonly<TaskRecord> {
+  readonly stage: Stage
+  readonly payment: SalePayment
+  /** The buyer's messages, and our questions. The first is the request. */
+  readonly history: Message[]
+  /** Positions in `history` of the answers to the skill's questions. */
+  readonly answers: number[]
+  readonly statusMessage?: Message
+  readonly artifacts: Artifact[]
+  /** The buyer's own deadline. */
+  readonly wantedByMs: number
+  readonly subscribers: Subscriber[]
+  /** Counts the streams begun. A skill that is run again after a restart begins a new one. */
+  readonly streams: number
+  /** A skill that must not run twice has been started. */
+  readonly begun: boolean
+}
+
+export const invoiceKeyOf = (taskId: string): string => `task:${taskId}`
+
+export function standingOf({ stage, payment }: Sale): Standing {
+  if (!isTerminal(stage.state)) return 'open'
+  if (payment.state === 'free') return 'free'
+  return payment.state === 'unpaid' ? 'quoted' : 'paid'
+}
+
+export const streamIdOf = (task: Sale): string => `${STREAM_ARTIFACT}${task.streams}`
+
+export function wireStatus(task: Sale): JsonObject {
+  return { state: wireState(task.stage.state), message: task.statusMessage, timestamp: isoTime(task.updatedAtMs) }
+}
+
+/** A2A's `Task`. Without `chunks` it has no artifacts. */
+export function wireTask(task: Sale, chunks: Part[] | undefined, historyLength = Infinity): JsonObject {
+  const streamed = chunks?.length ? [{ artifactId: streamIdOf(task), parts: chunks }] : []
+  return {
+    id: task.id,
+    contextId: task.contextId,
+    status: wireStatus(task),
+    artifacts: chunks && [...streamed, ...task.artifacts],
+    history: historyLength > 0 ? task.history.slice(-historyLength) : undefined,
+  }
+}
+
+/** A served task, as the task skills show it to the agent's own operator. */
+export function saleViewSchema() {
+  return taskViewSchema.extend({
+    role: z.literal('served'),
+    price: z.string(),
+    payment: z.object({ state: z.enum(['unpaid', 'received', 'kept', 'refunded', 'unrefundable']) }).optional(),
+  })
+}
+
+export function describeSale(task: Sale): z.infer<ReturnType<typeof saleViewSchema>> {
+  const { stage, payment } = task
+  return {
+    task_id: task.id,
+    role: 'served',
+    agent_address: task.peer,
+    skill: task.skill,
+    context_id: task.contextId,
+    state: stage.state,
+    price: payment.state === 'free' ? '0' : payment.price.toString(),
+    paid: 'amount' in payment ? payment.amount.toString() : '0',
+    payment: payment.state === 'free' ? undefined : { state: payment.state },
+    error: stage.name === 'unfulfilled' ? stage.error : undefined,
+    created_at: isoTime(task.createdAtMs),
+    updated_at: isoTime(task.updatedAtMs),
+  }
+}

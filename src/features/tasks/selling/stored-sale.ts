@@ -1,0 +1,75 @@
+// A sale as its row holds it: one flat object, in which the payment is under `sale` and the subscribers are `watchers`.
+import * as z from 'zod'
+import { storedAmount } from '../../../base/store/rows.ts'
+import { invoiceSchema } from '../../../core/payments/payments.ts'
+import { isTerminal, messageSchema } from '../protocol/wire.ts'
+import { storedArtifactsSchema, storedPartSchema, storedTaskSchema } from '../task-record.ts'
+import { type Sale, type SalePayment, type Stage, subscriberSchema } from './sale.ts'
+
+const storedMessageSchema = messageSchema.extend({ parts: z.array(storedPartSchema) })
+
+const fieldsSchema = storedTaskSchema.extend({
+  history: z.array(storedMessageSchema),
+  answers: z.array(z.number()),
+  statusMessage: storedMessageSchema.optional(),
+  artifacts: storedArtifactsSchema,
+  wantedByMs: z.number(),
+  watchers: z.array(subscriberSchema),
+  streams: z.number(),
+  begun: z.literal(true).optional(),
+  direct: z.literal(true).optional(),
+  error: z.string().optional(),
+  sale: z
+    .object({
+      price: storedAmount,
+      refundTo: invoiceSchema,
+      received: storedAmount.optional(),
+      outcome: z.enum(['kept', 'refunded', 'unrefundable']).optional(),
+    })
+    .optional(),
+})
+type Stored = z.input<typeof fieldsSchema>
+type Fields = z.output<typeof fieldsSchema>
+
+export const storedSaleSchema = fieldsSchema.transform(
+  ({ state, direct, error, sale, watchers, begun, ...same }): Sale => {
+    const payment = readPayment(sale)
+    const stage = readStage({ state, direct, error }, payment)
+    return { ...same, stage, payment, subscribers: watchers, begun: begun ?? false }
+  },
+)
+
+export function storeSale({ stage, payment, subscribers, begun, ...same }: Sale): Stored {
+  return {
+    ...same,
+    state: stage.state,
+    direct: stage.name === 'completed' ? stage.direct : undefined,
+    error: stage.name === 'unfulfilled' ? stage.error : undefined,
+    sale: storePayment(payment),
+    watchers: subscribers,
+    begun: begun || undefined,
+  }
+}
+
+function readStage({ state, direct, error }: Pick<Fields, 'state' | 'direct' | 'error'>, payment: SalePayment): Stage {
+  if (state === 'completed') return { name: 'completed', state, direct }
+  if (isTerminal(state)) return { name: 'unfulfilled', state, error }
+  if (payment.state === 'unpaid') return { name: 'quoted', state: 'input-required' }
+  if (state === 'submitted') return { name: 'queued', state }
+  return state === 'working' ? { name: 'working', state } : { name: 'asking', state: 'input-required' }
+}
+
+function readPayment(stored: Fields['sale']): SalePayment {
+  if (!stored) return { state: 'free' }
+  const { price, refundTo, received, outcome } = stored
+  if (received === undefined) return { state: 'unpaid', price, refundTo }
+  return { state: outcome ?? 'received', price, refundTo, amount: received }
+}
+
+function storePayment(payment: SalePayment): Stored['sale'] {
+  if (payment.state === 'free') return undefined
+  const asked = { price: payment.price.toString(), refundTo: payment.refundTo }
+  if (payment.state === 'unpaid') return asked
+  const outcome = payment.state === 'received' ? undefined : payment.state
+  return { ...asked, received: payment.amount.toString(), outcome }
+}
