@@ -31,7 +31,14 @@ export async function testVault(options = {}) {
     core.gate.call(caller, skill, params, callOptions)
   const call = async (...args) => resultOf(await reply(...args))
   return {
-    ...{ ...embedded, core, folder, reply, call, notices, sent, offer },
+    ...embedded,
+    core,
+    folder,
+    reply,
+    call,
+    notices,
+    sent,
+    offer,
     put: async (data, label) => (await call('storage.upload', { data, label })).address,
     text: async (address) => (await call('storage.download', { address })).data,
     keptPath: (address) => join(core.home, 'vault', `${address}.age`),
