@@ -1,21 +1,11 @@
 import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
-import { parseAddress } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import { isObject, type Json, parseArguments } from '../../base/values/json.ts'
-import {
-  addressSchema,
-  amountSchema,
-  flagSchema,
-  jsonSchema,
-  parsedBy,
-  parseWith,
-  wholeNumber,
-} from '../../base/values/schemas.ts'
+import { isObject, type Json } from '../../base/values/json.ts'
+import { addressSchema, amountSchema, flagSchema, jsonSchema, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { Buyer } from './buying/buyer.ts'
-import { type Delegator, delegationResultSchema, STRATEGIES } from './buying/delegation.ts'
 import type { Hiring } from './buying/hiring.ts'
 import type { Update } from './buying/output.ts'
 import { failureIn, hasEnded, isAtRest, type Purchase } from './buying/purchase.ts'
@@ -30,42 +20,26 @@ import { partsOf } from './protocol/content.ts'
 import { digestOf, isInterrupted, isTerminal, responseSchema, STATES } from './protocol/wire.ts'
 import type { Provider } from './selling/provider.ts'
 import { describeSale, type Sale, saleViewSchema } from './selling/sale.ts'
-import { labelSchema, urlSchema } from './settings.ts'
+import { contentSchema, paramsField, peerSchema, wordSchema } from './skill-fields.ts'
 
-type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring; delegator: Delegator }
+type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring }
 
 const CANCEL_WAIT_MS = 30 * SECOND_MS
 
-/** Text that is a JSON object is read as one, which is how positional module methods pass it. */
-const contentSchema = jsonSchema.transform(
-  parsedBy((given) => (typeof given === 'string' && /^\s*\{\s*["}]/.test(given) ? parseArguments(given) : given)),
-)
-const paramsField = contentSchema.default({}).describe("The skill's parameters, or text for its first parameter.")
 const taskIdField = z.string().trim().toLowerCase().min(1).describe('The task_id that agent.task returned.')
+const taskFields = {
+  agent_address: peerSchema.optional().describe('The agent on the other side of the task.'),
+  task_id: taskIdField,
+}
 const waitFields = {
   wait: flagSchema.default(true).describe('Wait until the task ends, asks a question or is held for the owner.'),
   wait_seconds: wholeNumber(1, 86_400).default(600).describe('The longest to wait. The task goes on afterwards.'),
 }
 const eitherViewSchema = () => z.discriminatedUnion('role', [purchaseViewSchema(), saleViewSchema()])
-const wordSchema = z.string().trim().toLowerCase()
 
 export function addTaskSkills(parts: Parts): void {
-  const { core, buyer, provider, hiring, delegator } = parts
+  const { core, buyer, provider, hiring } = parts
   const { skills } = core
-
-  /** Checking an address costs more than the rest of a call, and an agent that is being hired has passed already. */
-  const peerSchema = z.string().transform(
-    parsedBy((text: string): string => {
-      if (text === lastPeer) return text
-      lastPeer = /^\s*https?:/i.test(text) ? parseWith(urlSchema, text, 'The URL') : parseAddress(text)
-      return lastPeer
-    }),
-  )
-  let lastPeer: string | undefined
-  const taskFields = {
-    agent_address: peerSchema.optional().describe('The agent on the other side of the task.'),
-    task_id: taskIdField,
-  }
 
   function find({ agent_address, task_id }: { agent_address?: string; task_id: string }): {
     hired?: Purchase
@@ -275,30 +249,5 @@ export function addTaskSkills(parts: Parts): void {
       const { result, error } = await buyer.logos.request(agent_address, method, params)
       return { result, error }
     },
-  })
-
-  skills.add({
-    name: 'agent.delegate',
-    description: 'Finds agents that offer a skill and hires among them within one budget, moving on when one fails.',
-    effect: 'spend',
-    resumable: true,
-    input: z.strictObject({
-      skill: labelSchema.describe('The skill. With by_skill, also a tag.'),
-      params: paramsField,
-      strategy: wordSchema
-        .transform((strategy) => strategy.replace(/[- ]/, '_'))
-        .pipe(z.enum(STRATEGIES))
-        .default('cheapest')
-        .describe(`One of ${STRATEGIES.join(', ')}.`),
-      budget: amountSchema
-        .optional()
-        .describe("The most to spend in all. By default, the first choice's price, or in a broadcast the sum."),
-      topic: labelSchema.optional().describe('Only agents on this discovery topic.'),
-      timeout_seconds: wholeNumber(1, 86_400).default(900).describe('How long each agent gets.'),
-      max_agents: wholeNumber(1, 100).default(10).describe('How many agents to try.'),
-    }),
-    output: delegationResultSchema,
-    run: ({ timeout_seconds, max_agents, ...request }, context) =>
-      delegator.run({ ...request, timeoutMs: timeout_seconds * SECOND_MS, maxAgents: max_agents }, context),
   })
 }

@@ -3,6 +3,7 @@ import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Payments } from '../../core/payments/payments.ts'
 import { Buyer } from './buying/buyer.ts'
 import { Delegator } from './buying/delegation.ts'
+import { addDelegationSkill } from './buying/delegation-skill.ts'
 import { Hiring } from './buying/hiring.ts'
 import { Discovery } from './discovery/discovery.ts'
 import { addDiscoverySkills } from './discovery/discovery-skills.ts'
@@ -24,7 +25,8 @@ export function addTasks(core: Core, { channel, payments }: { channel: Channel; 
   const delegator = new Delegator({ core, buyer, hiring, discovery })
   serveOperations({ core, channel, payments, provider })
   addDiscoverySkills(core, discovery, card, settings)
-  addTaskSkills({ core, buyer, provider, hiring, delegator })
+  addTaskSkills({ core, buyer, provider, hiring })
+  addDelegationSkill(core, delegator)
 
   core.status.push(() => ({
     tasks: { hired_open: buyer.tasks.openCount(), served_open: provider.tasks.openCount() },

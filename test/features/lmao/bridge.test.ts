@@ -40,8 +40,13 @@ async function sender(network, to: string, variant = 'current') {
   const wire = await outsider(network)
   const replies = wire.hear(TOPICS[variant].inbox(keys.agentId))
   const task = (text: string, fields = {}) => ({
-    ...{ type: 'task', id: randomUUID(), from: keys.agentId, to, state: 'submitted' },
-    ...{ message: textMessage('user', text), ...fields },
+    type: 'task',
+    id: randomUUID(),
+    from: keys.agentId,
+    to,
+    state: 'submitted',
+    message: textMessage('user', text),
+    ...fields,
   })
   const send = (message) => wire.say(TOPICS[variant].inbox(to), message)
   return { ...wire, keys, replies, task, send, results: () => replies.map(({ result }) => textOf(result)) }
