@@ -7,11 +7,20 @@ export type Caller =
   | { kind: 'owner'; address: Address }
   /** Someone on the agent's machine. */
   | { kind: 'operator'; door: 'cli' | 'module' | 'library' | 'mcp' | 'gateway' }
-  /**
-   * The model, a schedule or a third-party skill. `grant` lists skill names, or patterns such as `storage.*` and `*`.
-   * `tainted` means that it has read outside text, so what it asks for may be an outsider's wish.
-   */
-  | { kind: 'delegate'; role: 'model' | 'schedule' | 'skill'; name: string; grant: string[]; tainted: boolean }
+  /** The model, a schedule or a third-party skill. */
+  | {
+      kind: 'delegate'
+      role: 'model' | 'schedule' | 'skill'
+      name: string
+      /** Skill names, or patterns such as `storage.*` and `*`. */
+      grant: string[]
+      /** It has read outside text, so what it asks for may be an outsider's wish. */
+      tainted: boolean
+      /** Words that name the outside text that it read, such as "the page https://example.org". */
+      taintSource?: string
+      /** The address of the peer on whose behalf it works. Inside a skill it is then entitled to what that peer is. */
+      actsFor?: string
+    }
   /** Another agent. `address` is a Logos address, or `anonymous:…` for a sender that nothing authenticates. */
   | { kind: 'peer'; address: string }
 
@@ -25,6 +34,8 @@ export const callerSchema: z.ZodType<Caller> = z.discriminatedUnion('kind', [
     name: z.string(),
     grant: z.array(z.string()),
     tainted: z.boolean(),
+    taintSource: z.string().optional(),
+    actsFor: z.string().optional(),
   }),
   z.object({ kind: z.literal('peer'), address: z.string() }),
 ])
@@ -36,8 +47,10 @@ export function describeCaller(caller: Caller): string {
       return 'the owner'
     case 'operator':
       return `an operator (${caller.door})`
-    case 'delegate':
-      return `${caller.role === 'model' ? 'the' : 'a'} ${caller.role} (${caller.name})`
+    case 'delegate': {
+      const delegate = `${caller.role === 'model' ? 'the' : 'a'} ${caller.role} (${caller.name})`
+      return caller.actsFor === undefined ? delegate : `${delegate} working for a peer (${caller.actsFor})`
+    }
     case 'peer':
       return `a peer (${caller.address})`
   }

@@ -13,13 +13,23 @@ export function isPerson(caller: Caller): boolean {
   return caller.kind === 'owner' || caller.kind === 'operator'
 }
 
-/** Another agent. It is told nothing about this agent's own affairs, such as totals or the cause of a failure. */
+/** The address of the other agent that makes the call, or on whose behalf a delegate makes it. */
+export function peerBehind(caller: Caller): string | undefined {
+  if (caller.kind === 'peer') return caller.address
+  return caller.kind === 'delegate' ? caller.actsFor : undefined
+}
+
+/**
+ * Another agent, or a delegate that works for one. It is told nothing about this agent's own affairs, such as totals
+ * or the cause of a failure.
+ */
 export function isOutsider(caller: Caller): boolean {
-  return caller.kind === 'peer'
+  return peerBehind(caller) !== undefined
 }
 
 /** Whether the caller's words are the owner's own, or follow from nothing else. */
 export function speaksForOwner(caller: Caller): boolean {
+  if (isOutsider(caller)) return false
   return caller.kind === 'owner' || (caller.kind === 'delegate' && caller.role !== 'skill' && !caller.tainted)
 }
 
@@ -45,14 +55,15 @@ export function delegateNameOf(caller: Caller): string | undefined {
 
 /** The peer whose own files are all that the call may see. Every other caller sees the agent's. */
 export function tenantOf(caller: Caller): string | undefined {
-  if (caller.kind !== 'peer') return undefined
-  if (!isAnonymous(caller.address)) return caller.address
+  const peer = peerBehind(caller)
+  if (peer === undefined || !isAnonymous(peer)) return peer
   throw new AgentError('forbidden', 'The vault is closed to senders who cannot prove who they are.')
 }
 
 /** Each peer and each delegate has idempotency keys of its own. The owner and operators share theirs. */
 export function keyScopeOf(caller: Caller): string[] {
-  if (caller.kind === 'peer') return [caller.address]
+  const peer = peerBehind(caller)
+  if (peer !== undefined) return [peer]
   return caller.kind === 'delegate' ? [caller.role, caller.name] : []
 }
 

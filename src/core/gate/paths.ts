@@ -3,6 +3,7 @@ import { mkdir, readlink, realpath } from 'node:fs/promises'
 import { basename, dirname, join, relative, resolve, sep } from 'node:path'
 import { homeFiles } from '../../base/store/home.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
+import { isOutsider } from './authority.ts'
 import type { Core } from './core.ts'
 import type { SkillContext } from './skill.ts'
 
@@ -12,7 +13,7 @@ import type { SkillContext } from './skill.ts'
  */
 export async function confinePath(core: Core, context: SkillContext, path: string): Promise<string> {
   if (context.handedPaths.includes(path)) return path
-  if (context.caller.kind === 'peer') throw new AgentError('forbidden', 'A peer cannot name a path.')
+  if (isOutsider(context.caller)) throw new AgentError('forbidden', 'A peer cannot name a path.')
   if (path.includes('\0')) throw new AgentError('invalid_argument', 'A path cannot hold a NUL character.')
   const folder = core.config.filesDir.get() ?? join(core.home, 'files')
   await mkdir(folder, { recursive: true, mode: 0o700 })
