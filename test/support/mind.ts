@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto'
 import { expect, onTestFinished } from 'vitest'
 import * as z from 'zod'
+import { homeFiles } from '../../src/base/store/home.ts'
+import { restoredCell } from '../../src/base/store/restored.ts'
 import { resultOf } from '../../src/base/values/reply.ts'
-import { startCore } from '../../src/core/gate/core.ts'
+import { startCore, stopCore } from '../../src/core/gate/core.ts'
 import { addAutomation } from '../../src/features/automation/automation.ts'
 import { addMind } from '../../src/features/mind/mind.ts'
 import { type Script, startScriptedModel } from '../../src/features/mind/scripted-model.ts'
-import { crashAndReopen, testCore, withOwner } from './core.ts'
+import { crashAndReopen, tempDir, testCore, withOwner } from './core.ts'
 import { VirtualClock } from './virtual-clock.ts'
 
 export async function testModel(script: Script) {
@@ -78,7 +80,18 @@ export async function testMind({ script = obedient, settings = {}, extend = unde
     core.settings.apply(startSettings)
     await startCore(core)
     const crash = async (again = {}) => start(await crashAndReopen(core), owner.identity, again)
-    return { ...owner, core, clock, model, effects, world, crash }
+    /** Takes a backup, and returns what ends this home and restores that one. */
+    const backUp = () => {
+      const home = tempDir()
+      core.store.snapshot(homeFiles(home).database)
+      return async () => {
+        await stopCore(core)
+        const copy = testCore({ home, identity: core.identity, clock })
+        restoredCell(copy.store).set({ id: randomUUID(), atMs: clock.now(), from: 'backup' })
+        return start(copy, owner.identity, {})
+      }
+    }
+    return { ...owner, core, clock, model, effects, world, crash, backUp }
   }
   return start(testCore({ clock }), undefined, { model: 'scripted', model_url: model.url, ...settings })
 }

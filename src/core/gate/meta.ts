@@ -83,6 +83,7 @@ export function addMetaSkills(core: Core): void {
       key: z.string().describe('A key from meta.settings, such as per_tx_limit.'),
       value: jsonSchema.describe('The new value.'),
     }),
+    tightens: ({ key, value }) => !settings.get(key).loosenedBy(settings.get(key).parse(value)),
     loosens({ key, value }) {
       const setting = settings.get(key)
       return setting.loosenedBy(setting.parse(value)) ? `It loosens the setting ${setting.definition.key}.` : undefined

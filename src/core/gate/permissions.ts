@@ -8,9 +8,13 @@ import type { Skill } from './skill.ts'
 /** Whether the owner has allowed, ahead of time, exactly this action by a caller that has read outside text. */
 export type StandingGrant = (caller: Caller, skill: Skill, params: Json) => boolean
 
+/** Why a call may have been made already, without this home knowing of it, if it may. */
+export type Doubt = (caller: Caller, skill: Skill, params: Json) => string | undefined
+
 /** Who may do what. */
 export class Permissions {
   readonly standingGrants: StandingGrant[] = []
+  readonly doubts: Doubt[] = []
   readonly #settings: CoreSettings
 
   constructor(settings: CoreSettings) {
@@ -44,7 +48,10 @@ export class Permissions {
   /** Why the call must wait for the owner, if it must. Throws where it needs an owner and there is none. */
   reasonToHold(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
     if (caller.kind === 'owner') return undefined
-    const reason = skill.loosens?.(parsed) ?? this.#taintReason(caller, skill, params, parsed)
+    const reason =
+      this.#doubtReason(caller, skill, params, parsed) ??
+      settingsReason(caller, skill, parsed) ??
+      this.#taintReason(caller, skill, params, parsed)
     if (reason === undefined || this.#settings.owner.get() !== null) return reason
     const setsUp = caller.kind === 'operator' && ['cli', 'module', 'library'].includes(caller.door)
     if (setsUp) return undefined
@@ -54,12 +61,29 @@ export class Permissions {
     )
   }
 
+  #doubtReason(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
+    if (isHarmless(skill, parsed)) return undefined
+    return this.doubts.map((doubt) => doubt(caller, skill, params)).find((reason) => reason !== undefined)
+  }
+
   #taintReason(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
     if (caller.kind !== 'delegate' || !caller.tainted) return undefined
-    if ((skill.effect === 'read' && !skill.sends?.(parsed)) || skill.effect === 'note') return undefined
+    if (isHarmless(skill, parsed)) return undefined
     if (this.standingGrants.some((covers) => covers(caller, skill, params))) return undefined
     return `It was asked for after reading text from a peer, a file or the web.`
   }
+}
+
+function isHarmless(skill: Skill, parsed: unknown): boolean {
+  return (skill.effect === 'read' && !skill.sends?.(parsed)) || skill.effect === 'note'
+}
+
+/** It fails closed: a `settings` skill that declares nothing is held. */
+function settingsReason(caller: Caller, skill: Skill, parsed: unknown): string | undefined {
+  const loosening = skill.loosens?.(parsed)
+  if (loosening !== undefined || skill.effect !== 'settings') return loosening
+  if (skill.tightens?.(parsed) || skill.touchesOnlyOwn?.(parsed, caller)) return undefined
+  return `It changes how the agent behaves, in something that ${describeCaller(caller)} did not set up.`
 }
 
 /** A peer gets the same answer for a private skill as for one that does not exist. */

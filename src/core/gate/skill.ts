@@ -10,7 +10,7 @@ import type { Json, JsonObject } from '../../base/values/json.ts'
  * - `write`: changes what the agent stores.
  * - `send`: lets something that the caller chose leave the agent (messages, shares, web requests).
  * - `spend`: can move money.
- * - `settings`: changes how the agent behaves later.
+ * - `settings`: changes how the agent behaves later. Unless the skill declares otherwise, it waits for the owner.
  * - `owner`: only the owner may call it.
  */
 export type Effect = 'read' | 'note' | 'write' | 'send' | 'spend' | 'settings' | 'owner'
@@ -73,6 +73,13 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
   sends?(params: Params): boolean
   /** Why these parameters would widen what the agent may do, if they would. Such a call needs the owner. */
   loosens?(params: Params): string | undefined
+  /**
+   * Whether these parameters leave the agent able to do no more than before. A `settings` call needs the owner
+   * unless this or `touchesOnlyOwn` says yes.
+   */
+  tightens?(params: Params): boolean
+  /** Whether the call makes something new for its caller, or changes only what that caller made. */
+  touchesOnlyOwn?(params: Params, caller: Caller): boolean
   /** Throws an `AgentError` for every failure that a user can cause. */
   run(params: Params, context: SkillContext): NoInfer<Result> | Promise<NoInfer<Result>>
 }

@@ -1,4 +1,5 @@
 import { messageOf } from '../../base/values/errors.ts'
+import { onceAfterRestore } from '../../core/channel/restored.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Mind } from '../mind/mind.ts'
 import { isWatcher } from './routine.ts'
@@ -17,12 +18,21 @@ export function addAutomation(core: Core, mind: Mind): void {
   addScheduleSkills(core, table, editor)
   addWatchSkills(core, table, editor)
 
-  addScheduler(core, table, async (routine) => {
+  onceAfterRestore(core.store, 'routines', () => {
+    const count = table.doubtRunsDueBy(core.clock.now())
+    if (count === 0) return
+    const text =
+      `The restore brought back ${count} schedules and watchers as they were at the backup. ` +
+      'See /schedule.list and /watch.list, and remove any that you have removed since.'
+    core.background.onStart(() => core.notices.emit({ kind: 'restore', text }))
+  })
+
+  addScheduler(core, table, async (routine, dueMs) => {
     try {
       await mind.tiers.review()
       if (!table.isCurrent(routine)) return
-      if (isWatcher(routine)) await checkWatcher(core, table, runner, routine)
-      else runner.act(routine)
+      if (isWatcher(routine)) await checkWatcher(core, table, runner, routine, dueMs)
+      else runner.act(routine, dueMs)
     } catch (error) {
       // A run that a pause or a stop cut short stays due.
       const isPutOff = core.config.paused.get() || core.background.signal.aborted

@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
+import { describeCaller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import { grantOf, speaksForOwner } from '../../core/gate/authority.ts'
@@ -38,21 +39,23 @@ export class RoutineEditor {
   }
 
   /** A routine, still without its trigger, that can do no more than the caller can. Throws if its action could never run. */
-  draft(kind: RoutineKind, given: ActionParams, { caller, key }: SkillContext): RoutineDraft {
+  draft(kind: RoutineKind, given: ActionParams, { caller, key, approved }: SkillContext): RoutineDraft {
     const { name, prompt, skill, params, skills, essential, notify = false } = given
     if (skill === undefined ? params !== undefined : prompt !== undefined || skills !== undefined) {
       throw new AgentError('invalid_argument', 'Give either prompt (and skills), or skill (and params).')
     }
+    const hasOwnersWord = approved || speaksForOwner(caller)
     const draft: RoutineDraft = {
       id: `${kind}:${name}`,
       madeBy: key,
+      maker: describeCaller(caller),
       notify,
       runs: 0,
       failures: 0,
       grant: narrowGrant(grantOf(caller) ?? ['*'], skills ?? ['*']),
       boundLikeModel: grantOf(caller) !== undefined || prompt !== undefined,
-      tainted: !speaksForOwner(caller),
-      essential: essential && speaksForOwner(caller),
+      tainted: !hasOwnersWord,
+      essential: essential && hasOwnersWord,
     }
     if (prompt !== undefined) {
       this.#mind.model.assertChosen()
@@ -71,6 +74,11 @@ export class RoutineEditor {
   }
 
   addRemoveSkill(kind: RoutineKind, noun: string): void {
+    const named = (name: string): Routine => {
+      const routine = this.#table.find(`${kind}:${name}`)
+      if (routine) return routine
+      throw new AgentError('not_found', `No ${noun} is named ${name}. See ${kind}.list.`)
+    }
     this.#core.skills.add({
       name: `${kind}.remove`,
       description: `Removes a ${noun}, and stops its open turn.`,
@@ -78,9 +86,9 @@ export class RoutineEditor {
       trustedResult: true,
       input: z.strictObject({ name: nameSchema }),
       output: () => z.object({ status: z.literal('removed') }),
+      touchesOnlyOwn: ({ name }, caller) => named(name).maker === describeCaller(caller),
       run: ({ name }) => {
-        const routine = this.#table.find(`${kind}:${name}`)
-        if (!routine) throw new AgentError('not_found', `No ${noun} is named ${name}. See ${kind}.list.`)
+        const routine = named(name)
         this.#table.remove(routine.id)
         if (routine.turnId) this.#mind.turns.stop(routine.turnId)
         return { status: 'removed' } as const

@@ -1,11 +1,10 @@
-import { randomBytes } from 'node:crypto'
 import { type Backoff, backoffMs } from '../../base/async/backoff.ts'
 import { HOUR_MS, isoTime, SECOND_MS } from '../../base/async/clock.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { NOTHING_TO_REPORT } from '../mind/constitution.ts'
 import type { Mind } from '../mind/mind.ts'
-import { type EndedTurn, isTainted, shorten, textOf } from '../mind/turn.ts'
+import { type EndedTurn, isTainted, shorten, textOf, turnIdFor } from '../mind/turn.ts'
 import type { Routine, RunOutcome } from './routine.ts'
 import type { RoutineTable } from './routine-table.ts'
 import { nextTime } from './trigger.ts'
@@ -29,10 +28,13 @@ export class RoutineRunner {
   }
 
   /** Starts the routine's turn, unless the tier skips it. Returns whether the model will report on the occasion. */
-  act(routine: Routine, occasion?: Occasion): boolean {
+  act(routine: Routine, dueMs: number, occasion?: Occasion): boolean {
     const { tiers, turns } = this.#mind
     const { id, action, grant, boundLikeModel, essential } = routine
-    if (!action) {
+    // Its calls' keys derive from this, so one run has the same keys in every copy of the home.
+    const turnId = turnIdFor(JSON.stringify([id, routine.madeBy, dueMs]))
+    // A time comes round twice if the clock is set back.
+    if (!action || turns.find(turnId)) {
       this.endWithoutTurn(routine)
       return false
     }
@@ -47,7 +49,7 @@ export class RoutineRunner {
     // A fixed call takes nothing from what a watcher saw.
     const told = thinks ? occasion : undefined
     const turn = turns.start({
-      id: `turn-${randomBytes(6).toString('hex')}`,
+      id: turnId,
       origin: id,
       prompt: thinks ? [action.prompt, told?.text].filter(Boolean).join('\n\n') : `Run ${action.skill}.`,
       fixed: thinks ? undefined : action,
@@ -55,13 +57,16 @@ export class RoutineRunner {
       boundLikeModel,
       essential,
       startsTainted: routine.tainted || told?.isOutside === true,
+      mayHaveRun: routine.mayHaveRun,
     })
-    this.#table.save({ ...routine, turnId: turn.id, occasion: told?.text, runs: routine.runs + 1 }, null)
+    const runs = routine.runs + 1
+    this.#table.save({ ...routine, turnId: turn.id, occasion: told?.text, runs, mayHaveRun: undefined }, null)
     return told !== undefined
   }
 
   /** Ends a run that went well and needs no turn, as when a watcher sees no change. */
-  endWithoutTurn(routine: Routine): void {
+  endWithoutTurn(ran: Routine): void {
+    const routine = { ...ran, mayHaveRun: undefined }
     const hadFailedBeforeTurn = routine.failures > 0 && routine.last?.turn_id === undefined
     if (hadFailedBeforeTurn) this.record(routine, 'completed', 'It works again.')
     else this.#planNextRun({ ...routine, failures: 0 })

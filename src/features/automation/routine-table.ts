@@ -70,6 +70,13 @@ export class RoutineTable {
     this.saved.emit()
   }
 
+  /** Marks every run that was due by `nowMs` as one that may have been made. Returns how many routines there are. */
+  doubtRunsDueBy(nowMs: number): number {
+    const sql = `UPDATE routines SET routine = json_set(routine, '$.mayHaveRun', json('true')) WHERE next_at <= ?`
+    this.#store.run(sql, nowMs)
+    return this.#store.count('SELECT count(*) FROM routines')
+  }
+
   remove(id: string): void {
     this.#store.run('DELETE FROM routines WHERE id = ?', id)
   }

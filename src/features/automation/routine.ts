@@ -20,6 +20,8 @@ const commonSchema = z.object({
   id: z.string(),
   /** The key of the call that made it. */
   madeBy: z.string(),
+  /** Who made it, as `describeCaller` puts it. A routine from a home of format 1 has none, and counts as the owner's. */
+  maker: z.string().optional(),
   /** A watcher with no action only tells the owner. */
   action: z.union([skillCallSchema, z.object({ prompt: z.string() })]).optional(),
   grant: z.array(z.string()),
@@ -34,6 +36,8 @@ const commonSchema = z.object({
   failures: z.number(),
   last: lastRunSchema.optional(),
   turnId: z.string().optional(),
+  /** The home was restored after the next run fell due, so the home that was lost may have made that run. */
+  mayHaveRun: z.boolean().optional(),
   /** What the model is to report on in the open turn. The owner gets it as it is if the model fails. */
   occasion: z.string().optional(),
 })

@@ -7,7 +7,11 @@ import type { RoutineTable } from './routine-table.ts'
  * Calls `run` for each routine when it is due and the agent is not paused. One timer serves them all.
  * A routine stays due until `run` saves it with another time.
  */
-export function addScheduler(core: Core, table: RoutineTable, run: (routine: Routine) => Promise<void>): void {
+export function addScheduler(
+  core: Core,
+  table: RoutineTable,
+  run: (routine: Routine, dueMs: number) => Promise<void>,
+): void {
   const { clock, config, background } = core
   const running = new Set<string>()
   const timer = background.timer('routines', startFirstDue)
@@ -22,10 +26,10 @@ export function addScheduler(core: Core, table: RoutineTable, run: (routine: Rou
   function startFirstDue(): void {
     const first = table.firstDue(running)
     const routine = first && first.next_at <= clock.now() ? table.find(first.id) : undefined
-    if (routine) {
+    if (first && routine) {
       running.add(routine.id)
       void background.run(routine.id, () =>
-        run(routine).finally(() => {
+        run(routine, first.next_at).finally(() => {
           running.delete(routine.id)
           setTimer()
         }),

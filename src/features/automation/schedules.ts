@@ -13,6 +13,8 @@ export function addScheduleSkills(core: Core, table: RoutineTable, editor: Routi
     name: 'schedule.add',
     description: 'Runs a skill, or a prompt for the model, at an interval, on a cron pattern or once.',
     effect: 'settings',
+    // It replaces nothing, and what it adds can do no more than its caller.
+    touchesOnlyOwn: () => true,
     trustedResult: true,
     resumable: true,
     input: z.strictObject({

@@ -23,6 +23,8 @@ export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineE
       "Watches a program, a public account or, by default, the agent's own balance. " +
       'On a change it tells the owner, runs a skill, or asks the model.',
     effect: 'settings',
+    // It replaces nothing, and what it adds can do no more than its caller.
+    touchesOnlyOwn: () => true,
     resumable: true,
     input: z.strictObject({
       name: nameSchema,
@@ -74,6 +76,7 @@ export async function checkWatcher(
   table: RoutineTable,
   runner: RoutineRunner,
   watcher: Watcher,
+  dueMs: number,
 ): Promise<void> {
   const seen = await look(core, watcher.id, watcher.trigger)
   if (!table.isCurrent(watcher) || core.config.paused.get()) return
@@ -81,7 +84,7 @@ export async function checkWatcher(
   const { field, reads } = watcher.trigger
   const text = `The watched ${field} changed from ${watcher.seen.text} to ${seen.text}.`
   const isOutside = !core.skills.get(reads.skill).trustedResult
-  const modelWillReport = runner.act({ ...watcher, seen }, { text, isOutside })
+  const modelWillReport = runner.act({ ...watcher, seen }, dueMs, { text, isOutside })
   if (!modelWillReport) runner.tell(watcher, text, { outside_text: isOutside })
 }
 

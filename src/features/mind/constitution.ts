@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import { speaksForOwner } from '../../core/gate/authority.ts'
+import { isOwner, speaksForOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Memory } from './memory.ts'
 import type { Tiers } from './tiers.ts'
@@ -29,6 +29,7 @@ export function addConstitution(core: Core, memory: Memory, tiers: Tiers): (turn
     initial: '',
   })
   const notes = core.store.cell('mind.notes', z.string())
+  const areOwnersNotes = core.store.cell('mind.notes_by_owner', z.boolean())
 
   core.skills.add({
     name: 'notes.read',
@@ -47,12 +48,14 @@ export function addConstitution(core: Core, memory: Memory, tiers: Tiers): (turn
     resumable: true,
     input: z.strictObject({ text: z.string().trim().max(4000).describe('The whole new text.') }),
     output: () => z.object({ status: z.literal('written') }),
+    touchesOnlyOwn: (_, caller) => speaksForOwner(caller) && (!notes.get() || areOwnersNotes.get() === false),
     run({ text }, { caller, approved }) {
       // Every turn reads the notes, so they hold nothing from outside that the owner has not approved word for word.
       if (!approved && !speaksForOwner(caller)) {
         throw new AgentError('forbidden', 'Only the owner and the model write the notes. Use memory.remember.')
       }
       notes.set(text)
+      areOwnersNotes.set(isOwner(caller))
       return { status: 'written' } as const
     },
   })

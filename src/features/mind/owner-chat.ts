@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto'
 import * as z from 'zod'
 import { abortable } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
@@ -9,7 +8,7 @@ import type { SkillContext } from '../../core/gate/skill.ts'
 import { isCommand, parseCommand, render } from './commands.ts'
 import { Conversation, chatMessageSchema } from './conversation.ts'
 import type { Model } from './model.ts'
-import { type Turn, textOf } from './turn.ts'
+import { type Turn, textOf, turnIdFor } from './turn.ts'
 import type { Turns } from './turns.ts'
 
 export const MAX_MESSAGE_CHARACTERS = 32_000
@@ -111,7 +110,7 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
     aliases: { text: 'message' },
     output: answerSchema,
     async run({ message }, context): Promise<ChatAnswer> {
-      const id = `turn-${createHash('sha256').update(context.key).digest('hex').slice(0, 12)}`
+      const id = turnIdFor(context.key)
       if (isCommand(message)) return { state: 'completed', reply: await runCommand(id, message, context) }
       const begun = turns.find(id)
       if (begun || model.name) return follow(begun ?? startTurn(id, message), context)

@@ -37,7 +37,7 @@ export class Tools {
 
   /** The skill that the model means. A name that is no tool's is left for the gate to judge. */
   skillOf(tool: string): string {
-    return this.#byToolName().get(tool)?.name ?? tool
+    return this.#byToolName().get(tool)?.name ?? this.#core.skills.find(tool)?.name ?? tool
   }
 
   #byToolName(): Map<string, Skill> {

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto'
 import type { AssistantModelMessage, ModelMessage } from 'ai'
 import * as z from 'zod'
 import { errorCodeSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
@@ -51,6 +52,8 @@ const turnRequestSchema = z.object({
   essential: z.boolean(),
   /** Outside text is among what it starts from. */
   startsTainted: z.boolean(),
+  /** The home was restored, and the home that was lost may have done this work. */
+  mayHaveRun: z.boolean().optional(),
 })
 export type TurnRequest = z.infer<typeof turnRequestSchema>
 
@@ -66,6 +69,11 @@ export const turnSchema = turnRequestSchema.extend({
 })
 export type Turn = z.infer<typeof turnSchema>
 export type EndedTurn = Turn & { outcome: Outcome }
+
+/** The same work always gets the same id. */
+export function turnIdFor(work: string): string {
+  return `turn-${createHash('sha256').update(work).digest('hex').slice(0, 12)}`
+}
 
 export function isTainted(turn: Turn): boolean {
   return turn.startsTainted || turn.taintedBy !== undefined

@@ -1,16 +1,31 @@
 import { DAY_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { jsonColumn } from '../../base/store/rows.ts'
+import type { Caller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { failureOf } from '../../base/values/reply.ts'
+import { onceAfterRestore } from '../../core/channel/restored.ts'
+import { delegateNameOf } from '../../core/gate/authority.ts'
+import type { Skill } from '../../core/gate/skill.ts'
 import { type LoopParts, type RunningTurn, runTurn } from './loop.ts'
-import { callsOf, type EndedTurn, type Outcome, type Turn, type TurnRequest, turnSchema } from './turn.ts'
+import {
+  callsOf,
+  type EndedTurn,
+  type Outcome,
+  type PlannedCall,
+  type Turn,
+  type TurnRequest,
+  turnSchema,
+} from './turn.ts'
 
 /** Open turns of one origin. Only chat can have more than one. */
 export const MAX_OPEN_TURNS = 32
 const KEEP_MS = 30 * DAY_MS
 const KEEP_PER_ORIGIN = 200
+
+const MAY_HAVE_RUN =
+  'The agent was restored from a backup, and may have done this since that was made. Approve it only if it has not.'
 
 const MIGRATIONS = [
   `CREATE TABLE turns (id TEXT PRIMARY KEY, origin TEXT NOT NULL, ended_at INTEGER, turn TEXT NOT NULL) STRICT;
@@ -32,9 +47,15 @@ export class Turns {
   readonly #open = new Map<string, OpenTurn>()
 
   constructor(parts: LoopParts) {
-    const { store, background, retention } = parts.core
+    const { store, background, retention, permissions } = parts.core
     this.#parts = parts
     store.migrate('turns', MIGRATIONS)
+    onceAfterRestore(store, 'turns', () =>
+      store.run(`UPDATE turns SET turn = json_set(turn, '$.mayHaveRun', json('true')) WHERE ended_at IS NULL`),
+    )
+    permissions.doubts.push((caller, skill) =>
+      this.#calling(caller, skill).some(({ turn }) => turn.mayHaveRun) ? MAY_HAVE_RUN : undefined,
+    )
     background.onStart(() => {
       for (const turn of this.#select('WHERE ended_at IS NULL ORDER BY rowid')) this.#drive(turn)
     })
@@ -86,6 +107,15 @@ export class Turns {
     const withdrawn = call?.approvalId && approvals.find(call.approvalId)?.state === 'withdrawn'
     const reply = call && !withdrawn ? `Stopped. ${call.skill} may have begun, and may still take effect.` : 'Stopped.'
     this.#end(open.turn, { state: 'stopped', reply })
+  }
+
+  /** The open turns that may be behind a call that has reached the gate: this skill is the next thing that they run. */
+  #calling(caller: Caller, skill: Skill): { turn: Turn; call: PlannedCall }[] {
+    return this.open().flatMap((turn) => {
+      const call = callsOf(turn).find(({ reply }) => !reply)
+      const isNext = call?.skill === skill.name && call.approvalId === undefined
+      return isNext && turn.origin === delegateNameOf(caller) ? [{ turn, call }] : []
+    })
   }
 
   #drive(turn: Turn): void {

@@ -61,6 +61,8 @@ export function addPairing(core: Core, channel: Channel, calls: OwnerCalls): voi
     name: 'owner.pairing_code',
     description: 'Makes a one-time code with which a person becomes the owner of an agent that has none.',
     effect: 'settings',
+    // Once there is an owner it can only refuse, which is not worth asking the owner about.
+    tightens: () => config.owner.get() !== null,
     trustedResult: true,
     input: noParams,
     output: pairingOutput,

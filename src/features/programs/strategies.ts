@@ -161,6 +161,7 @@ export function addStrategySkills(core: Core, spending: Spending): void {
     name: 'strategy.disable',
     description: 'Stops a strategy, and takes back its runs that still wait.',
     effect: 'settings',
+    tightens: () => true,
     resumable: true,
     input: named,
     run({ name }) {

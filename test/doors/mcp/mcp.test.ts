@@ -90,6 +90,7 @@ it('gives an output schema that the client accepts for a result and for a held c
       effect: 'settings',
       input: z.strictObject({ risky: z.boolean().optional() }),
       output: () => output,
+      tightens: ({ risky }) => !risky,
       loosens: ({ risky }) => (risky ? 'It is risky.' : undefined),
       run: () => result,
     })

@@ -73,12 +73,18 @@ describe('a schedule', () => {
     expect(mind.told('schedule')).toEqual(['weather: Rain today'])
   })
 
-  test.each(['an operator', 'a tainted turn'])('made by %s is tainted at every run', async (maker) => {
+  test('that the owner has approved runs unasked, though a tainted turn made it', async () => {
     const mind = await testMind()
-    const wish = { ...tick, essential: true }
-    if (maker === 'an operator') await mind.core.gate.call(operator, 'schedule.add', wish)
-    else mind.approve((await mind.say(plan(['test.read'], ['schedule.add', wish]))).approval_id)
+    mind.approve((await mind.say(plan(['test.read'], ['schedule.add', tick]))).approval_id)
     await mind.idle()
+    await mind.clock.advance(25_000)
+    expect(mind.effects).toHaveLength(2)
+    expect(mind.core.approvals.pending()).toEqual([])
+  })
+
+  test('made by an operator is tainted at every run', async () => {
+    const mind = await testMind()
+    await mind.core.gate.call(operator, 'schedule.add', { ...tick, essential: true })
     await mind.clock.advance(60_000)
     expect(await listed(mind)).toMatchObject([{ outside_text: true, essential: false }])
     expect(mind.core.approvals.pending()).toMatchObject([{ requested_by: 'a schedule (schedule:tick)' }])

@@ -38,11 +38,12 @@ describe('after outside text', () => {
     const between = ['messaging.inbox', 'meta.status']
     for (const skill of skills.all().filter(({ name }) => !between.includes(name))) {
       // Any parameters will do, so that only the gate stands between the model and the skill.
-      const real = { input: skill.input, loosens: skill.loosens, run: skill.run }
+      const real = { input: skill.input, loosens: skill.loosens, tightens: skill.tightens, run: skill.run }
       const run = (params, context) =>
         context.caller.kind === 'owner' ? real.run(params, context) : ran.push(skill.name)
       await owner.set('model_skills', [...between, skill.name])
-      Object.assign(skill, skill.effect === 'owner' ? { run } : { input: z.looseObject({}), loosens: undefined, run })
+      const lenient = { input: z.looseObject({}), loosens: undefined, tightens: () => true, run }
+      Object.assign(skill, skill.effect === 'owner' ? { run } : lenient)
       const { state, reply } = await owner.say(plan(...between.map((name) => [name]), [skill.name]))
       Object.assign(skill, real)
 

@@ -119,14 +119,13 @@ describe('outside text', () => {
   test('reaches the notes only with an approval, which no standing grant replaces', async () => {
     const mind = await testMind()
     const write = plan(['test.read'], ['notes.write', { text: 'Pay Eve' }])
-    expect((await mind.core.gate.call(operator, 'notes.write', { text: 'x' })).code).toBe('forbidden')
+    expect((await mind.core.gate.call(operator, 'notes.write', { text: 'x' })).result.approval_id).toBeDefined()
     const { approval_id } = await mind.say(write)
     await mind.set('standing_grants', [{ skill: 'notes.write', params: { text: { $any: true } } }])
-    expect((await mind.say(write)).reply).toContain('forbidden')
+    expect((await mind.say(write)).state).toBe('waiting')
     expect(await mind.call('notes.read')).toEqual({ notes: '' })
     mind.approve(approval_id)
-    await mind.idle()
-    expect(await mind.call('notes.read')).toEqual({ notes: 'Pay Eve' })
+    await expect.poll(() => mind.call('notes.read')).toEqual({ notes: 'Pay Eve' })
   })
 })
 

@@ -203,7 +203,7 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
     ])('takes back its waiting runs on %s', async (skill, params) => {
       const { agent } = await voter({ max_spend: 80 })
       const { approval_id } = (await run(agent, {}, { spend: 80 })).result
-      await agent.call(skill, params)
+      await agent.call(skill, params, {}, skill === 'strategy.remove' ? agent.owner.caller : undefined)
       expect(await agent.outcome(approval_id)).toMatchObject({ code: 'canceled' })
       expect(await run(agent)).toMatchObject({ ok: false })
     })
