@@ -4,66 +4,105 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { onTestFinished } from 'vitest'
 import { FLAGS } from '../../src/agent/flags.ts'
-import { MINUTE_MS } from '../../src/base/async/clock.ts'
 import { entryPath } from '../../src/base/package.ts'
-import { type Connection, readHomeRecord } from '../../src/base/store/home.ts'
+import type { Connection, NetworkName } from '../../src/base/store/home.ts'
+import type { JsonObject } from '../../src/base/values/json.ts'
 import { resultOf } from '../../src/base/values/reply.ts'
-import { type Actor, actorOf, checkSoon, type Stage } from '../../src/doors/cli/demo/stage.ts'
+import { type Actor, actorOf, checkSoon } from '../../src/doors/cli/demo/stage.ts'
 import { openSession } from '../../src/doors/cli/owner/session.ts'
 import { ControlClient } from '../../src/doors/control/client.ts'
-import { ENDPOINTS } from './endpoints.ts'
+import { ReconnectingClient } from '../../src/doors/control/reconnecting-client.ts'
 
-/** The user's own settings must not reach these agents. */
-const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(AGENT_|SEQUENCER)/.test(name)))
-const cli = (...args: string[]) => promisify(execFile)(process.execPath, [entryPath('agent'), ...args], { env })
-
-/** The agents join the funder's chain. With no funder, they get a simulated one of their own. */
-async function networkIn(dir: string) {
-  const { messagingUrl, storageUrl, funderHome } = ENDPOINTS
-  const record = funderHome ? await readHomeRecord(funderHome) : undefined
-  if (funderHome && !record) throw new Error(`LIVE_FUNDER_HOME is ${funderHome}, which is not an agent's home.`)
-  const network = record?.network ?? 'local'
-  if (network === 'logos' && !storageUrl) throw new Error('On the logos network, LIVE_STORAGE_URL is needed too.')
-  const { localDir, sequencerUrl, logoscore, modulesDir } = record?.connection ?? { localDir: join(dir, 'network') }
-  const connection: Connection = { localDir, sequencerUrl, logoscore, modulesDir, messagingUrl, storageUrl }
-  return { network, connection }
+/** The network that a stage's agents and their owner join. */
+export interface Venue {
+  network: NetworkName
+  connection: Connection
+  /** The owner runs outside Logos Core, so it may have to connect in another way than the agents. */
+  ownerConnection: Connection
+  env: NodeJS.ProcessEnv
+  /** How long a step may take. */
+  patienceMs: number
+  /** Sends an agent money from outside the stage. */
+  pay(actor: Actor, amount: number): Promise<unknown>
 }
 
-/** Real processes on the named endpoints. They stop when the test ends, and their homes stay in `dir`. */
-export async function liveStage(dir: string, say: Stage['say']) {
-  const { network, connection } = await networkIn(dir)
-  const funder = ENDPOINTS.funderHome ? await ControlClient.connect(ENDPOINTS.funderHome) : undefined
-  const owner = await openSession({ home: join(dir, 'owner'), network, connection })
-  const close = async () => void (await Promise.all([owner.close(), funder?.close()]))
-  onTestFinished(close)
-  const actors = new Map<string, Actor>()
-  // Cards from other runs and other people stay out of this one.
-  const discovery_topics = [randomUUID()]
-  const connectionFlags = FLAGS.flatMap(({ name, connection: field }) =>
+export interface AgentOptions {
+  /** Replaces parts of the venue's connection. */
+  connection?: Connection
+  /** Adds to the venue's environment. */
+  env?: NodeJS.ProcessEnv
+  /** Without an owner, the agent has a pairing code. */
+  hasOwner?: boolean
+}
+
+export interface StagedAgent extends Actor {
+  home: string
+  /** Runs the `agent` command on this home, and gives the JSON that it prints. */
+  cli(...args: string[]): Promise<JsonObject>
+}
+
+function flagsOf(connection: Connection) {
+  return FLAGS.flatMap(({ name, connection: field }) =>
     field && connection[field] ? [`--${name}=${connection[field]}`] : [],
   )
+}
 
-  async function fund(actor: Actor, amount: number) {
-    if (!funder) return void (await actor.call('wallet.fund', { amount }))
-    const { status } = resultOf(await funder.call('wallet.send', { recipient: actor.address, amount }))
-    if (status !== 'executed') throw new Error(`The funder's payment of ${amount} is ${status}. Raise its limits.`)
-    await checkSoon(stage, 'The funds', async () => (await actor.call('wallet.balance')).balance, String(amount))
-  }
+/** An owner, and agents that `agent up` starts. They stop when the test ends, and their homes stay in `dir`. */
+export async function stageAt(venue: Venue, dir: string) {
+  const { network, patienceMs } = venue
+  const owner = await openSession({ home: join(dir, 'owner'), network, connection: venue.ownerConnection })
+  onTestFinished(() => owner.close())
+  const agents = new Map<string, StagedAgent>()
+  // Cards from other runs and other people stay out of this one.
+  const discovery_topics = [randomUUID()]
+  const startedMs = performance.now()
+  const steps: { at_seconds: number; text: string }[] = []
+  const say = (text: string) => void steps.push({ at_seconds: Math.round(performance.now() - startedMs) / 1000, text })
 
-  async function agent(name: string, funds: number, settings = {}) {
+  async function agent(name: string, funds: number, settings = {}, options: AgentOptions = {}): Promise<StagedAgent> {
+    const { hasOwner = true } = options
     const home = join(dir, name)
-    const flags = [`--home=${home}`, `--network=${network}`, `--name=${name}`, `--owner=${owner.address}`]
-    const starting = cli('up', '--detach', '--json', ...flags, ...connectionFlags)
-    onTestFinished(() => starting.then(() => cli('down', `--home=${home}`)).then(() => {}))
-    const { address } = JSON.parse((await starting).stdout)
-    const client = await ControlClient.connect(home)
-    resultOf(await client.request('apply', { settings: { discovery_topics, ...settings } }))
-    const actor = actorOf(address, client, owner)
-    actors.set(name, actor)
-    if (funds > 0) await fund(actor, funds)
-    return actor
+    const env = { ...venue.env, ...options.env }
+    async function cli(...args: string[]) {
+      const command = [entryPath('agent'), ...args, '--json', `--home=${home}`]
+      const { stdout } = await promisify(execFile)(process.execPath, command, { env }).catch((failure) => {
+        throw new Error(`agent ${args[0]} failed for ${name}: ${failure.stdout}${failure.stderr}`)
+      })
+      return JSON.parse(stdout)
+    }
+
+    const flags = [`--network=${network}`, `--name=${name}`, ...flagsOf({ ...venue.connection, ...options.connection })]
+    if (hasOwner) flags.push(`--owner=${owner.address}`)
+    const starting = cli('up', '--detach', ...flags)
+    const client = new ReconnectingClient(home, 'cli')
+    onTestFinished(async () => {
+      client.close()
+      await Promise.allSettled([starting])
+      await cli('down')
+    })
+    const { address } = await starting
+    const control = await ControlClient.connect(home)
+    const applying = control.request('apply', { settings: { discovery_topics, ...settings } })
+    resultOf(await applying.finally(() => control.close()))
+
+    const started = { ...actorOf(address, client, owner), home, cli }
+    agents.set(name, started)
+    if (funds > 0) {
+      await venue.pay(started, funds)
+      await checkSoon(stage, 'The funds', async () => (await started.call('wallet.balance')).balance, String(funds))
+    }
+    return started
   }
 
-  const stage: Stage = { dir, owner, agent, say, close, patienceMs: (network === 'logos' ? 20 : 1) * MINUTE_MS }
-  return { stage, actors, network }
+  /** For the report: what was said, and every agent's transactions, oldest first. */
+  async function record() {
+    const histories = [...agents].map(async ([name, { call }]) => {
+      const { transactions } = await call('wallet.history').catch(() => ({ transactions: [] }))
+      return transactions.toReversed().map((transaction) => ({ agent: name, ...transaction }))
+    })
+    return { steps, transactions: (await Promise.all(histories)).flat() }
+  }
+
+  const stage = { dir, owner, agent, say, record, patienceMs, close: owner.close }
+  return stage
 }

@@ -7,7 +7,7 @@ import { setTimeout as delay } from 'node:timers/promises'
 /** A go-waku binary. The stock one asks public time servers at start, so give one that is built without that. */
 export const WAKU_BIN = process.env.WAKU_BIN
 
-async function freePort() {
+export async function freePort() {
   const server = createServer().listen(0, '127.0.0.1')
   await once(server, 'listening')
   const { port } = server.address() as AddressInfo
