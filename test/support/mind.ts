@@ -11,8 +11,8 @@ import { type Script, startScriptedModel } from '../../src/features/mind/scripte
 import { crashAndReopen, tempDir, testCore, withOwner } from './core.ts'
 import { VirtualClock } from './virtual-clock.ts'
 
-export async function testModel(script: Script) {
-  const model = await startScriptedModel(script)
+export async function testModel(script: Script, pages = undefined) {
+  const model = await startScriptedModel(script, pages)
   onTestFinished(() => model.close())
   return model
 }
@@ -54,9 +54,9 @@ export function ownerOf(core, identity = undefined) {
  * A mind on a bare core and a virtual clock, with a scripted model and three skills: `test.read` returns outside
  * text, `test.act` records an effect in `effects`, and `test.fail` fails while `world.broken`.
  */
-export async function testMind({ script = obedient, settings = {}, extend = undefined } = {}) {
+export async function testMind({ script = obedient, settings = {}, extend = undefined, pages = undefined } = {}) {
   const clock = new VirtualClock()
-  const model = await testModel(script)
+  const model = await testModel(script, pages)
   const effects = []
   const world = { broken: true, hold: undefined }
 

@@ -1,6 +1,6 @@
 import type * as z from 'zod'
 import type { Caller } from '../../base/values/caller.ts'
-import type { Json, JsonObject } from '../../base/values/json.ts'
+import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
 
 /**
  * The most that a skill can do. The gate decides from this alone, so a new skill cannot miss a rule.
@@ -87,4 +87,18 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
 /** A skill's name as a model's tool. Model providers refuse dots in tool names. */
 export function toolName(skill: string): string {
   return skill.replaceAll('.', '_')
+}
+
+/** Models write `null` for a parameter that they do not use. It is kept only where the schema requires or names it. */
+export function withoutUnsetParams(schema: Json | undefined, params: Json): Json {
+  if (!isObject(schema) || !isObject(schema.properties) || !isObject(params)) return params
+  const { properties, required } = schema
+  const takesNull = (name: string): boolean => {
+    const field = properties[name]
+    const ways = isObject(field) && Array.isArray(field.anyOf) ? field.anyOf : [field]
+    const isRequired = Array.isArray(required) && required.includes(name)
+    return isRequired || ways.some((way) => isObject(way) && [way.type].flat().includes('null'))
+  }
+  const given = Object.entries(params).filter(([name, value]) => value !== null || takesNull(name))
+  return Object.fromEntries(given.map(([name, value]) => [name, withoutUnsetParams(properties[name], value ?? null)]))
 }

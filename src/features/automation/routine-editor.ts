@@ -40,7 +40,10 @@ export class RoutineEditor {
 
   /** A routine, still without its trigger, that can do no more than the caller can. Throws if its action could never run. */
   draft(kind: RoutineKind, given: ActionParams, { caller, key, approved }: SkillContext): RoutineDraft {
-    const { name, prompt, skill, params, skills, essential, notify = false } = given
+    const { name, prompt, params, essential, notify = false } = given
+    // A model knows a skill by the name of its tool.
+    const skill = given.skill === undefined ? undefined : this.#mind.tools.skillOf(given.skill)
+    const skills = given.skills?.map((pattern) => this.#mind.tools.skillOf(pattern).replace(/^([a-z]+)_\*$/, '$1.*'))
     if (skill === undefined ? params !== undefined : prompt !== undefined || skills !== undefined) {
       throw new AgentError('invalid_argument', 'Give either prompt (and skills), or skill (and params).')
     }

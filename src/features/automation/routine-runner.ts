@@ -4,7 +4,7 @@ import type { JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { NOTHING_TO_REPORT } from '../mind/constitution.ts'
 import type { Mind } from '../mind/mind.ts'
-import { type EndedTurn, isTainted, shorten, textOf, turnIdFor } from '../mind/turn.ts'
+import { callsOf, type EndedTurn, isTainted, shorten, textOf, turnIdFor } from '../mind/turn.ts'
 import type { Routine, RunOutcome } from './routine.ts'
 import type { RoutineTable } from './routine-table.ts'
 import { nextTime } from './trigger.ts'
@@ -13,6 +13,8 @@ import { nextTime } from './trigger.ts'
 type Occasion = { text: string; isOutside: boolean }
 
 const AFTER_FAILURE: Backoff = { firstMs: 10 * SECOND_MS, longestMs: 6 * HOUR_MS }
+/** With that back-off, the tries span about a day. */
+const REMINDER_TRIES = 15
 
 /** Runs a routine's action as a turn, reports to the owner how it went, and sets the time of the next run. */
 export class RoutineRunner {
@@ -42,7 +44,10 @@ export class RoutineRunner {
     const spends = !thinks && this.#core.skills.find(action.skill)?.effect === 'spend'
     if (tiers.skips(thinks ? 'thinks' : spends ? 'spends' : 'free', essential)) {
       this.#core.counters.add('routines_shed')
-      if (routine.last?.outcome !== 'skipped') this.tell(routine, `It is skipped while the tier is ${tiers.current}.`)
+      const lostText = thinks && 'at' in routine.trigger ? ` It was: ${action.prompt}` : ''
+      if (routine.last?.outcome !== 'skipped') {
+        this.tell(routine, `It is skipped while the tier is ${tiers.current}.${lostText}`)
+      }
       this.record(routine, 'skipped', `The tier is ${tiers.current}.`)
       return false
     }
@@ -73,12 +78,15 @@ export class RoutineRunner {
   }
 
   /** Ends a run. The owner hears of the first failure and of the recovery, not of each try between. */
-  record(routine: Routine, outcome: RunOutcome, detail: string): void {
+  record(routine: Routine, outcome: RunOutcome, detail: string, mustRetry = false): void {
     if (outcome === 'failed' && routine.failures === 0) this.tell(routine, `It failed. ${detail}`)
     if (outcome === 'completed' && routine.failures > 0) this.tell(routine, 'It works again.')
     const failures = outcome === 'completed' ? 0 : routine.failures + Number(outcome === 'failed')
+    // Another try at the same run is in the same doubt.
+    const mayHaveRun =
+      routine.mayHaveRun || (mustRetry && this.#mind.turns.find(routine.turnId ?? '')?.mayHaveRun) || undefined
     const last = { at: isoTime(this.#core.clock.now()), outcome, detail: shorten(detail, 500), turn_id: routine.turnId }
-    this.#planNextRun({ ...routine, failures, last, turnId: undefined, occasion: undefined })
+    this.#planNextRun({ ...routine, failures, last, turnId: undefined, occasion: undefined, mayHaveRun }, mustRetry)
   }
 
   /** Sends the owner a notice in the routine's name. */
@@ -95,11 +103,25 @@ export class RoutineRunner {
     const isNews = turn.fixed ? routine.notify : text.replace(/\W+$/, '') !== NOTHING_TO_REPORT
     if (turn.outcome.state === 'completed' && isNews) this.tell(routine, text, source)
     if (turn.outcome.state === 'failed' && routine.occasion) this.tell(routine, routine.occasion, source)
-    this.record(routine, turn.outcome.state, text)
+    const mustRetry = turn.outcome.state === 'failed' && this.#afterFailedReminder(routine, turn)
+    this.record(routine, turn.outcome.state, text, mustRetry)
   }
 
-  #planNextRun(routine: Routine): void {
-    const nextAtMs = nextTime(routine.trigger, this.#core.clock.now() + backoffMs(AFTER_FAILURE, routine.failures))
+  /** A prompt that runs only once must not be lost. The owner gets its text, and it is tried again if that is safe. */
+  #afterFailedReminder(routine: Routine, turn: EndedTurn): boolean {
+    if (turn.fixed || !('at' in routine.trigger)) return false
+    const mayHaveActed = callsOf(turn).some(({ skill }) => this.#core.skills.find(skill)?.effect !== 'read')
+    const mustRetry = !mayHaveActed && routine.failures + 1 < REMINDER_TRIES
+    if (routine.failures === 0 || !mustRetry) {
+      const next = mustRetry ? 'will try again' : 'will not try again'
+      this.tell(routine, `I could not finish this, and ${next}: ${turn.prompt}`, { outside_text: routine.tainted })
+    }
+    return mustRetry
+  }
+
+  #planNextRun(routine: Routine, mustRetry = false): void {
+    const soonestMs = this.#core.clock.now() + backoffMs(AFTER_FAILURE, routine.failures)
+    const nextAtMs = mustRetry ? soonestMs : nextTime(routine.trigger, soonestMs)
     if (nextAtMs === undefined) this.#table.remove(routine.id)
     else this.#table.save(routine, nextAtMs)
   }

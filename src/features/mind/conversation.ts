@@ -5,7 +5,7 @@ import { Lock } from '../../base/async/concurrency.ts'
 import type { Cell } from '../../base/store/store.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Model } from './model.ts'
-import { callsOf, type EndedTurn, shorten, textOf } from './turn.ts'
+import { type EndedTurn, shorten, textOf } from './turn.ts'
 
 /** How long a reply that drew on outside text is shown to the model, and so taints the turns that follow. */
 export const OUTSIDE_TEXT_MS = 15 * MINUTE_MS
@@ -99,10 +99,7 @@ export class Conversation {
 
   end(turn: EndedTurn): void {
     const { store, clock, background } = this.#core
-    const done = callsOf(turn).filter(({ reply }) => reply?.ok)
-    const unreported = turn.outcome.state !== 'completed' && done.length > 0
-    const reply =
-      textOf(turn.outcome) + (unreported ? ` Done before that: ${done.map(({ skill }) => skill).join(', ')}.` : '')
+    const reply = textOf(turn.outcome)
     store.run('UPDATE exchanges SET reply = ?, replied_at = ? WHERE id = ?', reply, clock.now(), turn.id)
     if (turn.taintedBy)
       store.run('UPDATE exchanges SET outside_until = ? WHERE id = ?', clock.now() + OUTSIDE_TEXT_MS, turn.id)
@@ -156,7 +153,7 @@ export class Conversation {
       messages: older.flatMap((row) => messagesForModel(row, Infinity)),
     })
     const prompt = { system: SUMMARISE, messages: [{ role: 'user' as const, content }], tools: [] }
-    const { text } = await this.#model.ask(prompt, { signal: this.#core.background.signal })
+    const { text } = await this.#model.ask(prompt, { origin: 'chat', signal: this.#core.background.signal })
     const startedAnew = this.#summary.get()?.through !== before?.through
     if (text.trim() && !startedAnew) this.#summary.set({ text: shorten(text.trim(), 4000), through })
   }

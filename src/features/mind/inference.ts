@@ -1,19 +1,19 @@
-import { createAnthropic } from '@ai-sdk/anthropic'
-import { createOpenAICompatible } from '@ai-sdk/openai-compatible'
 import {
   APICallError,
   type AssistantModelMessage,
+  extractReasoningMiddleware,
   jsonSchema,
-  type LanguageModel,
-  type ModelMessage,
   streamText,
+  wrapLanguageModel,
 } from 'ai'
 import { messageOf } from '../../base/values/errors.ts'
 import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
-import type { Effort, Endpoint } from './model-settings.ts'
+import { type Endpoint, labelOf } from './endpoint.ts'
+import type { Effort } from './model-settings.ts'
+import type { Prompt } from './prompt.ts'
+import { connect } from './providers.ts'
+import type { Usage } from './token-budget.ts'
 
-export type Tool = { name: string; description: string; schema: JsonObject }
-export type Prompt = { system: string; messages: ModelMessage[]; tools: Tool[] }
 /** `input` is the text as it came, if that was no JSON. */
 export type ToolCall = { id: string; name: string; input: Json }
 
@@ -24,7 +24,10 @@ export interface Answer {
   content: AssistantModelMessage['content']
   /** It ran into the limit on tokens. */
   cutShort: boolean
-  tokens: number | undefined
+  /** The server's own count, if it gave one. */
+  usage: Usage | undefined
+  /** The label of the model that answered. */
+  writtenBy: string
 }
 
 export type Attempt =
@@ -44,7 +47,7 @@ export interface AttemptOptions {
 // The library would print its warnings on standard output, which may be a protocol's channel.
 globalThis.AI_SDK_LOG_WARNINGS = false
 
-/** One request to the model. Never rejects. This is the only file that loads the `ai` packages. */
+/** One request to the model. Never rejects. This is the only file that loads the `ai` package. */
 export async function attempt(endpoint: Endpoint, prompt: Prompt, options: AttemptOptions): Promise<Attempt> {
   try {
     return { outcome: 'answered', answer: await stream(endpoint, prompt, options) }
@@ -60,17 +63,25 @@ async function stream(endpoint: Endpoint, prompt: Prompt, options: AttemptOption
   const { effort, maxTokens, signal, onActivity } = options
   const tools = prompt.tools.map(({ name, description, schema }) => [
     name,
-    { description, inputSchema: jsonSchema(schema as Parameters<typeof jsonSchema>[0]) },
+    // Strict tools would have to fill in every optional parameter.
+    {
+      description,
+      strict: endpoint.provider === 'openai' ? false : undefined,
+      inputSchema: jsonSchema(schema as Parameters<typeof jsonSchema>[0]),
+    },
   ])
+  const wishes = { effort: effort === 'default' ? undefined : effort, hasTools: tools.length > 0 }
+  const { model, providerOptions } = await connect(endpoint, wishes)
   const result = streamText({
-    model: connect(endpoint),
+    // Local servers often leave a model's reasoning in its text.
+    model: wrapLanguageModel({ model, middleware: extractReasoningMiddleware({ tagName: 'think', separator: '' }) }),
     system: prompt.system,
-    messages: prompt.messages,
+    messages: [...(prompt.history ?? []), ...prompt.messages],
     tools: Object.fromEntries(tools),
     maxOutputTokens: maxTokens,
     maxRetries: 0,
     abortSignal: signal,
-    providerOptions: effort === 'default' ? {} : { anthropic: { effort }, server: { reasoningEffort: effort } },
+    providerOptions,
     onError: () => {},
   })
   const calls: ToolCall[] = []
@@ -82,26 +93,22 @@ async function stream(endpoint: Endpoint, prompt: Prompt, options: AttemptOption
   }
   signal.throwIfAborted()
   // Without this, half an answer could pass for a whole one.
-  if ((await result.rawFinishReason) === undefined) throw new Error('The answer broke off before its end')
+  // The Responses API gives a reason of its own only for an answer that is incomplete.
+  const isComplete = model.provider === 'openai.responses' && ['stop', 'tool-calls'].includes(await result.finishReason)
+  if (!isComplete && (await result.rawFinishReason) === undefined)
+    throw new Error('The answer broke off before its end')
+  const { inputTokens: input = 0, outputTokens: output = 0 } = await result.usage
   const [message] = (await result.response).messages
   return {
     text: await result.text,
     calls,
     content: message?.role === 'assistant' ? message.content : [],
     cutShort: (await result.finishReason) === 'length',
-    tokens: (await result.usage).totalTokens || undefined,
+    usage: input + output > 0 ? { input, output } : undefined,
+    writtenBy: labelOf(endpoint),
   }
 }
 
 function reported(error: JsonObject): Error {
   return new Error(String(error.message ?? 'The server reported an error'))
-}
-
-function connect({ protocol, model, url, key }: Endpoint): LanguageModel {
-  // Following a redirect would carry the key and the prompt to another URL.
-  const direct: typeof fetch = (input, init) => fetch(input, { ...init, redirect: 'manual' })
-  const server = { baseURL: url, apiKey: key, fetch: direct }
-  return protocol === 'anthropic'
-    ? createAnthropic(server)(model)
-    : createOpenAICompatible({ ...server, name: 'server', includeUsage: true })(model)
 }

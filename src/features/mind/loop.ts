@@ -68,21 +68,25 @@ async function think(parts: LoopParts, { turn, signal, emit }: RunningTurn): Pro
   }
   const prompt = {
     system: systemPrompt(turn),
+    history: turn.history,
     messages: messagesOf(turn),
+    writtenBy: turn.rounds.flatMap((round) => round.writtenBy ?? []),
     tools: tools.offeredTo(callerOf(parts, turn)),
   }
-  const { text, content, tokens, calls, cutShort } = await model.ask(prompt, { signal, onChunk: emit })
+  const answer = await model.ask(prompt, { origin: turn.origin, signal, onChunk: emit })
+  const { text, content, usage, writtenBy, calls, cutShort } = answer
   if (calls.length > MAX_CALLS_PER_ROUND) {
     throw new AgentError('limit_exceeded', `The model asked for more than ${MAX_CALLS_PER_ROUND} calls at once.`)
   }
   const planned = calls.map(({ id, name, input }): PlannedCall => {
-    const call = { id, tool: name, skill: tools.skillOf(name), params: input }
-    if (isObject(input)) return call
+    const call = { id, tool: name, ...tools.callOf(name, input) }
+    if (isObject(call.params)) return call
     return { ...call, reply: { ok: false, code: 'invalid_argument', error: 'The arguments must be one JSON object.' } }
   })
-  turn.rounds.push({ text, content, tokens, calls: planned })
+  turn.rounds.push({ text, content, tokens: usage && usage.input + usage.output, writtenBy, calls: planned })
   if (calls.length > 0) return undefined
-  if (cutShort) return `${text}\n(The answer was cut at model_reply_tokens.)`.trim()
+  if (cutShort)
+    return `${text}\n(The answer was cut: see model_reply_tokens, and the size of the model's context.)`.trim()
   return text.trim() || '(The model gave no answer.)'
 }
 

@@ -6,6 +6,7 @@ import { addConstitution } from './constitution.ts'
 import { addMcpTools } from './mcp-tools.ts'
 import { Memory } from './memory.ts'
 import { Model } from './model.ts'
+import { addModelCheck } from './model-check.ts'
 import { addOwnerChat } from './owner-chat.ts'
 import { addPaidChat } from './paid-chat.ts'
 import { Tiers } from './tiers.ts'
@@ -15,7 +16,7 @@ import { Turns } from './turns.ts'
 import { addWeb } from './web.ts'
 
 /** What schedules and watchers need of the mind. */
-export type Mind = { model: Model; turns: Turns; tiers: Tiers }
+export type Mind = { model: Model; tools: Tools; turns: Turns; tiers: Tiers }
 
 /** Lets the agent think and act on its own. At start it resumes turns, so wire it after the skills that they may call. */
 export function addMind(core: Core): Mind {
@@ -39,6 +40,7 @@ export function addMind(core: Core): Mind {
   const systemPrompt = addConstitution(core, new Memory(core), tiers)
   const turns = new Turns({ core, model, tools, tiers, modelSkills, maxRounds, systemPrompt })
 
+  addModelCheck(core, model)
   addStandingGrants(core)
   addTurnSkills(core, turns)
   addOwnerChat(core, model, turns)
@@ -52,5 +54,5 @@ export function addMind(core: Core): Mind {
     tier: tiers.current,
     open_turns: turns.open().length,
   }))
-  return { model, turns, tiers }
+  return { model, tools, turns, tiers }
 }

@@ -1,81 +1,87 @@
 import { createHash } from 'node:crypto'
 import * as z from 'zod'
-import { wholeNumber } from '../../base/values/schemas.ts'
+import { jsonText, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
+import { type Endpoint, endpointOf } from './endpoint.ts'
 import { httpUrlSchema, unsettable } from './input-schemas.ts'
 
 export type Effort = 'default' | 'low' | 'medium' | 'high'
 
-/** Where and how a model is asked. `key` is empty when there is none. */
-export type Endpoint = { protocol: 'openai' | 'anthropic'; model: string; url: string; key: string }
-
 export interface ModelSettings {
-  /** `undefined` while no model is chosen. */
-  endpoint(): Endpoint | undefined
+  /** The models to ask, in order. It is empty while no model is chosen. */
+  endpoints(): Endpoint[]
   effort: Setting<Effort>
   timeoutSeconds: Setting<number>
   replyTokens: Setting<number>
-  dailyTokens: Setting<number>
 }
 
-const ANTHROPIC_URL = 'https://api.anthropic.com/v1'
-const OLLAMA_URL = 'http://127.0.0.1:11434/v1'
 const KEYS_REMEMBERED = 50
-const ANTHROPIC_PREFIX = /^anthropic:/i
+
+const modelSchema = z.string().trim().max(200)
+const contextSchema = wholeNumber(512, 100_000_000)
+const keySchema = z
+  .string()
+  .trim()
+  .regex(/^[!-~]{1,4096}$/, 'Expected a key with no spaces or line breaks.')
 
 const baseUrlSchema = httpUrlSchema
   .refine((url) => url.search === '', 'Leave the query out of the URL. A key belongs in model_key.')
   .transform(
-    ({ origin, pathname }) => origin + (pathname.replace(/(\/chat\/completions|\/messages)?\/*$/, '') || '/v1'),
+    ({ origin, pathname }) =>
+      origin + (pathname.replace(/(\/chat\/completions|\/messages|\/responses)?\/*$/, '') || '/v1'),
   )
 
 export function defineModelSettings(core: Core): ModelSettings {
   const { settings } = core
   const model = settings.define({
     key: 'model',
-    description: 'The model that the agent thinks with, such as `qwen3:8b` or `anthropic:NAME`. `none` turns it off.',
-    schema: unsettable(z.string().trim().max(200)),
+    description:
+      'The model to think with: `qwen3:8b`, or a name after `openai:`, `anthropic:`, `google:` or `openrouter:`. `none` turns it off.',
+    schema: unsettable(modelSchema),
     initial: null,
   })
   const url = settings.define({
     key: 'model_url',
-    description: "The model server's base URL. By default Ollama on this machine, or Anthropic for its models.",
+    description:
+      "The model server's base URL. By default Ollama on this machine, or the provider that the model's name starts with.",
     schema: unsettable(baseUrlSchema),
     initial: null,
   })
   const key = settings.define({
     key: 'model_key',
     description: "The model server's API key. It is forgotten when the server's URL changes, so set it last.",
-    schema: unsettable(
-      z
-        .string()
-        .trim()
-        .regex(/^[!-~]{1,4096}$/, 'Expected a key with no spaces or line breaks.'),
-    ),
+    schema: unsettable(keySchema),
     initial: null,
     secret: true,
   })
 
-  const speaksAnthropic = (): boolean =>
-    ANTHROPIC_PREFIX.test(model.get() ?? '') ||
-    url.get() === ANTHROPIC_URL ||
-    (url.get() === null && /^claude-/i.test(model.get() ?? ''))
-  const serverUrl = (): string => url.get() ?? (speaksAnthropic() ? ANTHROPIC_URL : OLLAMA_URL)
+  const contextTokens = settings.define({
+    key: 'model_context_tokens',
+    description: 'How many tokens the model takes in. By default the agent learns that from the server.',
+    schema: unsettable(contextSchema),
+    initial: null,
+  })
+  const fallback = z.strictObject({
+    model: modelSchema.min(1),
+    url: baseUrlSchema.optional(),
+    key: keySchema.optional(),
+    context_tokens: contextSchema.optional(),
+  })
+  const fallbacks = settings.define({
+    key: 'model_fallbacks',
+    description: 'The models to ask, in order, when the first fails: `[{model, url?, key?, context_tokens?}]`.',
+    schema: unsettable(jsonText(z.array(fallback).max(8))),
+    initial: null,
+    secret: true,
+  })
 
-  bindKey(core, key, serverUrl, [model, url])
+  const first = (): Endpoint =>
+    endpointOf({ model: model.get() ?? '', url: url.get(), key: key.get(), context_tokens: contextTokens.get() })
+  bindKey(core, key, () => first().url, [model, url])
 
   return {
-    endpoint() {
-      const name = model.get()?.replace(ANTHROPIC_PREFIX, '')
-      if (!name) return undefined
-      return {
-        protocol: speaksAnthropic() ? 'anthropic' : 'openai',
-        model: name,
-        url: serverUrl(),
-        key: key.get() ?? '',
-      }
-    },
+    endpoints: () => (first().model ? [first(), ...(fallbacks.get() ?? []).map(endpointOf)] : []),
     effort: settings.define<Effort>({
       key: 'model_effort',
       aliases: ['reasoning_effort'],
@@ -98,14 +104,6 @@ export function defineModelSettings(core: Core): ModelSettings {
       description: 'The most tokens in one answer of the model, its reasoning included.',
       schema: wholeNumber(16, 128_000),
       initial: 4096,
-      tightens: (next, current) => next < current,
-    }),
-    dailyTokens: settings.define({
-      key: 'model_daily_tokens',
-      aliases: ['model_budget'],
-      description: 'The most tokens, in and out, that the model may use in any 24 hours.',
-      schema: wholeNumber(0, Number.MAX_SAFE_INTEGER),
-      initial: 2_000_000,
       tightens: (next, current) => next < current,
     }),
   }

@@ -1,14 +1,19 @@
 import { type Backoff, backoffMs } from '../../base/async/backoff.ts'
-import { abortable, MINUTE_MS, SECOND_MS, sleep, within } from '../../base/async/clock.ts'
+import { abortable, MINUTE_MS, SECOND_MS, sleep } from '../../base/async/clock.ts'
 import { Timer } from '../../base/async/timer.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { oneLine } from '../../base/values/text.ts'
-import type { Core, Finding } from '../../core/gate/core.ts'
-import type { Answer, Attempt, Prompt } from './inference.ts'
-import { defineModelSettings, type Endpoint, type ModelSettings } from './model-settings.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { ContextSizes } from './context-sizes.ts'
+import { type Endpoint, labelOf } from './endpoint.ts'
+import type { Answer, Attempt } from './inference.ts'
+import { defineModelSettings, type ModelSettings } from './model-settings.ts'
+import { estimateTokens, fitted, type Prompt, readableBy } from './prompt.ts'
 import { TokenBudget } from './token-budget.ts'
 
 export interface AskOptions {
+  /** Whose tokens these are, such as `chat` or `schedule:NAME`. */
+  origin: string
   signal: AbortSignal
   /** Takes each piece of the reply, and word that the pieces so far are void because the request is tried again. */
   onChunk?: (chunk: { text: string } | { retry: true }) => void
@@ -16,73 +21,118 @@ export interface AskOptions {
 
 type Failed = Exclude<Attempt, { outcome: 'answered' }>
 
+/** Why one model gave no answer. `waitMs` is the least wait before it is worth asking again. */
+class ModelFailure extends AgentError {
+  readonly waitMs: number
+
+  constructor(message: string, waitMs: number) {
+    super('unavailable', message)
+    this.waitMs = waitMs
+  }
+}
+
 const ATTEMPTS = 4
 const RETRY: Backoff = { firstMs: SECOND_MS, longestMs: MINUTE_MS }
-/** Errs on the high side for English and JSON. The server's own count replaces it. */
-const BYTES_PER_TOKEN = 3
+/** For this long after it fails, a model is asked only after the others on the list. */
+const REST_MS = MINUTE_MS
 /** No token is this long, so only a server that ignores the limit on tokens reaches it. */
 const MOST_CHARACTERS_PER_TOKEN = 64
+/** Providers have no common code for a prompt that is too long. */
+const TOO_LONG = /context|too (long|large)|too many tokens|token count|maximum.{0,30}(length|tokens)/i
 
-/** The chosen model, behind a budget, a time-out and retries. */
+/** The owner's list of models, behind a budget, a time-out, retries and fail-over. */
 export class Model {
   readonly budget: TokenBudget
+  readonly contextSizes: ContextSizes
   readonly #core: Core
   readonly #settings: ModelSettings
+  readonly #restsUntilMs = new Map<string, number>()
 
   constructor(core: Core) {
     this.#core = core
     this.#settings = defineModelSettings(core)
-    this.budget = new TokenBudget(core, this.#settings.dailyTokens)
-    core.checks.push(() => this.#check())
+    this.budget = new TokenBudget(core)
+    this.contextSizes = new ContextSizes(core)
   }
 
   get name(): string | undefined {
-    return this.#settings.endpoint()?.model
+    return this.endpoints()[0]?.model
+  }
+
+  endpoints(): Endpoint[] {
+    return this.#settings.endpoints()
   }
 
   assertChosen(): void {
-    this.#endpoint()
-  }
-
-  async ask(prompt: Prompt, options: AskOptions): Promise<Answer> {
-    for (let tries = 1; ; tries++) {
-      const endpoint = this.#endpoint()
-      const result = await this.#attempt(endpoint, prompt, options)
-      options.signal.throwIfAborted()
-      if (result.outcome === 'answered') return result.answer
-      this.#core.counters.add('model_failures')
-      const waitMs = retryWaitMs(result, tries)
-      if (tries === ATTEMPTS || waitMs > RETRY.longestMs) throw explain(endpoint, result)
-      options.onChunk?.({ retry: true })
-      await sleep(this.#core.clock, waitMs, options.signal)
-    }
-  }
-
-  /** Asks only whether the server is there, which needs no key and costs nothing. */
-  async #check(): Promise<Finding[]> {
-    const { clock, background } = this.#core
-    const endpoint = this.#settings.endpoint()
-    if (!endpoint) return []
-    const what = `${endpoint.model} at ${endpoint.url}`
-    const request = fetch(`${endpoint.url}/models`, { method: 'HEAD', redirect: 'manual', signal: background.signal })
-    return within(clock, 5 * SECOND_MS, request, 'No answer.').then(
-      (): Finding[] => [{ check: 'model', state: 'ok', detail: `${what}: the server answers` }],
-      () => [{ check: 'model', state: 'failed', detail: `${what}: no answer`, mend: advice(undefined) }],
-    )
-  }
-
-  #endpoint(): Endpoint {
-    const endpoint = this.#settings.endpoint()
-    if (endpoint) return endpoint
+    if (this.name !== undefined) return
     throw new AgentError('unavailable', 'No model is chosen. Choose one with `agent up --model NAME --model-url URL`.')
   }
 
-  async #attempt(endpoint: Endpoint, prompt: Prompt, { signal, onChunk }: AskOptions): Promise<Attempt> {
+  /** Asks each model on the list in turn. If none answers, waits and asks again those that may yet. */
+  async ask(prompt: Prompt, options: AskOptions): Promise<Answer> {
+    const { clock } = this.#core
+    const failures = new Map<string, AgentError>()
+    const isHopeful = (endpoint: Endpoint): boolean => waitAfter(failures.get(labelOf(endpoint))) <= RETRY.longestMs
+    for (let tries = 1; ; tries++) {
+      this.assertChosen()
+      for (const [index, endpoint] of this.#restedFirst().filter(isHopeful).entries()) {
+        if (index > 0) options.onChunk?.({ retry: true })
+        try {
+          return await this.askOnce(endpoint, prompt, options)
+        } catch (error) {
+          options.signal.throwIfAborted()
+          if (!(error instanceof AgentError)) throw error
+          failures.set(labelOf(endpoint), error)
+          if (error instanceof ModelFailure) this.#restsUntilMs.set(labelOf(endpoint), clock.elapsedMs() + REST_MS)
+        }
+      }
+      const all = [...failures.values()]
+      const waitMs = Math.max(backoffMs(RETRY, tries), Math.min(...all.map(waitAfter)))
+      if (tries === ATTEMPTS || waitMs > RETRY.longestMs) {
+        throw new AgentError(all[0]?.code ?? 'unavailable', all.map(({ message }) => message).join(' '))
+      }
+      options.onChunk?.({ retry: true })
+      await sleep(clock, waitMs, options.signal)
+    }
+  }
+
+  /** Asks one model, with the prompt trimmed to its context. It asks again only to learn how small that is. */
+  async askOnce(endpoint: Endpoint, whole: Prompt, options: AskOptions): Promise<Answer> {
+    let context = await this.contextSizes.of(endpoint)
+    let refusal: ModelFailure | undefined
+    for (;;) {
+      const replyTokens = this.#settings.replyTokens.get()
+      const room = context - Math.min(replyTokens, Math.floor(context / 8))
+      const prompt = fitted(readableBy(labelOf(endpoint), whole), room)
+      const promptTokens = estimateTokens(prompt)
+      if (promptTokens > room) throw refusal ?? tooSmall(endpoint, context)
+      const maxTokens = Math.min(replyTokens, context - promptTokens)
+      const result = await this.#attempt(endpoint, prompt, maxTokens, options)
+      options.signal.throwIfAborted()
+      if (result.outcome === 'answered') {
+        if (refusal) this.contextSizes.learn(endpoint, context)
+        return result.answer
+      }
+      this.#core.counters.add('model_failures')
+      refusal = explain(endpoint, result)
+      if (!isTooLong(result)) throw refusal
+      context = Math.floor((promptTokens + maxTokens) * 0.7)
+    }
+  }
+
+  #restedFirst(): Endpoint[] {
+    const nowMs = this.#core.clock.elapsedMs()
+    const rests = (endpoint: Endpoint): number => Number((this.#restsUntilMs.get(labelOf(endpoint)) ?? 0) > nowMs)
+    return this.endpoints().toSorted((one, other) => rests(one) - rests(other))
+  }
+
+  async #attempt(endpoint: Endpoint, prompt: Prompt, maxTokens: number, options: AskOptions): Promise<Attempt> {
     const { clock, store, counters } = this.#core
+    const { origin, signal, onChunk } = options
     const { attempt } = await import('./inference.ts')
-    const maxTokens = this.#settings.replyTokens.get()
-    const promptTokens = estimateTokens(prompt)
-    const settle = this.budget.reserve(promptTokens + maxTokens)
+    signal.throwIfAborted()
+    const input = estimateTokens(prompt)
+    const settle = this.budget.reserve(origin, endpoint.model, { input, output: maxTokens })
     await store.durable()
     counters.add('model_requests')
 
@@ -99,46 +149,52 @@ export class Model {
     }
     onActivity('')
     const ended = AbortSignal.any([signal, givenUp.signal])
-    const request = attempt(endpoint, prompt, {
-      effort: this.#settings.effort.get(),
-      maxTokens,
-      signal: ended,
-      onActivity,
-    })
+    const effort = this.#settings.effort.get()
+    const request = attempt(endpoint, prompt, { effort, maxTokens, signal: ended, onActivity })
     const result = await abortable(request, ended).catch((why): Attempt => ({ outcome: 'broken', detail: String(why) }))
     silence.clear()
     givenUp.abort()
 
     if (result.outcome === 'answered')
-      settle(result.answer.tokens ?? promptTokens + estimateTokens(result.answer.content))
-    else settle(result.outcome === 'refused' ? 0 : promptTokens + estimateTokens(reply))
+      settle(result.answer.usage ?? { input, output: estimateTokens(result.answer.content) })
+    else settle(result.outcome === 'refused' ? { input: 0, output: 0 } : { input, output: estimateTokens(reply) })
     return result
   }
 }
 
-function estimateTokens(value: unknown): number {
-  return Math.ceil(Buffer.byteLength(JSON.stringify(value)) / BYTES_PER_TOKEN)
-}
-
 /** `Infinity` where another try would fail in the same way. */
-function retryWaitMs(failed: Failed, tries: number): number {
-  const waitMs = backoffMs(RETRY, tries)
-  if (failed.outcome === 'broken' || failed.status === undefined) return waitMs
-  if (failed.status !== 408 && failed.status !== 429 && failed.status < 500) return Infinity
-  return Math.max(waitMs, (failed.retryAfterSeconds ?? 0) * SECOND_MS)
+function waitAfter(failure: AgentError | undefined): number {
+  if (failure === undefined) return 0
+  return failure instanceof ModelFailure ? failure.waitMs : Infinity
 }
 
-function explain({ url, key }: Endpoint, failed: Failed): AgentError {
-  const status = failed.outcome === 'refused' ? failed.status : undefined
+function isTooLong(failed: Failed): boolean {
+  return (
+    failed.outcome === 'refused' && (failed.status === 413 || (failed.status === 400 && TOO_LONG.test(failed.detail)))
+  )
+}
+
+function tooSmall(endpoint: Endpoint, contextTokens: number): AgentError {
+  return new AgentError(
+    'limit_exceeded',
+    `The request does not fit the ${contextTokens} tokens that ${labelOf(endpoint)} takes in. ` +
+      'Shorten it or the instructions, or give the model a larger context.',
+  )
+}
+
+function explain({ url, key }: Endpoint, failed: Failed): ModelFailure {
+  const { status, retryAfterSeconds = 0 } = failed.outcome === 'refused' ? failed : {}
   // Some servers quote the key that they refuse.
   const detail = oneLine(key ? failed.detail.replaceAll(key, '(key)') : failed.detail).slice(0, 300)
   const cause = [status && `HTTP ${status}`, detail].filter(Boolean).join(': ')
-  return new AgentError('unavailable', `The model at ${url} failed (${cause}). ${advice(status)}`)
+  const mayPass = status === undefined || status === 408 || status === 429 || status >= 500
+  const message = `The model at ${url} failed (${cause}). ${advice(status)}`
+  return new ModelFailure(message, mayPass ? retryAfterSeconds * SECOND_MS : Infinity)
 }
 
 function advice(status: number | undefined): string {
   if (status === 401 || status === 403) return 'Set model_key: a key is forgotten whenever the URL changes.'
-  if (status === 400 || status === 413) return 'If the prompt is too long, send /new or shorten model_skills.'
+  if (status === 400 || status === 413) return '`agent doctor` checks whether it takes tools, and how much text.'
   if (status === 429) return 'Try again later.'
   return 'Check that the server runs, and the settings model and model_url.'
 }

@@ -34,7 +34,7 @@ export function addPaidChat(core: Core, model: Model): void {
         throw new AgentError('unavailable', 'The model is taking no more questions for now. Try again later.')
       }
       const messages = [{ role: 'user' as const, content: prompt }]
-      const ask = () => model.ask({ system: instructions.get(), messages, tools: [] }, { signal })
+      const ask = () => model.ask({ system: instructions.get(), messages, tools: [] }, { origin: 'model.ask', signal })
       try {
         const { text } = await (isOwner(caller) ? ask() : othersCalls.run(ask))
         return { text }

@@ -30,10 +30,14 @@ export type Script = (request: ScriptedRequest) => ScriptedAnswer | ((response: 
 
 export type ScriptedModel = { url: string; requests: ScriptedRequest[]; close(): Promise<void> }
 
-/** A stand-in for a model: a server on loopback that speaks OpenAI's chat protocol and says what `script` says. */
-export async function startScriptedModel(script: Script): Promise<ScriptedModel> {
+/** A stand-in for a model: a server on loopback that speaks OpenAI's chat protocol and says what `script` says. `pages` are its answers to GET, by path. */
+export async function startScriptedModel(script: Script, pages: Record<string, Json> = {}): Promise<ScriptedModel> {
   const requests: ScriptedRequest[] = []
   const server = createServer(async (incoming, response) => {
+    if (incoming.method !== 'POST') {
+      const page = pages[incoming.url ?? '']
+      return void response.writeHead(page ? 200 : 404).end(JSON.stringify(page))
+    }
     try {
       const request = readRequest(chatBodySchema.parse(await json(incoming)), incoming.headers)
       requests.push(request)

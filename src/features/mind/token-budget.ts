@@ -1,59 +1,163 @@
-import { HOUR_MS } from '../../base/async/clock.ts'
+import * as z from 'zod'
+import { DAY_MS, HOUR_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import { grantCovers } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
+import { jsonText, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
+import { unsettable } from './input-schemas.ts'
+
+export type Usage = { input: number; output: number }
 
 const WINDOW_HOURS = 24
+const KEEP_DAYS = 90
+/** Prices are for a million tokens, so tokens times a price is a cost in millionths. */
+const MILLION = 1_000_000
 
-const MIGRATIONS = ['CREATE TABLE model_usage (hour INTEGER PRIMARY KEY, tokens INTEGER NOT NULL) STRICT']
+const MIGRATIONS = [
+  'CREATE TABLE model_usage (hour INTEGER PRIMARY KEY, tokens INTEGER NOT NULL) STRICT',
+  `ALTER TABLE model_usage RENAME TO model_usage_by_hour;
+   CREATE TABLE model_usage (
+     hour INTEGER NOT NULL, origin TEXT NOT NULL, model TEXT NOT NULL, tokens INTEGER NOT NULL,
+     cost_millionths INTEGER NOT NULL, PRIMARY KEY (hour, origin, model)
+   ) STRICT;
+   INSERT INTO model_usage SELECT hour, 'unknown', 'unknown', tokens, 0 FROM model_usage_by_hour;
+   DROP TABLE model_usage_by_hour`,
+]
 
-/** The tokens used in the last 24 hours. A request is charged before it is sent, so a crash forgets none. */
+const tokensSchema = wholeNumber(0, Number.MAX_SAFE_INTEGER)
+const moneySchema = z
+  .union([z.number(), z.string().trim().min(1).transform(Number)])
+  .pipe(z.number().min(0).max(MILLION))
+const lineSchema = z.object({
+  day: z.string(),
+  origin: z.string(),
+  model: z.string(),
+  tokens: z.number(),
+  cost: z.number(),
+})
+
+/** What the models have used, and the caps on any 24 hours. A request is charged before it is sent, so a crash forgets none. */
 export class TokenBudget {
   readonly settled = new Emitter<void>()
   readonly limit: Setting<number>
+  readonly #originLimits: Setting<Record<string, number>>
+  readonly #costLimit: Setting<number | null>
+  readonly #prices: Setting<Record<string, Usage>>
   readonly #core: Core
 
-  constructor(core: Core, limit: Setting<number>) {
+  constructor(core: Core) {
+    const { settings, store, retention } = core
     this.#core = core
-    this.limit = limit
-    core.store.migrate('model_usage', MIGRATIONS)
-    core.retention.keep(WINDOW_HOURS * HOUR_MS, `DELETE FROM model_usage WHERE (hour + 1) * ${HOUR_MS} <= ?`)
-  }
-
-  used(): number {
-    return this.#core.store.count('SELECT total(tokens) FROM model_usage WHERE hour >= ?', this.#hour() - WINDOW_HOURS)
+    this.limit = settings.define({
+      key: 'model_daily_tokens',
+      aliases: ['model_budget'],
+      description: 'The most tokens, in and out, that the model may use in any 24 hours.',
+      schema: tokensSchema,
+      initial: 2_000_000,
+      tightens: (next, current) => next < current,
+    })
+    this.#originLimits = settings.define({
+      key: 'model_daily_tokens_for',
+      description: 'Daily tokens for one kind of work: `{"chat": N, "schedule:news": N, "watch:*": N}`.',
+      schema: jsonText(z.record(z.string().trim().toLowerCase(), tokensSchema)),
+      initial: {},
+      tightens: (next, current) => Object.entries(current).every(([work, most]) => (next[work] ?? Infinity) <= most),
+    })
+    this.#prices = settings.define({
+      key: 'model_prices',
+      description: 'What a million tokens cost, by model: `{"NAME": {"input": 3, "output": 15}}`. Others cost nothing.',
+      schema: jsonText(z.record(z.string(), z.strictObject({ input: moneySchema, output: moneySchema }))),
+      initial: {},
+    })
+    this.#costLimit = settings.define({
+      key: 'model_daily_cost',
+      description: 'The most that the models may cost in any 24 hours, in the currency of model_prices.',
+      schema: unsettable(moneySchema),
+      initial: null,
+      tightens: (next, current) => (next ?? Infinity) < (current ?? Infinity),
+    })
+    store.migrate('model_usage', MIGRATIONS)
+    retention.keep(KEEP_DAYS * DAY_MS, `DELETE FROM model_usage WHERE (hour + 1) * ${HOUR_MS} <= ?`)
+    this.#addUsageSkill()
   }
 
   left(): number {
-    return Math.max(0, this.limit.get() - this.used())
+    return Math.max(0, this.limit.get() - this.#used('tokens'))
   }
 
-  /** Sets `tokens` aside, or throws. The function returned replaces them with what was really used. */
-  reserve(tokens: number): (used: number) => void {
-    if (tokens > this.left()) {
-      throw new AgentError(
-        'limit_exceeded',
-        `The model's budget has ${this.left()} of ${this.limit.get()} tokens left, and this step may need ${tokens}. ` +
-          'Wait, or raise model_daily_tokens.',
-      )
-    }
+  /** Sets `most` aside, or throws. The function returned replaces it with what was really used. */
+  reserve(origin: string, model: string, most: Usage): (used: Usage) => void {
+    const prices = Object.entries(this.#prices.get())
+    // The owner may name a model as in the setting `model`, with its provider before it.
+    const [, price] = prices.find(([name]) => name === model || name.endsWith(`:${model}`)) ?? []
+    const costOf = ({ input, output }: Usage) => Math.ceil(input * (price?.input ?? 0) + output * (price?.output ?? 0))
+    const tokens = most.input + most.output
+    this.#assertAllowed(origin, tokens, costOf(most))
+
     const hour = this.#hour()
-    this.#charge(hour, tokens)
+    const charge = (moreTokens: number, moreCost: number): unknown =>
+      this.#core.store.run(
+        `INSERT INTO model_usage (hour, origin, model, tokens, cost_millionths) VALUES (?, ?, ?, ?, ?) ON CONFLICT
+         DO UPDATE SET tokens = tokens + excluded.tokens, cost_millionths = cost_millionths + excluded.cost_millionths`,
+        hour,
+        origin,
+        model,
+        moreTokens,
+        moreCost,
+      )
+    charge(tokens, costOf(most))
     return (used) => {
-      this.#charge(hour, used - tokens)
-      this.#core.counters.add('model_tokens', used)
+      charge(used.input + used.output - tokens, costOf(used) - costOf(most))
+      this.#core.counters.add('model_tokens', used.input + used.output)
       this.settled.emit()
     }
   }
 
-  #charge(hour: number, tokens: number): void {
-    const sql =
-      'INSERT INTO model_usage (hour, tokens) VALUES (?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens'
-    this.#core.store.run(sql, hour, tokens)
+  #assertAllowed(origin: string, tokens: number, cost: number): void {
+    const check = (setting: string, unit: string, needed: number, used: number, limit: number): void => {
+      if (needed === 0 || used + needed <= limit) return
+      const left = Number(Math.max(0, limit - used).toFixed(6))
+      const state = `The model's budget has ${left} of ${limit}${unit} left, and this step may need ${needed}.`
+      throw new AgentError('limit_exceeded', `${state} Wait, or raise ${setting}.`)
+    }
+    check('model_daily_tokens', ' tokens', tokens, this.#used('tokens'), this.limit.get())
+    for (const [work, limit] of Object.entries(this.#originLimits.get())) {
+      if (!grantCovers([work], origin)) continue
+      check('model_daily_tokens_for', ` tokens for ${work}`, tokens, this.#used('tokens', work), limit)
+    }
+    const spent = this.#used('cost_millionths') / MILLION
+    check('model_daily_cost', ' in money', cost / MILLION, spent, this.#costLimit.get() ?? Infinity)
+  }
+
+  #used(column: 'tokens' | 'cost_millionths', origins = '*'): number {
+    const sql = `SELECT total(${column}) FROM model_usage WHERE hour >= ? AND origin GLOB ?`
+    return this.#core.store.count(sql, this.#hour() - WINDOW_HOURS, origins)
   }
 
   #hour(): number {
     return Math.floor(this.#core.clock.now() / HOUR_MS)
+  }
+
+  #addUsageSkill(): void {
+    const { skills, store } = this.#core
+    skills.add({
+      name: 'model.usage',
+      description: 'Shows the tokens that the models have used, and their cost, by day (UTC), kind of work and model.',
+      effect: 'read',
+      trustedResult: true,
+      input: z.strictObject({ days: wholeNumber(1, KEEP_DAYS).default(7).describe('How many days, with today.') }),
+      output: () => z.object({ usage: z.array(lineSchema) }),
+      run: ({ days }) => ({
+        usage: store.rows(
+          lineSchema,
+          `SELECT date(hour * 3600, 'unixepoch') AS day, origin, model, total(tokens) AS tokens,
+             total(cost_millionths) / ${MILLION} AS cost
+           FROM model_usage WHERE hour >= ? AND tokens > 0 GROUP BY 1, 2, 3 ORDER BY 1 DESC, 2, 3`,
+          (Math.floor(this.#hour() / 24) - days + 1) * 24,
+        ),
+      }),
+    })
   }
 }

@@ -1,11 +1,11 @@
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import type { Json, JsonObject } from '../../base/values/json.ts'
-import { jsonObjectSchema } from '../../base/values/schemas.ts'
+import { type Json, parseArguments } from '../../base/values/json.ts'
 import { speaksForOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { type Skill, toolName } from '../../core/gate/skill.ts'
-import type { Tool } from './inference.ts'
+import { type Skill, toolName, withoutUnsetParams } from '../../core/gate/skill.ts'
+import { portableSchema } from './portable-schema.ts'
+import type { Tool } from './prompt.ts'
 
 /** Throws what the gate would refuse the call with, but suggests no similar skills: an outsider may have named those. */
 export function assertMayRun({ skills, gate }: Core, caller: Caller, skill: string, params: Json): void {
@@ -31,13 +31,22 @@ export class Tools {
       .map(([name, skill]) => ({
         name,
         description: skill.description,
-        schema: { type: 'object', ...withoutBounds(skills.describe(skill).input_schema) },
+        schema: portableSchema(skills.describe(skill).input_schema),
       }))
   }
 
   /** The skill that the model means. A name that is no tool's is left for the gate to judge. */
   skillOf(tool: string): string {
     return this.#byToolName().get(tool)?.name ?? this.#core.skills.find(tool)?.name ?? tool
+  }
+
+  /** The call that the model means, whichever way it wrote its arguments. */
+  callOf(tool: string, input: Json): { skill: string; params: Json } {
+    const { skills } = this.#core
+    const name = this.skillOf(tool)
+    const skill = skills.find(name)
+    const params = decoded(input ?? {})
+    return { skill: name, params: skill ? withoutUnsetParams(skills.describe(skill).input_schema, params) : params }
   }
 
   #byToolName(): Map<string, Skill> {
@@ -51,12 +60,11 @@ export class Tools {
   }
 }
 
-const BOUNDS = new Set(['pattern', 'minLength', 'maxLength', 'minItems', 'maxItems'])
-
-/** llama.cpp turns schemas into a grammar, which long repetitions break. The gate checks the bounds anyway. */
-function withoutBounds(schema: JsonObject): JsonObject {
-  // A parameter may have one of these names, and then its value is an object.
-  const drop = (key: string, value: Json): Json | undefined =>
-    BOUNDS.has(key) && typeof value !== 'object' ? undefined : value
-  return jsonObjectSchema.parse(JSON.parse(JSON.stringify(schema, drop)))
+/** Some models write their arguments as JSON twice over. */
+function decoded(input: Json): Json {
+  try {
+    return typeof input === 'string' ? parseArguments(input) : input
+  } catch {
+    return input
+  }
 }

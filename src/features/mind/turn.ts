@@ -23,6 +23,8 @@ const roundSchema = z.object({
   /** In the form of the `ai` package, which checks it when it is sent back. */
   content: z.custom<AssistantModelMessage['content']>((given) => typeof given === 'string' || Array.isArray(given)),
   tokens: z.number().optional(),
+  /** The label of the model that answered. */
+  writtenBy: z.string().optional(),
   calls: z.array(plannedCallSchema),
 })
 
@@ -107,5 +109,5 @@ export function messagesOf(turn: Turn): ModelMessage[] {
       })),
     },
   ])
-  return [...(turn.history ?? []), { role: 'user', content: turn.prompt }, ...rounds]
+  return [{ role: 'user', content: turn.prompt }, ...rounds]
 }

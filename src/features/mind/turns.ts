@@ -14,6 +14,7 @@ import {
   type EndedTurn,
   type Outcome,
   type PlannedCall,
+  shorten,
   type Turn,
   type TurnRequest,
   turnSchema,
@@ -76,6 +77,12 @@ export class Turns {
 
   stateOf(turn: Turn): Outcome['state'] | 'waiting' | 'running' {
     return turn.outcome?.state ?? (this.#open.get(turn.id)?.waiting ? 'waiting' : 'running')
+  }
+
+  /** The calls of a turn that went well and were more than a read. */
+  effectsOf(turn: Turn): PlannedCall[] {
+    const { skills } = this.#parts.core
+    return callsOf(turn).filter(({ skill, reply }) => reply?.ok && skills.find(skill)?.effect !== 'read')
   }
 
   start(request: TurnRequest): Turn {
@@ -148,8 +155,9 @@ export class Turns {
     })
   }
 
-  #end(turn: Turn, outcome: Outcome): void {
+  #end(turn: Turn, bare: Outcome): void {
     const { store, counters } = this.#parts.core
+    const outcome = withWorkDone(bare, this.effectsOf(turn))
     const ended = Object.assign(turn, { outcome, history: undefined, summary: undefined })
     this.#open.delete(turn.id)
     this.#save(ended)
@@ -178,4 +186,13 @@ export class Turns {
   #select(clauses: string, ...values: (string | number)[]): Turn[] {
     return this.#parts.core.store.values(turnColumn, `SELECT turn FROM turns ${clauses}`, ...values)
   }
+}
+
+/** A turn that ends early must say what it did, or the owner may ask for it a second time. */
+function withWorkDone(outcome: Outcome, effects: PlannedCall[]): Outcome {
+  if (outcome.state === 'completed' || effects.length === 0) return outcome
+  const calls = effects.map(({ skill, params }) => `${skill} ${shorten(JSON.stringify(params), 200)}`)
+  const done = ` Done before that: ${calls.join('; ')}.`
+  if (outcome.state !== 'failed') return { ...outcome, reply: outcome.reply + done }
+  return { ...outcome, failure: { ...outcome.failure, error: outcome.failure.error + done } }
 }

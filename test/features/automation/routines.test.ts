@@ -73,6 +73,18 @@ describe('a schedule', () => {
     expect(mind.told('schedule')).toEqual(['weather: Rain today'])
   })
 
+  test('that runs once outlasts a model that is down, and the owner gets its text meanwhile', async () => {
+    let isDown = true
+    const script = () => (isDown ? (response) => response.writeHead(503).end() : { text: 'Call the dentist!' })
+    const mind = await testMind({ script })
+    await mind.call('schedule.add', { name: 'a', at: '2027-01-01T00:00:01Z', prompt: 'Say: dentist' })
+    const passTime = (check) => expect.poll(() => mind.clock.advance(2000).then(check), { interval: 5 })
+    await passTime(() => mind.told('schedule')[0]).toBe('a: I could not finish this, and will try again: Say: dentist')
+    isDown = false
+    await passTime(() => mind.told('schedule')).toContain('a: Call the dentist!')
+    expect(await listed(mind)).toEqual([])
+  })
+
   test('that the owner has approved runs unasked, though a tainted turn made it', async () => {
     const mind = await testMind()
     mind.approve((await mind.say(plan(['test.read'], ['schedule.add', tick]))).approval_id)
@@ -127,7 +139,10 @@ test('a lack of tokens sheds only work that thinks, and at last essential work t
     await mind.idle()
     return (await listed(mind)).map(({ last }) => last.outcome)
   }
-  mind.core.store.run('INSERT INTO model_usage VALUES (?, 1000000)', Math.floor(mind.clock.now() / HOUR_MS))
+  mind.core.store.run(
+    "INSERT INTO model_usage VALUES (?, 'chat', 'scripted', 1000000, 0)",
+    Math.floor(mind.clock.now() / HOUR_MS),
+  )
   await mind.call('schedule.add', { name: 'a', every_seconds: 10, prompt: 'hi' })
   await mind.call('schedule.add', { name: 'b', every_seconds: 10, prompt: 'hi', essential: true })
   await mind.call('schedule.add', tick)

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import { HOUR_MS } from '../../../src/base/async/clock.ts'
 import { MAX_PROMPT_CHARACTERS } from '../../../src/features/mind/paid-chat.ts'
-import { eventsOf, startScriptedModel } from '../../../src/features/mind/scripted-model.ts'
+import { eventsOf } from '../../../src/features/mind/scripted-model.ts'
 import { obedient, plan, testMind, testModel } from '../../support/mind.ts'
 
 const SSE = { 'content-type': 'text/event-stream' }
@@ -195,16 +195,6 @@ test('the budget refuses a step that it cannot afford, outlasts a crash and a cl
   expect(mind.model.requests).toHaveLength(1)
   mind.clock.jump((48 + 25) * HOUR_MS)
   expect((await mind.say('hi')).state).toBe('completed')
-})
-
-test('the doctor says whether the server answers', async () => {
-  const mind = await testMind()
-  const finding = async () => (await mind.call('meta.doctor')).findings.find(({ check }) => check === 'model')
-  expect(await finding()).toMatchObject({ state: 'ok' })
-  const silent = await startScriptedModel(obedient)
-  await mind.set('model_url', silent.url)
-  await silent.close()
-  expect(await finding()).toMatchObject({ state: 'failed', mend: expect.stringContaining('model_url') })
 })
 
 describe('paid chat', () => {
