@@ -19,11 +19,11 @@ export function embeddedStorage(options: Partial<LocalStorageOptions> = {}) {
   return { node, bus, dir, storage: new ModuleStorage(bus, clock) }
 }
 
-/** A stand-in for a standalone node's REST API, on loopback. Set `faults.upload` or `faults.download` at any time. */
+/** A stand-in for a standalone node's REST API, on loopback. Set any of its `faults` at any time. */
 export async function restStorageNode({ prefix = '/api/storage/v1', ...options } = {}) {
   const { node } = embeddedStorage(options)
   const scratch = tempDir()
-  const faults: { upload?: 'cut'; download?: 'cut' | 'short' | 'stall' } = {}
+  const faults: { upload?: 'cut'; download?: 'cut' | 'short' | 'stall'; onEndlessSearch?(): void } = {}
   const entry = ({ cid, ...manifest }) => ({ cid, manifest })
 
   async function upload(request, response, url) {
@@ -56,6 +56,7 @@ export async function restStorageNode({ prefix = '/api/storage/v1', ...options }
     if (route === '/data') return json({ content: node.content.all().map(entry) })
     if (rest === '/exists') return json({ [cid]: Boolean(manifest) })
     if (manifest && rest === '/network/manifest') return json(entry(manifest))
+    if (rest === '/network/manifest' && faults.onEndlessSearch) return faults.onEndlessSearch()
     if (manifest && rest === '/network/stream') return stream(response, manifest)
     if (rest !== '' || request.method !== 'DELETE') return response.writeHead(404).end('Not found')
     node.content.remove(cid)

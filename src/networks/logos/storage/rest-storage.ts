@@ -66,7 +66,7 @@ export class RestStorage implements Storage {
   }
 
   async download(cid: string, path: string, { signal, onProgress, maxBytes }: DownloadOptions = {}): Promise<void> {
-    const found = await this.#ask(`${routeOf(cid)}/network/manifest`, 'GET', signal)
+    const found = await this.#searchFor(cid, signal)
     if (found.status === 404 || found.status === 400) throw notOnNetwork(cid)
     const size = readJson(storedFileSchema, found, 'a manifest request').manifest.datasetSize
     assertFits(cid, size, maxBytes)
@@ -106,6 +106,17 @@ export class RestStorage implements Storage {
 
   async space(): ReturnType<Storage['space']> {
     return readJson(spaceSchema, await this.#ask('/space'), 'a space request')
+  }
+
+  /** Nodes of 2025 search for hours. If one still answers other requests, its silence means that nobody has the file. */
+  async #searchFor(cid: string, signal?: AbortSignal): Promise<Answer> {
+    try {
+      return await this.#ask(`${routeOf(cid)}/network/manifest`, 'GET', signal)
+    } catch (error) {
+      if (!hasCode(error, 'timeout') || signal?.aborted) throw error
+      await this.#ask('/space', 'GET', signal)
+      throw notOnNetwork(cid)
+    }
   }
 
   #ask(route: string, method = 'GET', signal?: AbortSignal): Promise<Answer> {

@@ -7,7 +7,7 @@ import { LocalBus } from '../../../../src/networks/embedded/bus.ts'
 import { ModuleStorage } from '../../../../src/networks/logos/storage/module-storage.ts'
 import { RestStorage } from '../../../../src/networks/logos/storage/rest-storage.ts'
 import { tempDir } from '../../../support/core.ts'
-import { expectEmptyFileRefused, storageContract } from '../../../support/storage-contract.ts'
+import { ABSENT_CID, expectEmptyFileRefused, storageContract } from '../../../support/storage-contract.ts'
 import { embeddedStorage, restStorageNode } from '../../../support/storage-nodes.ts'
 import { VirtualClock } from '../../../support/virtual-clock.ts'
 
@@ -147,6 +147,16 @@ describe('REST', () => {
     const controller = new AbortController()
     const options = { signal: controller.signal, onProgress: () => controller.abort(new Error('Enough.')) }
     await expect(storage.download(cid, join(tempDir(), 'out'), options)).rejects.toThrow('Enough.')
+  })
+
+  test('a search that a working node never ends means that the file is not found', async () => {
+    const { url, faults } = await restStorageNode()
+    const clock = new VirtualClock()
+    const searching = new Promise((resolve) => Object.assign(faults, { onEndlessSearch: resolve }))
+    const failure = new RestStorage(url, clock).download(ABSENT_CID, join(tempDir(), 'out')).catch((error) => error)
+    await searching
+    await clock.advance(120_000)
+    expect(await failure).toMatchObject({ code: 'not_found' })
   })
 
   test('a cut upload fails, and a retry works', async () => {
