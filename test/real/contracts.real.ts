@@ -24,7 +24,11 @@ messagingContract('two real delivery nodes, over REST', async () => {
   return [first, second].map(({ url }) => new RestMessaging({ url, clock, log }))
 })
 
-storageContract('the real storage node, over REST', async () => new RestStorage((await startStorageNode()).url, clock))
+storageContract('the real storage node, over REST', async () => {
+  // By default it searches for an unknown file for hours, and the adapter gives up after two minutes.
+  const { url } = await startStorageNode({ 'block-retries': 2 })
+  return new RestStorage(url, clock)
+})
 
 sequencerContract('the real one', async () => (await startChain()).sequencer)
 
