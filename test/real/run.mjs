@@ -3,6 +3,9 @@
 // namespace ends every process that the run started, detached daemons included, however the run itself ends.
 import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 
 const asRoot = process.getuid() === 0 ? [] : ['--user', '--map-root-user']
 const namespaces = [...asRoot, '--net', '--pid', '--fork', '--kill-child', '--mount-proc']
@@ -17,8 +20,12 @@ if (trial.status !== 0) {
 }
 
 const vitest = ['node_modules/vitest/vitest.mjs', 'run', '--config', 'test/real/vitest.config.ts']
-const run = spawn('unshare', inside(process.execPath, ...vitest, ...process.argv.slice(2)), { stdio: 'inherit' })
+// Removed from out here, so that an interrupted run leaves no files either.
+const scratch = mkdtempSync(join(tmpdir(), 'la-real-'))
+const options = { stdio: 'inherit', env: { ...process.env, TMPDIR: scratch } }
+const run = spawn('unshare', inside(process.execPath, ...vitest, ...process.argv.slice(2)), options)
 // unshare ignores gentler signals.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => run.kill('SIGKILL'))
 const [code] = await once(run, 'exit')
+rmSync(scratch, { recursive: true, maxRetries: 5 })
 process.exit(code ?? 1)
