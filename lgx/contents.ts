@@ -19,7 +19,7 @@ const PLATFORMS = [
 
 /** What stays outside the JavaScript bundle, and the files of each that a run needs. */
 const PACKAGES: Record<string, RegExp> = {
-  'better-sqlite3': /^(lib\/.*\.js|build\/Release\/better_sqlite3\.node)$/,
+  'better-sqlite3-multiple-ciphers': /^(lib\/.*\.js|build\/Release\/better_sqlite3\.node)$/,
   bindings: /^bindings\.js$/,
   'file-uri-to-path': /^index\.js$/,
   zod: /^(?!src\/).*(\.js|package\.json)$/,

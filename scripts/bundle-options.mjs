@@ -18,7 +18,7 @@ export const bundleOptions = {
   format: 'esm',
   platform: 'node',
   target: 'node20.19',
-  external: ['better-sqlite3'],
+  external: ['better-sqlite3-multiple-ciphers'],
   // Bundled CommonJS packages load Node's built-in modules with `require`.
   banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   plugins: [englishOnly],

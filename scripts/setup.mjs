@@ -41,7 +41,7 @@ if (native) run(process.execPath, ['scripts/native.mjs'])
 /** Whether they were installed since the lock file changed, and for this Node, to which SQLite's binary is tied. */
 function hasNpmPackages() {
   const changedMs = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0
-  const probe = "require('esbuild'); new (require('better-sqlite3'))(':memory:')"
+  const probe = "require('esbuild'); new (require('better-sqlite3-multiple-ciphers'))(':memory:')"
   const isFresh = changedMs('node_modules/.package-lock.json') + 1000 >= changedMs('package-lock.json')
   return isFresh && spawnSync(process.execPath, ['-e', probe]).status === 0
 }
@@ -49,7 +49,7 @@ function hasNpmPackages() {
 async function installNpmPackages() {
   console.error('Installing npm packages. The first time, compiling SQLite can take a minute or two.')
   run('npm', ['ci', '--include=dev', '--ignore-scripts', '--loglevel=error'])
-  const rebuild = ['rebuild', 'better-sqlite3', 'esbuild']
+  const rebuild = ['rebuild', 'better-sqlite3-multiple-ciphers', 'esbuild']
   if (!succeeds('npm', rebuild)) {
     await installSystemPackages(COMPILER_PACKAGES)
     run('npm', rebuild)

@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import Database from 'better-sqlite3'
+import Database from 'better-sqlite3-multiple-ciphers'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { Store } from '../../src/base/store/store.ts'
 import { live, openHouseholds } from '../format/households.ts'

@@ -1,7 +1,7 @@
-// Takes the place of better-sqlite3 in the bundle. Opening files and preparing statements would be a quarter of a run,
+// Takes the place of the SQLite package in the bundle. Opening files and preparing statements would be a quarter of a run,
 // so each database stays open in memory. A commit becomes a savepoint, and all of a run is undone before the next.
 import { writeFileSync } from 'node:fs'
-import Sqlite from 'better-sqlite3'
+import Sqlite from 'better-sqlite3-multiple-ciphers'
 
 const AS_SAVEPOINT = { 'BEGIN EXCLUSIVE': 'SAVEPOINT batch', BEGIN: 'SAVEPOINT batch', COMMIT: 'RELEASE batch' }
 const rewrite = (sql: string) => sql.replace(/^BEGIN( EXCLUSIVE)?$|\bCOMMIT$/, (verb) => AS_SAVEPOINT[verb])

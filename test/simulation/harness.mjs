@@ -30,9 +30,9 @@ export async function buildRunner(without) {
 }
 
 function setUp(bundler, without) {
-  const sqlite = createRequire(import.meta.url).resolve('better-sqlite3')
+  const sqlite = createRequire(import.meta.url).resolve('better-sqlite3-multiple-ciphers')
   const standIn = join(ROOT, 'test/simulation/databases.ts')
-  bundler.onResolve({ filter: /^better-sqlite3$/ }, ({ importer }) =>
+  bundler.onResolve({ filter: /^better-sqlite3-multiple-ciphers$/ }, ({ importer }) =>
     importer === standIn ? { path: sqlite, external: true } : { path: standIn },
   )
   if (without === undefined) return

@@ -1,6 +1,6 @@
 import { closeSync, openSync } from 'node:fs'
 import { dirname } from 'node:path'
-import Database from 'better-sqlite3'
+import Database from 'better-sqlite3-multiple-ciphers'
 import { AgentError, hasCode, messageOf } from '../values/errors.ts'
 import { restoreAdvice } from './last-backup.ts'
 import { takeSeal } from './seal.ts'

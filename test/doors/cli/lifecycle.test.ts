@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'no
 import { connect } from 'node:net'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
-import Database from 'better-sqlite3'
+import Database from 'better-sqlite3-multiple-ciphers'
 import { describe, expect, it, onTestFinished } from 'vitest'
 import { entryPath, packagePath } from '../../../src/base/package.ts'
 import { newIdentity, tempDir } from '../../support/core.ts'
@@ -130,7 +130,7 @@ describe('agent up', () => {
         // Unpacks the package and borrows our SQLite, where the real one would compile it.
         npm: `[ "$1" = install ] || exec ${npm} "$@"
           cd "$3" && mkdir -p node_modules/.bin && tar xzf "$5" -C node_modules && ln -s ../package/dist/js/agent.js node_modules/.bin/agent
-          ln -s ${packagePath('node_modules/better-sqlite3')} node_modules/`,
+          ln -s ${packagePath('node_modules/better-sqlite3-multiple-ciphers')} node_modules/`,
       }),
     )
     const remoteHome = join(remote, '.logos-agent/agent')

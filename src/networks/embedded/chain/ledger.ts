@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { mkdirSync } from 'node:fs'
 import { join } from 'node:path'
-import Database from 'better-sqlite3'
+import Database from 'better-sqlite3-multiple-ciphers'
 import { fromHex, type Id, littleEndian, sha256, ZERO_ID } from '../../logos/wallet/ids.ts'
 
 /** `owner` is the program that an account belongs to on LEZ v0.2, where the all-zero id means unclaimed. */
