@@ -1,10 +1,10 @@
-import { randomUUID } from 'node:crypto'
 import { existsSync, statSync } from 'node:fs'
 import { chmod, mkdir } from 'node:fs/promises'
 import { isDeepStrictEqual } from 'node:util'
 import { type Clock, systemClock } from '../base/async/clock.ts'
 import { Identity, newPhrase } from '../base/identity/identity.ts'
 import { readPhraseFile, writePhraseFile } from '../base/identity/phrase-file.ts'
+import { replaceMarker, wasCopied } from '../base/store/copy-marker.ts'
 import { damagedDatabase } from '../base/store/database.ts'
 import {
   type Connection,
@@ -16,7 +16,7 @@ import {
   readHomeRecord,
   writeHomeRecord,
 } from '../base/store/home.ts'
-import { restoredCell } from '../base/store/restored.ts'
+import { Restorations } from '../base/store/restored.ts'
 import { Store } from '../base/store/store.ts'
 import { AgentError } from '../base/values/errors.ts'
 import type { Log } from '../base/values/log.ts'
@@ -62,15 +62,17 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
   const store = new Store(files.database, clock)
   try {
     const identity = await loadIdentity(options, known)
+    const restorations = new Restorations(store, clock)
     const owned = store.cell<string>('address')
     if (known && owned.get() === undefined) throw damagedDatabase(files.database, 'it has lost its content')
     if (owned.get() === undefined) {
       owned.set(identity.address)
       // Keys from a given phrase may have been used before.
-      if (options.phrase !== undefined) restoredCell(store).set({ id: randomUUID(), atMs: clock.now(), from: 'phrase' })
+      if (options.phrase !== undefined) restorations.note('phrase')
     }
     if (owned.get() !== identity.address) throw mismatch(files.database, files.phrase)
-    await store.durable()
+    if (wasCopied(home, store)) restorations.note('copy')
+    await replaceMarker(home, store)
 
     const network = known?.network ?? options.network ?? 'local'
     const connection = mergeConnection(network, known?.connection, options.connection)
@@ -80,6 +82,7 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
     const { log, close } = options.log ? { log: options.log, close: () => {} } : openLogFile(files.log)
     const core = createCore({ home, network, identity, clock, log, store })
     core.background.onStop(close)
+    core.background.onStop(() => replaceMarker(home, store))
     return { core, record, created: known === undefined }
   } catch (error) {
     store.abandon()

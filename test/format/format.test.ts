@@ -5,8 +5,9 @@ import { homedir } from 'node:os'
 import { join } from 'node:path'
 import Database from 'better-sqlite3-multiple-ciphers'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { HOUR_MS } from '../../src/base/async/clock.ts'
+import { HOUR_MS, systemClock } from '../../src/base/async/clock.ts'
 import { packagePath } from '../../src/base/package.ts'
+import { forgetMarker } from '../../src/base/store/copy-marker.ts'
 import { FORMAT } from '../../src/base/store/database.ts'
 import { Store } from '../../src/base/store/store.ts'
 import { tempDir } from '../support/core.ts'
@@ -46,6 +47,12 @@ test('the generator makes homes that open whole and name no folder of this machi
   const households = await openHouseholds(dir)
   const ids = await live(households)
   await households.close()
+  // An unpacked fixture stands for a home that has stayed in place.
+  for (const name of ['owner', 'agent', 'peer']) {
+    const store = new Store(join(dir, name, 'agent.db'), systemClock)
+    forgetMarker(store)
+    store.close()
+  }
   const naming = (path) => [dir, packagePath('.'), `${homedir()}/`].some((name) => readFileSync(path).includes(name))
   expect(filesIn(dir).filter(naming)).toEqual([])
   const copy = tempDir()

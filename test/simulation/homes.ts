@@ -1,6 +1,9 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { MINUTE_MS } from '../../src/base/async/clock.ts'
+import { forgetMarker } from '../../src/base/store/copy-marker.ts'
+import { homeFiles } from '../../src/base/store/home.ts'
+import { Store } from '../../src/base/store/store.ts'
 import { freezeDatabases, useDatabases } from './databases.ts'
 import { tradesOf } from './trades.ts'
 import { World } from './world.ts'
@@ -65,6 +68,12 @@ async function settleIn({ owner, agents, machines, profiles, timeline }: World, 
   }
   await timeline.sleep(10_000)
   for (const machine of machines) await machine.process.stop()
+  // Each run gets copies of these homes, which stand for homes that have stayed in place.
+  for (const { home } of machines) {
+    const store = new Store(homeFiles(home).database, timeline)
+    forgetMarker(store)
+    store.close()
+  }
   return group
 }
 

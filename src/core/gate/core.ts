@@ -3,6 +3,7 @@ import type { Clock } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import type { Identity } from '../../base/identity/identity.ts'
 import { homeFiles, type NetworkName } from '../../base/store/home.ts'
+import { Restorations } from '../../base/store/restored.ts'
 import { Retention } from '../../base/store/retention.ts'
 import { Store } from '../../base/store/store.ts'
 import type { JsonObject } from '../../base/values/json.ts'
@@ -36,6 +37,7 @@ export interface Core {
   readonly clock: Clock
   readonly log: Log
   readonly store: Store
+  readonly restorations: Restorations
   readonly retention: Retention
   readonly background: Background
   readonly settings: Settings
@@ -83,6 +85,7 @@ export function createCore(options: CoreOptions): Core {
     clock,
     log,
     store,
+    restorations: new Restorations(store, clock),
     retention,
     background,
     settings,

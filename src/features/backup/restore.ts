@@ -1,12 +1,12 @@
-import { randomUUID } from 'node:crypto'
 import { existsSync, readdirSync, renameSync } from 'node:fs'
 import { chmod, mkdir, mkdtemp, readdir, rm } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import { systemClock } from '../../base/async/clock.ts'
 import { readBlocks, writeBatches } from '../../base/store/blocks.ts'
+import { forgetMarker } from '../../base/store/copy-marker.ts'
 import { syncPath } from '../../base/store/files.ts'
 import { type HomeRecord, homeFiles, readHomeRecord } from '../../base/store/home.ts'
-import { type Restoration, restoredCell } from '../../base/store/restored.ts'
+import { type Restoration, Restorations } from '../../base/store/restored.ts'
 import { Store } from '../../base/store/store.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
 import type { Progress } from '../../core/gate/skill.ts'
@@ -70,7 +70,8 @@ export function restoreHome(
       let moved: MovedPath[] = []
       try {
         if (origin) moved = await relocate({ draft, home, record, store }, origin)
-        restoredCell(store).set({ id: randomUUID(), atMs: systemClock.now(), from })
+        new Restorations(store, systemClock).note(from)
+        forgetMarker(store)
         await store.durable()
       } finally {
         store.close()

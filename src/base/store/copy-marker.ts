@@ -1,0 +1,48 @@
+// Tells a home that has stayed in place from one that was put back by copying. The database names an empty file, with
+// its inode and its change time, which no tool can copy. Each start and each clean stop replaces that file, so an
+// earlier database names one that is gone, or that the copying has made anew.
+import { randomUUID } from 'node:crypto'
+import { statSync } from 'node:fs'
+import { readdir, rm, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import * as z from 'zod'
+import { syncPath } from './files.ts'
+import type { Cell, Store } from './store.ts'
+
+const PREFIX = '.marker-'
+
+const markerSchema = z.object({ name: z.string(), fingerprint: z.string() })
+
+function markerCell(store: Store): Cell<z.infer<typeof markerSchema>> {
+  return store.cell('home.marker', markerSchema)
+}
+
+function fingerprintOf(path: string): string {
+  const found = statSync(path, { bigint: true, throwIfNoEntry: false })
+  return found ? `${found.ino} ${found.ctimeNs}` : 'missing'
+}
+
+/** A new home, and one of format 1, names no marker yet, and is taken to be in place. */
+export function wasCopied(home: string, store: Store): boolean {
+  const marker = markerCell(store).get()
+  return marker !== undefined && marker.fingerprint !== fingerprintOf(join(home, marker.name))
+}
+
+/** A marker is on the disk before the database names it, and until it names the next, so a kill never looks like a copy. */
+export async function replaceMarker(home: string, store: Store): Promise<void> {
+  // This fails if the store has ended, and the home may then be another process's.
+  await store.durable()
+  const name = `${PREFIX}${randomUUID()}`
+  const path = join(home, name)
+  await writeFile(path, '', { mode: 0o600 })
+  await Promise.all([syncPath(path), syncPath(home)])
+  markerCell(store).set({ name, fingerprint: fingerprintOf(path) })
+  await store.durable()
+  const earlier = (await readdir(home)).filter((other) => other.startsWith(PREFIX) && other !== name)
+  for (const other of earlier) await rm(join(home, other), { force: true })
+}
+
+/** For a home that is known to have moved: its next start takes it to be in place. */
+export function forgetMarker(store: Store): void {
+  markerCell(store).set(undefined)
+}
