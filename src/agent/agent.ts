@@ -1,9 +1,9 @@
 import type { Address } from '../base/values/address.ts'
 import { parseAmount } from '../base/values/amount.ts'
-import type { JsonObject } from '../base/values/json.ts'
 import { createChannel } from '../core/channel/create.ts'
 import { type Core, startCore, stopCore } from '../core/gate/core.ts'
 import { addMetaSkills } from '../core/gate/meta.ts'
+import { applyGivenSettings, type GivenSettings } from '../core/gate/standing-settings.ts'
 import { addAutomation } from '../features/automation/automation.ts'
 import { addLmao } from '../features/lmao/lmao.ts'
 import { addMessaging } from '../features/messaging/messaging.ts'
@@ -20,8 +20,7 @@ import { type HomeOptions, openHome } from './home.ts'
 import { connectNetwork, type Network, type NetworkOptions } from './network.ts'
 
 /** What whoever starts the agent may set, with no approval. */
-export type Setup = {
-  settings?: JsonObject
+export type Setup = GivenSettings & {
   /** Local network: play money, minted once however often it is asked for. */
   fund?: string
 }
@@ -54,11 +53,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
     const apply = async (setup: Setup): Promise<void> => {
       const funds = fundsOf(setup)
-      core.settings.apply(setup.settings ?? {})
+      applyGivenSettings(core, setup)
       if (funds !== undefined) await money.fund(funds)
       await core.store.durable()
     }
-    core.settings.apply(options.settings ?? {})
+    applyGivenSettings(core, options, { isNewHome: created })
     await startCore(core)
     if (firstFunds !== undefined) await money.fund(firstFunds)
     // The local wallet opens at once, so the first status has a balance. A real one may take minutes.

@@ -47,7 +47,10 @@ export const FLAGS: readonly Flag[] = [
 export interface Configuration {
   network?: NetworkName
   connection: Connection
+  /** From variables. */
   settings: JsonObject
+  /** From flags. */
+  typedSettings: JsonObject
   fund?: string
   passphrase?: string
 }
@@ -61,15 +64,13 @@ export function readConfiguration(
   environment: NodeJS.ProcessEnv,
   flags: Readonly<Record<string, string | undefined>> = {},
 ): Configuration {
-  const given = FLAGS.flatMap((flag): [Flag, string][] => {
-    const typed = [flag.name, ...(flag.aliases ?? [])].map((name) => flags[name]).find((value) => value !== undefined)
-    const value =
-      typed ??
-      variablesOf(flag)
-        .map((variable) => environment[variable])
-        .find((text) => text?.trim())
-    return value === undefined ? [] : [[flag, flag.name === 'passphrase' ? value : clean(flag, value)]]
-  })
+  const typedFor = (flag: Flag): string | undefined =>
+    [flag.name, ...(flag.aliases ?? [])].map((name) => flags[name]).find((value) => value !== undefined)
+  const variableFor = (flag: Flag): string | undefined =>
+    variablesOf(flag)
+      .map((variable) => environment[variable])
+      .find((text) => text?.trim())
+  const given = valuesOf((flag) => typedFor(flag) ?? variableFor(flag))
   const named = (name: string): string | undefined => given.find(([flag]) => flag.name === name)?.[1]
   return {
     network: parseNetwork(named('network')),
@@ -79,12 +80,32 @@ export function readConfiguration(
       ),
     ),
     settings: {
-      ...Object.fromEntries(given.flatMap(([{ setting }, value]) => (setting ? [[setting, value]] : []))),
+      ...settingsFrom(variableFor),
       ...(environment.AGENT_MODEL_KEY?.trim() && { model_key: environment.AGENT_MODEL_KEY.trim() }),
     },
+    typedSettings: settingsFrom(typedFor),
     fund: named('fund'),
     passphrase: named('passphrase'),
   }
+}
+
+type Source = (flag: Flag) => string | undefined
+
+function valuesOf(source: Source): [Flag, string][] {
+  return FLAGS.flatMap((flag): [Flag, string][] => {
+    const value = source(flag)
+    return value === undefined ? [] : [[flag, flag.name === 'passphrase' ? value : clean(flag, value)]]
+  })
+}
+
+function settingsFrom(source: Source): JsonObject {
+  const values = valuesOf((flag) => (flag.setting ? source(flag) : undefined))
+  return Object.fromEntries(values.map(([{ setting }, value]) => [setting, value]))
+}
+
+/** The part that a running agent can take. */
+export function setupOf({ settings, typedSettings, fund }: Configuration): JsonObject {
+  return { settings, typedSettings, fund }
 }
 
 function clean(flag: Flag, given: string): string {

@@ -68,6 +68,17 @@ test('the generator makes homes that open whole and name no folder of this machi
 
 test.each(FORMATS)('homes of format %i open whole', (format) => expectWhole(unpacked(format), notesOf(format).ids))
 
+test('variables that a home of format 1 may have had undo nothing at its first start, but may tighten', async () => {
+  const { agent, owner, peer } = await openHouseholds(unpacked(1), HOUR_MS)
+  const settings = { owner: peer.address, per_tx_limit: 900, per_period_limit: 400 }
+  await agent.apply({ settings })
+  await agent.apply({ settings })
+  const expected = { owner: owner.address, per_tx_limit: '50', per_period_limit: '400' }
+  expect(await agent.call('meta.status')).toMatchObject(expected)
+  await agent.apply({ settings: { ...settings, per_tx_limit: 60 } })
+  expect(await agent.call('meta.status')).toMatchObject({ ...expected, per_tx_limit: '60' })
+})
+
 test('no migration is ever edited or removed, and a new one comes with a new FORMAT', async () => {
   const { steps, sources } = watchMigrations()
   const { agent } = await openHouseholds(tempDir())

@@ -1,6 +1,6 @@
 import type * as z from 'zod'
 import { Emitter } from '../../base/async/emitter.ts'
-import type { Store } from '../../base/store/store.ts'
+import type { Cell, Store } from '../../base/store/store.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
 import { jsonSchema, parseWith } from '../../base/values/schemas.ts'
@@ -22,14 +22,14 @@ export interface SettingDefinition<Value> {
 export class Setting<Value> {
   readonly definition: SettingDefinition<Value>
   readonly changed = new Emitter<Value>()
-  readonly #save: (value: Json) => void
+  readonly #cell: Cell<Json>
   #value: Value
 
   constructor(definition: SettingDefinition<Value>, store: Store) {
     const cell = store.cell(`setting.${definition.key}`, jsonSchema)
     const stored = cell.get()
     this.definition = definition
-    this.#save = cell.set
+    this.#cell = cell
     this.#value = stored === undefined ? definition.initial : this.parse(stored)
   }
 
@@ -37,10 +37,15 @@ export class Setting<Value> {
     return this.#value
   }
 
+  /** Whether anyone has ever changed it. */
+  get isStored(): boolean {
+    return this.#cell.get() !== undefined
+  }
+
   /** Checks no permission: `meta.configure` does. */
   set(value: Value): void {
     if (this.#isCurrent(value)) return
-    this.#save(toJson(value))
+    this.#cell.set(toJson(value))
     this.#value = value
     this.changed.emit(value)
   }
@@ -103,7 +108,8 @@ export class Settings {
   }
 }
 
-function toJson(value: unknown): Json {
+/** A setting's value as it is stored. */
+export function toJson(value: unknown): Json {
   const text = JSON.stringify(value, (_, item: unknown) => {
     if (item instanceof Map) return Object.fromEntries(item)
     return typeof item === 'bigint' ? item.toString() : item

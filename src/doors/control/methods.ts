@@ -15,7 +15,11 @@ const callSchema = z.object({
   wants: z.object({ progress: z.boolean(), chunks: z.boolean() }),
 })
 
-const setupSchema = z.object({ settings: jsonObjectSchema.optional(), fund: z.string().optional() })
+const setupSchema = z.object({
+  settings: jsonObjectSchema.optional(),
+  typedSettings: jsonObjectSchema.optional(),
+  fund: z.string().optional(),
+})
 
 /** `call`, which runs a skill as an operator. */
 export function callMethod(core: Core): ControlMethods {

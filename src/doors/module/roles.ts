@@ -1,11 +1,8 @@
-import { createHash } from 'node:crypto'
 import { join } from 'node:path'
-import * as z from 'zod'
 import { readConfiguration } from '../../agent/flags.ts'
 import type { OwnerApp } from '../../agent/owner-app.ts'
 import { Lazy } from '../../base/async/lazy.ts'
 import { type NetworkName, readHomeRecord, resolveHome } from '../../base/store/home.ts'
-import type { JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import type { RunningAgent } from '../control/running-agent.ts'
@@ -62,17 +59,14 @@ export class Roles {
 
   async #startAgent(): Promise<RunningAgent> {
     const { bus, broadcast, onFault } = this.#options
-    const { settings, ...configuration } = readConfiguration(process.env)
+    const configuration = readConfiguration(process.env)
     const { runAgent } = await import('../control/running-agent.ts')
     const running = await runAgent({
       ...configuration,
       home: this.#home,
       network: await networkOf(this.#home, configuration.network),
       bus,
-      extend(core) {
-        applyChanged(core, settings)
-        broadcastEvents(core, broadcast)
-      },
+      extend: (core) => broadcastEvents(core, broadcast),
     })
     this.#core = running.agent.core
     running.ended.then(() => {
@@ -95,18 +89,4 @@ export class Roles {
 
 async function networkOf(home: string, given: NetworkName | undefined): Promise<NetworkName> {
   return given ?? (await readHomeRecord(home))?.network ?? 'logos'
-}
-
-/**
- * Applies only the environment variables that changed since the last start. Applying all of them at every start would
- * undo what the owner has set since, such as a lower limit.
- */
-function applyChanged(core: Core, settings: JsonObject): void {
-  const applied = core.store.cell('module.applied_variables', z.record(z.string(), z.string()))
-  const before = applied.get() ?? {}
-  const digestOf = (value: unknown): string => createHash('sha256').update(String(value)).digest('hex')
-  const changed = Object.entries(settings).filter(([key, value]) => before[key] !== digestOf(value))
-  if (changed.length === 0) return
-  core.settings.apply(Object.fromEntries(changed))
-  applied.set({ ...before, ...Object.fromEntries(changed.map(([key, value]) => [key, digestOf(value)])) })
 }

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process'
-import type { Configuration } from '../../../agent/flags.ts'
+import { type Configuration, setupOf } from '../../../agent/flags.ts'
 import { entryPath } from '../../../base/package.ts'
 import { type HomeRecord, needsHost, readHomeRecord } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
@@ -55,7 +55,7 @@ async function reconfigure(
     const advice = moved ? 'To change how it connects, run `agent down` first.' : 'Add --detach to apply flags to it.'
     throw new AgentError('conflict', `An agent is running in ${home} already. ${advice}`)
   }
-  resultOf(await client.request('apply', { settings: given.settings, fund: given.fund }))
+  resultOf(await client.request('apply', setupOf(given)))
 }
 
 /** The configuration goes to the child over a pipe, so no secret shows in the list of processes. */

@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { closeSync, existsSync, openSync, statSync } from 'node:fs'
 import { mkdir, writeFile } from 'node:fs/promises'
 import { setTimeout as delay } from 'node:timers/promises'
-import { type Configuration, FLAGS, variablesOf } from '../../../agent/flags.ts'
+import { type Configuration, FLAGS, setupOf, variablesOf } from '../../../agent/flags.ts'
 import { SECOND_MS } from '../../../base/async/clock.ts'
 import { readTextIfPresent } from '../../../base/store/files.ts'
 import { type Connection, readHomeRecord } from '../../../base/store/home.ts'
@@ -46,9 +46,7 @@ export async function upInLogoscore(home: string, given: Configuration, options:
     await until(started, `logoscore did not start. See ${daemonFiles(home).log}.`)
     await loadModules(program, home, connection)
     const client = await ControlClient.connect(home)
-    resultOf(
-      await client.request('apply', { settings: given.settings, fund: given.fund }).finally(() => client.close()),
-    )
+    resultOf(await client.request('apply', setupOf(given)).finally(() => client.close()))
     await options.onReady()
   } catch (error) {
     daemon.kill()
