@@ -18,6 +18,7 @@ import { addVault } from '../features/vault/vault.ts'
 import { addMoney, type Money } from '../features/wallet/money.ts'
 import { type HomeOptions, openHome } from './home.ts'
 import { connectNetwork, type Network, type NetworkOptions } from './network.ts'
+import { walletFiles } from './wallet-files.ts'
 
 /** What whoever starts the agent may set, with no approval. */
 export type Setup = GivenSettings & {
@@ -78,7 +79,13 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   const { groups } = addMessaging(core, channel)
   addVault(core, { storage, channel, groups })
   addOwnerSide(core, channel)
-  const money = addMoney(core, { bus, sequencer, sequencerUrl, channel, mint: network.local?.chain.mint })
+  const money = addMoney(core, {
+    ...walletFiles(core, bus),
+    sequencer,
+    sequencerUrl,
+    channel,
+    mint: network.local?.chain.mint,
+  })
   addPrograms(core, money.payments)
   addPlugins(core, bus, skills)
   addTasks(core, { channel, payments: money.payments })

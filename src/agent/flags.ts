@@ -41,7 +41,7 @@ export const FLAGS: readonly Flag[] = [
   { name: 'local-dir', value: 'dir', description: 'local network: where its members meet', isPath: true, connection: 'localDir' },
   { name: 'listen', value: 'host:port', description: 'local network: let the relay listen here, not on loopback', connection: 'listen' },
   { name: 'peer', value: 'host:port', description: 'local network: a relay to dial (repeatable)', repeatable: true, connection: 'peers' },
-  { name: 'passphrase', value: 'text', description: 'protects the recovery phrase; safer in its variable' },
+  { name: 'passphrase', value: 'text', description: 'encrypts the home, and opens it; safer in its variable' },
 ]
 
 export interface Configuration {

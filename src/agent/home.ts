@@ -2,13 +2,13 @@ import { existsSync, statSync } from 'node:fs'
 import { chmod, mkdir } from 'node:fs/promises'
 import { isDeepStrictEqual } from 'node:util'
 import { type Clock, systemClock } from '../base/async/clock.ts'
+import { homeKey } from '../base/identity/home-keys.ts'
 import { Identity, newPhrase } from '../base/identity/identity.ts'
-import { readPhraseFile, writePhraseFile } from '../base/identity/phrase-file.ts'
+import { assertDecoded, isPhraseFileLocked, readPhraseFile, writePhraseFile } from '../base/identity/phrase-file.ts'
 import { replaceMarker, wasCopied } from '../base/store/copy-marker.ts'
-import { damagedDatabase } from '../base/store/database.ts'
+import { damagedDatabase, whileHolding } from '../base/store/database.ts'
 import {
   type Connection,
-  defaultFolder,
   type HomeRecord,
   homeFiles,
   type NetworkName,
@@ -16,12 +16,15 @@ import {
   readHomeRecord,
   writeHomeRecord,
 } from '../base/store/home.ts'
+import { MemoryFolder } from '../base/store/memory-folder.ts'
 import { Restorations } from '../base/store/restored.ts'
 import { Store } from '../base/store/store.ts'
 import { AgentError } from '../base/values/errors.ts'
 import type { Log } from '../base/values/log.ts'
 import { type Core, createCore } from '../core/gate/core.ts'
+import { mergeConnection, readableConnection } from './connection.ts'
 import { openLogFile } from './log-file.ts'
+import { convertFiles } from './protection.ts'
 
 const STICKY = 0o1000
 
@@ -34,7 +37,7 @@ export interface HomeOptions {
   connection?: Connection
   /** For a new home, in place of a fresh phrase. An existing home refuses another phrase than its own. */
   phrase?: string
-  /** Protects a new home's phrase, and opens a protected one. */
+  /** Opens a home that has this passphrase, and encrypts one that has none. */
   passphrase?: string
   clock?: Clock
   /** By default, `agent.log` in the home. */
@@ -58,10 +61,15 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
     throw new AgentError('invalid_argument', `${home} is shared by all users. Give --home a folder of its own.`)
   }
   await chmod(home, 0o700)
-  // The database's lock comes first, so that two processes cannot each create an identity.
-  const store = new Store(files.database, clock)
+  const identity = await loadIdentity(options, known)
+  const isLocked = await isPhraseFileLocked(files.phrase)
+  if (options.passphrase && !isLocked) assertDecoded(options.passphrase)
+  const hasPassphrase = isLocked || Boolean(options.passphrase)
+  const memory = hasPassphrase ? new MemoryFolder(home, 'agent') : undefined
+  // An agent cannot run without that folder, and is refused before anything is encrypted.
+  if (options.role === 'agent') memory?.make()
+  const store = new Store(files.database, clock, { key: homeKey(identity, 'database'), isOn: hasPassphrase })
   try {
-    const identity = await loadIdentity(options, known)
     const restorations = new Restorations(store, clock)
     const owned = store.cell<string>('address')
     if (known && owned.get() === undefined) throw damagedDatabase(files.database, 'it has lost its content')
@@ -72,16 +80,25 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
     }
     if (owned.get() !== identity.address) throw mismatch(files.database, files.phrase)
     if (wasCopied(home, store)) restorations.note('copy')
+    const network = known?.network ?? options.network ?? 'local'
+    const connection = mergeConnection(store, network, known?.connection, options.connection)
     await replaceMarker(home, store)
 
-    const network = known?.network ?? options.network ?? 'local'
-    const connection = mergeConnection(network, known?.connection, options.connection)
+    memory?.remove()
+    await convertFiles(home, identity, hasPassphrase)
     const record: HomeRecord = { role: options.role, network, address: identity.address, connection }
-    if (!isDeepStrictEqual(record, known)) await writeHomeRecord(home, record)
+    const written = hasPassphrase ? { ...record, connection: readableConnection(connection) } : record
+    if (!isDeepStrictEqual(written, known)) await writeHomeRecord(home, written)
+    // The phrase comes last, so a home that asks for its passphrase has nothing left in the clear.
+    if (options.passphrase && !(await isPhraseFileLocked(files.phrase))) {
+      await writePhraseFile(files.phrase, identity.phrase(), options.passphrase)
+    }
 
-    const { log, close } = options.log ? { log: options.log, close: () => {} } : openLogFile(files.log)
-    const core = createCore({ home, network, identity, clock, log, store })
+    const logKey = hasPassphrase ? homeKey(identity, 'log') : undefined
+    const { log, close } = options.log ? { log: options.log, close: () => {} } : openLogFile(files.log, logKey)
+    const core = createCore({ home, network, identity, clock, log, store, memory })
     core.background.onStop(close)
+    core.background.onStop(() => memory?.remove())
     core.background.onStop(() => replaceMarker(home, store))
     return { core, record, created: known === undefined }
   } catch (error) {
@@ -109,12 +126,17 @@ function assertUsable(known: HomeRecord, { home, role, network }: HomeOptions): 
 }
 
 async function loadIdentity({ home, phrase, passphrase }: HomeOptions, known?: HomeRecord): Promise<Identity> {
-  const { phrase: path, record } = homeFiles(home)
+  const { phrase: path, record, database } = homeFiles(home)
   const wanted = phrase === undefined ? undefined : new Identity(phrase)
   if (!existsSync(path)) {
     const identity = wanted ?? new Identity(newPhrase())
-    await writePhraseFile(path, identity.phrase(), passphrase)
-    return identity
+    // Two processes must not each create an identity.
+    const isFirst = await whileHolding(database, async () => {
+      if (existsSync(path)) return false
+      await writePhraseFile(path, identity.phrase(), passphrase)
+      return true
+    })
+    if (isFirst) return identity
   }
   const identity = new Identity(await readPhraseFile(path, passphrase))
   if (known && known.address !== identity.address) throw mismatch(record, path)
@@ -122,12 +144,6 @@ async function loadIdentity({ home, phrase, passphrase }: HomeOptions, known?: H
     throw new AgentError('conflict', `${home} holds another identity already. Pass a new --home for this phrase.`)
   }
   return identity
-}
-
-function mergeConnection(network: NetworkName, known: Connection = {}, given: Connection = {}): Connection {
-  const entries = [...Object.entries(known), ...Object.entries(given).filter(([, value]) => value !== undefined)]
-  const merged = [...new Map(entries)].filter(([, value]) => value.length > 0)
-  return { ...(network === 'local' && { localDir: defaultFolder('local') }), ...Object.fromEntries(merged) }
 }
 
 function mismatch(file: string, phrase: string): AgentError {

@@ -5,25 +5,29 @@ import { homedir } from 'node:os'
 import { join } from 'node:path'
 import Database from 'better-sqlite3-multiple-ciphers'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import { changePassphrase } from '../../src/agent/passphrase.ts'
 import { HOUR_MS, systemClock } from '../../src/base/async/clock.ts'
+import { encryptionOf } from '../../src/base/identity/home-keys.ts'
 import { packagePath } from '../../src/base/package.ts'
 import { forgetMarker } from '../../src/base/store/copy-marker.ts'
 import { FORMAT } from '../../src/base/store/database.ts'
 import { Store } from '../../src/base/store/store.ts'
 import { tempDir } from '../support/core.ts'
+import { revealedIn } from '../support/secrets.ts'
 import { live, openHouseholds } from './households.ts'
 
 const FORMATS = Array.from({ length: FORMAT }, (_, index) => index + 1)
-const fixture = (format, ending) => packagePath(`test/format/fixtures/format-${format}.${ending}`)
-const notesOf = (format) => JSON.parse(readFileSync(fixture(format, 'json'), 'utf8'))
+const PASSPHRASE = 'Grüße aus Köln'
+const fixture = (format, ending, kind = 'format') => packagePath(`test/format/fixtures/${kind}-${format}.${ending}`)
+const notesOf = (format, kind?) => JSON.parse(readFileSync(fixture(format, 'json', kind), 'utf8'))
 const filesIn = (dir) =>
   readdirSync(dir, { recursive: true })
     .map((name) => join(dir, name))
     .filter((path) => statSync(path).isFile())
 
-function unpacked(format) {
+function unpacked(format, kind?) {
   const dir = tempDir()
-  execFileSync('tar', ['-xzf', fixture(format, 'tar.gz'), '-C', dir])
+  execFileSync('tar', ['-xzf', fixture(format, 'tar.gz', kind), '-C', dir])
   return dir
 }
 
@@ -47,26 +51,42 @@ test('the generator makes homes that open whole and name no folder of this machi
   const households = await openHouseholds(dir)
   const ids = await live(households)
   await households.close()
+  const naming = (path) => [dir, packagePath('.'), `${homedir()}/`].some((name) => readFileSync(path).includes(name))
+  expect(filesIn(dir).filter(naming)).toEqual([])
+  await changePassphrase(join(dir, 'agent'), { next: PASSPHRASE })
   // An unpacked fixture stands for a home that has stayed in place.
-  for (const name of ['owner', 'agent', 'peer']) {
-    const store = new Store(join(dir, name, 'agent.db'), systemClock)
+  for (const home of ['owner', 'agent', 'peer'].map((name) => join(dir, name))) {
+    const store = new Store(join(home, 'agent.db'), systemClock, await encryptionOf(home, PASSPHRASE))
     forgetMarker(store)
     store.close()
   }
-  const naming = (path) => [dir, packagePath('.'), `${homedir()}/`].some((name) => readFileSync(path).includes(name))
-  expect(filesIn(dir).filter(naming)).toEqual([])
+  const passphrases = { agent: PASSPHRASE }
   const copy = tempDir()
   cpSync(dir, copy, { recursive: true })
-  await expectWhole(copy, ids)
+  await expectWhole(copy, { ids, passphrases })
 
   if (!process.env.WRITE_FIXTURE) return
   mkdirSync(packagePath('test/format/fixtures'), { recursive: true })
   const anonymous = ['--owner=0', '--group=0', '--numeric-owner', '--sort=name', '--mtime=2027-01-01Z']
   execFileSync('tar', ['-czf', fixture(FORMAT, 'tar.gz'), ...anonymous, '-C', dir, ...readdirSync(dir)])
-  writeFileSync(fixture(FORMAT, 'json'), `${JSON.stringify({ ids, migrations: steps }, null, 2)}\n`)
+  writeFileSync(fixture(FORMAT, 'json'), `${JSON.stringify({ ids, passphrases, migrations: steps }, null, 2)}\n`)
 })
 
-test.each(FORMATS)('homes of format %i open whole', (format) => expectWhole(unpacked(format), notesOf(format).ids))
+test.each(FORMATS)('homes of format %i open whole', (format) => expectWhole(unpacked(format), notesOf(format)))
+
+test.each([
+  ['that had a passphrase', 'protected'],
+  ['that are given their first passphrase', 'format'],
+])('homes of format 1 %s open whole, and then reveal nothing', async (_, kind) => {
+  const dir = unpacked(1, kind)
+  const secrets = ['Good morning.', 'The mill closes', 'Scout', 'agent started', 'Club']
+  const revealed = () => ['agent', 'owner'].flatMap((name) => revealedIn(join(dir, name), secrets))
+  const [wallet] = readdirSync(join(dir, 'agent/wallet')).filter((name) => name.startsWith('storage'))
+  secrets.push(readFileSync(join(dir, 'agent/wallet', wallet), 'latin1').slice(0, 80))
+  expect(revealed()).toEqual(expect.arrayContaining([`wallet/${wallet}`, 'agent.db']))
+  await expectWhole(dir, { ...notesOf(1, kind), passphrases: { agent: PASSPHRASE, owner: PASSPHRASE } })
+  expect(revealed()).toEqual([])
+})
 
 test('variables that a home of format 1 may have had undo nothing at its first start, but may tighten', async () => {
   const { agent, owner, peer } = await openHouseholds(unpacked(1), HOUR_MS)
@@ -98,7 +118,7 @@ test('no migration is ever edited or removed, and a new one comes with a new FOR
 
 test('a home of a newer format is refused, and left as it is', async () => {
   const dir = unpacked(FORMAT)
-  const home = join(dir, 'agent')
+  const home = join(dir, 'owner')
   const database = new Database(join(home, 'agent.db'))
   database.pragma(`user_version = ${FORMAT + 1}`)
   database.close()
@@ -108,8 +128,8 @@ test('a home of a newer format is refused, and left as it is', async () => {
   expect(contents()).toEqual(before)
 })
 
-async function expectWhole(dir, ids) {
-  const { owner, agent, peer } = await openHouseholds(dir, HOUR_MS)
+async function expectWhole(dir, { ids, passphrases }) {
+  const { owner, agent, peer } = await openHouseholds(dir, HOUR_MS, passphrases)
   const { call } = agent
   expect(await call('meta.status')).toMatchObject({
     ...{ address: ids.agent, name: 'Scout', owner: owner.address, balance: '927', pending_approvals: 1 },

@@ -7,12 +7,12 @@ import { ownerNetwork } from '../support/owners.ts'
 const FIRST_DAY_MS = Date.UTC(2027, 0, 1)
 
 /** The homes of an agent, its owner and a peer, and their network, all in `dir`. They are made if they are new. */
-export async function openHouseholds(dir: string, laterMs = 0) {
+export async function openHouseholds(dir: string, laterMs = 0, passphrases = {}) {
   const offsetMs = FIRST_DAY_MS + laterMs - Date.now()
   const clock = { ...systemClock, now: () => Date.now() + offsetMs }
   const local = join(dir, 'local')
   const network = ownerNetwork({ clock, dir: local, chain: { dir: local } })
-  const at = (name) => ({ home: join(dir, name), connection: { localDir: 'local' } })
+  const at = (name) => ({ home: join(dir, name), connection: { localDir: 'local' }, passphrase: passphrases[name] })
   const owner = await network.device(at('owner'))
   const [agent, peer] = [await network.agent(at('agent')), await network.agent(at('peer'))]
 

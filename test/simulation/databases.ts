@@ -46,7 +46,7 @@ class Connection {
 export default function Database(path: string) {
   if (!current.has(path)) {
     current.set(path, new Connection())
-    writeFileSync(path, 'in memory')
+    writeFileSync(path, 'SQLite format 3\0')
   }
   return current.get(path)
 }

@@ -109,7 +109,12 @@ export function testMarket(networkOptions = {}) {
     onTestFinished(() => run(stopCore(core)))
     const ports = await connectNetwork(core, record.connection, { local: network.local })
     const channel = createChannel(core, ports.messaging, createParcels(core, ports.storage))
-    const { payments, fund } = addMoney(core, { ...ports, channel, mint: network.local.chain.mint })
+    const { payments, fund } = addMoney(core, {
+      ...ports,
+      dir: core.workFolder('wallet'),
+      channel,
+      mint: network.local.chain.mint,
+    })
     const answers = []
     channel.handle(RESPONSE_FRAME, z.any(), ({ body }) => answers.push(body))
     wire({ core, channel, payments })

@@ -36,7 +36,7 @@ export function testEconomy(chainOptions = {}) {
     if (restored) restoredCell(core.store).set({ id: randomUUID(), atMs: clock.now(), from: restored })
     const channel = testChannel(core, delivery)
     const ports = { bus, channel, sequencer: chain.sequencer, sequencerUrl: LOCAL_SEQUENCER_URL, mint: chain.mint }
-    const { payments, fund } = addMoney(core, ports)
+    const { payments, fund } = addMoney(core, { ...ports, dir: core.workFolder('wallet') })
     addPrograms(core, payments)
     const owner = withOwner(core, options.owner)
     const notices = []

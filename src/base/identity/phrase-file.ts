@@ -7,9 +7,20 @@ const AGE_HEADER = 'age-encryption.org/v1\n'
 /** With a passphrase the file is in the `age` format, so `age --decrypt` reads it too. */
 export async function writePhraseFile(path: string, phrase: string, passphrase?: string): Promise<void> {
   if (!passphrase) return writePrivateFile(path, `${phrase}\n`)
+  assertDecoded(passphrase)
   const encrypter = new (await import('age-encryption')).Encrypter()
   encrypter.setPassphrase(passphrase.normalize())
   return writePrivateFile(path, await encrypter.encrypt(`${phrase}\n`))
+}
+
+/** Refuses a new passphrase that could not be typed again. */
+export function assertDecoded(passphrase: string): void {
+  // Node puts this character in place of what it cannot decode in a variable or from a terminal.
+  if (!passphrase.includes('\ufffd')) return
+  throw new AgentError(
+    'invalid_argument',
+    'The passphrase is not UTF-8 text: it may be Windows-1252. Give it as UTF-8.',
+  )
 }
 
 export async function isPhraseFileLocked(path: string): Promise<boolean> {

@@ -1,17 +1,22 @@
-import { closeSync, openSync } from 'node:fs'
+import { closeSync, openSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import Database from 'better-sqlite3-multiple-ciphers'
 import { AgentError, hasCode, messageOf } from '../values/errors.ts'
+import { convert, type Encryption, isEncrypted, useKey } from './encryption.ts'
 import { restoreAdvice } from './last-backup.ts'
 import { takeSeal } from './seal.ts'
 
 /** The version of everything in a home. Raise it with any migration that follows a release. */
-export const FORMAT = 1
+export const FORMAT = 2
+
+const IN_MEMORY = ':memory:'
+
+/** The latest connection of this process to each database file, by its device and inode. */
+const connections = new Map<string, Database.Database>()
 
 /** Opens a home's database and holds it against other processes until it is closed. */
-export function openDatabase(path: string): Database.Database {
-  if (path !== ':memory:') createPrivately(path)
-  const database = new Database(path, { timeout: 0 })
+export function openDatabase(path: string, encryption?: Encryption): Database.Database {
+  const { database, wasEncrypted } = connect(path, encryption)
   try {
     database.pragma('locking_mode = EXCLUSIVE')
     const format = database.pragma('user_version', { simple: true }) as number
@@ -34,11 +39,40 @@ export function openDatabase(path: string): Database.Database {
       CREATE TABLE IF NOT EXISTS migrations (component TEXT PRIMARY KEY, applied INTEGER NOT NULL) STRICT;
       CREATE TABLE IF NOT EXISTS cells (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
       COMMIT`)
-    return database
+    if (!encryption || encryption.isOn === wasEncrypted) return database
+    convert(database, encryption)
   } catch (error) {
     database.close()
     throw explain(error, path)
   }
+  database.close()
+  return openDatabase(path, encryption)
+}
+
+/** Keeps other processes out of a new home during `work`, without writing to its database. */
+export async function whileHolding<T>(path: string, work: () => Promise<T>): Promise<T> {
+  const { database } = connect(path)
+  try {
+    database.exec('BEGIN EXCLUSIVE')
+    return await work()
+  } catch (error) {
+    throw explain(error, path)
+  } finally {
+    database.close()
+  }
+}
+
+function connect(path: string, encryption?: Encryption): { database: Database.Database; wasEncrypted: boolean } {
+  if (path === IN_MEMORY) return { database: new Database(path), wasEncrypted: false }
+  createPrivately(path)
+  for (const [file, { open }] of connections) if (!open) connections.delete(file)
+  const { dev, ino } = statSync(path, { bigint: true })
+  if (connections.has(`${dev} ${ino}`)) throw heldByAnother(path)
+  const wasEncrypted = encryption !== undefined && isEncrypted(path)
+  const database = new Database(path, { timeout: 0 })
+  connections.set(`${dev} ${ino}`, database)
+  if (wasEncrypted) useKey(database, encryption.key)
+  return { database, wasEncrypted }
 }
 
 /** Only a new file is touched: closing a descriptor of an open database would drop this process's lock on it. */
@@ -70,13 +104,12 @@ export function codeOf(error: unknown): string {
   return error instanceof Error && 'code' in error ? String(error.code) : ''
 }
 
+function heldByAnother(path: string): AgentError {
+  return new AgentError('conflict', `Another process holds ${path}. Stop it with \`agent down\`, or use another home.`)
+}
+
 function explain(error: unknown, path: string): unknown {
-  if (hasCode(error, 'SQLITE_BUSY')) {
-    return new AgentError(
-      'conflict',
-      `Another process holds ${path}. Stop it with \`agent down\`, or use another home.`,
-    )
-  }
+  if (hasCode(error, 'SQLITE_BUSY')) return heldByAnother(path)
   if (isDamage(error)) return damagedDatabase(path, messageOf(error))
   return /^SQLITE_(FULL|IOERR)/.test(codeOf(error)) ? unwritableDatabase(path, error) : error
 }

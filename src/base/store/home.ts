@@ -23,7 +23,7 @@ export type Connection = {
   modulesDir?: string
 }
 
-/** What a home is. It holds no secret, and can be read while another process holds the database. */
+/** What a home is. It can be read while another process holds the database, and without the home's passphrase. */
 export type HomeRecord = { role: Role; network: NetworkName; address: Address; connection: Connection }
 
 /** On the logos network an agent runs inside logoscore, unless it is given a standalone node and no host. */

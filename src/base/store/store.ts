@@ -4,6 +4,7 @@ import type { Clock } from '../async/clock.ts'
 import { Emitter } from '../async/emitter.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import { codeOf, damagedDatabase, isDamage, openDatabase, unwritableDatabase } from './database.ts'
+import type { Encryption } from './encryption.ts'
 import { jsonColumn } from './rows.ts'
 import { leaveSeal } from './seal.ts'
 
@@ -47,8 +48,8 @@ export class Store {
   #ended: AgentError | undefined
 
   /** `path` may be `:memory:`. */
-  constructor(path: string, clock: Clock) {
-    this.#database = openDatabase(path)
+  constructor(path: string, clock: Clock, encryption?: Encryption) {
+    this.#database = openDatabase(path, encryption)
     this.#clock = clock
   }
 
@@ -155,7 +156,7 @@ export class Store {
     }
   }
 
-  /** Writes a consistent copy of the database to a new file. */
+  /** Writes a consistent copy of the database to a new file, which is encrypted if the database is. */
   snapshot(path: string): void {
     this.#commit()
     this.#read(() => this.#prepare('VACUUM INTO ?').run(path))

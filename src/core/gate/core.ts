@@ -1,8 +1,10 @@
+import { join } from 'node:path'
 import { Background } from '../../base/async/background.ts'
 import type { Clock } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import type { Identity } from '../../base/identity/identity.ts'
 import { homeFiles, type NetworkName } from '../../base/store/home.ts'
+import type { MemoryFolder } from '../../base/store/memory-folder.ts'
 import { Restorations } from '../../base/store/restored.ts'
 import { Retention } from '../../base/store/retention.ts'
 import { Store } from '../../base/store/store.ts'
@@ -29,8 +31,15 @@ export type Finding = { check: string; state: 'ok' | 'warning' | 'failed'; detai
 
 /** What every capability is built on. */
 export interface Core {
-  /** A private folder. Each capability keeps its files in a subfolder of its own. */
+  /** A private folder. Each capability keeps its files in a subfolder of its own, and encrypts what is secret. */
   readonly home: string
+  /** Nothing secret may then be in the clear in the home, even for a moment. */
+  readonly hasPassphrase: boolean
+  /**
+   * The path, not made yet, of a folder for files that must be in the clear while they are worked on. It is in the
+   * home, or with a passphrase in memory, where it ends with the process. Ask for it anew at each use.
+   */
+  workFolder(name: string): string
   readonly network: NetworkName
   readonly timings: Timings
   readonly identity: Identity
@@ -62,10 +71,12 @@ export interface Core {
 export type CoreOptions = Pick<Core, 'home' | 'network' | 'identity' | 'clock' | 'log'> & {
   /** By default, `agent.db` in the home. */
   store?: Store
+  /** Given for a home with a passphrase. */
+  memory?: MemoryFolder
 }
 
 export function createCore(options: CoreOptions): Core {
-  const { home, network, identity, clock, log } = options
+  const { home, network, identity, clock, log, memory } = options
   const store = options.store ?? new Store(homeFiles(home).database, clock)
   const background = new Background(clock, log)
   const settings = new Settings(store)
@@ -79,6 +90,8 @@ export function createCore(options: CoreOptions): Core {
   const gate = new Gate({ store, log, skills, permissions, approvals, jobs, counters, stopping: background.signal })
   return {
     home,
+    hasPassphrase: memory !== undefined,
+    workFolder: (name) => memory?.lend(name) ?? join(home, name),
     network,
     timings: TIMINGS[network],
     identity,

@@ -23,7 +23,7 @@ export function applyGivenSettings(core: Core, given: GivenSettings, { isNewHome
   const before = cell.get() ?? (isNewHome ? {} : undefined)
   const digests = { ...before }
   const typedKeys = Object.keys(typedSettings).map((name) => core.settings.get(name).definition.key)
-  const changed: JsonObject = {}
+  const changed: Record<string, Json> = {}
   for (const [name, value] of Object.entries(settings)) {
     const setting = core.settings.get(name)
     const { key } = setting.definition

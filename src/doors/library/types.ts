@@ -10,6 +10,7 @@ export interface AgentConfig {
   /** Without Logos Core, `logos` reaches only the standalone nodes in `connection`. By default, `local`. */
   network?: 'local' | 'logos'
   connection?: Connection
+  /** Encrypts the home, also one that exists already, and opens it. */
   passphrase?: string
   /** Keys of `agent configure`, such as `per_tx_limit`, `owner` and `offers`. */
   settings?: JsonObject

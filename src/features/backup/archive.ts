@@ -20,7 +20,7 @@ export type Origin = z.infer<typeof originSchema>
 /** `content` must hold exactly `size` bytes. */
 export type FileToPack = ArchivedFile & { size: number; modified: Date; content: Blocks }
 
-export async function* pack(files: AsyncIterable<FileToPack>, origin: Origin): AsyncGenerator<Uint8Array> {
+export async function* pack(files: AsyncIterable<FileToPack>, origin: Partial<Origin>): AsyncGenerator<Uint8Array> {
   const archive = tar.pack()
   async function fill(): Promise<void> {
     archive.entry({ name: MANIFEST, mode: 0o600 }, `${JSON.stringify({ format: FORMAT, ...origin })}\n`)

@@ -2,8 +2,10 @@ import { existsSync, readdirSync, renameSync } from 'node:fs'
 import { chmod, mkdir, mkdtemp, readdir, rm } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import { systemClock } from '../../base/async/clock.ts'
+import { encryptionOf } from '../../base/identity/home-keys.ts'
 import { readBlocks, writeBatches } from '../../base/store/blocks.ts'
 import { forgetMarker } from '../../base/store/copy-marker.ts'
+import type { Encryption } from '../../base/store/encryption.ts'
 import { syncPath } from '../../base/store/files.ts'
 import { type HomeRecord, homeFiles, readHomeRecord } from '../../base/store/home.ts'
 import { type Restoration, Restorations } from '../../base/store/restored.ts'
@@ -21,17 +23,22 @@ const SYNCS_AT_ONCE = 64
 
 export type Restored = Pick<HomeRecord, 'address' | 'network' | 'role'> & { moved: MovedPath[] }
 
+type HomePassphrase = (draft: string) => Promise<string | undefined>
+
 export interface RestoreOptions {
   home: string
   path: string
   passphrase: string
+  /** Gives the passphrase of the home that is unpacked in `draft`. By default, it is the backup's. */
+  homePassphrase?: HomePassphrase
   onProgress?: (progress: Progress) => void
 }
 
-export async function restoreBackup({ home, path, passphrase, onProgress }: RestoreOptions): Promise<Restored> {
+export async function restoreBackup(options: RestoreOptions): Promise<Restored> {
+  const { home, path, passphrase, homePassphrase = async () => passphrase, onProgress } = options
   await sizeOfFile(path)
   const sealed = readBlocks(path, { onProgress: (done, total) => onProgress?.({ stage: 'restoring', done, total }) })
-  return restoreHome(home, 'backup', async (draft) => {
+  return restoreHome({ home, from: 'backup', homePassphrase }, async (draft) => {
     try {
       return await unpack(unseal(sealed, [{ passphrase: passphrase.normalize() }]), async (file, content) => {
         await mkdir(dirname(join(draft, file.path)), { recursive: true, mode: 0o700 })
@@ -50,8 +57,7 @@ export async function restoreBackup({ home, path, passphrase, onProgress }: Rest
  * `fill` returns the origin of a home that was made elsewhere.
  */
 export function restoreHome(
-  home: string,
-  from: Restoration['from'],
+  { home, from, homePassphrase }: { home: string; from: Restoration['from']; homePassphrase: HomePassphrase },
   fill: (draft: string) => Promise<Partial<Origin> | undefined>,
 ): Promise<Restored> {
   return explained(`restore into ${home}`, async () => {
@@ -66,7 +72,7 @@ export function restoreHome(
       const files = homeFiles(draft)
       const record = await readHomeRecord(draft)
       if (!record || !existsSync(files.phrase) || !existsSync(files.database)) throw unreadable()
-      const store = new Store(files.database, systemClock)
+      const store = new Store(files.database, systemClock, await unlock(draft, homePassphrase))
       let moved: MovedPath[] = []
       try {
         if (origin) moved = await relocate({ draft, home, record, store }, origin)
@@ -89,6 +95,16 @@ export function restoreHome(
       await rm(draft, { recursive: true, force: true })
     }
   })
+}
+
+async function unlock(draft: string, homePassphrase: HomePassphrase): Promise<Encryption> {
+  try {
+    return await encryptionOf(draft, await homePassphrase(draft))
+  } catch (error) {
+    if (!hasCode(error, 'locked')) throw error
+    const advice = 'Give the one that it had when the backup was made, in AGENT_PASSPHRASE. Nothing was restored.'
+    throw new AgentError('locked', `The home in this backup has a passphrase of its own. ${advice}`)
+  }
 }
 
 export function assertEmpty(home: string): void {

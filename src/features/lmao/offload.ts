@@ -23,19 +23,17 @@ export type Cause = 'anonymous' | 'our'
 export class Offload {
   readonly #core: Core
   readonly #storage: Storage
-  readonly #folder: string
 
   constructor(core: Core, storage: Storage) {
     this.#core = core
     this.#storage = storage
-    this.#folder = join(core.home, 'lmao')
     core.store.migrate('lmao.transfers', [SCHEMA])
     core.retention.keep(DAY_MS, (beforeMs) => this.#forget(beforeMs))
   }
 
   /** Removes the files that a crash left. */
   async tidy(): Promise<void> {
-    await rm(this.#folder, { recursive: true, force: true })
+    await rm(this.#core.workFolder('lmao'), { recursive: true, force: true })
   }
 
   /** Stores the task, and returns the stub that names it. */
@@ -79,8 +77,9 @@ export class Offload {
   }
 
   async #withFile<T>(use: (path: string) => Promise<T>): Promise<T> {
-    await mkdir(this.#folder, { recursive: true, mode: 0o700 })
-    const path = join(this.#folder, `${randomUUID()}.json`)
+    const folder = this.#core.workFolder('lmao')
+    await mkdir(folder, { recursive: true, mode: 0o700 })
+    const path = join(folder, `${randomUUID()}.json`)
     return use(path).finally(() => rm(path, { force: true }))
   }
 

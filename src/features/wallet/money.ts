@@ -1,4 +1,3 @@
-import { join } from 'node:path'
 import * as z from 'zod'
 import { MAX_AMOUNT } from '../../base/values/amount.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
@@ -19,6 +18,8 @@ import { addSendSkill } from './send.ts'
 
 export interface MoneyPorts {
   bus: ModuleBus
+  /** Where the wallet module keeps its files. */
+  dir: string
   sequencer: SequencerTransport
   /** Where the wallet module reaches that sequencer. */
   sequencerUrl: string
@@ -34,11 +35,11 @@ export interface Money {
 }
 
 /** The wallet, its limits and the `wallet.*` skills. The wallet opens in the background, and delays nothing else. */
-export function addMoney(core: Core, { bus, sequencerUrl, channel, mint, ...ports }: MoneyPorts): Money {
+export function addMoney(core: Core, { bus, dir, sequencerUrl, channel, mint, ...ports }: MoneyPorts): Money {
   const sequencer = new Sequencer(ports.sequencer)
   const wallet = new LezWallet({
     ...{ bus, sequencer, sequencerUrl, stopping: core.background.signal },
-    dir: join(core.home, 'wallet'),
+    dir,
     phrase: () => core.identity.phrase(),
     onDamage(path) {
       const text = `The wallet file ${path} is damaged. It was left as it is, and the wallet is rebuilt from the recovery phrase.`

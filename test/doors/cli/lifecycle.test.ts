@@ -7,6 +7,7 @@ import { text } from 'node:stream/consumers'
 import Database from 'better-sqlite3-multiple-ciphers'
 import { describe, expect, it, onTestFinished } from 'vitest'
 import { entryPath, packagePath } from '../../../src/base/package.ts'
+import { FORMAT } from '../../../src/base/store/database.ts'
 import { newIdentity, tempDir } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
 
@@ -97,10 +98,10 @@ describe('agent up', () => {
     const path = join(home.path, 'agent.db')
     const sound = readFileSync(path)
     const newer = new Database(path)
-    newer.pragma('user_version = 2')
+    newer.pragma(`user_version = ${FORMAT + 1}`)
     newer.close()
     for (const [content, problem] of [
-      [readFileSync(path), 'has format 2'],
+      [readFileSync(path), `has format ${FORMAT + 1}`],
       [Buffer.alloc(0), 'agent restore'],
       [sound.subarray(0, sound.length / 2), 'agent restore'],
       [Buffer.from(sound).fill(7, 0, 100), 'agent restore'],

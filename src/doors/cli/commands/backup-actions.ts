@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs'
-import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
 import { buffer } from 'node:stream/consumers'
 import { readConfiguration } from '../../../agent/flags.ts'
 import { openHome } from '../../../agent/home.ts'
 import { isoTime, systemClock } from '../../../base/async/clock.ts'
+import { encryptionOf } from '../../../base/identity/home-keys.ts'
 import { Identity, parsePhrase } from '../../../base/identity/identity.ts'
-import { isPhraseFileLocked, readPhraseFile } from '../../../base/identity/phrase-file.ts'
+import { assertDecoded, readPhraseFile } from '../../../base/identity/phrase-file.ts'
 import { homeFiles } from '../../../base/store/home.ts'
 import { Store } from '../../../base/store/store.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
@@ -22,9 +22,9 @@ import {
   restoreBackup,
   restoreHome,
 } from '../../../features/backup/restore.ts'
-import { explained } from '../../../features/vault/local-files.ts'
 import { ControlClient } from '../../control/client.ts'
 import type { Invocation } from '../invocation.ts'
+import { askNewPassphrase, homePassphrase, passphraseToStart, readPassphraseFile } from '../passphrases.ts'
 import { askSecret } from '../secret-prompt.ts'
 import { decodeText } from '../text-input.ts'
 
@@ -33,9 +33,7 @@ export type BackupFlags = { phrase?: boolean; passphraseFile?: string; files?: b
 export async function showPhrase({ home, output }: Invocation, file: string | undefined): Promise<void> {
   if (file !== undefined) throw new AgentError('invalid_argument', 'Give a file or --phrase, not both.')
   const path = phraseFileOf(home)
-  const mustAsk = process.stdin.isTTY && (await isPhraseFileLocked(path))
-  const passphrase = process.env.AGENT_PASSPHRASE || (mustAsk ? await askSecret('Passphrase: ') : undefined)
-  const identity = new Identity(await readPhraseFile(path, passphrase))
+  const identity = new Identity(await readPhraseFile(path, await homePassphrase(home)))
   output.note('Whoever has these words has the money and the files. Write them down, and keep them offline.')
   output.result({ address: identity.address, phrase: identity.phrase() }, identity.phrase())
 }
@@ -50,12 +48,13 @@ export async function backUp(
   if (existsSync(path) && !flags.force) {
     throw new AgentError('conflict', `${path} exists already. Name another file, or pass --force to replace it.`)
   }
+  const passphrase = await newPassphrase(flags)
   const report = await writeBackup({
     home,
     path,
-    passphrase: await newPassphrase(flags),
+    passphrase,
     withFiles: flags.files,
-    snapshot: (target) => snapshot(home, target),
+    snapshot: (target) => snapshot(home, target, passphrase),
     onProgress: (progress) => output.progress(progress),
   })
   for (const warning of report.warnings) output.note(`warning: ${warning}`)
@@ -75,7 +74,11 @@ export async function restoreAgent(
   const { address, network, role, moved } =
     file === undefined
       ? await restorePhrase(home, upFlags)
-      : await restoreFile({ home, path: resolve(file), onProgress: (progress) => output.progress(progress) }, flags)
+      : await restoreFile(
+          { home, path: resolve(file), onProgress: (progress) => output.progress(progress) },
+          flags,
+          upFlags.passphrase,
+        )
   const lines = [`Restored ${address} on the ${network} network in ${home}`]
   for (const { name, from, to } of moved) lines.push(`${name} was ${from}, and is now ${to}`)
   if (role === 'agent')
@@ -85,24 +88,32 @@ export async function restoreAgent(
 }
 
 async function restorePhrase(home: string, upFlags: Record<string, string | undefined>): Promise<Restored> {
-  const { network, connection, passphrase } = readConfiguration(process.env, upFlags)
+  const { network, connection, passphrase: given } = readConfiguration(process.env, upFlags)
   const phrase = parsePhrase(
     process.stdin.isTTY
       ? await askSecret('The 24 words, on one line: ')
       : decodeText(await buffer(process.stdin), 'The phrase'),
   )
-  return restoreHome(home, 'phrase', async (draft) => {
+  const passphrase = await passphraseToStart(home, given, { isOnLogos: network === 'logos' })
+  return restoreHome({ home, from: 'phrase', homePassphrase: async () => passphrase }, async (draft) => {
     const options = { role: 'agent', network, connection, phrase, passphrase, log: silentLog } as const
     await stopCore((await openHome({ ...options, home: draft })).core)
     return undefined
   })
 }
 
-/** A running agent holds its database, so it is asked for the copy. */
-async function snapshot(home: string, path: string): Promise<void> {
+/** A running agent holds its database, so it is asked for the copy. A stopped one's passphrase may be the backup's. */
+async function snapshot(home: string, path: string, backupPassphrase: string): Promise<void> {
   const client = await ControlClient.find(home)
   if (client) return void resultOf(await client.request('snapshot', path).finally(() => client.close()))
-  const store = new Store(homeFiles(home).database, systemClock)
+  const encryption = await encryptionOf(home, (await homePassphrase(home)) ?? backupPassphrase).catch((error) => {
+    if (!hasCode(error, 'locked')) throw error
+    throw new AgentError(
+      'locked',
+      `The agent is stopped, so a backup needs the passphrase of ${home}. Give it in AGENT_PASSPHRASE.`,
+    )
+  })
+  const store = new Store(homeFiles(home).database, systemClock, encryption)
   try {
     store.snapshot(path)
   } finally {
@@ -113,12 +124,17 @@ async function snapshot(home: string, path: string): Promise<void> {
 async function restoreFile(
   options: Omit<RestoreOptions, 'passphrase'>,
   { passphraseFile }: BackupFlags,
+  givenForHome: string | undefined,
 ): Promise<Restored> {
   const bytes = passphraseFile ? await readPassphraseFile(passphraseFile) : undefined
   // Release 0.1.0 took a passphrase file of any encoding for UTF-8, and the backups that it made so must still open.
   const passphrase = required(bytes?.toString() ?? (await givenPassphrase({ isNew: false })))
   try {
-    return await restoreBackup({ ...options, passphrase })
+    return await restoreBackup({
+      ...options,
+      passphrase,
+      homePassphrase: async (draft) => (await homePassphrase(draft, givenForHome)) ?? passphrase,
+    })
   } catch (error) {
     // If the file's encoding is why the passphrase fails, this throws the error that says so.
     if (bytes && hasCode(error, 'locked')) decodeText(bytes, String(passphraseFile))
@@ -132,25 +148,15 @@ async function newPassphrase({ passphraseFile }: BackupFlags): Promise<string> {
       ? decodeText(await readPassphraseFile(passphraseFile), passphraseFile)
       : await givenPassphrase({ isNew: true }),
   )
-  // Node puts this character in place of what it cannot decode in a variable or from a terminal.
-  if (!passphrase.includes('\ufffd')) return passphrase
-  throw new AgentError(
-    'invalid_argument',
-    'The passphrase is not UTF-8 text: it may be Windows-1252. Give it as UTF-8.',
-  )
-}
-
-function readPassphraseFile(path: string): Promise<Buffer> {
-  return explained(`read ${path}`, () => readFile(path))
+  assertDecoded(passphrase)
+  return passphrase
 }
 
 /** From the environment, or else from the terminal. */
 async function givenPassphrase({ isNew }: { isNew: boolean }): Promise<string | undefined> {
   const fromEnvironment = process.env.AGENT_BACKUP_PASSPHRASE || process.env.AGENT_PASSPHRASE
   if (fromEnvironment || !process.stdin.isTTY) return fromEnvironment
-  const typed = await askSecret('Passphrase of the backup: ')
-  if (!isNew || typed === (await askSecret('Once more: '))) return typed
-  throw new AgentError('invalid_argument', 'The two passphrases differ. Nothing was written.')
+  return (isNew ? askNewPassphrase : askSecret)('Passphrase of the backup: ')
 }
 
 function required(given: string | undefined): string {

@@ -49,7 +49,7 @@ export function registerBackup(program: Command): void {
     restore,
     FLAGS.filter(({ name }) => name === 'network' || name === 'passphrase').map((flag) => ({
       ...flag,
-      description: `with --phrase: ${flag.description}`,
+      description: flag.name === 'network' ? `with --phrase: ${flag.description}` : "the home's passphrase",
     })),
   )
 }

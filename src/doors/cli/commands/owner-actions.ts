@@ -1,11 +1,10 @@
-import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { buffer } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Command } from 'commander'
 import { readConfiguration } from '../../../agent/flags.ts'
 import type { OwnerOptions } from '../../../agent/owner.ts'
-import { isPhraseFileLocked, readPhraseFile } from '../../../base/identity/phrase-file.ts'
+import { readPhraseFile } from '../../../base/identity/phrase-file.ts'
 import { homeFiles, readHomeRecord } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
@@ -16,6 +15,7 @@ import { Invocation, readArguments } from '../invocation.ts'
 import { confirm } from '../owner/confirm.ts'
 import * as format from '../owner/format.ts'
 import { openSession } from '../owner/session.ts'
+import { homePassphrase } from '../passphrases.ts'
 import { askSecret } from '../secret-prompt.ts'
 import { decodeText } from '../text-input.ts'
 import { flagsOf } from './up.ts'
@@ -217,10 +217,7 @@ export class OwnerActions {
 
   async #options(): Promise<OwnerOptions> {
     const { network, connection, passphrase } = readConfiguration(process.env, flagsOf(this.#command))
-    const { phrase } = homeFiles(this.#home)
-    const mustAsk = !passphrase && process.stdin.isTTY && existsSync(phrase) && (await isPhraseFileLocked(phrase))
-    const secret = mustAsk ? await askSecret('Passphrase: ') : passphrase
-    return { home: this.#home, network, connection, passphrase: secret }
+    return { home: this.#home, network, connection, passphrase: await homePassphrase(this.#home, passphrase) }
   }
 
   async #with(use: (owner: Owner, options: OwnerCallOptions) => Promise<void>): Promise<void> {

@@ -11,6 +11,7 @@ import { registerGateway } from './gateway.ts'
 import { registerInstall } from './install.ts'
 import { registerOperations } from './operations.ts'
 import { registerOwner } from './owner.ts'
+import { registerPassphrase } from './passphrase.ts'
 import { registerTask } from './task.ts'
 import { registerUp } from './up.ts'
 import { registerWalletCommands } from './wallet.ts'
@@ -41,6 +42,7 @@ export function createProgram(): Command {
     registerTask,
     registerGateway,
     registerBackup,
+    registerPassphrase,
     registerInstall,
     registerOperations,
     registerDemo,

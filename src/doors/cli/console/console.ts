@@ -1,6 +1,7 @@
 import { join } from 'node:path'
 import { readTextIfPresent, writePrivateFile } from '../../../base/store/files.ts'
 import type { Owner } from '../../../features/owner/device/owner-api.ts'
+import { hasPassphrase } from '../passphrases.ts'
 import { decodeText } from '../text-input.ts'
 import { AGENT_COMMANDS, COMMANDS, runLine } from './commands.ts'
 import { complete, type Vocabulary } from './completion.ts'
@@ -71,7 +72,9 @@ export async function runConsole(owner: Owner, options: ConsoleOptions = {}): Pr
   if (!screen.isInteractive) await queue
   leaving.abort()
   await watching
-  if (screen.isInteractive) await writePrivateFile(historyFile, history.filter((line) => !SECRET.test(line)).join('\n'))
+  // The history is in the clear, so a home with a passphrase keeps none.
+  if (screen.isInteractive && !(await hasPassphrase(owner.home)))
+    await writePrivateFile(historyFile, history.filter((line) => !SECRET.test(line)).join('\n'))
   return succeeded || screen.isInteractive
 }
 

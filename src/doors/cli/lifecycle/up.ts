@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process'
+import { readableForm } from '../../../agent/connection.ts'
 import { type Configuration, setupOf } from '../../../agent/flags.ts'
 import { entryPath } from '../../../base/package.ts'
 import { type HomeRecord, needsHost, readHomeRecord } from '../../../base/store/home.ts'
@@ -6,15 +7,20 @@ import { AgentError } from '../../../base/values/errors.ts'
 import { type Reply, resultOf } from '../../../base/values/reply.ts'
 import { ControlClient } from '../../control/client.ts'
 import type { Invocation } from '../invocation.ts'
+import { hasPassphrase, passphraseToStart } from '../passphrases.ts'
 import { stopAgent } from './down.ts'
 import { greet } from './greeting.ts'
 
 export type Manner = 'foreground' | 'detached' | 'service'
 
-export async function bringUp(invocation: Invocation, given: Configuration, manner: Manner): Promise<void> {
+export async function bringUp(invocation: Invocation, flags: Configuration, manner: Manner): Promise<void> {
   const { home, output } = invocation
   const record = await readHomeRecord(home)
   const running = await ControlClient.find(home)
+  const isOnLogos = (flags.network ?? record?.network) === 'logos'
+  const needsPassphrase = !running || (manner === 'service' && (await hasPassphrase(home)))
+  const passphrase = needsPassphrase ? await passphraseToStart(home, flags.passphrase, { isOnLogos }) : flags.passphrase
+  const given = { ...flags, passphrase }
   const detach = manner !== 'foreground'
   const onReady = async (): Promise<void> => {
     if (manner === 'service') return
@@ -37,7 +43,7 @@ export async function bringUp(invocation: Invocation, given: Configuration, mann
   } else {
     await (await import('./serve.ts')).serve(home, given, onReady)
   }
-  if (manner === 'service') await handToSystemd(invocation)
+  if (manner === 'service') await handToSystemd(invocation, passphrase)
 }
 
 async function reconfigure(
@@ -49,11 +55,15 @@ async function reconfigure(
 ): Promise<void> {
   const current: Record<string, unknown> = { network: record?.network, ...record?.connection }
   const moved = Object.entries({ network: given.network, ...given.connection }).some(
-    ([name, value]) => value !== undefined && String(value) !== String(current[name] ?? ''),
+    ([name, value]) =>
+      value !== undefined && ![value, readableForm(value)].map(String).includes(String(current[name] ?? '')),
   )
   if (!detach || moved) {
     const advice = moved ? 'To change how it connects, run `agent down` first.' : 'Add --detach to apply flags to it.'
     throw new AgentError('conflict', `An agent is running in ${home} already. ${advice}`)
+  }
+  if (given.passphrase && !(await hasPassphrase(home))) {
+    throw new AgentError('conflict', `A running agent's home cannot be encrypted. Run \`agent down\` first.`)
   }
   resultOf(await client.request('apply', setupOf(given)))
 }
@@ -78,10 +88,10 @@ async function startDetached(home: string, configuration: Configuration): Promis
 }
 
 /** The agent has run once by now, so its home holds the flags and is known to start. */
-async function handToSystemd(invocation: Invocation): Promise<void> {
+async function handToSystemd(invocation: Invocation, passphrase: string | undefined): Promise<void> {
   const { home, output } = invocation
   const { startService, writeService } = await import('./service.ts')
-  const service = await writeService(home)
+  const service = await writeService(home, passphrase)
   await stopAgent(home)
   if (!(await startService(service, home))) {
     const advice = `systemd did not start it. Run: systemctl --user daemon-reload && systemctl --user enable --now ${service.name}`
