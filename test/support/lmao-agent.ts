@@ -41,7 +41,7 @@ export async function startLmaoAgent(dir: string, nodeUrl: string, { name = 'lma
 
   /** From Store, as reading the relay cache would take messages from the agent. */
   async function stored(topic: string, sinceMs: number) {
-    const { messages } = await node.history([topic], sinceMs, undefined)
+    const { messages } = await node.history([topic], { fromMs: sinceMs }, Date.now())
     return messages.map(({ payload }) => JSON.parse(payload.toString()))
   }
 

@@ -12,6 +12,7 @@ export const NAMED_PUBSUB_TOPIC = '/waku/2/default-waku/proto'
 
 const SHARDED_TOPIC = /^(\/0)?(\/[^/]+){4}$/
 const MAX_MESSAGE_BYTES = 153_600
+const DAY_NANOSECONDS = 86_400_000_000_000n
 const SKEW_NANOSECONDS = 20_000_000_000n
 
 /**
@@ -26,10 +27,18 @@ export class StandInNode {
   subscriptions = new Set<string>()
   hasStore = true
   hasRln = false
+  /** Logos Delivery keeps a message that no peer took, and refuses the request. */
+  hasPeers = true
+  /** Ends a kept connection at its next request, as a node or a proxy does that has just closed it. */
+  dropsKeptConnections = false
   now = () => Date.now()
   readonly #flavour: Flavour
   #cache: Message[] = []
+  readonly #used = new WeakSet()
   #server = createServer(async (request, response) => {
+    if (this.dropsKeptConnections && this.#used.has(request.socket)) return void request.socket.destroy()
+    this.#used.add(request.socket)
+    if (this.#flavour === 'delivery') response.setHeader('connection', 'close')
     const url = new URL(request.url ?? '', 'http://node')
     const body = await text(request).catch(() => '')
     this.requests.push(`${request.method} ${decodeURIComponent(url.pathname)}`)
@@ -136,7 +145,7 @@ export class StandInNode {
     if (bytes.length + contentTopic.length > MAX_MESSAGE_BYTES) return [400, 'Failed to publish: message too large']
     const timestamp = BigInt(/"timestamp":(\d+)[,}]/.exec(body)?.[1] ?? 0)
     this.#relay({ payload, contentTopic, timestamp, pubsubTopic })
-    return [200, 'OK']
+    return this.hasPeers ? [200, 'OK'] : [400, 'Failed to publish: publish failed in relay: NoPeersToPublish']
   }
 
   #history(query: URLSearchParams): Answer {
@@ -145,7 +154,11 @@ export class StandInNode {
     const digest = query.get('digest')
     if (digest && /[+/]/.test(digest)) return [400, { error_message: 'illegal base64 data' }]
     const start = BigInt(query.get('startTime') ?? 0)
+    const end = query.has('endTime') ? BigInt(query.get('endTime')) : undefined
+    const range = (end ?? BigInt(this.now()) * 1_000_000n) - start
+    if (this.#flavour === 'delivery' && range > DAY_NANOSECONDS) return [400, 'time range exceeds 24h']
     const found = this.archive
+      .filter(({ timestamp }) => end === undefined || timestamp <= end)
       .filter((m) => (topics.length === 0 || topics.includes(m.contentTopic)) && m.timestamp >= start)
       .sort(byTime)
     const cursor = query.get('cursor') ?? query.get('storeTime')

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import * as z from 'zod'
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, within } from '../../base/async/clock.ts'
+import { Throttle } from '../../base/async/throttle.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Messaging } from '../../networks/logos/messaging/port.ts'
@@ -19,6 +20,7 @@ import type { Parcels } from './parcels.ts'
 import { fullDeviceId, type Parts } from './parts.ts'
 import { RateBudget } from './rate-budget.ts'
 import { onceAfterRestore } from './restored.ts'
+import { SelfTest } from './self-test.ts'
 import { SequenceNumbers } from './sequence-numbers.ts'
 import { Session } from './session.ts'
 import { MIGRATIONS } from './tables.ts'
@@ -27,6 +29,8 @@ import { Welcomer } from './welcomer.ts'
 const CONNECT_RETRY_MS = 5 * SECOND_MS
 const START_WAIT_MS = 5 * SECOND_MS
 const STOP_WAIT_MS = 3 * SECOND_MS
+/** A connection that comes and goes must not use up the rate budget with announcements. */
+const RETURN_RATE = { burst: 2, intervalMs: 5 * MINUTE_MS }
 
 /** Starts and stops `messaging` with the core. Wire it before its users, so that it stops after them. */
 export function createChannel(core: Core, messaging: Messaging, parcels: Parcels): Channel {
@@ -72,6 +76,15 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
     problem = undefined
     rateBudget.open()
     announceStart(parts, links, greeter)
+    // The node holds what is sent while it starts, but not through a long time with no peers.
+    const returns = new Throttle(core.clock, RETURN_RATE)
+    let isFirst = messaging.state().state !== 'connected'
+    const startedMs = core.clock.elapsedMs()
+    messaging.connected.on(() => {
+      const isPrompt = isFirst && core.clock.elapsedMs() - startedMs < START_WAIT_MS
+      isFirst = false
+      if (!isPrompt && returns.take()) background.after('messaging', 0, () => announceReturn(parts, links, greeter))
+    })
   }
   const reconnect = background.timer('messaging', connect)
   background.onStart(() => {
@@ -94,8 +107,16 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
     welcomer.withdrawExpired()
   }
   background.every('unused sessions', HOUR_MS, forgetUnusedKeys, MINUTE_MS)
-  core.checks.push(() => messaging.check?.() ?? [])
-  core.status.push(() => ({ messaging: { started: problem === undefined, peers: links.count } }))
+  const selfTest = new SelfTest(parts)
+  core.checks.push(
+    async () => [await selfTest.finding()],
+    () => messaging.check(),
+  )
+  core.status.push(() => {
+    const now = messaging.state()
+    const trouble = now.state === 'connected' ? undefined : now.problem
+    return { messaging: { started: problem === undefined, state: now.state, problem: trouble, peers: links.count } }
+  })
 
   return {
     device: self.device,
@@ -166,6 +187,15 @@ function announceStart({ core, rateBudget, pace, isFavoured }: Parts, links: Lin
     else greeter.greet(link.peer.address)
   }
   rateBudget.broadcast(beaconTopic(core.identity.address), beaconOf(core.identity, core.clock.now()))
+}
+
+/** After a time with no connection, what waits for a peer is also tried again at once. */
+function announceReturn(parts: Parts, links: Links, greeter: Greeter): void {
+  announceStart(parts, links, greeter)
+  for (const address of parts.outbox.addresses()) {
+    for (const link of links.of(address)) link.nudge()
+    greeter.nudge(address)
+  }
 }
 
 /** A command's process ends right after its answer. Without a last acknowledgement its peer would keep resending. */

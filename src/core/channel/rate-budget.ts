@@ -71,6 +71,17 @@ export class RateBudget {
     })
   }
 
+  /** Whether a message of this priority could be sent now. */
+  hasRoom(priority: Priority): boolean {
+    return this.#waitMs(priority) <= 0
+  }
+
+  /** Counts one message against the limit. */
+  count(): void {
+    const limit = this.#messaging.rateLimit()
+    if (limit) this.#used.set([...this.#recent(limit), this.#core.clock.now()])
+  }
+
   async close(): Promise<void> {
     this.#open = false
     await Promise.all(this.#publishing)
@@ -107,9 +118,8 @@ export class RateBudget {
   }
 
   #publish(topic: string, payload: Uint8Array): void {
-    const { store, clock, counters, log } = this.#core
-    const limit = this.#messaging.rateLimit()
-    if (limit) this.#used.set([...this.#recent(limit), clock.now()])
+    const { store, counters, log } = this.#core
+    this.count()
     const publishing = store
       .durable()
       .then(() => this.#messaging.publish(topic, payload))

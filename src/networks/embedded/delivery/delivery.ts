@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import type { EmbeddedModule } from '../bus.ts'
 import { type Blocks, type Faults, Hub } from './hub.ts'
-import { EVERY_TOPIC, type Receive, type Transport, type WakuMessage } from './message.ts'
+import { EVERY_TOPIC, type Transport, type TransportEvents, type WakuMessage } from './message.ts'
 import { DeliveryModule, type ModuleOptions } from './module.ts'
 import { type Reach, reachOf } from './reach.ts'
 import { Relay } from './relay.ts'
@@ -37,18 +37,26 @@ export class LocalDelivery {
 
   /** A new node, as a `delivery_module`. */
   module(name = `node-${this.#opened.length}`): EmbeddedModule {
-    const module = new DeliveryModule(this.#options, (receive) => this.#transport(name, receive, this.#reach))
+    const module = new DeliveryModule(this.#options, (events) => this.#transport(name, events, this.#reach))
     this.#opened.push(module)
     return module
+  }
+
+  /** Without `dir`: takes all peers from the node of that name, or gives them back. Unlike with `blocks`, it knows. */
+  setLinked(name: string, isLinked: boolean): void {
+    this.#hub.setLinked(name, isLinked)
   }
 
   /** Joins as an observer. The array grows by each message that any node publishes from now on, lost ones too. */
   async capture(): Promise<WakuMessage[]> {
     const seen: WakuMessage[] = []
-    const observer = this.#transport('observer', (message) => seen.push(message), { peers: [] })
+    const joined = Promise.withResolvers<unknown>()
+    const events: TransportEvents = { receive: (message) => seen.push(message), linked: joined.resolve }
+    const observer = this.#transport('observer', events, { peers: [] })
     this.#opened.push(observer)
     observer.subscribe(EVERY_TOPIC)
     await observer.start()
+    await joined.promise
     return seen
   }
 
@@ -57,8 +65,8 @@ export class LocalDelivery {
     this.#hub.close()
   }
 
-  #transport(name: string, receive: Receive, reach: Reach): Transport {
+  #transport(name: string, events: TransportEvents, reach: Reach): Transport {
     const { dir, clock } = this.#options
-    return dir === undefined ? this.#hub.transport(name, receive) : new Relay(join(dir, 'relay'), reach, clock, receive)
+    return dir === undefined ? this.#hub.transport(name, events) : new Relay(join(dir, 'relay'), reach, clock, events)
   }
 }

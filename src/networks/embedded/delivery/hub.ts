@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import type { Cancel, Clock } from '../../../base/async/clock.ts'
-import { EVERY_TOPIC, type Receive, type Transport, type WakuMessage } from './message.ts'
+import { EVERY_TOPIC, type Transport, type TransportEvents, type WakuMessage } from './message.ts'
 
 /** Chances are from 0 to 1, and are drawn for each receiver of each message. */
 export interface Faults {
@@ -14,7 +14,7 @@ export interface Faults {
 /** Whether a message is kept from a node. Nodes go by the names that `module(name)` gave them. */
 export type Blocks = (from: string, to: string, message: WakuMessage) => boolean
 
-type Node = { name: string; receive: Receive }
+type Node = TransportEvents & { name: string }
 
 const REORDER_MS = 100
 
@@ -25,6 +25,8 @@ export class Hub {
   readonly #conditions: { faults: Faults; blocks: Blocks }
   readonly #subscribers = new Map<string, Set<Node>>()
   readonly #timers = new Set<Cancel>()
+  readonly #nodes = new Set<Node>()
+  readonly #cutOff = new Set<string>()
   #draws = 0
 
   constructor(clock: Clock, seed: number, conditions: { faults: Faults; blocks: Blocks }) {
@@ -33,19 +35,31 @@ export class Hub {
     this.#conditions = conditions
   }
 
-  transport(name: string, receive: Receive): Transport {
-    const node = { name, receive }
+  transport(name: string, events: TransportEvents): Transport {
+    const node = { name, ...events }
     const unsubscribe = (topic: string): void => {
       const nodes = this.#subscribers.get(topic)
       if (nodes?.delete(node) && nodes.size === 0) this.#subscribers.delete(topic)
     }
     return {
-      start: async () => {},
-      close: async () => [...this.#subscribers.keys()].forEach(unsubscribe),
+      start: async () => {
+        this.#nodes.add(node)
+        node.linked(!this.#cutOff.has(name))
+      },
+      close: async () => {
+        this.#nodes.delete(node)
+        for (const topic of [...this.#subscribers.keys()]) unsubscribe(topic)
+      },
       subscribe: (topic) => void this.#subscribers.set(topic, (this.#subscribers.get(topic) ?? new Set()).add(node)),
       unsubscribe,
       publish: async (message) => this.#spread(node, message),
     }
+  }
+
+  setLinked(name: string, isLinked: boolean): void {
+    if (isLinked) this.#cutOff.delete(name)
+    else this.#cutOff.add(name)
+    for (const node of this.#nodes) if (node.name === name) node.linked(isLinked)
   }
 
   close(): void {
@@ -54,9 +68,11 @@ export class Hub {
 
   #spread(from: Node, message: WakuMessage): void {
     const { faults, blocks } = this.#conditions
+    if (this.#cutOff.has(from.name)) throw new Error('No peers for topic')
     for (const observer of this.#subscribers.get(EVERY_TOPIC) ?? []) observer.receive(message)
     for (const node of this.#subscribers.get(message.topic) ?? []) {
-      if (node !== from && !blocks(from.name, node.name, message) && !this.#happens(faults.loss)) {
+      if (node === from || this.#cutOff.has(node.name)) continue
+      if (!blocks(from.name, node.name, message) && !this.#happens(faults.loss)) {
         this.#deliver(node, message)
         if (this.#happens(faults.repeat)) this.#deliver(node, message)
       }

@@ -11,11 +11,18 @@ export interface Transport {
   /** `EVERY_TOPIC` asks for all that crosses the network. */
   subscribe(topic: string): void
   unsubscribe(topic: string): void
-  /** To the other nodes. */
+  /** To the other nodes. Rejects if the node is cut off from them. */
   publish(message: WakuMessage): Promise<void>
 }
 
 export type Receive = (message: WakuMessage) => void
+
+/** What a transport tells its node. */
+export interface TransportEvents {
+  receive: Receive
+  /** Whether the node has joined the network. It may say the same twice. */
+  linked(isLinked: boolean): void
+}
 
 export const EVERY_TOPIC = '*'
 export const CLUSTER = 77

@@ -4,10 +4,11 @@ import { Emitter } from '../../../base/async/emitter.ts'
 import { Lazy } from '../../../base/async/lazy.ts'
 import { Timer } from '../../../base/async/timer.ts'
 import { messageOf } from '../../../base/values/errors.ts'
+import { isObject, type JsonObject } from '../../../base/values/json.ts'
 import type { RateLimit } from '../../logos/messaging/port.ts'
 import { isContentTopic, MAX_MESSAGE_BYTES } from '../../logos/messaging/topics.ts'
 import type { EmbeddedModule, ModuleEvent } from '../bus.ts'
-import { encodeMessage, hashOf, type Receive, type Transport, type WakuMessage } from './message.ts'
+import { encodeMessage, hashOf, type Transport, type TransportEvents, type WakuMessage } from './message.ts'
 
 export interface ModuleOptions {
   clock: Clock
@@ -16,6 +17,9 @@ export interface ModuleOptions {
   /** For each node, in fixed epochs. Messages over it wait for the next epoch. */
   rateLimit?: RateLimit
 }
+
+const MODES = ['Core', 'Edge']
+const PRESETS = ['logos.test', 'logos.dev', 'twn', 'status.prod']
 
 type Result = { success: boolean; value: unknown; error: string | null }
 
@@ -28,15 +32,27 @@ export class DeliveryModule implements EmbeddedModule {
   readonly #topics = new Set<string>()
   readonly #queued: { id: string; message: WakuMessage }[] = []
   #created = false
-  /** Gives whether the node started. */
+  #isRunning = false
+  #isLinked = false
+  /** Release 0.2 starts again after a stop, and then keeps no peer until the module is loaded anew. */
+  #isSpoiled = false
+  #status = 'Disconnected'
   readonly #node = new Lazy(() => this.#start())
   #epoch = { index: 0, used: 0 }
   readonly #nextEpoch: Timer
 
-  constructor(options: ModuleOptions, connect: (receive: Receive) => Transport) {
+  constructor(options: ModuleOptions, connect: (events: TransportEvents) => Transport) {
     this.#options = options
     this.#nextEpoch = new Timer(options.clock, () => this.#drain())
-    this.#transport = connect((message) => this.#receive(message))
+    this.#transport = connect({
+      receive: (message) => {
+        if (!this.#isSpoiled) this.#receive(message)
+      },
+      linked: (isLinked) => {
+        this.#isLinked = isLinked
+        this.#reportStatus()
+      },
+    })
     const common = {
       createNode: (config: string) => attempt(() => this.#create(config)),
       start: () => this.#withNode(() => void this.#node.get()),
@@ -50,8 +66,7 @@ export class DeliveryModule implements EmbeddedModule {
       channelSend: (_channel: string, _payload: Uint8Array) => this.#withNode(() => refuse('No such channel')),
     }
     const newer = {
-      getConnectionStatus: () =>
-        this.#withNode(async () => ((await this.#node.started) ? 'Connected' : 'Disconnected')),
+      getConnectionStatus: () => this.#withNode(() => this.#status),
       rlnState: () =>
         attempt(() =>
           options.rateLimit
@@ -75,35 +90,45 @@ export class DeliveryModule implements EmbeddedModule {
 
   #create(config: string): void {
     if (this.#created) refuse('Context already initialized')
-    try {
-      JSON.parse(config)
-    } catch {
-      refuse('Invalid JSON config')
-    }
+    const { mode = 'Core', preset = 'logos.test' } = parseConfig(config)
+    // The stock module gives the reason only in its log.
+    if (!MODES.includes(String(mode)) || !PRESETS.includes(String(preset))) refuse('Failed to create Delivery context')
     this.#created = true
   }
 
-  #start(): Promise<boolean> {
-    const report = (success: boolean, message: string): boolean => {
-      this.#emit('nodeStarted', success, message)
-      if (!success) this.#stop()
-      return success
+  async #start(): Promise<void> {
+    try {
+      await this.#transport.start()
+    } catch (error) {
+      this.#emit('nodeStarted', false, messageOf(error))
+      this.#stop()
+      return
     }
-    return this.#transport.start().then(
-      () => report(true, ''),
-      (error) => report(false, messageOf(error)),
-    )
+    this.#isRunning = true
+    this.#emit('nodeStarted', true, '')
+    this.#reportStatus()
   }
 
-  /** The transport stays up, unheard, until the module is closed. */
+  /** The transport stays up, unheard, until the module is closed. No change of connection is reported. */
   #stop(): void {
     this.#node.forget()
+    this.#isSpoiled ||= this.#isRunning && this.#options.version === '0.2'
+    this.#isRunning = false
+    this.#status = 'Disconnected'
     for (const topic of this.#topics) this.#transport.unsubscribe(topic)
     this.#topics.clear()
     this.#emit('nodeStopped', true, '')
   }
 
+  #reportStatus(): void {
+    const status = this.#isRunning && this.#isLinked && !this.#isSpoiled ? 'Connected' : 'Disconnected'
+    if (status === this.#status) return
+    this.#status = status
+    this.#emit('connectionStateChanged', status)
+  }
+
   #subscribe(topic: string): void {
+    if (!this.#isRunning && this.#options.version !== '0.2') refuse('The node is not started')
     this.#addTopic(topic)
     this.#transport.subscribe(topic)
   }
@@ -115,14 +140,17 @@ export class DeliveryModule implements EmbeddedModule {
 
   #send(topic: string, payload: Uint8Array): string {
     if (!(payload instanceof Uint8Array)) refuse('The payload is not bytes')
-    if (!this.#node.started) refuse('The node is not started')
+    if (!this.#isRunning) refuse('The node is not started')
     const message = { topic, payload: Buffer.from(payload), timestampNs: this.#nowNs() }
+    const id = randomUUID()
     if (encodeMessage(message).length > MAX_MESSAGE_BYTES) {
-      refuse(`Message size exceeded maximum of ${MAX_MESSAGE_BYTES} bytes`)
+      const reason = `Message size exceeded maximum of ${MAX_MESSAGE_BYTES} bytes`
+      if (this.#options.version !== '0.2') refuse(reason)
+      this.#emit('messageError', id, hashOf(message), reason)
+      return id
     }
     // Sending subscribes, as it does upstream. Here that brings the echo, and draws no traffic from others.
     this.#addTopic(topic)
-    const id = randomUUID()
     this.#queued.push({ id, message })
     this.#drain()
     if (this.#queued.length > 0 && this.#options.version !== '0.2') this.#emit('messageQueued', id, hashOf(message))
@@ -135,16 +163,22 @@ export class DeliveryModule implements EmbeddedModule {
     if (index !== this.#epoch.index) this.#epoch = { index, used: 0 }
     for (const { id, message } of this.#queued.splice(0, rateLimit.messages - this.#epoch.used)) {
       this.#epoch.used++
-      this.#transport.publish(message).then(
-        () => {
-          this.#emit('messagePropagated', id, hashOf(message))
-          this.#receive(message)
-        },
-        (error) => this.#emit('messageError', id, hashOf(message), messageOf(error)),
-      )
+      void this.#publish(id, message)
     }
     if (this.#queued.length === 0) this.#nextEpoch.clear()
     else this.#nextEpoch.set((index + 1) * rateLimit.periodMs - clock.now())
+  }
+
+  /** A relay hears its own message whether or not any peer took it. */
+  async #publish(id: string, message: WakuMessage): Promise<void> {
+    try {
+      if (this.#isSpoiled) refuse('Unable to send within retry time window')
+      await this.#transport.publish(message)
+      this.#emit('messagePropagated', id, hashOf(message))
+    } catch (error) {
+      this.#emit('messageError', id, hashOf(message), messageOf(error))
+    }
+    this.#receive(message)
   }
 
   #receive(message: WakuMessage): void {
@@ -160,6 +194,15 @@ export class DeliveryModule implements EmbeddedModule {
 
   #nowNs(): bigint {
     return BigInt(Math.floor(this.#options.clock.now())) * 1_000_000n
+  }
+}
+
+function parseConfig(text: string): JsonObject {
+  try {
+    const config: unknown = JSON.parse(text)
+    return isObject(config) ? config : refuse('Not an object')
+  } catch {
+    return refuse('Invalid JSON config')
   }
 }
 

@@ -2,15 +2,16 @@ import { backoffMs } from '../../../base/async/backoff.ts'
 import type { Clock } from '../../../base/async/clock.ts'
 import { Lazy } from '../../../base/async/lazy.ts'
 import { Timer } from '../../../base/async/timer.ts'
+import { messageOf } from '../../../base/values/errors.ts'
 import { MeetingFolder, type Neighbour } from './meeting-folder.ts'
 import {
   decodeMessage,
   directTopic,
   EVERY_TOPIC,
   encodeMessage,
-  type Receive,
   shardTopicOf,
   type Transport,
+  type TransportEvents,
   type WakuMessage,
 } from './message.ts'
 import type { Reach } from './reach.ts'
@@ -31,12 +32,14 @@ export class Relay implements Transport {
   readonly #dir: string
   readonly #reach: Reach
   readonly #clock: Clock
-  readonly #receive: Receive
+  readonly #events: TransportEvents
   readonly #topics = new Set<string>()
   readonly #dialling = new Map<string, Promise<boolean>>()
   readonly #publishing = new Set<Promise<void>>()
   /** What to do when the connection to a peer ends. */
   readonly #onLoss = new Map<string, () => void>()
+  /** Why each of the peers that it was given is not connected. */
+  readonly #unreached = new Map<string, string>()
   readonly #redialTimers: Timer[] = []
   readonly #running = new Lazy(() => this.#start())
   #folder: MeetingFolder | undefined
@@ -44,17 +47,17 @@ export class Relay implements Transport {
   #joined: Promise<unknown> | undefined
   #closed = false
 
-  constructor(dir: string, reach: Reach, clock: Clock, receive: Receive) {
+  constructor(dir: string, reach: Reach, clock: Clock, events: TransportEvents) {
     this.#dir = dir
     this.#reach = reach
     this.#clock = clock
-    this.#receive = receive
+    this.#events = events
     if (reach.listen !== undefined || reach.peers.length > 0) this.#topics.add(EVERY_TOPIC)
   }
 
   async start(): Promise<void> {
     await this.#running.get()
-    await this.#joined
+    void this.#joined?.then(() => this.#reportLink())
   }
 
   /** Messages that were accepted go out first, since a command's process ends right after its last one. */
@@ -101,6 +104,17 @@ export class Relay implements Transport {
       await this.#joined
       await node.publish(shardTopicOf(message.topic), data)
     }
+    if (this.#isCutOff()) throw new Error([...this.#unreached.values()].join(' '))
+  }
+
+  /** A relay that was given no peers has its own machine for a network. */
+  #isCutOff(): boolean {
+    const { peers } = this.#reach
+    return peers.length > 0 && peers.every((address) => this.#unreached.has(address))
+  }
+
+  #reportLink(): void {
+    if (!this.#closed) this.#events.linked(!this.#isCutOff())
   }
 
   async #start(): Promise<Running> {
@@ -109,7 +123,7 @@ export class Relay implements Transport {
       isNeighbour: (peerId) => this.#folder?.has(peerId) ?? false,
       received: (data) => {
         const message = decodeMessage(data)
-        if (message) this.#receive(message)
+        if (message) this.#events.receive(message)
       },
       disconnected: (peerId) => {
         const onLoss = this.#onLoss.get(peerId)
@@ -144,14 +158,21 @@ export class Relay implements Transport {
   /** Resolves once the first attempt has ended. */
   #stayConnected(node: WakuNode, address: string): Promise<void> {
     let failures = 0
-    const redial = (): void => {
+    const redial = (why: string): void => {
+      this.#unreached.set(address, `The peer ${address} ${why}`)
+      if (this.#isCutOff()) this.#reportLink()
       if (!this.#closed) timer.set(backoffMs(REDIAL, ++failures))
     }
     const dial = (): Promise<void> =>
-      node.dial(address).then((peerId) => {
-        failures = 0
-        this.#onLoss.set(peerId, redial)
-      }, redial)
+      node.dialRemote(address).then(
+        (peerId) => {
+          failures = 0
+          this.#unreached.delete(address)
+          this.#onLoss.set(peerId, () => redial('hung up.'))
+          this.#reportLink()
+        },
+        (error) => redial(`was not reached: ${messageOf(error)}.`),
+      )
     const timer = new Timer(this.#clock, dial)
     this.#redialTimers.push(timer)
     return dial()

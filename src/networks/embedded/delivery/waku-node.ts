@@ -5,10 +5,12 @@ import { yamux } from '@chainsafe/libp2p-yamux'
 import { type GossipSub, gossipsub, StrictNoSign } from '@libp2p/gossipsub'
 import { identify } from '@libp2p/identify'
 import { tcp } from '@libp2p/tcp'
+import { lpStream } from '@libp2p/utils'
 import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p, type Libp2p, type Libp2pOptions } from 'libp2p'
 import { MAX_MESSAGE_BYTES, pubsubTopic } from '../../logos/messaging/topics.ts'
 import { CLUSTER, directTopic, SHARD_COUNT } from './message.ts'
+import { decodeCluster, encodeMetadata, MAX_METADATA_BYTES, METADATA_PROTOCOL } from './metadata.ts'
 
 const WAKU_RELAY = '/vac/waku/relay/2.0.0'
 const DIAL_TIMEOUT_MS = 10_000
@@ -18,6 +20,12 @@ const WINDOW_BYTES = 256 * 1024
 
 /** The fields that turn gossipsub into Waku Relay, which its public type leaves out. */
 type Router = GossipSub & { protocols: string[]; direct: Set<string>; streamsOutbound: Map<string, unknown> }
+
+type Connection = Awaited<ReturnType<Libp2p['dial']>>
+type Stream = Awaited<ReturnType<Connection['newStream']>>
+
+/** The cluster that the other end of each connection has named. */
+const CLUSTERS = new WeakMap<Connection, number | undefined>()
 
 type Internals = { components: { addressManager: { _updatePeerStoreAddresses: { stop(): void } } } }
 
@@ -91,6 +99,7 @@ export class WakuNode {
       router.direct.delete(String(detail))
       events.disconnected(String(detail))
     })
+    await node.handle(METADATA_PROTOCOL, exchangeMetadata)
     await node.start()
     for (let shard = 0; shard < SHARD_COUNT; shard++) router.subscribe(pubsubTopic(CLUSTER, shard))
     router.subscribe(directTopic(String(node.peerId)))
@@ -108,14 +117,34 @@ export class WakuNode {
   /** Resolves with the peer's id once a message published here would reach it. */
   async dial(address: string): Promise<string> {
     const timeout = AbortSignal.timeout(DIAL_TIMEOUT_MS)
+    return this.#untilRelaying(await this.#node.dial(multiaddr(address), { signal: timeout }), timeout)
+  }
+
+  /** Like `dial`, for a node that may be of another make, and so of another network. */
+  async dialRemote(address: string): Promise<string> {
+    const timeout = AbortSignal.timeout(DIAL_TIMEOUT_MS)
     const connection = await this.#node.dial(multiaddr(address), { signal: timeout })
+    // Not every relay has the protocol. One of another cluster may hang up first, but it has then asked us.
+    await connection
+      .newStream(METADATA_PROTOCOL, { signal: timeout })
+      .then((stream) => exchangeMetadata(stream, connection))
+      .catch(() => {})
+    const cluster = CLUSTERS.get(connection)
+    // A node that was given no cluster says 0, and relays whatever topics it was given.
+    if (!cluster || cluster === CLUSTER) return this.#untilRelaying(connection, timeout)
+    const mismatch = new Error(`it is on cluster ${cluster}, and the local network is cluster ${CLUSTER}`)
+    connection.abort(mismatch)
+    throw mismatch
+  }
+
+  async #untilRelaying(connection: Connection, timeout: AbortSignal): Promise<string> {
     const peerId = String(connection.remotePeer)
     // The router has no event for its outbound stream, which opens within a few turns of the event loop.
     while (!this.reaches(peerId)) {
       // A connection whose relay stream has broken never mends, so make way for a new one.
       if (timeout.aborted) connection.abort(timeout.reason)
       this.#closing.signal.throwIfAborted()
-      if (connection.status !== 'open') throw new Error(`The relay at ${address} hung up`)
+      if (connection.status !== 'open') throw new Error('it hung up')
       await new Promise((resolve) => setTimeout(resolve, 1))
     }
     return peerId
@@ -137,4 +166,13 @@ export class WakuNode {
     // Stopping leaves this timer behind, which would keep a finished command alive for another second.
     ;(this.#node as Libp2p & Internals).components.addressManager._updatePeerStoreAddresses.stop()
   }
+}
+
+/** What we say does not depend on what we hear, so asking and answering are the same. */
+async function exchangeMetadata(stream: Stream, connection: Connection): Promise<void> {
+  const signal = AbortSignal.timeout(DIAL_TIMEOUT_MS)
+  const messages = lpStream(stream, { maxDataLength: MAX_METADATA_BYTES })
+  await messages.write(encodeMetadata(), { signal })
+  CLUSTERS.set(connection, decodeCluster((await messages.read({ signal })).subarray()))
+  await stream.close({ signal })
 }

@@ -1,24 +1,31 @@
-import type { Cancel, Clock } from '../../../base/async/clock.ts'
+import { abortable, type Cancel, type Clock, withTimeout } from '../../../base/async/clock.ts'
 import { Lock } from '../../../base/async/concurrency.ts'
+import { Emitter } from '../../../base/async/emitter.ts'
 import { Lazy } from '../../../base/async/lazy.ts'
+import { PendingReplies } from '../../../base/async/pending-replies.ts'
 import { Timer } from '../../../base/async/timer.ts'
-import { AgentError, messageOf } from '../../../base/values/errors.ts'
-import { isObject, type Json, type JsonObject } from '../../../base/values/json.ts'
+import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
+import type { JsonObject } from '../../../base/values/json.ts'
 import type { Log } from '../../../base/values/log.ts'
 import type { ModuleBus } from '../bus.ts'
-import type { Messaging, MessagingFinding, RateLimit } from './port.ts'
-import { isContentTopic } from './topics.ts'
+import {
+  DELIVERY_MODULE,
+  detectVersion,
+  invoke,
+  type Membership,
+  type ModuleVersion,
+  membershipFinding,
+  readMembership,
+} from './delivery-calls.ts'
+import { CONNECT_WAIT_MS, NodeState, RELOAD } from './node-state.ts'
+import type { Messaging, MessagingFinding, MessagingState, RateLimit, Trouble } from './port.ts'
+import { isContentTopic, MAX_MESSAGE_BYTES } from './topics.ts'
 
-export const DELIVERY_MODULE = 'delivery_module'
-const RLN_MODULE = 'liblogos_rln_module'
-/** Builds after 0.3.3 use the second name. */
-const RLN_NAMES = [RLN_MODULE, 'rln_module']
+export { DELIVERY_MODULE }
 
-/** The module waits up to 30 s for its node. */
-const CALL_TIMEOUT_MS = 35_000
 const RECONNECT_MS = 5000
 const MAX_SEND_TOPICS = 256
-const DEFAULT_RATE: RateLimit = { messages: 100, periodMs: 600_000 }
+const CHECK_CONFIGURATION = "Correct --messaging-config or --listen. The host's log has the node's own reason."
 
 /** Every preset dials public nodes. */
 export function presetNode(preset: string): JsonObject {
@@ -47,15 +54,14 @@ interface DeliveryOptions {
   rateLimit?: RateLimit
 }
 
-type ModuleVersion = '0.2' | '0.3'
 type Listener = (payload: Uint8Array) => void
-type Membership = { state: string; rate?: RateLimit; missing?: boolean }
 
 /** The agent and the owner's app can be in one host, where the node keeps one set of topics for both. */
 const STARTED = new WeakMap<ModuleBus, Set<DeliveryMessaging>>()
 
 /** Logos Messaging through the stock `delivery_module`, whose one node all modules of a host share. */
 export class DeliveryMessaging implements Messaging {
+  readonly connected: Emitter<void>
   readonly #bus: ModuleBus
   readonly #options: DeliveryOptions
   readonly #listeners = new Map<string, Set<Listener>>()
@@ -71,16 +77,25 @@ export class DeliveryMessaging implements Messaging {
   )
   /** Changes of subscription reach the node in order, and before any later message. */
   readonly #subscribing = new Lock()
+  #subscribedFor: Promise<void> | undefined
+  readonly #state: NodeState
+  readonly #starting = new PendingReplies<'node', void>()
+  /** What became of each message, by the id that `send` gave. */
+  readonly #fates = new Emitter<{ id: unknown; error?: string }>()
+  #version: ModuleVersion | undefined
   #ownsNode = false
+  #isRunning = false
   #rate: RateLimit | undefined
-  #lastProblem: string | undefined
 
   constructor(bus: ModuleBus, options: DeliveryOptions) {
     this.#bus = bus
     this.#options = options
     this.#retry = new Timer(options.clock, () => this.#connectInBackground())
+    this.#state = new NodeState(options.clock)
+    this.connected = this.#state.connected
   }
 
+  /** Does not wait for a node that is slow to start. Subscriptions and messages do. */
   async start(): Promise<void> {
     // Events that come before anyone listens are gone, so listen first.
     if (this.#detach.length === 0) this.#listen()
@@ -92,6 +107,7 @@ export class DeliveryMessaging implements Messaging {
     for (const detach of this.#detach.splice(0)) detach()
     this.#retry.clear()
     this.#connection.forget()
+    this.#starting.fail('node', new AgentError('not_running', 'Messaging has stopped.'))
   }
 
   subscribe(topic: string, listener: Listener): Cancel {
@@ -111,10 +127,24 @@ export class DeliveryMessaging implements Messaging {
   }
 
   async publish(topic: string, payload: Uint8Array): Promise<void> {
-    await this.#connect()
-    await this.#subscribing.run(() => {})
-    await this.#invoke('send', topic, payload)
-    this.#sentOn(topic)
+    await this.#send(topic, payload)
+  }
+
+  async publishConfirmed(topic: string, payload: Uint8Array, signal: AbortSignal): Promise<void> {
+    const sent = this.#send(topic, payload)
+    const { promise, resolve, reject } = Promise.withResolvers<void>()
+    sent.catch(reject)
+    // The event can come before the answer that gives its id.
+    const detach = this.#fates.on(async ({ id, error }) => {
+      if (id !== (await sent.catch(() => undefined))) return
+      if (error === undefined) resolve()
+      else reject(new AgentError('unavailable', error))
+    })
+    await abortable(promise, signal).finally(detach)
+  }
+
+  state(): MessagingState {
+    return this.#state.get()
   }
 
   rateLimit(): RateLimit | undefined {
@@ -122,14 +152,25 @@ export class DeliveryMessaging implements Messaging {
   }
 
   async check(): Promise<MessagingFinding[]> {
-    try {
-      if ((await this.#connect()) === '0.3') return [await this.#checkConnection(), await this.#checkMembership()]
-      const detail = `${DELIVERY_MODULE} 0.2 is running. It does not report its connection.`
-      return [{ check: 'messaging', state: 'ok', detail }]
-    } catch (error) {
-      const mend = `Install ${DELIVERY_MODULE} 0.3 and run \`logoscore load-module ${DELIVERY_MODULE}\`.`
-      return [{ check: 'messaging', state: 'failed', detail: messageOf(error), mend }]
+    if (this.#version === undefined || !this.#connection.started) return []
+    const origin = this.#ownsNode ? '' : ' It was there before this agent started, so its maker chose the network.'
+    const detail = `It runs in ${DELIVERY_MODULE} ${this.#version}.${origin}`
+    const node: MessagingFinding = { check: 'messaging node', state: 'ok', detail }
+    if (this.#version === '0.2') return [node]
+    return [node, membershipFinding(await this.#membership(), this.#state.sendError)]
+  }
+
+  /** Gives the id under which the node reports on the message. */
+  async #send(topic: string, payload: Uint8Array): Promise<unknown> {
+    // Release 0.2 takes such a message, and fails it only later.
+    if (payload.length + topic.length > MAX_MESSAGE_BYTES) {
+      throw new AgentError('limit_exceeded', `A message is limited to ${MAX_MESSAGE_BYTES} bytes.`)
     }
+    await this.#connect()
+    await this.#subscribing.run(() => {})
+    const id = await invoke(this.#bus, 'send', topic, payload)
+    this.#sentOn(topic)
+    return id
   }
 
   /** Sending subscribes the node, so topics that were used once would pile up in it. */
@@ -159,36 +200,56 @@ export class DeliveryMessaging implements Messaging {
       }),
       // It proves no loss, so it only informs the doctor.
       on('messageError', (args) => {
-        this.#lastProblem = String(args.at(-2))
+        this.#state.sendError = String(args.at(-2))
+        this.#fates.emit({ id: args[0], error: this.#state.sendError })
       }),
-      on('messagePropagated', () => {
-        this.#lastProblem = undefined
+      on('messagePropagated', ([id]) => {
+        this.#state.propagated()
+        this.#fates.emit({ id })
       }),
-      on('nodeStarted', ([success, message]) => {
-        const problem = success ? undefined : String(message)
-        if (problem && problem !== this.#lastProblem) {
-          this.#options.log.error({ error: problem }, 'the messaging node did not start')
-        }
-        this.#lastProblem = problem
-        if (!success) this.#reconnect(RECONNECT_MS)
+      on('connectionStateChanged', ([status]) => this.#state.reported(status)),
+      on('nodeStarted', ([success, message]) => this.#nodeStarted(success === true, String(message))),
+      on('nodeStopped', () => {
+        this.#isRunning = false
+        this.#state.stopped()
+        this.#reconnect(RECONNECT_MS)
       }),
-      // The module stops a node whose start failed, and any other module may stop it too.
-      on('nodeStopped', () => this.#reconnect(RECONNECT_MS)),
       on('rlnStateChanged', () => void this.#membership().catch(() => {})),
       this.#bus.onReload(DELIVERY_MODULE, () => {
         this.#ownsNode = false
+        this.#isRunning = false
+        this.#state.reset()
         this.#reconnect(0)
       }),
     ]
   }
 
-  #connect(): Promise<ModuleVersion> {
+  #nodeStarted(success: boolean, cause: string): void {
+    this.#isRunning = success
+    if (success) {
+      // If nobody here waits for it, another module has started the node, which then has none of our topics.
+      if (!this.#starting.answer('node') && !this.#connection.started) this.#reconnect(0)
+      return
+    }
+    this.#fail({ problem: 'The messaging node did not start.', cause, mend: CHECK_CONFIGURATION })
+    this.#reconnect(RECONNECT_MS)
+  }
+
+  #fail(trouble: Trouble): void {
+    const before = this.state()
+    const isNews = before.state !== 'failed' || before.cause !== trouble.cause
+    if (isNews) this.#options.log.error({ error: trouble.cause }, trouble.problem)
+    this.#state.fail(trouble)
+  }
+
+  #connect(): Promise<void> {
     if (this.#detach.length === 0) return Promise.reject(new AgentError('not_running', 'Messaging is not started.'))
     return this.#connection.get()
   }
 
   #reconnect(delayMs: number): void {
     this.#connection.forget()
+    this.#starting.fail('node', new AgentError('unavailable', 'The messaging node is gone.'))
     this.#retry.clear()
     if (this.#detach.length === 0) return
     if (delayMs === 0) this.#connectInBackground()
@@ -200,95 +261,81 @@ export class DeliveryMessaging implements Messaging {
     this.#connect().catch(() => {})
   }
 
-  async #open(): Promise<ModuleVersion> {
-    const version = await this.#detectVersion()
+  async #open(): Promise<void> {
+    const version = await detectVersion(this.#bus).catch((error: unknown) => {
+      const mend = `Install ${DELIVERY_MODULE} 0.3 and run \`logoscore load-module ${DELIVERY_MODULE}\`.`
+      this.#fail({ problem: messageOf(error), mend })
+      throw error
+    })
+    this.#version = version
+    await this.#createNode()
+    if (version === '0.3' && (await invoke(this.#bus, 'getConnectionStatus')) !== 'Disconnected') {
+      this.#isRunning = true
+      this.#state.reported('Connected')
+    }
+    // Before 0.3, starting a node twice does harm, and nothing tells whether another module has started it.
+    const mustStart = !this.#isRunning && (this.#ownsNode || version === '0.3')
+    const subscribed = this.#subscribeAll(mustStart ? this.#startNode() : undefined)
+    if (version === '0.3') await this.#membership()
+    if (this.#isRunning || !mustStart) await subscribed
+  }
+
+  async #createNode(): Promise<void> {
     try {
-      await this.#invoke('createNode', JSON.stringify(this.#options.node))
+      await invoke(this.#bus, 'createNode', JSON.stringify(this.#options.node))
       this.#ownsNode = true
     } catch (error) {
+      const cause = messageOf(error)
       // The module's failures have a text and no code.
-      if (!messageOf(error).includes('already initialized')) throw error
+      if (cause.includes('already initialized')) return
+      const problem = `${DELIVERY_MODULE} made no node from the messaging configuration.`
+      this.#fail({ problem, cause, mend: CHECK_CONFIGURATION })
+      throw error
     }
-    // Before 0.3, starting a node twice does harm.
-    if (this.#ownsNode || version === '0.3') await this.#invoke('start')
-    for (const topic of this.#listeners.keys()) await this.#invoke('subscribe', topic)
-    if (version === '0.3') await this.#membership()
-    return version
   }
 
-  async #detectVersion(): Promise<ModuleVersion> {
-    const methods = await this.#bus.methods(DELIVERY_MODULE)
-    const offered = new Set(methods.map(({ name, argumentCount }) => `${name}/${argumentCount}`))
-    // Releases before 0.2 have no channels, and carry payloads as text.
-    const needed = ['createNode/1', 'start/0', 'send/2', 'subscribe/1', 'unsubscribe/1', 'channelSend/2']
-    const missing = needed.filter((method) => !offered.has(method))
-    if (missing.length === 0) return offered.has('getConnectionStatus/0') && offered.has('rlnState/0') ? '0.3' : '0.2'
-    throw new AgentError(
-      'unsupported',
-      `This ${DELIVERY_MODULE} is neither version 0.2 nor 0.3: it lacks ${missing.join(', ')}. Install version 0.3.`,
-    )
+  /** A node that was running already may not report a start, so after a long wait it is taken to run. */
+  async #startNode(): Promise<void> {
+    const limit = { timeoutMs: CONNECT_WAIT_MS, message: 'The messaging node reported no start.' }
+    await withTimeout(this.#options.clock, limit, (signal) =>
+      Promise.all([this.#starting.wait('node', signal), invoke(this.#bus, 'start')]),
+    ).catch((error: unknown) => {
+      if (!hasCode(error, 'timeout')) throw error
+    })
   }
 
+  /** Newer releases refuse a subscription until the node has started. */
+  #subscribeAll(started: Promise<void> | undefined): Promise<void> {
+    const connection = this.#connection.started
+    this.#subscribedFor = connection
+    started?.catch(() => {})
+    return this.#subscribing
+      .run(async () => {
+        await started
+        for (const topic of this.#listeners.keys()) await invoke(this.#bus, 'subscribe', topic)
+        if (this.#connection.started === connection) this.#state.ready()
+      })
+      .catch((error: unknown) => this.#subscriptionFailed(connection, error))
+  }
+
+  #subscriptionFailed(connection: Promise<void> | undefined, error: unknown): void {
+    if (this.#connection.started !== connection) return
+    this.#fail({ problem: 'The messaging node takes no subscription.', cause: messageOf(error), mend: RELOAD })
+    this.#reconnect(RECONNECT_MS)
+  }
+
+  /** Until the connection has queued all topics, a change has nothing to add to them. */
   #change(method: 'subscribe' | 'unsubscribe', topic: string): void {
     const connection = this.#connection.started
-    if (!connection) return
+    if (!connection || this.#subscribedFor !== connection) return
     this.#subscribing
-      .run(() => connection.then(() => this.#invoke(method, topic)))
-      .catch(() => {
-        if (method === 'subscribe' && this.#connection.started === connection) this.#reconnect(RECONNECT_MS)
-      })
+      .run(() => invoke(this.#bus, method, topic))
+      .catch((error: unknown) => method === 'subscribe' && this.#subscriptionFailed(connection, error))
   }
 
-  /** A node that reports `Ready` may still have no membership. Only the RLN module knows. */
   async #membership(): Promise<Membership> {
-    const { state, registryId, rlnIdentifier, epochSizeSec } = objectOf(await this.#invoke('rlnState'))
-    if (state === 'Disabled') {
-      this.#rate = undefined
-      return { state }
-    }
-    const seconds = String(Math.floor(this.#options.clock.now() / 1000))
-    const args = [registryId ?? '', rlnIdentifier ?? '', seconds]
-    const granted = await Promise.any(RLN_NAMES.map((name) => this.#bus.call(name, 'get_epoch_quota', args)))
-      .then((reply) => Number(objectOf(isObject(reply) && 'success' in reply ? reply.value : reply).rate_limit))
-      .catch(() => Number.NaN)
-    this.#rate = {
-      messages: granted || DEFAULT_RATE.messages,
-      periodMs: Number(epochSizeSec) * 1000 || DEFAULT_RATE.periodMs,
-    }
-    return { state: String(state), rate: granted > 0 ? this.#rate : undefined, missing: granted === 0 }
+    const membership = await readMembership(this.#bus, this.#options.clock)
+    this.#rate = membership.rate
+    return membership
   }
-
-  async #checkConnection(): Promise<MessagingFinding> {
-    const check = 'messaging'
-    const status = String(await this.#invoke('getConnectionStatus'))
-    const origin = this.#ownsNode ? '' : ' It was there before this agent started, so its maker chose the network.'
-    const problem = this.#lastProblem ? ` Its last problem: ${this.#lastProblem}.` : ''
-    const detail = `The node is ${status}.${origin}${problem}`
-    if (status !== 'Disconnected') return { check, state: 'ok', detail }
-    return { check, state: 'failed', detail, mend: 'Check that this machine can reach the network, and its clock.' }
-  }
-
-  async #checkMembership(): Promise<MessagingFinding> {
-    const check = 'rate-limit membership'
-    const { state, rate, missing } = await this.#membership()
-    if (state === 'Disabled') return { check, state: 'ok', detail: 'This network needs none.' }
-    if (rate) return { check, state: 'ok', detail: `${rate.messages} messages every ${rate.periodMs / 1000} s.` }
-    const mend = `Load ${RLN_MODULE} and liblogos_lez_rln_module, and fund their own wallet. They register in a few minutes.`
-    return missing || state === 'Failed' || this.#lastProblem?.includes('no_usable_membership')
-      ? { check, state: 'failed', detail: 'The node has no membership, so it cannot send.', mend }
-      : { check, state: 'warning', detail: `RLN is ${state}, but ${RLN_MODULE} reports no quota.`, mend }
-  }
-
-  async #invoke(method: string, ...args: unknown[]): Promise<Json | undefined> {
-    const reply = await this.#bus.call(DELIVERY_MODULE, method, args, { timeoutMs: CALL_TIMEOUT_MS })
-    if (isObject(reply) && reply.success === true) return reply.value
-    const cause = isObject(reply) ? reply.error : 'its reply is not a result'
-    throw new AgentError('unavailable', `${DELIVERY_MODULE}.${method} failed: ${cause}.`)
-  }
-}
-
-/** Modules give structured values as objects or as JSON text. */
-function objectOf(value: unknown): JsonObject {
-  const parsed: unknown = typeof value === 'string' ? JSON.parse(value) : value
-  return isObject(parsed) ? parsed : {}
 }

@@ -2,13 +2,15 @@ import { Agent, request as httpRequest } from 'node:http'
 import { Agent as SecureAgent } from 'node:https'
 import { text } from 'node:stream/consumers'
 import * as z from 'zod'
-import { AgentError, messageOf } from '../../../base/values/errors.ts'
+import { DAY_MS, HOUR_MS } from '../../../base/async/clock.ts'
+import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
 
 export type RelayedMessage = { topic: string; payload: Buffer; timeMs: number }
 export type Health = { ready: boolean; rateLimited: boolean }
-/** `next` holds the query parameters that continue the history, if there is more. */
-export type HistoryPage = { messages: RelayedMessage[]; next: Record<string, string> | undefined }
+/** A place in the history: the start of a range, and the query parameters that continue within it. */
+export type HistoryPosition = { fromMs: number; cursor?: Record<string, string> }
+export type HistoryPage = { messages: RelayedMessage[]; next: HistoryPosition | undefined }
 
 type Answer = { status: number; body: string }
 
@@ -19,6 +21,10 @@ const TIMEOUT_MS = 10_000
 const MAX_SOCKETS = 8
 const PAGE_SIZE = '100'
 const NANOSECONDS_PER_MS = 1_000_000
+/** Logos Delivery refuses a range of over 24 hours. It closes an open one by its own clock, which may be ahead. */
+const LONGEST_RANGE_MS = 23 * HOUR_MS
+/** Nodes keep a few days, and a sender repeats what was missed for this long. */
+const LONGEST_LOOK_BACK_MS = 7 * DAY_MS
 
 const messageSchema = z
   .object({ payload: z.string().nullish(), contentTopic: z.string(), timestamp: z.coerce.number().optional() })
@@ -60,6 +66,8 @@ export class RestNode {
   readonly #url: URL
   readonly #agent: Agent
   #isGoWaku = false
+  /** Tells a connection that `close` ended from one that the node did. */
+  #closings = 0
 
   constructor(url: string) {
     const parsed = URL.parse(url.trim())
@@ -111,35 +119,45 @@ export class RestNode {
     this.#accepted(await this.#request('POST', path, body))
   }
 
-  /** One page from Store, oldest first. No topics means all of them. */
-  async history(topics: string[], sinceMs: number, cursor: HistoryPage['next']): Promise<HistoryPage> {
-    const query = new URLSearchParams({
-      ...(topics.length > 0 && { contentTopics: topics.join(',') }),
-      startTime: String(BigInt(Math.floor(sinceMs)) * BigInt(NANOSECONDS_PER_MS)),
-      ascending: 'true',
-      pageSize: PAGE_SIZE,
-      ...cursor,
-    })
+  /** One page from Store, oldest first. No topics means all of them. `nowMs` is the same for all pages of a reading. */
+  async history(topics: string[], position: HistoryPosition, nowMs: number): Promise<HistoryPage> {
+    const fromMs = Math.max(position.fromMs, nowMs - LONGEST_LOOK_BACK_MS)
+    const toMs = fromMs + LONGEST_RANGE_MS
+    const query = new URLSearchParams({ startTime: nanoseconds(fromMs), ascending: 'true', pageSize: PAGE_SIZE })
+    if (topics.length > 0) query.set('contentTopics', topics.join(','))
+    if (toMs < nowMs) query.set('endTime', nanoseconds(toMs))
+    for (const [name, value] of Object.entries(position.cursor ?? {})) query.set(name, value)
+    const { messages, cursor } = await this.#page(query)
+    if (cursor) return { messages, next: { fromMs, cursor } }
+    return { messages, next: toMs < nowMs ? { fromMs: toMs } : undefined }
+  }
+
+  async #page(query: URLSearchParams): Promise<Pick<HistoryPage, 'messages'> & Pick<HistoryPosition, 'cursor'>> {
     if (!this.#isGoWaku) {
       const answer = await this.#request('GET', `/store/v3/messages?${query}&includeData=true`)
       const { messages, paginationCursor } = this.#parse(storeV3Schema, this.#accepted(answer))
       return {
         messages: messages.map(({ message }) => message),
-        next: paginationCursor ? { cursor: paginationCursor } : undefined,
+        cursor: paginationCursor ? { cursor: paginationCursor } : undefined,
       }
     }
     // go-waku serves its own archive only through version 1, and wants back URL-safe what it gave as standard base64.
     const page = this.#parse(storeV1Schema, this.#accepted(await this.#request('GET', `/store/v1/messages?${query}`)))
-    const next = page.cursor && { ...page.cursor, digest: page.cursor.digest.replaceAll('+', '-').replaceAll('/', '_') }
-    return { messages: page.messages, next }
+    const cursor = page.cursor && {
+      ...page.cursor,
+      digest: page.cursor.digest.replaceAll('+', '-').replaceAll('/', '_'),
+    }
+    return { messages: page.messages, cursor }
   }
 
   /** Ends every connection, and fails the requests on them. */
   close(): void {
+    this.#closings++
     this.#agent.destroy()
   }
 
   #request(method: string, path: string, body = ''): Promise<Answer> {
+    const closings = this.#closings
     const options = {
       method,
       path: this.#url.pathname.replace(/\/+$/, '') + path,
@@ -156,7 +174,13 @@ export class RestNode {
         text(response).then((received) => resolve({ status: response.statusCode ?? 0, body: received }), fail)
       })
       request.on('timeout', () => request.destroy(new Error(`silent for ${TIMEOUT_MS / 1000} s`)))
-      request.on('error', fail).end(body)
+      request.on('error', (error) => {
+        // The node closed a kept connection just as it was used again. No request of ours does harm twice.
+        const wasClosed = request.reusedSocket && hasCode(error, 'ECONNRESET', 'EPIPE') && closings === this.#closings
+        if (wasClosed) resolve(this.#request(method, path, body))
+        else fail(error)
+      })
+      request.end(body)
     })
   }
 
@@ -173,6 +197,10 @@ export class RestNode {
       throw new AgentError('unavailable', message, { cause })
     }
   }
+}
+
+function nanoseconds(timeMs: number): string {
+  return String(BigInt(Math.floor(timeMs)) * BigInt(NANOSECONDS_PER_MS))
 }
 
 function quote({ status, body }: Answer): string {

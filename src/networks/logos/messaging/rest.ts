@@ -1,8 +1,10 @@
-import { type Cancel, type Clock, MINUTE_MS, SECOND_MS, within } from '../../../base/async/clock.ts'
+import { abortable, type Cancel, type Clock, MINUTE_MS, SECOND_MS, within } from '../../../base/async/clock.ts'
+import type { Emitter } from '../../../base/async/emitter.ts'
 import { messageOf } from '../../../base/values/errors.ts'
 import type { Log } from '../../../base/values/log.ts'
-import type { Messaging, MessagingFinding, RateLimit } from './port.ts'
-import { type Health, type HistoryPage, type RelayedMessage, RestNode, TOPICS_PER_QUERY } from './rest-node.ts'
+import type { Messaging, MessagingFinding, MessagingState, RateLimit } from './port.ts'
+import { RestHealth } from './rest-health.ts'
+import { type HistoryPage, type HistoryPosition, type RelayedMessage, RestNode, TOPICS_PER_QUERY } from './rest-node.ts'
 import { Poller, PollRotation } from './rest-polling.ts'
 import { RestTopic } from './rest-topic.ts'
 import { isContentTopic } from './topics.ts'
@@ -42,6 +44,7 @@ const LMAO = { topics: /^\/(lmao|waku-a2a)\//, pubsubTopic: '/waku/2/default-wak
  * reader only. So the cache is polled for speed, and Store is swept for whatever the cache lost.
  */
 export class RestMessaging implements Messaging {
+  readonly connected: Emitter<void>
   readonly #options: RestOptions
   readonly #node: RestNode
   readonly #topics = new Map<string, RestTopic>()
@@ -52,8 +55,7 @@ export class RestMessaging implements Messaging {
   readonly #relay: Poller
   readonly #store: Poller
   readonly #marker: Poller
-  readonly #faults = new Map<'relay' | 'store', string>()
-  #health: Health | undefined
+  readonly #health: RestHealth
   #markMs: number
   #publishedAtMs = Number.NEGATIVE_INFINITY
   #sweptAllAtMs = Number.NEGATIVE_INFINITY
@@ -66,6 +68,8 @@ export class RestMessaging implements Messaging {
     const { url, clock, mark } = options
     this.#options = options
     this.#node = new RestNode(url)
+    this.#health = new RestHealth(this.#node.name, options.log)
+    this.connected = this.#health.connected
     this.#markMs = mark?.get() ?? clock.now() - FIRST_LOOK_BACK_MS
     this.#relay = new Poller(clock, () => this.#relayRound())
     this.#store = new Poller(clock, () => this.#storeRound())
@@ -73,13 +77,19 @@ export class RestMessaging implements Messaging {
   }
 
   async start(): Promise<void> {
-    this.#health = await this.#node.health()
+    try {
+      this.#health.setReport(await this.#node.health())
+    } catch (error) {
+      this.#health.fail('relay', messageOf(error))
+      throw error
+    }
+    this.#health.recover('relay')
     for (const poller of [this.#relay, this.#store, this.#marker]) poller.start()
   }
 
   async stop(): Promise<void> {
     // Closing also fails a start that is under way.
-    if (!this.#health) return this.#node.close()
+    if (!this.#health.report) return this.#node.close()
     const stopped = Promise.all([this.#store.stop(), this.#marker.stop()])
     const names = [...this.#topics.keys(), ...this.#dropped]
     const released = this.#relay.stop().then(() => Promise.all(names.map((name) => this.#node.release(name))))
@@ -89,7 +99,7 @@ export class RestMessaging implements Messaging {
     await stopped
     this.#letPublish()
     this.#saveMark(this.#settledMs())
-    this.#health = undefined
+    this.#health.setReport(undefined)
   }
 
   subscribe(name: string, listener: (payload: Uint8Array) => void): Cancel {
@@ -115,27 +125,33 @@ export class RestMessaging implements Messaging {
     const sent = await Promise.allSettled(
       routes.map((route) => this.#node.publish(topic, payload, this.#stamp(), route)),
     )
-    if (sent.every((outcome) => outcome.status === 'rejected')) throw sent[0]?.reason
+    if (sent.every((outcome) => outcome.status === 'rejected')) {
+      const refusal = messageOf(sent[0]?.reason)
+      // The node's refusals have a text and no code.
+      if (/NoPeersToPublish|not enough peers/.test(refusal)) this.#health.fail('peers', refusal)
+      throw sent[0]?.reason
+    }
+    this.#health.recover('peers')
     this.#publishedAtMs = clock.elapsedMs()
     this.#relay.hurry(RELAY_PAUSE_MS.shortest)
     this.#store.hurry(STORE_PAUSE_MS.eager)
   }
 
+  /** The node answers a publication only once it has passed it on. */
+  publishConfirmed(topic: string, payload: Uint8Array, signal: AbortSignal): Promise<void> {
+    return abortable(this.publish(topic, payload), signal)
+  }
+
+  state(): MessagingState {
+    return this.#health.state()
+  }
+
   rateLimit(): RateLimit | undefined {
-    return this.#health?.rateLimited ? RLN_LIMIT : undefined
+    return this.#health.report?.rateLimited ? RLN_LIMIT : undefined
   }
 
   async check(): Promise<MessagingFinding[]> {
-    const relayFault = await this.#node.health().then(() => this.#faults.get('relay'), messageOf)
-    const storeFault = this.#faults.get('store')
-    const check = 'messaging node'
-    if (relayFault) return [{ check, state: 'failed', detail: relayFault, mend: 'Check the node and its log.' }]
-    if (!this.#health?.ready) {
-      return [{ check, state: 'warning', detail: `${this.#node.name} is not ready.`, mend: 'Check its log and peers.' }]
-    }
-    if (!storeFault) return [{ check, state: 'ok', detail: `${this.#node.name} relays and keeps history.` }]
-    const mend = 'Give the node a Store (--store or --storenode). Without one, missed messages wait to be sent again.'
-    return [{ check, state: 'warning', detail: storeFault, mend }]
+    return this.#health.findings()
   }
 
   /** Store orders by stamp and relay drops equal messages, so no two are the same. */
@@ -160,7 +176,8 @@ export class RestMessaging implements Messaging {
   /** Returns the pause before the next round. */
   async #relayRound(): Promise<number> {
     try {
-      if (this.#faults.has('relay') || !this.#health?.ready) this.#health = await this.#node.health()
+      if (this.#health.hasFault('relay') || !this.#health.report?.ready)
+        this.#health.setReport(await this.#node.health())
       const [dropped] = this.#dropped
       if (dropped && this.#dropped.delete(dropped)) await this.#node.release(dropped)
       const topics = new Set([...[...this.#unconfirmed].slice(0, NEW_TOPICS_PER_ROUND), ...this.#relayRotation.next()])
@@ -194,7 +211,7 @@ export class RestMessaging implements Messaging {
     if (wasUnconfirmed && isRelayed) this.#relayRotation.add(topic)
     if (wasUnconfirmed || (messages?.length ?? 0) >= CROWDED) {
       topic.fallBehind()
-      if (this.#faults.has('store')) this.#deliver(topic, topic.caughtUp())
+      if (this.#health.hasFault('store')) this.#deliver(topic, topic.caughtUp())
       else this.#store.hurry(0)
     }
     this.#deliver(topic, topic.relayed(messages ?? []))
@@ -238,7 +255,7 @@ export class RestMessaging implements Messaging {
   }
 
   #fullSweepDueMs(): number {
-    const isEager = this.#quietMs() < EAGER_MS && !this.#faults.has('store')
+    const isEager = this.#quietMs() < EAGER_MS && !this.#health.hasFault('store')
     return this.#sweptAllAtMs + (isEager ? STORE_PAUSE_MS.eager : STORE_PAUSE_MS.idle)
   }
 
@@ -247,19 +264,19 @@ export class RestMessaging implements Messaging {
     const fromMs = Math.min(...topics.map((topic) => topic.sweepFromMs(beganMs)))
     const starts = topics.map((topic) => ({ topic, wasBehind: topic.isBehind, settledMs: topic.settledMs }))
     const names = topics.length > TOPICS_PER_QUERY ? [] : topics.map(({ name }) => name)
-    let cursor: HistoryPage['next']
-    do {
+    let position: HistoryPosition | undefined = { fromMs }
+    while (position) {
       if (!this.#store.isRunning) return
-      const page = await this.#node.history(names, fromMs, cursor)
-      cursor = page.next
+      const page: HistoryPage = await this.#node.history(names, position, beganMs)
+      position = page.next
       for (const { topic, wasBehind, settledMs } of starts) {
         // One that fell behind meanwhile needs a sweep that begins after its gap.
         if (topic.isBehind && !wasBehind) continue
         const stored = page.messages.filter((message) => message.topic === topic.name && message.timeMs >= settledMs)
-        this.#deliver(topic, cursor ? topic.unseen(stored) : topic.caughtUp(stored))
-        if (!cursor) topic.swept(fromMs, beganMs)
+        this.#deliver(topic, position ? topic.unseen(stored) : topic.caughtUp(stored))
+        if (!position) topic.swept(fromMs, beganMs)
       }
-    } while (cursor)
+    }
   }
 
   #deliver(topic: RestTopic, messages: RelayedMessage[]): void {
@@ -301,16 +318,10 @@ export class RestMessaging implements Messaging {
     return this.#options.clock.elapsedMs() - this.#publishedAtMs
   }
 
-  /** Logs changes only. */
+  /** A request that fails because messaging stops is no fault of the node's. */
   #report(part: 'relay' | 'store', fault: string | undefined): void {
-    const { log } = this.#options
     if (fault === undefined) {
-      if (!this.#faults.delete(part)) return
-      log.info({ part }, 'messaging node is back')
-      this.#store.hurry(0)
-      return
-    }
-    if (!this.#faults.has(part) && this.#relay.isRunning) log.warn({ part, error: fault }, 'messaging node failed')
-    this.#faults.set(part, fault)
+      if (this.#health.recover(part)) this.#store.hurry(0)
+    } else if (this.#relay.isRunning) this.#health.fail(part, fault)
   }
 }

@@ -42,6 +42,7 @@ test('a whole message of 153,600 bytes is taken, and one byte more is not', asyn
   expect(await methods.send(topic, Buffer.of(1))).toMatchObject({ success: false, error: 'Context not initialized' })
   await methods.createNode('{}')
   await methods.start()
+  await expect.poll(async () => (await methods.getConnectionStatus()).value).toBe('Connected')
   const overhead = encodeMessage({ topic, payload: Buffer.alloc(100_000), timestampNs: 2n ** 60n }).length - 100_000
   expect((await methods.send(topic, Buffer.alloc(153_600 - overhead))).success).toBe(true)
   expect((await methods.send(topic, Buffer.alloc(153_601 - overhead))).error).toContain('size exceeded')

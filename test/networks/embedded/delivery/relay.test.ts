@@ -2,9 +2,20 @@ import { spawnSync } from 'node:child_process'
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
+import { noise } from '@chainsafe/libp2p-noise'
+import { yamux } from '@chainsafe/libp2p-yamux'
+import { tcp } from '@libp2p/tcp'
+import { lpStream } from '@libp2p/utils'
+import fc from 'fast-check'
+import { createLibp2p } from 'libp2p'
+import { expect, onTestFinished, test } from 'vitest'
 import { systemClock } from '../../../../src/base/async/clock.ts'
 import { signingKeyOf } from '../../../../src/base/values/address.ts'
+import {
+  decodeCluster,
+  encodeMetadata,
+  METADATA_PROTOCOL,
+} from '../../../../src/networks/embedded/delivery/metadata.ts'
 import { range, world } from '../../../core/channel/world.ts'
 import { tempDir } from '../../../support/core.ts'
 import { testDelivery, testMessaging } from '../../../support/messaging.ts'
@@ -16,8 +27,10 @@ async function relay(dir, topic, options = {}) {
   const { messaging } = testMessaging(delivery)
   const { seen } = collect(messaging, topic)
   await messaging.start()
-  const [{ state }] = await messaging.check()
-  return { messaging, seen, state, close: () => delivery.close() }
+  const isSettled = () => messaging.state().state !== 'connecting' || messaging.state().cause !== undefined
+  if (options.peers) await messaging.publish(newTopic(), Buffer.of(0))
+  await expect.poll(isSettled, { interval: 5 }).toBe(true)
+  return { messaging, seen, state: messaging.state().state, close: () => delivery.close() }
 }
 
 async function freePort() {
@@ -61,7 +74,7 @@ test("a killed process's entries are removed, and a stray file does no harm", as
     writeFileSync(join(dir, 'relay', folder, dead), '')
   }
   writeFileSync(join(dir, 'relay', '.DS_Store'), '')
-  expect((await relay(dir, topic)).state).toBe('ok')
+  expect((await relay(dir, topic)).state).toBe('connected')
   expect(readdirSync(join(dir, 'relay'), { recursive: true }).join()).not.toMatch(/Dead|sometopic/)
 })
 
@@ -74,11 +87,47 @@ test('two machines form one network through listen and peers, whichever starts f
   await publishUntilSeen(far.messaging, topic, Buffer.of(2), near.seen)
 })
 
+test('a peer that is not there is named as the cause, until it comes', async () => {
+  const address = `127.0.0.1:${await freePort()}`
+  const { messaging } = await relay(tempDir(), newTopic(), { peers: [address] })
+  expect(messaging.state().cause).toMatch(/^The peer \/ip4\/127.* was not reached: .*ECONNREFUSED/)
+  await relay(tempDir(), newTopic(), { listen: address })
+  await expect.poll(() => messaging.state()).toEqual({ state: 'connected' })
+})
+
+test('it tells its cluster to a node that asks as Logos Delivery does, and names a node of another cluster', async () => {
+  const node = await createLibp2p({
+    addresses: { listen: ['/ip4/127.0.0.1/tcp/0'] },
+    transports: [tcp()],
+    connectionEncrypters: [noise()],
+    streamMuxers: [yamux()],
+  })
+  onTestFinished(() => node.stop())
+  const answers = []
+  const ask = async (connection) => {
+    const stream = lpStream(await connection.newStream(METADATA_PROTOCOL))
+    await stream.write(encodeMetadata(2))
+    answers.push(Buffer.from((await stream.read()).subarray()).toString('hex'))
+  }
+  await node.handle(METADATA_PROTOCOL, (_, connection) => ask(connection).finally(() => connection.close()))
+  const { messaging } = await relay(tempDir(), newTopic(), { peers: [String(node.getMultiaddrs()[0])] })
+  expect(answers[0]).toBe('084d1a080001020304050607')
+  expect(messaging.state().cause).toContain('it is on cluster 2, and the local network is cluster 77')
+})
+
+test('a cluster survives encoding, and no bytes make its decoder throw', () => {
+  const property = fc.property(fc.nat(65_535), fc.uint8Array(), (cluster, junk) => {
+    expect(decodeCluster(encodeMetadata(cluster))).toBe(cluster)
+    decodeCluster(junk)
+  })
+  fc.assert(property, { seed: 1 })
+})
+
 test('a port that is taken shows in the doctor, and a malformed address is refused', async () => {
   const listen = `127.0.0.1:${await freePort()}`
   await relay(tempDir(), newTopic(), { listen })
-  const [finding] = await (await relay(tempDir(), newTopic(), { listen })).messaging.check()
-  expect(finding).toMatchObject({ state: 'failed', detail: expect.stringContaining('EADDRINUSE') })
+  const { messaging } = await relay(tempDir(), newTopic(), { listen })
+  expect(messaging.state()).toMatchObject({ state: 'failed', cause: expect.stringContaining('EADDRINUSE') })
   expect(() => testDelivery({ peers: ['example'] })).toThrow('HOST:PORT')
 })
 

@@ -42,6 +42,16 @@ export function messagingContract(name: string, connect: () => Promise<Messaging
       await publishUntilSeen(a, topic, randomBytes(100 * 1024), seen)
     })
 
+    test('confirms a message that the network took, hears it itself, and then says that it is connected', async () => {
+      const [a, b] = await started()
+      const topic = newTopic()
+      const [own, other] = [collect(a, topic), collect(b, topic)]
+      await publishUntilSeen(a, topic, Buffer.of(1), other.seen)
+      await a.publishConfirmed(topic, Buffer.of(2), AbortSignal.timeout(10_000))
+      expect(a.state()).toEqual({ state: 'connected' })
+      await expect.poll(() => own.seen).toContain('02')
+    })
+
     test('keeps topics apart, and a cancelled listener hears no more while another still does', async () => {
       const [a, b] = await started()
       const topic = newTopic()

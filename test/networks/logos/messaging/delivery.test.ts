@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest'
-import { systemClock } from '../../../../src/base/async/clock.ts'
+import { sleep, systemClock } from '../../../../src/base/async/clock.ts'
 import { Emitter } from '../../../../src/base/async/emitter.ts'
 import { silentLog } from '../../../../src/base/values/log.ts'
 import { LocalBus } from '../../../../src/networks/embedded/bus.ts'
@@ -37,7 +37,7 @@ test('a missing module is named, and is used once it is loaded', async () => {
   const topic = newTopic()
   const { seen } = collect(messaging, topic)
   await expect(messaging.start()).rejects.toThrow('delivery_module is not loaded')
-  expect(await messaging.check()).toMatchObject([{ state: 'failed', mend: expect.stringContaining('load-module') }])
+  expect(messaging.state()).toMatchObject({ state: 'failed', mend: expect.stringContaining('load-module') })
   bus.load(DELIVERY_MODULE, delivery.module())
   await publishUntilSeen(messaging, topic, Buffer.from('echo'), seen)
 })
@@ -110,16 +110,25 @@ test('a node whose start fails, or that another module stops, is started again',
   let starts = 0
   const transport = {
     start: async () => (++starts === 1 ? Promise.reject(new Error('no route')) : undefined),
-    ...{ close: async () => {}, publish: async () => {}, subscribe() {}, unsubscribe() {} },
+    close: async () => {},
+    publish: async () => {},
+    subscribe() {},
+    unsubscribe() {},
   }
-  const bus = new LocalBus(clock, { [DELIVERY_MODULE]: new DeliveryModule({ clock }, () => transport) })
+  const connect = ({ linked }) => {
+    linked(true)
+    return transport
+  }
+  const bus = new LocalBus(clock, { [DELIVERY_MODULE]: new DeliveryModule({ clock }, connect) })
   const messaging = new DeliveryMessaging(bus, { clock, log: silentLog, node: PRIVATE_NODE })
   await messaging.start()
+  await clock.advance(0)
+  expect(messaging.state()).toMatchObject({ state: 'failed', cause: 'no route' })
   await clock.advance(60_000)
-  expect([starts, (await messaging.check())[0].state]).toEqual([2, 'ok'])
+  expect([starts, messaging.state().state]).toEqual([2, 'connected'])
   await bus.call(DELIVERY_MODULE, 'stop', [])
   await clock.advance(60_000)
-  expect([starts, (await messaging.check())[0].state]).toEqual([3, 'ok'])
+  expect([starts, messaging.state().state]).toEqual([3, 'connected'])
 })
 
 test("an agent and an owner's app on one node do not end each other's subscriptions", async () => {
@@ -141,4 +150,25 @@ test('the quota is found under the later name of the RLN module too', async () =
   bus.load('rln_module', { methods: { get_epoch_quota }, events: new Emitter(), close() {} })
   await messaging.start()
   expect(messaging.rateLimit()).toEqual({ messages: 20, periodMs: 60_000 })
+})
+
+test('a node that takes 20 s to start, and refuses subscriptions until then, gets them when it has', async () => {
+  const clock = new VirtualClock()
+  const subscribed = []
+  const transport = { start: () => sleep(clock, 20_000), subscribe: (topic) => subscribed.push(topic) }
+  const module = new DeliveryModule({ clock }, () => transport)
+  const messaging = new DeliveryMessaging(new LocalBus(clock, { [DELIVERY_MODULE]: module }), {
+    clock,
+    log: silentLog,
+    node: PRIVATE_NODE,
+  })
+  const topics = [newTopic(), newTopic()]
+  collect(messaging, topics[0])
+  await messaging.start()
+  collect(messaging, topics[1])
+  expect(await module.methods.subscribe(newTopic())).toMatchObject({ success: false })
+  await clock.advance(19_000)
+  expect([subscribed, messaging.state().state]).toEqual([[], 'connecting'])
+  await clock.advance(1000)
+  expect(new Set(subscribed)).toEqual(new Set(topics))
 })

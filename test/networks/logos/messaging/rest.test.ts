@@ -77,11 +77,11 @@ describe.each(NODES)('through $name', ({ name, skip, start }) => {
     await expect.poll(() => heard).toEqual(['before'])
     await node.stop()
     await expect(say('lost')).rejects.toThrow(/does not answer/)
-    await expect.poll(async () => (await port.check())[0]?.state).toBe('failed')
+    await expect.poll(() => port.state()).toMatchObject({ state: 'failed', cause: expect.stringMatching(/not answer/) })
     await node.start()
     await say('after')
     await expect.poll(() => heard).toEqual(['before', 'after'])
-    await expect.poll(async () => (await port.check())[0]?.state).toBe('ok')
+    await expect.poll(() => port.state().state).toBe('connected')
   })
 
   test.skipIf(skip)('it hears each of 100 topics', async () => {
@@ -144,6 +144,28 @@ describe.each(FLAVOURS)('with a %s stand-in', (flavour) => {
     expect(mark.get()).toBeGreaterThan(Date.now() - HOUR_MS)
   })
 
+  test.each([2, 400])('after %i days away it reads all that Store has, in ranges that it accepts', async (days) => {
+    const node = await startStandInNode(flavour)
+    const startMs = Date.now() - 2 * DAY_MS
+    for (const number of numbers(240)) {
+      node.now = () => startMs + 1000 + Number(number) * (HOUR_MS / 5)
+      node.receive(TOPIC, number)
+    }
+    node.now = () => Date.now()
+    const { port, heard } = await connect(node.url, { mark: memoryMark(startMs - (days - 2) * DAY_MS) })
+    await expect.poll(() => heard).toEqual(numbers(240))
+    expect(await port.check()).toMatchObject([{ state: 'ok' }])
+  })
+
+  test('a kept connection that the node has closed fails no request', async () => {
+    const node = await startStandInNode(flavour)
+    node.dropsKeptConnections = true
+    const { port, heard, say } = await connect(node.url)
+    for (const text of numbers(10)) await say(text)
+    await expect.poll(() => heard.toSorted()).toEqual(numbers(10))
+    expect(port.state()).toEqual({ state: 'connected' })
+  })
+
   test('it leaves go-waku no unread subscription, and never takes a shard from Logos Delivery', async () => {
     const node = await startStandInNode(flavour)
     const { port } = await connect(node.url)
@@ -161,6 +183,17 @@ describe.each(FLAVOURS)('with a %s stand-in', (flavour) => {
     node.hasRln = true
     expect((await connect(node.url)).port.rateLimit()).toEqual({ messages: 100, periodMs: 600_000 })
   })
+})
+
+test('a node with no relay peer is named as the cause, until it has one', async () => {
+  const node = await startStandInNode()
+  const { port, say } = await connect(node.url)
+  node.hasPeers = false
+  await expect(say('alone')).rejects.toThrow('NoPeersToPublish')
+  expect(port.state()).toMatchObject({ state: 'failed', problem: expect.stringContaining('no relay peer') })
+  node.hasPeers = true
+  await say('together')
+  expect(port.state()).toEqual({ state: 'connected' })
 })
 
 test('a stolen message from a sender whose clock is slow is found by a long sweep', async () => {
