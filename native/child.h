@@ -31,7 +31,8 @@ class Socket {
 // A process that does not outlive this object.
 class Child {
  public:
-  // The process gets `socket` as childDescriptor. Throws std::system_error.
+  // The process gets `socket` as childDescriptor, and our environment without the settings of the host's launcher.
+  // Throws std::system_error.
   Child(std::vector<std::string> command, const Socket &socket);
   Child(const Child &) = delete;
   ~Child();
