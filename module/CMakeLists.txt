@@ -10,6 +10,9 @@ set_target_properties(protocol PROPERTIES UNITY_BUILD ON)
 
 if(AGENT_DECLARE_DEPENDENCIES)
   set(AGENT_DEPENDENCIES [["lez_core", "storage_module", "delivery_module"]])
+else()
+  # Hosts that know this key load them with the agent if they are installed. An owner's machine needs no wallet.
+  set(AGENT_OPTIONAL_DEPENDENCIES [["storage_module", "delivery_module"]])
 endif()
 configure_file(metadata.json.in ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/metadata.json @ONLY)
 

@@ -9,6 +9,8 @@ namespace protocol {
 // A method that answers later returns a map with this one key, and then emits the event with the same id.
 constexpr char pendingKey[] = "__logos_pending_call__";
 constexpr char completionEvent[] = "__logos_call_complete__";
+// A call that the host kept from its module is answered with a map of this one key, and the reason as its value.
+constexpr char statusKey[] = "__logos_rpc_status__";
 
 QString socketName(const QString &module);
 bool isListening(const QString &module);

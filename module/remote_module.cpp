@@ -12,6 +12,12 @@ constexpr int startingGraceMs = 1500;
 constexpr int tokenRetryMs = 300;
 constexpr int maxRefusals = 10;
 
+// A module that did not run a call says so in an ordinary reply, which must never pass for a result.
+bool isRejection(const QVariantMap &reply) {
+  const auto code = reply["code"].toString();
+  return reply.contains("origin") && (code == "dispatch_failed" || code == "invalid_args" || code == "unknown_method");
+}
+
 }  // namespace
 
 QByteArray RemoteModule::Outcome::json() const {
@@ -29,7 +35,7 @@ RemoteModule::RemoteModule(const QString &name, RequestToken requestToken, QObje
   absenceCheck_.callOnTimeout(this, [this] {
     if (replica_->isReplicaValid() || protocol::isListening(name_)) return advance();
     missed_ = true;
-    failAll("The module " + name_ + " is not loaded. Load it with: logoscore load-module " + name_);
+    failAll("The module " + name_ + " is not loaded.");
   });
 }
 
@@ -101,15 +107,19 @@ void RemoteModule::takeReply(quint64 id, const QString &token, const QVariant &r
   const auto found = calls_.find(id);
   if (found == calls_.end()) return;
   auto &call = found->second;
-  const auto fields = reply.typeId() == QMetaType::QVariantMap ? reply.toMap() : QVariantMap();
-  const auto code = fields["code"].toString();
+  const auto fields = reply.toMap();
+  const auto status = fields[protocol::statusKey].toString();
 
-  if (fields["__logos_rpc_status__"] == "unauthorized") {
+  if (status == "unauthorized") {
     // The method did not run, so sending it again repeats nothing.
     if (token == token_) token_.clear();
     if (std::exchange(call.retried, true)) return finish(id, {{}, "unavailable", name_ + " does not accept our token."});
     call.sent = false;
     advance();
+  } else if (!status.isEmpty()) {
+    // Such as "not_authorised": the token is good but does not cover this method, and a new one would not either.
+    const auto method = name_ + "." + call.method;
+    finish(id, {{}, "unsupported", "The host's access policy refuses calls of " + method + " (" + status + ")."});
   } else if (fields.contains(protocol::pendingKey)) {
     call.deferredId = fields[protocol::pendingKey].toString();
     const std::unique_ptr<QVariant> early(earlyCompletions_.take(call.deferredId));
@@ -117,7 +127,7 @@ void RemoteModule::takeReply(quint64 id, const QString &token, const QVariant &r
   } else if (!reply.isValid()) {
     const auto count = QString::number(call.arguments.size());
     finish(id, {{}, "unsupported", name_ + " has no method " + call.method + " with " + count + " arguments."});
-  } else if (fields.contains("origin") && (code == "dispatch_failed" || code == "invalid_args")) {
+  } else if (isRejection(fields)) {
     finish(id, {{}, "unsupported", name_ + " refused " + call.method + ": " + fields["message"].toString()});
   } else {
     finish(id, {reply});

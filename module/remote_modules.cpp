@@ -12,6 +12,7 @@ RemoteModule &RemoteModules::operator[](const QString &name) {
 
   const auto requestToken = [this, name](std::function<void(const QString &)> onToken) {
     if (name == tokenIssuer) return onToken(authToken_);
+    // Older hosts take our name from the first argument. Newer ones know it by our own token, which the call carries.
     (*this)[tokenIssuer].call("requestModule", {ownName_, name}, tokenTimeoutMs,
                               [onToken](const auto &outcome) { onToken(outcome.result.toString()); });
   };

@@ -12,12 +12,15 @@ namespace {
 
 constexpr int hostTimeoutMs = 20'000;
 
+// Callers that shared a name would end each other's tokens.
+QString clientName() { return "client" + QString::number(QCoreApplication::applicationPid()); }
+
 void print(const QByteArray &line) { std::cout << line.constData() << std::endl; }
 
 }  // namespace
 
 int runClient() {
-  RemoteModules modules("client", authTokenOf("client"));
+  RemoteModules modules(clientName(), authTokenOf(clientName()));
   QObject::connect(&modules, &RemoteModules::emitted, [](QString module, QString name, QVariantList arguments) {
     print(protocol::argumentsJson({"event", module, name, arguments}));
   });
@@ -39,7 +42,7 @@ int runClient() {
 }
 
 int runTiming(const QString &module, const QString &method, int calls) {
-  RemoteModules modules("client", authTokenOf("client"));
+  RemoteModules modules(clientName(), authTokenOf(clientName()));
   QList<qint64> nanoseconds[2];
   QElapsedTimer timer;
   std::function<void(int)> step = [&](int done) {

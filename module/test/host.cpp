@@ -19,11 +19,13 @@ class TokenIssuer : public QObject {
   Q_OBJECT
 
  public:
-  Q_INVOKABLE QVariant requestModule(const QString &, const QString &target) {
+  // Protocol 0.9 knows the caller by its token, and 0.4 believes the first argument. A request must satisfy both.
+  Q_INVOKABLE QVariant requestModule(const QString &claimedCaller, const QString &target) {
+    if (claimedCaller != PublishedModule::currentCaller()) return QString("");
     QFile issued(issuedTokensPath(target));
     if (!protocol::isListening(target) || !issued.open(QIODevice::Append)) return QString("");
     const auto token = QUuid::createUuid().toString();
-    issued.write(token.toUtf8() + '\n');
+    issued.write((claimedCaller + ' ' + token + '\n').toUtf8());
     return token;
   }
 

@@ -31,19 +31,30 @@ PublishedModule::PublishedModule(const QString &name, QObject &plugin) : name_(n
 
 QVariant PublishedModule::callRemoteMethod(const QString &token, const QString &method, const QVariantList &arguments) {
   if (method == "getPluginMethods") return describeMethods();
-  if (name_ == "capability_module" && token == authTokenOf(arguments.value(0).toString())) tokens_.insert(token);
-  if (!accepts(token)) return QVariantMap{{"__logos_rpc_status__", "unauthorized"}};
+  currentCaller_ = callerOf(token);
+  if (currentCaller_.isEmpty()) return QVariantMap{{protocol::statusKey, "unauthorized"}};
+  // An access policy may leave methods out of a token's grant. This variable names one, as MODULE.METHOD.
+  static const auto deniedMethod = qEnvironmentVariable("TEST_HOST_DENY");
+  if (deniedMethod == name_ + "." + method) return QVariantMap{{protocol::statusKey, "not_authorised"}};
   // The baseline for timing: all of a call's cost in the host, and none in the plugin.
   if (method == "nativeNoOp") return QString("{}");
   return invoke(method.toUtf8(), arguments);
 }
 
-bool PublishedModule::accepts(const QString &token) {
-  if (tokens_.contains(token)) return true;
+QString PublishedModule::callerOf(const QString &token) {
+  if (name_ == "capability_module") return holderOf(token);
   QFile issued(issuedTokensPath(name_));
-  if (!issued.open(QIODevice::ReadOnly)) return false;
-  while (!issued.atEnd()) tokens_.insert(issued.readLine().trimmed());
-  return tokens_.contains(token);
+  if (tokensByCaller_.key(token).isEmpty() && issued.open(QIODevice::ReadOnly)) {
+    while (!issued.atEnd()) {
+      const QString line = issued.readLine().trimmed();
+      tokensByCaller_.insert(line.section(' ', 0, 0), line.section(' ', 1));
+    }
+  }
+  return tokensByCaller_.key(token);
+}
+
+QVariant PublishedModule::rejection(const QString &code, const QString &message) const {
+  return QVariantMap{{"code", code}, {"message", message}, {"origin", name_}};
 }
 
 // The first method of that name and count decides the conversions; the one of the resulting types is invoked.
@@ -52,13 +63,16 @@ QVariant PublishedModule::invoke(const QByteArray &name, QVariantList arguments)
   const auto first = std::find_if(methods.begin(), methods.end(), [&](const QMetaMethod &method) {
     return method.parameterCount() == arguments.size() && method.name() == name;
   });
+  const auto isNamed = [&](const QMetaMethod &method) { return method.name() == name; };
+  if (std::none_of(methods.begin(), methods.end(), isNamed)) return rejection("unknown_method", "there is no such method");
+  // Protocol 0.4 answers a wrong number of arguments with nothing at all.
   if (first == methods.end()) return {};
 
   QGenericArgument passed[10];
   for (int index = 0; index < arguments.size(); ++index) {
     auto &argument = arguments[index];
     if (!decode(argument, first->parameterMetaType(index))) {
-      return QVariantMap{{"code", "dispatch_failed"}, {"message", "an argument has the wrong type"}, {"origin", name_}};
+      return rejection("dispatch_failed", "an argument has the wrong type");
     }
     passed[index] = QGenericArgument(argument.typeName(), argument.constData());
   }

@@ -57,10 +57,34 @@ describe('the module in its host', () => {
     expect(JSON.stringify(host.events)).not.toMatch(/amount|abab/)
   })
 
+  it("keeps a release launcher's settings from its Node child", async () => {
+    const launcher = { LD_PRELOAD: 'libm.so.6', LD_LIBRARY_PATH: tempDir(), __BUNDLE_REAL_EXE: TEST_HOST }
+    const host = await loadedAgent({ ...launcher, LD_PRELOAD_NOTE: 'kept' })
+    const variablesOf = (pid) => readFileSync(`/proc/${pid}/environ`, 'utf8').match(/(?<=^|\0)(LD_|__BUNDLE)\w+/g)
+    const { pid } = (await call(host, 'meta_status')).result
+    expect(variablesOf(host.pid('agent'))).toEqual(expect.arrayContaining(Object.keys(launcher)))
+    expect(variablesOf(pid)).toEqual(['LD_PRELOAD_NOTE'])
+  })
+
+  it("takes no refusal of a host's for a result", async () => {
+    const host = await loadedAgent({ TEST_HOST_DENY: 'agent.skillsJson' })
+    for (const [method, args, cause] of [
+      ['skillsJson', [], "The host's access policy refuses calls of agent.skillsJson (not_authorised)."],
+      ['noSuchMethod', [], 'agent refused noSuchMethod: there is no such method'],
+      ['health', ['extra'], 'agent has no method health with 1 arguments.'],
+    ]) {
+      await expect(host.call('agent', method, args)).rejects.toMatchObject({ code: 'unsupported', message: cause })
+    }
+    expect(await call(host, 'health')).toEqual({ ok: true })
+  })
+
   it('makes no agent for a host that only wants the owner role', async () => {
     const host = await loadedAgent()
     expect(await call(host, 'health')).toEqual({ ok: true })
-    expect(await call(host, 'ownerJson', 'state', '{}')).toEqual({ ok: true, result: { stage: 'new' } })
+    expect(await call(host, 'ownerJson', 'state', '{}')).toEqual({
+      ok: true,
+      result: { stage: 'new', asks_network: false },
+    })
     expect(await host.call('agent', 'collectOpenMetricsText')).toBe('# EOF\n')
     expect(existsSync(join(host.stateDir('agent'), 'agent.db'))).toBe(false)
   })
