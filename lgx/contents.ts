@@ -9,13 +9,11 @@ export type Contents = { manifest: Manifest; variants: string[]; files: PackedFi
 
 const PLUGIN = 'agent_plugin.so'
 const LICENCES = ['LICENSE-APACHE', 'LICENSE-MIT']
-const PLATFORMS = [
-  variantOf('linux', 'x64'),
-  variantOf('linux', 'arm64'),
-  variantOf('darwin', 'x64'),
-  variantOf('darwin', 'arm64'),
-  'windows-x86_64',
-]
+/** The module is native, so it exists only for the platform that built it, and the app is of no use without it. */
+const VARIANTS = [variantOf(), `${variantOf()}-dev`]
+
+/** What the app uses on the Logos network. An owner holds no money, so no wallet is among them. */
+export const NETWORK_MODULES = ['delivery_module', 'storage_module']
 
 /** What stays outside the JavaScript bundle, and the files of each that a run needs. */
 const PACKAGES: Record<string, RegExp> = {
@@ -59,17 +57,16 @@ export function moduleContents(): Contents {
   const { name, version, description, author, type, dependencies } = JSON.parse(
     readFileSync(packagePath('build/out/metadata.json'), 'utf8'),
   ) as Manifest
-  const variants = withDevelopment([variantOf()])
-  const main = Object.fromEntries(variants.map((variant) => [variant, PLUGIN]))
+  const main = Object.fromEntries(VARIANTS.map((variant) => [variant, PLUGIN]))
   return {
     manifest: { name, version, description, author, type, dependencies, category: 'agents', icon: '', main },
-    variants,
+    variants: VARIANTS,
     files: [...moduleSources()].map(([path, source]) => readPackedFile(path, source)),
   }
 }
 
-/** There is no variant for any platform, so the app stands under every name. */
-export function appContents(): Contents {
+/** Basecamp loads `agent` and `otherModules` before the app, and refuses to open it if one is not installed. */
+export function appContents(otherModules: readonly string[]): Contents {
   const metadata = {
     name: 'agent_owner',
     version: VERSION,
@@ -79,21 +76,17 @@ export function appContents(): Contents {
     category: 'agents',
     icon: 'icon.png',
     view: 'Main.qml',
-    dependencies: ['agent'],
+    dependencies: [...otherModules, 'agent'],
   }
   return {
     manifest: { ...metadata, main: {} },
-    variants: withDevelopment(PLATFORMS),
+    variants: VARIANTS,
     files: [
       ...filesIn('qml').map((file) => readPackedFile(file, packagePath(`qml/${file}`))),
       ...LICENCES.map((file) => readPackedFile(file, packagePath(file))),
       textFile('metadata.json', JSON.stringify(metadata, null, 2)),
     ],
   }
-}
-
-function withDevelopment(variants: string[]): string[] {
-  return variants.flatMap((variant) => [variant, `${variant}-dev`])
 }
 
 function filesIn(folder: string): string[] {

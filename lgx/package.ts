@@ -13,6 +13,9 @@ const UNKNOWN_SYSTEM = 0xff
 
 export type PackOptions = { key?: KeyObject; level?: number }
 
+/** A `.lgx` file, and the texts of its `manifest.json` and `manifest.sig`. */
+export type Package = { archive: Buffer; manifest: string; signature?: string }
+
 /** The variant of release hosts on this machine. Development hosts take the same name with `-dev`. */
 export function variantOf(platform: string = process.platform, architecture: string = process.arch): string {
   return `${platform}-${architecture === 'x64' ? (platform === 'linux' ? 'amd64' : 'x86_64') : architecture}`
@@ -24,13 +27,15 @@ export async function pack(
   variants: readonly string[],
   files: readonly PackedFile[],
   { key, level }: PackOptions = {},
-): Promise<Buffer> {
+): Promise<Package> {
   const payload = variants.flatMap((name) => files.map((file) => ({ ...file, path: `variants/${name}/${file.path}` })))
   const text = manifestText(manifest, payload)
-  const signature = key ? [textFile('manifest.sig', signatureText(text, key))] : []
-  const tar = writeTar([textFile('manifest.json', text), ...signature, ...payload])
-  const packed = await buffer(Readable.from(tar).pipe(createGzip({ level, chunkSize: 1024 ** 2 })))
-  return packed.fill(UNKNOWN_SYSTEM, GZIP_SYSTEM_AT, GZIP_SYSTEM_AT + 1)
+  const signature = key && signatureText(text, key)
+  const signatureFiles = signature ? [textFile('manifest.sig', signature)] : []
+  const tar = writeTar([textFile('manifest.json', text), ...signatureFiles, ...payload])
+  const archive = await buffer(Readable.from(tar).pipe(createGzip({ level, chunkSize: 1024 ** 2 })))
+  archive.fill(UNKNOWN_SYSTEM, GZIP_SYSTEM_AT, GZIP_SYSTEM_AT + 1)
+  return { archive, manifest: text, signature }
 }
 
 export function textFile(path: string, text: string): PackedFile {

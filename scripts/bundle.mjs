@@ -1,4 +1,5 @@
-// Packs what scripts/setup.mjs --native built: npm run bundle -- [--out DIR] [--sign KEY_FILE] [--declare-dependencies]
+// Packs what scripts/setup.mjs --native built:
+// npm run bundle -- [--out DIR] [--sign KEY_FILE] [--url CATALOGUE_URL] [--declare-dependencies]
 import { execFileSync } from 'node:child_process'
 import { pathToFileURL } from 'node:url'
 import { parseArgs } from 'node:util'
@@ -8,6 +9,7 @@ const { values } = parseArgs({
   options: {
     out: { type: 'string', default: 'dist' },
     sign: { type: 'string' },
+    url: { type: 'string' },
     'declare-dependencies': { type: 'boolean' },
   },
 })
@@ -27,7 +29,7 @@ await build({
 })
 const { writeBundles } = await import(pathToFileURL(outfile))
 try {
-  process.stdout.write(await writeBundles({ out: values.out, keyFile: values.sign }))
+  process.stdout.write(await writeBundles({ out: values.out, keyFile: values.sign, url: values.url }))
 } catch (error) {
   console.error(error.message)
   process.exitCode = 1

@@ -14,10 +14,11 @@ import { tempDir } from '../support/core.ts'
 const files = [{ ...textFile('B.so', 'x'), mode: 0o755 }, textFile('a.txt', 'hello\n'), textFile('a/b', '')]
 const { privateKey: key } = generateKeyPairSync('ed25519')
 
-function packed(variants = ['linux-amd64'], options = {}, changes = {}) {
+async function packed(variants = ['linux-amd64'], options = {}, changes = {}) {
   const main = Object.fromEntries(variants.map((variant) => [variant, 'B.so']))
   const blank = { description: '', author: '', type: '', category: '', icon: '' }
-  return pack({ name: 'vec', version: '0.0.1', ...blank, dependencies: [], main, ...changes }, variants, files, options)
+  const manifest = { name: 'vec', version: '0.0.1', ...blank, dependencies: [], main, ...changes }
+  return (await pack(manifest, variants, files, options)).archive
 }
 const manifestOf = async (bundle) => (await readTar(gunzipSync(bundle)))[0].content
 const archiveOf = (entries) => gzipSync(Buffer.concat(writeTar(entries)))

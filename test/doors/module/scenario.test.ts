@@ -1,10 +1,8 @@
 // The bundle, unpacked outside the checkout, in our test host and in the real logoscore.
 import { execFileSync } from 'node:child_process'
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest'
-import { writeBundles } from '../../../lgx/bundle.ts'
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest'
 import { packagePath } from '../../../src/base/package.ts'
 import { resultOf } from '../../../src/base/values/reply.ts'
 import { downLogoscore } from '../../../src/doors/cli/logoscore/daemon.ts'
@@ -12,20 +10,19 @@ import { installBundle } from '../../../src/doors/cli/logoscore/install.ts'
 import { daemonPid } from '../../../src/doors/cli/logoscore/logoscore.ts'
 import { POSITIONAL } from '../../../src/doors/module/positional.ts'
 import { parseId } from '../../../src/networks/logos/wallet/ids.ts'
+import { bundlesFolder } from '../../support/bundles.ts'
 import { LOGOSCORE_BIN, startLogoscore } from '../../support/logoscore.ts'
 import { startModuleHost } from '../../support/module-host.ts'
 import { testMachine } from '../../support/processes.ts'
 import { installStockModules, STOCK_MODULES, stockNetwork } from '../../support/stock-modules.ts'
 
-const base = mkdtempSync(join(tmpdir(), 'agent-bundle-'))
+const base = bundlesFolder()
 const modulesDir = join(base, 'modules')
 const stockDir = join(base, 'stock/modules')
 beforeAll(async () => {
-  await writeBundles({ out: base, level: 0 })
   await installBundle(join(base, 'agent.lgx'), { base })
   await Promise.all([installStockModules(modulesDir), installStockModules(stockDir)])
 })
-afterAll(() => rmSync(base, { recursive: true }))
 
 function clientOf(host) {
   const used = new Set()
