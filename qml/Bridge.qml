@@ -9,8 +9,14 @@ Item {
     property string problem: ""
     property string address: ""
     property string network: ""
+    /** False if the host's environment has chosen the network. */
+    property bool asksNetwork: false
     property string token: ""
 
+    /** A call failed in a way that a missing module could explain. */
+    signal unreachable()
+
+    readonly property string _loadAdvice: "Load it from Basecamp’s list of modules, or install it again."
     property var _calls: ({})
     property var _early: []
     property int _beginning: 0
@@ -25,7 +31,7 @@ Item {
             // The host wraps our JSON text in JSON of its own, and reports its own failures as an object.
             const outer = JSON.parse(text)
             const reply = typeof outer === "string" ? JSON.parse(outer)
-                        : { ok: false, code: "unavailable", error: "The agent module does not answer (" + outer?.error + ")." }
+                        : { ok: false, code: "unavailable", error: "The agent module does not answer (" + outer?.error + "). " + _loadAdvice }
             if (reply.code === "locked" && args.token === token && token !== "") _forget()
             done(reply)
         })
@@ -47,6 +53,10 @@ Item {
     function lock() {
         request("lock", { token }, () => {})
         _forget()
+    }
+
+    function changeNetwork(choice, onFailure) {
+        request("change_network", Object.assign({ token }, choice), reply => reply.ok ? _forget() : onFailure(reply.error))
     }
 
     /** The token lasts while the person is there. */
@@ -77,6 +87,7 @@ Item {
             return
         }
         if (event.reply) delete _calls[event.id]
+        if (["unavailable", "timeout"].includes(event.reply?.code)) unreachable()
         for (const kind of ["progress", "chunk", "reply"]) {
             if (event[kind] !== undefined && listeners[kind]) listeners[kind](event[kind])
         }
@@ -113,6 +124,7 @@ Item {
             problem = reply.ok ? "" : reply.error
             if (!reply.ok) return retry.start()
             _subscribed = logos.onModuleEvent("agent", "owner_changed")
+            asksNetwork = reply.result.asks_network
             stage = reply.result.stage
         })
     }

@@ -26,6 +26,10 @@ function brief(text) {
     return line(text ?? "").replace(/\b(logos1\w{6})\w{46}(\w{6})\b/g, "$1…$2")
 }
 
+function network(name) {
+    return name === "local" ? "Local network, play money" : "Logos network"
+}
+
 function bytes(size) {
     const power = Math.min(4, Math.floor(Math.log2(Math.max(1, size)) / 10))
     return power === 0 ? size + " B" : (size / Math.pow(1024, power)).toFixed(1) + " " + " KMGT"[power] + "iB"

@@ -106,7 +106,7 @@ GridLayout {
                 Layout.leftMargin: Theme.medium
                 quiet: true
                 size: Theme.smallText
-                text: shell.bridge.network === "local" ? "Local network, play money" : "Logos network"
+                text: Format.network(shell.bridge.network)
             }
             Tab { visible: !shell.narrow; text: "Lock"; onClicked: shell.bridge.lock() }
         }
@@ -115,21 +115,14 @@ GridLayout {
     ColumnLayout {
         spacing: 0
 
-        Rectangle {
+        Banner {
+            id: banner
+
             readonly property string problem: shell.bridge.problem || shell.link.problem
 
-            visible: problem !== "" || shell.link.status?.paused === true
-            Layout.fillWidth: true
-            implicitHeight: banner.implicitHeight + 2 * Theme.medium
-            color: Theme.warningWash
+            text: Format.prose(problem) || (shell.link.status?.paused ? "Paused. The agent starts no turn and no spend." : "")
 
-            RowLayout {
-                id: banner
-                anchors { fill: parent; margins: Theme.medium }
-                spacing: Theme.medium
-                Words { color: Theme.warning; text: Format.prose(banner.parent.problem) || "Paused. The agent starts no turn and no spend." }
-                Push { visible: banner.parent.problem !== ""; enabled: !shell.link.refreshing; text: enabled ? "Try again" : "Trying…"; onClicked: shell.link.refresh() }
-            }
+            Push { visible: banner.problem !== ""; enabled: !shell.link.refreshing; text: enabled ? "Try again" : "Trying…"; onClicked: shell.link.refresh() }
         }
         Item {
             Layout.fillWidth: true

@@ -9,6 +9,7 @@ Item {
     property var agents: null
     property string chosen: ""
     property bool pairing: false
+    property bool changingNetwork: false
     property string problem: ""
     /** Addresses of the other agents that have asked for an approval since they were last looked at. */
     property var calling: []
@@ -40,9 +41,17 @@ Item {
         bridge.run("watch", {}, { chunk: hear, reply: () => {} })
     }
 
+    MissingModules {
+        id: modules
+        width: parent.width
+        bridge: workspace.bridge
+        onLacksMessagingChanged: if (!lacksMessaging) shell.item?.link.refresh()
+    }
+    Item { id: page; anchors { fill: parent; topMargin: modules.visible ? modules.height : 0 } }
+
     Loader {
         id: shell
-        anchors.fill: parent
+        anchors.fill: page
         active: false
         visible: !workspace.pairing
         sourceComponent: Shell {
@@ -56,12 +65,23 @@ Item {
         }
     }
     Loader {
-        anchors.fill: parent
-        active: workspace.agents !== null && (workspace.pairing || workspace.chosen === "")
-        sourceComponent: PairScreen { bridge: workspace.bridge; canCancel: workspace.chosen !== ""; onDone: workspace.reload() }
+        anchors.fill: page
+        active: workspace.agents !== null && (workspace.pairing || workspace.chosen === "") && !workspace.changingNetwork
+        sourceComponent: PairScreen {
+            bridge: workspace.bridge
+            canCancel: workspace.chosen !== ""
+            canReach: !modules.lacksMessaging
+            onDone: workspace.reload()
+            onChangeNetwork: workspace.changingNetwork = true
+        }
+    }
+    Loader {
+        anchors.fill: page
+        active: workspace.changingNetwork
+        sourceComponent: NetworkScreen { bridge: workspace.bridge; onCanceled: workspace.changingNetwork = false }
     }
     Sheet {
-        anchors.fill: parent
+        anchors.fill: page
         visible: workspace.agents === null
         centred: true
         widest: 400

@@ -5,17 +5,21 @@ import { systemClock } from '../base/async/clock.ts'
 import { Lock } from '../base/async/concurrency.ts'
 import type { Emitter } from '../base/async/emitter.ts'
 import { isPhraseFileLocked, readPhraseFile } from '../base/identity/phrase-file.ts'
-import { homeFiles } from '../base/store/home.ts'
+import { homeFiles, writeHomeRecord } from '../base/store/home.ts'
 import { AgentError } from '../base/values/errors.ts'
 import { type Json, type JsonObject, parseArguments } from '../base/values/json.ts'
 import { type Reply, replyOf } from '../base/values/reply.ts'
 import { jsonObjectSchema, parseWith } from '../base/values/schemas.ts'
 import { stopCore } from '../core/gate/core.ts'
 import { Guesses } from '../features/owner/app/guesses.ts'
+import { addMissingModules } from '../features/owner/app/missing-modules.ts'
+import { type NetworkChoice, networkChoiceOf, networkChoiceSchema } from '../features/owner/app/network-choice.ts'
 import { ViewSessions } from '../features/owner/app/sessions.ts'
+import { LocalBus } from '../networks/embedded/bus.ts'
 import { type OpenHome, openHome } from './home.ts'
 import { type OwnerOptions, type RunningOwner, startOwner } from './owner.ts'
 
+/** With a `network`, the app asks for none and cannot change it. */
 export type OwnerAppOptions = Omit<OwnerOptions, 'agent' | 'phrase' | 'passphrase'>
 
 /** The module's owner role. Any app on the host can call it, so all that is private needs the token of an unlock. */
@@ -34,7 +38,9 @@ const schemas = {
   create: z.object({
     passphrase: z.string().min(MIN_PASSPHRASE_LENGTH, `Use at least ${MIN_PASSPHRASE_LENGTH} characters.`),
     phrase: z.string().optional(),
+    ...networkChoiceSchema.partial().shape,
   }),
+  changeNetwork: networkChoiceSchema.extend({ token }),
   unlock: z.object({ passphrase: z.string().min(1, 'Required.') }),
   token: z.object({ token }),
   begin: z.object({ token, skill: z.string().startsWith('device.'), params: jsonObjectSchema }),
@@ -57,10 +63,13 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
   }
   const sessions = new ViewSessions(clock, () => void turns.run(async () => sessions.isIdle && shut()).catch(() => {}))
 
-  async function enter(passphrase: string, phrase?: string): Promise<JsonObject> {
+  async function enter(passphrase: string, phrase?: string, choice?: NetworkChoice): Promise<JsonObject> {
     if (open) await readPhraseFile(phraseFile, passphrase)
     else {
-      const opened = await openHome({ ...options, role: 'owner', passphrase, phrase })
+      const network = options.network ?? choice?.network
+      const connection = { ...choice?.connection, ...options.connection }
+      const opened = await openHome({ ...options, role: 'owner', network, connection, passphrase, phrase })
+      addMissingModules(opened.core, opened.record.connection, options.bus ?? new LocalBus(clock))
       open = { ...opened, owner: startOwner(opened, options) }
       // Each call reports a failure to start.
       open.owner.catch(() => {})
@@ -70,9 +79,10 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
     return { ...session, address: core.identity.address, network: core.network }
   }
 
-  async function create({ passphrase, phrase }: z.infer<typeof schemas.create>): Promise<Json> {
+  async function create(given: z.infer<typeof schemas.create>): Promise<Json> {
+    const { passphrase, phrase, network = options.network ?? 'logos', messaging_config } = given
     if (existsSync(phraseFile)) throw new AgentError('conflict', 'This device has a key already. Unlock it.')
-    const session = await enter(passphrase, phrase)
+    const session = await enter(passphrase, phrase, networkChoiceOf({ network, messaging_config }))
     return { ...session, phrase: phrase === undefined ? open?.core.identity.phrase() : undefined }
   }
 
@@ -85,15 +95,34 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
     return guesses.attempt(() => enter(passphrase))
   }
 
+  /** Mends a wrong answer to the first question, so it is only for a device with no agent. Locks every view. */
+  async function changeNetwork(given: z.infer<typeof schemas.changeNetwork>): Promise<Json> {
+    sessions.renew(given.token)
+    const choice = networkChoiceOf(given)
+    if (options.network)
+      throw new AgentError('conflict', `AGENT_NETWORK keeps this app on the ${options.network} network.`)
+    if (!open) throw new AgentError('locked', 'The owner role is locked. Unlock it with your passphrase.')
+    const { record, owner } = open
+    if ((await (await owner).agents()).length > 0) {
+      throw new AgentError('conflict', 'This device has agents on its network. Remove them first, under Settings.')
+    }
+    sessions.lockAll()
+    await shut()
+    await writeHomeRecord(home, { ...record, ...choice })
+    return { status: 'locked' }
+  }
+
   function answer(method: string, args: Json): Json | Promise<Json> {
     const read = <Output>(schema: z.ZodType<Output>): Output => parseWith(schema, args, method)
     switch (method) {
       case 'state':
-        return { stage: existsSync(phraseFile) ? 'locked' : 'new' }
+        return { stage: existsSync(phraseFile) ? 'locked' : 'new', asks_network: options.network === undefined }
       case 'create':
         return turns.run(() => create(read(schemas.create)))
       case 'unlock':
         return turns.run(() => unlock(read(schemas.unlock)))
+      case 'change_network':
+        return turns.run(() => changeNetwork(read(schemas.changeNetwork)))
       case 'renew':
         return sessions.renew(read(schemas.token).token)
       case 'lock':
@@ -103,7 +132,10 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
       case 'poll':
         return sessions.poll(read(schemas.poll))
       default:
-        throw new AgentError('unsupported', 'The owner role has state, create, unlock, renew, lock, begin and poll.')
+        throw new AgentError(
+          'unsupported',
+          'The owner role has state, create, unlock, change_network, renew, lock, begin and poll.',
+        )
     }
   }
 

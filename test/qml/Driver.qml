@@ -6,6 +6,7 @@ Item {
     id: root
 
     required property string server
+    required property url view
 
     function post(path, body, done) {
         const request = new XMLHttpRequest()
@@ -39,7 +40,7 @@ Item {
         Component.onCompleted: listen()
     }
 
-    Loader { id: app; anchors.fill: parent; focus: true; source: "../../qml/Main.qml" }
+    Loader { id: app; anchors.fill: parent; focus: true; source: root.view }
 
     TestCase {
         id: hand

@@ -2,7 +2,7 @@ import { join } from 'node:path'
 import { readConfiguration } from '../../agent/flags.ts'
 import type { OwnerApp } from '../../agent/owner-app.ts'
 import { Lazy } from '../../base/async/lazy.ts'
-import { type NetworkName, readHomeRecord, resolveHome } from '../../base/store/home.ts'
+import { readHomeRecord, resolveHome } from '../../base/store/home.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import type { RunningAgent } from '../control/running-agent.ts'
@@ -64,7 +64,7 @@ export class Roles {
     const running = await runAgent({
       ...configuration,
       home: this.#home,
-      network: await networkOf(this.#home, configuration.network),
+      network: configuration.network ?? (await readHomeRecord(this.#home))?.network ?? 'logos',
       bus,
       extend: (core) => broadcastEvents(core, broadcast),
     })
@@ -81,12 +81,8 @@ export class Roles {
     const home = resolveHome(process.env.AGENT_OWNER_HOME || join(stateDir, 'owner'), 'owner')
     const { network, connection } = readConfiguration(process.env)
     const { openOwnerApp } = await import('../../agent/owner-app.ts')
-    const owner = openOwnerApp({ home, network: await networkOf(home, network), connection, bus })
+    const owner = openOwnerApp({ home, network, connection, bus })
     owner.changed.on(() => broadcast('owner_changed', []))
     return owner
   }
-}
-
-async function networkOf(home: string, given: NetworkName | undefined): Promise<NetworkName> {
-  return given ?? (await readHomeRecord(home))?.network ?? 'logos'
 }

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest'
 import { openOwnerApp } from '../../../src/agent/owner-app.ts'
+import { readHomeRecord } from '../../../src/base/store/home.ts'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { silentLog } from '../../../src/base/values/log.ts'
 import { FREE_GUESSES, Guesses } from '../../../src/features/owner/app/guesses.ts'
@@ -8,8 +9,8 @@ import { tempDir } from '../../support/core.ts'
 import { ownerNetwork } from '../../support/owners.ts'
 import { VirtualClock } from '../../support/virtual-clock.ts'
 
-function appOn({ local }, home = tempDir()) {
-  const app = openOwnerApp({ home, local, log: silentLog })
+function appOn({ local }, home = tempDir(), options = {}) {
+  const app = openOwnerApp({ home, local, log: silentLog, ...options })
   onTestFinished(() => app.close())
   return (method, args = {}) => app.request(method, JSON.stringify(args))
 }
@@ -17,15 +18,15 @@ function appOn({ local }, home = tempDir()) {
 test('without the token of an unlock, a caller can neither approve nor read', async () => {
   const network = ownerNetwork()
   const request = appOn(network)
-  expect(await request('state')).toEqual({ ok: true, result: { stage: 'new' } })
+  expect(await request('state')).toEqual({ ok: true, result: { stage: 'new', asks_network: true } })
   expect(await request('create', { passphrase: 'seven c' })).toMatchObject({ code: 'invalid_argument' })
-  const { token, address } = (await request('create', { passphrase: 'eight ch' })).result
+  const { token, address } = (await request('create', { passphrase: 'eight ch', network: 'local' })).result
   const agent = await network.agent({ settings: { owner: address } })
   const { approval_id: id } = await agent.call('meta.configure', { key: 'per_tx_limit', value: 60 })
   const approve = { skill: 'device.approve', params: { agent: agent.address, id } }
   const read = { skill: 'device.call', params: { agent: agent.address, skill: 'chat.history' } }
 
-  expect(await request('state')).toEqual({ ok: true, result: { stage: 'locked' } })
+  expect(await request('state')).toEqual({ ok: true, result: { stage: 'locked', asks_network: true } })
   expect(await request('create', { passphrase: 'another one' })).toMatchObject({ code: 'conflict' })
   expect(await request('unlock', { passphrase: 'another one' })).toMatchObject({ code: 'locked' })
   for (const wrong of [undefined, '', token.slice(1)]) {
@@ -45,6 +46,42 @@ test('without the token of an unlock, a caller can neither approve nor read', as
     ok: true,
     result: { address, network: 'local', token: expect.any(String) },
   })
+})
+
+test('a key moves to another network only when unlocked and without agents, and keeps its address', async () => {
+  const network = ownerNetwork()
+  const home = tempDir()
+  const request = appOn(network, home)
+  const passphrase = 'eight ch'
+  for (const choice of [
+    { network: 'mainnet' },
+    { network: 'logos', messaging_config: '{"mode":' },
+    { network: 'local', messaging_config: 'logos.dev' },
+  ]) {
+    expect(await request('create', { passphrase, ...choice })).toMatchObject({ code: 'invalid_argument' })
+  }
+  const first = (await request('create', { passphrase, network: 'logos', messaging_config: ' logos.dev ' })).result
+  expect(await readHomeRecord(home)).toMatchObject({ network: 'logos', connection: { messagingConfig: 'logos.dev' } })
+
+  expect(await request('change_network', { token: 'guess', network: 'local' })).toMatchObject({ code: 'locked' })
+  expect(await request('change_network', { token: first.token, network: 'local' })).toMatchObject({ ok: true })
+  expect(await request('poll', { token: first.token })).toMatchObject({ code: 'locked' })
+  const { token, ...moved } = (await request('unlock', { passphrase })).result
+  expect(moved).toEqual({ address: first.address, network: 'local' })
+  expect((await readHomeRecord(home)).connection).not.toHaveProperty('messagingConfig')
+
+  const agent = await network.agent({ settings: { owner: first.address } })
+  await request('begin', { token, skill: 'device.use', params: { agent: agent.address } })
+  await expect.poll(async () => (await request('poll', { token })).result.events).toHaveLength(1)
+  expect(await request('change_network', { token, network: 'logos' })).toMatchObject({ code: 'conflict' })
+})
+
+test("the host's choice of a network stands", async () => {
+  const request = appOn(ownerNetwork(), tempDir(), { network: 'local' })
+  expect((await request('state')).result.asks_network).toBe(false)
+  const { token, network } = (await request('create', { passphrase: 'eight ch', network: 'logos' })).result
+  expect(network).toBe('local')
+  expect(await request('change_network', { token, network: 'logos' })).toMatchObject({ code: 'conflict' })
 })
 
 test('a home with no passphrase cannot be unlocked by any', async () => {
