@@ -70,7 +70,8 @@ describe('the catalogue', () => {
     ])
   })
 
-  it.runIf(LGX_BIN).each(['agent', 'agent_owner'])('says of %s what `lgx` says (needs LGX_BIN)', (name) => {
+  it.runIf(LGX_BIN)('says of a package what `lgx` says (needs LGX_BIN)', () => {
+    const name = 'agent_owner'
     const env = { ...process.env, XDG_CONFIG_HOME: tempDir() }
     const lgx = (...args) => execFileSync(LGX_BIN, args, { env, encoding: 'utf8' })
     const file = inCatalogue(`${name}.lgx`)

@@ -52,7 +52,8 @@ Item {
         }
 
         function find(name, matches) {
-            waitForRendering(root, 50)
+            // Drawing settles the layouts, so that a click cannot land where a control stood before.
+            grabImage(root)
             const item = items().find(candidate => candidate.enabled && matches(candidate))
             if (!item) throw new Error("Nothing to use: " + name)
             return item
