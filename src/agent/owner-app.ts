@@ -16,6 +16,7 @@ import { addMissingModules } from '../features/owner/app/missing-modules.ts'
 import { type NetworkChoice, networkChoiceOf, networkChoiceSchema } from '../features/owner/app/network-choice.ts'
 import { ViewSessions } from '../features/owner/app/sessions.ts'
 import { LocalBus } from '../networks/embedded/bus.ts'
+import { mergeConnection, readableConnection } from './connection.ts'
 import { type OpenHome, openHome } from './home.ts'
 import { type OwnerOptions, type RunningOwner, startOwner } from './owner.ts'
 
@@ -99,16 +100,19 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
   async function changeNetwork(given: z.infer<typeof schemas.changeNetwork>): Promise<Json> {
     sessions.renew(given.token)
     const choice = networkChoiceOf(given)
-    if (options.network)
+    if (options.network) {
       throw new AgentError('conflict', `AGENT_NETWORK keeps this app on the ${options.network} network.`)
+    }
     if (!open) throw new AgentError('locked', 'The owner role is locked. Unlock it with your passphrase.')
-    const { record, owner } = open
+    const { core, record, owner } = open
     if ((await (await owner).agents()).length > 0) {
       throw new AgentError('conflict', 'This device has agents on its network. Remove them first, under Settings.')
     }
+    const connection = readableConnection(mergeConnection(core.store, choice.network, {}, choice.connection))
+    await core.store.durable()
     sessions.lockAll()
     await shut()
-    await writeHomeRecord(home, { ...record, ...choice })
+    await writeHomeRecord(home, { ...record, network: choice.network, connection })
     return { status: 'locked' }
   }
 

@@ -1,8 +1,10 @@
 import { expect, onTestFinished, test } from 'vitest'
+import { openHome } from '../../../src/agent/home.ts'
 import { openOwnerApp } from '../../../src/agent/owner-app.ts'
 import { readHomeRecord } from '../../../src/base/store/home.ts'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { silentLog } from '../../../src/base/values/log.ts'
+import { stopCore } from '../../../src/core/gate/core.ts'
 import { FREE_GUESSES, Guesses } from '../../../src/features/owner/app/guesses.ts'
 import { LONGEST_SESSION_MS, TOKEN_LIFETIME_MS, ViewSessions } from '../../../src/features/owner/app/sessions.ts'
 import { tempDir } from '../../support/core.ts'
@@ -74,6 +76,18 @@ test('a key moves to another network only when unlocked and without agents, and 
   await request('begin', { token, skill: 'device.use', params: { agent: agent.address } })
   await expect.poll(async () => (await request('poll', { token })).result.events).toHaveLength(1)
   expect(await request('change_network', { token, network: 'logos' })).toMatchObject({ code: 'conflict' })
+})
+
+test('changed messaging settings are kept whole, and never in the clear', async () => {
+  const home = tempDir()
+  const request = appOn(ownerNetwork(), home)
+  const [passphrase, messagingConfig] = ['eight ch', '{"nodekey":"a secret"}']
+  const { token } = (await request('create', { passphrase, network: 'local' })).result
+  await request('change_network', { token, network: 'logos', messaging_config: messagingConfig })
+  expect((await readHomeRecord(home)).connection).toEqual({ messagingConfig: '{}' })
+  const { core, record } = await openHome({ home, role: 'owner', passphrase })
+  await stopCore(core)
+  expect(record).toMatchObject({ network: 'logos', connection: { messagingConfig } })
 })
 
 test("the host's choice of a network stands", async () => {
