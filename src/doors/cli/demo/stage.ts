@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
 import * as z from 'zod'
 import { entryPath } from '../../../base/package.ts'
+import { nodeProgram } from '../../../base/programs.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
@@ -62,7 +63,7 @@ export async function localStage(dir: string, say: Stage['say']): Promise<Stage>
       '--fund',
       `${funds}`,
     ]
-    const child = spawn(process.execPath, [entryPath('agent'), 'up', '--json', ...flags], {
+    const child = spawn(nodeProgram(), [entryPath('agent'), 'up', '--json', ...flags], {
       env,
       stdio: ['ignore', 'pipe', 'inherit'],
     })

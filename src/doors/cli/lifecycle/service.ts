@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { entryPath } from '../../../base/package.ts'
+import { nodeProgram } from '../../../base/programs.ts'
 import { writePrivateFile } from '../../../base/store/files.ts'
 import { defaultFolder } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
@@ -34,7 +35,7 @@ export async function writeService(home: string, passphrase?: string): Promise<S
     'Description=Logos agent',
     '',
     '[Service]',
-    `ExecStart=${[process.execPath, entryPath('agent'), 'up', '--home', home].map(quote).join(' ')}`,
+    `ExecStart=${[nodeProgram(), entryPath('agent'), 'up', '--home', home].map(quote).join(' ')}`,
     `EnvironmentFile=-${join(home, 'service.env').replaceAll('%', '%%')}`,
     '# The passphrase that `agent up --service` was given. It is in memory, and gone when the machine restarts.',
     `EnvironmentFile=-%t/${name}.env`,

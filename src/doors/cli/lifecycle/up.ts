@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process'
 import { readableForm } from '../../../agent/connection.ts'
 import { type Configuration, setupOf } from '../../../agent/flags.ts'
 import { entryPath } from '../../../base/package.ts'
+import { nodeProgram } from '../../../base/programs.ts'
 import { type HomeRecord, needsHost, readHomeRecord } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { type Reply, resultOf } from '../../../base/values/reply.ts'
@@ -70,7 +71,7 @@ async function reconfigure(
 
 /** The configuration goes to the child over a pipe, so no secret shows in the list of processes. */
 async function startDetached(home: string, configuration: Configuration): Promise<void> {
-  const child = spawn(process.execPath, [entryPath('daemon'), home], {
+  const child = spawn(nodeProgram(), [entryPath('daemon'), home], {
     detached: true,
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     cwd: '/',
