@@ -1,5 +1,5 @@
 // Makes a fresh clone ready, with nothing but Node: npm packages, then the build.
-// With --native, also the system's packages for the C++ and QML parts, and their build.
+// With --native, also the system's packages, bubblewrap among them, and the build of the C++ and QML parts.
 import { spawnSync } from 'node:child_process'
 import { statSync } from 'node:fs'
 import { createInterface } from 'node:readline/promises'
@@ -26,6 +26,7 @@ const NATIVE_PACKAGES = [
   ...QML_MODULES.map((name) => `qml6-module-${name}`),
   'fonts-dejavu-core',
   'age',
+  'bubblewrap',
 ]
 
 const native = process.argv.includes('--native')

@@ -110,7 +110,12 @@ it("the tutorial's skills are as printed, and work", async () => {
     expect(read('docs/writing-skills.md')).toContain(read(`examples/skills/${name}`))
   const network = testNetwork()
   const seller = await network.agent({
-    settings: { skills_dir: folder, offers: 'text.count=2', skill_grants: { 'note.keep': ['storage.upload'] } },
+    settings: {
+      skills_dir: folder,
+      offers: 'text.count=2',
+      skill_grants: { 'note.keep': ['storage.upload'] },
+      trusted_commands: 'text.sort',
+    },
   })
   const buyer = await network.agent({ fund: '10', settings: { per_tx_limit: 5 } })
   const task = { agent_address: seller.address, skill: 'text.count', params: { text: 'one two three' } }

@@ -67,6 +67,26 @@ export function keyScopeOf(caller: Caller): string[] {
   return caller.kind === 'delegate' ? [caller.role, caller.name] : []
 }
 
+/**
+ * A third-party skill as the caller of other skills. It works for whoever drives it, and its input is outside text if
+ * a peer or a tainted delegate chose it, unless the owner has approved that input.
+ */
+export function skillDrivenBy(
+  { caller: driver, approved }: Pick<SkillContext, 'caller' | 'approved'>,
+  name: string,
+  grant: string[],
+): Caller {
+  const skill = { kind: 'delegate', role: 'skill', name, grant, actsFor: peerBehind(driver) } as const
+  if (driver.kind === 'peer') return { ...skill, tainted: true, taintSource: `a task from ${driver.address}` }
+  if (driver.kind !== 'delegate' || !driver.tainted || approved) return { ...skill, tainted: false }
+  return { ...skill, tainted: true, taintSource: driver.taintSource }
+}
+
+/** Whether a third-party skill makes the call for another agent. */
+export function isSkillForPeer(caller: Caller): boolean {
+  return caller.kind === 'delegate' && caller.role === 'skill' && isOutsider(caller)
+}
+
 /** Whether nothing proves that a peer is who it says. */
 export function isAnonymous(peer: string): boolean {
   return peer.startsWith('anonymous:')

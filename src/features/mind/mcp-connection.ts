@@ -3,9 +3,10 @@ import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
 import { VERSION } from '../../base/package.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { type ServerCommand, toolServerLaunch } from '../plugins/sandbox/tool-server.ts'
 
-type ServerConfig =
-  { command: string; args?: string[]; env?: Record<string, string> } | { url: string; headers?: Record<string, string> }
+type ServerConfig = ServerCommand | { url: string; headers?: Record<string, string> }
 
 export type McpTool = { name: string; description?: string; inputSchema: JsonObject }
 
@@ -17,8 +18,9 @@ export interface Connection {
 
 type Listeners = { signal: AbortSignal; onToolsChanged(): void; onClose(): void }
 
-/** This is the only file that loads the MCP client. A command gets no environment but the basics and its own `env`. */
+/** This is the only file that loads the MCP client. A command runs in the sandbox. */
 export async function connect(
+  core: Core,
   server: ServerConfig,
   { signal, onToolsChanged, onClose }: Listeners,
 ): Promise<Connection> {
@@ -30,7 +32,7 @@ export async function connect(
           // Following a redirect would carry the headers to another URL.
           fetch: (url, init) => fetch(url, { ...init, redirect: 'error' }),
         })
-      : new StdioClientTransport({ command: server.command, args: server.args, env: server.env, stderr: 'ignore' })
+      : await stdioTransport(core, server)
   client.setNotificationHandler('notifications/tools/list_changed', onToolsChanged)
   try {
     await client.connect(transport, { signal })
@@ -56,4 +58,11 @@ export async function connect(
     },
     close: () => client.close(),
   }
+}
+
+/** The server gets no environment but the basics and its own `env`. */
+async function stdioTransport(core: Core, server: ServerCommand): Promise<StdioClientTransport> {
+  const { command, cwd, env } = await toolServerLaunch(core, server)
+  const [program = '', ...args] = command
+  return new StdioClientTransport({ command: program, args, cwd, env, stderr: 'ignore' })
 }

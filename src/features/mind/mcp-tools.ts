@@ -79,7 +79,7 @@ export function addMcpTools(core: Core, tools: Tools): void {
     const closed = Promise.withResolvers<void>()
     let changed = Promise.withResolvers<void>()
     let isOpen = true
-    const connection = await connect(server.config, {
+    const connection = await connect(core, server.config, {
       signal,
       onToolsChanged: () => changed.resolve(),
       onClose() {

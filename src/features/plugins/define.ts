@@ -11,6 +11,8 @@ export interface PluginContext {
   ask(question: string): Promise<Json>
   /** Runs another skill that the owner has granted to this one, within the agent's limits. */
   call(skill: string, params?: Json): Promise<Json>
+  /** An error to throw when the input is at fault. A buyer is shown its message, and that of no other error. */
+  badInput(message: string): Error
 }
 
 /** A schema of zod 4, or of any library that follows Standard Schema and Standard JSON Schema. */

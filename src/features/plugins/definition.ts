@@ -1,6 +1,7 @@
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
+import { peerBehind } from '../../core/gate/authority.ts'
 import type { PluginContext, PluginDefinition, TypedSchema } from './define.ts'
 
 function isTyped(input: PluginDefinition['input']): input is TypedSchema<JsonObject> {
@@ -20,7 +21,13 @@ export async function validate({ input = {} }: PluginDefinition, params: Json): 
   return outcome.value as JsonObject
 }
 
+export function badInput(message: string): Error {
+  return new AgentError('invalid_argument', message)
+}
+
 /** What a skill is told of its caller. */
 export function shownCaller(caller: Caller): PluginContext['caller'] {
+  const peer = peerBehind(caller)
+  if (peer !== undefined) return { kind: 'peer', address: peer }
   return { kind: caller.kind, ...('address' in caller && { address: caller.address }) }
 }

@@ -1,10 +1,16 @@
+import { isAbsolute, resolve } from 'node:path'
 import * as z from 'zod'
-import type { Caller } from '../../base/values/caller.ts'
 import { resultOf } from '../../base/values/reply.ts'
-import { jsonText, wholeNumber } from '../../base/values/schemas.ts'
+import { listOf, wholeNumber } from '../../base/values/schemas.ts'
+import { isSkillForPeer, skillDrivenBy } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import type { PluginEnvironment } from './plugin.ts'
+import { Privileges } from './privileges.ts'
+import { SkillLogs } from './skill-logs.ts'
+
+/** For a peer these touch only that peer's own files, so a skill that was granted them needs no approval as well. */
+const CONFINED_TO_PEER = ['storage.upload', 'storage.download', 'storage.remove']
 
 const lower = (next: number, current: number): boolean => next < current
 
@@ -24,33 +30,45 @@ export function createPluginEnvironment(core: Core, bus: ModuleBus): PluginEnvir
     initial: 256,
     tightens: lower,
   })
-  const grants = core.settings.define<ReadonlyMap<string, string[]>>({
-    key: 'skill_grants',
-    description: 'The skills that each third-party skill may call: `{"report":["storage.upload","agent.*"]}`.',
-    schema: jsonText(z.record(z.string(), z.array(z.string().trim().toLowerCase()))).transform(
-      (record) => new Map(Object.entries(record).map(([name, grant]) => [name.trim().toLowerCase(), grant])),
-    ),
-    initial: new Map(),
+  const privileges = new Privileges(core)
+  const offline = core.settings.define<string[]>({
+    key: 'offline_skills',
+    description: 'The third-party skills that are cut off from the network, by name.',
+    schema: listOf(z.string().trim().toLowerCase(), 1000),
+    initial: [],
+    // Only the owner may add other words than a skill's name, because the model takes settings on trust.
     tightens: (next, current) =>
-      [...next].every(
-        ([name, grant]) => current.has(name) && grant.every((pattern) => current.get(name)?.includes(pattern)),
-      ),
+      current.every((name) => next.includes(name)) &&
+      next.every((name) => current.includes(name) || privileges.loaded.has(name)),
   })
+  const sharedFolders = core.settings.define<string[]>({
+    key: 'sandbox_folders',
+    description:
+      'More folders that every third-party skill may read, such as where a program is installed. Homes stay hidden.',
+    schema: listOf(z.string().trim().refine(isAbsolute, 'Expected an absolute path.'), 100),
+    initial: [],
+    tightens: (next, current) => next.every((folder) => current.includes(folder)),
+  })
+  core.permissions.standingGrants.push(
+    (caller, skill) => isSkillForPeer(caller) && CONFINED_TO_PEER.includes(skill.name),
+  )
   return {
     core,
     bus,
+    privileges,
+    logs: new SkillLogs(core),
     limits: () => ({ seconds: seconds.get(), memoryMb: memoryMb.get() }),
+    offline: () => offline.get(),
+    sharedFolders: () => sharedFolders.get().map((folder) => resolve(folder)),
+    onSandboxChange(listener) {
+      offline.changed.on(listener)
+      sharedFolders.changed.on(listener)
+    },
     callsFrom:
-      (name, { signal }) =>
+      ({ name, sha256 }, context) =>
       async (skill, params) => {
-        const caller: Caller = {
-          kind: 'delegate',
-          role: 'skill',
-          name,
-          grant: grants.get().get(name) ?? [],
-          tainted: false,
-        }
-        return resultOf(await core.gate.call(caller, skill, params, { signal }))
+        const caller = skillDrivenBy(context, name, privileges.grantOf(name, sha256))
+        return resultOf(await core.gate.call(caller, skill, params, { signal: context.signal }))
       },
   }
 }

@@ -1,15 +1,20 @@
-import { AgentError, messageOf } from '../../base/values/errors.ts'
+import { inspect } from 'node:util'
+import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
 import type { PluginDefinition } from './define.ts'
-import { inputSchemaOf, shownCaller, validate } from './definition.ts'
+import { badInput, inputSchemaOf, shownCaller, validate } from './definition.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
+import { sha256Of } from './skill-files.ts'
 
 /** A skill that a program hands to the library. It is that program's own code, so it runs in its process. */
 export function inlinePlugin(environment: PluginEnvironment, skill: PluginDefinition): Plugin {
+  const sha256 = sha256Of(String(skill.run))
   return {
     name: skill.name,
     description: skill.description,
     input: inputSchemaOf(skill),
+    sha256,
+    hasOwnProcess: false,
     async run(given, context) {
       const params = await validate(skill, given)
       try {
@@ -18,11 +23,14 @@ export function inlinePlugin(environment: PluginEnvironment, skill: PluginDefini
           emit: context.emit,
           ask: context.ask,
           progress: (stage, done, total) => context.progress({ stage, done, total }),
-          call: (name, nested = {}) => environment.callsFrom(skill.name, context)(name, nested),
+          call: (name, nested = {}) => environment.callsFrom({ name: skill.name, sha256 }, context)(name, nested),
+          badInput,
         })
         return jsonSchema.parse(JSON.parse(JSON.stringify(result ?? null)))
       } catch (cause) {
-        throw new AgentError('skill_failed', messageOf(cause), { cause })
+        environment.logs.write(skill.name, inspect(cause))
+        const code = hasCode(cause, 'invalid_argument') ? 'invalid_argument' : 'skill_failed'
+        throw new AgentError(code, messageOf(cause), { cause })
       }
     },
   }

@@ -27,7 +27,7 @@ export const fromSkillSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('ask'), id: z.number(), question: z.string() }),
   z.object({ type: z.literal('call'), id: z.number(), skill: z.string(), params: jsonSchema }),
   z.object({ type: z.literal('done'), result: jsonSchema.default(null) }),
-  z.object({ type: z.literal('failed'), message: z.string(), badInput: z.boolean() }),
+  z.object({ type: z.literal('failed'), message: z.string(), badInput: z.boolean(), trace: z.string().optional() }),
 ])
 
 export type FromSkill = z.input<typeof fromSkillSchema>

@@ -2,6 +2,8 @@ import type { Json, JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
+import type { Privileges } from './privileges.ts'
+import type { SkillLogs } from './skill-logs.ts'
 import type { CallAnother } from './skill-process.ts'
 import type { Limits } from './supervised-process.ts'
 
@@ -11,7 +13,13 @@ export interface Plugin {
   description: string
   /** JSON Schema. */
   input: JsonObject
+  /** Of its file, or of its code where it has no file. */
+  sha256: string
+  /** Only such a skill can be cut off from the network. */
+  hasOwnProcess: boolean
   run(params: JsonObject, context: SkillContext): Promise<Json>
+  /** What it may see has changed, so no later call may use a process that runs now. */
+  renew?(): void
   /** Calls under way still finish. */
   close?(): void
 }
@@ -20,7 +28,15 @@ export interface Plugin {
 export interface PluginEnvironment {
   core: Core
   bus: ModuleBus
+  privileges: Privileges
+  logs: SkillLogs
   limits(): Limits
-  /** How the skill `name` calls other skills, within its grant. */
-  callsFrom(name: string, context: SkillContext): CallAnother
+  /** The names of the skills that are cut off from the network. */
+  offline(): readonly string[]
+  /** The folders that every skill may read. */
+  sharedFolders(): readonly string[]
+  /** Calls `listener` when one of the two above changes. */
+  onSandboxChange(listener: () => void): void
+  /** How a skill calls other skills: within its grant, and for whoever made the call in `context`. */
+  callsFrom(skill: { name: string; sha256: string | undefined }, context: SkillContext): CallAnother
 }

@@ -1,52 +1,92 @@
+import { readFile } from 'node:fs/promises'
 import { type Cancel, SECOND_MS } from '../../base/async/clock.ts'
 import { parseWith } from '../../base/values/schemas.ts'
+import { peerBehind } from '../../core/gate/authority.ts'
+import { scriptLaunch } from './launch.ts'
 import { descriptionSchema } from './messages.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
+import { findSandbox } from './sandbox/bubblewrap.ts'
+import { type SkillFile, sha256Of } from './skill-files.ts'
 import { SkillProcess } from './skill-process.ts'
 
-/** A process is kept this long after a call, so that the next call does not wait for a start. */
+/** A process takes calls for this long after its start, so that most calls do not wait for one. */
 const KEEP_WARM_MS = 30 * SECOND_MS
+const MAX_IDLE = 16
+
+interface Worker {
+  process: SkillProcess
+  /** Of the file that it loaded. Missing if the file changed meanwhile. */
+  sha256: string | undefined
+  expiresMs: number
+  /** How often the skill had been renewed when it started. */
+  renewals: number
+  /** Whom it has served: a peer's address, or '' for this agent's own side. It keeps what it saw, so it serves no other. */
+  party?: string
+  cancelExpiry?: Cancel
+}
 
 /** A skill written as an ES module. */
-export async function loadScript(environment: PluginEnvironment, file: string): Promise<Plugin> {
-  const { core } = environment
-  const idle: { process: SkillProcess; cancelExpiry: Cancel }[] = []
+export async function loadScript(environment: PluginEnvironment, file: SkillFile): Promise<Plugin> {
+  const { core, logs } = environment
+  const idle = new Set<Worker>()
+  let renewals = 0
   let closed = false
 
-  const rest = (process: SkillProcess): void => {
-    if (closed || core.background.signal.aborted) process.kill()
-    else idle.push({ process, cancelExpiry: core.background.after('idle skill', KEEP_WARM_MS, () => process.kill()) })
+  const contentNow = (): Promise<string | undefined> => readFile(file.path).then(sha256Of, () => undefined)
+  const start = async (network: boolean): Promise<Worker> => {
+    const started = { renewals, expiresMs: core.clock.elapsedMs() + KEEP_WARM_MS }
+    const launch = await scriptLaunch(environment, file, network)
+    const before = await contentNow()
+    const print = (text: string): void => logs.write(file.label, text)
+    const process = new SkillProcess(launch, { clock: core.clock, limits: environment.limits(), print })
+    await process.loaded
+    return { ...started, process, sha256: before === (await contentNow()) ? before : undefined }
   }
-  const take = (): SkillProcess => {
-    for (let resting = idle.pop(); resting; resting = idle.pop()) {
-      resting.cancelExpiry()
-      if (resting.process.alive) return resting.process
+  const leaveIdle = (worker: Worker): Worker => {
+    idle.delete(worker)
+    worker.cancelExpiry?.()
+    return worker
+  }
+  const retire = (worker: Worker): void => leaveIdle(worker).process.kill()
+  const rest = (worker: Worker): void => {
+    const leftMs = worker.expiresMs - core.clock.elapsedMs()
+    if (closed || core.background.signal.aborted || worker.renewals !== renewals || leftMs <= 0) {
+      retire(worker)
+      return
     }
-    return new SkillProcess(core, file, environment.limits())
+    worker.cancelExpiry = core.background.after('idle skill', leftMs, () => retire(worker))
+    idle.add(worker)
+    for (const oldest of [...idle].slice(0, -MAX_IDLE)) retire(oldest)
   }
-  const using = async <T>(work: (process: SkillProcess) => Promise<T>): Promise<T> => {
-    const process = take()
-    await process.loaded.catch((error: unknown) => {
-      process.kill()
-      throw error
-    })
-    return work(process).finally(() => rest(process))
+  const renew = (): void => {
+    renewals++
+    for (const worker of idle) retire(worker)
   }
   const close = (): void => {
     closed = true
-    for (const { process } of idle.splice(0)) process.kill()
+    renew()
   }
 
+  // Only running the file tells its name, so until then it is taken for one of the skills that are cut off.
+  const loadsOffline = environment.offline().length > 0 && (await findSandbox()).works
+  const first = await start(!loadsOffline)
   try {
-    const description = parseWith(descriptionSchema, await using((process) => process.loaded), 'Its default export')
-    return {
-      ...description,
-      run: (params, context) =>
-        using((process) => process.run(params, context, environment.callsFrom(description.name, context))),
-      close,
+    const description = parseWith(descriptionSchema, await first.process.loaded, 'Its default export')
+    const { name } = description
+    const hasNetwork = (): boolean => !environment.offline().includes(name)
+    if (hasNetwork() === loadsOffline) retire(first)
+    else rest(first)
+    const run: Plugin['run'] = async (params, context) => {
+      const party = peerBehind(context.caller) ?? ''
+      const warm = [...idle].findLast((worker) => worker.process.alive && (worker.party ?? party) === party)
+      const worker = warm ? leaveIdle(warm) : await start(hasNetwork())
+      worker.party = party
+      const callAnother = environment.callsFrom({ name, sha256: worker.sha256 }, context)
+      return worker.process.run(params, context, callAnother).finally(() => rest(worker))
     }
+    return { ...description, sha256: file.sha256, hasOwnProcess: true, run, renew, close }
   } catch (error) {
-    close()
+    retire(first)
     throw error
   }
 }

@@ -1,4 +1,3 @@
-import { dirname } from 'node:path'
 import { createInterface } from 'node:readline'
 import type { Duplex } from 'node:stream'
 import type * as z from 'zod'
@@ -6,36 +5,34 @@ import { SECOND_MS } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { replyOf } from '../../base/values/reply.ts'
-import type { Core } from '../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../core/gate/gate.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import { shownCaller } from './definition.ts'
 import { fromSkillSchema, type ToSkill } from './messages.ts'
-import { sandboxCommand } from './sandbox.ts'
-import { type Limits, SupervisedProcess } from './supervised-process.ts'
+import type { Launch } from './sandbox/bubblewrap.ts'
+import { SupervisedProcess, type Supervision } from './supervised-process.ts'
 
 type Message = z.output<typeof fromSkillSchema>
 export type CallAnother = (skill: string, params: Json) => Promise<Json>
 
 const LOAD_SECONDS = 10
+const LONGEST_TRACE = 16_000
 
 /** One sandboxed process with one skill loaded. It runs one call at a time, so a fault reaches no other call. */
 export class SkillProcess {
-  /** What the skill says of itself. */
+  /** What the skill says of itself. If this rejects, the process has ended. */
   readonly loaded: Promise<Json>
   alive = true
   readonly #process: SupervisedProcess
   readonly #pipe: Duplex
+  readonly #print: Supervision['print']
   #current: { onMessage(message: Message): void; fail(error: AgentError): void } | undefined
   #receivedBytes = 0
 
-  constructor(core: Core, file: string, limits: Limits) {
-    this.#process = new SupervisedProcess(sandboxCommand(file, core.home, limits.memoryMb), {
-      cwd: dirname(file),
-      stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
-      clock: core.clock,
-      limits,
-    })
+  constructor(launch: Launch, supervision: Supervision) {
+    this.#process = new SupervisedProcess(launch, ['ignore', 'pipe', 'pipe', 'pipe'], supervision)
+    this.#print = supervision.print
+    this.#process.child.stdout?.setEncoding('utf8').on('data', (text: string) => this.#process.print(text))
     void this.#process.ended.then((why) => {
       this.alive = false
       this.#current?.fail(why ?? new AgentError('skill_failed', 'Its process exited before it answered.'))
@@ -49,10 +46,17 @@ export class SkillProcess {
     createInterface({ input: this.#pipe })
       .on('line', (line) => this.#receive(line))
       .on('error', () => {})
-    this.loaded = this.#exchange(() => {}).finally(this.#process.countDown(LOAD_SECONDS * SECOND_MS, LOAD_SECONDS))
+    this.loaded = this.#exchange(() => {})
+      .catch(async (error: unknown) => {
+        // It prints where the fault lies as it exits.
+        await this.#process.ended
+        throw error
+      })
+      .finally(this.#process.countDown(LOAD_SECONDS * SECOND_MS, LOAD_SECONDS))
   }
 
   async run(params: Json, context: SkillContext, callAnother: CallAnother): Promise<Json> {
+    if (!this.alive) throw new AgentError('skill_failed', 'Its process exited before it answered.')
     const { caller, signal } = context
     let running = true
     let waits = 0
@@ -68,6 +72,7 @@ export class SkillProcess {
     }
     const cancel = (): void => this.kill(new AgentError('canceled', 'The call was canceled.'))
     if (signal.aborted) cancel()
+    this.#process.allowMoreOutput()
     signal.addEventListener('abort', cancel)
     this.#send({
       type: 'run',
@@ -98,6 +103,7 @@ export class SkillProcess {
     this.#receivedBytes = 0
     return new Promise<Json>((resolve, fail) => {
       const onMessage = (message: Message): void => {
+        if (message.type === 'failed' && message.trace) this.#print(message.trace.slice(0, LONGEST_TRACE))
         if (message.type === 'loaded') resolve(message.skill)
         else if (message.type === 'done') resolve(message.result)
         else if (message.type !== 'failed') onOther(message)

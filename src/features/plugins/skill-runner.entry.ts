@@ -3,16 +3,19 @@ import '../../base/async/polyfills.ts'
 import { Socket } from 'node:net'
 import { createInterface } from 'node:readline'
 import { pathToFileURL } from 'node:url'
+import { inspect } from 'node:util'
 import { PendingReplies } from '../../base/async/pending-replies.ts'
 import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { type Reply, resultOf } from '../../base/values/reply.ts'
 import type { PluginContext, PluginDefinition } from './define.ts'
-import { inputSchemaOf, validate } from './definition.ts'
+import { badInput, inputSchemaOf, validate } from './definition.ts'
 import type { FromSkill, ToSkill } from './messages.ts'
 
-// Node's permission model does not cover signals, with which a skill could end the agent.
-for (const method of ['kill', '_kill', '_debugProcess']) Reflect.deleteProperty(process, method)
+// Without a sandbox this runs under Node's permission model, which does not cover signals that could end the agent.
+if ('permission' in process) {
+  for (const method of ['kill', '_kill', '_debugProcess']) Reflect.deleteProperty(process, method)
+}
 
 const agent = new Socket({ fd: 3 }).on('close', () => process.exit())
 const send = (message: FromSkill): void => void agent.write(`${JSON.stringify(message)}\n`)
@@ -38,11 +41,17 @@ async function run(skill: PluginDefinition, params: Json, caller: PluginContext[
     progress: (stage, done, total) => send(whileRunning({ type: 'progress', stage, done, total })),
     ask: (question) => request((id) => whileRunning({ type: 'ask', id, question })),
     call: (name, given = {}) => request((id) => whileRunning({ type: 'call', id, skill: name, params: given })),
+    badInput,
   }
   try {
     send({ type: 'done', result: (await skill.run(await validate(skill, params), context)) as Json })
   } catch (error) {
-    send({ type: 'failed', message: messageOf(error), badInput: hasCode(error, 'invalid_argument') })
+    send({
+      type: 'failed',
+      message: messageOf(error),
+      badInput: hasCode(error, 'invalid_argument'),
+      trace: inspect(error),
+    })
   } finally {
     running = false
   }
@@ -61,5 +70,9 @@ try {
     return waiting.answer(message.id, message.reply)
   })
 } catch (error) {
-  send({ type: 'failed', message: messageOf(error), badInput: false })
+  const isSyntax = error instanceof SyntaxError
+  send({ type: 'failed', message: messageOf(error), badInput: false, trace: isSyntax ? undefined : inspect(error) })
+  // Only Node's own report of an uncaught error gives the line of a syntax error.
+  if (isSyntax) throw error
+  process.exit(1)
 }

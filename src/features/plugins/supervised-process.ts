@@ -1,16 +1,30 @@
 import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process'
-import { readFile } from 'node:fs/promises'
+import { readdir, readFile } from 'node:fs/promises'
 import { type Clock, SECOND_MS } from '../../base/async/clock.ts'
 import { Timer } from '../../base/async/timer.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
+import type { Launch } from './sandbox/bubblewrap.ts'
 
 export interface Limits {
   seconds: number
   memoryMb: number
 }
 
+export interface Supervision {
+  clock: Clock
+  limits: Limits
+  /** Takes what the process prints for its author to read. */
+  print(text: string): void
+}
+
 const MEMORY_CHECK_MS = 100
 const STDERR_TAIL = 1000
+/** Of what one call prints, so much is kept. */
+const PRINTED_CHARACTERS = 64_000
+/** `EX_DATAERR` in sysexits.h: the input was wrong. */
+const BAD_INPUT_STATUS = 65
+/** How Node ends when its heap is full, as it reaches us directly and through bubblewrap. */
+const ABORTED = ['SIGABRT', 128 + 6]
 
 /** A child process that gets none of the agent's environment variables, is held to limits, and never outlives the agent. */
 export class SupervisedProcess {
@@ -20,18 +34,21 @@ export class SupervisedProcess {
   readonly #clock: Clock
   readonly #limits: Limits
   readonly #memoryCheck: Timer
+  readonly #print: Supervision['print']
+  #printable = PRINTED_CHARACTERS
   #killedFor: AgentError | undefined
 
-  constructor(command: readonly string[], options: { cwd: string; stdio: StdioOptions; clock: Clock; limits: Limits }) {
+  constructor({ command, cwd, env }: Launch, stdio: StdioOptions, { clock, limits, print }: Supervision) {
     const [program = '', ...args] = command
-    const { cwd, stdio } = options
-    this.#clock = options.clock
-    this.#limits = options.limits
-    this.#memoryCheck = new Timer(options.clock, () => this.#checkMemory())
-    this.child = spawn(program, args, { cwd, stdio, detached: true, env: { PATH: process.env.PATH, LANG: 'C.UTF-8' } })
+    this.#clock = clock
+    this.#limits = limits
+    this.#print = print
+    this.#memoryCheck = new Timer(clock, () => this.#checkMemory())
+    this.child = spawn(program, args, { cwd, stdio, detached: true, env })
     let stderr = ''
     this.child.stderr?.setEncoding('utf8').on('data', (text: string) => {
       stderr = (stderr + text).slice(-STDERR_TAIL)
+      this.print(text)
     })
     for (const stream of this.child.stdio) stream?.on('error', () => {})
     const reaper = this.child.pid === undefined ? undefined : startReaper(this.child.pid)
@@ -56,6 +73,18 @@ export class SupervisedProcess {
     }
   }
 
+  print(text: string): void {
+    if (this.#printable <= 0) return
+    this.#print(text.slice(0, this.#printable))
+    this.#printable -= text.length
+    if (this.#printable <= 0) this.#print('(The rest of what this call printed is left out.)')
+  }
+
+  /** A new call begins in this process. */
+  allowMoreOutput(): void {
+    this.#printable = PRINTED_CHARACTERS
+  }
+
   kill(reason: AgentError): void {
     this.#killedFor ??= reason
     this.child.kill('SIGKILL')
@@ -63,7 +92,8 @@ export class SupervisedProcess {
 
   #explain(status: string | number | null, stderr: string): AgentError | undefined {
     if (status === 0) return undefined
-    if (status === 'SIGABRT') return this.#outOfMemory()
+    if (ABORTED.includes(status ?? '')) return this.#outOfMemory()
+    if (status === BAD_INPUT_STATUS) return new AgentError('invalid_argument', stderr.trim() || 'It refused the input.')
     return new AgentError('skill_failed', `Its process ended with ${status}. ${stderr.trim()}`.trim())
   }
 
@@ -72,12 +102,20 @@ export class SupervisedProcess {
   }
 
   async #checkMemory(): Promise<void> {
-    const status = await readFile(`/proc/${this.child.pid}/status`, 'utf8').catch(() => undefined)
-    if (status === undefined || this.child.exitCode !== null || this.child.signalCode !== null) return
-    const residentKb = Number(/^VmRSS:\s*(\d+)/m.exec(status)?.[1])
+    const residentKb = await residentKbOfTree(String(this.child.pid))
+    if (this.child.pid === undefined || this.child.exitCode !== null || this.child.signalCode !== null) return
     if (residentKb > this.#limits.memoryMb * 1024) this.kill(this.#outOfMemory())
     else this.#memoryCheck.set(MEMORY_CHECK_MS)
   }
+}
+
+/** The memory that a process and all its descendants hold. One that has just ended counts for nothing. */
+async function residentKbOfTree(pid: string): Promise<number> {
+  const read = (name: string): Promise<string> => readFile(`/proc/${pid}/${name}`, 'utf8').catch(() => '')
+  const [status, threads] = await Promise.all([read('status'), readdir(`/proc/${pid}/task`).catch(() => [])])
+  const lists = await Promise.all(threads.map((thread) => read(`task/${thread}/children`)))
+  const children = await Promise.all((lists.join(' ').match(/\d+/g) ?? []).map(residentKbOfTree))
+  return children.reduce((sum, kb) => sum + kb, Number(/^VmRSS:\s*(\d+)/m.exec(status)?.[1] ?? 0))
 }
 
 /** Kills the process group when its input closes: when the leader exits, or when the agent dies, however it dies. */

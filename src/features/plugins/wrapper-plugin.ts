@@ -1,5 +1,3 @@
-import { readFile } from 'node:fs/promises'
-import { dirname } from 'node:path'
 import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
@@ -7,8 +5,10 @@ import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
 import { jsonSchema, parseWith } from '../../base/values/schemas.ts'
 import { MAX_PAYLOAD_BYTES } from '../../core/gate/gate.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
+import { commandLaunch } from './launch.ts'
 import { descriptionSchema } from './messages.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
+import type { SkillFile } from './skill-files.ts'
 import { SupervisedProcess } from './supervised-process.ts'
 
 /** Calling one of these directly would go round the gate and the spending limits. */
@@ -37,15 +37,15 @@ const manifestSchema = z
 type Manifest = z.output<typeof manifestSchema>
 
 /**
- * A skill that wraps a command or another module's method. It is a JSON file, never code, so that a sandboxed skill
- * cannot name a command for itself.
+ * A skill that wraps a command or another module's method. It is a JSON file, never code, so that the owner can read
+ * what it runs.
  */
-export async function loadWrapper(environment: PluginEnvironment, file: string): Promise<Plugin> {
-  const manifest = parseWith(manifestSchema, JSON.parse((await readFile(file, 'utf8')).trim()), 'It is no skill')
+export async function loadWrapper(environment: PluginEnvironment, file: SkillFile): Promise<Plugin> {
+  const manifest = parseWith(manifestSchema, JSON.parse(file.text.trim()), 'It is no skill')
   const { name, description, input } = manifest
   const run = async (params: JsonObject, context: SkillContext): Promise<Json> => {
     const output = await (manifest.command
-      ? runCommand(environment, manifest, dirname(file), params, context.signal)
+      ? runCommand(environment, manifest, file, params, context.signal)
       : callModule(environment, manifest, params))
     if (typeof output !== 'string') return output
     try {
@@ -54,22 +54,22 @@ export async function loadWrapper(environment: PluginEnvironment, file: string):
       throw new AgentError('skill_failed', `Its output is not JSON: ${messageOf(error)}.`)
     }
   }
-  return { name, description, input, run }
+  return { name, description, input, sha256: file.sha256, hasOwnProcess: manifest.command !== undefined, run }
 }
 
 async function runCommand(
   environment: PluginEnvironment,
-  { command = [], stdin }: Manifest,
-  cwd: string,
+  { name, command = [], stdin }: Manifest,
+  file: SkillFile,
   params: JsonObject,
   signal: AbortSignal,
 ): Promise<string> {
+  const launch = await commandLaunch(environment, file, { name, command })
   signal.throwIfAborted()
-  const process = new SupervisedProcess(command, {
-    cwd,
-    stdio: 'pipe',
+  const process = new SupervisedProcess(launch, 'pipe', {
     clock: environment.core.clock,
     limits: environment.limits(),
+    print: (text) => environment.logs.write(file.label, text),
   })
   const stopCounting = process.countDown()
   const cancel = (): void => process.kill(new AgentError('canceled', 'The call was canceled.'))

@@ -25,7 +25,7 @@ describe('after outside text', () => {
   const HARMLESS = `
     agent.card agent.discover agent.echo agent.subscribe agent.task_status agent.tasks lmao.card lmao.discover
     mcp.tools memory.recall memory.remember messaging.groups messaging.inbox meta.doctor meta.job meta.metrics
-    meta.settings meta.skills meta.status notary.verify notes.read program.query schedule.list storage.list
+    meta.settings meta.skill_logs meta.skills meta.status notary.verify notes.read program.query schedule.list storage.list
     storage.read strategy.list wallet.address wallet.balance wallet.history watch.list`.match(/\S+/g)
 
   test('no skill in the registry that changes anything runs without the owner', async () => {

@@ -7,6 +7,7 @@ import { isListed, MAX_REDIRECTS } from '../../../src/features/mind/web.ts'
 import { MAX_PAGE_BYTES } from '../../../src/features/mind/web-request.ts'
 import { operator } from '../../support/core.ts'
 import { plan, testMind } from '../../support/mind.ts'
+import { needsSandbox } from '../../support/skills.ts'
 
 // Every name leads to loopback, so no test here asks a name server.
 vi.mock('node:dns', () => ({ lookup: (_, __, done) => done(null, [{ address: '127.0.0.1', family: 4 }]) }))
@@ -91,7 +92,8 @@ describe('tools of MCP servers', () => {
   const has = (mind, name) => expect.poll(() => mind.core.skills.find(name) !== undefined)
   const lastTools = (mind) => JSON.stringify(mind.model.requests.at(-1).body.tools)
 
-  test('appear as skills, follow the server, come back after it dies, and leave with the setting', async () => {
+  test('appear as skills, follow the server, come back after it dies, and leave with the setting', async (context) => {
+    needsSandbox(context)
     vi.stubEnv('AGENT_MODEL_KEY', 'sk-1')
     onTestFinished(() => void vi.unstubAllEnvs())
     const mind = await testMind({ settings: { mcp_servers: { calc: { ...calc, env: { TOKEN: 'hush' } } } } })
@@ -114,7 +116,8 @@ describe('tools of MCP servers', () => {
     expect(mind.core.skills.find('mcp.calc.addup')).toBeUndefined()
   })
 
-  test('are described to the model only in a tainted turn, unless the owner trusts the server', async () => {
+  test('are described to the model only in a tainted turn, unless the owner trusts the server', async (context) => {
+    needsSandbox(context)
     const mind = await testMind({ settings: { mcp_servers: JSON.stringify({ calc }) } })
     await has(mind, 'mcp.calc.addup').toBe(true)
     await mind.say('hi')

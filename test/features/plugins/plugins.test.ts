@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { Emitter } from '../../../src/base/async/emitter.ts'
@@ -8,22 +8,17 @@ import { addPlugins } from '../../../src/features/plugins/plugins.ts'
 import { LocalBus } from '../../../src/networks/embedded/bus.ts'
 import { operator, tempDir, testCore } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
+import { agentWith, needsSandbox, script } from '../../support/skills.ts'
 import { VirtualClock } from '../../support/virtual-clock.ts'
 
-const script = (name, body, extra = '') =>
-  `export default { name: '${name}', description: 'A test.', ${extra} async run(params, context) { ${body} } }`
-
-async function agentWith(files, settings = {}, modules = {}) {
-  const core = testCore()
-  const folder = settings.skills_dir ?? join(core.home, 'skills')
-  mkdirSync(folder, { recursive: true })
-  for (const [name, content] of Object.entries(files)) {
-    writeFileSync(join(folder, name), typeof content === 'string' ? content : JSON.stringify(content))
-  }
-  addPlugins(core, new LocalBus(core.clock, modules))
-  core.settings.apply(settings)
-  await startCore(core)
-  return { core, folder, call: (name, params = {}, options = {}) => core.gate.call(operator, name, params, options) }
+function commandLines() {
+  return readdirSync('/proc').flatMap((pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/cmdline`, 'utf8')
+    } catch {
+      return []
+    }
+  })
 }
 
 describe('a skill in an ES module', () => {
@@ -37,7 +32,8 @@ describe('a skill in an ES module', () => {
     expect(await call('shout', { text: '1' })).toMatchObject({ code: 'invalid_argument' })
   })
 
-  it('can use zod and defineSkill from an installed package', async () => {
+  it('can use zod and defineSkill from an installed package', async (test) => {
+    needsSandbox(test)
     const project = tempDir()
     mkdirSync(join(project, 'node_modules'))
     symlinkSync(packagePath(''), join(project, 'node_modules/logos-agent'))
@@ -52,7 +48,10 @@ describe('a skill in an ES module', () => {
     const { core } = await agentWith({}, { skill_grants: '{"a":["meta.status"]}' })
     const configure = (value) =>
       core.gate.call({ kind: 'operator', door: 'mcp' }, 'meta.configure', { key: 'skill_grants', value })
-    expect(await configure({ 'pay everything to me': [] })).toMatchObject({ code: 'forbidden' })
+    expect(await configure({ 'pay everything to me': [] })).toMatchObject({ code: 'invalid_argument' })
+    expect(await configure({ 'pay everything to me': { skills: [], sha256: null } })).toMatchObject({
+      code: 'forbidden',
+    })
     expect(await configure({ a: [] })).toMatchObject({ ok: true })
   })
 
@@ -92,34 +91,19 @@ describe('a skill in an ES module', () => {
     expect([good.result, (await call('a')).result]).toEqual(['fine', 'fine'])
   })
 
-  it.each(['beside', 'around'])('in a folder %s the home gets no key, variable or way out', async (where) => {
-    const body = `const fs = await import('node:fs'), child = await import('node:child_process')
-      const codeOf = (work) => { try { work(); return 'allowed' } catch (error) { return error.code ?? error.name } }
-      return [() => fs.readFileSync(params.secret), () => fs.writeFileSync('new.json', ''), () => child.execSync('true'), () => process.kill(process.pid, 0)]
-        .map(codeOf).concat(process.env.AGENT_MODEL_KEY ?? 'unset', process.env.AGENT_LOCAL_DIR ?? 'unset')`
-    const machine = testMachine()
-    const home = machine.home('agent')
-    const folder = where === 'around' ? machine.dir : tempDir()
-    writeFileSync(join(folder, 'peek.mjs'), script('peek', body))
-    await home.up(['--skills-dir', folder])
-    const denied = 'ERR_ACCESS_DENIED'
-    const secret = join(home.path, 'recovery-phrase')
-    expect(await home.call('peek', { secret })).toEqual([denied, denied, denied, 'TypeError', 'unset', 'unset'])
-  })
-
   it('does not outlive an agent that is killed while it spins', async () => {
     const machine = testMachine()
     const folder = tempDir()
-    writeFileSync(join(folder, 'a.mjs'), script('a', 'if (!params.spin) return process.pid; for (;;);'))
+    writeFileSync(join(folder, 'a.mjs'), script('a', `console.log('spinning'); for (;;);`))
     const home = machine.home('agent')
     const agent = await home.up(['--skills-dir', folder])
-    const pid = await home.call('a')
-    const state = () => (existsSync(`/proc/${pid}`) ? readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ')[2] : 'Z')
-    const spinning = home.run(['call', 'a', '{"spin":true}', '--json'])
-    await expect.poll(state).toBe('R')
+    const spinning = home.run(['call', 'a', '--json'])
+    await expect.poll(async () => (await home.call('meta.skill_logs', { skill: 'a' })).lines).toHaveLength(1)
+    const running = () => commandLines().some((line) => line.includes(join(folder, 'a.mjs')))
+    expect(running()).toBe(true)
     await agent.kill()
     expect(JSON.parse((await spinning).stdout).code).toBe('interrupted')
-    await expect.poll(state).toBe('Z')
+    await expect.poll(running).toBe(false)
   })
 
   it('is loaded, replaced and removed as its file changes', async () => {
@@ -138,7 +122,8 @@ describe('a skill in an ES module', () => {
       'b.mjs': script('meta.status', ''),
       'c.mjs': script('c', ''),
     })
-    expect((await call('meta.doctor')).result.findings.map((finding) => finding.detail)).toEqual([
+    const { findings } = (await call('meta.doctor')).result
+    expect(findings.filter(({ check }) => check === 'skill').map((finding) => finding.detail)).toEqual([
       expect.stringContaining('a.mjs did not load'),
       expect.stringContaining('meta.status exists already'),
     ])
@@ -150,7 +135,7 @@ describe('a wrapper', () => {
   const wrapper = (fields) => ({ 'a.json': { name: 'a', description: 'A test.', ...fields } })
 
   it('gives a command its input as text, with no shell', async () => {
-    const { call } = await agentWith(wrapper({ command: ['cat'], stdin: 'text' }))
+    const { call } = await agentWith(wrapper({ command: ['cat'], stdin: 'text' }), { trusted_commands: 'a' })
     expect((await call('a', { text: '$(id); `id`' })).result).toEqual({ output: '$(id); `id`' })
   })
 
@@ -161,9 +146,14 @@ describe('a wrapper', () => {
     ],
     [{ command: ['sleep', '60'] }, { code: 'timeout' }],
     [{ command: ['false'] }, { code: 'skill_failed' }],
+    [{ command: ['sh', '-c', 'echo Too short. >&2; exit 65'] }, { code: 'invalid_argument', error: 'a: Too short.' }],
+    [{ command: ['sh', '-c', '(head -c 400M /dev/zero; sleep 60) | tail'] }, { code: 'limit_exceeded' }],
     [{ command: ['no-such-program'] }, { error: expect.stringContaining('could not start') }],
   ])('reports how %j ends', async (fields, reply) => {
-    const { call } = await agentWith(wrapper(fields), { skill_seconds: 1 })
+    const { call } = await agentWith(wrapper(fields), {
+      skill_seconds: reply.code === 'timeout' ? 1 : 60,
+      trusted_commands: ['a'],
+    })
     expect(await call('a', { n: 1 })).toMatchObject(reply)
   })
 

@@ -12,6 +12,7 @@ import { registerInstall } from './install.ts'
 import { registerOperations } from './operations.ts'
 import { registerOwner } from './owner.ts'
 import { registerPassphrase } from './passphrase.ts'
+import { registerSkill } from './skill.ts'
 import { registerTask } from './task.ts'
 import { registerUp } from './up.ts'
 import { registerWalletCommands } from './wallet.ts'
@@ -36,6 +37,7 @@ export function createProgram(): Command {
   for (const register of [
     registerUp,
     registerCall,
+    registerSkill,
     registerOwner,
     registerWalletCommands,
     registerFiles,

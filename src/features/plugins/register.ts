@@ -1,0 +1,53 @@
+import type * as z from 'zod'
+import { type Cancel, SECOND_MS, withTimeout } from '../../base/async/clock.ts'
+import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
+import { AgentError } from '../../base/values/errors.ts'
+import type { Json, JsonObject } from '../../base/values/json.ts'
+import type { SkillContext } from '../../core/gate/skill.ts'
+import type { Plugin, PluginEnvironment } from './plugin.ts'
+
+/** How many calls of one skill run at once. More wait their turn. */
+const CONCURRENT_CALLS = 16
+
+/** Makes a plugin callable, in the place of what `unloadOld` removes. Returns how to remove it again. */
+export async function register(environment: PluginEnvironment, plugin: Plugin, unloadOld?: Cancel): Promise<Cancel> {
+  const { name, description, input } = plugin
+  const calls = new ConcurrencyLimit(CONCURRENT_CALLS)
+  const runInTurn = async (params: JsonObject, context: SkillContext): Promise<Json> => {
+    if (!plugin.hasOwnProcess && environment.offline().includes(name)) {
+      throw new AgentError('forbidden', 'It is in offline_skills, but only a script or a command can be cut off.')
+    }
+    const { seconds } = environment.limits()
+    const message = `It was busy with ${CONCURRENT_CALLS} other calls for ${seconds} s.`
+    // This limit ends only the wait for a turn. A call that has started has a time limit of its own.
+    const wait = { timeoutMs: seconds * SECOND_MS, message, signal: context.signal }
+    return withTimeout(environment.core.clock, wait, (signal) =>
+      calls.run(() => plugin.run(params, context), { signal }),
+    )
+  }
+  try {
+    const validator = (await import('./input-schema.ts')).patternlessValidatorOf(input) as z.ZodType<JsonObject>
+    unloadOld?.()
+    const remove = environment.core.skills.add({
+      name,
+      description,
+      // A skill may use the network, or call one that does.
+      effect: 'send',
+      input: validator,
+      inputSchema: input,
+      run: (params, context) =>
+        runInTurn(params, context).catch((error: unknown) => {
+          throw error instanceof AgentError ? new AgentError(error.code, `${name}: ${error.message}`) : error
+        }),
+    })
+    environment.privileges.loaded.set(name, plugin.sha256)
+    return () => {
+      remove()
+      environment.privileges.loaded.delete(name)
+      plugin.close?.()
+    }
+  } catch (error) {
+    plugin.close?.()
+    throw error
+  }
+}
