@@ -65,7 +65,7 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
   const isLocked = await isPhraseFileLocked(files.phrase)
   if (options.passphrase && !isLocked) assertDecoded(options.passphrase)
   const hasPassphrase = isLocked || Boolean(options.passphrase)
-  const memory = hasPassphrase ? new MemoryFolder(home, 'agent') : undefined
+  const memory = hasPassphrase ? new MemoryFolder(home) : undefined
   // An agent cannot run without that folder, and is refused before anything is encrypted.
   if (options.role === 'agent') memory?.make()
   const store = new Store(files.database, clock, { key: homeKey(identity, 'database'), isOn: hasPassphrase })

@@ -47,7 +47,8 @@ export async function convertLog(path: string, { key, isOn }: Encryption): Promi
   for (const file of [path, `${path}.1`]) {
     if (!existsSync(file) || !(await startsInOtherState(file, isOn))) continue
     const lines = (await readFile(file, 'utf8')).split('\n').filter(Boolean)
-    await writePrivateFile(file, lines.map((line) => `${isOn ? sealLine(line, key) : openLine(line, key)}\n`).join(''))
+    const opened = lines.map((line) => openLine(line, key))
+    await writePrivateFile(file, opened.map((line) => `${isOn ? sealLine(line, key) : line}\n`).join(''))
   }
 }
 

@@ -12,13 +12,15 @@ import { convertLog } from './log-file.ts'
 import { packWallet, unpackWallet, walletPaths } from './wallet-archive.ts'
 
 /** What a home without a passphrase may hold in the clear, and can do without. */
-const DISPENSABLE = [TRANSIT_FOLDER, 'lmao', 'console-history', 'logoscore/daemon.log']
+const DISPENSABLE = [TRANSIT_FOLDER, 'lmao', 'console-history']
 
 /** The database converts itself as it opens, and the caller must hold it. */
 export async function convertFiles(home: string, identity: Identity, hasPassphrase: boolean): Promise<void> {
   const unfinished = (await readdir(home)).filter((name) => name.endsWith('.part'))
   for (const name of [...unfinished, ...(hasPassphrase ? DISPENSABLE : [])]) await remove(join(home, name))
-  await convertLog(homeFiles(home).log, { key: homeKey(identity, 'log'), isOn: hasPassphrase })
+  for (const log of [homeFiles(home).log, join(home, 'logoscore/daemon.log')]) {
+    await convertLog(log, { key: homeKey(identity, 'log'), isOn: hasPassphrase })
+  }
   await (hasPassphrase ? encryptWallet(home, identity) : decryptWallet(home, identity))
 }
 

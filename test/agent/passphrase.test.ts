@@ -1,8 +1,10 @@
 import fs, { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync } from 'node:fs'
 import { syncBuiltinESMExports } from 'node:module'
 import { join } from 'node:path'
+import fc from 'fast-check'
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { openHome } from '../../src/agent/home.ts'
+import { openLine, sealLine } from '../../src/agent/log-lines.ts'
 import { changePassphrase } from '../../src/agent/passphrase.ts'
 import { walletFiles } from '../../src/agent/wallet-files.ts'
 import { MINUTE_MS, systemClock } from '../../src/base/async/clock.ts'
@@ -109,9 +111,30 @@ test('a folder in memory that others can read is refused before anything is encr
   onTestFinished(() => vi.unstubAllEnvs())
   const home = tempDir()
   await stopCore((await openHome({ home, role: 'agent' })).core)
-  fs.symlinkSync(tempDir(), memoryPathOf(home, 'agent'))
+  fs.symlinkSync(tempDir(), memoryPathOf(home))
   await expect(openHome({ home, role: 'agent', passphrase })).rejects.toThrow('is not a private folder')
   expect(revealedIn(home, ['SQLite format 3'])).toEqual(['agent.db'])
+})
+
+test("a daemon's logs are encrypted with the home, and decrypted again", async () => {
+  const home = tempDir()
+  await stopCore((await openHome({ home, role: 'agent' })).core)
+  fs.mkdirSync(join(home, 'logoscore'))
+  const logs = ['logoscore/daemon.log', 'logoscore/daemon.log.1']
+  for (const log of logs) fs.writeFileSync(join(home, log), 'sent to Köln\n')
+  await changePassphrase(home, { next: passphrase })
+  expect(revealedIn(home, ['sent to'])).toEqual([])
+  await changePassphrase(home, { current: passphrase })
+  expect(revealedIn(home, ['sent to Köln\n']).sort()).toEqual(logs)
+})
+
+test('a line of the log comes back as it was, and no other text stops the reader', () => {
+  const key = Buffer.alloc(32, 7)
+  const comesBack = (line: string) => {
+    expect(openLine(sealLine(line, key), key)).toBe(line)
+    expect(openLine(`sealed:${line}`, key)).toBe('A line of the log is damaged.')
+  }
+  fc.assert(fc.property(fc.string({ unit: 'binary' }), comesBack), { seed: 1 })
 })
 
 describe('the wallet of a home with a passphrase', () => {
@@ -159,11 +182,20 @@ describe('the wallet of a home with a passphrase', () => {
     expect(await network.bus.call('lez_core', 'list_accounts', [])).toContainEqual({ account_id, is_public: true })
   })
 
+  test("is closed to skills, also to another agent's, whatever the files folder", async () => {
+    const { agent } = await funded()
+    const path = join(agent.core.workFolder('wallet'), 'storage-1.json')
+    for (const { core, reply } of [agent, await testNetwork().agent()]) {
+      core.settings.apply({ files_dir: '/' })
+      expect(await reply('storage.upload', { path })).toMatchObject({ code: 'forbidden' })
+    }
+  })
+
   test('goes on when the system removes its folder from memory', async () => {
     const { agent, expectSpendable } = await funded()
-    rmSync(memoryPathOf(agent.home, 'agent'), { recursive: true })
+    rmSync(memoryPathOf(agent.home), { recursive: true })
     await expectSpendable(agent, 100)
-    expect(statSync(memoryPathOf(agent.home, 'agent')).mode & 0o777).toBe(0o700)
+    expect(statSync(memoryPathOf(agent.home)).mode & 0o777).toBe(0o700)
   })
 
   test('is rebuilt from the phrase if its archive is damaged, which is kept', async () => {

@@ -12,17 +12,22 @@ const MEMORY_FILE_SYSTEMS = [0x01021994, 0x858458f6]
 const REMOVE_AT_EXIT = 'trap "" HUP INT TERM; read -r _; rm -rf -- "$0"'
 
 /**
- * Where the home, which must exist, keeps its files of one `purpose` in memory, if this machine has a place for them.
+ * Where the home, which must exist, keeps its files in memory, if this machine has a place for them.
  * It is the same at every start, because a module that outlives the agent still has its files open there.
  */
-export function memoryPathOf(home: string, purpose: string): string | undefined {
+export function memoryPathOf(home: string): string | undefined {
   const { AGENT_MEMORY_DIR, XDG_RUNTIME_DIR } = process.env
   const root = AGENT_MEMORY_DIR || ['/dev/shm', XDG_RUNTIME_DIR].find(isInMemory)
   if (!root) return undefined
   const digest = createHash('sha256')
     .update(`${process.getuid?.()} ${realpathSync(home)}`)
     .digest('hex')
-  return resolve(root, `logos-agent-${digest.slice(0, 16)}-${purpose}`)
+  return resolve(root, `logos-agent-${digest.slice(0, 16)}`)
+}
+
+/** Whether this is the folder in memory of any home, which is as secret as that home. */
+export function isMemoryFolder(path: string): boolean {
+  return /\/logos-agent-[0-9a-f]{16}$/.test(path)
 }
 
 function isInMemory(folder: string | undefined): boolean {
@@ -31,11 +36,11 @@ function isInMemory(folder: string | undefined): boolean {
 
 /** A private folder that is not on a disk, for what a home with a passphrase must have in the clear while it runs. */
 export class MemoryFolder {
-  readonly #path: string | undefined
+  readonly path: string | undefined
   #remover: ChildProcess | undefined
 
-  constructor(home: string, purpose: string) {
-    this.#path = memoryPathOf(home, purpose)
+  constructor(home: string) {
+    this.path = memoryPathOf(home)
   }
 
   /**
@@ -43,7 +48,7 @@ export class MemoryFolder {
    * when a user logs out.
    */
   make(): string {
-    const path = this.#path
+    const path = this.path
     if (!path) {
       const problem = 'A home with a passphrase needs a folder in memory, and /dev/shm is none'
       throw new AgentError('unsupported', `${problem}. Set AGENT_MEMORY_DIR to a folder on a tmpfs or a RAM disk.`)
@@ -66,7 +71,7 @@ export class MemoryFolder {
   remove(): void {
     this.#remover?.kill('SIGKILL')
     this.#remover = undefined
-    if (this.#path && existsSync(this.#path)) rmSync(this.make(), { recursive: true, force: true })
+    if (this.path && existsSync(this.path)) rmSync(this.make(), { recursive: true, force: true })
   }
 }
 

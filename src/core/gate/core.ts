@@ -78,6 +78,7 @@ export type CoreOptions = Pick<Core, 'home' | 'network' | 'identity' | 'clock' |
 export function createCore(options: CoreOptions): Core {
   const { home, network, identity, clock, log, memory } = options
   const store = options.store ?? new Store(homeFiles(home).database, clock)
+  const memoryPath = memory?.path
   const background = new Background(clock, log)
   const settings = new Settings(store)
   const config = defineCoreSettings(settings, identity.address)
@@ -113,7 +114,7 @@ export function createCore(options: CoreOptions): Core {
     events: new Emitter(),
     status: [],
     checks: [],
-    closedFolders: [],
+    closedFolders: memoryPath ? [() => memoryPath] : [],
   }
 }
 

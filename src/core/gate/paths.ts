@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs'
 import { mkdir, readlink, realpath } from 'node:fs/promises'
 import { basename, dirname, join, relative, resolve, sep } from 'node:path'
 import { homeFiles } from '../../base/store/home.ts'
+import { isMemoryFolder } from '../../base/store/memory-folder.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
 import { isOutsider } from './authority.ts'
 import type { Core } from './core.ts'
@@ -39,7 +40,7 @@ export function ancestors(path: string): string[] {
 
 function isHome(folder: string): boolean {
   const { record, phrase } = homeFiles(folder)
-  return existsSync(record) && existsSync(phrase)
+  return isMemoryFolder(folder) || (existsSync(record) && existsSync(phrase))
 }
 
 async function followLinks(path: string): Promise<string> {

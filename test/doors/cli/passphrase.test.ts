@@ -36,7 +36,7 @@ test('with a passphrase, neither a killed nor a stopped home reveals anything', 
   await call('storage.upload', { label: 'tax return', data: 'the content' })
   await call('messaging.send', { recipient, message: 'meet at noon' })
   await call('wallet.send', { recipient, amount: 10 })
-  const memory = memoryPathOf(home.path, 'agent')
+  const memory = memoryPathOf(home.path)
   expect(statSync(memory).mode & 0o777).toBe(0o700)
   const wallet = readFileSync(join(memory, 'wallet/storage-1.json'), 'latin1').slice(0, 80)
   const { phrase } = JSON.parse((await home.run(['backup', '--phrase', '--json'], options)).stdout)
