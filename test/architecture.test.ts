@@ -26,12 +26,17 @@ it('the architecture page lists every floor of src with its folders, and no othe
   )
 })
 
+const imports = files.flatMap((file) =>
+  [...readFileSync(packagePath(`src/${file}`), 'utf8').matchAll(/(?:from |import ?\(?)'(\.[^']+\.ts)'/g)]
+    .map((match) => ({ file, target: join(dirname(file), match[1]) }))
+    .filter(({ target }) => !target.startsWith('..')),
+)
+
 it('imports point down', () => {
-  const upward = files.flatMap((file) =>
-    [...readFileSync(packagePath(`src/${file}`), 'utf8').matchAll(/(?:from |import ?\(?)'(\.[^']+\.ts)'/g)]
-      .map((match) => join(dirname(file), match[1]))
-      .filter((target) => !target.startsWith('..') && floorOf(target) < floorOf(file))
-      .map((target) => `${file} -> ${target}`),
-  )
-  expect(upward).toEqual([])
+  expect(imports.filter(({ file, target }) => floorOf(target) < floorOf(file))).toEqual([])
+})
+
+it('above the networks, only the code that wires an agent knows of LEZ', () => {
+  const ofLez = imports.filter(({ target }) => target.startsWith(join('networks', 'logos', 'wallet', sep)))
+  expect([...new Set(ofLez.map(({ file }) => file.split(sep)[0]))].sort()).toEqual(['agent', 'networks'])
 })

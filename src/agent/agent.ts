@@ -18,7 +18,7 @@ import { addVault } from '../features/vault/vault.ts'
 import { addMoney, type Money } from '../features/wallet/money.ts'
 import { type HomeOptions, openHome } from './home.ts'
 import { connectNetwork, type Network, type NetworkOptions } from './network.ts'
-import { walletFiles } from './wallet-files.ts'
+import { createRail } from './rail.ts'
 
 /** What whoever starts the agent may set, with no approval. */
 export type Setup = GivenSettings & {
@@ -73,20 +73,15 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
 /** The order is that in which they start: skills exist before the card lists them, and turns resume last. */
 function wire(core: Core, network: Network, skills: AgentOptions['skills']): Money {
-  const { bus, storage, sequencer, sequencerUrl } = network
+  const { bus, storage } = network
   addMetaSkills(core)
   const channel = createChannel(core, network.messaging, createParcels(core, storage))
   const { groups } = addMessaging(core, channel)
   addVault(core, { storage, channel, groups })
   addOwnerSide(core, channel)
-  const money = addMoney(core, {
-    ...walletFiles(core, bus),
-    sequencer,
-    sequencerUrl,
-    channel,
-    mint: network.local?.chain.mint,
-  })
-  addPrograms(core, money.payments)
+  const rail = createRail(core, network)
+  const money = addMoney(core, { rail, channel })
+  addPrograms(core, { spending: money.payments, programs: rail.programs })
   addPlugins(core, bus, skills)
   addTasks(core, { channel, payments: money.payments })
   addLmao(core, { channel, storage })

@@ -3,15 +3,15 @@ import { systemClock as clock } from '../../src/base/async/clock.ts'
 import { LocalBus } from '../../src/networks/embedded/bus.ts'
 import { LocalChain } from '../../src/networks/embedded/chain/chain.ts'
 import { LezWallet } from '../../src/networks/logos/wallet/lez-wallet.ts'
-import type { Dialect } from '../../src/networks/logos/wallet/port.ts'
+import type { ReleaseName } from '../../src/networks/logos/wallet/releases/releases.ts'
 import { httpTransport, Sequencer } from '../../src/networks/logos/wallet/sequencer.ts'
 import { tempDir } from '../support/core.ts'
-import { DIALECTS } from '../support/money.ts'
+import { RELEASE_NAMES } from '../support/money.ts'
 import { serveSequencer } from '../support/sequencer-node.ts'
 import { type Chain, sequencerContract, walletContract } from './wallet.ts'
 
-async function simulatedChain(dialect: Dialect): Promise<Chain> {
-  const chain = new LocalChain({ clock, dialect })
+async function simulatedChain(release: ReleaseName): Promise<Chain> {
+  const chain = new LocalChain({ clock, release })
   onTestFinished(() => chain.close())
   const sequencerUrl = await serveSequencer(chain)
   const sequencer = new Sequencer(httpTransport(sequencerUrl))
@@ -24,8 +24,8 @@ async function simulatedChain(dialect: Dialect): Promise<Chain> {
   return { sequencer, wallet, pay: chain.mint }
 }
 
-for (const dialect of DIALECTS) {
-  const name = `the simulated lez_core ${dialect}`
-  sequencerContract(name, async () => (await simulatedChain(dialect)).sequencer)
-  walletContract(name, () => simulatedChain(dialect))
+for (const release of RELEASE_NAMES) {
+  const name = `the simulated lez_core ${release}`
+  sequencerContract(name, async () => (await simulatedChain(release)).sequencer)
+  walletContract(name, () => simulatedChain(release))
 }

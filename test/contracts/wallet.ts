@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import { describe, expect, test } from 'vitest'
 import { newPhrase } from '../../src/base/identity/identity.ts'
 import { creationNullifier, type Invoice, noteId } from '../../src/networks/logos/wallet/ids.ts'
-import { IDENTIFIER_BYTES, type Profile, type Wallet } from '../../src/networks/logos/wallet/port.ts'
+import { type Profile, releaseOf, type Wallet } from '../../src/networks/logos/wallet/port.ts'
 import type { Sequencer } from '../../src/networks/logos/wallet/sequencer.ts'
 
 export interface Chain {
@@ -15,8 +15,9 @@ export interface Chain {
 
 const randomId = () => randomBytes(32).toString('hex')
 
-function invoiceOf({ npk, vpk, dialect }: Profile): Invoice {
-  return { npk, vpk, identifier: randomBytes(IDENTIFIER_BYTES[dialect]).toString('hex') }
+function invoiceOf(profile: Profile): Invoice {
+  const { npk, vpk } = profile
+  return { npk, vpk, identifier: randomBytes(releaseOf(profile).identifierBytes).toString('hex') }
 }
 
 /** What every sequencer must do. It only reads, so it can run against any chain. */

@@ -1,8 +1,8 @@
 /** Each is cut out of the source as it is bundled, to show that the simulation notices. `breaks` names an invariant. */
 export const GUARDS = {
   'intent-write': {
-    file: 'src/core/payments/sender.ts',
-    remove: 'cell.set(step)\n    await core.store.durable()',
+    file: 'src/networks/logos/wallet/rail/sender.ts',
+    remove: 'books.step.set(step)\n    await store.durable()',
     breaks: 'conservation',
   },
   'duplicate-payment-check': {
@@ -17,7 +17,7 @@ export const GUARDS = {
   },
   reservation: {
     file: 'src/core/payments/journal.ts',
-    remove: "if (row.basis !== 'exempt') this.#inFlight.counted.add(cost)",
+    remove: "if (order.allowedBy !== 'exempt') this.#inFlight.counted.add(cost)",
     breaks: 'limits',
   },
   'approval-binding': {

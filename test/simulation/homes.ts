@@ -19,7 +19,7 @@ const prepared = new Map()
  * Fills `dir` with funded homes and their chain, and says what a world needs to go on from there. Making them costs
  * more than a run does, so each kind is made once, always alike.
  */
-export async function copyHomes(dir: string, kind: { dialect: string; acquainted: boolean }) {
+export async function copyHomes(dir: string, kind: { release: string; acquainted: boolean }) {
   const name = JSON.stringify(kind)
   if (!prepared.has(name)) prepared.set(name, await prepare(name, dir, kind))
   const { entries, facts } = prepared.get(name)
@@ -32,10 +32,10 @@ export async function copyHomes(dir: string, kind: { dialect: string; acquainted
   return facts
 }
 
-async function prepare(name: string, dir: string, { dialect, acquainted }) {
+async function prepare(name: string, dir: string, { release, acquainted }) {
   useDatabases(name)
   empty(dir)
-  const world = new World(name, dir, { dialect })
+  const world = new World(name, dir, { release })
   const group = await world.timeline.run(settleIn(world, acquainted))
   world.close()
   freezeDatabases()
@@ -44,7 +44,7 @@ async function prepare(name: string, dir: string, { dialect, acquainted }) {
     const path = join(entry.parentPath, entry.name)
     return { path, content: entry.isFile() ? readFileSync(path) : undefined }
   })
-  return { entries, facts: { dialect, group, startMs: world.timeline.elapsedMs(), profiles: world.profiles } }
+  return { entries, facts: { release, group, startMs: world.timeline.elapsedMs(), profiles: world.profiles } }
 }
 
 /** Returns the id of the group that acquainted homes share. */

@@ -16,7 +16,7 @@ const REST_WITHIN_MS = 12 * HOUR_MS
 /** Runs one seed in `dir`. The same seed always gives the same trace. */
 export async function simulate(seed: number, dir: string) {
   const random = new Random(`${seed}/people`)
-  const kind = { dialect: random.pick(['0.4', '0.5', '0.5']), acquainted: random.chance(0.85) }
+  const kind = { release: random.pick(['0.4', '0.5', '0.5']), acquainted: random.chance(0.85) }
   const facts = await copyHomes(dir, kind)
   const world = new World(String(seed), dir, { ...facts, rationed: random.chance(0.1) })
   const onRejection = (error) => error !== KILLED && world.violate('health', `Nothing handled ${error?.stack}`)

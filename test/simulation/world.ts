@@ -29,7 +29,7 @@ export class World {
   readonly figures: Record<string, number> = {}
   readonly violations: { invariant: string; detail: string }[] = []
 
-  constructor(name: string, dir: string, { dialect, startMs = 0, profiles = {}, rationed = false }) {
+  constructor(name: string, dir: string, { release, startMs = 0, profiles = {}, rationed = false }) {
     this.dir = dir
     this.networkDir = join(dir, 'network')
     this.profiles = profiles
@@ -46,7 +46,7 @@ export class World {
       dir: this.networkDir,
       clock: this.timeline,
       delivery: { dir: undefined, seed: entropy.word(), rateLimit: rationed ? PUBLIC_RATE : undefined },
-      chain: { dialect },
+      chain: { release },
     })
     // Opened now, so that its database is among those that are frozen.
     this.local.storage.content.space()

@@ -4,6 +4,7 @@ import { expect, onTestFinished } from 'vitest'
 import * as z from 'zod'
 import { openHome } from '../../src/agent/home.ts'
 import { connectNetwork } from '../../src/agent/network.ts'
+import { createRail } from '../../src/agent/rail.ts'
 import { abortable } from '../../src/base/async/clock.ts'
 import { silentLog } from '../../src/base/values/log.ts'
 import { resultOf } from '../../src/base/values/reply.ts'
@@ -109,12 +110,7 @@ export function testMarket(networkOptions = {}) {
     onTestFinished(() => run(stopCore(core)))
     const ports = await connectNetwork(core, record.connection, { local: network.local })
     const channel = createChannel(core, ports.messaging, createParcels(core, ports.storage))
-    const { payments, fund } = addMoney(core, {
-      ...ports,
-      dir: core.workFolder('wallet'),
-      channel,
-      mint: network.local.chain.mint,
-    })
+    const { payments, fund } = addMoney(core, { rail: createRail(core, ports), channel })
     const answers = []
     channel.handle(RESPONSE_FRAME, z.any(), ({ body }) => answers.push(body))
     wire({ core, channel, payments })

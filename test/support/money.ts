@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { onTestFinished } from 'vitest'
+import { createRail } from '../../src/agent/rail.ts'
 import { homeFiles } from '../../src/base/store/home.ts'
 import { restoredCell } from '../../src/base/store/restored.ts'
 import { Store } from '../../src/base/store/store.ts'
@@ -9,11 +10,12 @@ import { addPrograms } from '../../src/features/programs/programs.ts'
 import { addMoney } from '../../src/features/wallet/money.ts'
 import { LocalBus } from '../../src/networks/embedded/bus.ts'
 import { LOCAL_SEQUENCER_URL, LocalChain } from '../../src/networks/embedded/chain/chain.ts'
+import { releaseNameSchema } from '../../src/networks/logos/wallet/releases/releases.ts'
 import { newIdentity, operator, tempDir, testCore, withOwner } from './core.ts'
 import { testChannel, testDelivery } from './messaging.ts'
 import { VirtualClock } from './virtual-clock.ts'
 
-export const DIALECTS = ['0.4', '0.5'] as const
+export const RELEASE_NAMES = releaseNameSchema.options
 
 /** A chain on a virtual clock, and agents on it that have only a channel, a wallet and programs. */
 export function testEconomy(chainOptions = {}) {
@@ -35,9 +37,14 @@ export function testEconomy(chainOptions = {}) {
     const core = testCore({ home, identity, clock, store })
     if (restored) restoredCell(core.store).set({ id: randomUUID(), atMs: clock.now(), from: restored })
     const channel = testChannel(core, delivery)
-    const ports = { bus, channel, sequencer: chain.sequencer, sequencerUrl: LOCAL_SEQUENCER_URL, mint: chain.mint }
-    const { payments, fund } = addMoney(core, { ...ports, dir: core.workFolder('wallet') })
-    addPrograms(core, payments)
+    const rail = createRail(core, {
+      bus,
+      sequencer: chain.sequencer,
+      sequencerUrl: LOCAL_SEQUENCER_URL,
+      local: { chain },
+    })
+    const { payments, fund } = addMoney(core, { rail, channel })
+    addPrograms(core, { spending: payments, programs: rail.programs })
     const owner = withOwner(core, options.owner)
     const notices = []
     core.notices.on((notice) => notices.push(notice))
@@ -48,12 +55,21 @@ export function testEconomy(chainOptions = {}) {
     const call = async (...args) => resultOf(await reply(...args))
     const same = { identity, owner: owner.identity, onDisk: true }
     return {
-      ...{ core, home, bus, payments, fund, owner, notices, reply, call },
+      core,
+      home,
+      bus,
+      rail,
+      payments,
+      fund,
+      owner,
+      notices,
+      reply,
+      call,
       address: identity.address,
       balance: async () => (await call('wallet.balance')).balance,
       status: () => call('meta.status'),
       history: async () => (await call('wallet.history')).transactions,
-      keys: () => ({ npk: payments.profile().npk, vpk: payments.profile().vpk }),
+      keys: () => rail.direct.ownKeys(),
       send: (to, amount, more = {}) => reply('wallet.send', { recipient: to.keys?.() ?? to, amount, ...more }),
       /** Resolves with the outcome of a spend that was held. */
       outcome: (id) =>

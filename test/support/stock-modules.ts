@@ -32,7 +32,7 @@ export async function installStockModules(modulesDir: string) {
 
 /** The simulated chain in `dir`, its sequencer on loopback, and the variables that point a logos agent at them. */
 export async function stockNetwork(dir: string) {
-  const chain = new LocalChain({ dir, clock: systemClock, dialect: '0.4' })
+  const chain = new LocalChain({ dir, clock: systemClock, release: '0.4' })
   const server = createServer(async (request, response) => response.end(await chain.sequencer(await text(request))))
   await once(server.listen(0, '127.0.0.1'), 'listening')
   onTestFinished(() => {

@@ -105,7 +105,7 @@ export class Store {
 
   /** Adds a row, whose fields name its columns. The table and the field names must be our own text, never a caller's. */
   insert(table: string, row: Record<string, SqlValue>, onConflict: 'abort' | 'replace' | 'ignore' = 'abort'): Changes {
-    const columns = Object.keys(row)
+    const columns = Object.keys(row).map((column) => `"${column}"`)
     const placeholders = columns.map(() => '?')
     return this.run(
       `INSERT OR ${onConflict} INTO ${table} (${columns}) VALUES (${placeholders})`,

@@ -1,77 +1,123 @@
-import type { Caller } from '../../base/values/caller.ts'
-import type { ErrorCode } from '../../base/values/errors.ts'
+// A spend in the journal: its states, and the one function that leads from each to the next.
 import type { JsonObject } from '../../base/values/json.ts'
 import type { Reply } from '../../base/values/reply.ts'
-import type { Id, Invoice } from '../../networks/logos/wallet/ids.ts'
-import type { Postcondition } from './effects.ts'
+import type { Cost, Failure } from '../../networks/rail.ts'
+import type { Order } from './order.ts'
 import type { Payment } from './payments.ts'
 
-/** What an entry does on the chain. Bytes are in hex. A stamp is a payment to our own keys. */
-export type Action =
-  | { kind: 'shielded' | 'stamp'; invoice: Invoice }
-  | { kind: 'public'; account: Id }
-  | { kind: 'call'; program: Id; accounts: Id[]; instruction: string; postcondition?: Postcondition }
-  | { kind: 'deploy'; binary: string }
+export const ENDINGS = ['failed', 'denied', 'expired', 'canceled'] as const
+export type Ending = (typeof ENDINGS)[number]
 
-export type Ending = 'failed' | 'denied' | 'expired' | 'canceled'
-export type State = 'held' | 'queued' | 'sending' | 'executed' | Ending
+export type Status =
+  /** It waits for the owner, and reserves nothing. */
+  | { state: 'held'; approvalId: string }
+  /** Its funds and its share of the period are reserved. */
+  | { state: 'queued'; notBeforeMs: number }
+  /** It has its turn at the rail. Its outcome is unknown until the rail reports one. */
+  | { state: 'sending' }
+  | { state: 'executed'; cost: Cost; txHash?: string; receipt: JsonObject }
+  /** `shown` is its line in the history: what a failed transaction took all the same, or else the sum that was asked. */
+  | { state: Ending; failure: Failure; shown: Cost }
 
-/** What allows a spend. A refund or a stamp is `exempt`: it does not count in the period. */
-export type Basis = 'limits' | 'owner' | 'exempt'
-
-/** The terms of a spend, which never change. */
-export interface Order {
-  key: string
-  action: Action
-  amount: bigint
-  /** The most that its fees may come to. */
-  maxFee?: bigint
-  recipient: string
-  purpose: string
-  caller: Caller
-  basis: Basis
-  skill: string
-  expiresAtMs?: number
-  /** More for the owner to approve. */
-  terms?: JsonObject
-  /** More for the result. */
-  result?: JsonObject
-}
-
-export type Entry = Order & {
+export type Entry = Status & {
   id: number
-  state: State
-  maxFee: bigint
+  order: Order
+  /** The latest request for the owner's approval, if it ever needed one. */
   approvalId?: string
-  /** How many times it was taken back and queued again. */
+  /** How many times it was queued again. */
   round: number
   /** How many moves between our own accounts it has needed. */
   moves: number
-  txHash?: Id
-  failure?: { code: ErrorCode; message: string }
 }
 
-/** What really left the wallet. */
-export type Cost = { amount: bigint; fee: bigint }
+export type EntryEvent =
+  | { type: 'held'; approvalId: string }
+  | { type: 'approved' }
+  | { type: 'begun' }
+  | { type: 'moved' }
+  | { type: 'requeued'; notBeforeMs: number }
+  | { type: 'executed'; cost: Cost; txHash?: string; details?: JsonObject }
+  | { type: 'ended'; ending: Ending; failure: Failure; cost?: Cost }
 
-export const isPending = (state: State): state is 'queued' | 'sending' => state === 'queued' || state === 'sending'
-export const isOpen = (state: State): boolean => state === 'held' || isPending(state)
-
-/** The answer for an entry that has ended. */
-export function replyFor({ failure, result = {} }: Entry): Reply {
-  return failure ? { ok: false, code: failure.code, error: failure.message } : { ok: true, result }
+/** The states in which each event can happen. An entry that has ended is in none of them. */
+const POSSIBLE_IN: Record<EntryEvent['type'], readonly Entry['state'][]> = {
+  held: ['queued'],
+  approved: ['held'],
+  begun: ['queued'],
+  moved: ['sending'],
+  requeued: ['sending'],
+  // A queued spend can turn out to have been made before a restore.
+  executed: ['queued', 'sending'],
+  ended: ['held', 'queued', 'sending'],
 }
 
-export function costOf({ amount, maxFee = 0n }: Order): bigint {
-  return amount + maxFee
+/** Throws if the event cannot happen in the entry's state. */
+export function nextEntry(entry: Entry, event: EntryEvent): Entry {
+  if (!POSSIBLE_IN[event.type].includes(entry.state)) {
+    throw new Error(`A spend that is ${entry.state} cannot be ${event.type}.`)
+  }
+  const { id, order, approvalId, round, moves } = entry
+  const kept = { id, order, approvalId, round, moves }
+  switch (event.type) {
+    case 'held':
+      return { ...kept, state: 'held', approvalId: event.approvalId }
+    case 'approved':
+      return { ...kept, state: 'queued', notBeforeMs: 0, order: { ...order, allowedBy: 'owner' } }
+    case 'begun':
+      return { ...kept, state: 'sending' }
+    case 'moved':
+      return { ...kept, state: 'sending', moves: moves + 1 }
+    case 'requeued':
+      return { ...kept, state: 'queued', notBeforeMs: event.notBeforeMs, round: round + 1 }
+    case 'executed':
+      return { ...kept, state: 'executed', cost: event.cost, txHash: event.txHash, receipt: receiptOf(order, event) }
+    case 'ended': {
+      const shown = event.cost ?? { amount: order.amount, fee: 0n }
+      return { ...kept, state: event.ending, failure: event.failure, shown }
+    }
+  }
 }
 
-export function termsOf({ action, amount, recipient }: Order): string {
-  return JSON.stringify([action, String(amount), recipient])
+function receiptOf({ recipient, result }: Order, { cost, txHash, details }: EntryEvent & { type: 'executed' }) {
+  return {
+    status: 'executed',
+    amount: String(cost.amount),
+    fee: String(cost.fee),
+    to: recipient,
+    recipient,
+    tx_hash: txHash,
+    ...result,
+    ...details,
+  }
 }
 
-export function paymentOf({ key, amount, state, approvalId = '', txHash, failure }: Entry): Payment {
-  if (state === 'held') return { key, amount, state, approvalId }
-  if (isPending(state)) return { key, amount, state: 'pending' }
-  return state === 'executed' ? { key, amount, state, txHash } : { key, amount, state, error: failure?.message ?? '' }
+/** On its way, and so holding a reservation. */
+export function isPending(entry: Entry): entry is Entry & { state: 'queued' | 'sending' } {
+  return entry.state === 'queued' || entry.state === 'sending'
+}
+
+export type EndedEntry = Entry & { state: 'executed' | Ending }
+
+export function hasEnded(entry: Entry): entry is EndedEntry {
+  return entry.state !== 'held' && !isPending(entry)
+}
+
+export function replyFor(entry: EndedEntry): Reply {
+  if (entry.state === 'executed') return { ok: true, result: entry.receipt }
+  return { ok: false, code: entry.failure.code, error: entry.failure.message }
+}
+
+export function paymentOf(entry: Entry): Payment {
+  const { key, amount } = entry.order
+  switch (entry.state) {
+    case 'held':
+      return { key, amount, state: 'held', approvalId: entry.approvalId }
+    case 'queued':
+    case 'sending':
+      return { key, amount, state: 'pending' }
+    case 'executed':
+      return { key, amount, state: 'executed', txHash: entry.txHash }
+    default:
+      return { key, amount, state: entry.state, error: entry.failure.message }
+  }
 }

@@ -1,10 +1,12 @@
+import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
+import { storedAmount } from '../../base/store/rows.ts'
 import type { Cell } from '../../base/store/store.ts'
+import { atLeastZero, Tally } from '../../base/store/tally.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import { amountSchema, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../gate/core.ts'
 import type { Setting } from '../gate/settings.ts'
-import { atLeastZero, Tally } from './tally.ts'
 
 const MIGRATIONS = [
   `CREATE TABLE spending_window (
@@ -12,7 +14,14 @@ const MIGRATIONS = [
    ) STRICT`,
 ]
 
-type Row = { id: number; amount: string | null; running_ms: number; wall_ms: number; chain_ms: number }
+/** `amount` is NULL for a spend of unknown size. The three times are those at which it began to count. */
+const windowRow = z.object({
+  id: z.number(),
+  amount: storedAmount.nullable(),
+  running_ms: z.number(),
+  wall_ms: z.number(),
+  chain_ms: z.number(),
+})
 
 /**
  * What the agent may spend without asking.
@@ -39,7 +48,7 @@ export class Limits {
     this.#chainTimeMs = chainTimeMs
     this.#spent = new Tally(store, 'spending.window')
     this.#unknown = new Tally(store, 'spending.unknown')
-    this.#savedRunningMs = store.cell('spending.running_ms')
+    this.#savedRunningMs = store.cell('spending.running_ms', z.number())
     this.#runningOffsetMs = (this.#savedRunningMs.get() ?? 0) - clock.elapsedMs()
     core.background.onStop(() => this.#savedRunningMs.set(this.#runningMs()))
 
@@ -88,11 +97,14 @@ export class Limits {
   record(amount: bigint | 'unknown'): void {
     if (amount === 0n) return
     const { store, clock } = this.#core
-    const stored = amount === 'unknown' ? null : String(amount)
-    const times = [this.#runningMs(), Math.ceil(clock.now()), this.#chainTimeMs()]
-    store.run('INSERT INTO spending_window VALUES (?, ?, ?, ?)', stored, ...times)
+    store.insert('spending_window', {
+      amount: amount === 'unknown' ? null : String(amount),
+      running_ms: this.#runningMs(),
+      wall_ms: Math.ceil(clock.now()),
+      chain_ms: this.#chainTimeMs(),
+    })
     this.#savedRunningMs.set(this.#runningMs())
-    this.#count(stored, 1n)
+    this.#count(amount, 1n)
   }
 
   describe(inFlight: bigint): JsonObject {
@@ -119,18 +131,18 @@ export class Limits {
     const { store, clock } = this.#core
     const periodMs = this.#periodSeconds.get() * SECOND_MS
     for (;;) {
-      const oldest = store.get<Row>('SELECT rowid AS id, * FROM spending_window ORDER BY rowid LIMIT 1')
+      const oldest = store.row(windowRow, 'SELECT rowid AS id, * FROM spending_window ORDER BY rowid LIMIT 1')
       if (!oldest) return
       const witnessedMs = Math.min(clock.now() - oldest.wall_ms, this.#chainTimeMs() - oldest.chain_ms)
       if (Math.max(this.#runningMs() - oldest.running_ms, witnessedMs) < periodMs) return
       store.run('DELETE FROM spending_window WHERE rowid = ?', oldest.id)
-      this.#count(oldest.amount, -1n)
+      this.#count(oldest.amount ?? 'unknown', -1n)
     }
   }
 
-  #count(amount: string | null, sign: bigint): void {
-    if (amount === null) this.#unknown.add(sign)
-    else this.#spent.add(sign * BigInt(amount))
+  #count(amount: bigint | 'unknown', sign: bigint): void {
+    if (amount === 'unknown') this.#unknown.add(sign)
+    else this.#spent.add(sign * amount)
   }
 
   #runningMs(): number {

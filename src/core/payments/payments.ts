@@ -1,9 +1,9 @@
 import * as z from 'zod'
 import type { Emitter } from '../../base/async/emitter.ts'
 import type { Caller } from '../../base/values/caller.ts'
+import type { Invoice } from '../../networks/rail.ts'
 
-/** Where one payment is to go. Only the rail that carries the money knows what the fields mean. */
-export type Invoice = Readonly<Record<string, string>>
+export type { Invoice }
 
 /** Bounds a peer's invoice. `pay` and `assertRefundable` check what it says. */
 export const invoiceSchema: z.ZodType<Invoice> = z

@@ -1,30 +1,41 @@
 import { abortable, type Cancel, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
 import { messageOf } from '../../base/values/errors.ts'
-import { isPending } from './entry.ts'
-import { ChainReset } from './observer.ts'
-import type { Sender, SenderParts } from './sender.ts'
+import { ChainReset, type Rail, type Spend, type Spends, type Turn } from '../../networks/rail.ts'
+import type { Core } from '../gate/core.ts'
+import { type Entry, isPending } from './entry.ts'
+import type { Journal } from './journal.ts'
 
 const LONGEST_NAP_MS = MINUTE_MS
 const SHORTEST_NAP_AFTER_FAILURE_MS = SECOND_MS
 
-/** The one loop that uses the wallet. It polls the chain often while money is expected, and ever more rarely after. */
+interface Parts {
+  core: Core
+  rail: Rail
+  journal: Journal
+  /** Applies the limits to a queued spend again, and returns whether it is now held. */
+  holdIfOverLimit(entry: Entry): boolean
+}
+
+/** The one loop that uses the rail. It polls the chain often while money is expected, and ever more rarely after. */
 export class WalletQueue {
   /** Why the last turn failed. `blocking` means that no spend can be taken on: no wallet, or a chain reset. */
   problem: { error: unknown; blocking: boolean } | undefined
-  readonly #parts: SenderParts
-  readonly #sender: Sender
-  readonly #shortestNapMs: number
+  readonly #parts: Parts
+  readonly #spends: Spends
   #alertAtMs: number
   #nextLook: PromiseWithResolvers<void> | undefined
   #rescanWanted = false
   #woken = false
   #wake: Cancel | undefined
 
-  constructor(parts: SenderParts, sender: Sender, shortestNapMs: number) {
-    this.#parts = parts
-    this.#sender = sender
-    this.#shortestNapMs = shortestNapMs
+  constructor(parts: Parts) {
     const { background, clock, config } = parts.core
+    this.#parts = parts
+    this.#spends = {
+      get: (key) => spendOf(parts.journal.get(key)),
+      lastId: () => parts.journal.lastId(),
+      isPaused: () => config.paused.get(),
+    }
     this.#alertAtMs = clock.elapsedMs() - 4 * SECOND_MS
     background.onStart(() => void background.run('wallet', () => this.#run()))
     background.signal.addEventListener('abort', () => this.wake())
@@ -56,34 +67,60 @@ export class WalletQueue {
   }
 
   async #run(): Promise<void> {
-    const { background, clock, log } = this.#parts.core
+    const { core, rail } = this.#parts
+    const { background, clock, log, timings } = core
     while (!background.signal.aborted) {
       this.#woken = false
       const waiting = this.#nextLook
       this.#nextLook = undefined
       let opened = false
       try {
-        if (this.#rescanWanted) await this.#rescan()
-        const profile = await this.#parts.wallet.open()
+        if (this.#rescanWanted) {
+          this.#rescanWanted = false
+          await rail.rescan()
+        }
+        const turn = await rail.open(this.#spends)
         opened = true
-        const view = await this.#parts.observer.look(profile, this.#parts.step.get())
-        if (view) this.#parts.core.store.atomically(() => this.#parts.accountant.record(profile, view))
+        await turn.look()
         this.problem = undefined
         waiting?.resolve()
-        if (await this.#sender.advance(profile)) this.watchClosely()
+        if (await this.#advance(turn)) this.watchClosely()
       } catch (error) {
         waiting?.reject(error)
         if (background.signal.aborted) return
         if (messageOf(error) !== messageOf(this.problem?.error)) log.warn({ error: messageOf(error) }, 'wallet problem')
-        this.#parts.observer.distrust()
+        rail.noteFailure(error)
         this.problem = { error, blocking: !opened || error instanceof ChainReset }
       }
       if (this.#woken) continue
-      const shortestMs = Math.max(this.#shortestNapMs, this.problem ? SHORTEST_NAP_AFTER_FAILURE_MS : 0)
+      const shortestMs = Math.max(timings.chainPollMs, this.problem ? SHORTEST_NAP_AFTER_FAILURE_MS : 0)
       await this.#nap(
         Math.min(Math.max(Math.ceil((clock.elapsedMs() - this.#alertAtMs) / 4), shortestMs), LONGEST_NAP_MS),
       )
     }
+  }
+
+  /** Does the next thing that is due. Returns whether there was any. */
+  async #advance(turn: Turn): Promise<boolean> {
+    const { rail, journal } = this.#parts
+    if (await turn.tend()) return true
+    if (this.#spends.isPaused()) return false
+    if (rail.underWay()) return turn.follow()
+    const entry = journal.next()
+    if (!entry) return false
+    if (entry.state === 'queued') await this.#begin(turn, entry)
+    else await turn.send(spendOf(entry))
+    return true
+  }
+
+  /** After a restore, the agent that was lost may have made this very spend, or used up the allowance for it. */
+  async #begin(turn: Turn, entry: Entry): Promise<void> {
+    const { rail, journal, holdIfOverLimit } = this.#parts
+    const { key } = entry.order
+    await turn.endIfMade(spendOf(entry))
+    if (journal.get(key).state !== 'queued') return
+    if (rail.predatesLoss(entry.id) && holdIfOverLimit(entry)) return
+    journal.apply(key, { type: 'begun' })
   }
 
   async #nap(delayMs: number): Promise<void> {
@@ -96,24 +133,10 @@ export class WalletQueue {
     await this.#parts.core.store.durable()
     await new Promise<void>((go) => this.#parts.core.clock.soon(go))
   }
+}
 
-  async #rescan(): Promise<void> {
-    const { wallet, observer, books, journal, step } = this.#parts
-    this.#rescanWanted = false
-    await wallet.open()
-    try {
-      await observer.assertSameChain()
-    } catch (error) {
-      if (!(error instanceof ChainReset)) throw error
-      step.set(undefined)
-      const failure = { code: 'payment_failed', message: 'The chain was reset before it was seen there.' } as const
-      for (const key of journal.openKeys()) {
-        const entry = journal.find(key)
-        if (entry && isPending(entry.state)) journal.end(entry, 'failed', failure)
-      }
-      books.clear()
-    }
-    observer.distrust()
-    await wallet.rescan()
-  }
+function spendOf(entry: Entry): Spend {
+  const { id, round, moves } = entry
+  const { key, action, amount, maxFee, expiresAtMs, result } = entry.order
+  return { id, key, action, amount, maxFee, expiresAtMs, details: result, round, moves, isWanted: isPending(entry) }
 }

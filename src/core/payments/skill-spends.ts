@@ -1,12 +1,31 @@
 import * as z from 'zod'
+import { heldResultSchema } from '../gate/approvals.ts'
 import { isOwner, keyScopeOf } from '../gate/authority.ts'
 import type { SkillContext } from '../gate/skill.ts'
-import type { Basis } from './entry.ts'
+import type { AllowedBy } from './order.ts'
 
 export const idempotencyKeySchema = z
   .union([z.string().trim().min(1).max(200), z.int().transform(String)])
   .optional()
   .describe('Any text of yours. A repeat with the same key returns the first outcome and spends nothing.')
+
+/** The result of a spend that was made. `to` and `recipient` are the same. */
+export const executedSpendSchema = z.object({
+  status: z.literal('executed'),
+  amount: z.string(),
+  fee: z.string(),
+  to: z.string(),
+  recipient: z.string(),
+  tx_hash: z.string().optional(),
+})
+
+/** The result of a spend that waits for the owner. `limit` is the one that it is over. */
+export const heldSpendSchema = heldResultSchema.extend({
+  amount: z.string(),
+  to: z.string(),
+  recipient: z.string(),
+  limit: z.string(),
+})
 
 /** The journal key for a skill's spend. Peers and delegates each have idempotency keys of their own. */
 export function spendKey(family: string, { caller, key }: SkillContext, idempotencyKey?: string): string {
@@ -15,6 +34,6 @@ export function spendKey(family: string, { caller, key }: SkillContext, idempote
 }
 
 /** The owner needs no approval for a sum that they named, or approved, themselves. An approved call named no fee. */
-export function basisOf({ caller, approved }: SkillContext, maxFee = 0n): Basis {
+export function allowedByFor({ caller, approved }: SkillContext, maxFee: bigint): AllowedBy {
   return isOwner(caller) || (approved && maxFee === 0n) ? 'owner' : 'limits'
 }

@@ -1,21 +1,25 @@
+import { createHash } from 'node:crypto'
 import { readFile, stat } from 'node:fs/promises'
 import * as z from 'zod'
 import { AgentError } from '../../base/values/errors.ts'
 import { parsedBy } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { confinePath } from '../../core/gate/paths.ts'
-import { basisOf, spendKey } from '../../core/payments/skill-spends.ts'
-import type { Spending } from '../../core/payments/spending.ts'
-import { parseId, sha256, toHex } from '../../networks/logos/wallet/ids.ts'
-import { segmentCount } from '../../networks/logos/wallet/port.ts'
-import { ENVELOPE_BYTES } from './call.ts'
+import { allowedByFor, executedSpendSchema, heldSpendSchema, spendKey } from '../../core/payments/skill-spends.ts'
+import type { ProgramPorts } from './call.ts'
 
-/** A block holds 1 MiB, and a deployment on 0.4 is one transaction. */
+/** A block holds 1 MiB, and a deployment may be one transaction. */
 export const MAX_BINARY_BYTES = 1023 * 1024
 
 const ELF_MAGIC = '7f454c46'
 
-export function addDeploySkill(core: Core, spending: Spending): void {
+/** `program_id` is `null` if the chain reports none, and no `image_id` was given. */
+const resultSchema = z.discriminatedUnion('status', [
+  executedSpendSchema.extend({ program_id: z.string().nullable() }),
+  heldSpendSchema,
+])
+
+export function addDeploySkill(core: Core, { spending, programs }: ProgramPorts): void {
   core.skills.add({
     name: 'program.deploy',
     description: 'Publishes a RISC Zero program on the chain. Its fee counts against the limits.',
@@ -25,30 +29,34 @@ export function addDeploySkill(core: Core, spending: Spending): void {
       binary_path: z.string().min(1).describe("The program's .bin file, in the files folder."),
       image_id: z
         .string()
-        .transform(parsedBy(parseId))
+        .transform(parsedBy(programs.parseId))
         .optional()
         .describe('LEZ v0.2 only, which does not report the id: the image id that the build printed.'),
     }),
+    output: () => resultSchema,
     aliases: { path: 'binary_path' },
     async run({ binary_path, image_id }, context) {
       const key = spendKey('deploy', context)
       const earlier = spending.journal.find(key)
-      if (earlier) return spending.outcome(earlier, context)
+      if (earlier) return spending.outcome(earlier, context, resultSchema)
       const binary = await readBinary(await confinePath(core, context, binary_path))
-      const { dialect } = await spending.prepare()
-      const transactions = 1 + segmentCount(binary)
-      const size = binary.length + transactions * ENVELOPE_BYTES
-      const maxFee = dialect === '0.5' ? await spending.sequencer.feeReserve(transactions, size) : 0n
+      await spending.prepare()
+      const action = programs.deployment(binary)
+      const maxFee = await programs.maxFee(action)
       const entry = spending.submit({
-        ...{ key, skill: 'program.deploy', caller: context.caller, amount: 0n, maxFee },
-        basis: basisOf(context, maxFee),
-        action: { kind: 'deploy', binary: toHex(binary) },
+        key,
+        action,
+        amount: 0n,
+        maxFee,
         recipient: 'the chain',
         purpose: `deploying a program of ${binary.length} bytes`,
-        terms: { sha256: sha256(binary) },
+        caller: context.caller,
+        allowedBy: allowedByFor(context, maxFee),
+        skill: 'program.deploy',
+        terms: { sha256: createHash('sha256').update(binary).digest('hex') },
         result: { program_id: image_id },
       })
-      return spending.outcome(entry, context)
+      return spending.outcome(entry, context, resultSchema)
     },
   })
 }

@@ -2,14 +2,17 @@ import * as z from 'zod'
 import { AgentError } from '../../base/values/errors.ts'
 import { amountSchema, jsonSchema, jsonText, parsedBy } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { stateOf } from '../../core/payments/effects.ts'
 import { idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
-import type { Spending } from '../../core/payments/spending.ts'
-import { publicName } from '../../networks/logos/wallet/ids.ts'
-import { callProgram, MAX_ACCOUNTS, postconditionSchema } from './call.ts'
+import { accountStateSchema } from '../../networks/programs.ts'
+import {
+  ACCOUNT_HELP,
+  callProgram,
+  callResultSchema,
+  MAX_ACCOUNTS,
+  type ProgramPorts,
+  postconditionSchema,
+} from './call.ts'
 import { addDeploySkill } from './deploy.ts'
-import { parseInstruction } from './instruction.ts'
-import { ACCOUNT_HELP, resolveAccount, resolveProgram } from './names.ts'
 import { addNotarySkills } from './notary.ts'
 import { addStrategySkills } from './strategies.ts'
 
@@ -24,7 +27,9 @@ const callFields = {
 }
 
 /** The `program.*`, `strategy.*` and `notary.*` skills. */
-export function addPrograms(core: Core, spending: Spending): void {
+export function addPrograms(core: Core, ports: ProgramPorts): void {
+  const { programs } = ports
+
   core.skills.add({
     name: 'program.query',
     description: 'Reads a public account: its balance, and what a program keeps in it.',
@@ -39,14 +44,14 @@ export function addPrograms(core: Core, spending: Spending): void {
         .describe('{account} or {seed}.'),
       account: z.string().optional().describe(`${ACCOUNT_HELP}.`),
     }),
+    output: () => z.object({ account: z.string(), state: accountStateSchema }),
     async run({ program_id, params, account }) {
-      const program = program_id?.trim() ? await resolveProgram(spending, program_id) : undefined
+      const program = program_id?.trim() ? await programs.resolveProgram(program_id) : undefined
       const seeded = params?.seed === undefined ? undefined : `seed:${params.seed}`
       const named = once('account', account, params?.account, seeded)
-      const id = named === undefined ? program : resolveAccount(spending, named, program)
+      const id = named === undefined ? program : programs.resolveAccount(named, program)
       if (!id) throw new AgentError('invalid_argument', 'Give an account to read, a program_id, or both.')
-      const state = stateOf(await spending.sequencer.account(id), named === undefined ? undefined : program)
-      return { account: publicName(id), state }
+      return programs.read(id, named === undefined ? undefined : program)
     },
   })
 
@@ -58,7 +63,7 @@ export function addPrograms(core: Core, spending: Spending): void {
     input: z.strictObject({
       program_id: z.string().describe("The program's id."),
       instruction: jsonSchema
-        .transform(parsedBy(parseInstruction))
+        .transform(parsedBy(programs.parseInstruction))
         .describe('Hex bytes, a list of u32 words, or {variant, fields: [{type, value}]}.'),
       params: jsonText(z.strictObject(callFields))
         .nullish()
@@ -66,23 +71,27 @@ export function addPrograms(core: Core, spending: Spending): void {
       ...callFields,
       idempotency_key: idempotencyKeySchema,
     }),
+    output: () => callResultSchema,
     async run({ program_id, instruction, params, idempotency_key, ...given }, context) {
       const accounts = once('accounts', given.accounts, params?.accounts)
       if (!accounts) throw new AgentError('invalid_argument', `Give the call's accounts, each ${ACCOUNT_HELP}.`)
-      const call = {
-        ...{ accounts, instruction, skill: 'program.call', purpose: 'a program call' },
+      const request = {
+        accounts,
+        instruction,
+        skill: 'program.call',
+        purpose: 'a program call',
         key: spendKey('program', context, idempotency_key),
-        program: await resolveProgram(spending, program_id),
+        program: await programs.resolveProgram(program_id),
         spend: once('spend', given.spend, params?.spend) ?? 0n,
         postcondition: once('postcondition', given.postcondition, params?.postcondition),
       }
-      return callProgram(spending, call, context)
+      return callProgram(ports, request, context)
     },
   })
 
-  addDeploySkill(core, spending)
-  addStrategySkills(core, spending)
-  addNotarySkills(core, spending)
+  addDeploySkill(core, ports)
+  addStrategySkills(core, ports)
+  addNotarySkills(core, ports)
 }
 
 function once<Value>(name: string, ...places: (Value | undefined)[]): Value | undefined {

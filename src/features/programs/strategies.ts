@@ -1,15 +1,13 @@
 import * as z from 'zod'
+import { jsonColumn } from '../../base/store/rows.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import type { JsonObject } from '../../base/values/json.ts'
 import { amountSchema, flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import type { Entry } from '../../core/payments/entry.ts'
 import { idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
-import type { Spending } from '../../core/payments/spending.ts'
-import { callProgram } from './call.ts'
-import { resolveAccount, resolveProgram } from './names.ts'
-import { argumentNames, assertUsable, fill, nameSchema, refusal, type Template, templateSchema } from './template.ts'
+import { callProgram, callResultSchema, type ProgramPorts } from './call.ts'
+import { argumentNames, assertUsable, definitionSchema, fill, nameSchema, refusal, templateSchema } from './template.ts'
 
 const MAX_STRATEGIES = 256
 const MAX_FAILURES_IN_A_ROW = 3
@@ -22,14 +20,23 @@ const MIGRATIONS = [
 ]
 
 /** `disabled` says why, if it is. */
-type Row = {
-  name: string
-  template: string
-  disabled: string | null
-  succeeded: number
-  failed: number
-  failed_in_a_row: number
-}
+const strategyRow = z.object({
+  name: z.string(),
+  template: jsonColumn(templateSchema),
+  disabled: z.string().nullable(),
+  succeeded: z.number(),
+  failed: z.number(),
+  failed_in_a_row: z.number(),
+})
+type Row = z.infer<typeof strategyRow>
+
+const strategySchema = templateSchema.extend({
+  arguments: z.array(z.string()),
+  enabled: z.boolean(),
+  disabled_because: z.string().optional(),
+  succeeded: z.number(),
+  failed: z.number(),
+})
 
 const named = z.strictObject({ name: nameSchema.describe("The strategy's name.") })
 
@@ -37,10 +44,12 @@ const named = z.strictObject({ name: nameSchema.describe("The strategy's name.")
 const strategyOf = (key: string): string | undefined => /^strategy\/([^:]+):/.exec(key)?.[1]
 
 /** Program calls that the owner has allowed by name, so that whoever runs one chooses only its arguments. */
-export function addStrategySkills(core: Core, spending: Spending): void {
+export function addStrategySkills(core: Core, ports: ProgramPorts): void {
+  const { spending, programs } = ports
   const { store, skills } = core
   store.migrate('strategies', MIGRATIONS)
-  const find = (name: string): Row | undefined => store.get<Row>('SELECT * FROM strategies WHERE name = ?', name)
+  const find = (name: string): Row | undefined =>
+    store.row(strategyRow, 'SELECT * FROM strategies WHERE name = ?', name)
 
   function get(name: string): Row {
     const row = find(name)
@@ -61,8 +70,8 @@ export function addStrategySkills(core: Core, spending: Spending): void {
     stopRuns(name)
   }
 
-  function count({ key, state }: Entry): void {
-    const name = strategyOf(key)
+  function count({ order, state }: Entry): void {
+    const name = strategyOf(order.key)
     if (name === undefined) return
     if (state === 'executed') {
       store.run('UPDATE strategies SET succeeded = succeeded + 1, failed_in_a_row = 0 WHERE name = ?', name)
@@ -85,29 +94,32 @@ export function addStrategySkills(core: Core, spending: Spending): void {
   })
   enabled.changed.on((isOn) => void (isOn || stopRuns()))
 
+  function whyDisabled(template: Row['template']): string | null {
+    const current = get(template.name)
+    if (JSON.stringify(current.template) !== JSON.stringify(template)) return 'it was just replaced'
+    return enabled.get() ? current.disabled : 'strategies_enabled is false'
+  }
+
   skills.add({
     name: 'strategy.define',
     description: 'Saves a named program call with typed arguments, or replaces one. It needs the owner.',
     effect: 'settings',
-    input: templateSchema,
+    input: definitionSchema,
+    output: () => strategySchema,
     loosens: ({ name }) => `It defines the strategy ${name}.`,
     async run(given) {
-      const template = { ...given, program_id: await resolveProgram(spending, given.program_id) }
+      const template = { ...given, program_id: await programs.resolveProgram(given.program_id) }
       await spending.ready()
-      assertUsable(template, (account) => resolveAccount(spending, account, template.program_id))
-      const others = store.get<{ n: number }>('SELECT count(*) AS n FROM strategies WHERE name != ?', template.name)
-      if ((others?.n ?? 0) >= MAX_STRATEGIES) {
+      assertUsable(template, programs)
+      const others = store.count('SELECT count(*) FROM strategies WHERE name != ?', template.name)
+      if (others >= MAX_STRATEGIES) {
         throw new AgentError(
           'limit_exceeded',
           `There are ${MAX_STRATEGIES} strategies, which is the limit. Remove one.`,
         )
       }
       stopRuns(template.name)
-      store.run(
-        'INSERT OR REPLACE INTO strategies (name, template) VALUES (?, ?)',
-        template.name,
-        JSON.stringify(template),
-      )
+      store.insert('strategies', { name: template.name, template: JSON.stringify(template) }, 'replace')
       return describe(get(template.name))
     },
   })
@@ -122,30 +134,33 @@ export function addStrategySkills(core: Core, spending: Spending): void {
       spend: amountSchema.default(0n).describe("What the program may take, up to the strategy's max_spend."),
       idempotency_key: idempotencyKeySchema,
     }),
+    output: () => callResultSchema,
     aliases: { params: 'args' },
     async run({ name, args, spend, idempotency_key }, context) {
       const key = spendKey(`strategy/${name}`, context, idempotency_key)
       const earlier = spending.journal.find(key)
-      if (earlier && idempotency_key === undefined) return spending.outcome(earlier, context)
+      if (earlier && idempotency_key === undefined) return spending.outcome(earlier, context, callResultSchema)
       await spending.ready()
-      const stored = get(name).template
-      const template = JSON.parse(stored) as Template
+      const { template } = get(name)
       const { program_id: program, postcondition, max_spend } = template
       if (spend > BigInt(max_spend)) throw refusal(template, `allows a spend of at most ${max_spend}`, 'forbidden')
-      const filled = fill(template, args, (account) => resolveAccount(spending, account, program))
+      const filled = fill(template, args, programs)
       const assertStillWanted = (): void => {
-        const row = get(name)
-        const why =
-          row.template !== stored
-            ? 'it was just replaced'
-            : enabled.get()
-              ? row.disabled
-              : 'strategies_enabled is false'
+        const why = whyDisabled(template)
         if (why && !earlier) throw refusal(template, `is disabled: ${why}`, 'forbidden')
       }
       const purpose = `the strategy ${name} with ${JSON.stringify(args).slice(0, 300)}`
-      const call = { ...filled, key, skill: 'strategy.run', purpose, program, spend, postcondition, assertStillWanted }
-      return callProgram(spending, call, context)
+      const request = {
+        ...filled,
+        key,
+        skill: 'strategy.run',
+        purpose,
+        program,
+        spend,
+        postcondition,
+        assertStillWanted,
+      }
+      return callProgram(ports, request, context)
     },
   })
 
@@ -154,7 +169,8 @@ export function addStrategySkills(core: Core, spending: Spending): void {
     description: 'Lists the strategies, with their arguments and how their runs have ended.',
     effect: 'read',
     input: noParams,
-    run: () => ({ strategies: store.all<Row>('SELECT * FROM strategies ORDER BY name').map(describe) }),
+    output: () => z.object({ strategies: z.array(strategySchema) }),
+    run: () => ({ strategies: store.rows(strategyRow, 'SELECT * FROM strategies ORDER BY name').map(describe) }),
   })
 
   skills.add({
@@ -164,6 +180,7 @@ export function addStrategySkills(core: Core, spending: Spending): void {
     tightens: () => true,
     resumable: true,
     input: named,
+    output: () => strategySchema,
     run({ name }) {
       disable(get(name).name, 'it was switched off')
       return describe(get(name))
@@ -176,6 +193,7 @@ export function addStrategySkills(core: Core, spending: Spending): void {
     effect: 'settings',
     resumable: true,
     input: named,
+    output: () => strategySchema,
     loosens: ({ name }) => `It enables the strategy ${name}.`,
     run({ name }) {
       store.run('UPDATE strategies SET disabled = NULL, failed_in_a_row = 0 WHERE name = ?', name)
@@ -188,19 +206,19 @@ export function addStrategySkills(core: Core, spending: Spending): void {
     description: 'Deletes a strategy, and takes back its runs that still wait.',
     effect: 'settings',
     input: named,
+    output: () => z.object({ status: z.literal('removed'), name: z.string() }),
     run({ name }) {
       stopRuns(get(name).name)
       store.run('DELETE FROM strategies WHERE name = ?', name)
-      return { status: 'removed', name }
+      return { status: 'removed' as const, name }
     },
   })
 }
 
-function describe({ template, disabled, succeeded, failed }: Row): JsonObject {
-  const parsed = JSON.parse(template) as Template
+function describe({ template, disabled, succeeded, failed }: Row): z.infer<typeof strategySchema> {
   return {
-    ...parsed,
-    arguments: argumentNames(parsed),
+    ...template,
+    arguments: argumentNames(template),
     enabled: !disabled,
     disabled_because: disabled ?? undefined,
     succeeded,

@@ -2,10 +2,14 @@ import * as z from 'zod'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { amountSchema, jsonSchema, jsonText, parseWith } from '../../base/values/schemas.ts'
-import type { Id } from '../../networks/logos/wallet/ids.ts'
-import { type Call, MAX_ACCOUNTS, postconditionSchema } from './call.ts'
-import { encodeField, fieldTypeSchema, variantSchema } from './instruction.ts'
-import { ACCOUNT_HELP } from './names.ts'
+import {
+  comparisonSchema,
+  fieldTypeSchema,
+  type ProgramCall,
+  type Programs,
+  variantSchema,
+} from '../../networks/programs.ts'
+import { ACCOUNT_HELP, MAX_ACCOUNTS, postconditionSchema } from './call.ts'
 
 export const nameSchema = z
   .string()
@@ -27,7 +31,8 @@ const accountSchema = z.union([
   z.strictObject({ name: nameSchema, allowed: z.array(z.string().trim()).min(1) }),
 ])
 
-export const templateSchema = z.strictObject({
+/** What `strategy.define` takes. */
+export const definitionSchema = z.strictObject({
   name: nameSchema.describe('What strategy.run calls it.'),
   program_id: z.string().describe("The program's id."),
   accounts: jsonText(z.array(accountSchema).min(1).max(MAX_ACCOUNTS)).describe(
@@ -46,10 +51,24 @@ export const templateSchema = z.strictObject({
   description: z.string().max(1000).default('').describe('What it is for.'),
 })
 
-/** Once it is stored, `program_id` is an id. */
+/** A template as it is stored and shown: `program_id` is an id, and each value has one spelling. */
+export const templateSchema = z.object({
+  name: z.string(),
+  program_id: z.string(),
+  accounts: z.array(z.union([z.string(), z.object({ name: z.string(), allowed: z.array(z.string()) })])),
+  variant: z.number().optional(),
+  fields: z.array(
+    z.object({ name: z.string(), type: fieldTypeSchema, value: jsonSchema.optional(), max: z.string().optional() }),
+  ),
+  max_spend: z.string(),
+  postcondition: z
+    .object({ account: z.number(), path: z.string(), is: comparisonSchema, value: jsonSchema.optional() })
+    .optional(),
+  description: z.string(),
+})
 export type Template = z.infer<typeof templateSchema>
 
-type Filled = Pick<Call, 'accounts' | 'instruction'>
+type Filled = Pick<ProgramCall, 'accounts' | 'instruction'>
 
 export function argumentNames({ accounts, fields }: Template): string[] {
   return [
@@ -59,36 +78,37 @@ export function argumentNames({ accounts, fields }: Template): string[] {
 }
 
 /** Throws unless every part of the template that is fixed can be used. */
-export function assertUsable(template: Template, resolve: (account: string) => Id): void {
+export function assertUsable(template: Template, programs: Programs): void {
   const { accounts, fields, postcondition } = template
   const names = argumentNames(template)
   if (new Set(names).size < names.length) throw refusal(template, 'has two arguments of one name')
   if ((postcondition?.account ?? 0) >= accounts.length)
     throw refusal(template, "has no account at its postcondition's place")
-  for (const account of accounts.flatMap((entry) => (typeof entry === 'string' ? [entry] : entry.allowed)))
-    resolve(account)
+  for (const account of accounts.flatMap((place) => (typeof place === 'string' ? [place] : place.allowed)))
+    programs.resolveAccount(account, template.program_id)
   for (const { name, type, value, max } of fields) {
-    if (value !== undefined) encodeField({ type, value }, '0.5', name)
+    if (value !== undefined) programs.assertFits({ type, value }, name)
     if (max !== undefined && !type.startsWith('u')) throw refusal(template, `has a max for ${name}, which is no number`)
   }
 }
 
-export function fill(template: Template, given: Record<string, Json>, resolve: (account: string) => Id): Filled {
+export function fill(template: Template, given: Record<string, Json>, programs: Programs): Filled {
   const names = argumentNames(template)
   const values = new Map(Object.entries(given).map(([name, value]) => [name.trim().toLowerCase(), value]))
   if (values.size !== names.length || !names.every((name) => values.has(name))) {
     throw refusal(template, `takes exactly these arguments: ${names.join(', ') || '(none)'}`)
   }
-  const accounts = template.accounts.map((entry) => {
-    if (typeof entry === 'string') return entry
-    const account = parseWith(z.string(), values.get(entry.name), entry.name)
+  const resolve = (account: string): string => programs.resolveAccount(account, template.program_id)
+  const accounts = template.accounts.map((place) => {
+    if (typeof place === 'string') return place
+    const account = parseWith(z.string(), values.get(place.name), place.name)
     const matches = (allowed: string): boolean =>
       allowed === ANY_SEED ? /^\s*seed:/i.test(account) : resolve(allowed) === resolve(account)
-    if (entry.allowed.some(matches)) return account
-    throw refusal(template, `allows as ${entry.name} only ${entry.allowed.join(', ')}`, 'forbidden')
+    if (place.allowed.some(matches)) return account
+    throw refusal(template, `allows as ${place.name} only ${place.allowed.join(', ')}`, 'forbidden')
   })
   const fields = template.fields.map(({ name, type, value = values.get(name) ?? null, max }) => {
-    encodeField({ type, value }, '0.5', name)
+    programs.assertFits({ type, value }, name)
     if (max !== undefined && parseWith(amountSchema, value, name) > BigInt(max)) {
       throw refusal(template, `allows as ${name} at most ${max}`, 'forbidden')
     }

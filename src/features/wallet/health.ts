@@ -1,4 +1,5 @@
 import { MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
+import { Throttle } from '../../base/async/throttle.ts'
 import { messageOf } from '../../base/values/errors.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Spending } from '../../core/payments/spending.ts'
@@ -7,20 +8,17 @@ const STALE_BLOCK_MS = 30 * MINUTE_MS
 
 /** The wallet's part of `meta.status` and `agent doctor`. */
 export function addWalletHealth(core: Core, spending: Spending): void {
-  const { books, journal, limits, queue } = spending
-  let nudgedAtMs = -Infinity
+  const { rail, journal, limits, queue } = spending
+  const nudges = new Throttle(core.clock, { burst: 1, intervalMs: SECOND_MS })
 
   core.status.push(() => {
     // Somebody is looking, so the next answer should be current.
-    if (core.clock.elapsedMs() - nudgedAtMs >= SECOND_MS) {
-      nudgedAtMs = core.clock.elapsedMs()
-      queue.wake()
-    }
-    const known = books.mark.get() !== undefined
+    if (nudges.take()) queue.wake()
+    const known = rail.head() !== undefined
     const inFlight = journal.inFlight()
     return {
       wallet: queue.problem ? 'unavailable' : known ? 'ready' : 'opening',
-      balance: known ? String(books.total.get()) : null,
+      balance: known ? String(rail.funds().total) : null,
       available: known ? String(spending.available(inFlight.all)) : null,
       pending_payments: inFlight.count,
       ...limits.describe(inFlight.counted),
@@ -34,11 +32,11 @@ export function addWalletHealth(core: Core, spending: Spending): void {
       const mend = 'Check that lez_core is loaded and that the sequencer runs. The agent keeps trying.'
       return [{ check: 'wallet', state: 'failed', detail: messageOf(error), mend }]
     }
-    const { height = 0, timeMs = 0 } = books.mark.get() ?? {}
-    const [balance, limit] = [books.total.get(), limits.perTransaction.get()]
+    const { height = 0, timeMs = 0 } = rail.head() ?? {}
+    const [balance, limit] = [rail.funds().total, limits.perTransaction.get()]
     const skewMs = Math.abs(core.clock.now() - timeMs)
     return [
-      { check: 'wallet', state: 'ok', detail: `lez_core ${spending.profile().dialect}, read up to block ${height}` },
+      { check: 'wallet', state: 'ok', detail: `${rail.describe()}, read up to block ${height}` },
       finding('funds', balance > 0n, `The balance is ${balance}.`, 'Run `agent fund N`.'),
       finding(
         'limits',

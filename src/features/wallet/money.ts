@@ -1,32 +1,24 @@
 import * as z from 'zod'
 import { MAX_AMOUNT } from '../../base/values/amount.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
-import type { JsonObject } from '../../base/values/json.ts'
 import { amountSchema, wholeNumber } from '../../base/values/schemas.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
-import { ChainReset } from '../../core/payments/observer.ts'
+import { historyLineSchema } from '../../core/payments/journal-rows.ts'
 import { Spending } from '../../core/payments/spending.ts'
-import type { ModuleBus } from '../../networks/logos/bus.ts'
-import { type Invoice, noteId, publicName } from '../../networks/logos/wallet/ids.ts'
-import { LezWallet } from '../../networks/logos/wallet/lez-wallet.ts'
-import { Sequencer, type SequencerTransport } from '../../networks/logos/wallet/sequencer.ts'
+import { ChainReset, type Rail } from '../../networks/rail.ts'
 import { addWalletHealth } from './health.ts'
 import { Payees } from './payees.ts'
 import { addSendSkill } from './send.ts'
 
-export interface MoneyPorts {
-  bus: ModuleBus
-  /** Where the wallet module keeps its files. */
-  dir: string
-  sequencer: SequencerTransport
-  /** Where the wallet module reaches that sequencer. */
-  sequencerUrl: string
-  channel: Channel
-  /** Makes play money. Only the local network can. */
-  mint?: (to: Invoice, amount: bigint) => void
-}
+const balanceSchema = z.object({
+  token: z.string(),
+  balance: z.string(),
+  available: z.string(),
+  pending: z.string(),
+  set_aside: z.string(),
+})
 
 export interface Money {
   payments: Spending
@@ -35,18 +27,8 @@ export interface Money {
 }
 
 /** The wallet, its limits and the `wallet.*` skills. The wallet opens in the background, and delays nothing else. */
-export function addMoney(core: Core, { bus, dir, sequencerUrl, channel, mint, ...ports }: MoneyPorts): Money {
-  const sequencer = new Sequencer(ports.sequencer)
-  const wallet = new LezWallet({
-    ...{ bus, sequencer, sequencerUrl, stopping: core.background.signal },
-    dir,
-    phrase: () => core.identity.phrase(),
-    onDamage(path) {
-      const text = `The wallet file ${path} is damaged. It was left as it is, and the wallet is rebuilt from the recovery phrase.`
-      core.notices.emit({ kind: 'wallet', text })
-    },
-  })
-  const spending = new Spending(core, wallet, sequencer)
+export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: Channel }): Money {
+  const spending = new Spending(core, rail)
   addSendSkill(core, spending, new Payees(core, channel, spending))
   addReadSkills(core, spending)
   addWalletHealth(core, spending)
@@ -58,25 +40,27 @@ export function addMoney(core: Core, { bus, dir, sequencerUrl, channel, mint, ..
     resumable: true,
     trustedResult: true,
     input: noParams,
+    output: () => balanceSchema,
     // Whether the chain was reset shows only once it runs.
     loosens: () => 'If the chain was reset, it forgets the old funds and lets spending go on.',
     run: () => spending.queue.rescan().then(() => balanceOf(spending)),
   })
 
   async function fund(amount: bigint, label: string): Promise<void> {
-    if (!mint) throw new AgentError('unsupported', 'Only the local network has play money. See `agent fund`.')
+    if (!rail.mint) throw new AgentError('unsupported', 'Only the local network has play money. See `agent fund`.')
     await spending.prepare()
-    const invoice = spending.ownInvoice(`fund/${label}`)
-    if (amount === 0n || spending.books.get(noteId(invoice))) return
-    if (spending.books.total.get() + amount > MAX_AMOUNT) {
+    const invoice = rail.invoice(`fund/${label}`)
+    const reference = rail.referenceOf(invoice)
+    if (amount === 0n || rail.hasArrived(reference)) return
+    if (rail.funds().total + amount > MAX_AMOUNT) {
       throw new AgentError('limit_exceeded', 'The balance would pass the largest amount, 2^128 - 1.')
     }
-    spending.announce(noteId(invoice), { sender: 'the local network', purpose: 'play money' })
-    mint(invoice, amount)
+    spending.announce(reference, { sender: 'the local network', purpose: 'play money' })
+    rail.mint(invoice, amount)
     await spending.queue.refresh()
   }
 
-  if (mint) {
+  if (rail.mint) {
     core.skills.add({
       name: 'wallet.fund',
       description: 'Mints play money for this agent. Only the local network has this skill.',
@@ -84,6 +68,7 @@ export function addMoney(core: Core, { bus, dir, sequencerUrl, channel, mint, ..
       resumable: true,
       trustedResult: true,
       input: z.strictObject({ amount: amountSchema.describe('Whole base units.') }),
+      output: () => balanceSchema,
       run: ({ amount }, { key }) => fund(amount, `call/${key}`).then(() => balanceOf(spending)),
     })
   }
@@ -98,13 +83,15 @@ export function addMoney(core: Core, { bus, dir, sequencerUrl, channel, mint, ..
 }
 
 function addReadSkills(core: Core, spending: Spending): void {
-  /** Once the books exist they always answer, with a warning if they may be behind. */
+  const { rail } = spending
+
+  /** Once the chain has been read there is always an answer, with a warning if it may be behind. */
   async function warningOnCatchUp(): Promise<string | undefined> {
     try {
       await spending.catchUp()
       return undefined
     } catch (error) {
-      if (!spending.books.mark.get()) throw error
+      if (!rail.head()) throw error
       return `This is as the wallet last saw it. ${messageOf(error)}`
     }
   }
@@ -122,6 +109,7 @@ function addReadSkills(core: Core, spending: Spending): void {
         .optional()
         .describe('Only the native token, LEZ, is held.'),
     }),
+    output: () => balanceSchema.extend({ warning: z.string().optional() }),
     async run() {
       const warning = await warningOnCatchUp()
       return { ...balanceOf(spending), warning }
@@ -136,10 +124,17 @@ function addReadSkills(core: Core, spending: Spending): void {
       limit: wholeNumber(1, 1000).default(50).describe('How many to list.'),
       before: wholeNumber(1, Number.MAX_SAFE_INTEGER).optional().describe('The `next` of the previous page.'),
     }),
+    output: () =>
+      z.object({
+        transactions: z.array(historyLineSchema),
+        next: z.number().nullable(),
+        warning: z.string().optional(),
+      }),
     async run({ limit, before }) {
       const warning = await warningOnCatchUp()
       const lines = spending.journal.page(limit + 1, before)
-      return { transactions: lines.slice(0, limit), next: lines.length > limit ? lines[limit - 1]?.id : null, warning }
+      const lastShown = lines.length > limit ? lines[limit - 1] : undefined
+      return { transactions: lines.slice(0, limit), next: lastShown?.id ?? null, warning }
     },
   })
 
@@ -149,29 +144,24 @@ function addReadSkills(core: Core, spending: Spending): void {
     effect: 'read',
     trustedResult: true,
     input: noParams,
+    output: () => z.object({ address: z.string(), ...rail.direct.addressesSchema.shape }),
     async run() {
       await warningOnCatchUp()
-      const { npk, vpk, deposit, signer } = spending.profile()
+      const addresses = rail.direct.addresses()
       spending.queue.watchClosely()
-      return {
-        address: core.identity.address,
-        public_account: publicName(deposit),
-        signer: publicName(signer),
-        npk,
-        vpk,
-      }
+      return { address: core.identity.address, ...addresses }
     },
   })
 }
 
-function balanceOf(spending: Spending): JsonObject {
-  const { total, setAside } = spending.books
+function balanceOf(spending: Spending): z.infer<typeof balanceSchema> {
+  const { total, setAside } = spending.rail.funds()
   const pending = spending.journal.inFlight().all
   return {
-    token: 'LEZ',
-    balance: String(total.get()),
+    token: spending.rail.asset,
+    balance: String(total),
     available: String(spending.available(pending)),
     pending: String(pending),
-    set_aside: String(setAside.get()),
+    set_aside: String(setAside),
   }
 }

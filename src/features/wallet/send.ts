@@ -1,35 +1,38 @@
 import * as z from 'zod'
-import { AgentError } from '../../base/values/errors.ts'
+import { type Address, looksLikeAddress, parseAddress } from '../../base/values/address.ts'
+import type { Json } from '../../base/values/json.ts'
 import { amountSchema, jsonSchema, parsedBy } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
-import type { SkillContext } from '../../core/gate/skill.ts'
-import type { Action } from '../../core/payments/entry.ts'
-import { basisOf, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
+import {
+  allowedByFor,
+  executedSpendSchema,
+  heldSpendSchema,
+  idempotencyKeySchema,
+  spendKey,
+} from '../../core/payments/skill-spends.ts'
 import type { Spending } from '../../core/payments/spending.ts'
-import { identifierFor } from '../../core/payments/step.ts'
-import { publicName, ZERO_ID } from '../../networks/logos/wallet/ids.ts'
+import { type Action, ownWalletError, type Payee } from '../../networks/rail.ts'
 import type { Payees } from './payees.ts'
-import { parseRecipient, type Recipient } from './recipient.ts'
+
+/** An agent, which is asked for its keys, or a payee whose keys were given. */
+type Recipient = { name: string; agent: Address } | Payee
+
+const resultSchema = z.discriminatedUnion('status', [executedSpendSchema, heldSpendSchema])
 
 export function addSendSkill(core: Core, spending: Spending, payees: Payees): void {
-  async function actionFor(recipient: Recipient, key: string, context: SkillContext): Promise<Action> {
-    const profile = spending.profile()
-    const toSelf = new AgentError('invalid_argument', "That is the agent's own wallet. Give another recipient.")
-    if (recipient.kind === 'public') {
-      const { account } = recipient
-      if (spending.books.get(account)) throw toSelf
-      if ((await spending.sequencer.account(account)).owner === ZERO_ID) {
-        const problem = `${publicName(account)} is not registered, and this chain drops payments to such an account`
-        throw new AgentError('invalid_argument', `${problem}. Check the id, or have its owner register it.`)
-      }
-      return { kind: 'public', account }
-    }
-    if (recipient.kind === 'agent' && recipient.address === core.identity.address) throw toSelf
-    const identifier = identifierFor(core.identity, profile, `${key}/${nameOf(recipient)}`)
-    const keys =
-      recipient.kind === 'agent' ? await payees.keysOf(recipient.address, identifier, context.signal) : recipient.keys
-    if (keys.npk === profile.npk) throw toSelf
-    return { kind: 'shielded', invoice: { ...keys, identifier } }
+  const { rail } = spending
+
+  function parseRecipient(given: Json): Recipient {
+    if (typeof given !== 'string' || !looksLikeAddress(given.trim())) return rail.direct.parsePayee(given)
+    const agent = parseAddress(given.trim())
+    return { name: agent, agent }
+  }
+
+  async function paymentTo(recipient: Recipient, key: string, signal: AbortSignal): Promise<Action> {
+    const tag = rail.direct.tag(`${key}/${recipient.name}`)
+    if ('keys' in recipient) return rail.direct.payment(recipient.keys, tag)
+    if (recipient.agent === core.identity.address) throw ownWalletError()
+    return rail.direct.payment(await payees.keysOf(recipient.agent, tag, signal), tag)
   }
 
   core.skills.add({
@@ -46,23 +49,26 @@ export function addSendSkill(core: Core, spending: Spending, payees: Payees): vo
       amount: amountSchema.refine((amount) => amount > 0n, 'It must be at least 1.').describe('Whole base units.'),
       idempotency_key: idempotencyKeySchema,
     }),
+    output: () => resultSchema,
     aliases: { to: 'recipient' },
     async run({ recipient, amount, idempotency_key }, context) {
       const key = spendKey('send', context, idempotency_key)
       const earlier = spending.journal.find(key)
       if (!earlier) await spending.prepare()
-      const action = earlier?.action ?? (await actionFor(recipient, key, context))
+      const action = earlier?.order.action ?? (await paymentTo(recipient, key, context.signal))
+      const { maxFee } = rail.estimate(action)
       const entry = spending.submit({
-        ...{ key, action, amount, caller: context.caller, basis: basisOf(context), skill: 'wallet.send' },
-        recipient: nameOf(recipient),
+        key,
+        action,
+        amount,
+        maxFee,
+        recipient: recipient.name,
         purpose: 'a direct payment',
+        caller: context.caller,
+        allowedBy: allowedByFor(context, maxFee),
+        skill: 'wallet.send',
       })
-      return spending.outcome(entry, context)
+      return spending.outcome(entry, context, resultSchema)
     },
   })
-}
-
-function nameOf(recipient: Recipient): string {
-  if (recipient.kind === 'agent') return recipient.address
-  return recipient.kind === 'public' ? publicName(recipient.account) : `Shielded/${recipient.keys.npk}`
 }

@@ -1,17 +1,17 @@
 import { describe, expect, it } from 'vitest'
 import { HOUR_MS } from '../../../src/base/async/clock.ts'
-import { DIALECTS, testEconomy } from '../../support/money.ts'
+import { RELEASE_NAMES, testEconomy } from '../../support/money.ts'
 
 const EXECUTED = { result: { status: 'executed' } }
 
-describe.each(DIALECTS.flatMap((dialect) => ['shielded', 'public'].map((route) => ({ dialect, route }))))(
-  'a $route payment on lez_core $dialect',
-  ({ dialect, route }) => {
+describe.each(RELEASE_NAMES.flatMap((release) => ['shielded', 'public'].map((route) => ({ release, route }))))(
+  'a $route payment on lez_core $release',
+  ({ release, route }) => {
     /** The number of the transaction that pays. A payment to a public account is staged first. */
     const paying = route === 'public' ? 1 : 0
 
     async function pair() {
-      const economy = testEconomy({ dialect })
+      const economy = testEconomy({ release })
       const [payer, payee] = [await economy.agent({ notes: [100], onDisk: true }), await economy.agent()]
       const to = route === 'public' ? (await payee.call('wallet.address')).public_account : payee.keys()
       const send = (from = payer) => from.reply('wallet.send', { to, amount: 10 }, { key: 'job' })
@@ -121,9 +121,9 @@ describe.each(DIALECTS.flatMap((dialect) => ['shielded', 'public'].map((route) =
   },
 )
 
-describe.each(DIALECTS)('on lez_core %s', (dialect) => {
+describe.each(RELEASE_NAMES)('on lez_core %s', (release) => {
   it('keeps its allowance after a restore that missed only income', async () => {
-    const { agent } = testEconomy({ dialect })
+    const { agent } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     await payer.send(payee, 10)
     const restore = payer.backUp()
@@ -136,7 +136,7 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
   it.each([0, 20])(
     'stops spending after a chain reset, with the new chain %d blocks long, until a rescan',
     async (blocks) => {
-      const { agent, chain } = testEconomy({ dialect })
+      const { agent, chain } = testEconomy({ release })
       const [payer, payee] = [await agent({ notes: [100] }), await agent()]
       chain.reset()
       for (let block = 0; block < blocks; block++) chain.mint('11'.repeat(32), 1n)
@@ -149,7 +149,7 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
   )
 
   it('lets only the owner start over, also before it has noticed the reset', async () => {
-    const { agent, chain } = testEconomy({ dialect })
+    const { agent, chain } = testEconomy({ release })
     const payer = await agent({ notes: [100] })
     chain.reset()
     expect(await payer.call('wallet.rescan')).toMatchObject({ status: 'needs_owner_approval' })
@@ -157,7 +157,7 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
   })
 
   it('does not call a payment failed when another module syncs the wallet ahead of it', async () => {
-    const { agent, chain, clock, watch } = testEconomy({ dialect })
+    const { agent, chain, clock, watch } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     const submitted = watch(() => ({ delayMs: 1000, loseReply: true }))
     const sending = payer.send(payee, 10)
@@ -177,7 +177,7 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
   })
 
   it('does not take a spend by another user of its keys for its own', async () => {
-    const { agent, clock, watch } = testEconomy({ dialect })
+    const { agent, clock, watch } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     const twin = await agent({ identity: payer.core.identity })
     const submitted = watch((index) => ({ drop: index === 0 }))
@@ -190,7 +190,7 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
   })
 
   it('keeps from the wallet a viewing key that would crash it', async () => {
-    const { agent, clock } = testEconomy({ dialect })
+    const { agent, clock } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     const calls = []
     payer.bus.intercept = ({ method }, proceed) => calls.push(method) && proceed()
@@ -200,7 +200,7 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
   })
 
   it('takes back a payment that ends the module each time, and goes on to the next', async () => {
-    const { agent, clock } = testEconomy({ dialect })
+    const { agent, clock } = testEconomy({ release })
     const [payer, cursed, payee] = [await agent({ notes: [100] }), await agent(), await agent()]
     payer.bus.intercept = ({ args }, proceed) =>
       String(args[1]).includes(cursed.keys().npk) ? Promise.reject(new Error('The module has gone.')) : proceed()
@@ -210,7 +210,7 @@ describe.each(DIALECTS)('on lez_core %s', (dialect) => {
   })
 
   it('fails at once, and frees the funds, when the wallet refuses before it submits', async () => {
-    const { agent } = testEconomy({ dialect })
+    const { agent } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     const refusal = JSON.stringify({ success: false, tx_hash: '', error: 'transfer_private: wallet FFI error 16' })
     payer.bus.intercept = async ({ method }, proceed) => (method === 'transfer_private' ? refusal : proceed())

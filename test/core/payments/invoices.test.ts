@@ -1,12 +1,12 @@
 import { describe, expect, it } from 'vitest'
-import { RECENT_BLOCKS } from '../../../src/core/payments/sender.ts'
 import { MAX_QUEUED } from '../../../src/core/payments/spending.ts'
+import { RECENT_BLOCKS } from '../../../src/networks/logos/wallet/rail/sender.ts'
 import { operator } from '../../support/core.ts'
-import { DIALECTS, testEconomy } from '../../support/money.ts'
+import { RELEASE_NAMES, testEconomy } from '../../support/money.ts'
 
-describe.each(DIALECTS)('invoices on lez_core %s', (dialect) => {
+describe.each(RELEASE_NAMES)('invoices on lez_core %s', (release) => {
   async function market() {
-    const economy = testEconomy({ dialect })
+    const economy = testEconomy({ release })
     const [buyer, seller] = [await economy.agent({ notes: [100] }), await economy.agent({ limits: null })]
     const invoice = (key) => seller.payments.invoice(key, buyer.address, 'a task')
     const pay = (key, amount, more = {}) =>
@@ -58,6 +58,15 @@ describe.each(DIALECTS)('invoices on lez_core %s', (dialect) => {
     expect(() => pay('b', 5n, { invoice: invoice('a') })).toThrow(/has a payment already/)
     expect(() => pay('b', 5n, { invoice: { ...invoice('b'), identifier: '00'.repeat(24) } })).toThrow(/malformed/)
     expect(() => pay('a', 6n)).toThrow(/Use a new one/)
+  })
+
+  it("takes a peer's invoice only in lower-case hex, and ignores fields that it does not know", async () => {
+    const { pay, invoice } = await market()
+    const { npk, ...withoutKey } = invoice('a')
+    expect(() => pay('a', 5n, { invoice: withoutKey })).toThrow('invoice: npk: Required.')
+    expect(() => pay('a', 5n, { invoice: { ...withoutKey, npk: npk.toUpperCase() } })).toThrow(/lower-case hex/)
+    pay('a', 5n, { invoice: { memo: 'x', ...withoutKey, npk } })
+    expect(pay('a', 5n)).toMatchObject({ state: 'pending' })
   })
 
   it('fails a payment whose identifier somebody else has used up', async () => {
@@ -116,7 +125,7 @@ it("takes the agent's own spends before a full queue of refunds, which strangers
   await seller.payments.queue.refresh()
   chain.proofMs = 60_000
   const submitted = watch()
-  for (const key of keys) seller.payments.refund(key, buyer.payments.ownInvoice(key))
+  for (const key of keys) seller.payments.refund(key, buyer.rail.invoice(key))
   expect(await clock.until(seller.send(buyer, 10), 20_000)).toMatchObject({ result: { status: 'executed' } })
   expect(submitted.length).toBeLessThan(4)
 })

@@ -2,14 +2,14 @@ import { describe, expect, it } from 'vitest'
 import { DAY_MS, HOUR_MS } from '../../../src/base/async/clock.ts'
 import { MAX_QUEUED } from '../../../src/core/payments/spending.ts'
 import { operator } from '../../support/core.ts'
-import { DIALECTS, testEconomy } from '../../support/money.ts'
+import { RELEASE_NAMES, testEconomy } from '../../support/money.ts'
 
 const HELD = { result: { status: 'needs_owner_approval' } }
 const EXECUTED = { result: { status: 'executed' } }
 
-describe.each(DIALECTS)('the limits on lez_core %s', (dialect) => {
+describe.each(RELEASE_NAMES)('the limits on lez_core %s', (release) => {
   async function pair(options) {
-    const economy = testEconomy({ dialect })
+    const economy = testEconomy({ release })
     return { ...economy, payer: await economy.agent({ notes: [1000], ...options }), payee: await economy.agent() }
   }
 

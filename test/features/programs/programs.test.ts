@@ -5,8 +5,8 @@ import { HOUR_MS } from '../../../src/base/async/clock.ts'
 import { MAX_BINARY_BYTES } from '../../../src/features/programs/deploy.ts'
 import { LocalBus } from '../../../src/networks/embedded/bus.ts'
 import { sha256 } from '../../../src/networks/logos/wallet/ids.ts'
-import { SEGMENT_BYTES } from '../../../src/networks/logos/wallet/port.ts'
-import { DIALECTS, testEconomy } from '../../support/money.ts'
+import { SEGMENT_BYTES } from '../../../src/networks/logos/wallet/releases/0.5.ts'
+import { RELEASE_NAMES, testEconomy } from '../../support/money.ts'
 
 const EXECUTED = { result: { status: 'executed', tx_hash: expect.any(String) } }
 /** A deployment on 0.5 is several transactions, and the wallet reports the hash of none. */
@@ -44,9 +44,9 @@ function programBinary(programBytes) {
   return Buffer.concat([head, Buffer.alloc(programBytes, 1), Buffer.alloc(32_264, 2)])
 }
 
-describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
+describe.each(RELEASE_NAMES)('programs on lez_core %s', (release) => {
   it('proposes and votes, and reports a second vote as failed', async () => {
-    const { agent, clock } = testEconomy({ dialect })
+    const { agent, clock } = testEconomy({ release })
     const [first, second] = [await agent(), await agent()]
     expect(await first.reply('program.call', propose)).toMatchObject(EXECUTED)
     for (const voter of [first, second]) expect(await voter.reply('program.call', vote)).toMatchObject(EXECUTED)
@@ -55,10 +55,10 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
   })
 
   it('loses no more than the declared sum to a program that takes all that its signer holds', async () => {
-    const { agent, chain } = testEconomy({ dialect, programs })
+    const { agent, chain } = testEconomy({ release, programs })
     const caller = await agent({ notes: [100] })
-    chain.mint(caller.payments.profile().signer, 500n)
-    chain.mint(caller.payments.profile().deposit, 400n)
+    chain.mint(caller.rail.profile().signer, 500n)
+    chain.mint(caller.rail.profile().deposit, 400n)
     expect(await caller.call('program.call', grab(1))).toMatchObject({ status: 'executed', amount: '1' })
     expect(await caller.status()).toMatchObject({ balance: '999', allowance_left: '499' })
     const { public_account } = await caller.call('wallet.address')
@@ -78,13 +78,13 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
   })
 
   it('counts only what the program took', async () => {
-    const caller = await testEconomy({ dialect }).agent({ notes: [100] })
+    const caller = await testEconomy({ release }).agent({ notes: [100] })
     expect(await caller.call('program.call', { ...propose, spend: 30 })).toMatchObject({ amount: '0' })
     expect(await caller.status()).toMatchObject({ balance: '100', available: '100', allowance_left: '500' })
   })
 
   it('never repeats a call: one that is absent is taken back, and one whose reply is lost is found', async () => {
-    const { agent, clock, watch } = testEconomy({ dialect, programs })
+    const { agent, clock, watch } = testEconomy({ release, programs })
     const caller = await agent({ notes: [100] })
     watch((_, { kind }) => (kind === 'call' ? { delayMs: HOUR_MS } : undefined))
     expect(await clock.until(caller.reply('program.call', grab(10)), 500)).toMatchObject({ code: 'payment_failed' })
@@ -97,7 +97,7 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
   })
 
   it('does not run a call again that may have run before a restore', async () => {
-    const caller = await testEconomy({ dialect, programs }).agent({ notes: [200] })
+    const caller = await testEconomy({ release, programs }).agent({ notes: [200] })
     const { approval_id } = await caller.call('program.call', grab(80))
     const restore = caller.backUp()
     caller.owner.approve(approval_id)
@@ -109,7 +109,7 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
   })
 
   it('does not spend again under the same key after a restore from the phrase', async () => {
-    const caller = await testEconomy({ dialect, programs }).agent({ notes: [200] })
+    const caller = await testEconomy({ release, programs }).agent({ notes: [200] })
     const call = { ...grab(10), idempotency_key: 'k' }
     await caller.call('program.call', call)
     const restored = await caller.fromPhrase({})
@@ -118,7 +118,7 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
   })
 
   it('deploys a program, which can then be called and read', async () => {
-    const agent = await testEconomy({ dialect }).agent()
+    const agent = await testEconomy({ release }).agent()
     const binary = programBinary(2 * SEGMENT_BYTES)
     putFile(agent, 'a.bin', binary)
     const params = { binary_path: 'a.bin', image_id: sha256('local/image', binary) }
@@ -131,7 +131,7 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
   })
 
   it('stamps content, and a third party with no wallet verifies the receipt', async () => {
-    const { agent, start, clock } = testEconomy({ dialect })
+    const { agent, start, clock } = testEconomy({ release })
     const notary = await agent({ notes: [5], limits: null })
     putFile(notary, 'deed.txt', 'the deed')
     const stamped = await notary.reply('notary.stamp', { path: 'deed.txt' })
@@ -164,7 +164,7 @@ describe.each(DIALECTS)('programs on lez_core %s', (dialect) => {
       agent.reply('strategy.run', { name: 'vote', args: { proposal: 'seed:p1', approve: true, ...args }, ...more })
 
     async function voter(changes = {}) {
-      const economy = testEconomy({ dialect })
+      const economy = testEconomy({ release })
       const agent = await economy.agent({ notes: [100] })
       await agent.call('program.call', propose)
       await agent.call('strategy.define', { ...template, ...changes }, {}, agent.owner.caller)
@@ -275,7 +275,7 @@ it('deploys the largest binary, and refuses a larger one, a bare ELF, and a file
 })
 
 it('goes on paying while the signer of a call cannot be registered, and fails that call', async () => {
-  const { agent, clock, watch } = testEconomy({ dialect: '0.4' })
+  const { agent, clock, watch } = testEconomy({ release: '0.4' })
   watch((_, { kind }) => ({ drop: kind === 'register' }))
   const [caller, payee] = [await agent({ notes: [100] }), await agent()]
   const calling = caller.reply('program.call', propose)

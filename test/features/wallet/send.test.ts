@@ -1,13 +1,13 @@
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { AgentError } from '../../../src/base/values/errors.ts'
-import { parseRecipient } from '../../../src/features/wallet/recipient.ts'
+import { parsePayee } from '../../../src/networks/logos/wallet/rail/recipient.ts'
 import { newIdentity } from '../../support/core.ts'
-import { DIALECTS, testEconomy } from '../../support/money.ts'
+import { RELEASE_NAMES, testEconomy } from '../../support/money.ts'
 
-describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
+describe.each(RELEASE_NAMES)('the wallet skills on lez_core %s', (release) => {
   it("pays an agent's address with one proof, and both sides see who it was", async () => {
-    const { agent, clock, watch } = testEconomy({ dialect })
+    const { agent, clock, watch } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     const submitted = watch()
     const { result } = await clock.until(
@@ -34,7 +34,7 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
   })
 
   it('sends nothing to an address that does not answer, or to itself', async () => {
-    const { agent, clock } = testEconomy({ dialect })
+    const { agent, clock } = testEconomy({ release })
     const payer = await agent({ notes: [100] })
     expect(await clock.until(payer.send(newIdentity().address, 10), 1000)).toMatchObject({
       error: expect.stringContaining('nothing was sent'),
@@ -47,7 +47,7 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
   })
 
   it('pays 35 from ten notes of 10, joining no more than it needs', async () => {
-    const { agent, watch } = testEconomy({ dialect })
+    const { agent, watch } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: Array(10).fill(10) }), await agent()]
     const submitted = watch()
     expect(await payer.send(payee, 35)).toMatchObject({ result: { status: 'executed' } })
@@ -56,7 +56,7 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
   })
 
   it('pays a public account, whose funds can then be spent', async () => {
-    const { agent } = testEconomy({ dialect })
+    const { agent } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     const { public_account } = await payee.call('wallet.address')
     expect(await payer.send(public_account, 30)).toMatchObject({ result: { status: 'executed', to: public_account } })
@@ -73,7 +73,7 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
   })
 
   it('pays once for one idempotency key, and refuses other terms under it', async () => {
-    const { agent } = testEconomy({ dialect })
+    const { agent } = testEconomy({ release })
     const [payer, payee, other] = [await agent({ notes: [100] }), await agent(), await agent()]
     const key = { idempotency_key: 'rent' }
     const replies = [
@@ -87,7 +87,7 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
   })
 
   it('never promises the same funds twice', async () => {
-    const { agent } = testEconomy({ dialect })
+    const { agent } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     const replies = await Promise.all([40, 40, 40].map((amount) => payer.send(payee, amount)))
     expect(replies.map((reply) => reply.code ?? reply.result.status)).toEqual([
@@ -99,7 +99,7 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
   })
 
   it('lets a caller cancel a spend that waits, and reports one that was too far along as paid', async () => {
-    const { agent, chain, clock } = testEconomy({ dialect })
+    const { agent, chain, clock } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     chain.proofMs = 60_000
     const canceling = new AbortController()
@@ -116,7 +116,7 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
   })
 
   it('answers at once while a 60 s proof is under way', async () => {
-    const { agent, chain, clock } = testEconomy({ dialect })
+    const { agent, chain, clock } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     chain.proofMs = 60_000
     const stages = []
@@ -138,7 +138,7 @@ describe.each(DIALECTS)('the wallet skills on lez_core %s', (dialect) => {
 })
 
 it('refuses an unregistered public account on 0.4, where the payment would be dropped', async () => {
-  const payer = await testEconomy({ dialect: '0.4' }).agent({ notes: [100] })
+  const payer = await testEconomy({ release: '0.4' }).agent({ notes: [100] })
   expect(await payer.send(`Public/${'11'.repeat(32)}`, 1)).toMatchObject({
     error: expect.stringContaining('not registered'),
   })
@@ -177,14 +177,12 @@ it('reads shielded keys as people paste them, and refuses anything else clearly'
     `${keys.npk}:${keys.vpk}`.toUpperCase(),
     `0x${keys.npk}\r\n0x${keys.vpk}\r\n`,
   ]) {
-    expect(parseRecipient(given)).toEqual({ kind: 'shielded', keys })
+    expect(parsePayee(given)).toEqual({ name: `Shielded/${keys.npk}`, keys })
   }
-  expect(() => parseRecipient(`${keys.npk}:${keys.vpk.slice(2)}`)).toThrow(/Copy them again/)
-  expect(() => parseRecipient('Private/6iArKUXxhUJqS7kCaPNhwMWt3ro71PDyBj7jwAyE2VQV')).toThrow(
-    /cannot be paid by its id/,
-  )
+  expect(() => parsePayee(`${keys.npk}:${keys.vpk.slice(2)}`)).toThrow(/Copy them again/)
+  expect(() => parsePayee('Private/6iArKUXxhUJqS7kCaPNhwMWt3ro71PDyBj7jwAyE2VQV')).toThrow(/cannot be paid by its id/)
   fc.assert(
-    fc.property(fc.jsonValue(), (junk) => void expect(() => parseRecipient(junk)).toThrow(AgentError)),
+    fc.property(fc.jsonValue(), (junk) => void expect(() => parsePayee(junk)).toThrow(AgentError)),
     { seed: 1 },
   )
 })

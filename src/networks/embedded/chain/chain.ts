@@ -4,7 +4,7 @@ import { type Clock, DAY_MS, sleep } from '../../../base/async/clock.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { amountSchema, parseWith, wholeNumber } from '../../../base/values/schemas.ts'
 import type { Id, Invoice } from '../../logos/wallet/ids.ts'
-import type { Dialect } from '../../logos/wallet/port.ts'
+import type { ReleaseName } from '../../logos/wallet/releases/releases.ts'
 import type { SequencerTransport } from '../../logos/wallet/sequencer.ts'
 import type { EmbeddedModule } from '../bus.ts'
 import { decode, encode, Ledger } from './ledger.ts'
@@ -20,7 +20,7 @@ export const LOCAL_SEQUENCER_URL = 'http://local-chain.invalid'
 export type Fate = { drop?: boolean; loseReply?: boolean; delayMs?: number }
 
 export interface ChainOptions {
-  dialect?: Dialect
+  release?: ReleaseName
   /** How long a proof holds the wallet's lock. */
   proofMs?: number
   /** How long a transaction waits for its block. */
@@ -42,7 +42,7 @@ export function chainOptionsFrom(environment: NodeJS.ProcessEnv): ChainOptions {
   const set = Object.fromEntries(Object.entries(environment).filter(([, value]) => value !== ''))
   const given = parseWith(environmentSchema, set, 'The environment')
   return {
-    dialect: given.AGENT_LOCAL_LEZ_DIALECT,
+    release: given.AGENT_LOCAL_LEZ_DIALECT,
     proofMs: given.AGENT_LOCAL_PROOF_MS,
     blockMs: given.AGENT_LOCAL_BLOCK_MS,
     baseFee: given.AGENT_LOCAL_BASE_FEE,
@@ -67,12 +67,12 @@ export class LocalChain {
   #closed = false
 
   constructor(options: ChainOptions & { dir?: string; clock: Clock }) {
-    const { dialect = '0.5', baseFee = 0n, programs, clock } = options
+    const { release = '0.5', baseFee = 0n, programs, clock } = options
     this.proofMs = options.proofMs ?? 0
     this.blockMs = options.blockMs ?? 0
     this.#dir = options.dir
     this.#clock = clock
-    this.#rules = { dialect, baseFee, programs: { [GOVERNANCE_PROGRAM]: governance, ...programs } }
+    this.#rules = { release, baseFee, programs: { [GOVERNANCE_PROGRAM]: governance, ...programs } }
     this.#epochMs = clock.now() - clock.elapsedMs()
   }
 

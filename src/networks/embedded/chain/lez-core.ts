@@ -18,7 +18,8 @@ import {
   VIEWING_KEY_BYTES,
   ZERO_ID,
 } from '../../logos/wallet/ids.ts'
-import { IDENTIFIER_BYTES, segmentCount } from '../../logos/wallet/port.ts'
+import { segmentCount } from '../../logos/wallet/releases/0.5.ts'
+import { RELEASES } from '../../logos/wallet/releases/releases.ts'
 import type { EmbeddedModule } from '../bus.ts'
 import { Keyring, viewingKeyOf } from './keyring.ts'
 import type { Account, Ledger } from './ledger.ts'
@@ -64,7 +65,8 @@ export function newNote(invoice: Invoice): End {
 
 /** `lez_core` with its methods, encodings and habits: one lock, no sync of its own, and failures that look like values. */
 export function lezCore(node: Node): EmbeddedModule {
-  const { dialect } = node.rules
+  const { release } = node.rules
+  const { identifierBytes } = RELEASES[release]
   const closing = new AbortController()
   let lock: Promise<unknown> = Promise.resolve()
   let keyring: Keyring | undefined
@@ -118,7 +120,7 @@ export function lezCore(node: Node): EmbeddedModule {
   function attach(configPath: string, load: () => Keyring): void {
     if (keyring) fail('other')
     const config = JSON.parse(readFileSync(configPath, 'utf8'))
-    sequencerUrl = new URL((dialect === '0.4' ? config.sequencers[0] : config.sequencer).sequencer_addr).href
+    sequencerUrl = new URL((release === '0.4' ? config.sequencers[0] : config.sequencer).sequencer_addr).href
     pollMs = (config.seq_tx_poll_max_blocks - 1) * Number.parseInt(config.seq_poll_timeout, 10) * SECOND_MS
     keyring = load()
     node.tick()
@@ -130,7 +132,7 @@ export function lezCore(node: Node): EmbeddedModule {
   const create = (config: string, storage: string): Promise<string> =>
     text(() => {
       const mnemonic = newPhrase()
-      attach(config, () => Keyring.create(storage, mnemonic, IDENTIFIER_BYTES[dialect]))
+      attach(config, () => Keyring.create(storage, mnemonic, identifierBytes))
       return mnemonic
     })
 
@@ -149,8 +151,7 @@ export function lezCore(node: Node): EmbeddedModule {
     const { nullifier_public_key: npk, viewing_public_key: vpk, identifier: given } = JSON.parse(keysJson)
     if (!isHex(vpk, VIEWING_KEY_BYTES)) fail('viewingKey')
     if (!isViewingKey(vpk)) fail('other')
-    const width = IDENTIFIER_BYTES[dialect]
-    const identifier = isHex(given, width) ? given : toHex(randomBytes(width))
+    const identifier = isHex(given, identifierBytes) ? given : toHex(randomBytes(identifierBytes))
     return newNote({ npk: hexOf(npk, 32), vpk: vpk.toLowerCase(), identifier })
   }
 
@@ -162,7 +163,7 @@ export function lezCore(node: Node): EmbeddedModule {
         const signers = 'account' in from ? [from.account] : []
         const { balance } = 'account' in from ? node.ledger().account(from.account) : from.note
         if (balance < amount) fail('funds')
-        const payer = method === 'transfer_public' && dialect === '0.5' ? signers[0] : undefined
+        const payer = method === 'transfer_public' && release === '0.5' ? signers[0] : undefined
         const salt = toHex(randomBytes(16))
         return { kind: 'transfer', from, to: target(to), amount, nonces: signedBy(...signers), payer, salt }
       }),
@@ -199,7 +200,7 @@ export function lezCore(node: Node): EmbeddedModule {
   function describe(account: Account): string {
     const { balance, nonce, owner, data } = account
     const fields =
-      dialect === '0.4'
+      release === '0.4'
         ? { program_owner: owner, balance: amountHex(balance), data: data[owner] ?? '' }
         : { shards: shardsOf(account).map(([program, shard]) => ({ program, data: shard })) }
     return JSON.stringify({ nonce: amountHex(nonce), ...fields })
@@ -210,12 +211,12 @@ export function lezCore(node: Node): EmbeddedModule {
     save: () => status(() => wallet().save()),
     restore_storage: (mnemonic: string, _password: string, depth: number) =>
       status(() => {
-        keyring = Keyring.create(wallet().path, parsePhrase(mnemonic), IDENTIFIER_BYTES[dialect])
+        keyring = Keyring.create(wallet().path, parsePhrase(mnemonic), identifierBytes)
         keyring.restore(node.ledger(), depth)
       }),
     get_sequencer_addr: () => text(() => keyring && sequencerUrl),
     create_account_public: () => text(() => wallet().addPublic()),
-    create_account_private: () => text(() => wallet().addPrivate(IDENTIFIER_BYTES[dialect])),
+    create_account_private: () => text(() => wallet().addPrivate(identifierBytes)),
     list_accounts: () =>
       locked(
         () => [
@@ -295,7 +296,7 @@ export function lezCore(node: Node): EmbeddedModule {
   }
 
   return {
-    methods: { ...common, ...(dialect === '0.4' ? older : newer) },
+    methods: { ...common, ...(release === '0.4' ? older : newer) },
     events: new Emitter(),
     close: () => closing.abort(),
   }

@@ -1,11 +1,11 @@
 import { fromHex, type Id, sha256, toHex } from '../../logos/wallet/ids.ts'
-import type { Dialect } from '../../logos/wallet/port.ts'
+import type { ReleaseName } from '../../logos/wallet/releases/releases.ts'
 
 /** An account as one program sees it. `data` is that program's own, in hex. */
 export type ProgramAccount = { readonly id: Id; readonly signed: boolean; balance: bigint; data: string }
 
 /** Stands in for a RISC Zero guest: it changes `accounts` in place, or throws. */
-export type Program = (accounts: ProgramAccount[], instruction: Buffer, dialect: Dialect) => void
+export type Program = (accounts: ProgramAccount[], instruction: Buffer, release: ReleaseName) => void
 
 export const TRANSFER_PROGRAM = sha256('local/authenticated_transfer')
 export const GOVERNANCE_PROGRAM = sha256('local/governance')
@@ -16,9 +16,9 @@ type Proposal = { title: string; yes: number; no: number; voters: Id[] }
  * Accounts: the proposal, then a signer. Instructions: `0` proposes (title: string), `1` votes (approve: bool), once
  * for each signer. The proposal's data is JSON.
  */
-export const governance: Program = ([account, signer], instruction, dialect) => {
+export const governance: Program = ([account, signer], instruction, release) => {
   if (!account || !signer?.signed) throw new Error('expected a proposal and a signer')
-  const tagBytes = dialect === '0.4' ? 4 : 1
+  const tagBytes = release === '0.4' ? 4 : 1
   const variant = instruction.readUIntLE(0, tagBytes)
   const fields = instruction.subarray(tagBytes)
   let proposal = account.data === '' ? undefined : (JSON.parse(fromHex(account.data).toString()) as Proposal)

@@ -26,7 +26,7 @@ export function answer(ledger: Ledger, rules: Rules, body: string): string {
   }
 }
 
-function resultOf(ledger: Ledger, { dialect, baseFee }: Rules, method: string, [first, second]: unknown[]): unknown {
+function resultOf(ledger: Ledger, { release, baseFee }: Rules, method: string, [first, second]: unknown[]): unknown {
   switch (method) {
     case 'getLastBlockId':
       return ledger.height()
@@ -47,7 +47,7 @@ function resultOf(ledger: Ledger, { dialect, baseFee }: Rules, method: string, [
       if (toBase58(id) !== first) throw new RpcError(-32602)
       const account = ledger.account(id)
       const { nonce, balance, owner, data } = account
-      if (dialect === '0.4')
+      if (release === '0.4')
         return { program_owner: wordsOf(owner), balance, data: [...fromHex(data[owner] ?? '')], nonce }
       const shards = shardsOf(account).map(([program, shard]) => [toBase58(program), [...fromHex(shard)]])
       return { nonce, data: { shards: Object.fromEntries(shards) } }
@@ -55,7 +55,7 @@ function resultOf(ledger: Ledger, { dialect, baseFee }: Rules, method: string, [
     case 'getProgramIds':
       return { authenticated_transfer: wordsOf(TRANSFER_PROGRAM), governance: wordsOf(GOVERNANCE_PROGRAM) }
   }
-  if (method !== 'getFeeState' || dialect === '0.4') throw new RpcError(-32601)
+  if (method !== 'getFeeState' || release === '0.4') throw new RpcError(-32601)
   const prices = ['exec', 'stor'].flatMap((kind) => [
     `base_fee_${kind}`,
     `next_base_fee_${kind}_floor`,

@@ -9,7 +9,8 @@ import {
   sha256,
   ZERO_ID,
 } from '../../logos/wallet/ids.ts'
-import { type Dialect, GAS_LIMIT } from '../../logos/wallet/port.ts'
+import { GAS_LIMIT } from '../../logos/wallet/releases/0.5.ts'
+import type { ReleaseName } from '../../logos/wallet/releases/releases.ts'
 import { type Account, encode, type Ledger, type Note } from './ledger.ts'
 import { type Program, recorder, TRANSFER_PROGRAM } from './programs.ts'
 
@@ -29,7 +30,7 @@ export type Transaction = {
 )
 
 export interface Rules {
-  dialect: Dialect
+  release: ReleaseName
   /** The price of a cycle and of a byte. */
   baseFee: bigint
   programs: Readonly<Record<Id, Program>>
@@ -96,11 +97,11 @@ function execute(ledger: Ledger, rules: Rules, transaction: Transaction, publish
   }
 }
 
-function credit(ledger: Ledger, { dialect }: Rules, end: End, amount: bigint, published: Id[]): void {
+function credit(ledger: Ledger, { release }: Rules, end: End, amount: bigint, published: Id[]): void {
   if ('account' in end) {
     change(ledger, end.account, (account) => {
       account.balance += amount
-      demand(account.balance >= 0n && (dialect === '0.5' || account.owner !== ZERO_ID))
+      demand(account.balance >= 0n && (release === '0.5' || account.owner !== ZERO_ID))
     })
     return
   }
@@ -122,7 +123,7 @@ function call(ledger: Ledger, rules: Rules, transaction: Transaction & { kind: '
     const { balance, data } = ledger.account(account)
     return { id: account, signed: signers.includes(account), balance, data: data[id] ?? '' }
   })
-  program(views, fromHex(transaction.instruction), rules.dialect)
+  program(views, fromHex(transaction.instruction), rules.release)
   let created = 0n
   for (const view of views) {
     change(ledger, view.id, (account) => {
@@ -131,7 +132,7 @@ function call(ledger: Ledger, rules: Rules, transaction: Transaction & { kind: '
       created += view.balance - account.balance
       account.balance = view.balance
       if (view.data === (account.data[id] ?? '')) return
-      demand(rules.dialect === '0.5' || [ZERO_ID, id].includes(account.owner))
+      demand(rules.release === '0.5' || [ZERO_ID, id].includes(account.owner))
       account.owner = id
       account.data[id] = view.data
     })

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto'
 import { base58 } from '@scure/base'
+import * as z from 'zod'
 import { AgentError } from '../../../base/values/errors.ts'
 
 /** Accounts, programs and hashes are 32 bytes in lower-case hex. */
@@ -9,7 +10,8 @@ export type Id = string
 export type ShieldedKeys = { npk: string; vpk: string }
 
 /** Shielded keys with a secret one-time identifier, all in hex. The chain accepts one payment to it, ever. */
-export type Invoice = ShieldedKeys & { identifier: string }
+export const invoiceSchema = z.object({ npk: z.string(), vpk: z.string(), identifier: z.string() })
+export type Invoice = z.infer<typeof invoiceSchema>
 
 export const VIEWING_KEY_BYTES = 1184
 /** A viewing key starts with 12-bit numbers below this modulus. */

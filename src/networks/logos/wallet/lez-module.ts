@@ -2,7 +2,8 @@ import * as z from 'zod'
 import { HOUR_MS } from '../../../base/async/clock.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import type { MethodInfo, ModuleBus } from '../bus.ts'
-import type { AccountRef, Dialect, Submission } from './port.ts'
+import { type AccountRef, idSchema, type Submission } from './port.ts'
+import { KNOWN_RELEASES, RELEASES, type ReleaseName, releaseNameSchema } from './releases/releases.ts'
 
 export const WALLET_MODULE = 'lez_core'
 
@@ -22,8 +23,7 @@ const REFUSALS: Record<string, string> = {
   18: 'the fee has risen above what was set aside',
 }
 
-/** The module reports a failure as `""`, so every schema here refuses that. */
-export const idReply = z.string().regex(/^[0-9a-f]{64}$/)
+/** The module reports a failure as a code or as `""`, so the schema of every reply refuses those. */
 export const successReply = z.literal(0)
 
 export function jsonReply<Value>(schema: z.ZodType<Value>): z.ZodType<Value> {
@@ -31,22 +31,21 @@ export function jsonReply<Value>(schema: z.ZodType<Value>): z.ZodType<Value> {
 }
 
 const transactionReply = jsonReply(z.object({ success: z.boolean(), tx_hash: z.string(), error: z.string() }))
-const listReply = z.array(z.object({ account_id: idReply, is_public: z.boolean() }))
+const listReply = z.array(z.object({ account_id: idSchema, is_public: z.boolean() }))
 
-/** `version()` is stale in every release, so the dialect shows only in the methods' argument counts. */
-export function dialectOf(methods: readonly MethodInfo[]): { dialect: Dialect; takesStatistics: boolean } {
+/** `version()` is stale in every release, so the release shows only in the methods' argument counts. */
+export function detectRelease(methods: readonly MethodInfo[]): { release: ReleaseName; takesStatistics: boolean } {
   const telling = ['open', 'create_new', 'restore_storage', 'send_generic_public_transaction']
   const counts = telling.map((name) => methods.find((method) => method.name === name)?.argumentCount ?? 'missing')
-  switch (counts.join()) {
-    case '3,4,3,4':
-      return { dialect: '0.4', takesStatistics: true }
-    case '3,4,3,6':
-      return { dialect: '0.5', takesStatistics: true }
-    case '2,3,3,6':
-      return { dialect: '0.5', takesStatistics: false }
+  for (const release of releaseNameSchema.options) {
+    const signature = RELEASES[release].signatures.find(({ argumentCounts }) => argumentCounts.join() === counts.join())
+    if (signature) return { release, takesStatistics: signature.takesStatistics }
   }
   const found = telling.map((name, index) => `${name}/${counts[index]}`).join(', ')
-  throw new AgentError('unsupported', `This ${WALLET_MODULE} is of an unknown release (${found}). Install 0.4 or 0.5.`)
+  throw new AgentError(
+    'unsupported',
+    `This ${WALLET_MODULE} is of an unknown release (${found}). Install ${KNOWN_RELEASES}.`,
+  )
 }
 
 /** Calls to `lez_core`, with each reply checked. */
@@ -81,7 +80,7 @@ export class LezModule {
   async submit(method: string, args: unknown[]): Promise<Submission> {
     try {
       const { success, tx_hash, error } = await this.ask(method, args, transactionReply)
-      if (success && idReply.safeParse(tx_hash).success) return { outcome: 'queued', txHash: tx_hash }
+      if (success && idSchema.safeParse(tx_hash).success) return { outcome: 'queued', txHash: tx_hash }
       const refusal = REFUSALS[/wallet FFI error (\d+)/.exec(error)?.[1] ?? '']
       return refusal ? { outcome: 'refused', reason: refusal } : { outcome: 'unknown', reason: error.slice(0, 200) }
     } catch (error) {

@@ -2,13 +2,14 @@ import * as z from 'zod'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { ModuleBus } from '../bus.ts'
 import { amountHex, fromHex, fromLittleEndian, type Id, isHex } from './ids.ts'
-import { dialectOf, idReply, jsonReply, LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
+import { detectRelease, jsonReply, LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
 import {
   type AccountRef,
   type Destination,
   type Holding,
-  IDENTIFIER_BYTES,
+  idSchema,
   type Profile,
+  releaseOf,
   type Submission,
   type Wallet,
 } from './port.ts'
@@ -20,7 +21,7 @@ export type LezWalletOptions = WalletHomeOptions & { bus: ModuleBus; sequencer: 
 const BLOCKS_A_SYNC = 100
 
 const balanceReply = z.string().regex(/^\d+$/).transform(BigInt)
-const noteReply = jsonReply(z.object({ nonce: z.hex().length(32), program_owner: idReply.optional() }))
+const noteReply = jsonReply(z.object({ nonce: z.hex().length(32), program_owner: idSchema.optional() }))
 
 /** The wallet in the stock `lez_core` module. */
 export class LezWallet implements Wallet {
@@ -42,31 +43,31 @@ export class LezWallet implements Wallet {
 
   async open(): Promise<Profile> {
     if (this.#profile) return this.#profile
-    const { dialect, takesStatistics } = dialectOf(await this.#options.bus.methods(WALLET_MODULE))
-    this.#profile = await this.#home.open(dialect, takesStatistics)
+    const { release, takesStatistics } = detectRelease(await this.#options.bus.methods(WALLET_MODULE))
+    this.#profile = await this.#home.open(release, takesStatistics)
     return this.#profile
   }
 
   async rescan(): Promise<void> {
     this.#profile = undefined
-    const { dialect } = await this.open()
+    const { dialect: release } = await this.open()
     this.#profile = undefined
-    this.#profile = await this.#home.restore(dialect)
+    this.#profile = await this.#home.restore(release)
   }
 
   syncedHeight(): Promise<number> {
-    return this.#guard(this.#module.ask('get_last_synced_block', [], z.int()))
+    return this.#reopenOnFailure(this.#module.ask('get_last_synced_block', [], z.int()))
   }
 
   async syncTo(height: number): Promise<void> {
     for (let synced = await this.syncedHeight(); synced < height; ) {
       synced = Math.min(height, synced + BLOCKS_A_SYNC)
-      await this.#guard(this.#module.ask('sync_to_block', [synced], successReply))
+      await this.#reopenOnFailure(this.#module.ask('sync_to_block', [synced], successReply))
     }
   }
 
   async noteIds(): Promise<Id[]> {
-    const accounts = await this.#guard(this.#module.accounts())
+    const accounts = await this.#reopenOnFailure(this.#module.accounts())
     if (!accounts.some(({ id }) => id === this.#profile?.deposit)) {
       this.#profile = undefined
       throw new AgentError('unavailable', `${WALLET_MODULE} does not list the agent's accounts. Reload that module.`)
@@ -75,19 +76,19 @@ export class LezWallet implements Wallet {
   }
 
   async note(id: Id): Promise<Holding> {
-    const balance = await this.#guard(this.#module.ask('get_balance', [id, false], balanceReply))
+    const balance = await this.#reopenOnFailure(this.#module.ask('get_balance', [id, false], balanceReply))
     const { nonce, program_owner: owner } = await this.#module.ask('get_account_private', [id], noteReply)
     const spendable = owner === undefined || balance === 0n || owner === (await this.#transferProgramId())
     return { id, isPublic: false, balance: spendable ? balance : 0n, nonce: fromLittleEndian(fromHex(nonce)) }
   }
 
   async transfer(from: AccountRef, to: Destination, amount: bigint): Promise<Submission> {
-    const { dialect } = await this.open()
+    const { identifierBytes } = releaseOf(await this.open())
     const fromKind = from.isPublic ? 'transfer_shielded' : 'transfer_private'
     if ('invoice' in to) {
       const { npk, vpk, identifier } = to.invoice
       // The module would silently put a random identifier in its place, and a retry would then pay twice.
-      if (!isHex(identifier, IDENTIFIER_BYTES[dialect])) {
+      if (!isHex(identifier, identifierBytes)) {
         return { outcome: 'refused', reason: 'the payment identifier is for another LEZ release' }
       }
       const keys = JSON.stringify({ nullifier_public_key: npk, viewing_public_key: vpk, identifier })
@@ -102,25 +103,26 @@ export class LezWallet implements Wallet {
   }
 
   async newPublicAccount(): Promise<Id> {
-    const id = await this.#guard(this.#module.ask('create_account_public', [], idReply))
+    const id = await this.#reopenOnFailure(this.#module.ask('create_account_public', [], idSchema))
     await this.#module.ask('save', [], successReply)
     return id
   }
 
   async call(program: Id, accounts: readonly Id[], instruction: Uint8Array): Promise<Submission> {
-    const { dialect, signer, feePayer } = await this.open()
-    const common = [accounts, accounts.map((id) => id === signer), instruction, program]
-    return this.#submit('send_generic_public_transaction', dialect === '0.4' ? common : [...common, feePayer, []])
+    const profile = await this.open()
+    const mustSign = accounts.map((id) => id === profile.signer)
+    const last = releaseOf(profile).lastCallArguments(profile.feePayer)
+    return this.#submit('send_generic_public_transaction', [accounts, mustSign, instruction, program, ...last])
   }
 
-  async deploy(binary: Uint8Array, [header, ...segments]: readonly Id[]): Promise<Submission> {
-    const { dialect, feePayer } = await this.open()
-    const args = dialect === '0.4' ? [binary] : [header, segments, binary, true, feePayer]
+  async deploy(binary: Uint8Array, accounts: readonly Id[]): Promise<Submission> {
+    const profile = await this.open()
+    const args = releaseOf(profile).deployment.arguments(binary, accounts, profile.feePayer)
     return this.#submit('send_program_deployment_transaction', args)
   }
 
   #submit(method: string, args: unknown[]): Promise<Submission> {
-    return this.#guard(this.#module.submit(method, args))
+    return this.#reopenOnFailure(this.#module.submit(method, args))
   }
 
   async #transferProgramId(): Promise<Id> {
@@ -130,7 +132,7 @@ export class LezWallet implements Wallet {
   }
 
   /** After any failure the module may be another one, with no wallet open. */
-  async #guard<Value>(call: Promise<Value>): Promise<Value> {
+  async #reopenOnFailure<Value>(call: Promise<Value>): Promise<Value> {
     try {
       return await call
     } catch (error) {

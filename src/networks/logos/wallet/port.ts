@@ -1,33 +1,31 @@
-import type { Id, Invoice, ShieldedKeys } from './ids.ts'
+import * as z from 'zod'
+import type { Id, Invoice } from './ids.ts'
+import type { Release } from './releases/release.ts'
+import { RELEASES, releaseNameSchema } from './releases/releases.ts'
 
-/** The `lez_core` releases that share methods and encodings: 0.4 is LEZ v0.2, and 0.5 is LEZ v0.3. */
-export type Dialect = '0.4' | '0.5'
+export const idSchema = z.string().regex(/^[0-9a-f]{64}$/)
 
-export const IDENTIFIER_BYTES: Record<Dialect, number> = { '0.4': 16, '0.5': 32 }
+/** The keys and accounts that a recovery phrase always gives. */
+export const profileSchema = z.object({
+  /** The release of `lez_core`. Stored profiles spell the key this way. */
+  dialect: releaseNameSchema,
+  npk: idSchema,
+  vpk: z.hex(),
+  /** The public account that anyone may pay. It never signs for a program. */
+  deposit: idSchema,
+  /** The only account that programs get a signature from. */
+  signer: idSchema,
+  feePayer: idSchema,
+})
+export type Profile = z.infer<typeof profileSchema>
 
-/** The most gas that one public transaction may burn. Its payer must hold the price of all of it. */
-export const GAS_LIMIT = 2_000_000
-
-/** On 0.5 a program is stored in one account for each segment of this size. */
-export const SEGMENT_BYTES = 96 * 1024
-
-/**
- * How many segments a RISC Zero binary takes, which the wallet must be told exactly. It stores only the program, and not
- * the kernel behind it. The layout is `R0BF`, a version, a header behind its length, and the program behind its length.
- */
-export function segmentCount(binary: Buffer): number {
-  const lengthAt = (offset: number): number => (offset + 4 <= binary.length ? binary.readUInt32LE(offset) : Infinity)
-  return Math.ceil(Math.min(lengthAt(12 + lengthAt(8)) || Infinity, binary.length) / SEGMENT_BYTES)
+export function releaseOf(profile: Profile): Release {
+  return RELEASES[profile.dialect]
 }
 
-/** The accounts that a recovery phrase always gives. */
-export type Profile = ShieldedKeys & {
-  dialect: Dialect
-  /** The public account that anyone may pay. It never signs for a program. */
-  deposit: Id
-  /** The only account that programs get a signature from. */
-  signer: Id
-  feePayer: Id
+/** The account that pays for program transactions, or none on a release that has no fees. */
+export function feePayersOf(profile: Profile): Id[] {
+  return releaseOf(profile).programFee === 'none' ? [] : [profile.feePayer]
 }
 
 export type AccountRef = { id: Id; isPublic: boolean }
@@ -55,11 +53,11 @@ export interface Wallet {
   /** As of the last sync. A note that the transfer program cannot spend has a balance of 0. */
   note(id: Id): Promise<Holding>
   transfer(from: AccountRef, to: Destination, amount: bigint): Promise<Submission>
-  /** On 0.4, a public account cannot be paid until it is registered. */
+  /** On some releases, a public account cannot be paid until it is registered. */
   register(account: Id): Promise<Submission>
   newPublicAccount(): Promise<Id>
   /** Of `accounts`, only the profile's signer signs. */
   call(program: Id, accounts: readonly Id[], instruction: Uint8Array): Promise<Submission>
-  /** `accounts` are the header and then the segments, all unused. 0.4 takes none. */
+  /** `accounts` are as many unused ones as the release's deployment fills. */
   deploy(binary: Uint8Array, accounts: readonly Id[]): Promise<Submission>
 }

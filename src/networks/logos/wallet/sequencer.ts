@@ -2,12 +2,12 @@ import { isSafeNumber, parse } from 'lossless-json'
 import * as z from 'zod'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { fromHex, fromLittleEndian, type Id, littleEndian, parseId, toBase58, toHex, ZERO_ID } from './ids.ts'
-import { GAS_LIMIT } from './port.ts'
 
 /** Carries one JSON-RPC request and returns the reply's text. */
 export type SequencerTransport = (body: string) => Promise<string>
 
-export type BlockHeader = { height: number; hash: Id; timeMs: number }
+export const blockHeaderSchema = z.object({ height: z.number(), hash: z.string(), timeMs: z.number() })
+export type BlockHeader = z.infer<typeof blockHeaderSchema>
 
 /** `data` maps a program to what it keeps in the account, in hex. On LEZ v0.2 that is the `owner` alone. */
 export type PublicAccount = { balance: bigint; nonce: bigint; data: Record<Id, string>; owner?: Id }
@@ -113,14 +113,11 @@ export class Sequencer {
     return this.#ask('getProgramIds', [], z.record(z.string(), programId))
   }
 
-  /** What the payer of `transactions` public transactions, of `size` bytes in all, must hold. LEZ v0.3 only. */
-  async feeReserve(transactions: number, size: number): Promise<bigint> {
+  /** The most that gas and bytes can cost in the next block. A chain with no fees has no answer. */
+  async highestNextPrices(): Promise<{ perGas: bigint; perByte: bigint }> {
     const prices = z.object({ next_base_fee_exec_ceiling: whole, next_base_fee_stor_ceiling: whole })
     const next = await this.#ask('getFeeState', [], prices)
-    return (
-      BigInt(transactions * GAS_LIMIT) * next.next_base_fee_exec_ceiling +
-      BigInt(size) * next.next_base_fee_stor_ceiling
-    )
+    return { perGas: next.next_base_fee_exec_ceiling, perByte: next.next_base_fee_stor_ceiling }
   }
 
   async #ask<Result>(method: string, params: unknown[], schema: z.ZodType<Result>): Promise<Result> {

@@ -4,8 +4,10 @@ import * as z from 'zod'
 import { readTextIfPresent, writePrivateFile } from '../../../base/store/files.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { noteId } from './ids.ts'
-import { idReply, jsonReply, type LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
-import { type Dialect, GAS_LIMIT, IDENTIFIER_BYTES, type Profile } from './port.ts'
+import { jsonReply, type LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
+import { idSchema, type Profile, profileSchema } from './port.ts'
+import { GAS_LIMIT } from './releases/0.5.ts'
+import { KNOWN_RELEASES, RELEASES, type ReleaseName } from './releases/releases.ts'
 import { withoutCredentials } from './sequencer.ts'
 
 export interface WalletHomeOptions {
@@ -19,20 +21,10 @@ export interface WalletHomeOptions {
 /** The depth of a restore that derives no key below the roots. */
 const ROOT_ONLY = 1
 
-const keysReply = jsonReply(z.object({ nullifier_public_key: idReply, viewing_public_key: z.hex() }))
+const keysReply = jsonReply(z.object({ nullifier_public_key: idSchema, viewing_public_key: z.hex() }))
 
 /** Written once a wallet file is complete. It holds no secret, and losing it costs only a rescan. */
-const markerSchema = z.object({
-  generation: z.int(),
-  profile: z.object({
-    dialect: z.enum(['0.4', '0.5']),
-    npk: idReply,
-    vpk: z.hex(),
-    deposit: idReply,
-    signer: idReply,
-    feePayer: idReply,
-  }),
-})
+const markerSchema = z.object({ generation: z.int(), profile: profileSchema })
 
 /**
  * Gets the module to hold the wallet of our recovery phrase. Wallet files are numbered, and a new wallet always takes
@@ -47,14 +39,14 @@ export class WalletHome {
     this.#options = options
   }
 
-  async open(dialect: Dialect, takesStatistics: boolean): Promise<Profile> {
+  async open(release: ReleaseName, takesStatistics: boolean): Promise<Profile> {
     await mkdir(this.#options.dir, { recursive: true, mode: 0o700 })
     const marker = markerSchema.safeParse(parseOrNothing(await readTextIfPresent(this.#path('profile')))).data
     const latest = await this.#latestGeneration()
-    const known = marker?.generation === latest && marker.profile.dialect === dialect ? marker.profile : undefined
+    const known = marker?.generation === latest && marker.profile.dialect === release ? marker.profile : undefined
     if ((await this.#module.ask('get_sequencer_addr', [], z.string())) !== '') {
       if (known && (await this.#holds(known.deposit))) return known
-      if (await this.#savesHere(latest)) return this.restore(dialect)
+      if (await this.#savesHere(latest)) return this.restore(release)
       throw new AgentError(
         'conflict',
         `${WALLET_MODULE} has another wallet open, and holds only one. Reload it, or give the agent its own logoscore.`,
@@ -75,31 +67,31 @@ export class WalletHome {
     }
     // The module reopens only unencrypted storage, so the password is empty.
     await this.#module.ask('create_new', [...paths(latest + 1), ''], z.string().min(1))
-    return this.restore(dialect)
+    return this.restore(release)
   }
 
   /**
    * Replaces the open wallet, which must be ours, with the one that the phrase gives. Payments go to the root key pair:
    * a restore of any depth scans for it, and it is then the only one, though listed accounts have no order.
    */
-  async restore(dialect: Dialect): Promise<Profile> {
+  async restore(release: ReleaseName): Promise<Profile> {
     const module = this.#module
-    const newPublic = (): Promise<string> => module.ask('create_account_public', [], idReply)
+    const newPublic = (): Promise<string> => module.ask('create_account_public', [], idSchema)
     await writePrivateFile(this.#path('profile'), '')
     await module.ask('restore_storage', [this.#options.phrase(), '', ROOT_ONLY], successReply)
 
     const notes = (await module.accounts()).filter(({ isPublic }) => !isPublic).map(({ id }) => id)
     const keys = await module.ask('get_private_account_keys', [notes[0] ?? ''], keysReply)
     const [npk, vpk] = [keys.nullifier_public_key, keys.viewing_public_key]
-    if (!notes.includes(noteId({ npk, vpk, identifier: '00'.repeat(IDENTIFIER_BYTES[dialect]) }))) {
+    if (!notes.includes(noteId({ npk, vpk, identifier: '00'.repeat(RELEASES[release].identifierBytes) }))) {
       const problem = `${WALLET_MODULE} derives private accounts in an unknown way, so payments could not be matched`
-      throw new AgentError('unsupported', `${problem}. Install release 0.4 or 0.5.`)
+      throw new AgentError('unsupported', `${problem}. Install release ${KNOWN_RELEASES}.`)
     }
     const [deposit, signer, feePayer] = [await newPublic(), await newPublic(), await newPublic()]
     await module.ask('save', [], successReply)
     const generation = await this.#latestGeneration()
     await chmod(this.#storagePath(generation), 0o600)
-    const profile = { dialect, npk, vpk, deposit, signer, feePayer }
+    const profile = { dialect: release, npk, vpk, deposit, signer, feePayer }
     await writePrivateFile(this.#path('profile'), JSON.stringify({ generation, profile }))
     return profile
   }

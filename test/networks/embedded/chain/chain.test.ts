@@ -4,28 +4,28 @@ import { describe, expect, it, onTestFinished } from 'vitest'
 import { LocalBus } from '../../../../src/networks/embedded/bus.ts'
 import { chainOptionsFrom, LocalChain } from '../../../../src/networks/embedded/chain/chain.ts'
 import { amountHex, noteId } from '../../../../src/networks/logos/wallet/ids.ts'
-import { IDENTIFIER_BYTES } from '../../../../src/networks/logos/wallet/port.ts'
+import { RELEASES } from '../../../../src/networks/logos/wallet/releases/releases.ts'
 import { Sequencer } from '../../../../src/networks/logos/wallet/sequencer.ts'
 import { tempDir } from '../../../support/core.ts'
-import { DIALECTS } from '../../../support/money.ts'
+import { RELEASE_NAMES } from '../../../support/money.ts'
 import { VirtualClock } from '../../../support/virtual-clock.ts'
 
 /** The bare module, with one key and one note of 100. */
-async function bareWallet(dialect, options = {}) {
+async function bareWallet(release, options = {}) {
   const clock = new VirtualClock()
-  const chain = new LocalChain({ clock, dialect, ...options })
+  const chain = new LocalChain({ clock, release, ...options })
   onTestFinished(() => chain.close())
   const bus = new LocalBus(clock, { lez_core: chain.module() })
   const call = (method, ...args) => bus.call('lez_core', method, args, { timeoutMs: 1e6 })
   const [config, storage] = ['config', 'storage'].map((name) => join(tempDir(), name))
   const sequencer = { sequencer_addr: 'http://chain.invalid' }
-  writeFileSync(config, JSON.stringify(dialect === '0.4' ? { sequencers: [sequencer] } : { sequencer }))
-  await call('create_new', config, storage, '', ...(dialect === '0.4' ? [''] : []))
+  writeFileSync(config, JSON.stringify(release === '0.4' ? { sequencers: [sequencer] } : { sequencer }))
+  await call('create_new', config, storage, '', ...(release === '0.4' ? [''] : []))
   const keys = JSON.parse(await call('get_private_account_keys', await call('create_account_private')))
   const invoice = (byte) => ({
     npk: keys.nullifier_public_key,
     vpk: keys.viewing_public_key,
-    identifier: byte.repeat(IDENTIFIER_BYTES[dialect]),
+    identifier: byte.repeat(RELEASES[release].identifierBytes),
   })
   const sync = async () => call('sync_to_block', await call('get_current_block_height'))
   const balanceOf = (byte) => call('get_balance', noteId(invoice(byte)), false)
@@ -39,9 +39,9 @@ async function bareWallet(dialect, options = {}) {
   return { clock, chain, call, invoice, sync, balanceOf, pay, sequencer: new Sequencer(chain.sequencer) }
 }
 
-describe.each(DIALECTS)('the embedded lez_core %s', (dialect) => {
+describe.each(RELEASE_NAMES)('the embedded lez_core %s', (release) => {
   it('drops a second spend of a note before a sync, and a second use of an identifier', async () => {
-    const { pay, invoice, sync, balanceOf, sequencer } = await bareWallet(dialect)
+    const { pay, invoice, sync, balanceOf, sequencer } = await bareWallet(release)
     const sent = [await pay(invoice('02').identifier, 10n), await pay(invoice('03').identifier, 10n)]
     await sync()
     sent.push(await pay(invoice('02').identifier, 10n))
@@ -52,7 +52,7 @@ describe.each(DIALECTS)('the embedded lez_core %s', (dialect) => {
   })
 
   it('puts a random identifier in place of one of the wrong length, and refuses an overdraft', async () => {
-    const { pay, sync, call } = await bareWallet(dialect)
+    const { pay, sync, call } = await bareWallet(release)
     for (const _ of [1, 2]) await pay('02', 10n).then(sync)
     expect(await call('list_accounts')).toHaveLength(5)
     expect(await pay('02', 81n)).toEqual({ success: false, tx_hash: '', error: 'transfer_private: wallet FFI error 9' })
@@ -60,21 +60,21 @@ describe.each(DIALECTS)('the embedded lez_core %s', (dialect) => {
   })
 
   it('keeps every call waiting behind a proof', async () => {
-    const { pay, balanceOf, clock } = await bareWallet(dialect, { proofMs: 60_000 })
+    const { pay, balanceOf, clock } = await bareWallet(release, { proofMs: 60_000 })
     void pay('02', 1n)
     expect(await clock.until(balanceOf('01').then(clock.elapsedMs), 1000)).toBe(60_000)
   })
 
   it('charges a public transfer on 0.5, and drops one to an unregistered account on 0.4', async () => {
-    const { call, chain, sequencer } = await bareWallet(dialect, { baseFee: 8n })
+    const { call, chain, sequencer } = await bareWallet(release, { baseFee: 8n })
     const [from, to] = [await call('create_account_public'), '77'.repeat(32)]
-    if (dialect === '0.4') await call('register_public_account', from)
+    if (release === '0.4') await call('register_public_account', from)
     const transfer = async () => JSON.parse(await call('transfer_public', from, to, amountHex(1n)))
     chain.mint(from, 16_002_967n)
-    expect((await transfer()).error).toBe(dialect === '0.4' ? '' : 'transfer_public: wallet FFI error 18')
+    expect((await transfer()).error).toBe(release === '0.4' ? '' : 'transfer_public: wallet FFI error 18')
     chain.mint(from, 1n)
     await transfer()
-    expect((await sequencer.account(from)).balance).toBe(16_002_968n - (dialect === '0.4' ? 0n : 2969n))
+    expect((await sequencer.account(from)).balance).toBe(16_002_968n - (release === '0.4' ? 0n : 2969n))
   })
 })
 

@@ -2,8 +2,8 @@ import { readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { LocalBus } from '../../../../src/networks/embedded/bus.ts'
-import { dialectOf } from '../../../../src/networks/logos/wallet/lez-module.ts'
-import { DIALECTS, testEconomy } from '../../../support/money.ts'
+import { detectRelease } from '../../../../src/networks/logos/wallet/lez-module.ts'
+import { RELEASE_NAMES, testEconomy } from '../../../support/money.ts'
 
 const listing = (open, create, generic) =>
   Object.entries({ open, create_new: create, restore_storage: 3, send_generic_public_transaction: generic }).map(
@@ -11,17 +11,17 @@ const listing = (open, create, generic) =>
   )
 
 it('tells the releases apart by their argument counts, and refuses an unknown one by name', () => {
-  expect(dialectOf(listing(3, 4, 4))).toEqual({ dialect: '0.4', takesStatistics: true })
-  expect(dialectOf(listing(3, 4, 6))).toEqual({ dialect: '0.5', takesStatistics: true })
-  expect(dialectOf(listing(2, 3, 6))).toEqual({ dialect: '0.5', takesStatistics: false })
-  expect(() => dialectOf(listing(3, 3, 6))).toThrow(/lez_core is of an unknown release \(open\/3, create_new\/3/)
+  expect(detectRelease(listing(3, 4, 4))).toEqual({ release: '0.4', takesStatistics: true })
+  expect(detectRelease(listing(3, 4, 6))).toEqual({ release: '0.5', takesStatistics: true })
+  expect(detectRelease(listing(2, 3, 6))).toEqual({ release: '0.5', takesStatistics: false })
+  expect(() => detectRelease(listing(3, 3, 6))).toThrow(/lez_core is of an unknown release \(open\/3, create_new\/3/)
 })
 
-describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
+describe.each(RELEASE_NAMES)('opening the wallet on lez_core %s', (release) => {
   const walletFile = (agent, generation = 1) => join(agent.home, 'wallet', `storage-${generation}.json`)
 
   it('starts without the module, names it, and works once it is loaded', async () => {
-    const { start, clock, chain } = testEconomy({ dialect })
+    const { start, clock, chain } = testEconomy({ release })
     const agent = await start({ bus: new LocalBus(clock) })
     const missing = { ok: false, code: 'unavailable', error: expect.stringContaining('lez_core') }
     expect(await agent.reply('wallet.balance')).toMatchObject(missing)
@@ -37,7 +37,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   })
 
   it('starts while the module hangs', async () => {
-    const { start, clock, newBus } = testEconomy({ dialect })
+    const { start, clock, newBus } = testEconomy({ release })
     const bus = newBus()
     bus.intercept = () => new Promise(() => {})
     const agent = await start({ bus })
@@ -48,7 +48,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   })
 
   it('reopens after the module is reloaded in mid-proof, and pays once', async () => {
-    const { agent, chain, clock } = testEconomy({ dialect })
+    const { agent, chain, clock } = testEconomy({ release })
     const [payer, payee] = [await agent({ notes: [100] }), await agent()]
     chain.proofMs = 60_000
     const sending = payer.send(payee, 10)
@@ -60,7 +60,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   })
 
   it('leaves a truncated file as it is, and rebuilds the wallet beside it', async () => {
-    const { agent } = testEconomy({ dialect })
+    const { agent } = testEconomy({ release })
     const [first, payee] = [await agent({ notes: [60, 40], onDisk: true }), await agent()]
     await first.send(payee, 10)
     const again = await first.restart({ meanwhile: () => truncateSync(walletFile(first), 40) })
@@ -73,7 +73,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   })
 
   it('makes no new wallet when `open` fails on an existing file', async () => {
-    const { agent } = testEconomy({ dialect })
+    const { agent } = testEconomy({ release })
     const first = await agent({ notes: [100], onDisk: true })
     const again = await first.restart({ meanwhile: () => writeFileSync(walletFile(first), '{"encrypted":true}') })
     expect(await again.call('wallet.balance')).toMatchObject({
@@ -88,7 +88,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   })
 
   it("never replaces somebody else's open wallet", async () => {
-    const { agent, start } = testEconomy({ dialect })
+    const { agent, start } = testEconomy({ release })
     const first = await agent({ notes: [100] })
     const second = await start({ bus: first.bus })
     expect(await second.reply('wallet.balance')).toMatchObject({
@@ -101,7 +101,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   it.each(['create_new', 'restore_storage', 'create_account_public', 'save'])(
     'finishes a set-up that was killed after %s',
     async (method) => {
-      const { start, newBus } = testEconomy({ dialect })
+      const { start, newBus } = testEconomy({ release })
       const bus = newBus()
       const reached = Promise.withResolvers()
       bus.intercept = (call, proceed) =>
@@ -115,7 +115,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   )
 
   it('finds its notes with one scan, also if the module is never told the depth', async () => {
-    const { agent, start, newBus } = testEconomy({ dialect })
+    const { agent, start, newBus } = testEconomy({ release })
     const first = await agent({ notes: [60, 40] })
     const bus = newBus()
     let scans = 0
@@ -130,7 +130,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   })
 
   it('keeps its files private, and names the sequencer as every release reads it', async () => {
-    const { home } = await testEconomy({ dialect }).agent({ notes: [1] })
+    const { home } = await testEconomy({ release }).agent({ notes: [1] })
     const path = (name) => join(home, 'wallet', name)
     for (const name of readdirSync(path(''))) expect([name, statSync(path(name)).mode & 0o077]).toEqual([name, 0])
     const sequencer = { sequencer_addr: expect.stringContaining('local-chain') }
@@ -138,7 +138,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   })
 
   it('never reads an empty answer as a balance of 0', async () => {
-    const { agent, start, newBus } = testEconomy({ dialect })
+    const { agent, start, newBus } = testEconomy({ release })
     const first = await agent({ notes: [100], onDisk: true })
     const failing = () =>
       Object.assign(newBus(), { intercept: async (call, proceed) => (call.method === 'get_balance' ? '' : proceed()) })
@@ -156,7 +156,7 @@ describe.each(DIALECTS)('opening the wallet on lez_core %s', (dialect) => {
   })
 
   it('refuses a wallet that derives its notes in another way', async () => {
-    const { start, newBus } = testEconomy({ dialect })
+    const { start, newBus } = testEconomy({ release })
     const keys = JSON.stringify({ nullifier_public_key: '11'.repeat(32), viewing_public_key: '22'.repeat(1184) })
     const bus = newBus()
     bus.intercept = async ({ method }, proceed) => (method === 'get_private_account_keys' ? keys : proceed())

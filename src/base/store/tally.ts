@@ -1,11 +1,14 @@
-import type { Cell, Store } from '../../base/store/store.ts'
+import * as z from 'zod'
+import type { Cell, Store } from './store.ts'
+
+const digitsSchema = z.string().regex(/^-?\d+$/)
 
 /** A stored running total, so that reading a sum costs the same at any number of rows. */
 export class Tally {
   readonly #cell: Cell<string>
 
   constructor(store: Store, name: string) {
-    this.#cell = store.cell(name)
+    this.#cell = store.cell(name, digitsSchema)
   }
 
   get(): bigint {

@@ -1,20 +1,19 @@
-import { type Address, looksLikeAddress, parseAddress } from '../../base/values/address.ts'
-import { AgentError } from '../../base/values/errors.ts'
-import { isObject, type Json, parseArguments } from '../../base/values/json.ts'
-import { type Id, isHex, parseId, type ShieldedKeys, VIEWING_KEY_BYTES } from '../../networks/logos/wallet/ids.ts'
+import { AgentError } from '../../../../base/values/errors.ts'
+import { isObject, type Json, parseArguments } from '../../../../base/values/json.ts'
+import type { Payee } from '../../../rail.ts'
+import { isHex, parseId, publicName, VIEWING_KEY_BYTES } from '../ids.ts'
 
-export type Recipient =
-  { kind: 'agent'; address: Address } | { kind: 'shielded'; keys: ShieldedKeys } | { kind: 'public'; account: Id }
-
-/** Reads an agent's address, `Public/<id>`, or shielded keys: as `NPK:VPK`, or as the JSON that wallets print. */
-export function parseRecipient(given: Json): Recipient {
+/** Reads `Public/<id>`, or shielded keys: as `NPK:VPK`, or as the JSON that wallets print. */
+export function parsePayee(given: Json): Payee {
   if (isObject(given)) {
     return shielded(given.npk ?? given.nullifier_public_key, given.vpk ?? given.viewing_public_key)
   }
   const text = typeof given === 'string' ? given.trim() : ''
-  if (text.startsWith('{')) return parseRecipient(parseArguments(text))
-  if (looksLikeAddress(text)) return { kind: 'agent', address: parseAddress(text) }
-  if (/^public\//i.test(text)) return { kind: 'public', account: parseId(text) }
+  if (text.startsWith('{')) return parsePayee(parseArguments(text))
+  if (/^public\//i.test(text)) {
+    const account = parseId(text)
+    return { name: publicName(account), keys: { account } }
+  }
   const [npk, vpk, ...rest] = text.split(/[\s:]+/)
   if (vpk !== undefined && rest.length === 0 && /^(0x)?[0-9a-f]+$/i.test(vpk)) return shielded(npk, vpk)
   // A bare id may be a private account's, and money sent to that as a public one is lost.
@@ -25,9 +24,9 @@ export function parseRecipient(given: Json): Recipient {
   )
 }
 
-function shielded(...given: (Json | undefined)[]): Recipient {
+function shielded(...given: (Json | undefined)[]): Payee {
   const [npk, vpk] = given.map((key) => (typeof key === 'string' ? key.trim().toLowerCase().replace(/^0x/, '') : ''))
-  if (isHex(npk, 32) && isHex(vpk, VIEWING_KEY_BYTES)) return { kind: 'shielded', keys: { npk, vpk } }
+  if (isHex(npk, 32) && isHex(vpk, VIEWING_KEY_BYTES)) return { name: `Shielded/${npk}`, keys: { npk, vpk } }
   const sizes = `a nullifier key (npk) of 64 hex digits and a viewing key (vpk) of ${VIEWING_KEY_BYTES * 2}`
   throw new AgentError('invalid_argument', `Shielded keys are ${sizes}. Copy them again, whole.`)
 }

@@ -1,7 +1,7 @@
-import { firstNonce, type Invoice, noteId } from '../../networks/logos/wallet/ids.ts'
-import type { Destination, Holding, Profile } from '../../networks/logos/wallet/port.ts'
+import { firstNonce, type Invoice, noteId } from '../ids.ts'
+import { type Destination, feePayersOf, type Holding, type Profile } from '../port.ts'
+import type { LezSpend } from './action.ts'
 import type { Books } from './books.ts'
-import type { Entry } from './entry.ts'
 
 export type Plan =
   | { next: 'transfer'; from: Holding; to: Destination; amount: bigint; final: boolean }
@@ -19,49 +19,49 @@ export interface Means {
 /** Names the note that takes an account's funds when a transaction from that state of it is taken back. */
 export const voidLabel = (account: string, nonce: bigint): string => `void/${account}/${nonce}`
 
-/** The next transaction that `entry` needs, from the books alone. */
-export function plan(entry: Entry, means: Means): Plan {
-  const { action, amount } = entry
+/** The next transaction that `spend` needs, from the books alone. */
+export function plan(spend: LezSpend, means: Means): Plan {
+  const { action, amount } = spend
   switch (action.kind) {
     case 'shielded':
     case 'stamp':
-      return spend(means, { invoice: action.invoice }, amount, true)
+      return transfer(means, { invoice: action.invoice }, amount, true)
     case 'public':
-      return deshield(means, entry, action.account)
+      return deshield(means, spend, action.account)
     default: {
-      const invoice = stagingInvoice(means, entry)
+      const invoice = stagingInvoice(means, spend)
       const isStaged = means.books.get(noteId(invoice)) !== undefined
-      if (isStaged && entry.moves === 0) return { next: 'done' }
-      return isStaged || amount === 0n ? prepareSigners(means, entry) : spend(means, { invoice }, amount, false)
+      if (isStaged && spend.moves === 0) return { next: 'done' }
+      return isStaged || amount === 0n ? prepareSigners(means, spend) : transfer(means, { invoice }, amount, false)
     }
   }
 }
 
 /**
  * A public account can be paid, and a program called, any number of times. So their sum first goes to a note of its
- * own, which the entry's key names and the chain creates only once.
+ * own, which the spend's key names and the chain creates only once.
  */
-function stagingInvoice(means: Means, { key }: Entry): Invoice {
+function stagingInvoice(means: Means, { key }: LezSpend): Invoice {
   return means.ownInvoice(`stage/${key}`)
 }
 
-function deshield(means: Means, entry: Entry, account: string): Plan {
-  const invoice = stagingInvoice(means, entry)
+function deshield(means: Means, spend: LezSpend, account: string): Plan {
+  const invoice = stagingInvoice(means, spend)
   const staged = means.books.get(noteId(invoice))
-  if (!staged) return spend(means, { invoice }, entry.amount, false)
-  if (staged.balance === entry.amount) {
-    return { next: 'transfer', from: staged, to: { id: account, isPublic: true }, amount: entry.amount, final: true }
+  if (!staged) return transfer(means, { invoice }, spend.amount, false)
+  if (staged.balance === spend.amount) {
+    return { next: 'transfer', from: staged, to: { id: account, isPublic: true }, amount: spend.amount, final: true }
   }
   const voided = means.books.get(noteId(means.ownInvoice(voidLabel(staged.id, firstNonce(staged.id)))))
   return staged.balance === 0n && !voided ? { next: 'done' } : { next: 'short' }
 }
 
 /** A program may take all that its signer holds, so the signer and the fee payer hold exactly what was allowed. */
-function prepareSigners(means: Means, { action, amount, maxFee }: Entry): Plan {
+function prepareSigners(means: Means, { action, amount, maxFee }: LezSpend): Plan {
   const { books, profile } = means
   const targets = new Map<string, bigint>()
   if (action.kind === 'call' && action.accounts.includes(profile.signer)) targets.set(profile.signer, amount)
-  if (profile.dialect === '0.5') targets.set(profile.feePayer, maxFee)
+  for (const feePayer of feePayersOf(profile)) targets.set(feePayer, maxFee)
   const levels = [...targets].flatMap(([id, target]) => {
     const holding = books.get(id)
     return holding ? [{ holding, excess: holding.balance - target }] : []
@@ -70,11 +70,11 @@ function prepareSigners(means: Means, { action, amount, maxFee }: Entry): Plan {
   if (over) return shield(means, over.holding, over.excess)
   const under = levels.find(({ excess }) => excess < 0n)
   if (!under) return { next: 'program' }
-  return spend(means, { id: under.holding.id, isPublic: true }, -under.excess, false, [...targets.keys()])
+  return transfer(means, { id: under.holding.id, isPublic: true }, -under.excess, false, [...targets.keys()])
 }
 
 /** A transfer spends one note. If none is large enough, the largest holdings are joined until one is. */
-function spend(means: Means, to: Destination, amount: bigint, final: boolean, spared: string[] = []): Plan {
+function transfer(means: Means, to: Destination, amount: bigint, final: boolean, spared: string[] = []): Plan {
   const { books, profile } = means
   const covering = books.smallestNoteCovering(amount)
   if (covering) return { next: 'transfer', from: covering, to, amount, final }

@@ -1,14 +1,15 @@
 import { serialize } from 'borsh'
 import fc from 'fast-check'
 import { expect, it } from 'vitest'
-import { AgentError } from '../../../src/base/values/errors.ts'
+import { AgentError } from '../../../../src/base/values/errors.ts'
 import {
   encodeInstruction,
   MAX_INSTRUCTION_BYTES,
   parseInstruction,
-} from '../../../src/features/programs/instruction.ts'
+} from '../../../../src/networks/logos/wallet/programs/instruction.ts'
+import { RELEASES } from '../../../../src/networks/logos/wallet/releases/releases.ts'
 
-const encode = (given, dialect) => encodeInstruction(parseInstruction(given), dialect)
+const encode = (given, release) => encodeInstruction(parseInstruction(given), RELEASES[release].wordBytes)
 
 it('encodes as the borsh package does', () => {
   const values = fc.record({

@@ -1,20 +1,29 @@
-import { assertWithinLimits, isObject, type Json, type JsonObject, parseArguments } from '../../base/values/json.ts'
-import { fromHex, type Id, sha256 } from '../../networks/logos/wallet/ids.ts'
-import type { PublicAccount, Sequencer } from '../../networks/logos/wallet/sequencer.ts'
+import * as z from 'zod'
+import { assertWithinLimits, isObject, type Json, parseArguments } from '../../../../base/values/json.ts'
+import { jsonSchema } from '../../../../base/values/schemas.ts'
+import { type AccountState, comparisonSchema } from '../../../programs.ts'
+import { fromHex, type Id, sha256 } from '../ids.ts'
+import type { PublicAccount, Sequencer } from '../sequencer.ts'
 
 /** What must be true of an account after a call. `path` leads into its state, as `balance` and `value.yes` do. */
-export type Postcondition = {
-  account: Id
-  path: string
-  is: 'changed' | 'increased' | 'decreased' | 'equal'
-  value?: Json
-}
+export const postconditionSchema = z.object({
+  account: z.string(),
+  path: z.string(),
+  is: comparisonSchema,
+  value: jsonSchema.optional(),
+})
+export type Postcondition = z.infer<typeof postconditionSchema>
 
 /** What a program transaction is judged by: its postcondition, or else a change to any of `accounts`. */
-export type Effect = { program?: Id; accounts: readonly Id[]; postcondition?: Postcondition }
+export const effectSchema = z.object({
+  program: z.string().optional(),
+  accounts: z.array(z.string()),
+  postcondition: postconditionSchema.optional(),
+})
+type Effect = z.infer<typeof effectSchema>
 
 /** A public account as `program.query` shows it. `data` is what `program` keeps there, or the only data that it has. */
-export function stateOf({ balance, nonce, data }: PublicAccount, program?: Id): JsonObject & { data: string } {
+export function stateOf({ balance, nonce, data }: PublicAccount, program?: Id): AccountState {
   const shards = Object.values(data)
   const hex = (program === undefined ? (shards.length === 1 ? shards[0] : '') : data[program]) ?? ''
   const all = program === undefined && shards.length > 1 ? data : undefined

@@ -1,36 +1,32 @@
-import { AgentError } from '../../base/values/errors.ts'
-import type { Json } from '../../base/values/json.ts'
-import { creationNullifier, type Id, noteId, ZERO_ID } from '../../networks/logos/wallet/ids.ts'
-import type { Holding, Profile, Wallet } from '../../networks/logos/wallet/port.ts'
-import type { BlockHeader, Sequencer } from '../../networks/logos/wallet/sequencer.ts'
+import { AgentError } from '../../../../base/values/errors.ts'
+import type { Json } from '../../../../base/values/json.ts'
+import { ChainReset } from '../../../rail.ts'
+import { creationNullifier, type Id, noteId, ZERO_ID } from '../ids.ts'
+import { feePayersOf, type Holding, type Profile, type Wallet } from '../port.ts'
+import { measure } from '../programs/effects.ts'
+import type { BlockHeader, Sequencer } from '../sequencer.ts'
 import type { Books } from './books.ts'
-import { measure } from './effects.ts'
 import type { Step } from './step.ts'
 
 /** The wallet at one block: its public accounts, and the notes that may have changed. */
 export interface View {
   head: BlockHeader
   holdings: Holding[]
-  /** Which of the step's hashes is in a block, and how what the step is judged by stands. */
+  /** Which of the step's hashes is in a block. */
   includedHash?: Id
+  /** The present value of what a program step is judged by. */
   measured?: Json
   /** The step's funds went elsewhere: its note is spent, and the note that it would create is not there. */
   overtaken: boolean
 }
 
-export class ChainReset extends AgentError {
-  constructor() {
-    super(
-      'conflict',
-      'Spending has stopped after a chain reset: the sequencer lacks blocks that the wallet has read. ' +
-        'If it is the right sequencer, `agent call wallet.rescan` starts over on the new chain.',
-    )
-  }
-}
+const RESET =
+  'Spending has stopped after a chain reset: the sequencer lacks blocks that the wallet has read. ' +
+  'If it is the right sequencer, `agent call wallet.rescan` starts over on the new chain.'
 
 /** Reads the chain and the wallet, as little of them as it can. */
 export class Observer {
-  /** Public accounts of ours that cannot be paid yet, which happens only on 0.4. */
+  /** Public accounts of ours that cannot be paid yet, on a release that registers them. */
   unregistered: Id[] = []
   readonly #wallet: Wallet
   readonly #sequencer: Sequencer
@@ -56,7 +52,7 @@ export class Observer {
     const thorough = this.#verified !== profile
     const height = await this.#sequencer.height()
     // A repeated deployment is in a block already, and makes no new one.
-    if (!thorough && (!step || step.guard) && height === this.#books.mark.get()?.height) return undefined
+    if (!thorough && (!step || step.guard) && height === this.#books.head.get()?.height) return undefined
     // Public accounts are read at the head, and notes in a wallet that any module can sync. The view is of one block
     // only if neither moved meanwhile.
     let before = await this.#publicHoldings(profile)
@@ -80,10 +76,10 @@ export class Observer {
   }
 
   async assertSameChain(): Promise<void> {
-    const mark = this.#books.mark.get()
-    const read = Math.max(mark?.height ?? 0, await this.#wallet.syncedHeight())
-    if ((await this.#sequencer.height()) < read) throw new ChainReset()
-    if (mark && (await this.#sequencer.header(mark.height))?.hash !== mark.hash) throw new ChainReset()
+    const known = this.#books.head.get()
+    const read = Math.max(known?.height ?? 0, await this.#wallet.syncedHeight())
+    if ((await this.#sequencer.height()) < read) throw new ChainReset(RESET)
+    if (known && (await this.#sequencer.header(known.height))?.hash !== known.hash) throw new ChainReset(RESET)
   }
 
   async #read(step: Step | undefined, thorough: boolean): Promise<View> {
@@ -122,8 +118,8 @@ export class Observer {
     return this.#known.has(id)
   }
 
-  async #publicHoldings({ deposit, signer, feePayer, dialect }: Profile): Promise<Holding[]> {
-    const ids = dialect === '0.4' ? [deposit, signer] : [deposit, signer, feePayer]
+  async #publicHoldings(profile: Profile): Promise<Holding[]> {
+    const ids = [profile.deposit, profile.signer, ...feePayersOf(profile)]
     const accounts = await Promise.all(ids.map(async (id) => ({ id, ...(await this.#sequencer.account(id)) })))
     this.unregistered = accounts.filter(({ owner }) => owner === ZERO_ID).map(({ id }) => id)
     return accounts.map(({ id, balance, nonce }) => ({ id, isPublic: true, balance, nonce }))

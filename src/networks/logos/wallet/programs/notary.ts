@@ -1,0 +1,41 @@
+import * as z from 'zod'
+import { hexOfLength, type Notary } from '../../../programs.ts'
+import { creationNullifier, fromHex, type Invoice, noteId, padded, sha256, VIEWING_KEY_BYTES } from '../ids.ts'
+import { type Profile, releaseOf } from '../port.ts'
+import type { LezAction } from '../rail/action.ts'
+import type { Sequencer } from '../sequencer.ts'
+
+const claimSchema = z.object({
+  version: z.literal(1),
+  digest: hexOfLength(32),
+  salt: hexOfLength(32),
+  npk: hexOfLength(32),
+  vpk: hexOfLength(VIEWING_KEY_BYTES),
+  identifier_bytes: z.literal([16, 32]),
+})
+
+/**
+ * A stamp is a payment of 1 to our own keys, whose identifier commits to the content. The chain publishes a hash of
+ * that, and the salt keeps it from telling anyone anything until they are shown the receipt.
+ */
+export function lezNotary(sequencer: Sequencer, profile: () => Profile): Notary {
+  return {
+    receiptSchema: claimSchema.extend({ block: z.int().min(1) }),
+    stamp(digest, salt) {
+      const { npk, vpk } = profile()
+      const { identifierBytes } = releaseOf(profile())
+      const claim = claimSchema.parse({ version: 1, digest, salt, npk, vpk, identifier_bytes: identifierBytes })
+      const action: LezAction = { kind: 'stamp', invoice: invoiceFor(claim) }
+      return { action, amount: 1n, claim }
+    },
+    async find(claim, first, last) {
+      const nullifier = creationNullifier(noteId(invoiceFor(claimSchema.parse(claim))))
+      return sequencer.find(nullifier, first, Math.min(last, await sequencer.height()))
+    },
+  }
+}
+
+function invoiceFor({ digest, salt, npk, vpk, identifier_bytes }: z.infer<typeof claimSchema>): Invoice {
+  const commitment = sha256(padded('logos-agent/1/notary'), fromHex(salt + digest))
+  return { npk, vpk, identifier: commitment.slice(0, identifier_bytes * 2) }
+}

@@ -1,0 +1,207 @@
+import * as z from 'zod'
+import type { Clock } from '../../../../base/async/clock.ts'
+import { Emitter } from '../../../../base/async/emitter.ts'
+import type { Identity } from '../../../../base/identity/identity.ts'
+import type { Store } from '../../../../base/store/store.ts'
+import { AgentError } from '../../../../base/values/errors.ts'
+import { parseWith } from '../../../../base/values/schemas.ts'
+import type { Programs } from '../../../programs.ts'
+import {
+  type Action,
+  type Block,
+  ChainReset,
+  type DirectPayments,
+  type Estimate,
+  type Fields,
+  type Rail,
+  type RailEvent,
+  type Reference,
+  type Spends,
+  type Turn,
+} from '../../../rail.ts'
+import { type Invoice, invoiceSchema, isHex, isViewingKey, noteId } from '../ids.ts'
+import { WALLET_MODULE } from '../lez-module.ts'
+import { type Profile, releaseOf, type Wallet } from '../port.ts'
+import { lezPrograms } from '../programs/lez-programs.ts'
+import type { Sequencer } from '../sequencer.ts'
+import { actionSchema, type LezAction, lezSpend } from './action.ts'
+import { Books } from './books.ts'
+import { lezDirectPayments } from './direct.ts'
+import { ownInvoice } from './identifiers.ts'
+import { Observer } from './observer.ts'
+import { Reconciler } from './reconciler.ts'
+import { Sender } from './sender.ts'
+
+export interface LezRailOptions {
+  store: Store
+  clock: Clock
+  identity: Identity
+  wallet: Wallet
+  sequencer: Sequencer
+  inclusionWaitMs: number
+  mint?: (to: Invoice, amount: bigint) => void
+}
+
+const hexSchema = z.string().regex(/^(?:[0-9a-f]{2}){1,2048}$/, 'Expected lower-case hex.')
+const peerInvoiceSchema = z.object({ npk: hexSchema, vpk: hexSchema, identifier: hexSchema })
+
+/**
+ * Shielded money on the Logos Execution Zone. Each payment creates a note, which is a private account. An invoice is
+ * the payee's keys and a one-time identifier, which together fix the note's id, and that id is the payment's reference.
+ */
+export class LezRail implements Rail {
+  readonly asset = 'LEZ'
+  readonly events = new Emitter<RailEvent>()
+  readonly direct: DirectPayments
+  readonly programs: Programs
+  readonly mint: Rail['mint']
+  readonly #options: LezRailOptions
+  readonly #books: Books
+  readonly #observer: Observer
+  readonly #reconciler: Reconciler
+  readonly #sender: Sender
+  #lastFailure: unknown
+
+  constructor(options: LezRailOptions) {
+    const { store, wallet, sequencer, mint } = options
+    const books = new Books(store)
+    const observer = new Observer(wallet, sequencer, books)
+    const parts = { ...options, books, observer, events: this.events, profile: () => this.profile() }
+    this.#options = options
+    this.#books = books
+    this.#observer = observer
+    this.#reconciler = new Reconciler(parts)
+    this.#sender = new Sender(parts)
+    this.direct = lezDirectPayments(parts)
+    this.programs = lezPrograms(sequencer, parts.profile)
+    this.mint = mint && ((to, amount) => mint(invoiceSchema.parse(to), amount))
+  }
+
+  /** The wallet's keys and accounts, as of the last look at the chain. */
+  profile(): Profile {
+    const profile = this.#books.profile.get()
+    if (profile) return profile
+    throw this.#lastFailure ?? new AgentError('unavailable', 'The wallet is still opening. Try again shortly.')
+  }
+
+  async open(spends: Spends): Promise<Turn> {
+    const { store, wallet } = this.#options
+    const profile = await wallet.open()
+    return {
+      look: async () => {
+        const view = await this.#observer.look(profile, this.#books.step.get())
+        if (view) store.atomically(() => this.#reconciler.record(profile, view, spends))
+      },
+      tend: () => this.#sender.register(),
+      follow: () => this.#sender.follow(spends),
+      endIfMade: (spend) => this.#sender.endIfMade(lezSpend(spend), spends),
+      send: (spend) => this.#sender.send(profile, lezSpend(spend), spends),
+    }
+  }
+
+  noteFailure(error: unknown): void {
+    this.#lastFailure = error
+    this.#observer.distrust()
+  }
+
+  async rescan(): Promise<void> {
+    const { wallet } = this.#options
+    await wallet.open()
+    try {
+      await this.#observer.assertSameChain()
+    } catch (error) {
+      if (!(error instanceof ChainReset)) throw error
+      this.#books.clear()
+      this.events.emit({ type: 'reset' })
+    }
+    this.#observer.distrust()
+    await wallet.rescan()
+  }
+
+  isReady(): boolean {
+    return this.#books.profile.get() !== undefined
+  }
+
+  isBusy(): boolean {
+    return this.#sender.isProving
+  }
+
+  describe(): string {
+    return `${WALLET_MODULE} ${this.profile().dialect}`
+  }
+
+  head(): Block | undefined {
+    return this.#books.head.get()
+  }
+
+  funds(): { total: bigint; setAside: bigint } {
+    return { total: this.#books.total.get(), setAside: this.#books.setAside.get() }
+  }
+
+  underWay(): { key: string; canBeStopped: boolean } | undefined {
+    const step = this.#books.step.get()
+    return step && { key: step.key, canBeStopped: !step.final }
+  }
+
+  predatesLoss(spendId: number): boolean {
+    return this.#books.predatesGap(spendId)
+  }
+
+  invoice(label: string): Invoice {
+    return ownInvoice(this.#options.identity, this.profile(), label)
+  }
+
+  referenceOf(invoice: Fields): Reference {
+    return noteId(invoiceSchema.parse(invoice))
+  }
+
+  hasArrived(note: Reference): boolean {
+    return this.#books.get(note) !== undefined
+  }
+
+  setAside(note: Reference, isSetAside: boolean): void {
+    this.#books.markSetAside(note, isSetAside)
+  }
+
+  assertRefundable(refundTo: Fields, own: Fields): void {
+    const invoice = parseWith(peerInvoiceSchema, refundTo, 'refundTo')
+    if (!isPayable(invoice, this.profile())) {
+      throw new AgentError(
+        'invalid_argument',
+        'refundTo is malformed, or is for another LEZ release, so no refund could reach it.',
+      )
+    }
+    // Each refund would pay the next task, so one payment could keep our wallet proving for days.
+    if (invoice.npk === own.npk)
+      throw new AgentError('invalid_argument', "refundTo is one of this agent's own invoices.")
+  }
+
+  payment(invoice: Fields): LezAction {
+    return { kind: 'shielded', invoice: parseWith(peerInvoiceSchema, invoice, 'invoice') }
+  }
+
+  check(given: Action): Reference | undefined {
+    const profile = this.profile()
+    const action = actionSchema.parse(given)
+    if (!('invoice' in action)) return undefined
+    if (isPayable(action.invoice, profile)) return noteId(action.invoice)
+    throw new AgentError(
+      'invalid_argument',
+      "The payee's keys or identifier are malformed, or are for another LEZ release.",
+    )
+  }
+
+  isPayment({ kind }: Action): boolean {
+    return kind === 'shielded' || kind === 'public'
+  }
+
+  estimate({ kind }: Action): Estimate {
+    const { transferFee, costs } = releaseOf(this.profile())
+    const { proofs, blocks } = kind === 'public' ? costs.publicPayment : costs.shieldedPayment
+    return { maxFee: transferFee, proofs, blocks }
+  }
+}
+
+function isPayable({ npk, vpk, identifier }: Invoice, profile: Profile): boolean {
+  return isHex(npk, 32) && isViewingKey(vpk) && isHex(identifier, releaseOf(profile).identifierBytes)
+}

@@ -1,0 +1,25 @@
+import { deploymentHash } from '../ids.ts'
+import type { Release } from './release.ts'
+
+/** `lez_core` 0.4, on LEZ v0.2. Nothing has a fee, and a deployment is one unsigned transaction. */
+export const release04: Release = {
+  signatures: [{ argumentCounts: [3, 4, 3, 4], takesStatistics: true }],
+  identifierBytes: 16,
+  registersAccounts: true,
+  wordBytes: 4,
+  transferFee: 0n,
+  programFee: 'none',
+  costs: {
+    shieldedPayment: { proofs: 1, blocks: 1 },
+    publicPayment: { proofs: 2, blocks: 2 },
+    stamp: { proofs: 1, blocks: 1 },
+    call: { proofs: 0, blocks: 1 },
+    callThatSpends: { proofs: 2, blocks: 3 },
+  },
+  lastCallArguments: () => [],
+  deployment: {
+    accounts: () => 0,
+    hashes: (binary) => [deploymentHash(binary)],
+    arguments: (binary) => [binary],
+  },
+}
