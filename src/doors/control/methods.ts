@@ -4,6 +4,7 @@ import { resultOf } from '../../base/values/reply.ts'
 import { jsonObjectSchema, jsonSchema, parseWith } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { operatorKey } from '../../core/gate/jobs.ts'
+import { outputSchemasOf } from '../../core/gate/output-schemas.ts'
 import type { ControlMethods } from './server.ts'
 
 const callSchema = z.object({
@@ -47,6 +48,8 @@ export function agentMethods(agent: Agent, stop: () => void): ControlMethods {
       await agent.apply(parseWith(setupSchema, request, 'apply'))
       return null
     },
+    /** What each skill answers, which the MCP server tells its clients. */
+    outputSchemas: () => outputSchemasOf(agent.core.skills),
     /** Emits whenever the list of skills changes. */
     watchSkills: (_, { signal, emit }) =>
       new Promise((resolve) => {

@@ -5,7 +5,6 @@ import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
 import { expect, it, onTestFinished } from 'vitest'
 import * as z from 'zod'
 import { entryPath } from '../../../src/base/package.ts'
-import { outputSchemasOf } from '../../../src/core/gate/output-schemas.ts'
 import { agentMethods } from '../../../src/doors/control/methods.ts'
 import { serveControl } from '../../../src/doors/control/server.ts'
 import { testNetwork } from '../../support/agents.ts'
@@ -99,7 +98,7 @@ it('gives an output schema that the client accepts for a result and for a held c
   add('oven.either', z.union([loaf, z.object({ burnt: z.boolean() })]), { burnt: true })
   add('oven.list', z.array(loaf), [])
   add('oven.wrong', loaf, { grams: 'many' })
-  const methods = { ...agentMethods(agent, () => {}), outputSchemas: () => outputSchemasOf(agent.core.skills) }
+  const methods = agentMethods(agent, () => {})
   const control = await serveControl(agent.home, methods)
   onTestFinished(() => control.close())
   const { client, call } = await connectMcp(testMachine(), { path: agent.home })
