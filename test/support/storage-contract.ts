@@ -104,6 +104,22 @@ export function storageContract(name: string, open: () => Storage | Promise<Stor
       await expect(storage.download(ABSENT_CID, target)).rejects.toMatchObject({ code: 'not_found' })
     })
 
+    test('a file whose content was removed under another name is still listed, and an upload mends it', async () => {
+      const { storage, dir, content, upload, target } = await setUp()
+      const cid = await upload()
+      writeFileSync(join(dir, 'twin.age'), content)
+      await storage.remove(await storage.upload(join(dir, 'twin.age')))
+      expect(await storage.has(cid)).toBe(true)
+      await expect(storage.download(cid, target, { signal: AbortSignal.timeout(3000) })).rejects.toThrow()
+      await storage.download(await upload(), target)
+      expect(readFileSync(target).equals(content)).toBe(true)
+    })
+
+    test('the node says whether others can reach it', async () => {
+      const { storage } = await setUp()
+      expect(['direct', 'relayed', 'unreachable', 'alone', 'unknown']).toContain(await storage.reach())
+    })
+
     test('an empty file is refused', async () => expectEmptyFileRefused(await open()))
 
     test('a cancelled transfer ends with the reason', async () => {

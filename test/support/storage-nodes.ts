@@ -11,11 +11,11 @@ import { ModuleStorage } from '../../src/networks/logos/storage/module-storage.t
 import { tempDir } from './core.ts'
 
 /** The embedded node, and the real adapter on a bus to it. */
-export function embeddedStorage(options: Partial<LocalStorageOptions> = {}) {
+export function embeddedStorage(options: Partial<LocalStorageOptions> & { member?: string } = {}) {
   const { clock = systemClock, dir = tempDir() } = options
   const node = new LocalStorage({ ...options, dir, clock })
   onTestFinished(() => node.close())
-  const bus = new LocalBus(clock, { storage_module: node.module() })
+  const bus = new LocalBus(clock, { storage_module: node.module(options.member) })
   return { node, bus, dir, storage: new ModuleStorage(bus, clock) }
 }
 
@@ -54,9 +54,13 @@ export async function restStorageNode({ prefix = '/api/storage/v1', ...options }
     if (route === '/space') return json(node.content.space())
     if (route === '/data' && request.method === 'POST') return upload(request, response, url)
     if (route === '/data') return json({ content: node.content.all().map(entry) })
+    if (route === '/debug/info') return json(node.faults.debug ?? { table: { nodes: [] } })
+    if (cid && !/^z\w{40,}$/.test(cid)) return response.writeHead(400).end('Incorrect Cid')
     if (rest === '/exists') return json({ [cid]: Boolean(manifest) })
     if (manifest && rest === '/network/manifest') return json(entry(manifest))
     if (rest === '/network/manifest' && faults.onEndlessSearch) return faults.onEndlessSearch()
+    // A node of 2025 searches for 100 minutes.
+    if (rest === '/network/manifest' && prefix === '/api/codex/v1') return
     if (manifest && rest === '/network/stream') return stream(response, manifest)
     if (rest !== '' || request.method !== 'DELETE') return response.writeHead(404).end('Not found')
     node.content.remove(cid)

@@ -35,7 +35,7 @@ export class LocalNetwork {
     return new LocalBus(this.#clock, {
       lez_core: this.chain.module(),
       delivery_module: this.delivery.module(name),
-      storage_module: this.storage.module(),
+      storage_module: this.storage.module(name),
     })
   }
 

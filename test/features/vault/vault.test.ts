@@ -112,7 +112,7 @@ describe('storing', () => {
   })
 
   test('a file over the quota is refused before it is encrypted, and one under it is stored', async () => {
-    const { reply, folder } = await testVault({ quotaBytes: 9 * MIB })
+    const { reply, folder } = await testVault({ quotaBytes: 9 * MIB + 200 })
     const stages = new Set()
     const upload = (size) => {
       writeFileSync(join(folder, 'in'), Buffer.alloc(size))

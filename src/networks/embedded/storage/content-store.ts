@@ -42,6 +42,8 @@ const SCHEMA = `
   CREATE INDEX IF NOT EXISTS manifests_by_expiry ON manifests (expiresAtMs);
   CREATE TABLE IF NOT EXISTS totals (id INTEGER PRIMARY KEY, blocks INTEGER, bytes INTEGER) STRICT;
   INSERT OR IGNORE INTO totals (id, blocks, bytes) VALUES (1, 0, 0);
+  CREATE INDEX IF NOT EXISTS manifests_by_tree ON manifests (treeCid);
+  CREATE TABLE IF NOT EXISTS leftovers (bytes INTEGER, expiresAtMs INTEGER) STRICT;
   CREATE TRIGGER IF NOT EXISTS added AFTER INSERT ON manifests BEGIN
     UPDATE totals SET blocks = blocks + new.blocks, bytes = bytes + new.blocks * new.blockSize;
   END;
@@ -96,6 +98,18 @@ export class ContentStore {
     }
   }
 
+  /** Keeps a copy of what another node holds, as a node does with everything that it fetches. */
+  async fetch(manifest: StoredManifest, holder: ContentStore): Promise<void> {
+    const held = join(this.#incoming, randomUUID())
+    try {
+      await link(holder.pathOf(manifest.cid), held)
+      this.#admit(manifest, held)
+      await syncPath(dirname(this.pathOf(manifest.cid)))
+    } finally {
+      await rm(held, { force: true })
+    }
+  }
+
   /** Reading renews nothing. Like a node, it notices content that does not match its CID. */
   async copy(manifest: StoredManifest, target: string, options: ReadOptions): Promise<void> {
     await copyFile(this.pathOf(manifest.cid), target)
@@ -117,20 +131,25 @@ export class ContentStore {
     return manifestsSchema.parse(this.#sql(`SELECT ${COLUMNS} FROM manifests ORDER BY rowid`).all())
   }
 
+  /** Files with the same content share their blocks. Like a node, it takes those from the others too, and still lists them. */
   remove(cid: string): void {
     this.#exclusively(() => {
-      if (this.#sql('DELETE FROM manifests WHERE cid = ?').run(cid).changes > 0)
-        rmSync(this.pathOf(cid), { force: true })
+      const sharing = this.#sql(
+        'SELECT cid FROM manifests WHERE treeCid = (SELECT treeCid FROM manifests WHERE cid = ?)',
+      )
+      for (const other of cidsSchema.parse(sharing.pluck().all(cid))) rmSync(this.pathOf(other), { force: true })
+      this.#drop(cid)
     })
   }
 
   space(): { totalBlocks: number; quotaMaxBytes: number; quotaUsedBytes: number; quotaReservedBytes: number } {
     this.#sweep()
     const { blocks, bytes } = totalsSchema.parse(this.#sql('SELECT * FROM totals').get())
+    const leftovers = this.#sql('SELECT total(bytes) FROM leftovers WHERE expiresAtMs > ?').pluck()
     return {
       totalBlocks: blocks,
       quotaMaxBytes: this.#options.quotaBytes,
-      quotaUsedBytes: bytes,
+      quotaUsedBytes: bytes + z.number().parse(leftovers.get(this.#options.clock.now())),
       quotaReservedBytes: 0,
     }
   }
@@ -142,19 +161,33 @@ export class ContentStore {
   #admit(manifest: StoredManifest, held: string): void {
     const { clock, ttlMs } = this.#options
     const blocks = Math.ceil(manifest.datasetSize / manifest.blockSize)
+    const expiresAtMs = Math.floor(clock.now() + ttlMs)
     this.#sweep()
-    this.#exclusively(() => {
+    const fits = this.#exclusively(() => {
       const { quotaMaxBytes, quotaUsedBytes } = this.space()
-      if (quotaUsedBytes + blocks * manifest.blockSize > quotaMaxBytes && !this.find(manifest.cid)) {
-        throw new Error(`Unable to store block ${manifest.cid}`)
+      const freeBytes = quotaMaxBytes - quotaUsedBytes
+      // The manifest is a small block too, so a file cannot take the quota's last byte.
+      if (blocks * manifest.blockSize >= freeBytes && !this.find(manifest.cid)) {
+        // The blocks that did fit stay until they expire, and no call removes them.
+        const leftBytes = freeBytes - (freeBytes % manifest.blockSize)
+        if (leftBytes > 0)
+          this.#sql('INSERT INTO leftovers (bytes, expiresAtMs) VALUES (?, ?)').run(leftBytes, expiresAtMs)
+        return false
       }
       this.#sql(
         `INSERT INTO manifests (${COLUMNS}, blocks, expiresAtMs)
          VALUES (@cid, @treeCid, @datasetSize, @blockSize, @filename, @mimetype, @blocks, @expiresAtMs)
          ON CONFLICT DO UPDATE SET expiresAtMs = max(expiresAtMs, excluded.expiresAtMs)`,
-      ).run({ ...manifest, blocks, expiresAtMs: Math.floor(clock.now() + ttlMs) })
+      ).run({ ...manifest, blocks, expiresAtMs })
       renameSync(held, this.pathOf(manifest.cid))
+      return true
     })
+    if (!fits) throw new Error(`Unable to store block ${manifest.cid}`)
+  }
+
+  #drop(cid: string): void {
+    const { changes } = this.#sql('DELETE FROM manifests WHERE cid = ?').run(cid)
+    if (changes > 0) rmSync(this.pathOf(cid), { force: true })
   }
 
   #sweep(): void {
@@ -164,7 +197,7 @@ export class ContentStore {
       )
     if (expired().length === 0) return
     this.#exclusively(() => {
-      for (const cid of expired()) this.remove(cid)
+      for (const cid of expired()) this.#drop(cid)
     })
   }
 
@@ -189,8 +222,8 @@ export class ContentStore {
     }
   }
 
-  #exclusively(work: () => unknown): void {
-    this.#database.transaction(work).immediate()
+  #exclusively<Result>(work: () => Result): Result {
+    return this.#database.transaction(work).immediate()
   }
 
   #sql(text: string): Database.Statement {

@@ -19,11 +19,25 @@ export interface StorageFaults {
   upload?: 'cut' | 'stall'
   /** Also: `short` and `corrupt` report success for half the content, or with one byte changed. */
   download?: 'cut' | 'stall' | 'short' | 'corrupt'
+  /** What `debug` reports. By default, a node that has a peer, and can be reached. */
+  debug?: JsonObject
 }
 
-type Node = { readonly content: ContentStore; readonly faults: StorageFaults }
+export interface StorageNode {
+  readonly faults: StorageFaults
+  /** Where this node writes. */
+  own(): ContentStore
+  /** All that counts as being on this node. */
+  local(): ContentStore[]
+  /** The nodes of the network that may have the file. */
+  holders(cid: string): ContentStore[]
+}
+
+type Found = { store: ContentStore; manifest: StoredManifest }
 type Result = { success: boolean; value: unknown; error: string }
 type Direction = 'Upload' | 'Download'
+
+const REACHABLE = { addrs: [], table: { nodes: [{}] }, nat: { reachability: 'Reachable' } }
 
 const succeeded = (value: unknown = null): Result => ({ success: true, value, error: '' })
 const failed = (error: string): Result => ({ success: false, value: null, error })
@@ -32,14 +46,14 @@ const failed = (error: string): Result => ({ success: false, value: null, error 
 export class StorageModule implements EmbeddedModule {
   readonly events = new Emitter<ModuleEvent>()
   readonly methods: EmbeddedModule['methods']
-  readonly #node: Node
+  readonly #node: StorageNode
   readonly #clock: Clock
   readonly #transfers = new Map<string, { controller: AbortController; ended: Promise<void> }>()
-  #state: 'new' | 'initialised' | 'running' = 'new'
+  #state: 'new' | 'initialised' | 'running' | 'stopped' = 'new'
   #config = '{"config-version":3}'
   #nextUploadId = 0
 
-  constructor(node: Node, clock: Clock, version: StorageModuleVersion) {
+  constructor(node: StorageNode, clock: Clock, version: StorageModuleVersion) {
     this.#node = node
     this.#clock = clock
     const older = {
@@ -52,10 +66,11 @@ export class StorageModule implements EmbeddedModule {
       downloadToUrl: (cid: string, path: string, _local: boolean, _chunkSize: number) => this.#download(cid, path),
       downloadCancel: (id: string) => this.#use(() => this.#cancel(`Download ${id}`)),
       downloadManifest: (cid: string) => this.#use(() => this.#findManifest(cid)),
-      exists: (cid: string) => this.#use(() => succeeded(node.content.find(cid) !== undefined)),
+      exists: (cid: string) => this.#use(() => succeeded(findIn(node.local(), cid) !== undefined)),
       remove: (cid: string) => this.#use(() => this.#remove(cid)),
-      manifests: () => this.#use(() => succeeded(node.content.all())),
-      space: () => this.#use(() => succeeded(node.content.space())),
+      manifests: () => this.#use(() => succeeded(node.local().flatMap((store) => store.all()))),
+      space: () => this.#use(() => succeeded(node.own().space())),
+      debug: () => this.#use(() => succeeded(node.faults.debug ?? REACHABLE)),
     }
     const newer = {
       loadConfigOrDefault: () => succeeded(this.#config),
@@ -85,7 +100,8 @@ export class StorageModule implements EmbeddedModule {
   }
 
   #start(): boolean {
-    if (this.#state === 'new') return false
+    // A node that was stopped must be destroyed and initialised first.
+    if (this.#state === 'new' || this.#state === 'stopped') return false
     this.#state = 'running'
     this.#emit('storageStart', { success: true, message: '' })
     return true
@@ -93,7 +109,7 @@ export class StorageModule implements EmbeddedModule {
 
   async #stop(): Promise<Result> {
     await this.close()
-    this.#state = 'initialised'
+    this.#state = 'stopped'
     this.#emit('storageStop', { success: true, message: '' })
     return succeeded()
   }
@@ -106,18 +122,20 @@ export class StorageModule implements EmbeddedModule {
     if (this.#state === 'new' || !Number.isInteger(chunkSize) || chunkSize <= 0) return failed('Invalid arguments.')
     if (!isAbsolute(path) || !existsSync(path)) return failed(`File not found: ${path}`)
     return this.#transfer('Upload', String(this.#nextUploadId++), this.#node.faults.upload, async (options) => ({
-      cid: await this.#node.content.put(path, chunkSize, options),
+      cid: await this.#node.own().put(path, chunkSize, options),
     }))
   }
 
   #download(cid: string, path: string): Result | Promise<Result> {
-    const manifest = this.#node.content.find(cid)
-    if (this.#state === 'new' || !manifest || !isAbsolute(path)) return failed('Failed to start download.')
+    const found = this.#find(cid)
+    if (this.#state === 'new' || !found || !isAbsolute(path)) return failed('Failed to start download.')
     // A second download of a CID shares the first one's id, and writes no file of its own.
     if (this.#transfers.has(`Download ${cid}`)) return succeeded(cid)
     const fault = this.#node.faults.download
     return this.#transfer('Download', cid, fault, async (options) => {
-      await this.#node.content.copy(manifest, path, options)
+      const { store, manifest } = found
+      await store.copy(manifest, path, options)
+      if (!this.#node.local().includes(store)) await this.#node.own().fetch(manifest, store)
       await chmod(path, 0o600)
       await spoil(path, manifest, fault)
       return {}
@@ -165,8 +183,12 @@ export class StorageModule implements EmbeddedModule {
     return succeeded()
   }
 
+  #find(cid: string): Found | undefined {
+    return findIn(this.#node.local(), cid) ?? findIn(this.#node.holders(cid), cid)
+  }
+
   #findManifest(cid: string): Result {
-    const found = this.#node.content.find(cid)
+    const found = this.#find(cid)?.manifest
     const outcome = found
       ? { manifest: { manifestVersion: 0, ...found, cid: undefined } }
       : { error: 'Failed to fetch manifest' }
@@ -175,7 +197,7 @@ export class StorageModule implements EmbeddedModule {
   }
 
   #remove(cid: string): Result {
-    this.#node.content.remove(cid)
+    for (const store of this.#node.local()) store.remove(cid)
     this.#emit('storageRemoveDone', { success: true, cid })
     return succeeded()
   }
@@ -183,6 +205,14 @@ export class StorageModule implements EmbeddedModule {
   #emit(name: string, fields: JsonObject): void {
     this.events.emit({ name, args: [JSON.stringify(fields)] })
   }
+}
+
+function findIn(stores: ContentStore[], cid: string): Found | undefined {
+  for (const store of stores) {
+    const manifest = store.find(cid)
+    if (manifest) return { store, manifest }
+  }
+  return undefined
 }
 
 async function spoil(path: string, { datasetSize }: StoredManifest, fault: StorageFaults['download']): Promise<void> {

@@ -50,6 +50,8 @@ export class ModuleNode {
   readonly #heard = new Map<string, Emitter<NodeEvent>>()
   readonly #lost = new Emitter<AgentError>()
   readonly #ready = new Lazy(() => this.#connect())
+  #hasRun = false
+  #wasStopped = false
 
   constructor(bus: ModuleBus, clock: Clock) {
     this.#bus = bus
@@ -58,13 +60,25 @@ export class ModuleNode {
       this.#ready.forget()
       this.#lost.emit(new AgentError('unavailable', `${STORAGE_MODULE} restarted in mid-transfer. Try again.`))
     }
-    bus.onReload(STORAGE_MODULE, lose)
-    this.#events('storageStop').on(lose)
+    bus.onReload(STORAGE_MODULE, () => {
+      lose()
+      // Others can fetch our files only while the node runs, so its start cannot wait for our own next use.
+      if (this.#hasRun) this.ready().catch(() => {})
+    })
+    this.#events('storageStop').on(() => {
+      lose()
+      this.#wasStopped = true
+    })
+    this.#events('storageStart').on(() => {
+      this.#wasStopped = false
+    })
   }
 
   /** Starts the node unless it runs. After a failure, the next use tries again. */
-  ready(): Promise<StorageModuleVersion> {
-    return this.#ready.get()
+  async ready(): Promise<StorageModuleVersion> {
+    const version = await this.#ready.get()
+    this.#hasRun = true
+    return version
   }
 
   /** The value of a call that answers `{success, value, error}`. */
@@ -127,11 +141,15 @@ export class ModuleNode {
         `This ${STORAGE_MODULE} is of an unknown version: ${found}. Install 2.1 or 3.`,
       )
     }
-    if (methods.has('isRunning') ? await this.#callBare('isRunning') : await this.#answers()) return version
+    if (await this.#isRunning(methods.has('isRunning'))) return version
     // `init` saves what it is given, so it is given the user's own configuration.
     const config = methods.has('loadConfigOrDefault') ? await this.call('loadConfigOrDefault') : '{}'
-    // False also means that someone else was first, so only the start tells.
-    await this.#callBare('init', config)
+    if (!(await this.#callBare('init', config))) {
+      // A node that was stopped cannot start again until it is destroyed. One that is starting refuses both calls.
+      if (await this.#isRunning(methods.has('isRunning'))) return version
+      await this.#callBare('destroy')
+      await this.#callBare('init', config)
+    }
     const started = await this.perform({ doneEvent: 'storageStart', begin: () => this.#start() })
     if (!started.success) throw startFailure(started.message ?? 'no cause given')
     return version
@@ -140,6 +158,11 @@ export class ModuleNode {
   async #start(): Promise<undefined> {
     // A node that refuses, yet answers, is being started by someone else, and its event will come.
     if (!(await this.#callBare('start')) && !(await this.#answers())) throw startFailure('it refused its configuration')
+  }
+
+  /** Version 2.1 cannot be asked, and its node still answers other calls after a stop. */
+  async #isRunning(canBeAsked: boolean): Promise<boolean> {
+    return canBeAsked ? (await this.#callBare('isRunning')) === true : !this.#wasStopped && this.#answers()
   }
 
   async #answers(): Promise<boolean> {

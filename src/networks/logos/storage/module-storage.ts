@@ -13,11 +13,12 @@ import {
   downloadFailure,
   manifestSchema,
   notOnNetwork,
+  reachSchema,
   readAnswer,
   spaceSchema,
   uploadFailure,
 } from './node-format.ts'
-import type { DownloadOptions, Manifest, Storage, TransferOptions } from './port.ts'
+import type { DownloadOptions, Manifest, Reach, Storage, TransferOptions } from './port.ts'
 
 /** Content that is not advertised is not served either, so no other device could fetch it. */
 const ADVERTISE = true
@@ -96,6 +97,10 @@ export class ModuleStorage implements Storage {
 
   space(): ReturnType<Storage['space']> {
     return this.#ask(spaceSchema, 'space')
+  }
+
+  reach(): Promise<Reach> {
+    return this.#ask(reachSchema, 'debug')
   }
 
   async #ask<Output>(schema: z.ZodType<Output>, method: string, ...args: unknown[]): Promise<Output> {

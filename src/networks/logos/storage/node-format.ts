@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { AgentError } from '../../../base/values/errors.ts'
+import type { Reach } from './port.ts'
 
 /** It is part of the CID, so changing it would stop every stored file from being renewed. */
 export const BLOCK_BYTES = 65_536
@@ -17,6 +18,21 @@ export const manifestSchema = z.object({ datasetSize: byteCount, filename: z.str
 export const spaceSchema = z
   .object({ quotaMaxBytes: byteCount, quotaUsedBytes: byteCount })
   .transform((space) => ({ quotaBytes: space.quotaMaxBytes, usedBytes: space.quotaUsedBytes }))
+
+/** Of a node's debug information. Nodes from before 2026 have no `nat`. */
+export const reachSchema = z
+  .object({
+    table: z.object({ nodes: z.array(z.unknown()) }).optional(),
+    nat: z.object({ reachability: z.string() }).optional(),
+    addrs: z.array(z.string()).default([]),
+  })
+  .transform(({ table, nat, addrs }): Reach => {
+    if (table?.nodes.length === 0) return 'alone'
+    if (nat?.reachability === 'Reachable') return 'direct'
+    if (nat?.reachability !== 'NotReachable') return 'unknown'
+    // The node has such an address only once a relay has agreed to serve it.
+    return addrs.some((address) => address.includes('/p2p-circuit')) ? 'relayed' : 'unreachable'
+  })
 
 export function readAnswer<Output>(schema: z.ZodType<Output>, answer: unknown, request: string): Output {
   const parsed = schema.safeParse(answer)

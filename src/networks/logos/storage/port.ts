@@ -4,6 +4,9 @@ export type DownloadOptions = TransferOptions & { maxBytes?: number }
 /** What anyone can learn of a stored file. */
 export type Manifest = { cid: string; name: string; size: number }
 
+/** Whether other nodes can fetch from this one. A node that is `alone` knows of no other. */
+export type Reach = 'direct' | 'relayed' | 'unreachable' | 'alone' | 'unknown'
+
 /** Logos Storage. Everything stored is public, the file's name included, so only ciphertext goes in. */
 export interface Storage {
   /** Returns the CID. The same bytes under the same file name give the same CID, and renew its expiry. */
@@ -17,4 +20,6 @@ export interface Storage {
   /** Everything on this node, whoever stored it. */
   list(): Promise<Manifest[]>
   space(): Promise<{ quotaBytes: number; usedBytes: number }>
+  /** What the node has found by asking its peers to connect to it. */
+  reach(): Promise<Reach>
 }

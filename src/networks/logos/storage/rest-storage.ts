@@ -5,7 +5,7 @@ import { basename } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
 import * as z from 'zod'
-import type { Clock } from '../../../base/async/clock.ts'
+import { type Clock, SECOND_MS, withTimeout } from '../../../base/async/clock.ts'
 import { Lazy } from '../../../base/async/lazy.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
@@ -16,15 +16,19 @@ import {
   downloadFailure,
   manifestSchema,
   notOnNetwork,
+  reachSchema,
   readAnswer,
   spaceSchema,
   uploadFailure,
 } from './node-format.ts'
-import type { DownloadOptions, Manifest, Storage, TransferOptions } from './port.ts'
+import type { DownloadOptions, Manifest, Reach, Storage, TransferOptions } from './port.ts'
 import { watched } from './watchdog.ts'
 
 /** Nodes from before December 2025 have the second. */
 const PREFIXES = ['/api/storage/v1', '/api/codex/v1']
+
+/** Newer nodes give up a search for a manifest after 30 s. Those of 2025 go on for 100 minutes, and answer nothing. */
+const SEARCH_MS = 60 * SECOND_MS
 
 const storedFileSchema = z.object({ cid: z.string(), manifest: manifestSchema })
 
@@ -66,9 +70,7 @@ export class RestStorage implements Storage {
   }
 
   async download(cid: string, path: string, { signal, onProgress, maxBytes }: DownloadOptions = {}): Promise<void> {
-    const found = await this.#searchFor(cid, signal)
-    if (found.status === 404 || found.status === 400) throw notOnNetwork(cid)
-    const size = readJson(storedFileSchema, found, 'a manifest request').manifest.datasetSize
+    const size = await this.#findSize(cid, signal)
     assertFits(cid, size, maxBytes)
     await watched(this.#clock, { size, signal }, async ({ signal, feed }) => {
       const response = await this.#send(`${await this.#prefix.get()}${routeOf(cid)}/network/stream`, { signal })
@@ -108,15 +110,22 @@ export class RestStorage implements Storage {
     return readJson(spaceSchema, await this.#ask('/space'), 'a space request')
   }
 
-  /** Nodes of 2025 search for hours. If one still answers other requests, its silence means that nobody has the file. */
-  async #searchFor(cid: string, signal?: AbortSignal): Promise<Answer> {
-    try {
-      return await this.#ask(`${routeOf(cid)}/network/manifest`, 'GET', signal)
-    } catch (error) {
-      if (!hasCode(error, 'timeout') || signal?.aborted) throw error
+  async reach(): Promise<Reach> {
+    return readJson(reachSchema, await this.#ask('/debug/info'), 'a request for its state')
+  }
+
+  async #findSize(cid: string, signal: AbortSignal | undefined): Promise<number> {
+    const limit = { timeoutMs: SEARCH_MS, message: 'The search found nothing.', signal }
+    const found = await withTimeout(this.#clock, limit, (searching) =>
+      this.#ask(`${routeOf(cid)}/network/manifest`, 'GET', searching),
+    ).catch(async (error: unknown) => {
+      if (signal?.aborted || !hasCode(error, 'timeout')) throw error
+      // Only the silence of a node that answers other requests means that nobody has the file.
       await this.#ask('/space', 'GET', signal)
       throw notOnNetwork(cid)
-    }
+    })
+    if (found.status === 404 || found.status === 400) throw notOnNetwork(cid)
+    return readJson(storedFileSchema, found, 'a manifest request').manifest.datasetSize
   }
 
   #ask(route: string, method = 'GET', signal?: AbortSignal): Promise<Answer> {

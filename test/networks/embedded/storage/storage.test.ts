@@ -72,13 +72,42 @@ describe('the embedded node', () => {
     expect((await storage.space()).usedBytes).toBe(65_536)
   })
 
-  test('the quota counts whole blocks, and a full node still renews', async () => {
-    const { storage } = embeddedStorage({ quotaBytes: 3 * 65_536 })
+  test('the quota counts whole blocks, a refused upload uses it up for 30 days, and a full node still renews', async () => {
+    const clock = new VirtualClock()
+    const { storage } = embeddedStorage({ clock, quotaBytes: 3 * 65_536 + 500 })
     await storage.upload(fileOf('x'))
-    await expect(storage.upload(fileOf(Buffer.alloc(2 * 65_536 + 1)))).rejects.toMatchObject({ code: 'limit_exceeded' })
-    await storage.upload(fileOf(Buffer.alloc(2 * 65_536)))
+    for (const tooMuch of [Buffer.alloc(2 * 65_536 + 1), 'y']) {
+      await expect(storage.upload(fileOf(tooMuch))).rejects.toMatchObject({ code: 'limit_exceeded' })
+    }
+    clock.jump(DAY_MS)
     await storage.upload(fileOf('x'))
     expect((await storage.space()).usedBytes).toBe(3 * 65_536)
+    clock.jump(29 * DAY_MS)
+    expect((await storage.space()).usedBytes).toBe(65_536)
+  })
+
+  test('each member has a node of its own, which keeps what it fetches', async () => {
+    const dir = tempDir()
+    const [first, second, third] = ['a', 'b', 'c'].map((member) => embeddedStorage({ dir, member }).storage)
+    const target = join(dir, 'out')
+    const cid = await first.upload(fileOf('shared'))
+    expect([await second.has(cid), await second.list(), (await second.space()).usedBytes]).toEqual([false, [], 0])
+    await second.download(cid, target)
+    expect((await second.space()).usedBytes).toBe(65_536)
+    await first.remove(cid)
+    await third.download(cid, target)
+    expect(readFileSync(target, 'utf8')).toBe('shared')
+    await Promise.all([second.remove(cid), third.remove(cid)])
+    await expect(first.download(cid, target)).rejects.toMatchObject({ code: 'not_found' })
+  })
+
+  test('members still have the files of the one node that they shared in release 0.1.0', async () => {
+    const { storage: shared, dir } = embeddedStorage()
+    const cid = await shared.upload(fileOf('old'))
+    const { storage } = embeddedStorage({ dir, member: 'a' })
+    expect([await storage.has(cid), await storage.list()]).toMatchObject([true, [{ cid }]])
+    await storage.remove(cid)
+    expect(await storage.has(cid)).toBe(false)
   })
 
   test('another node on the folder sees the file as it was when uploaded', async () => {

@@ -18,11 +18,10 @@ storageContract('storage_module, with events before replies', () => {
   node.faults.eventsFirst = true
   return storage
 })
+/** On it, the minute for which a search may stay unanswered takes 3 s. */
+const quickClock = { ...systemClock, after: (delayMs, action) => systemClock.after(delayMs / 20, action) }
 for (const prefix of ['/api/storage/v1', '/api/codex/v1']) {
-  storageContract(
-    `REST at ${prefix}`,
-    async () => new RestStorage((await restStorageNode({ prefix })).url, systemClock),
-  )
+  storageContract(`REST at ${prefix}`, async () => new RestStorage((await restStorageNode({ prefix })).url, quickClock))
 }
 
 test('the contract does not take a node that is down for one that refuses an empty file', async () => {
@@ -83,6 +82,36 @@ describe('storage_module', () => {
     await storage.upload(path)
     expect(calls.find(({ method }) => method === 'init').args).toEqual(['{"block-ttl":"3650d"}'])
     expect(calls.at(-1).args).toEqual([path, 65_536, true])
+  })
+
+  test('a stopped node of version 2.1 starts again too', async () => {
+    const { bus, storage } = embeddedStorage({ version: '2.1' })
+    await storage.space()
+    await bus.call('storage_module', 'stop', [])
+    const calls = recordCalls(bus)
+    await storage.space()
+    expect(calls.map(({ method }) => method)).toEqual(['init', 'destroy', 'init', 'start', 'space'])
+  })
+
+  test('after a reload the node runs again, so that others can fetch, without waiting for a use', async () => {
+    const { node, bus, storage } = embeddedStorage()
+    await storage.space()
+    await bus.unload('storage_module')
+    bus.load('storage_module', node.module())
+    await expect.poll(() => bus.call('storage_module', 'isRunning', [])).toBe(true)
+  })
+
+  test.each([
+    [{ nat: { reachability: 'Reachable' } }, 'direct'],
+    [{ nat: { reachability: 'NotReachable' }, addrs: ['/ip4/127.0.0.1/tcp/1/p2p/16U/p2p-circuit'] }, 'relayed'],
+    [{ nat: { reachability: 'NotReachable', relayRunning: true } }, 'unreachable'],
+    [{ nat: { reachability: 'Reachable' }, table: { nodes: [] } }, 'alone'],
+    [{ nat: { reachability: 'Unknown' } }, 'unknown'],
+    [{}, 'unknown'],
+  ])('a node that reports %j is %s', async (debug, reach) => {
+    const { node, storage } = embeddedStorage()
+    node.faults.debug = { table: { nodes: [{}] }, ...debug }
+    expect(await storage.reach()).toBe(reach)
   })
 
   test('a node that was destroyed without a word is started again', async () => {
