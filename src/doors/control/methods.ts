@@ -5,7 +5,9 @@ import { jsonObjectSchema, jsonSchema, parseWith } from '../../base/values/schem
 import type { Core } from '../../core/gate/core.ts'
 import { operatorKey } from '../../core/gate/jobs.ts'
 import { outputSchemasOf } from '../../core/gate/output-schemas.ts'
+import { checkEverything, checkVitals } from './checkup.ts'
 import type { ControlMethods } from './server.ts'
+import { vitalPartsOf } from './stack-checks.ts'
 
 const callSchema = z.object({
   door: z.enum(['cli', 'mcp', 'gateway']),
@@ -21,6 +23,8 @@ const setupSchema = z.object({
   typedSettings: jsonObjectSchema.optional(),
   fund: z.string().optional(),
 })
+
+const checksSchema = z.object({ scope: z.enum(['vital', 'all']), waitMs: z.number().positive() })
 
 /** `call`, which runs a skill as an operator. */
 export function callMethod(core: Core): ControlMethods {
@@ -47,6 +51,11 @@ export function agentMethods(agent: Agent, stop: () => void): ControlMethods {
     async apply(request) {
       await agent.apply(parseWith(setupSchema, request, 'apply'))
       return null
+    },
+    /** The findings that are ready within the given time. A check may hang with the part that it tries. */
+    checks(request) {
+      const { scope, waitMs } = parseWith(checksSchema, request, 'checks')
+      return (scope === 'vital' ? checkVitals : checkEverything)(agent.core, vitalPartsOf(agent), waitMs)
     },
     /** What each skill answers, which the MCP server tells its clients. */
     outputSchemas: () => outputSchemasOf(agent.core.skills),

@@ -16,6 +16,11 @@ export function socketFile(home: string): string {
   return join(home, SOCKET_FILE)
 }
 
+/** Says which process serves the socket, for when it does not answer. */
+export function processFile(home: string): string {
+  return join(home, 'agent.pid')
+}
+
 /** The socket's address. One that is too long for the kernel goes through a descriptor of the home, until released. */
 export function socketAddress(home: string): { path: string; release(): void } {
   const path = socketFile(home)

@@ -2,6 +2,7 @@ import { type Agent, type AgentOptions, startAgent } from '../../agent/agent.ts'
 import { messageOf } from '../../base/values/errors.ts'
 import { agentMethods } from './methods.ts'
 import { serveControl } from './server.ts'
+import { addStackChecks } from './stack-checks.ts'
 
 export interface RunningAgent {
   agent: Agent
@@ -13,6 +14,7 @@ export interface RunningAgent {
 /** Starts an agent that has this process to itself, and serves its control socket. */
 export async function runAgent(options: AgentOptions): Promise<RunningAgent> {
   const agent = await startAgent(options)
+  addStackChecks(agent)
   const { log, store } = agent.core
   const { promise: stopAsked, resolve: stop } = Promise.withResolvers<unknown>()
   const control = await serveControl(

@@ -9,7 +9,8 @@ import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { replyOf } from '../../base/values/reply.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
-import { type ControlRequest, type ControlResponse, socketAddress, socketFile } from './protocol.ts'
+import { KnownProcess } from './known-process.ts'
+import { type ControlRequest, type ControlResponse, processFile, socketAddress, socketFile } from './protocol.ts'
 
 const requestSchema: z.ZodType<ControlRequest> = z.union([
   z.object({ id: z.number(), method: z.string(), params: jsonSchema.default(null) }),
@@ -36,6 +37,7 @@ export async function serveControl(home: string, methods: ControlMethods): Promi
   const token = Buffer.from(`${randomBytes(32).toString('hex')}\n`)
   await rm(socketFile(home), { force: true })
   await writeFile(homeFiles(home).token, token, { mode: 0o600 })
+  await KnownProcess.record(processFile(home))
 
   const sockets = new Set<Socket>()
   const server = createServer((socket) => {
@@ -45,7 +47,8 @@ export async function serveControl(home: string, methods: ControlMethods): Promi
       const given = socket.read(token.length) as Buffer | null
       if (given === null) return
       socket.off('readable', authenticate)
-      if (given.length === token.length && timingSafeEqual(given, token)) converse(socket, methods)
+      if (given.length === token.length && timingSafeEqual(given, token))
+        converse(socket, { ping: () => null, ...methods })
       else socket.destroy()
     }
     socket.on('readable', authenticate)
@@ -62,6 +65,8 @@ export async function serveControl(home: string, methods: ControlMethods): Promi
     stopListening,
     async close() {
       stopListening()
+      // The home may have a successor by now.
+      if (KnownProcess.recordedIn(processFile(home))?.pid === process.pid) await rm(processFile(home), { force: true })
       for (const socket of sockets) socket.destroy()
       await closed
     },

@@ -2,6 +2,7 @@ import * as z from 'zod'
 import { type Cancel, type Clock, SECOND_MS, withTimeout } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { PendingReplies } from '../../base/async/pending-replies.ts'
+import { AgentError } from '../../base/values/errors.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { replySchema } from '../../base/values/schemas.ts'
 import { DEFAULT_CALL_TIMEOUT_MS, type MethodInfo, type ModuleBus } from '../../networks/logos/bus.ts'
@@ -16,12 +17,14 @@ const methodsSchema = z.array(z.object({ name: z.string(), parameters: z.array(z
 export class BridgeBus implements ModuleBus {
   readonly #bridge: Bridge
   readonly #clock: Clock
+  readonly #loadAdvice: (module: string) => string
   readonly #replies = new PendingReplies<number, string>()
   readonly #events = new Emitter<{ module: string; name: string; argsJson: string }>()
   readonly #reloads = new Emitter<string>()
   #lastId = 0
 
-  constructor(bridge: Bridge, clock: Clock) {
+  constructor(bridge: Bridge, clock: Clock, loadAdvice = (_module: string) => '') {
+    this.#loadAdvice = loadAdvice
     this.#bridge = bridge
     this.#clock = clock
     bridge.on('moduleReply', (id, replyJson) => this.#replies.answer(id, replyJson))
@@ -43,7 +46,9 @@ export class BridgeBus implements ModuleBus {
       message: `${module}.${method} did not answer in ${timeoutMs / 1000} s.`,
     }
     const replyJson = await withTimeout(this.#clock, limit, (signal) => this.#replies.wait(id, signal))
-    return resultOf(replySchema.parse(fromLogosJson(replyJson)))
+    const reply = replySchema.parse(fromLogosJson(replyJson))
+    if (reply.ok || reply.code !== 'unavailable') return resultOf(reply)
+    throw new AgentError('unavailable', `${reply.error} ${this.#loadAdvice(module)}`.trim())
   }
 
   on(module: string, event: string, listener: (args: unknown[]) => void): Cancel {

@@ -3,6 +3,7 @@ import { VERSION } from '../../base/package.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { type Json, type JsonObject, parseArguments } from '../../base/values/json.ts'
 import { failureOf, resultOf } from '../../base/values/reply.ts'
+import { checkVitals, describeFindings, failuresIn, HEALTH_WAIT_MS, VITAL_PARTS } from '../control/checkup.ts'
 import { nameArguments, POSITIONAL } from './positional.ts'
 import type { Roles } from './roles.ts'
 import { ANSWER_WITHIN_MS, CALLER, SkillCalls } from './skill-calls.ts'
@@ -28,7 +29,10 @@ export function moduleMethods(
     Object.entries({
       agentVersionJson: () => ({ ...OK, version: VERSION }),
       async health() {
-        if (await roles.wantsAgent()) await inTime(roles.core())
+        if (!(await roles.wantsAgent())) return OK
+        const checking = Promise.resolve(roles.core()).then((core) => checkVitals(core, VITAL_PARTS, HEALTH_WAIT_MS))
+        const failures = failuresIn(await inTime(checking))
+        if (failures.length > 0) throw new AgentError('unavailable', describeFindings(failures))
         return OK
       },
       skillsJson: catalogue,

@@ -5,6 +5,7 @@ import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { failureOf } from '../../base/values/reply.ts'
 import { openBridge } from './bridge.ts'
 import { BridgeBus } from './bridge-bus.ts'
+import { loadAdvice } from './host-commands.ts'
 import { moduleMethods } from './methods.ts'
 import { Roles } from './roles.ts'
 
@@ -15,10 +16,14 @@ for (const stream of [process.stdout, process.stderr]) stream.on('error', () => 
 /** The host ranks a line by this prefix. */
 const report = (error: unknown): void => console.error(`Error: ${messageOf(error)}`)
 
+// `agent up` gives the daemon a HOME of its own, for the stock modules. The agent's skills and tools get the user's.
+if (process.env.AGENT_USER_HOME) process.env.HOME = process.env.AGENT_USER_HOME
+
+const stateDir = process.argv[2] ?? ''
 const bridge = openBridge()
 const roles = new Roles({
-  stateDir: process.argv[2] ?? '',
-  bus: new BridgeBus(bridge, systemClock),
+  stateDir,
+  bus: new BridgeBus(bridge, systemClock, (module) => loadAdvice(stateDir, module)),
   broadcast: (name, args) => bridge.send('event', 0, name, JSON.stringify(args)),
   onFault(error) {
     report(error)

@@ -2,12 +2,10 @@
 import { execFileSync } from 'node:child_process'
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { beforeAll, describe, expect, it, onTestFinished } from 'vitest'
+import { beforeAll, describe, expect, it } from 'vitest'
 import { packagePath } from '../../../src/base/package.ts'
 import { resultOf } from '../../../src/base/values/reply.ts'
-import { downLogoscore } from '../../../src/doors/cli/logoscore/daemon.ts'
 import { installBundle } from '../../../src/doors/cli/logoscore/install.ts'
-import { daemonPid } from '../../../src/doors/cli/logoscore/logoscore.ts'
 import { POSITIONAL } from '../../../src/doors/module/positional.ts'
 import { parseId } from '../../../src/networks/logos/wallet/ids.ts'
 import { bundlesFolder } from '../../support/bundles.ts'
@@ -18,10 +16,9 @@ import { installStockModules, STOCK_MODULES, stockNetwork } from '../../support/
 
 const base = bundlesFolder()
 const modulesDir = join(base, 'modules')
-const stockDir = join(base, 'stock/modules')
 beforeAll(async () => {
   await installBundle(join(base, 'agent.lgx'), { base })
-  await Promise.all([installStockModules(modulesDir), installStockModules(stockDir)])
+  await installStockModules(modulesDir)
 })
 
 function clientOf(host) {
@@ -156,33 +153,6 @@ describe.each([
       expect(JSON.stringify(host.events)).not.toMatch(/secret|hello|logos1|amount/)
     },
   )
-})
-
-describe.each([
-  { name: 'a stand-in for logoscore', program: packagePath('test/doors/module/programs/logoscore.mjs') },
-  { name: 'the real logoscore (needs LOGOSCORE_BIN)', program: LOGOSCORE_BIN },
-])('agent up --network logos, with $name', ({ program }) => {
-  it.runIf(program)('names what is missing, then installs, loads, configures and stops', async () => {
-    const machine = testMachine()
-    const { env } = await stockNetwork(machine.env.AGENT_LOCAL_DIR)
-    Object.assign(machine.env, env, { AGENT_BUNDLE_DIR: base, TMPDIR: machine.dir })
-    const home = machine.home('agent')
-    const up = ['up', '--network', 'logos', '--detach', '--per-tx-limit', '50', '--logoscore']
-    const daemonRuns = () => daemonPid(home.path)
-    onTestFinished(async () => void (await downLogoscore(home.path)))
-
-    expect((await home.run([...up, '/no/logoscore'])).stderr).toContain('/no/logoscore was not found')
-    expect((await home.run([...up, program])).stderr).toContain('The module lez_core is not installed')
-    expect(await daemonRuns()).toBeUndefined()
-
-    const status = await home.json(...up, program, '--modules-dir', stockDir)
-    expect(status).toMatchObject({ network: 'logos', per_tx_limit: '50' })
-    await expectRoundTrip({ skill: home.call })
-    expect(await home.json('down')).toEqual({ stopped: true })
-    expect(await daemonRuns()).toBeUndefined()
-
-    expect(await home.json('up', '--detach')).toMatchObject({ address: status.address, storage: { files: 1 } })
-  })
 })
 
 describe('the bundles', () => {

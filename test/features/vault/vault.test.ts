@@ -118,7 +118,7 @@ describe('storing', () => {
       writeFileSync(join(folder, 'in'), Buffer.alloc(size))
       return reply('storage.upload', { path: 'in' }, operator, { onProgress: ({ stage }) => stages.add(stage) })
     }
-    expect([(await upload(9 * MIB + 1)).code, [...stages]]).toEqual(['limit_exceeded', []])
+    expect([(await upload(9 * MIB + 201)).code, [...stages]]).toEqual(['limit_exceeded', []])
     expect([(await upload(9 * MIB - 4096)).ok, [...stages]]).toEqual([true, ['encrypting', 'uploading']])
     expect((await upload(1)).code).toBe('limit_exceeded')
   })

@@ -7,7 +7,7 @@ import { createInterface } from 'node:readline'
 import { promisify } from 'node:util'
 import { inject, onTestFinished } from 'vitest'
 import { systemClock } from '../../../src/base/async/clock.ts'
-import { daemonPid } from '../../../src/doors/cli/logoscore/logoscore.ts'
+import { findDaemon } from '../../../src/doors/cli/logoscore/logoscore.ts'
 import { BridgeBus } from '../../../src/doors/module/bridge-bus.ts'
 import { childrenOf } from '../../support/module-host.ts'
 import { environmentIn, startService, workFolder } from './programs.ts'
@@ -54,7 +54,7 @@ export type HostProcess = 'daemon' | 'child' | 'agent' | 'lez_core' | 'delivery_
 
 /** The id of one of the processes that `agent up` started for this home, if it runs. */
 export async function pidOf(home: string, which: HostProcess): Promise<number | undefined> {
-  if (which === 'daemon') return daemonPid(home)
+  if (which === 'daemon') return findDaemon(home)?.pid
   const parent = await pidOf(home, which === 'child' ? 'agent' : 'daemon')
   const mark = which === 'child' ? 'dist/js/module.js' : `/${which}_plugin.so`
   return parent && childrenOf(parent).find((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes(mark))

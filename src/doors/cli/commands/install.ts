@@ -28,6 +28,8 @@ async function install({ basecamp, to, from, dev = false, signer }: Options, com
   const lines = installed.map(
     ({ name, path, signer }) => `Installed ${name} in ${path} (${signer ? `signed by ${signer}` : 'unsigned'}).`,
   )
-  const next = basecamp ? 'Restart Basecamp, and open agent_owner.' : `Start logoscore with -m ${base}/modules.`
+  const next = basecamp
+    ? 'Restart Basecamp, and open agent_owner.'
+    : `Give ${base}/modules to logoscore with -m, or to logosctl in modules_dirs.`
   output.result({ installed }, [...lines, next].join('\n'))
 }

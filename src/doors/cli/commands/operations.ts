@@ -1,9 +1,6 @@
 import { Argument, type Command } from 'commander'
-import { AgentError } from '../../../base/values/errors.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import { examples, Invocation } from '../invocation.ts'
-
-const HEALTH_TIMEOUT_MS = 10_000
 
 export function registerOperations(program: Command): void {
   program
@@ -19,7 +16,8 @@ export function registerOperations(program: Command): void {
     .description("print the agent's log")
     .option('-n, --lines <count>', 'how many of the last lines', '100')
     .option('-f, --follow', 'keep printing new lines')
-    .action(async (options: { lines: string; follow?: boolean }, command: Command) => {
+    .option('--host', 'the log of Logos Core and its modules instead')
+    .action(async (options: { lines: string; follow?: boolean; host?: boolean }, command: Command) => {
       await (await import('../operations/logs.ts')).showLog(new Invocation(command), options)
     })
 
@@ -32,16 +30,9 @@ export function registerOperations(program: Command): void {
 
   program
     .command('health')
-    .description('exit with 0 if the agent answers within 10 s; for supervisors')
+    .description('try messaging, storage and the wallet, and exit with 1 if one fails; for supervisors')
     .action(async (_: unknown, command: Command) => {
-      const invocation = new Invocation(command)
-      await invocation.connected(async (client) => {
-        const timer = setTimeout(() => client.close(), HEALTH_TIMEOUT_MS)
-        const reply = await client.call('meta.status')
-        clearTimeout(timer)
-        if (!reply.ok) throw new AgentError('unavailable', 'The agent does not answer. See `agent logs`.')
-      })
-      invocation.output.result({ ok: true }, 'ok')
+      await (await import('../operations/vitals.ts')).health(new Invocation(command))
     })
 
   program

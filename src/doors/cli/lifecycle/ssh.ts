@@ -8,6 +8,7 @@ import { promisify } from 'node:util'
 import { packagePath, VERSION } from '../../../base/package.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { jsonObjectSchema } from '../../../base/values/schemas.ts'
+import { shellWord } from '../../../base/values/shell.ts'
 import type { Output } from '../output.ts'
 
 const APP = '"$HOME/.logos-agent/app"'
@@ -28,7 +29,7 @@ export async function bringUpRemotely(output: Output, { destination, flags, serv
   const { passphrase, ...plain } = flags
   const variables: NodeJS.ProcessEnv = { ...process.env, ...(passphrase && { AGENT_PASSPHRASE: passphrase }) }
   const args = Object.entries(plain).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}=${value}`]))
-  const home = plain.home === undefined ? '' : ` ${quote(`--home=${plain.home}`)}`
+  const home = plain.home === undefined ? '' : ` ${shellWord(`--home=${plain.home}`)}`
 
   output.note(`Copying logos-agent ${VERSION} to ${destination}. The first install there can take a minute or two.`)
   await ssh(output, destination, `umask 077 && mkdir -p ${APP} && cat > ${APP}/logos-agent.tgz`, await pack())
@@ -39,8 +40,8 @@ export async function bringUpRemotely(output: Output, { destination, flags, serv
     `npm install --prefix ${APP} --loglevel=error ${APP}/logos-agent.tgz >&2 < /dev/null`,
     `agent=${APP}/node_modules/.bin/agent`,
     `"$agent" down${home} > /dev/null < /dev/null`,
-    ...SECRET_VARIABLES.flatMap((name) => (variables[name] ? `export ${name}=${quote(variables[name])}` : [])),
-    `exec "$agent" up ${[service ? '--service' : '--detach', ...args, ...(output.json ? ['--json'] : [])].map(quote).join(' ')}`,
+    ...SECRET_VARIABLES.flatMap((name) => (variables[name] ? `export ${name}=${shellWord(variables[name])}` : [])),
+    `exec "$agent" up ${[service ? '--service' : '--detach', ...args, ...(output.json ? ['--json'] : [])].map(shellWord).join(' ')}`,
   ]
   const printed = (await ssh(output, destination, 'sh -s', `${script.join('\n')}\n`)).trimEnd()
   output.result(output.json ? jsonObjectSchema.parse(JSON.parse(printed.split('\n').at(-1) ?? '')) : null, printed)
@@ -66,8 +67,4 @@ async function ssh(output: Output, destination: string, command: string, input: 
     throw new AgentError('unavailable', `The deployment to ${destination} failed. ${stderr}${stdout}`.trim())
   if (stderr.trim()) output.note(stderr.trim())
   return stdout
-}
-
-function quote(word: string): string {
-  return `'${word.replaceAll("'", "'\\''")}'`
 }

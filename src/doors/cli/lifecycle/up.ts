@@ -3,14 +3,16 @@ import { readableForm } from '../../../agent/connection.ts'
 import { type Configuration, setupOf } from '../../../agent/flags.ts'
 import { entryPath } from '../../../base/package.ts'
 import { nodeProgram } from '../../../base/programs.ts'
-import { type HomeRecord, needsHost, readHomeRecord } from '../../../base/store/home.ts'
+import { type HomeRecord, readHomeRecord } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { type Reply, resultOf } from '../../../base/values/reply.ts'
+import { adviceFor } from '../../control/advice.ts'
 import { ControlClient } from '../../control/client.ts'
 import type { Invocation } from '../invocation.ts'
 import { hasPassphrase, passphraseToStart } from '../passphrases.ts'
 import { stopAgent } from './down.ts'
 import { greet } from './greeting.ts'
+import { runsInHost, serveHome } from './serve-home.ts'
 
 export type Manner = 'foreground' | 'detached' | 'service'
 
@@ -25,24 +27,20 @@ export async function bringUp(invocation: Invocation, flags: Configuration, mann
   const detach = manner !== 'foreground'
   const onReady = async (): Promise<void> => {
     if (manner === 'service') return
-    if (running) return greet(invocation, 'running already, and has the new flags')
-    return greet(
-      invocation,
-      detach ? 'running in the background. Stop it with `agent down`' : 'running. Stop it with Ctrl-C',
-    )
+    if (running) return greet(invocation, 'running already, and has the new flags', '')
+    if (detach) return greet(invocation, 'running in the background', adviceFor(home, 'Stop it with `agent down`.'))
+    return greet(invocation, 'running', 'Stop it with Ctrl-C.')
   }
 
   if (running) {
     await reconfigure(running, home, record, given, detach).finally(() => running.close())
     await onReady()
-  } else if (needsHost(given.network ?? record?.network, { ...record?.connection, ...given.connection })) {
-    const { upInLogoscore } = await import('../logoscore/daemon.ts')
-    await upInLogoscore(home, given, { detach, note: (text) => output.note(text), onReady })
-  } else if (detach) {
-    await startDetached(home, given)
-    await onReady()
   } else {
-    await (await import('./serve.ts')).serve(home, given, onReady)
+    if (await runsInHost(home, given)) {
+      await (await import('../logoscore/prepare.ts')).prepareHost(home, given, (text) => output.note(text))
+    }
+    if (detach) await startDetached(home, given).then(onReady)
+    else await serveHome(home, given, onReady)
   }
   if (manner === 'service') await handToSystemd(invocation, passphrase)
 }
@@ -61,7 +59,7 @@ async function reconfigure(
   )
   if (!detach || moved) {
     const advice = moved ? 'To change how it connects, run `agent down` first.' : 'Add --detach to apply flags to it.'
-    throw new AgentError('conflict', `An agent is running in ${home} already. ${advice}`)
+    throw new AgentError('conflict', `An agent is running in ${home} already. ${adviceFor(home, advice)}`)
   }
   if (given.passphrase && !(await hasPassphrase(home))) {
     throw new AgentError('conflict', `A running agent's home cannot be encrypted. Run \`agent down\` first.`)
@@ -80,7 +78,7 @@ async function startDetached(home: string, configuration: Configuration): Promis
   const reply = await new Promise<Reply>((resolve, reject) => {
     child.once('message', (message) => resolve(message as Reply)).once('error', reject)
     child.once('disconnect', () =>
-      reject(new AgentError('internal', 'The agent ended as it started. See `agent logs`.')),
+      reject(new AgentError('internal', adviceFor(home, 'The agent ended as it started. See `agent logs`.'))),
     )
   })
   if (child.connected) child.disconnect()
@@ -99,5 +97,5 @@ async function handToSystemd(invocation: Invocation, passphrase: string | undefi
     return output.result({ unit: service.path, started: false }, `Wrote ${service.path}, but ${advice}`)
   }
   output.note(`Wrote ${service.path}. To run it while you are logged out: loginctl enable-linger`)
-  await greet(invocation, `running as ${service.name}`, { unit: service.path, started: true })
+  await greet(invocation, `running as ${service.name}`, '', { unit: service.path, started: true })
 }

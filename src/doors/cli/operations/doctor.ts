@@ -1,22 +1,27 @@
 import { execFile } from 'node:child_process'
 import { stat, statfs } from 'node:fs/promises'
 import { promisify } from 'node:util'
+import { SECOND_MS, systemClock, within } from '../../../base/async/clock.ts'
 import { type HomeRecord, homeFiles, needsHost, readHomeRecord } from '../../../base/store/home.ts'
-import { messageOf } from '../../../base/values/errors.ts'
+import { hasCode, messageOf } from '../../../base/values/errors.ts'
+import { resultOf } from '../../../base/values/reply.ts'
 import { formatBytes } from '../../../base/values/size.ts'
 import type { Finding } from '../../../core/gate/core.ts'
-import { formatTable } from '../format.ts'
 import type { Invocation } from '../invocation.ts'
 import { logoscoreFindings } from '../logoscore/findings.ts'
+import { moneyFacts } from './going-live.ts'
+import { askChecks, formatFindings, withFullAdvice } from './vitals.ts'
 
 const MIB = 1024 * 1024
 /** A messaging store refuses messages stamped further than this from its own clock. */
 const CLOCK_TOLERANCE_MS = 20_000
+const CHECKS_WAIT_MS = 45 * SECOND_MS
+const ACCOUNT_WAIT_MS = 5 * SECOND_MS
 
 export async function doctor(invocation: Invocation): Promise<void> {
   const { home, output } = invocation
   const record = await readHomeRecord(home)
-  const findings: Finding[] = record
+  const found: Finding[] = record
     ? (
         await Promise.all([
           checkHome(home),
@@ -24,16 +29,14 @@ export async function doctor(invocation: Invocation): Promise<void> {
           checkClock(home, record),
           checkHost(home, record),
           checkAgent(invocation),
+          stateFacts(invocation, record),
         ])
       ).flat()
     : [{ check: 'home', state: 'failed', detail: `${home} holds no agent.`, mend: 'Run `agent up`, or pass --home.' }]
+  const findings = withFullAdvice(home, found)
   const ok = findings.every((finding) => finding.state !== 'failed')
   if (!ok) process.exitCode = 1
-  output.result({ ok, findings }, formatTable([], findings.flatMap(rowsOf)))
-}
-
-function rowsOf({ check, state, detail, mend }: Finding): string[][] {
-  return [[state, check, detail], ...(mend && state !== 'ok' ? [['', '', `-> ${mend}`]] : [])]
+  output.result({ ok, findings }, formatFindings(findings))
 }
 
 async function checkHome(home: string): Promise<Finding> {
@@ -73,11 +76,20 @@ async function checkHost(home: string, { network, connection }: HomeRecord): Pro
 
 async function checkAgent(invocation: Invocation): Promise<Finding[]> {
   try {
-    const { findings } = await invocation.result<{ findings: Finding[] }>('meta.doctor')
+    const findings = await askChecks(invocation, 'all', CHECKS_WAIT_MS)
     return [{ check: 'agent', state: 'ok', detail: 'It answers.' }, ...findings]
   } catch (error) {
-    return [
-      { check: 'agent', state: 'failed', detail: messageOf(error), mend: '`agent logs` says why it last stopped.' },
-    ]
+    // The error of an agent that is there, but silent, has its own advice.
+    const mend = hasCode(error, 'not_running', 'interrupted') ? '`agent logs` says why it last stopped.' : undefined
+    return [{ check: 'agent', state: 'failed', detail: messageOf(error), mend }]
   }
+}
+
+async function stateFacts(invocation: Invocation, { network, connection }: HomeRecord): Promise<Finding[]> {
+  if (!needsHost(network, connection)) return []
+  const account = await invocation
+    .connected((client) => within(systemClock, ACCOUNT_WAIT_MS, client.call('wallet.address'), 'The wallet is busy.'))
+    .then((reply) => (resultOf(reply) as { public_account: string }).public_account)
+    .catch(() => undefined)
+  return moneyFacts(account)
 }
