@@ -2,6 +2,7 @@ import * as z from 'zod'
 import type { Emitter } from '../../base/async/emitter.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import type { Invoice } from '../../networks/rail.ts'
+import type { Invoicing } from './invoicing.ts'
 
 export type { Invoice }
 
@@ -48,21 +49,5 @@ export interface Payments {
   /** Stops a payment that the wallet has not been asked for. Returns its state afterwards. */
   cancel(key: string): Payment | undefined
   readonly changed: Emitter<Payment>
-
-  /** The invoice for `key`: the same on every call. Throws if the wallet has never been opened. */
-  invoice(key: string, from: string, purpose: string): Invoice
-  /** Throws `invalid_argument` unless a refund could reach `refundTo`, and it is not ours as the invoice `own` is. */
-  assertRefundable(refundTo: Invoice, own: Invoice): void
-  /** Says that the invoice's payment is due about now, so that the chain is watched closely. */
-  expect(key: string): void
-  /** What our own wallet has seen arrive for the invoice. */
-  received(key: string): bigint | undefined
-  /** Money for an invoice is set aside, and pays for nothing else, until `keep` or `refund`. */
-  readonly arrived: Emitter<{ key: string; amount: bigint }>
-  keep(key: string): void
-  /**
-   * Sends back all that arrived for the invoice, once, outside the limits, and tries until it lands.
-   * The payment's key is `refund:` and the invoice's key. Throws if nothing arrived, or it was kept.
-   */
-  refund(key: string, to: Invoice): Payment
+  readonly invoicing: Invoicing
 }

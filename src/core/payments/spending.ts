@@ -9,11 +9,12 @@ import type { Core } from '../gate/core.ts'
 import type { SkillContext } from '../gate/skill.ts'
 import { Accountant } from './accountant.ts'
 import { type Entry, isPending, paymentOf } from './entry.ts'
-import { Invoices, type Origin } from './invoices.ts'
+import { Invoices } from './invoices.ts'
+import { Invoicing } from './invoicing.ts'
 import { Journal } from './journal.ts'
 import { Limits } from './limits.ts'
 import { hasSameTerms, maxCostOf, type Order } from './order.ts'
-import type { Invoice, Payment, PaymentRequest, Payments } from './payments.ts'
+import type { Payment, PaymentRequest, Payments } from './payments.ts'
 import { WalletQueue } from './queue.ts'
 import { Waiters } from './waiters.ts'
 
@@ -25,13 +26,12 @@ const FRESHNESS_WAIT_MS = 2 * SECOND_MS
 /** The one path out for money: the limits, the owner's approval, the journal, and the wallet's queue. */
 export class Spending implements Payments {
   readonly changed = new Emitter<Payment>()
-  readonly arrived: Payments['arrived'] = new Emitter()
+  readonly invoicing: Invoicing
   readonly rail: Rail
   readonly journal: Journal
   readonly limits: Limits
   readonly queue: WalletQueue
   readonly #core: Core
-  readonly #invoices: Invoices
   readonly #waiters: Waiters
 
   constructor(core: Core, rail: Rail) {
@@ -42,19 +42,25 @@ export class Spending implements Payments {
     rail.events.on((event) => accountant.record(event))
     journal.changed.on((entry) => accountant.report(entry))
     this.#core = core
-    this.#invoices = invoices
     this.#waiters = new Waiters(core, journal, rail, (key) => this.cancel(key))
     this.queue = new WalletQueue({ core, rail, journal, holdIfOverLimit: (entry) => this.#holdIfOverLimit(entry) })
     this.rail = rail
     this.journal = journal
     this.limits = limits
+    this.invoicing = new Invoicing({
+      core,
+      rail,
+      journal,
+      invoices,
+      queue: this.queue,
+      check: (order) => this.#check(order),
+    })
 
     core.approvals.decided.on((decision) => this.#afterDecision(decision))
     journal.changed.on((entry) => {
       if (isPending(entry)) this.queue.wake()
       this.#tell(this.changed, paymentOf(entry))
     })
-    invoices.arrived.on((arrival) => this.#tell(this.arrived, arrival))
   }
 
   async ready(): Promise<void> {
@@ -137,64 +143,6 @@ export class Spending implements Payments {
       this.journal.apply(key, { type: 'ended', ending: 'canceled', failure })
     }
     return this.find(key)
-  }
-
-  invoice(key: string, sender: string, purpose: string): Invoice {
-    const invoice = this.rail.invoice(`invoice/${key}`)
-    this.#invoices.issue(key, this.rail.referenceOf(invoice), { sender, purpose })
-    return invoice
-  }
-
-  assertRefundable(refundTo: Invoice, own: Invoice): void {
-    this.rail.assertRefundable(refundTo, own)
-  }
-
-  expect(key: string): void {
-    if (this.#invoices.find(key)?.state === 'open') this.queue.watchClosely()
-  }
-
-  /** Labels a payment that is not for an invoice, whether or not it has arrived. */
-  announce(reference: Reference, origin: Origin): void {
-    this.#invoices.announce(reference, origin)
-    this.journal.attribute(reference, origin.sender)
-    this.queue.watchClosely()
-  }
-
-  received(key: string): bigint | undefined {
-    const invoice = this.#invoices.find(key)
-    return invoice?.state === 'open' ? undefined : invoice?.amount
-  }
-
-  keep(key: string): void {
-    const invoice = this.#invoices.find(key)
-    if (invoice?.state === 'arrived') this.#invoices.close(invoice, 'kept')
-  }
-
-  refund(key: string, to: Invoice): Payment {
-    const earlier = this.find(`refund:${key}`)
-    if (earlier) return earlier
-    const invoice = this.#invoices.find(key)
-    if (invoice?.state !== 'arrived') {
-      throw new AgentError(
-        'conflict',
-        `There is nothing to refund: ${invoice?.state === 'kept' ? 'the payment was kept' : 'no payment arrived'}.`,
-      )
-    }
-    const action = this.rail.payment(to)
-    const order: Order = {
-      key: `refund:${key}`,
-      action,
-      amount: invoice.amount,
-      maxFee: this.rail.estimate(action).maxFee,
-      recipient: invoice.sender,
-      purpose: `a refund for ${invoice.purpose}`,
-      caller: { kind: 'peer', address: invoice.sender },
-      allowedBy: 'exempt',
-      skill: 'agent.cancel',
-    }
-    const reference = this.#check(order)
-    this.#invoices.close(invoice, 'refunded')
-    return paymentOf(this.journal.add(order, reference, undefined))
   }
 
   /** A listener that throws must not keep the books from being written, or the wallet would stop for good. */

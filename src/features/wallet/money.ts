@@ -55,7 +55,7 @@ export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: C
     if (rail.funds().total + amount > MAX_AMOUNT) {
       throw new AgentError('limit_exceeded', 'The balance would pass the largest amount, 2^128 - 1.')
     }
-    spending.announce(reference, { sender: 'the local network', purpose: 'play money' })
+    spending.invoicing.announce(reference, { sender: 'the local network', purpose: 'play money' })
     rail.mint(invoice, amount)
     await spending.queue.refresh()
   }

@@ -18,7 +18,7 @@ export class Payees {
 
     function announce(sender: Address, tag: Fields): void {
       const reference = direct.referenceOf(tag)
-      if (reference !== undefined) spending.announce(reference, { sender, purpose: 'a direct payment' })
+      if (reference !== undefined) spending.invoicing.announce(reference, { sender, purpose: 'a direct payment' })
     }
 
     this.#questions = new Questions(core, channel, {

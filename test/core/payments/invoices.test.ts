@@ -8,7 +8,7 @@ describe.each(RELEASE_NAMES)('invoices on lez_core %s', (release) => {
   async function market() {
     const economy = testEconomy({ release })
     const [buyer, seller] = [await economy.agent({ notes: [100] }), await economy.agent({ limits: null })]
-    const invoice = (key) => seller.payments.invoice(key, buyer.address, 'a task')
+    const invoice = (key) => seller.payments.invoicing.invoice(key, buyer.address, 'a task')
     const pay = (key, amount, more = {}) =>
       buyer.payments.pay({
         key,
@@ -20,7 +20,7 @@ describe.each(RELEASE_NAMES)('invoices on lez_core %s', (release) => {
         ...more,
       })
     const refund = (key) =>
-      seller.payments.refund(key, buyer.payments.invoice(`back/${key}`, seller.address, 'a refund'))
+      seller.payments.invoicing.refund(key, buyer.payments.invoicing.invoice(`back/${key}`, seller.address, 'a refund'))
     const balances = async () => [await buyer.balance(), await seller.balance()]
     return { ...economy, buyer, seller, invoice, pay, refund, balances }
   }
@@ -28,13 +28,13 @@ describe.each(RELEASE_NAMES)('invoices on lez_core %s', (release) => {
   it('matches five payments at once to five invoices, and sets them aside until they are kept', async () => {
     const { clock, buyer, seller, pay } = await market()
     const arrivals = []
-    seller.payments.arrived.on((arrival) => arrivals.push(arrival))
+    seller.payments.invoicing.arrived.on((arrival) => arrivals.push(arrival))
     for (const key of 'abcde') pay(key, 1n)
     await clock.advance(10_000)
     expect(arrivals).toEqual([...'abcde'].map((key) => ({ key, amount: 1n })))
     expect(await seller.call('wallet.balance')).toMatchObject({ balance: '5', available: '0', set_aside: '5' })
     expect(await seller.send(buyer, 1)).toMatchObject({ code: 'insufficient_funds' })
-    seller.payments.keep('a')
+    seller.payments.invoicing.keep('a')
     expect(await seller.call('wallet.balance')).toMatchObject({ available: '1' })
   })
 
@@ -75,7 +75,7 @@ describe.each(RELEASE_NAMES)('invoices on lez_core %s', (release) => {
     pay('a', 5n)
     await clock.advance(10_000)
     expect(buyer.payments.find('a')).toMatchObject({ state: 'failed', error: expect.stringContaining('used up') })
-    expect([await buyer.balance(), seller.payments.received('a')]).toEqual(['100', 1n])
+    expect([await buyer.balance(), seller.payments.invoicing.received('a')]).toEqual(['100', 1n])
   })
 
   it('cancels or expires only what the wallet has not been asked for', async () => {
@@ -97,22 +97,22 @@ describe.each(RELEASE_NAMES)('invoices on lez_core %s', (release) => {
 
   it('goes on when a listener throws', async () => {
     const { clock, seller, pay } = await market()
-    seller.payments.arrived.on(() => JSON.parse(''))
+    seller.payments.invoicing.arrived.on(() => JSON.parse(''))
     pay('a', 5n)
     await clock.advance(10_000)
-    expect(seller.payments.received('a')).toBe(5n)
+    expect(seller.payments.invoicing.received('a')).toBe(5n)
   })
 })
 
 it('does not try for ever to refund to an invoice that was used up long ago', async () => {
   const { agent, chain, clock } = testEconomy()
   const [buyer, seller] = [await agent(), await agent()]
-  const used = buyer.payments.invoice('old', seller.address, 'anything')
+  const used = buyer.payments.invoicing.invoice('old', seller.address, 'anything')
   chain.mint(used, 1n)
   for (let block = 0; block <= RECENT_BLOCKS; block++) chain.mint('11'.repeat(32), 1n)
-  chain.mint(seller.payments.invoice('a', buyer.address, 'a task'), 5n)
+  chain.mint(seller.payments.invoicing.invoice('a', buyer.address, 'a task'), 5n)
   await seller.payments.queue.refresh()
-  seller.payments.refund('a', used)
+  seller.payments.invoicing.refund('a', used)
   await clock.advance(600_000)
   expect(seller.payments.find('refund:a')).toMatchObject({ state: 'failed', error: expect.stringContaining('used up') })
 })
@@ -121,11 +121,11 @@ it("takes the agent's own spends before a full queue of refunds, which strangers
   const { agent, chain, clock, watch } = testEconomy()
   const [buyer, seller] = [await agent(), await agent({ notes: [100] })]
   const keys = Array.from({ length: MAX_QUEUED }, (_, index) => String(index))
-  for (const key of keys) chain.mint(seller.payments.invoice(key, buyer.address, 'a task'), 1n)
+  for (const key of keys) chain.mint(seller.payments.invoicing.invoice(key, buyer.address, 'a task'), 1n)
   await seller.payments.queue.refresh()
   chain.proofMs = 60_000
   const submitted = watch()
-  for (const key of keys) seller.payments.refund(key, buyer.rail.invoice(key))
+  for (const key of keys) seller.payments.invoicing.refund(key, buyer.rail.invoice(key))
   expect(await clock.until(seller.send(buyer, 10), 20_000)).toMatchObject({ result: { status: 'executed' } })
   expect(submitted.length).toBeLessThan(4)
 })

@@ -25,7 +25,7 @@ async function withSeller(offers, settings = {}) {
   const request = (...args) => client.request(seller, ...args)
   /** Asks for a priced skill. */
   async function quote(messageId, skill, refundKey = messageId) {
-    const refundTo = client.payments.invoice(`refund-${refundKey}`, seller.address, 'a refund')
+    const refundTo = client.payments.invoicing.invoice(`refund-${refundKey}`, seller.address, 'a refund')
     const metadata = { skill, [PAYMENT.terms]: { network: 'local', maxAmount: '5', refundTo } }
     const { task } = (await request('SendMessage', message(messageId, skill, { metadata }))).result
     const invoice = task.status.message.metadata[PAYMENT.required].accepts[0].payTo
@@ -146,7 +146,7 @@ describe('the provider', () => {
 
   test('stops quoting to a caller that never pays, and to nobody else', async () => {
     const { market, seller, client, request } = await withSeller('count=5')
-    const refundTo = client.payments.invoice('refund', seller.address, 'a refund')
+    const refundTo = client.payments.invoicing.invoice('refund', seller.address, 'a refund')
     const order = (id) =>
       message(id, 'count', { metadata: { [PAYMENT.terms]: { network: 'local', maxAmount: '5', refundTo } } })
     const quoteAndCancel = (id) => {
@@ -275,7 +275,7 @@ describe('payment', () => {
 
   test('that is refused leaves no invoice, since a flood of them would push out those that are being paid', async () => {
     const { seller, client, request } = await withSeller('fail=5')
-    const good = client.payments.invoice('refund', seller.address, 'a refund')
+    const good = client.payments.invoicing.invoice('refund', seller.address, 'a refund')
     for (const flaw of [{ npk: '00' }, { vpk: 'f'.repeat(good.vpk.length) }]) {
       const terms = { network: 'local', maxAmount: '5', refundTo: { ...good, ...flaw } }
       const metadata = { skill: 'fail', [PAYMENT.terms]: terms }
@@ -317,7 +317,7 @@ describe('the buyer, with a provider that misbehaves', () => {
               asset: 'LEZ',
               maxAmountRequired: amount,
               maxTimeoutSeconds: 600,
-              payTo: payments.invoice(key, from.address, 'x'),
+              payTo: payments.invoicing.invoice(key, from.address, 'x'),
             },
           ]
           const metadata = { [PAYMENT.status]: 'payment-required', [PAYMENT.required]: { accepts } }
@@ -345,8 +345,8 @@ describe('the buyer, with a provider that misbehaves', () => {
     const { market, buyer, task } = await hiring(5n, ({ quote, answer, payments }) => {
       quote('5', 'first')
       quote('5', 'second')
-      payments.expect('first')
-      payments.arrived.on(() => answer({ statusUpdate: { status: completed } }))
+      payments.invoicing.expect('first')
+      payments.invoicing.arrived.on(() => answer({ statusUpdate: { status: completed } }))
     })
     expect(task).toMatchObject({ state: 'completed', paid: '5', receipt: undefined })
     expect(buyer.notices.map(({ kind }) => kind)).toContain('receipt_missing')

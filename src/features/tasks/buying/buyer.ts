@@ -65,10 +65,10 @@ export class Buyer {
       const id = taskIdIn(payment.key, paymentKeyOf)
       if (id) this.#machine.apply(id, { type: 'payment-changed', payment })
     })
-    payments.arrived.on(({ key, amount }) => {
+    payments.invoicing.arrived.on(({ key, amount }) => {
       const id = taskIdIn(key, refundKeyOf)
       if (!id) return
-      payments.keep(key)
+      payments.invoicing.keep(key)
       this.#machine.apply(id, { type: 'refund-arrived', amount })
     })
     core.background.onStart(() => this.#resume())
@@ -106,7 +106,7 @@ export class Buyer {
   #resume(): void {
     const { core, payments } = this.#parts
     for (const task of this.tasks.open()) {
-      if (task.refund.state === 'owed') payments.expect(refundKeyOf(task.id))
+      if (task.refund.state === 'owed') payments.invoicing.expect(refundKeyOf(task.id))
       this.#transport(task).resume(task)
     }
     // The lost home took updates that their providers will not send again.
@@ -146,7 +146,7 @@ export class Buyer {
         return payment && { type: 'payment-stopped', payment }
       }
       case 'expect-refund':
-        payments.expect(refundKeyOf(id))
+        payments.invoicing.expect(refundKeyOf(id))
         break
       case 'send-payment-submitted':
         this.#transport(task).followUp(task, paymentSubmittedMessage(id))
@@ -206,7 +206,7 @@ export class Buyer {
   #termsFor({ id, peer, skill, terms }: Purchase): JsonObject | undefined {
     if (!terms) return undefined
     const { core, payments } = this.#parts
-    const refundTo = payments.invoice(refundKeyOf(id), peer, `a refund for task ${id} (${skill})`)
+    const refundTo = payments.invoicing.invoice(refundKeyOf(id), peer, `a refund for task ${id} (${skill})`)
     return { [PAYMENT.terms]: { network: core.network, maxAmount: terms.maxAmount.toString(), refundTo } }
   }
 

@@ -164,7 +164,7 @@ function followUp({ provider, payments }: Parts, task: Sale, message: wire.Messa
     if (stage.name !== 'quoted') return
     if (payment === 'payment-rejected') provider.end(task, 'canceled', 'The caller declined to pay.')
     // The buyer's word moves nothing: it only makes us look at the chain sooner.
-    else payments.expect(invoiceKeyOf(task.id))
+    else payments.invoicing.expect(invoiceKeyOf(task.id))
     return
   }
   if (stage.name !== 'asking') throw new UnsupportedOperationError('The task has asked no question.')
@@ -225,8 +225,8 @@ function takeOrder(
   const payment = { state: 'unpaid', price, refundTo: terms.refundTo } as const
   // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.
   return core.store.atomically(() => {
-    const invoice = payments.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
-    payments.assertRefundable(terms.refundTo, invoice)
+    const invoice = payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
+    payments.invoicing.assertRefundable(terms.refundTo, invoice)
     return { task: { ...task, payment }, invoice }
   })
 }

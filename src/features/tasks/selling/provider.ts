@@ -54,12 +54,12 @@ export class Provider {
       hear: (id, event) => this.apply(id, event),
       streamed: (id, part) => this.#streamed(id, part),
     })
-    payments.arrived.on(({ key, amount }) => {
+    payments.invoicing.arrived.on(({ key, amount }) => {
       const id = taskIdIn(key, invoiceKeyOf)
       if (!id) return
       if (this.tasks.bytesOf(id) !== undefined) this.apply(id, { type: 'money-arrived', amount })
       // The quote is over 30 days old, and with it went the address for a refund.
-      else payments.keep(key)
+      else payments.invoicing.keep(key)
     })
     core.background.onStart(() => {
       for (const { id, skill } of this.tasks.open()) {
@@ -103,10 +103,10 @@ export class Provider {
     const { id, peer } = task
     switch (effect.type) {
       case 'expect-payment':
-        payments.expect(invoiceKeyOf(id))
+        payments.invoicing.expect(invoiceKeyOf(id))
         break
       case 'keep-payment':
-        payments.keep(invoiceKeyOf(id))
+        payments.invoicing.keep(invoiceKeyOf(id))
         break
       case 'refund':
         return this.#refund(id, effect)
@@ -150,7 +150,7 @@ export class Provider {
 
   #refund(id: string, { income, ending }: Extract<SaleEffect, { type: 'refund' }>): SaleEvent {
     try {
-      this.#parts.payments.refund(invoiceKeyOf(id), income.refundTo)
+      this.#parts.payments.invoicing.refund(invoiceKeyOf(id), income.refundTo)
       return { type: 'refund-decided', income, ending }
     } catch (error) {
       // The buyer named an invoice that cannot be paid, such as one that it gave for another task too.
