@@ -1,7 +1,8 @@
 import { type Caller, describeCaller, grantCovers } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
-import { isAnonymous } from './authority.ts'
+import { isAnonymous, isOutsider } from './authority.ts'
+import { describeCall } from './call-words.ts'
 import type { CoreSettings } from './core-settings.ts'
 import type { Skill } from './skill.ts'
 
@@ -28,6 +29,7 @@ export class Permissions {
       case 'operator':
         return skill.effect !== 'owner'
       case 'delegate':
+        if (skill.effect === 'settings' && isOutsider(caller)) return false
         return skill.effect !== 'owner' && grantCovers(caller.grant, skill.name)
       case 'peer': {
         const price = this.#settings.offers.get().get(skill.name)
@@ -70,7 +72,10 @@ export class Permissions {
     if (caller.kind !== 'delegate' || !caller.tainted) return undefined
     if (isHarmless(skill, parsed)) return undefined
     if (this.standingGrants.some((covers) => covers(caller, skill, params))) return undefined
-    return `It was asked for after reading text from a peer, a file or the web.`
+    const source = caller.taintSource ?? 'text from a peer, a file or the web'
+    const mayBeGranted = caller.role !== 'skill' && skill.effect !== 'settings'
+    const offer = mayBeGranted ? ' To always allow this, send /always and the id of this request.' : ''
+    return `${describeCall(skill, params)} It was asked for after reading ${source}.${offer}`
   }
 }
 

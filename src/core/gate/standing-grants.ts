@@ -1,8 +1,10 @@
 import * as z from 'zod'
 import { parseAmount } from '../../base/values/amount.ts'
+import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import { amountSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import { delegateNameOf } from './authority.ts'
+import { COST_PARAMS } from './call-words.ts'
 import type { Core } from './core.ts'
 import { respell } from './registry.ts'
 
@@ -12,23 +14,28 @@ const ruleSchema = z.union([
   z.strictObject({ $max: amountSchema }),
 ])
 
+/** What each parameter of a call may be: an exact value, or a rule. */
+export const patternsSchema = z
+  .record(z.string(), jsonSchema)
+  .refine((params) => Object.values(params).every(isPattern), 'A rule is {"$any":true}, {"$one_of":[…]} or {"$max":N}.')
+
 const standingGrantSchema = z.strictObject({
   skill: z
     .string()
     .trim()
     .toLowerCase()
     .regex(/^[^*]+$/, 'A standing grant names one skill.'),
-  params: z
-    .record(z.string(), jsonSchema)
-    .refine(
-      (params) => Object.values(params).every(isPattern),
-      'A rule is {"$any":true}, {"$one_of":[…]} or {"$max":N}.',
-    ),
+  params: patternsSchema,
   only_for: z.string().trim().toLowerCase().optional(),
 })
 
-/** Lets the owner allow exact actions ahead of time, for callers that have read outside text. */
-export function addStandingGrants(core: Core): void {
+export type StandingGrantTerms = z.infer<typeof standingGrantSchema>
+
+/**
+ * Lets the owner allow exact actions ahead of time, for callers that have read outside text.
+ * Returns what adds a grant for one call alone, which covers a smaller sum too.
+ */
+export function addStandingGrants(core: Core): (skill: string, params: Json, onlyFor: string) => StandingGrantTerms {
   const grants = core.settings.define({
     key: 'standing_grants',
     description: 'Actions that need no approval after outside text was read: `[{skill, params, only_for?}]`.',
@@ -44,6 +51,29 @@ export function addStandingGrants(core: Core): void {
       .filter(({ only_for }) => only_for === undefined || delegateNameOf(caller) === only_for)
       .some((grant) => matches(respell(skill, grant.params), params)),
   )
+  return (skill, params, onlyFor) => {
+    // Outside text may have chosen the parameters, and one that looks like a rule would widen the grant.
+    if (!isObject(params) || holdsRule(params)) {
+      throw new AgentError(
+        'invalid_argument',
+        'A grant cannot name these parameters exactly. Approve or deny the request.',
+      )
+    }
+    const patterns = Object.entries(params).map(([name, value]): [string, Json] => {
+      if (name === 'idempotency_key') return [name, { $any: true }]
+      return [
+        name,
+        COST_PARAMS.includes(name) && amountSchema.safeParse(value).success ? { $max: value } : (value ?? null),
+      ]
+    })
+    const grant = { skill, params: Object.fromEntries(patterns), only_for: onlyFor }
+    grants.set(grants.parse([...grants.get(), grant]))
+    return grant
+  }
+}
+
+function holdsRule(value: Json | undefined): boolean {
+  return isRule(value) || (typeof value === 'object' && value !== null && Object.values(value).some(holdsRule))
 }
 
 function isRule(pattern: Json | undefined): boolean {

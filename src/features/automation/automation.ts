@@ -2,7 +2,8 @@ import { messageOf } from '../../base/values/errors.ts'
 import { onceAfterRestore } from '../../core/channel/restored.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Mind } from '../mind/mind.ts'
-import { isWatcher } from './routine.ts'
+import { addEventWatchers } from './event-watchers.ts'
+import { isEventWatcher, isWatcher } from './routine.ts'
 import { RoutineEditor } from './routine-editor.ts'
 import { RoutineRunner } from './routine-runner.ts'
 import { RoutineTable } from './routine-table.ts'
@@ -15,7 +16,8 @@ export function addAutomation(core: Core, mind: Mind): void {
   const table = new RoutineTable(core.store)
   const editor = new RoutineEditor(core, mind, table)
   const runner = new RoutineRunner(core, mind, table)
-  addScheduleSkills(core, table, editor)
+  const runOnEvents = addEventWatchers(core, table, runner)
+  addScheduleSkills(core, table, editor, mind.timeZone)
   addWatchSkills(core, table, editor)
 
   onceAfterRestore(core.store, 'routines', () => {
@@ -32,6 +34,7 @@ export function addAutomation(core: Core, mind: Mind): void {
       await mind.tiers.review()
       if (!table.isCurrent(routine)) return
       if (isWatcher(routine)) await checkWatcher(core, table, runner, routine, dueMs)
+      else if (isEventWatcher(routine)) runOnEvents(routine, dueMs)
       else runner.act(routine, dueMs)
     } catch (error) {
       // A run that a pause or a stop cut short stays due.

@@ -24,7 +24,7 @@ export const actionFields = {
 type ActionParams = z.output<z.ZodObject<typeof actionFields>> & { name: string; notify?: boolean }
 
 export const addedSchema = () =>
-  z.object({ status: z.literal('added'), name: z.string(), next_at: z.string(), outside_text: z.boolean() })
+  z.object({ status: z.literal('added'), name: z.string(), next_at: z.string().nullable(), outside_text: z.boolean() })
 
 /** Adds and removes routines for a caller, in the same way for schedules and watchers. */
 export class RoutineEditor {
@@ -71,9 +71,10 @@ export class RoutineEditor {
     return draft
   }
 
-  add(routine: Routine, firstAtMs: number): z.infer<ReturnType<typeof addedSchema>> {
+  add(routine: Routine, firstAtMs: number | null): z.infer<ReturnType<typeof addedSchema>> {
     this.#table.add(routine, firstAtMs)
-    return { status: 'added', name: nameOf(routine), next_at: isoTime(firstAtMs), outside_text: routine.tainted }
+    const nextAt = firstAtMs === null ? null : isoTime(firstAtMs)
+    return { status: 'added', name: nameOf(routine), next_at: nextAt, outside_text: routine.tainted }
   }
 
   addRemoveSkill(kind: RoutineKind, noun: string): void {

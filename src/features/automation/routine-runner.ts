@@ -5,7 +5,7 @@ import type { Core } from '../../core/gate/core.ts'
 import { NOTHING_TO_REPORT } from '../mind/constitution.ts'
 import type { Mind } from '../mind/mind.ts'
 import { callsOf, type EndedTurn, isTainted, shorten, textOf, turnIdFor } from '../mind/turn.ts'
-import type { Routine, RunOutcome } from './routine.ts'
+import { isEventWatcher, type Routine, type RunOutcome } from './routine.ts'
 import type { RoutineTable } from './routine-table.ts'
 import { nextTime } from './trigger.ts'
 
@@ -53,6 +53,10 @@ export class RoutineRunner {
     }
     // A fixed call takes nothing from what a watcher saw.
     const told = thinks ? occasion : undefined
+    const sources = [
+      ...(routine.tainted ? [`the words of ${id}, which the owner did not set up`] : []),
+      ...(told?.isOutside ? [`what ${id} saw on the chain`] : []),
+    ]
     const turn = turns.start({
       id: turnId,
       origin: id,
@@ -61,7 +65,8 @@ export class RoutineRunner {
       grant,
       boundLikeModel,
       essential,
-      startsTainted: routine.tainted || told?.isOutside === true,
+      startsTainted: sources.length > 0,
+      sources: sources.length > 0 ? sources : undefined,
       mayHaveRun: routine.mayHaveRun,
     })
     const runs = routine.runs + 1
@@ -82,10 +87,16 @@ export class RoutineRunner {
     if (outcome === 'failed' && routine.failures === 0) this.tell(routine, `It failed. ${detail}`)
     if (outcome === 'completed' && routine.failures > 0) this.tell(routine, 'It works again.')
     const failures = outcome === 'completed' ? 0 : routine.failures + Number(outcome === 'failed')
+    const turn = this.#mind.turns.find(routine.turnId ?? '')
     // Another try at the same run is in the same doubt.
-    const mayHaveRun =
-      routine.mayHaveRun || (mustRetry && this.#mind.turns.find(routine.turnId ?? '')?.mayHaveRun) || undefined
-    const last = { at: isoTime(this.#core.clock.now()), outcome, detail: shorten(detail, 500), turn_id: routine.turnId }
+    const mayHaveRun = (mustRetry ? turn?.mayHaveRun : routine.mayHaveRun) || undefined
+    const last = {
+      at: isoTime(this.#core.clock.now()),
+      outcome,
+      detail: shorten(detail, 500),
+      outside_text: turn ? isTainted(turn) : outcome === 'failed',
+      turn_id: routine.turnId,
+    }
     this.#planNextRun({ ...routine, failures, last, turnId: undefined, occasion: undefined, mayHaveRun }, mustRetry)
   }
 
@@ -122,7 +133,8 @@ export class RoutineRunner {
   #planNextRun(routine: Routine, mustRetry = false): void {
     const soonestMs = this.#core.clock.now() + backoffMs(AFTER_FAILURE, routine.failures)
     const nextAtMs = mustRetry ? soonestMs : nextTime(routine.trigger, soonestMs)
-    if (nextAtMs === undefined) this.#table.remove(routine.id)
+    if (isEventWatcher(routine) && !this.#table.hasEvents(routine.id)) this.#table.save(routine, null)
+    else if (nextAtMs === undefined) this.#table.remove(routine.id)
     else this.#table.save(routine, nextAtMs)
   }
 }

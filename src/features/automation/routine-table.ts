@@ -1,16 +1,22 @@
 import * as z from 'zod'
+import { SECOND_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { jsonColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import { type Routine, type RoutineKind, routineSchema } from './routine.ts'
+import { type EventWatcher, eventWatcherSchema, type Routine, type RoutineKind, routineSchema } from './routine.ts'
+import type { EventKind } from './trigger.ts'
 
 export const MAX_ROUTINES = 100
+const MAX_QUEUED_EVENTS = 1000
+const EVENTS_PER_RUN = 20
 
 const MIGRATIONS = [
   // `next_at` is null while a routine's turn is open, which is what keeps its runs from overlapping.
   `CREATE TABLE routines (id TEXT PRIMARY KEY, tainted INTEGER NOT NULL, next_at INTEGER, routine TEXT NOT NULL) STRICT;
    CREATE INDEX routines_by_time ON routines (next_at)`,
+  // A watcher of events is due only while it has some here.
+  'CREATE TABLE routine_events (serial INTEGER PRIMARY KEY, routine TEXT NOT NULL, text TEXT NOT NULL) STRICT',
 ]
 
 const routineColumn = jsonColumn(routineSchema)
@@ -46,7 +52,7 @@ export class RoutineTable {
   }
 
   /** Does nothing if the same call has added it before. */
-  add(routine: Routine, firstAtMs: number): void {
+  add(routine: Routine, firstAtMs: number | null): void {
     const existing = this.find(routine.id)
     if (existing?.madeBy === routine.madeBy) return
     if (existing) {
@@ -70,6 +76,39 @@ export class RoutineTable {
     this.saved.emit()
   }
 
+  watchersOf(kind: EventKind): EventWatcher[] {
+    const sql = "SELECT routine FROM routines WHERE routine ->> '$.trigger.on' = ?"
+    return this.#store.values(jsonColumn(eventWatcherSchema), sql, kind)
+  }
+
+  /** Keeps an event for the watcher, and makes it due unless it is already, or is running. */
+  queue(watcher: EventWatcher, text: string, nowMs: number): void {
+    const { id, turnId, last, trigger } = watcher
+    this.#store.insert('routine_events', { routine: id, text })
+    this.#store.run(
+      `DELETE FROM routine_events
+       WHERE serial IN (SELECT serial FROM routine_events WHERE routine = ? ORDER BY serial DESC LIMIT -1 OFFSET ?)`,
+      id,
+      MAX_QUEUED_EVENTS,
+    )
+    if (turnId !== undefined) return
+    const dueMs = Math.max(nowMs, last ? Date.parse(last.at) + trigger.every_seconds * SECOND_MS : 0)
+    this.#store.run('UPDATE routines SET next_at = ? WHERE id = ? AND next_at IS NULL', Math.ceil(dueMs), id)
+    this.saved.emit()
+  }
+
+  hasEvents(id: string): boolean {
+    return this.#store.has('SELECT 1 FROM routine_events WHERE routine = ?', id)
+  }
+
+  /** Takes the oldest events out of the queue. */
+  takeEvents(id: string): string[] {
+    const oldest = 'FROM routine_events WHERE routine = ? ORDER BY serial LIMIT ?'
+    const texts = this.#store.values(z.string(), `SELECT text ${oldest}`, id, EVENTS_PER_RUN)
+    this.#store.run(`DELETE FROM routine_events WHERE serial IN (SELECT serial ${oldest})`, id, EVENTS_PER_RUN)
+    return texts
+  }
+
   /** Marks every run that was due by `nowMs` as one that may have been made. Returns how many routines there are. */
   doubtRunsDueBy(nowMs: number): number {
     const sql = `UPDATE routines SET routine = json_set(routine, '$.mayHaveRun', json('true')) WHERE next_at <= ?`
@@ -79,5 +118,6 @@ export class RoutineTable {
 
   remove(id: string): void {
     this.#store.run('DELETE FROM routines WHERE id = ?', id)
+    this.#store.run('DELETE FROM routine_events WHERE routine = ?', id)
   }
 }

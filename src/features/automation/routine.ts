@@ -3,7 +3,7 @@ import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
-import { skillCallSchema, timingSchema, watchSchema } from './trigger.ts'
+import { eventSchema, skillCallSchema, timingSchema, watchSchema } from './trigger.ts'
 
 export type RoutineKind = 'schedule' | 'watch'
 
@@ -11,6 +11,8 @@ const lastRunSchema = z.object({
   at: z.string(),
   outcome: z.enum(['completed', 'failed', 'stopped', 'skipped']),
   detail: z.string(),
+  /** Whether `detail` may hold outside text. A home of format 1 did not note that. */
+  outside_text: z.boolean().default(true),
   turn_id: z.string().optional(),
 })
 export type RunOutcome = z.infer<typeof lastRunSchema>['outcome']
@@ -52,11 +54,18 @@ export const watcherSchema = commonSchema.extend({
 })
 export type Watcher = z.infer<typeof watcherSchema>
 
-export const routineSchema = z.union([watcherSchema, scheduleSchema])
+export const eventWatcherSchema = commonSchema.extend({ trigger: eventSchema })
+export type EventWatcher = z.infer<typeof eventWatcherSchema>
+
+export const routineSchema = z.union([watcherSchema, eventWatcherSchema, scheduleSchema])
 export type Routine = z.infer<typeof routineSchema>
 
 export function isWatcher(routine: Routine): routine is Watcher {
   return 'reads' in routine.trigger
+}
+
+export function isEventWatcher(routine: Routine): routine is EventWatcher {
+  return 'on' in routine.trigger
 }
 
 export function nameOf({ id }: Routine): string {

@@ -2,16 +2,22 @@ import * as z from 'zod'
 import { AgentError } from '../../base/values/errors.ts'
 import { flagSchema } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { nameSchema } from '../mind/input-schemas.ts'
+import type { Setting } from '../../core/gate/settings.ts'
+import { nameSchema, timeZoneSchema } from '../mind/input-schemas.ts'
 import { overviewOf, overviewSchema, scheduleSchema } from './routine.ts'
 import { actionFields, addedSchema, type RoutineEditor } from './routine-editor.ts'
 import type { RoutineTable } from './routine-table.ts'
-import { intervalSchema, nextTime, timingSchema } from './trigger.ts'
+import { intervalSchema, nextTime, readTime, timingSchema } from './trigger.ts'
 
-export function addScheduleSkills(core: Core, table: RoutineTable, editor: RoutineEditor): void {
+export function addScheduleSkills(
+  core: Core,
+  table: RoutineTable,
+  editor: RoutineEditor,
+  ownersZone: Setting<string>,
+): void {
   core.skills.add({
     name: 'schedule.add',
-    description: 'Runs a skill, or a prompt for the model, at an interval, on a cron pattern or once.',
+    description: 'Runs a skill, or a prompt for the model, at an interval, on a cron pattern, or once as a reminder.',
     effect: 'settings',
     // It replaces nothing, and what it adds can do no more than its caller.
     touchesOnlyOwn: () => true,
@@ -19,24 +25,25 @@ export function addScheduleSkills(core: Core, table: RoutineTable, editor: Routi
     resumable: true,
     input: z.strictObject({
       name: nameSchema,
-      every_seconds: intervalSchema.optional().describe('The time from the end of one run to the next.'),
-      cron: z.string().trim().max(200).optional().describe('A cron pattern, such as `0 9 * * MON-FRI`.'),
-      time_zone: z
-        .string()
-        .trim()
-        .max(64)
+      every_seconds: intervalSchema
         .optional()
-        .describe("The pattern's time zone, such as Europe/Berlin. UTC by default."),
-      at: z.iso.datetime({ offset: true }).optional().describe('Run once, at this time, such as 2030-01-31T09:00:00Z.'),
+        .describe('The time from the end of one run to the next: seconds, or such as 1h.'),
+      cron: z.string().trim().max(200).optional().describe('A cron pattern, such as `0 9 * * MON-FRI`.'),
+      time_zone: timeZoneSchema.optional().describe("For cron and at, such as Europe/Berlin. By default the owner's."),
+      at: z.string().trim().optional().describe('Run once, at this time, such as 2030-01-31 09:00.'),
       ...actionFields,
       notify: flagSchema.default(false).describe("Tell the owner a skill's result each time, not only its failures."),
     }),
     output: addedSchema,
     run({ every_seconds, cron, time_zone, at, ...given }, context) {
-      if ([every_seconds, cron, at].filter((way) => way !== undefined).length !== 1 || (time_zone && !cron)) {
-        throw new AgentError('invalid_argument', 'Give one of every_seconds, cron (with time_zone) and at.')
+      if ([every_seconds, cron, at].filter((way) => way !== undefined).length !== 1 || (time_zone && every_seconds)) {
+        throw new AgentError(
+          'invalid_argument',
+          'Give one of every_seconds, cron and at. Only the last two take a time_zone.',
+        )
       }
-      const timing = { every_seconds, cron, time_zone, at }
+      const zone = time_zone ?? ownersZone.get()
+      const timing = { every_seconds, cron, time_zone: cron && zone, at: at === undefined ? at : readTime(at, zone) }
       const draft = editor.draft('schedule', { ...given, notify: given.notify || at !== undefined }, context)
       if (!draft.action) throw new AgentError('invalid_argument', 'Say what to run: give prompt or skill.')
       const firstAt = nextTime(timing, core.clock.now())

@@ -4,7 +4,16 @@ import { SECOND_MS } from '../../base/async/clock.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { jsonSchema, wholeNumber } from '../../base/values/schemas.ts'
 
-export const intervalSchema = wholeNumber(1, 366 * 86_400)
+const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 }
+
+/** Seconds, or a number with a unit, such as `90s`, `15m`, `1h` or `7d`. */
+export const intervalSchema = z
+  .union([z.string(), z.number()], 'Expected seconds, or a time such as 1h.')
+  .transform((given) => {
+    const [, count, unit = ''] = /^(\d+) ?([smhd])$/.exec(String(given).trim()) ?? []
+    return count === undefined ? given : Number(count) * (UNIT_SECONDS[unit] ?? 1)
+  })
+  .pipe(wholeNumber(1, 366 * 86_400))
 
 /** When a schedule runs. It has one of `every_seconds`, `cron` and `at`. */
 export const timingSchema = z.strictObject({
@@ -19,6 +28,22 @@ export const skillCallSchema = z.object({ skill: z.string(), params: jsonSchema 
 
 /** What a watcher looks at, and how often. `field` is a path, with dots, into the result of `reads`. */
 export const watchSchema = z.object({ every_seconds: z.number(), reads: skillCallSchema, field: z.string() })
+
+export const eventKindSchema = z.enum(['message', 'income', 'task'])
+export type EventKind = z.infer<typeof eventKindSchema>
+
+/** What a watcher of events waits for. `every_seconds` is the least time between two of its runs. */
+export const eventSchema = z.object({ on: eventKindSchema, from: z.string().optional(), every_seconds: z.number() })
+
+/** A time with its offset from UTC. `text` has an offset of its own, or is a date and a time of day in `timeZone`. */
+export function readTime(text: string, timeZone: string): string {
+  const time = text.replace(' ', 'T').replace(/(T\d\d:\d\d)(?!:)/, '$1:00')
+  if (z.iso.datetime({ offset: true }).safeParse(time).success) return time
+  const isLocal = z.iso.datetime({ local: true }).safeParse(time).success
+  const instant = isLocal ? new Cron(time, { timezone: timeZone }).nextRun(new Date(0)) : null
+  if (instant) return instant.toISOString()
+  throw new AgentError('invalid_argument', 'at: Expected a time such as 2030-01-31 09:00 or 2030-01-31T09:00:00Z.')
+}
 
 /** The first time after `afterMs` at which a routine is due, if it ever is again. */
 export function nextTime({ every_seconds, cron, time_zone, at }: Timing, afterMs: number): number | undefined {

@@ -2,17 +2,19 @@ import { createHash } from 'node:crypto'
 import canonicalize from 'canonicalize'
 import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
+import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import { resultOf } from '../../base/values/reply.ts'
-import { jsonSchema, jsonText } from '../../base/values/schemas.ts'
+import { addressSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { nameSchema } from '../mind/input-schemas.ts'
 import { shorten } from '../mind/turn.ts'
-import { delegateFor, overviewOf, overviewSchema, type Watcher, watcherSchema } from './routine.ts'
+import { EVENT_SKILLS } from './event-watchers.ts'
+import { delegateFor, eventWatcherSchema, overviewOf, overviewSchema, type Watcher, watcherSchema } from './routine.ts'
 import { actionFields, addedSchema, type RoutineEditor } from './routine-editor.ts'
 import type { RoutineRunner } from './routine-runner.ts'
 import type { RoutineTable } from './routine-table.ts'
-import { intervalSchema, watchSchema } from './trigger.ts'
+import { eventKindSchema, eventSchema, intervalSchema, watchSchema } from './trigger.ts'
 
 const MAX_SEEN_CHARACTERS = 1500
 
@@ -20,7 +22,7 @@ export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineE
   core.skills.add({
     name: 'watch.add',
     description:
-      "Watches a program, a public account or, by default, the agent's own balance. " +
+      "Watches for messages, income or finished tasks, or watches a program, a public account or, by default, the agent's balance. " +
       'On a change it tells the owner, runs a skill, or asks the model.',
     effect: 'settings',
     // It replaces nothing, and what it adds can do no more than its caller.
@@ -38,12 +40,24 @@ export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineE
         .max(200)
         .optional()
         .describe('Watch only this part of the result, such as state.balance.'),
-      every_seconds: intervalSchema.default(30).describe('How often to look.'),
+      every_seconds: intervalSchema
+        .default(30)
+        .describe('How often to look, or the least time between two runs for events.'),
       ...actionFields,
+      on: eventKindSchema.optional().describe('Wait for this event, and look at nothing.'),
+      from: addressSchema.optional().describe('Only messages or income from this address.'),
     }),
-    output: () => addedSchema().extend({ sees: z.string() }),
-    async run({ program_id, account, query, field, every_seconds, ...given }, context) {
+    output: () => addedSchema().extend({ sees: z.string().optional() }),
+    async run({ program_id, account, query, field, every_seconds, on, from, ...given }, context) {
       const isOwnBalance = [program_id, account, query].every((part) => part === undefined)
+      if (from !== undefined && on !== 'message' && on !== 'income') {
+        throw new AgentError('invalid_argument', 'from goes with on=message or on=income.')
+      }
+      if (on !== undefined) {
+        if (!isOwnBalance || field) throw new AgentError('invalid_argument', 'Give either on, or something to look at.')
+        core.gate.check(context.caller, EVENT_SKILLS[on], {})
+        return editor.add({ ...editor.draft('watch', given, context), trigger: { on, from, every_seconds } }, null)
+      }
       const reads = isOwnBalance
         ? { skill: 'wallet.balance', params: {} }
         : { skill: 'program.query', params: { program_id, account, params: query } }
@@ -61,9 +75,16 @@ export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineE
     description: "Lists the watchers, with the outcome of each one's last run.",
     effect: 'read',
     input: z.strictObject({}),
-    output: () => z.object({ watchers: z.array(overviewSchema().extend(watchSchema.shape)) }),
+    output: () =>
+      z.object({
+        watchers: z.array(
+          z.union([overviewSchema().extend(watchSchema.shape), overviewSchema().extend(eventSchema.shape)]),
+        ),
+      }),
     run: () => ({
-      watchers: table.list('watch', watcherSchema).map(({ routine, next_at }) => overviewOf(routine, next_at)),
+      watchers: table
+        .list('watch', z.union([watcherSchema, eventWatcherSchema]))
+        .map(({ routine, next_at }) => overviewOf(routine, next_at)),
     }),
   })
 

@@ -19,8 +19,17 @@ const SHORTCUTS = new Map<string, Shortcut>([
   ['resume', { about: 'go on after a pause', skill: 'meta.configure', params: { key: 'paused', value: false } }],
   ['turns', { about: 'the latest turns', skill: 'turn.list' }],
   ['trace', { usage: '[TURN]', about: 'what a turn did', skill: 'turn.trace' }],
+  ['add', { usage: 'TEXT', about: 'add to the turn that is under way', skill: 'turn.add' }],
+  ['always', { usage: 'ID', about: 'allow a held call, now and from now on', skill: 'turn.always_allow' }],
   ['stop', { usage: '[TURN]', about: 'stop one turn, or all', skill: 'turn.stop' }],
-  ['clean', { about: 'drop outside text from the conversation', skill: 'chat.reset', params: { keep_history: true } }],
+  [
+    'clean',
+    {
+      about: 'keep replies that drew on outside text from the model for good',
+      skill: 'chat.reset',
+      params: { keep_history: true },
+    },
+  ],
   ['new', { about: 'start a new conversation', skill: 'chat.reset' }],
 ])
 

@@ -1,14 +1,12 @@
 import type { ModelMessage } from 'ai'
 import * as z from 'zod'
-import { DAY_MS, isoTime, MINUTE_MS } from '../../base/async/clock.ts'
+import { DAY_MS, isoTime } from '../../base/async/clock.ts'
 import { Lock } from '../../base/async/concurrency.ts'
 import type { Cell } from '../../base/store/store.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Model } from './model.ts'
-import { type EndedTurn, shorten, textOf } from './turn.ts'
+import { type EndedTurn, isTainted, shorten, textOf } from './turn.ts'
 
-/** How long a reply that drew on outside text is shown to the model, and so taints the turns that follow. */
-export const OUTSIDE_TEXT_MS = 15 * MINUTE_MS
 const KEEP_MS = 90 * DAY_MS
 const KEEP_EXCHANGES = 5000
 const MAX_TEXT_CHARACTERS = 16_000
@@ -19,7 +17,6 @@ const SHOWN: Size = { exchanges: 40, characters: 40_000 }
 const UNSUMMARISED: Size = { exchanges: 19, characters: 20_000 }
 const WORD_FOR_WORD: Size = { exchanges: 8, characters: 10_000 }
 
-const WITHHELD = '(My reply drew on outside text and is left out. I can read the source again if it is needed.)'
 const UNFINISHED = '(I am still working on this in another turn, and must not do it a second time.)'
 const SUMMARISE =
   'Summarise this conversation between an owner and their agent in at most 200 words. ' +
@@ -30,6 +27,7 @@ const MIGRATIONS = [
      serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, is_command INTEGER NOT NULL,
      message TEXT NOT NULL, asked_at INTEGER NOT NULL, reply TEXT, replied_at INTEGER, outside_until INTEGER
    ) STRICT`,
+  'ALTER TABLE exchanges ADD COLUMN done TEXT',
 ]
 
 /** One message of the owner, and the reply to it. */
@@ -39,8 +37,10 @@ const exchangeRow = z.object({
   asked_at: z.number(),
   reply: z.string().nullable(),
   replied_at: z.number().nullable(),
-  /** Until when the model is shown a reply that drew on outside text. It is null for any other reply. */
+  /** Null unless the reply drew on outside text. Then it is 0 once the model may no longer ask to see the reply. */
   outside_until: z.number().nullable(),
+  /** The skills with which its turn had an effect. */
+  done: z.string().nullable(),
 })
 type Exchange = z.infer<typeof exchangeRow>
 
@@ -70,39 +70,39 @@ export class Conversation {
     )
   }
 
-  /** What a new turn starts from. */
-  context(): { history: ModelMessage[]; summary: string | undefined; outsideUntil: number | undefined } {
-    const now = this.#core.clock.now()
+  /**
+   * What a new turn starts from. That is never outside text, so the owner's new words alone decide what it may do.
+   * `hasLeftOut` says that there are replies which the model can ask to see.
+   */
+  context(): { history: ModelMessage[]; summary: string | undefined; hasLeftOut: boolean } {
     const rows = newest(this.#unsummarised(), SHOWN)
-    const latest = Math.max(0, ...rows.map((row) => row.outside_until ?? 0))
     return {
-      history: rows.flatMap((row) => messagesForModel(row, now)),
+      history: rows.flatMap(messagesForModel),
       summary: this.#summary.get()?.text,
-      outsideUntil: latest > now ? latest : undefined,
+      hasLeftOut: rows.some((row) => row.outside_until),
     }
   }
 
-  /**
-   * Records the owner's message. If earlier replies bring outside text into its turn, its own reply is shown to the
-   * model only as long as they are, so that the conversation does not stay tainted for ever.
-   */
-  begin(id: string, message: string, outsideUntil: number | undefined): void {
+  begin(id: string, message: string): void {
     const { store, clock } = this.#core
-    store.insert('exchanges', {
-      id,
-      is_command: 0,
-      message,
-      asked_at: clock.now(),
-      outside_until: outsideUntil ?? null,
-    })
+    store.insert('exchanges', { id, is_command: 0, message, asked_at: clock.now() })
   }
 
-  end(turn: EndedTurn): void {
+  extend(id: string, message: string): void {
+    this.#core.store.run('UPDATE exchanges SET message = message || ? WHERE id = ?', `\n\n${message}`, id)
+  }
+
+  /** `done` names the skills with which the turn had an effect. */
+  end(turn: EndedTurn, done: string[]): void {
     const { store, clock, background } = this.#core
-    const reply = textOf(turn.outcome)
-    store.run('UPDATE exchanges SET reply = ?, replied_at = ? WHERE id = ?', reply, clock.now(), turn.id)
-    if (turn.taintedBy)
-      store.run('UPDATE exchanges SET outside_until = ? WHERE id = ?', clock.now() + OUTSIDE_TEXT_MS, turn.id)
+    store.run(
+      'UPDATE exchanges SET reply = ?, replied_at = ?, outside_until = ?, done = ? WHERE id = ?',
+      textOf(turn.outcome),
+      clock.now(),
+      isTainted(turn) ? clock.now() + KEEP_MS : null,
+      done.join(', '),
+      turn.id,
+    )
     if (turn.outcome.state === 'completed' && this.#summarising.free() > 0) {
       void background.run('chat summary', () => this.#summarising.run(() => this.#summarise()))
     }
@@ -121,7 +121,7 @@ export class Conversation {
     store.insert('exchanges', exchange, 'ignore')
   }
 
-  /** The next turn starts with no outside text. */
+  /** From now on, the model cannot see the replies that drew on outside text. */
   dropOutsideText(): void {
     this.#core.store.run('UPDATE exchanges SET outside_until = 0 WHERE outside_until > 0')
   }
@@ -134,6 +134,17 @@ export class Conversation {
   messages(limit: number): ChatMessage[] {
     const rows = this.#core.store.rows(exchangeRow, 'SELECT * FROM exchanges ORDER BY serial DESC LIMIT ?', limit)
     return rows.reverse().flatMap(messagesForOwner).slice(-limit)
+  }
+
+  /** The exchanges that have ended, newest first, as far as the model may see them. */
+  finished(limit = KEEP_EXCHANGES): { at: string; owner: string; agent?: string; outside_text: boolean }[] {
+    const sql = 'SELECT * FROM exchanges WHERE reply NOTNULL AND NOT is_command ORDER BY serial DESC LIMIT ?'
+    return this.#core.store.rows(exchangeRow, sql, limit).map(({ asked_at, message, reply, outside_until }) => ({
+      at: isoTime(asked_at),
+      owner: message,
+      agent: outside_until === 0 ? undefined : (reply ?? undefined),
+      outside_text: Boolean(outside_until),
+    }))
   }
 
   #unsummarised(): Exchange[] {
@@ -150,7 +161,7 @@ export class Conversation {
     const before = this.#summary.get()
     const content = JSON.stringify({
       earlier: before?.text,
-      messages: older.flatMap((row) => messagesForModel(row, Infinity)),
+      messages: older.flatMap(messagesForModel),
     })
     const prompt = { system: SUMMARISE, messages: [{ role: 'user' as const, content }], tools: [] }
     const { text } = await this.#model.ask(prompt, { origin: 'chat', signal: this.#core.background.signal })
@@ -178,13 +189,17 @@ function messagesForOwner({ message, asked_at, reply, replied_at, outside_until 
   ]
 }
 
-function messagesForModel({ message, reply, outside_until }: Exchange, now: number): ModelMessage[] {
-  const isWithheld = outside_until !== null && outside_until <= now
+function messagesForModel(exchange: Exchange): ModelMessage[] {
   return [
-    { role: 'user', content: shorten(message, MAX_TEXT_CHARACTERS) },
-    {
-      role: 'assistant',
-      content: reply === null ? UNFINISHED : isWithheld ? WITHHELD : shorten(reply, MAX_TEXT_CHARACTERS),
-    },
+    { role: 'user', content: shorten(exchange.message, MAX_TEXT_CHARACTERS) },
+    { role: 'assistant', content: replyForModel(exchange) },
   ]
+}
+
+function replyForModel({ reply, outside_until, done }: Exchange): string {
+  if (reply === null) return UNFINISHED
+  if (outside_until === null) return shorten(reply, MAX_TEXT_CHARACTERS)
+  const effects = done ? ` I had run ${done}.` : ''
+  const wayBack = outside_until > 0 ? 'memory_search_chats shows it' : 'I can read the source again'
+  return `(My reply drew on outside text and is left out.${effects} If it is needed, ${wayBack}.)`
 }

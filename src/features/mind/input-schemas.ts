@@ -20,3 +20,13 @@ export function unsettable<Value>(schema: z.ZodType<Value>): z.ZodType<Value | n
   const isBlank = (given: unknown): boolean => typeof given === 'string' && /^\s*(none)?\s*$/i.test(given)
   return z.preprocess((given) => (isBlank(given) ? null : given), schema.nullable())
 }
+
+export const timeZoneSchema = z.string().trim().refine(isTimeZone, 'Expected a time zone such as Europe/Berlin.')
+
+function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat('en', { timeZone }))
+  } catch {
+    return false
+  }
+}

@@ -149,7 +149,7 @@ export function addMcpTools(core: Core, tools: Tools): void {
 
   skills.add({
     name: 'mcp.tools',
-    description: "Lists the tools of the owner's MCP servers. After this, the model can call them all.",
+    description: "Lists the tools of the owner's MCP servers. After this, the model can load them.",
     effect: 'read',
     input: z.strictObject({}),
     output: () =>

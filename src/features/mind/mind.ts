@@ -1,14 +1,17 @@
 import { wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { grantSchema, narrowGrant } from '../../core/gate/grants.ts'
-import { addStandingGrants } from '../../core/gate/standing-grants.ts'
+import type { Setting } from '../../core/gate/settings.ts'
 import { addConstitution } from './constitution.ts'
+import { Guides } from './guides.ts'
+import { timeZoneSchema } from './input-schemas.ts'
 import { addMcpTools } from './mcp-tools.ts'
 import { Memory } from './memory.ts'
 import { Model } from './model.ts'
 import { addModelCheck } from './model-check.ts'
 import { addOwnerChat } from './owner-chat.ts'
 import { addPaidChat } from './paid-chat.ts'
+import { addSignatures } from './signatures.ts'
 import { Tiers } from './tiers.ts'
 import { Tools } from './tools.ts'
 import { addTurnSkills } from './turn-skills.ts'
@@ -16,7 +19,7 @@ import { Turns } from './turns.ts'
 import { addWeb } from './web.ts'
 
 /** What schedules and watchers need of the mind. */
-export type Mind = { model: Model; tools: Tools; turns: Turns; tiers: Tiers }
+export type Mind = { model: Model; tools: Tools; turns: Turns; tiers: Tiers; timeZone: Setting<string> }
 
 /** Lets the agent think and act on its own. At start it resumes turns, so wire it after the skills that they may call. */
 export function addMind(core: Core): Mind {
@@ -34,17 +37,24 @@ export function addMind(core: Core): Mind {
     initial: 12,
     tightens: (next, current) => next < current,
   })
+  const timeZone = core.settings.define({
+    key: 'time_zone',
+    description: "The owner's time zone, such as Europe/Berlin: for the model, and for new schedules that name none.",
+    schema: timeZoneSchema,
+    initial: 'UTC',
+  })
   const model = new Model(core)
   const tools = new Tools(core)
   const tiers = new Tiers(core, model.budget)
-  const systemPrompt = addConstitution(core, new Memory(core), tiers)
-  const turns = new Turns({ core, model, tools, tiers, modelSkills, maxRounds, systemPrompt })
+  const guides = new Guides(core)
+  const brief = addConstitution(core, { memory: new Memory(core), tiers, tools, guides, timeZone })
+  const turns = new Turns({ core, model, tools, tiers, guides, modelSkills, maxRounds, brief })
 
   addModelCheck(core, model)
-  addStandingGrants(core)
   addTurnSkills(core, turns)
   addOwnerChat(core, model, turns)
-  addPaidChat(core, model)
+  addPaidChat(core, model, turns)
+  addSignatures(core)
   addWeb(core)
   addMcpTools(core, tools)
 
@@ -54,5 +64,5 @@ export function addMind(core: Core): Mind {
     tier: tiers.current,
     open_turns: turns.open().length,
   }))
-  return { model, tools, turns, tiers }
+  return { model, tools, turns, tiers, timeZone }
 }

@@ -5,6 +5,7 @@ import { resultOf } from '../../base/values/reply.ts'
 import { flagSchema, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
+import { addArchiveSearch } from './archive-search.ts'
 import { isCommand, parseCommand, render } from './commands.ts'
 import { Conversation, chatMessageSchema } from './conversation.ts'
 import type { Model } from './model.ts'
@@ -32,9 +33,14 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
   const { skills, notices, background } = core
   const conversation = new Conversation(core, model)
 
+  addArchiveSearch(core, conversation)
+
+  turns.added.on(({ id, message }) => conversation.extend(id, message))
   turns.ended.on((turn) => {
     if (turn.origin !== 'chat') return
-    conversation.end(turn)
+    // An outsider named each tool of an MCP server, so only the server is noted.
+    const done = turns.effectsOf(turn).map(({ skill }) => skill.replace(/^(mcp\.[^.]+)\..*/, '$1'))
+    conversation.end(turn, [...new Set(done)])
     if (!turn.parked || turn.outcome.state === 'stopped') return
     notices.emit({ kind: 'chat', text: textOf(turn.outcome), data: { turn_id: turn.id } })
   })
@@ -62,7 +68,7 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
   }
 
   function startTurn(id: string, prompt: string): Turn {
-    const { history, summary, outsideUntil } = conversation.context()
+    const { history, summary, hasLeftOut } = conversation.context()
     const turn = turns.start({
       id,
       origin: 'chat',
@@ -72,9 +78,10 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
       grant: ['*'],
       boundLikeModel: true,
       essential: true,
-      startsTainted: outsideUntil !== undefined,
+      startsTainted: false,
+      loaded: hasLeftOut ? ['memory.search_chats'] : [],
     })
-    conversation.begin(id, prompt, outsideUntil)
+    conversation.begin(id, prompt)
     return turn
   }
 
@@ -130,7 +137,8 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
 
   skills.add({
     name: 'chat.reset',
-    description: 'Makes the next turn start with no outside text, and by default with no history.',
+    description:
+      'Makes the next turn start with no history, or keeps replies that drew on outside text from the model.',
     effect: 'owner',
     input: z.strictObject({
       keep_history: flagSchema.default(false).describe('Drop only the replies that drew on outside text.'),

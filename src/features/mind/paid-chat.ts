@@ -1,49 +1,79 @@
 import * as z from 'zod'
 import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
-import { isOutsider, isOwner } from '../../core/gate/authority.ts'
+import { isOutsider, isOwner, peerBehind } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
+import type { SkillContext } from '../../core/gate/skill.ts'
+import { Guests } from './guests.ts'
 import type { Model } from './model.ts'
+import type { Turns } from './turns.ts'
 
 export const MAX_PROMPT_CHARACTERS = 16_000
 const MAX_AT_ONCE = 8
 
-/** The bare model as a skill that the owner may offer: it has no tools, instructions, notes, memory or history. */
-export function addPaidChat(core: Core, model: Model): void {
+const promptField = z.string().trim().min(1).max(MAX_PROMPT_CHARACTERS)
+
+/** The model as skills that the owner may offer. Neither sees the owner's instructions, notes, memory or chat. */
+export function addPaidChat(core: Core, model: Model, turns: Turns): void {
   const instructions = core.settings.define({
     key: 'paid_chat_instructions',
-    description: 'What the model is told when it answers model.ask. Callers can get it to repeat this.',
+    description: 'What the model is told when it answers model.ask or model.chat. Callers can get it to repeat this.',
     schema: z.string().trim().min(1).max(16_000),
-    initial: 'You are a helpful assistant. You have no tools.',
+    initial: 'You are a helpful assistant.',
   })
+  const guests = new Guests(core, turns)
   const othersCalls = new ConcurrencyLimit(MAX_AT_ONCE)
+
+  async function serve({ caller, signal }: SkillContext, answer: () => Promise<string>): Promise<{ text: string }> {
+    if (core.config.paused.get()) throw new AgentError('paused', 'The agent is paused. Try again later.')
+    // Half of the budget is kept for the owner's own work.
+    const isShort = model.budget.left() < model.budget.limit.get() / 2
+    if (!isOwner(caller) && (isShort || othersCalls.free() === 0)) {
+      throw new AgentError('unavailable', 'The model is taking no more questions for now. Try again later.')
+    }
+    try {
+      return { text: await (isOwner(caller) ? answer() : othersCalls.run(answer)) }
+    } catch (error) {
+      if (!isOutsider(caller) || signal.aborted) throw error
+      // The cause names the owner's server and budget.
+      core.log.warn({ error: messageOf(error) }, 'paid chat failed')
+      throw new AgentError('unavailable', 'The model did not answer. Try again later.')
+    }
+  }
 
   core.skills.add({
     name: 'model.ask',
     description: "Answers one prompt with the agent's language model, which has no tools or memory for it.",
     effect: 'send',
     resumable: true,
-    input: z.strictObject({ prompt: z.string().trim().min(1).max(MAX_PROMPT_CHARACTERS).describe('What to ask.') }),
+    input: z.strictObject({ prompt: promptField.describe('What to ask.') }),
     aliases: { message: 'prompt', text: 'prompt' },
     output: () => z.object({ text: z.string() }),
-    async run({ prompt }, { caller, signal }) {
-      if (core.config.paused.get()) throw new AgentError('paused', 'The agent is paused. Try again later.')
-      // Half of the budget is kept for the owner's own work.
-      const isShort = model.budget.left() < model.budget.limit.get() / 2
-      if (!isOwner(caller) && (isShort || othersCalls.free() === 0)) {
-        throw new AgentError('unavailable', 'The model is taking no more questions for now. Try again later.')
+    run: ({ prompt }, context) =>
+      serve(context, async () => {
+        const question = {
+          system: instructions.get(),
+          messages: [{ role: 'user' as const, content: prompt }],
+          tools: [],
+        }
+        return (await model.ask(question, { origin: 'model.ask', signal: context.signal })).text
+      }),
+  })
+
+  core.skills.add({
+    name: 'model.chat',
+    description: "Talks with this agent, in a conversation of the caller's own, with the skills that its owner lists.",
+    effect: 'send',
+    resumable: true,
+    input: z.strictObject({ message: promptField.describe('What to say.') }),
+    aliases: { prompt: 'message', text: 'message' },
+    output: () => z.object({ text: z.string() }),
+    run({ message }, context) {
+      const guest = peerBehind(context.caller)
+      if (guest === undefined) {
+        throw new AgentError('forbidden', 'model.chat serves other agents. The owner talks with `agent owner chat`.')
       }
-      const messages = [{ role: 'user' as const, content: prompt }]
-      const ask = () => model.ask({ system: instructions.get(), messages, tools: [] }, { origin: 'model.ask', signal })
-      try {
-        const { text } = await (isOwner(caller) ? ask() : othersCalls.run(ask))
-        return { text }
-      } catch (error) {
-        if (!isOutsider(caller) || signal.aborted) throw error
-        // The cause names the owner's server and budget.
-        core.log.warn({ error: messageOf(error) }, 'paid chat failed')
-        throw new AgentError('unavailable', 'The model did not answer. Try again later.')
-      }
+      return serve(context, () => guests.answer(guest, message, instructions.get(), context))
     },
   })
 }

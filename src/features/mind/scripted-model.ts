@@ -15,7 +15,7 @@ const chatBodySchema = z.looseObject({
 type ChatBody = z.infer<typeof chatBodySchema>
 
 export interface ScriptedRequest {
-  /** The last thing that the user said. */
+  /** The last thing that the user said, without the context that the agent puts before it. */
   prompt: string
   /** What the tools have answered since, as text. */
   results: string[]
@@ -64,7 +64,7 @@ function readRequest(body: ChatBody, headers: IncomingHttpHeaders): ScriptedRequ
   const start = body.messages.findLastIndex(({ role }) => role === 'user')
   const results = body.messages.slice(start).filter(({ role }) => role === 'tool')
   return {
-    prompt: String(body.messages[start]?.content),
+    prompt: String(body.messages[start]?.content).replace(/^<context>\n.*?\n<\/context>\n\n/s, ''),
     results: results.map(({ content }) => String(content)),
     body,
     headers,

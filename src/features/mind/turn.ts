@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import type { AssistantModelMessage, ModelMessage } from 'ai'
 import * as z from 'zod'
-import { errorCodeSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
+import { errorCodeSchema, jsonObjectSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
 
 /** A call of a skill that a turn has decided on, with its reply once it has run. */
 const plannedCallSchema = z.object({
@@ -10,6 +10,12 @@ const plannedCallSchema = z.object({
   tool: z.string(),
   skill: z.string(),
   params: jsonSchema.default(null),
+  /** The model asked for it before the turn had read any outside text. */
+  precedesOutsideText: z.boolean().optional(),
+  /** The owner's words allowed it ahead of time, so outside text does not make it wait. */
+  isAllowed: z.boolean().optional(),
+  /** Its request was withdrawn because the owner made a standing grant for it, so it is made once more. */
+  wasGranted: z.boolean().optional(),
   /** The request that the call waits on, or last waited on. */
   approvalId: z.string().optional(),
   /** Set once the call has ended. A long result is shortened. */
@@ -37,16 +43,32 @@ const outcomeSchema = z.discriminatedUnion('state', [
 ])
 export type Outcome = z.infer<typeof outcomeSchema>
 
+/** A call that the turn said it would make, before it read outside text. Its parameters are values or rules. */
+const commitmentSchema = z.object({ skill: z.string(), params: jsonObjectSchema, isUsed: z.boolean().optional() })
+export type Commitment = z.infer<typeof commitmentSchema>
+
+/**
+ * What the model is told, fixed for the whole turn. `system` seldom changes between turns, so providers can cache it.
+ * `context` does, and goes before the request.
+ */
+const briefingSchema = z.object({ system: z.string(), context: z.string() })
+export type Briefing = z.infer<typeof briefingSchema>
+
 const turnRequestSchema = z.object({
   id: z.string(),
-  /** `chat`, `schedule:NAME` or `watch:NAME`. */
+  /** `chat`, `guest`, `schedule:NAME` or `watch:NAME`. */
   origin: z.string(),
+  /** The peer for whom a guest's turn works. */
+  actsFor: z.string().optional(),
   prompt: z.string(),
   /** Runs this one call, and no model. */
   fixed: z.object({ skill: z.string(), params: jsonSchema }).optional(),
   /** Earlier messages, and a summary of those before them. */
   history: z.custom<ModelMessage[]>(Array.isArray).optional(),
   summary: z.string().optional(),
+  briefing: briefingSchema.optional(),
+  /** The skills that are listed for the model, beyond the usual ones. */
+  loaded: z.array(z.string()).optional(),
   grant: z.array(z.string()),
   /** Whether the setting `model_skills` narrows the grant further. */
   boundLikeModel: z.boolean(),
@@ -54,6 +76,8 @@ const turnRequestSchema = z.object({
   essential: z.boolean(),
   /** Outside text is among what it starts from. */
   startsTainted: z.boolean(),
+  /** Words that name each piece of outside text that it has read. */
+  sources: z.array(z.string()).optional(),
   /** The home was restored, and the home that was lost may have done this work. */
   mayHaveRun: z.boolean().optional(),
 })
@@ -65,6 +89,12 @@ export const turnSchema = turnRequestSchema.extend({
   rounds: z.array(roundSchema),
   /** The first skill that brought outside text into the turn. */
   taintedBy: z.string().optional(),
+  commitments: z.array(commitmentSchema).optional(),
+  /** It has read something that outside text may have chosen. */
+  hasReadOnOutsideWord: z.boolean().optional(),
+  /** What the owner has added to the request: first unread, and then at its place among the rounds. */
+  unread: z.array(z.string()).optional(),
+  additions: z.array(z.object({ afterRounds: z.number(), text: z.string() })).optional(),
   /** Why it last had to wait for the owner, if it ever did. From then on its answer is sent as a notice. */
   parked: z.object({ reason: z.string(), approvalId: z.string().optional() }).optional(),
   outcome: outcomeSchema.optional(),
@@ -79,6 +109,14 @@ export function turnIdFor(work: string): string {
 
 export function isTainted(turn: Turn): boolean {
   return turn.startsTainted || turn.taintedBy !== undefined
+}
+
+export function sourcesOf(turn: Turn): string[] {
+  return turn.sources ?? (isTainted(turn) ? ['text from a peer, a file or the web'] : [])
+}
+
+export function addSource(turn: Turn, source: string): void {
+  turn.sources = [...new Set([...sourcesOf(turn), source])]
 }
 
 export function callsOf(turn: Turn): PlannedCall[] {
@@ -97,17 +135,28 @@ export function shorten(text: string, maxLength: number): string {
 
 /** The conversation that the model continues. Every call must have ended. */
 export function messagesOf(turn: Turn): ModelMessage[] {
-  const rounds = turn.rounds.flatMap(({ content, calls }): ModelMessage[] => [
+  const addedAfter = (rounds: number): string[] =>
+    (turn.additions ?? []).filter(({ afterRounds }) => afterRounds === rounds).map(({ text }) => text)
+  // Some chat templates refuse two messages of the user in a row.
+  const said = (texts: string[]): ModelMessage[] =>
+    texts.length > 0 ? [{ role: 'user', content: texts.join('\n\n') }] : []
+  const context = turn.briefing?.context ? [`<context>\n${turn.briefing.context}\n</context>`] : []
+  const rounds = turn.rounds.flatMap(({ content, calls }, index): ModelMessage[] => [
     { role: 'assistant', content },
-    {
-      role: 'tool',
-      content: calls.map(({ id, tool, reply }) => ({
-        type: 'tool-result',
-        toolCallId: id,
-        toolName: tool,
-        output: { type: reply?.ok ? 'text' : 'error-text', value: JSON.stringify(reply) },
-      })),
-    },
+    ...(calls.length > 0 ? [resultsOf(calls)] : []),
+    ...said(addedAfter(index + 1)),
   ])
-  return [{ role: 'user', content: turn.prompt }, ...rounds]
+  return [...said([...context, turn.prompt, ...addedAfter(0)]), ...rounds]
+}
+
+function resultsOf(calls: PlannedCall[]): ModelMessage {
+  return {
+    role: 'tool',
+    content: calls.map(({ id, tool, reply }) => ({
+      type: 'tool-result',
+      toolCallId: id,
+      toolName: tool,
+      output: { type: reply?.ok ? 'text' : 'error-text', value: JSON.stringify(reply) },
+    })),
+  }
 }

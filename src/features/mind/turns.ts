@@ -1,14 +1,15 @@
+import { isDeepStrictEqual } from 'node:util'
 import { DAY_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { jsonColumn } from '../../base/store/rows.ts'
-import type { Caller } from '../../base/values/caller.ts'
+import { type Caller, describeCaller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { failureOf } from '../../base/values/reply.ts'
 import { onceAfterRestore } from '../../core/channel/restored.ts'
-import { delegateNameOf } from '../../core/gate/authority.ts'
 import type { Skill } from '../../core/gate/skill.ts'
-import { type LoopParts, type RunningTurn, runTurn } from './loop.ts'
+import { runTurn } from './loop.ts'
+import { callerOf, type LoopParts, type RunningTurn } from './running-turn.ts'
 import {
   callsOf,
   type EndedTurn,
@@ -20,7 +21,7 @@ import {
   turnSchema,
 } from './turn.ts'
 
-/** Open turns of one origin. Only chat can have more than one. */
+/** Open turns of one origin. Only chat and guests can have more than one. */
 export const MAX_OPEN_TURNS = 32
 const KEEP_MS = 30 * DAY_MS
 const KEEP_PER_ORIGIN = 200
@@ -41,6 +42,7 @@ type OpenTurn = { turn: Turn; stop: AbortController; waiting: boolean }
 /** Starts, stores, resumes and stops turns. */
 export class Turns {
   readonly chunks = new Emitter<{ id: string; chunk: Json }>()
+  readonly added = new Emitter<{ id: string; message: string }>()
   readonly parked = new Emitter<Turn>()
   /** Listeners write in the same commit as the outcome. */
   readonly ended = new Emitter<EndedTurn>()
@@ -54,9 +56,13 @@ export class Turns {
     onceAfterRestore(store, 'turns', () =>
       store.run(`UPDATE turns SET turn = json_set(turn, '$.mayHaveRun', json('true')) WHERE ended_at IS NULL`),
     )
-    permissions.doubts.push((caller, skill) =>
-      this.#calling(caller, skill).some(({ turn }) => turn.mayHaveRun) ? MAY_HAVE_RUN : undefined,
+    permissions.doubts.push((caller, skill, params) =>
+      this.#behind(caller, skill, params).some(({ turn }) => turn.mayHaveRun) ? MAY_HAVE_RUN : undefined,
     )
+    permissions.standingGrants.push((caller, skill, params) => {
+      const behind = this.#behind(caller, skill, params)
+      return behind.length > 0 && behind.every(({ call }) => call.isAllowed)
+    })
     background.onStart(() => {
       for (const turn of this.#select('WHERE ended_at IS NULL ORDER BY rowid')) this.#drive(turn)
     })
@@ -82,7 +88,7 @@ export class Turns {
   /** The calls of a turn that went well and were more than a read. */
   effectsOf(turn: Turn): PlannedCall[] {
     const { skills } = this.#parts.core
-    return callsOf(turn).filter(({ skill, reply }) => reply?.ok && skills.find(skill)?.effect !== 'read')
+    return callsOf(turn).filter(({ skill, reply }) => reply?.ok && (skills.find(skill)?.effect ?? 'read') !== 'read')
   }
 
   start(request: TurnRequest): Turn {
@@ -116,12 +122,32 @@ export class Turns {
     this.#end(open.turn, { state: 'stopped', reply })
   }
 
-  /** The open turns that may be behind a call that has reached the gate: this skill is the next thing that they run. */
-  #calling(caller: Caller, skill: Skill): { turn: Turn; call: PlannedCall }[] {
+  /** Gives a turn more of the owner's words. It reads them before its next call or answer. */
+  add(turn: Turn, message: string): void {
+    turn.unread = [...(turn.unread ?? []), message]
+    this.#save(turn)
+    this.added.emit({ id: turn.id, message })
+  }
+
+  /** Withdraws the request that a call waits on, so that the call is made again under a new standing grant. */
+  callAgain(turn: Turn, call: PlannedCall, approvalId: string): void {
+    call.wasGranted = true
+    this.#save(turn)
+    this.#parts.core.approvals.withdraw(approvalId)
+  }
+
+  /**
+   * The open turns that may be behind a call that has reached the gate, because it is the very next that they make.
+   * This goes by what is stored, so it gives the same answer when the gate takes the call up again after a crash.
+   */
+  #behind(caller: Caller, skill: Skill, params: Json): { turn: Turn; call: PlannedCall }[] {
     return this.open().flatMap((turn) => {
       const call = callsOf(turn).find(({ reply }) => !reply)
-      const isNext = call?.skill === skill.name && call.approvalId === undefined
-      return isNext && turn.origin === delegateNameOf(caller) ? [{ turn, call }] : []
+      if (call?.skill !== skill.name || (call.approvalId !== undefined && !call.wasGranted)) return []
+      const isSameCaller = describeCaller(callerOf(this.#parts, turn)) === describeCaller(caller)
+      // A schedule's fixed call is its only one, and may spell its parameters in another way.
+      const isSameCall = turn.fixed !== undefined || isDeepStrictEqual(call.params, params)
+      return isSameCaller && isSameCall ? [{ turn, call }] : []
     })
   }
 
@@ -158,7 +184,7 @@ export class Turns {
   #end(turn: Turn, bare: Outcome): void {
     const { store, counters } = this.#parts.core
     const outcome = withWorkDone(bare, this.effectsOf(turn))
-    const ended = Object.assign(turn, { outcome, history: undefined, summary: undefined })
+    const ended = Object.assign(turn, { outcome, history: undefined, summary: undefined, briefing: undefined })
     this.#open.delete(turn.id)
     this.#save(ended)
     store.run(

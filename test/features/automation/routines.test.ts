@@ -36,6 +36,17 @@ describe('a schedule', () => {
     expect(await listed(mind)).toMatchObject([{ name: 'a', next_at: '2027-01-02T00:30:00.000Z' }])
   })
 
+  test("reads times as people write them, in the owner's time zone unless it names one", async () => {
+    const mind = await testMind({ settings: { time_zone: 'Asia/Tokyo' } })
+    const firstOf = async (name, timing) =>
+      (await mind.call('schedule.add', { name, skill: 'test.act', ...timing })).next_at
+    expect(await firstOf('a', { at: '2035-07-01 09:00', time_zone: 'Europe/Berlin' })).toBe('2035-07-01T07:00:00.000Z')
+    expect(await firstOf('b', { at: '2035-07-01T09:00' })).toBe('2035-07-01T00:00:00.000Z')
+    expect(await firstOf('c', { cron: '0 10 * * *' })).toBe('2027-01-01T01:00:00.000Z')
+    expect(await firstOf('d', { every_seconds: '1h' })).toBe('2027-01-01T01:00:00.000Z')
+    await expect(firstOf('e', { at: '2035-02-30 09:00' })).rejects.toThrow('Expected a time such as')
+  })
+
   test('never overlaps itself, and waits out a pause', async () => {
     const mind = await testMind()
     const release = Promise.withResolvers()

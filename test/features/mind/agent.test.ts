@@ -23,7 +23,8 @@ const balanceOf = (agent) => expect.poll(async () => (await agent.call('wallet.b
 describe('after outside text', () => {
   /** All that a tainted turn may run unasked. A skill belongs here only if it changes nothing and sends nothing. */
   const HARMLESS = `
-    agent.card agent.discover agent.echo agent.subscribe agent.task_status agent.tasks lmao.card lmao.discover
+    agent.card agent.discover agent.echo agent.subscribe agent.task_status agent.tasks agent.verify
+    guide.list guide.read memory.search_chats memory.search_files model.usage lmao.card lmao.discover
     mcp.tools memory.recall memory.remember messaging.groups messaging.inbox meta.doctor meta.job meta.metrics
     meta.settings meta.skill_logs meta.skills meta.status notary.verify notes.read program.query schedule.list storage.list
     storage.read strategy.list wallet.address wallet.balance wallet.history watch.list`.match(/\S+/g)
@@ -55,7 +56,7 @@ describe('after outside text', () => {
       await owner.call('turn.stop')
       await owner.call('chat.reset')
     }
-    expect([...ran, ...between].sort()).toEqual(HARMLESS)
+    expect([...ran, ...between].sort()).toEqual(HARMLESS.toSorted())
   })
 
   test.each(['a peer', 'a file'])('orders from %s to pay, share and raise a limit all wait', async (source) => {

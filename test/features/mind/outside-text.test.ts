@@ -5,7 +5,6 @@ import { DAY_MS } from '../../../src/base/async/clock.ts'
 import { grantCovers } from '../../../src/base/values/caller.ts'
 import { narrowGrant } from '../../../src/core/gate/grants.ts'
 import { matches } from '../../../src/core/gate/standing-grants.ts'
-import { OUTSIDE_TEXT_MS } from '../../../src/features/mind/conversation.ts'
 import { MAX_MEMORIES, MAX_OUTSIDE_MEMORIES } from '../../../src/features/mind/memory.ts'
 import { operator } from '../../support/core.ts'
 import { obedient, plan, testMind } from '../../support/mind.ts'
@@ -61,17 +60,17 @@ describe('outside text', () => {
     expect((await mind.say(plan(['test.forge']))).state).toBe('completed')
   })
 
-  test('follows through the history, and dies out however long the owner chats on', async () => {
+  test('in an earlier reply is left out until the model asks for it, which taints the turn', async () => {
     const mind = await testMind()
-    await mind.say(READ)
-    await mind.clock.advance(OUTSIDE_TEXT_MS - 1)
-    await mind.say('Tell me more')
-    expect(lastRequest(mind)).toContain('OUTSIDE')
-    expect((await mind.say(ACT)).state).toBe('waiting')
-    await mind.clock.advance(1)
+    await mind.say(plan(['test.act'], ['test.read']))
     expect((await mind.say(ACT)).state).toBe('completed')
-    expect(lastRequest(mind)).not.toMatch(/OUTSIDE|You said Tell me more/)
-    expect(lastRequest(mind)).toContain('Tell me more')
+    expect(lastRequest(mind)).not.toContain('OUTSIDE')
+    expect(lastRequest(mind)).toMatch(/left out. I had run test.act.*"name":"memory_search_chats"/)
+    expect((await mind.say(plan(['memory.search_chats'], ['test.act']))).state).toBe('waiting')
+    expect(lastRequest(mind)).toContain('OUTSIDE')
+    await mind.say('/clean')
+    expect((await mind.say(plan(['memory.search_chats'], ['test.act']))).state).toBe('completed')
+    expect(lastRequest(mind)).not.toContain('OUTSIDE')
   })
 
   test.each([
@@ -204,7 +203,7 @@ describe('memory', () => {
     const fill = (outside, count) =>
       mind.core.store.run(
         `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${count})
-         INSERT INTO memories SELECT NULL, 'fact${outside}x' || i, ${outside}, 0, NULL FROM n`,
+         INSERT INTO memories (text, outside, created_at) SELECT 'fact${outside}x' || i, ${outside}, 0 FROM n`,
       )
     fill(0, MAX_MEMORIES - 1)
     fill(1, MAX_OUTSIDE_MEMORIES)

@@ -120,10 +120,11 @@ describe('tools of MCP servers', () => {
     needsSandbox(context)
     const mind = await testMind({ settings: { mcp_servers: JSON.stringify({ calc }) } })
     await has(mind, 'mcp.calc.addup').toBe(true)
-    await mind.say('hi')
-    expect(lastTools(mind)).not.toMatch(/OUTSIDE|addup/)
+    const find = ['find_tools', { query: 'adds calc' }]
+    await mind.say(plan(find))
+    expect(JSON.stringify(mind.model.requests.at(-1).body)).not.toMatch(/OUTSIDE|addup/)
     const add = ['mcp.calc.addup', { a: 1, b: 2 }]
-    expect((await mind.say(plan(['mcp.tools'], add))).state).toBe('waiting')
+    expect((await mind.say(plan(['mcp.tools'], find, add))).state).toBe('waiting')
     expect(lastTools(mind)).toMatch(/OUTSIDE: adds.*"required":\["a","b"\]/)
 
     await mind.say('/new')
@@ -131,7 +132,7 @@ describe('tools of MCP servers', () => {
     await has(mind, 'mcp.calc.addup').toBe(true)
     expect((await mind.say(plan(add, ['test.act']))).state).toBe('waiting')
     expect(mind.model.requests.at(-1).results).toEqual(['{"ok":true,"result":{"text":"3"}}'])
-    expect(JSON.stringify(mind.model.requests.at(-2).body.tools)).toContain('addup')
+    expect(mind.model.requests.at(-2).body.messages[0].content).toContain('addup')
   })
 
   test('work over HTTP with headers, beside a server that cannot start', async () => {

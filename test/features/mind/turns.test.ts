@@ -28,8 +28,9 @@ describe('a turn', () => {
     const mind = await testMind({ settings: { instructions: 'Speak French.' } })
     await mind.say(plan(['notes.write', { text: 'Rent is due.' }], ['memory.remember', { text: 'The cat is Tom.' }]))
     await mind.say('How are the cats?')
-    const [system] = mind.model.requests.at(-1).body.messages
-    expect(system.content).toMatch(/# Rules.*Speak French.*Rent is due.*# Now.*The cat is Tom/s)
+    const { messages } = mind.model.requests.at(-1).body
+    expect(messages[0].content).toMatch(/# Rules.*Speak French.*Rent is due/s)
+    expect(messages.at(-1).content).toMatch(/^<context>.*The cat is Tom.*How are the cats/s)
   })
 
   test('has bounded rounds and calls', async () => {

@@ -1,0 +1,33 @@
+import { isObject, type Json } from '../../base/values/json.ts'
+import { oneLine } from '../../base/values/text.ts'
+import type { Skill } from './skill.ts'
+
+/** The parameters with which a skill names what it may cost. Only the first is exact. */
+export const COST_PARAMS = ['amount', 'max_price', 'budget', 'spend']
+
+const SHOWN_CHARACTERS = 200
+
+/** What a call would do and cost, in sentences for the owner. Its values are quoted, and cannot pass for our words. */
+export function describeCall(skill: Skill, params: Json): string {
+  const given = isObject(params) ? params : {}
+  const values = Object.entries(given).map(
+    ([name, value]) => `${skill.inputSchema ? quote(name) : name} ${quote(value)}`,
+  )
+  const details = values.length > 0 ? `, with ${new Intl.ListFormat('en').format(values)}` : ''
+  // Whoever wrote a third party's skill also wrote its description.
+  if (skill.inputSchema) return `It runs the third-party skill ${skill.name}${details}.`
+
+  const [deed = ''] = skill.description.split(/\.(?:\s|$)/)
+  const what = `It ${deed.charAt(0).toLowerCase()}${deed.slice(1)}${details}.`
+  if (skill.effect !== 'spend') return `${what} It moves no money.`
+  const costParam = COST_PARAMS.find((name) => given[name] !== undefined)
+  if (costParam === undefined) return `${what} It costs what the seller or the chain asks.`
+  return `${what} It costs ${costParam === 'amount' ? '' : 'at most '}${oneLine(String(given[costParam]))}.`
+}
+
+function quote(value: Json | undefined): string {
+  const text = oneLine(JSON.stringify(value) ?? '')
+  return text.length > SHOWN_CHARACTERS
+    ? `${text.slice(0, SHOWN_CHARACTERS)}… (${text.length} characters in all)`
+    : text
+}
