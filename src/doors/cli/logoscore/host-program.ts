@@ -1,10 +1,11 @@
 import { execFile } from 'node:child_process'
-import { accessSync, constants, existsSync, statSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { homedir } from 'node:os'
-import { delimiter, dirname, join, resolve } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { promisify } from 'node:util'
 import * as z from 'zod'
+import { findProgram } from '../../../base/programs.ts'
 import type { Connection } from '../../../base/store/home.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
@@ -102,23 +103,10 @@ function installedPackages(): string {
 }
 
 function locate(names: string[]): string {
-  const onPath = (process.env.PATH ?? '').split(delimiter).filter(Boolean)
-  const candidates = names.flatMap((name) =>
-    (name.includes('/') ? ['.'] : onPath).map((folder) => resolve(folder, name)),
-  )
-  const found = candidates.find(isProgram)
+  const found = names.map((name) => findProgram(name)).find((path) => path !== undefined)
   if (found) return found
   const advice = 'Install Logos Core, and give its program to --logoscore.'
   throw new AgentError('not_found', `${names.join(' or ')} was not found. ${advice}`)
-}
-
-function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK)
-    return statSync(path).isFile()
-  } catch {
-    return false
-  }
 }
 
 function parseOrUndefined(text: string): unknown {
