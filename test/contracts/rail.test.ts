@@ -26,6 +26,7 @@ function embeddedLez(release): RailWorld {
   }
   return {
     rail: () => start(tempDir(), newIdentity()),
+    pay: chain.mint,
     wait: () => clock.advance(2000),
     disturb(fate) {
       const submitted = watch(fate)

@@ -1,15 +1,17 @@
 import { describe, expect, test } from 'vitest'
-import { ChainReset, type Rail } from '../../src/networks/rail.ts'
+import { ChainReset, type Invoice, type Rail } from '../../src/networks/rail.ts'
 
 /** A chain with rails on it. */
 export interface RailWorld {
   /** A rail for a new recovery phrase. `restart` ends it as a kill would, and `restore` keeps only the phrase. */
   rail(): Promise<{ rail: Rail; restart(): Promise<Rail>; restore(): Promise<Rail> }>
+  /** Pays an invoice from outside. */
+  pay(invoice: Invoice, amount: bigint): unknown
   /** Lets as much time pass as a transaction may take. */
   wait(): Promise<unknown>
   /** Sets what becomes of each transaction from now on, by its number. Returns a function that counts them. */
   disturb(fate: (index: number) => { drop?: boolean; loseReply?: boolean } | undefined): () => number
-  reset(): void
+  reset(): unknown
 }
 
 const ENDS = ['landed', 'landed_earlier', 'dropped', 'failed']
@@ -58,13 +60,13 @@ function drive(world: RailWorld, rail: Rail, journal = new Map()) {
 }
 
 /** What every rail must do. It knows nothing of any one chain. */
-export function railContract(name: string, open: () => RailWorld) {
+export function railContract(name: string, open: () => RailWorld | Promise<RailWorld>) {
   async function setUp() {
-    const world = open()
+    const world = await open()
     const home = await world.rail()
     const [payer, payee] = [drive(world, home.rail), drive(world, (await world.rail()).rail)]
     for (const side of [payer, payee]) await side.look()
-    payer.rail.mint(payer.rail.invoice('funds'), 100n)
+    await world.pay(payer.rail.invoice('funds'), 100n)
     await payer.look()
     const totals = async (from = payer) => [await from.total(), await payee.total()]
     return { world, home, payer, payee, totals, invoice: payee.rail.invoice('sale') }
@@ -72,7 +74,7 @@ export function railContract(name: string, open: () => RailWorld) {
 
   describe(`rail: ${name}`, () => {
     test('says that it is not ready until it has read the chain', async () => {
-      const world = open()
+      const world = await open()
       const { rail, look } = drive(world, (await world.rail()).rail)
       expect([rail.isReady(), rail.head()]).toEqual([false, undefined])
       expect(() => rail.invoice('a')).toThrow(expect.objectContaining({ code: 'unavailable' }))
@@ -188,7 +190,7 @@ export function railContract(name: string, open: () => RailWorld) {
 
     test('stops after a chain reset, and starts over at a rescan', async () => {
       const { world, payer } = await setUp()
-      world.reset()
+      await world.reset()
       await expect(payer.look()).rejects.toThrow(ChainReset)
       await payer.rail.rescan()
       expect([await payer.total(), payer.ofType('reset').length]).toEqual([0n, 1])

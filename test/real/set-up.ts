@@ -25,6 +25,8 @@ export default async function setUp(project: TestProject) {
     relayModules: join(base, 'relay/modules'),
   }
   project.provide('folders', folders)
+  // The messaging adapter's own tests of the real module look for it there.
+  process.env.DELIVERY_MODULES_DIR = folders.stockModules
 
   await writeBundles({ out: folders.bundles, level: 0 })
   const bundle = join(folders.bundles, 'agent.lgx')

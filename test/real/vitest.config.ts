@@ -31,8 +31,12 @@ const noSkips: Reporter = {
   },
 }
 
-/** The files of `npm test` that use logoscore or lgx when they are named. */
-const HOST_TESTS = ['test/doors/module/scenario.test.ts', 'test/lgx/package.test.ts']
+/** The files of `npm test` that use one of the parts when it is named. */
+const OPTIONAL_ELSEWHERE = [
+  'test/doors/module/scenario.test.ts',
+  'test/lgx/*.test.ts',
+  'test/networks/logos/messaging/real-delivery.test.ts',
+]
 /** go-waku is no part of the Logos stack, so its tests join the run only if it is named. */
 const GO_WAKU_TESTS = ['test/networks/logos/messaging/rest*.test.ts', 'test/live/live.test.ts']
 
@@ -43,7 +47,7 @@ const dir = join(root, 'build', 'real', runName())
 export default defineConfig({
   root,
   test: {
-    include: ['test/real/*.real.ts', ...HOST_TESTS, ...(process.env.WAKU_BIN ? GO_WAKU_TESTS : [])],
+    include: ['test/real/*.real.ts', ...OPTIONAL_ELSEWHERE, ...(process.env.WAKU_BIN ? GO_WAKU_TESTS : [])],
     globalSetup: ['test/support/build.ts', 'test/real/set-up.ts'],
     setupFiles: ['src/base/async/polyfills.ts'],
     provide: { dir, parts },

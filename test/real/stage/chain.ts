@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process'
-import { appendFileSync, writeFileSync } from 'node:fs'
+import { appendFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { inject } from 'vitest'
@@ -29,7 +29,7 @@ export async function startChain({ blockSeconds = 1, transactionsInBlock = 20 } 
   const sequencer = new Sequencer(httpTransport(url))
   const configPath = join(dir, 'sequencer_config.json')
   const config = {
-    home: dir,
+    home: join(dir, 'data'),
     max_num_tx_in_block: transactionsInBlock,
     max_block_size: '1 MiB',
     mempool_max_size: 1000,
@@ -57,7 +57,14 @@ export async function startChain({ blockSeconds = 1, transactionsInBlock = 20 } 
     await eventually(`block ${wanted}`, async () => (await sequencer.height()) >= wanted || undefined, 200)
   }
 
-  return { ...service, url, sequencer, wallet, pay, blocks }
+  /** Puts a new chain at the same URL, as a reset of the testnet does. */
+  async function reset() {
+    await service.stop('SIGKILL')
+    rmSync(config.home, { recursive: true })
+    await service.start()
+  }
+
+  return { ...service, url, sequencer, wallet, pay, blocks, reset }
 }
 
 function flagsOf(payee: Payee) {

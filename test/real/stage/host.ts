@@ -46,7 +46,7 @@ export async function startHostBus(...modules: string[]) {
     send: (...frame) => void relay.write(`${JSON.stringify(frame)}\n`),
     on: (kind, listener) => void listeners.set(kind, listener),
   }
-  return { bus: new BridgeBus(bridge, systemClock), logoscore }
+  return { bus: new BridgeBus(bridge, systemClock), logoscore, stop: daemon.stop }
 }
 
 /** `daemon`, the agent's Node `child`, or the process that hosts the module of this name. */

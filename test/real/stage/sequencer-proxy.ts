@@ -4,8 +4,8 @@ import { text } from 'node:stream/consumers'
 import { onTestFinished } from 'vitest'
 import { httpTransport } from '../../../src/networks/logos/wallet/sequencer.ts'
 
-/** Decides what becomes of a transaction. `forward` hands it to the sequencer, and the result is the wallet's reply. */
-export type Interceptor = (forward: () => Promise<string>) => Promise<string>
+/** Gives the reply to the request `id`, which holds a transaction. `forward` hands that to the sequencer. */
+export type Interceptor = (forward: () => Promise<string>, id: unknown) => Promise<string>
 
 /** Stands between a wallet and the real sequencer, so that a test can act at the very moment of a submission. */
 export async function startSequencerProxy(sequencerUrl: string) {
@@ -15,7 +15,8 @@ export async function startSequencerProxy(sequencerUrl: string) {
     try {
       const body = await text(request)
       const forward = () => transport(body)
-      const reply = await (JSON.parse(body).method === 'sendTransaction' ? interceptor(forward) : forward())
+      const { method, id } = JSON.parse(body)
+      const reply = await (method === 'sendTransaction' ? interceptor(forward, id) : forward())
       response.setHeader('content-type', 'application/json').end(reply)
     } catch {
       response.destroy()
