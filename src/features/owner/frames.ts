@@ -55,7 +55,16 @@ export const receivedApprovalSchema: z.ZodType<Approval> = z.object({
 })
 
 export const helloFrame = z.object({ name, waiting_for: id.optional() })
-export const callFrame = z.object({ id, skill: z.string(), params: jsonSchema, deadline_ms: z.number() })
+/** A device names at most this many earlier requests that a call looks like. */
+export const MAX_RESEMBLED = 64
+/** `resembles` holds earlier requests with the same terms, whose outcomes the caller has not seen. */
+export const callFrame = z.object({
+  id,
+  skill: z.string(),
+  params: jsonSchema,
+  deadline_ms: z.number(),
+  resembles: z.array(id).max(MAX_RESEMBLED).optional(),
+})
 export const pairFrame = z.object({ id, code: name })
 /** `not_running` repeats `waiting_for` if the agent is not at work on that call. */
 export const welcomeFrame = z.object({ name, not_running: id.optional() })
@@ -67,3 +76,8 @@ export const updateFrame = z.object({
 /** `fleeting` marks a reply as disposable: the call changed nothing, so a device that missed it just asks again. */
 export const replyFrame = z.object({ id, reply: receivedReplySchema, fleeting: z.boolean() })
 export const noticesFrame = z.array(datedNoticeSchema.extend({ at: z.iso.datetime() }))
+
+/** The start of an outcome, to follow the name of its request in a sentence. */
+export function describeOutcome(reply: Reply): string {
+  return reply.ok ? `has finished: ${JSON.stringify(reply.result).slice(0, 500)}` : `failed: ${reply.error}`
+}

@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { KEPT_NOTICES, MAX_FRAMES_IN_FLIGHT } from '../../../src/features/owner/notices.ts'
-import { tempDir } from '../../support/core.ts'
+import { NoticeLog } from '../../../src/features/owner/device/notice-log.ts'
+import { KEPT_NOTICES } from '../../../src/features/owner/notice-table.ts'
+import { MAX_FRAMES_IN_FLIGHT } from '../../../src/features/owner/notices.ts'
+import { tempDir, testCore } from '../../support/core.ts'
 import { ownerNetwork } from '../../support/owners.ts'
 
 const texts = (device) => device.heard.map(({ text }) => text)
@@ -49,13 +51,54 @@ test('an absent device costs a bounded queue, and then gets the latest notices i
   const total = KEPT_NOTICES + 100
   for (let number = 1; number <= total; number++) agent.core.notices.emit({ kind: 'test', text: String(number) })
   const rows = (table) => agent.core.store.count(`SELECT count(*) FROM ${table}`)
-  expect([rows('owner_notices'), rows('owner_notice_frames')]).toEqual([KEPT_NOTICES, 2 * MAX_FRAMES_IN_FLIGHT])
+  expect([rows(`owner_notices WHERE kind = 'test'`), rows('owner_notice_frames')]).toEqual([KEPT_NOTICES, 2 * MAX_FRAMES_IN_FLIGHT])
   await expect.poll(() => texts(laptop).at(-1)).toBe(String(total))
   const back = await network.device({ home: phone.home })
   await expect.poll(() => texts(back).at(-1)).toBe(String(total))
   expect(texts(back).slice(-KEPT_NOTICES)).toEqual(
     Array.from({ length: KEPT_NOTICES }, (_, index) => String(index + 101)),
   )
+})
+
+test.each([
+  ['a day', () => {}],
+  [
+    'longer than the channel keeps a frame',
+    (agent) => agent.core.store.run('UPDATE channel_outbox SET expires_at = 0'),
+  ],
+])('an alert outlives 1,100 payments while the owner is away for %s, and the gap is told', async (_, wait) => {
+  const network = ownerNetwork()
+  const { owner, agent } = await network.owned()
+  await owner.call('meta.status')
+  await owner.close()
+  const pay = (count) => {
+    for (let number = 0; number < count; number++) agent.core.notices.emit({ kind: 'income', text: 'Received 1.' })
+  }
+  pay(20)
+  const thief = await network.device({ phrase: owner.core.identity.phrase(), agent: agent.address })
+  await thief.call('meta.status')
+  await thief.close()
+  pay(KEPT_NOTICES + 100)
+  wait(agent)
+  await agent.stop()
+  await agent.restart()
+  const back = await network.device({ home: owner.home })
+  const count = (kind) => back.heard.filter((notice) => notice.kind === kind)
+  const told = () => count('income').length + count('gap').reduce((sum, { data }) => sum + data.missed, 0)
+  await expect.poll(told).toBe(KEPT_NOTICES + 120)
+  expect([count('device').length, count('gap').length > 0]).toEqual([1, true])
+  expect((await back.notices()).map(({ kind }) => kind)).toEqual(expect.arrayContaining(['device', 'gap']))
+})
+
+test('a watcher is told of notices that its device dropped unwatched', async () => {
+  const log = new NoticeLog(testCore())
+  const notice = (kind) => ({ agent: 'logos1a', kind, text: kind, at: new Date().toISOString() })
+  log.add(notice('device'))
+  for (let number = 0; number < KEPT_NOTICES + 7; number++) log.add(notice('income'))
+  const heard = []
+  log.watch((arrived) => heard.push(arrived))
+  expect(heard.slice(0, 2)).toMatchObject([{ kind: 'gap', data: { missed: 7 } }, { kind: 'device' }])
+  expect(heard).toHaveLength(KEPT_NOTICES + 2)
 })
 
 test('after a handover the former owner can do and hear nothing, and the new one inherits what waits', async () => {

@@ -1,50 +1,79 @@
 import * as z from 'zod'
-import { DAY_MS } from '../../../base/async/clock.ts'
+import { DAY_MS, isoTime } from '../../../base/async/clock.ts'
 import { Emitter } from '../../../base/async/emitter.ts'
 import { jsonColumn } from '../../../base/store/rows.ts'
 import type { Address } from '../../../base/values/address.ts'
 import type { Approval } from '../../../core/gate/approval-terms.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { addressOutput } from '../../messaging/results.ts'
-import { APPROVAL_HELD, datedNoticeSchema, receivedApprovalSchema } from '../frames.ts'
+import { APPROVAL_ENDED, APPROVAL_HELD, datedNoticeSchema, receivedApprovalSchema } from '../frames.ts'
+import { byKindMigration, gapNotice, KEPT_NOTICES, NoticeTable } from '../notice-table.ts'
 
 export const agentNoticeSchema = datedNoticeSchema.extend({ agent: addressOutput })
 export type AgentNotice = z.infer<typeof agentNoticeSchema>
 
-const noticeRow = z.object({ number: z.number(), notice: jsonColumn(agentNoticeSchema) })
+const noticeColumn = jsonColumn(agentNoticeSchema)
 const termsColumn = jsonColumn(receivedApprovalSchema)
 
-const KEPT_NOTICES = 1000
+/** What happens in the ordinary course of work. Every other kind, also one that is added later, is an alert. */
+const ROUTINE_KINDS = JSON.stringify([
+  'income',
+  'spend',
+  'chat',
+  'share',
+  'group_invitation',
+  'task_ended',
+  'refund_received',
+  'late_answer',
+  APPROVAL_HELD,
+  APPROVAL_ENDED,
+])
+/** How long an alert is listed even though later notices have filled the list. */
+const ALERT_STAYS_MS = 90 * DAY_MS
+const ALERTS_OF_A_KIND = 5
 
 const MIGRATIONS = [
   `CREATE TABLE inbox_notices (number INTEGER PRIMARY KEY AUTOINCREMENT, notice TEXT NOT NULL) STRICT;
    CREATE TABLE inbox_terms (
      agent TEXT NOT NULL, id TEXT NOT NULL, approval TEXT NOT NULL, expires_at INTEGER NOT NULL, PRIMARY KEY (agent, id)
    ) STRICT`,
+  byKindMigration('inbox_notices'),
 ]
 
 /** What this device has heard from its agents: recent notices, and the terms of held requests. */
 export class NoticeLog {
   readonly #arrived = new Emitter<void>()
   readonly #core: Core
+  readonly #table: NoticeTable<AgentNotice>
 
   constructor(core: Core) {
     this.#core = core
     core.store.migrate('owner inbox', MIGRATIONS)
+    this.#table = new NoticeTable(core.store, 'inbox_notices', agentNoticeSchema)
     core.retention.keep(DAY_MS, 'DELETE FROM inbox_terms WHERE expires_at < ?')
   }
 
   add(notice: AgentNotice): void {
-    const { store } = this.#core
     if (notice.kind === APPROVAL_HELD) this.keepTerms(notice.agent, receivedApprovalSchema.parse(notice.data))
-    const added = store.insert('inbox_notices', { notice: JSON.stringify(notice) })
-    store.run('DELETE FROM inbox_notices WHERE number <= ?', Number(added.lastInsertRowid) - KEPT_NOTICES)
+    this.#table.add(notice)
     this.#arrived.emit()
   }
 
+  /** The latest `limit` notices, after the latest few of each kind of alert that came before them. */
   recent(limit: number): AgentNotice[] {
-    const sql = 'SELECT notice FROM inbox_notices ORDER BY number DESC LIMIT ?'
-    return this.#core.store.values(noticeRow.shape.notice, sql, limit).reverse()
+    const { store, clock } = this.#core
+    const start = this.#table.startOfLatest(limit)
+    const alerts = store.values(
+      noticeColumn,
+      `SELECT notice FROM (
+         SELECT number, notice, row_number() OVER (PARTITION BY kind ORDER BY number DESC) AS age FROM inbox_notices
+         WHERE number <= ? AND kind NOT IN (SELECT value FROM json_each(?)) AND notice ->> 'at' >= ?)
+       WHERE age <= ${ALERTS_OF_A_KIND} ORDER BY number`,
+      start,
+      ROUTINE_KINDS,
+      isoTime(clock.now() - ALERT_STAYS_MS),
+    )
+    return [...alerts, ...this.#table.read(start, limit).notices]
   }
 
   /** Gives `listener` the notices that no watcher has had, then each new one. */
@@ -53,11 +82,14 @@ export class NoticeLog {
     const watched = store.cell('owner.notices_watched', z.number())
     let through = watched.get() ?? 0
     const catchUp = (): void => {
-      const sql = 'SELECT * FROM inbox_notices WHERE number > ? ORDER BY number'
-      for (const { number, notice } of store.rows(noticeRow, sql, through)) {
-        through = number
-        watched.set(number)
-        listener(notice)
+      for (;;) {
+        const read = this.#table.read(through, KEPT_NOTICES)
+        const [first] = read.notices
+        if (!first) return
+        through = read.through
+        watched.set(through)
+        if (read.missed > 0) listener({ ...gapNotice(read.missed, first.at), agent: first.agent })
+        for (const notice of read.notices) listener(notice)
       }
     }
     catchUp()
