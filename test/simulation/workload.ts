@@ -197,11 +197,13 @@ export class Workload {
     return false
   }
 
-  /** A call over the network. After silence it is repeated, which the owner's device says is safe. */
+  /** A call over the network. After silence it is repeated, under the key that the owner's device names, if any. */
   async #asOwner(agent: Machine, skill: string, params) {
+    let key: string | undefined
     for (let tries = 1; ; tries++) {
-      const reply = await this.#world.owner.call('device.call', { agent: agent.address, skill, params })
-      if (!reply?.error?.includes('Repeating it is safe')) return reply
+      const reply = await this.#world.owner.call('device.call', { agent: agent.address, skill, params, key })
+      if (!reply?.error?.includes('The agent gave no answer')) return reply
+      key = /--key ([\w-]+)/.exec(reply.error)?.[1]
       if (tries === MAX_TRIES) return undefined
     }
   }

@@ -9,6 +9,7 @@ import type { Channel, Device } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { CallOptions, Progress } from '../../core/gate/skill.ts'
 import { callFrame, FRAMES } from './frames.ts'
+import { couldPayTwice, refusalAfter } from './second-payment.ts'
 
 /** Someone with the wrong key is told so, but a flood of strangers gets this many answers a minute in all. */
 export const REFUSALS_A_MINUTE = 5
@@ -25,9 +26,17 @@ const NOT_THE_OWNER: Failure = {
   error: "This key is not the agent's owner. Use the owner's home, or run `agent up --owner ADDRESS` on its machine.",
 }
 
+const REPLACED: Failure = {
+  ok: false,
+  code: 'expired',
+  error: 'The request never reached the agent, and a later one with the same terms ran in its place.',
+}
+
 const MIGRATIONS = [
   'CREATE TABLE owner_calls (job TEXT PRIMARY KEY, id TEXT NOT NULL, address TEXT NOT NULL, device TEXT NOT NULL) STRICT',
 ]
+
+type Call = z.infer<typeof callFrame>
 
 const askerRow = z.object({ id: z.string(), address: storedAddress, device: z.string() })
 
@@ -44,19 +53,10 @@ export class OwnerCalls {
     this.#refusals = new Throttle(core.clock, { burst: REFUSALS_A_MINUTE, intervalMs: MINUTE_MS / REFUSALS_A_MINUTE })
     core.store.migrate('owner calls', MIGRATIONS)
     core.jobs.finished.on(({ id, skill, reply }) => this.#finished(id, skill, reply))
-    channel.handle(FRAMES.call, callFrame, ({ from, body: { id, skill, params, deadline_ms } }) => {
-      if (!this.isOwner(from.address)) return this.refuse(from, id, NOT_THE_OWNER)
+    channel.handle(FRAMES.call, callFrame, ({ from, body }) => {
+      if (!this.isOwner(from.address)) return this.refuse(from, body.id, NOT_THE_OWNER)
       onOwnerFrame(from)
-      const job = core.jobs.find(JOB_PREFIX + id)
-      if (job?.status === 'finished')
-        return this.answer(from, id, job.reply, { disposable: this.#onlyReads(job.skill) })
-      if (job) return
-      if (deadline_ms >= core.clock.now()) return this.#begin(from, id, skill, params ?? {})
-      const error = `The request came too late and was not run. If you sent it just now, check both clocks: the agent's says ${isoTime(core.clock.now())}.`
-      const reply: Failure = { ok: false, code: 'expired', error }
-      // The device now sends the call under a new id, so a later copy under this one must not run as well.
-      core.jobs.finish(JOB_PREFIX + id, skill, reply)
-      this.answer(from, id, reply, { disposable: true })
+      this.#take(from, body)
     })
   }
 
@@ -82,6 +82,49 @@ export class OwnerCalls {
   /** A revoked device hears nothing more of the calls that it began. */
   forget(device: string): void {
     this.#core.store.run('DELETE FROM owner_calls WHERE device = ?', device)
+  }
+
+  #take(from: Device, call: Call): void {
+    const { jobs, clock } = this.#core
+    const { id, skill } = call
+    const params = call.params ?? {}
+    if (jobs.find(JOB_PREFIX + id)) {
+      this.#repeat(from, id, skill, params)
+      return
+    }
+    const refusal = call.deadline_ms < clock.now() ? tooLate(clock.now()) : this.#refusalOfSecondPayment(call)
+    if (!refusal) {
+      this.#begin(from, id, skill, params)
+      return
+    }
+    // The owner may act on this answer, so a later copy under the same key must not run either.
+    jobs.finish(JOB_PREFIX + id, skill, refusal)
+    this.answer(from, id, refusal, { disposable: true })
+  }
+
+  #refusalOfSecondPayment({ skill, params, resembles = [] }: Call): Failure | undefined {
+    const { jobs, skills } = this.#core
+    if (resembles.length === 0 || !couldPayTwice(skills, skill, params)) return undefined
+    for (const id of resembles) {
+      const refusal = refusalAfter(this.#core, id, jobs.find(JOB_PREFIX + id))
+      if (refusal) return refusal
+    }
+    // This call takes the place of those that never arrived.
+    for (const id of resembles) if (!jobs.find(JOB_PREFIX + id)) jobs.finish(JOB_PREFIX + id, skill, REPLACED)
+    return undefined
+  }
+
+  /** The gate gives the first outcome of a key, or `conflict` for other terms. */
+  #repeat(from: Device, id: string, skill: string, params: Json): void {
+    const { gate, background } = this.#core
+    const key = JOB_PREFIX + id
+    void background.run('owner call', async () => {
+      const firstAsker = this.askerOf(key)?.to.device
+      const reply = await gate.invoke({ kind: 'owner', address: from.address }, skill, params, { key })
+      const isAnswered = firstAsker === from.device && !this.isRunning(id)
+      if (isAnswered || background.signal.aborted || !this.isOwner(from.address)) return
+      this.answer(from, id, reply, { disposable: this.#onlyReads(skill) })
+    })
   }
 
   #begin(from: Device, id: string, skill: string, params: Json): void {
@@ -143,4 +186,9 @@ export class OwnerCalls {
     const found = this.#core.skills.find(skill)
     return found?.effect === 'read' || READ_ONLY_SKILLS.includes(found?.name ?? '')
   }
+}
+
+function tooLate(nowMs: number): Failure {
+  const error = `The request came too late and was not run. Send it again, without its key or with a new one. If you sent it just now, check both clocks: the agent's says ${isoTime(nowMs)}.`
+  return { ok: false, code: 'expired', error }
 }

@@ -87,22 +87,24 @@ test('a long call outlives the time-out while the agent lives, and no longer', a
   expect(await reply).toMatchObject({ ok: true })
 })
 
-test('a call to an absent agent says that it is queued, and repeating it does not run it twice', async () => {
+test('a call to an absent agent says that it is queued, and repeating it with its key does not run it twice', async () => {
   const { extend } = testSkills()
   const network = ownerNetwork()
   const { owner, agent } = await network.owned({ extend })
   await owner.call('meta.status')
   await agent.stop()
+  let key: string | undefined
   for (const _ of [1, 2]) {
-    const reply = await owner.call('test.count', {}, { timeoutMs: 200 })
+    const reply = await owner.call('test.count', {}, { timeoutMs: 200, key })
     expect(reply).toMatchObject({ code: 'timeout', error: expect.stringContaining('still queued') })
+    key = /`--key (\S+)`/.exec(reply.error)[1]
   }
   await owner.close()
   await agent.restart()
   const again = await network.device({ home: owner.home })
   await expect.poll(() => again.heard.map(({ text }) => text)).toContain('Your earlier test.count has finished: 1')
   const stages = []
-  expect(await again.call('test.count', {}, { onProgress: ({ stage }) => stages.push(stage) })).toMatchObject({
+  expect(await again.call('test.count', {}, { key, onProgress: ({ stage }) => stages.push(stage) })).toMatchObject({
     result: 1,
   })
   expect(stages).toEqual([REPEATED])
@@ -118,7 +120,7 @@ test.each([
   const { owner, agent } = await network.owned({ extend })
   await owner.call('meta.status')
   network.local.delivery.blocks = blocks(agent)
-  expect(await owner.call('test.count', {}, { timeoutMs: 200 })).toMatchObject({ code: 'timeout' })
+  expect(await owner.call('test.count', {}, { timeoutMs: 200, key: 'one' })).toMatchObject({ code: 'timeout' })
   for (const { core } of [owner, agent]) core.store.run('UPDATE channel_outbox SET expires_at = 0')
   await Promise.all([owner.close(), agent.stop()])
   network.local.delivery.blocks = () => false
@@ -127,7 +129,7 @@ test.each([
     home: owner.home,
     clock: { ...systemClock, now: () => Date.now() + 8 * DAY_MS },
   })
-  expect(await later.call('test.count')).toMatchObject({ result: 1 })
+  expect(await later.call('test.count', {}, { key: 'one' })).toMatchObject({ result: 1 })
   expect(state.count).toBe(1)
 })
 

@@ -9,7 +9,12 @@ import { homeFiles, readHomeRecord } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import type { Progress } from '../../../core/gate/skill.ts'
-import { type Owner, type OwnerCallOptions, REPEATED } from '../../../features/owner/device/owner-api.ts'
+import {
+  type KeyedCallOptions,
+  type Owner,
+  type OwnerCallOptions,
+  REPEATED,
+} from '../../../features/owner/device/owner-api.ts'
 import { TIMINGS } from '../../../networks/timings.ts'
 import { Invocation, readArguments } from '../invocation.ts'
 import { confirm } from '../owner/confirm.ts'
@@ -20,7 +25,7 @@ import { askSecret } from '../secret-prompt.ts'
 import { decodeText } from '../text-input.ts'
 import { flagsOf } from './up.ts'
 
-type Flags = { agent?: string; timeout?: string; restore?: string | true; label?: string; yes?: boolean }
+type Flags = { agent?: string; timeout?: string; key?: string; restore?: string | true; label?: string; yes?: boolean }
 
 /** One method for each `agent owner` command. They take the command's arguments. */
 export class OwnerActions {
@@ -66,7 +71,7 @@ export class OwnerActions {
   chat(...words: string[]): Promise<void> {
     return this.#with(async (owner, options) => {
       if (words.length > 0) {
-        const reply = await owner.call('chat.send', { message: words.join(' ') }, options)
+        const reply = await owner.call('chat.send', { message: words.join(' ') }, this.#keyed(options))
         return this.#output.reply(reply, (result) => (result as { reply: string }).reply)
       }
       if (this.#output.json) throw new AgentError('invalid_argument', 'With --json, give the message as an argument.')
@@ -77,12 +82,14 @@ export class OwnerActions {
 
   async call(skill: string, given?: string): Promise<void> {
     const params = await readArguments(given)
-    await this.#with(async (owner, options) => this.#output.reply(await owner.call(skill, params, options)))
+    await this.#with(async (owner, options) =>
+      this.#output.reply(await owner.call(skill, params, this.#keyed(options))),
+    )
   }
 
   status(): Promise<void> {
     return this.#with(async (owner, options) => {
-      const reply = await owner.call('meta.status', {}, options)
+      const reply = await owner.call('meta.status', {}, this.#keyed(options))
       if (reply.ok) this.#output.result(reply.result)
       else this.#output.reply(reply)
     })
@@ -101,7 +108,7 @@ export class OwnerActions {
   approve(id: string): Promise<void> {
     return this.#with(async (owner, options) => {
       this.#output.note(format.formatApproval(await owner.terms(id, options)))
-      const { approval_id, terms } = await owner.approve(id, options)
+      const { approval_id, terms } = await owner.approve(id, this.#keyed(options))
       this.#output.note('Approved. It goes ahead even if you stop waiting here.')
       this.#output.progress({ stage: 'carrying it out' })
       const outcome = await owner.outcome(id, options)
@@ -111,7 +118,7 @@ export class OwnerActions {
 
   deny(id: string): Promise<void> {
     return this.#with(async (owner, options) => {
-      const { approval_id, terms, summary } = await owner.deny(id, options)
+      const { approval_id, terms, summary } = await owner.deny(id, this.#keyed(options))
       this.#output.result({ approval_id, status: 'denied', terms }, oneLine(`Denied: ${summary}`))
     })
   }
@@ -177,7 +184,7 @@ export class OwnerActions {
 
   revoke(device: string): Promise<void> {
     return this.#with(async (owner, options) =>
-      this.#output.result(await owner.revoke(device, options), format.REVOKED),
+      this.#output.result(await owner.revoke(device, this.#keyed(options)), format.REVOKED),
     )
   }
 
@@ -188,7 +195,7 @@ export class OwnerActions {
       throw new AgentError('canceled', 'The agent was not handed over. Confirm at a terminal, or add --yes.')
     }
     await this.#with(async (owner, options) => {
-      this.#output.result(await owner.handOver(address, options), `The agent now belongs to ${address}.`)
+      this.#output.result(await owner.handOver(address, this.#keyed(options)), `The agent now belongs to ${address}.`)
     })
   }
 
@@ -240,6 +247,11 @@ export class OwnerActions {
     } finally {
       await owner.close()
     }
+  }
+
+  /** A key names one call, so a command of several steps gives it to the one with an effect. */
+  #keyed(options: OwnerCallOptions): KeyedCallOptions {
+    return { ...options, key: this.#flags.key }
   }
 
   #saved(file: { path: string; size: number }): void {

@@ -12,6 +12,7 @@ export function registerOwner(program: Command): void {
     .description('steer your agents from any device, over messaging')
     .addOption(new Option('--agent <address>', "the agent's address or name; it is remembered").env('AGENT_ADDRESS'))
     .option('--timeout <seconds>', 'give up when the agent shows no sign of life for this long')
+    .option('--key <text>', 'name a call, so that repeating it gives its outcome and runs nothing twice')
     .addHelpText(
       'after',
       examples(

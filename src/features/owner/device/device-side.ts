@@ -34,6 +34,7 @@ export interface RemoteFiles {
 type Remote = { agent: Address; options: RequestOptions; ask: Ask; askQuietly: Ask }
 
 const common = { agent: z.string().optional(), timeout_ms: z.number().positive().max(DAY_MS).optional() }
+const callKey = z.string().trim().min(1).max(200).optional()
 const approvalId = z.string().trim().toLowerCase()
 const chosenAgentOutput = () => z.object({ agent: addressOutput })
 /** For a skill that passes on the result of another, often from an agent of another release. */
@@ -202,9 +203,13 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
   addRemote({
     name: 'call',
     description: 'Runs a skill on the agent.',
-    params: { skill: z.string(), params: jsonSchema.default({}) },
+    params: { skill: z.string(), params: jsonSchema.default({}), key: callKey },
     output: passedOnOutput,
-    run: ({ skill, params }, { ask }) => ask(skill, params),
+    async run({ skill, params, key }, { agent, options }) {
+      // The `owner.*` skills take effect once by their nature.
+      const needsKey = !skill.trim().toLowerCase().startsWith('owner.')
+      return resultOf(await requests.call(agent, skill, params, { ...options, key, needsKey }))
+    },
   })
   addRemote({
     name: 'pending',
@@ -223,11 +228,12 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
   addRemote({
     name: 'approve',
     description: 'Signs the terms of a held request.',
-    params: { id: approvalId },
+    params: { id: approvalId, key: callKey },
     output: passedOnOutput,
-    async run({ id }, remote) {
+    async run({ id, key }, remote) {
       const signature = signApproval(core.identity, remote.agent, await termsOf(id, remote))
-      return remote.ask('owner.approve', { approval_id: id, signature })
+      const terms = { approval_id: id, signature }
+      return resultOf(await requests.call(remote.agent, 'owner.approve', terms, { ...remote.options, key }))
     },
   })
   addRemote({

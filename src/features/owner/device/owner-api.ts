@@ -25,7 +25,15 @@ export type RequestOptions = Pick<CallOptions, 'signal' | 'onProgress' | 'onChun
 /** `agent` is an address or a name. Without it, the agent last chosen. */
 export type OwnerCallOptions = RequestOptions & { agent?: string }
 
-/** The progress stage that says that a call has joined an earlier one. */
+export type KeyedCallOptions = OwnerCallOptions & {
+  /**
+   * Names the call for 30 days, on all of the owner's devices. The same key and terms give the first outcome and run
+   * nothing twice, and other terms give `conflict`.
+   */
+  key?: string
+}
+
+/** The progress stage that says that a call has joined an earlier one with its key. */
 export const REPEATED = 'repeats an earlier request that had no answer, and is not run twice'
 
 export type { MessagePage }
@@ -48,7 +56,7 @@ export class Owner {
   }
 
   /** Runs any skill on the agent, as its owner. */
-  call(skill: string, params: Json = {}, options: OwnerCallOptions = {}): Promise<Reply> {
+  call(skill: string, params: Json = {}, options: KeyedCallOptions = {}): Promise<Reply> {
     return this.#reply('call', { skill, params }, options)
   }
 
@@ -80,7 +88,7 @@ export class Owner {
   }
 
   /** Resolves once the agent has accepted the signature. `outcome` says what came of it. */
-  approve(id: string, options?: OwnerCallOptions): Promise<Approval> {
+  approve(id: string, options?: KeyedCallOptions): Promise<Approval> {
     return this.#result('approve', { id }, options)
   }
 
@@ -89,7 +97,7 @@ export class Owner {
     return this.#ask('owner.outcome', { approval_id: id }, options)
   }
 
-  deny(id: string, options?: OwnerCallOptions): Promise<Approval> {
+  deny(id: string, options?: KeyedCallOptions): Promise<Approval> {
     return this.#ask('owner.deny', { approval_id: id }, options)
   }
 
@@ -119,12 +127,12 @@ export class Owner {
     return (await this.#ask<{ devices: OwnerDevice[] }>('owner.devices', {}, options)).devices
   }
 
-  revoke(device: string, options?: OwnerCallOptions): Promise<Json> {
+  revoke(device: string, options?: KeyedCallOptions): Promise<Json> {
     return this.#ask('owner.revoke', { device }, options)
   }
 
   /** Makes `address` the owner. This key can then do nothing more. */
-  handOver(address: string, options?: OwnerCallOptions): Promise<Json> {
+  handOver(address: string, options?: KeyedCallOptions): Promise<Json> {
     return this.#ask('meta.configure', { key: 'owner', value: address }, options)
   }
 
@@ -138,16 +146,19 @@ export class Owner {
     await this.#reply('watch', {}, { signal, onChunk: (notice) => listener(notice as AgentNotice) })
   }
 
-  #ask<Result>(skill: string, params: Json, options?: OwnerCallOptions): Promise<Result> {
+  #ask<Result>(skill: string, params: Json, options?: KeyedCallOptions): Promise<Result> {
     return this.#result('call', { skill, params }, options)
   }
 
-  async #result<Result>(name: string, params: JsonObject, options: OwnerCallOptions = {}): Promise<Result> {
+  async #result<Result>(name: string, params: JsonObject, options: KeyedCallOptions = {}): Promise<Result> {
     return resultOf(await this.#reply(name, params, options)) as Result
   }
 
-  #reply(name: string, params: JsonObject, options: OwnerCallOptions): Promise<Reply> {
-    const { agent, timeoutMs, signal, onProgress, onChunk } = options
-    return this.device(`device.${name}`, { ...params, agent, timeout_ms: timeoutMs }, { signal, onProgress, onChunk })
+  #reply(name: string, params: JsonObject, options: KeyedCallOptions): Promise<Reply> {
+    const { agent, timeoutMs, key, signal, onProgress, onChunk } = options
+    const common = { ...params, agent, timeout_ms: timeoutMs }
+    // Only some of the skills know `key`.
+    const given = key === undefined ? common : { ...common, key }
+    return this.device(`device.${name}`, given, { signal, onProgress, onChunk })
   }
 }

@@ -1,26 +1,29 @@
-import { createHash, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 import { hostname } from 'node:os'
-import canonicalize from 'canonicalize'
-import * as z from 'zod'
-import { abortable, DAY_MS, isoTime, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import { abortable, isoTime, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { PendingReplies } from '../../../base/async/pending-replies.ts'
-import { flagColumn, jsonColumn, storedAddress } from '../../../base/store/rows.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
 import type { Reply } from '../../../base/values/reply.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import { FRAMES, noticesFrame, receivedReplySchema, replyFrame, updateFrame, welcomeFrame } from '../frames.ts'
+import {
+  describeOutcome,
+  FRAMES,
+  MAX_RESEMBLED,
+  noticesFrame,
+  replyFrame,
+  updateFrame,
+  welcomeFrame,
+} from '../frames.ts'
 import type { KnownAgents } from './agents.ts'
 import type { NoticeLog } from './notice-log.ts'
 import { REPEATED, type RequestOptions } from './owner-api.ts'
+import { digestOf, NO_FRAME, type Request, RequestLog } from './request-log.ts'
 
 /** The agent refuses a request that reaches it later than this. */
 export const REQUEST_LIFETIME_MS = 15 * MINUTE_MS
-
-/** The `frame` column holds the id of the frame that carries the request, or this once the channel has given it up. */
-const NO_FRAME = ''
 
 const LOST: Reply = {
   ok: false,
@@ -28,64 +31,44 @@ const LOST: Reply = {
   error: 'The agent has no record of the request, as happens after a restore. It may or may not have taken effect.',
 }
 
-const MIGRATIONS = [
-  `CREATE TABLE owner_requests (
-     id TEXT PRIMARY KEY, agent TEXT NOT NULL, skill TEXT NOT NULL, digest TEXT NOT NULL, frame TEXT NOT NULL,
-     delivered INTEGER NOT NULL, deadline INTEGER NOT NULL, reply TEXT, keep_until INTEGER NOT NULL
-   ) STRICT;
-   CREATE INDEX owner_requests_by_digest ON owner_requests (digest);
-   CREATE INDEX owner_requests_by_frame ON owner_requests (frame)`,
-]
-
-const requestRow = z.object({
-  id: z.string(),
-  agent: storedAddress,
-  skill: z.string(),
-  frame: z.string(),
-  delivered: flagColumn,
-  deadline: z.number(),
-  /** An answer that came when nobody was waiting. */
-  reply: jsonColumn(receivedReplySchema).nullable(),
-})
-type Row = z.infer<typeof requestRow>
-/** A `disposable` answer is to a call that changed nothing, so it is not kept for a repeat of the call. */
+type CallOptions = RequestOptions & {
+  key?: string
+  /** Whether running it twice could do harm, so that a time-out must say how to repeat it under its key. */
+  needsKey?: boolean
+}
+/** A `disposable` answer is to a call that changed nothing, so it is not kept if nobody waits for it. */
 type Answer = { reply: Reply; disposable: boolean }
 /** `heard` is called at each sign of life from the agent. */
 type Waiter = { agent: Address; options: RequestOptions; heard(): void }
 type Parts = { core: Core; channel: Channel; agents: KnownAgents; notices: NoticeLog }
 
-/** Calls on agents. One whose answer nobody saw is joined, not sent again, when it is repeated. */
+/** Calls on agents. Each has a key, the caller's or a new one, and only a call with the same key is a repeat. */
 export class Requests {
   readonly #parts: Parts
-  readonly #pending = new PendingReplies<string, Answer, Waiter>()
+  readonly #pending = new PendingReplies<string, Reply, Waiter>()
+  readonly #log: RequestLog
 
   constructor(parts: Parts) {
     this.#parts = parts
     const { core, channel, agents, notices } = parts
-    const { store, retention } = core
-    store.migrate('owner requests', MIGRATIONS)
-    retention.keep(0, 'DELETE FROM owner_requests WHERE keep_until < ?')
+    this.#log = new RequestLog(core)
 
-    channel.settled.on(({ id, kind, outcome }) => {
-      if (kind !== FRAMES.call) return
-      if (outcome === 'delivered') store.run('UPDATE owner_requests SET delivered = 1 WHERE frame = ?', id)
-      // It may have arrived all the same, so its id must stay.
-      else store.run('UPDATE owner_requests SET frame = ? WHERE frame = ?', NO_FRAME, id)
-    })
+    channel.settled.on(({ id, kind, outcome }) => kind === FRAMES.call && this.#log.settle(id, outcome))
     channel.handle(FRAMES.reply, replyFrame, ({ from, body: { id, reply, fleeting } }) =>
       this.#answered(from.address, id, { reply, disposable: fleeting }),
     )
     channel.handle(FRAMES.update, updateFrame, ({ from, body: { id, progress, chunks } }) => {
-      const waiter = this.#waiterFor(id)
-      if (waiter?.agent !== from.address) return
-      waiter.heard()
-      if (progress) waiter.options.onProgress?.(progress)
-      for (const chunk of chunks) waiter.options.onChunk?.(chunk)
+      for (const waiter of this.#pending.detailsOf(id)) {
+        if (waiter.agent !== from.address) continue
+        waiter.heard()
+        if (progress) waiter.options.onProgress?.(progress)
+        for (const chunk of chunks) waiter.options.onChunk?.(chunk)
+      }
     })
     channel.handle(FRAMES.welcome, welcomeFrame, ({ from, body }) => {
       agents.rename(from.address, body.name)
       // Frames keep their order, so an answer that has not come before this never will.
-      if (body.not_running && this.#row(body.not_running)?.reply === null) {
+      if (body.not_running && this.#log.find(body.not_running)?.reply === null) {
         this.#answered(from.address, body.not_running, { reply: LOST, disposable: false })
       }
       const waiters = this.#pending.keys().flatMap((id) => this.#pending.detailsOf(id))
@@ -104,35 +87,28 @@ export class Requests {
     channel.nudge(agent)
   }
 
-  async call(agent: Address, skill: string, params: Json, options: RequestOptions = {}): Promise<Reply> {
-    const { core, channel, agents } = this.#parts
-    const { store, clock } = core
+  async call(agent: Address, skill: string, params: Json, options: CallOptions = {}): Promise<Reply> {
+    const { channel, agents } = this.#parts
     channel.assertStarted()
     if (agents.add(agent)) this.greet(agent)
-    const digest = createHash('sha256')
-      .update(canonicalize([agent, skill.trim().toLowerCase(), params]) ?? '')
-      .digest('hex')
-    const send = (id: string): void => {
-      const deadline = clock.now() + REQUEST_LIFETIME_MS
-      // Long after the agent would refuse it, it must not hold up later calls.
-      const expiresAtMs = deadline + REQUEST_LIFETIME_MS
-      const frame = channel.send(agent, FRAMES.call, { id, skill, params, deadline_ms: deadline }, { expiresAtMs })
-      const keep_until = clock.now() + 7 * DAY_MS
-      store.insert('owner_requests', { id, agent, skill, digest, frame, delivered: 0, deadline, keep_until }, 'replace')
+    const id = this.#log.idFor(agent, options.key)
+    const digest = digestOf(agent, skill, params)
+    const earlier = this.#log.find(id)
+    if (!earlier) {
+      this.#send({ id, agent, skill, digest, resembles: this.#resembled(digest, options.key) }, params)
+      return this.#wait(agent, id, options)
     }
-    const sql = 'SELECT * FROM owner_requests WHERE digest = ? AND (reply IS NULL OR keep_until >= ?)'
-    const earlier = store.rows(requestRow, sql, digest, clock.now()).find(({ id }) => !this.#waiterFor(id))
-    if (earlier) {
-      if (earlier.reply === null && earlier.frame === NO_FRAME) send(earlier.id)
-      const { reply, disposable } = await this.#join(earlier, options)
-      if (!disposable) {
-        options.onProgress?.({ stage: REPEATED })
-        return reply
-      }
+    if (earlier.digest !== digest) {
+      throw new AgentError('conflict', `That key was used for another request (${earlier.skill}). Give a new key.`)
     }
-    const id = randomUUID()
-    send(id)
-    return (await this.#wait(agent, id, options)).reply
+    options.onProgress?.({ stage: REPEATED })
+    if (earlier.reply !== null) {
+      this.#log.remove(id)
+      return earlier.reply
+    }
+    if (earlier.frame === NO_FRAME) this.#send(earlier, params)
+    else this.greet(agent, id)
+    return this.#wait(agent, id, options)
   }
 
   /** Sends a frame that is answered like a call, and is dropped if it cannot be delivered at once. */
@@ -140,24 +116,39 @@ export class Requests {
     const { core, channel } = this.#parts
     const id = randomUUID()
     channel.send(agent, kind, { ...body, id }, { expiresAtMs: core.clock.now() + MINUTE_MS })
-    return (await this.#wait(agent, id, options)).reply
+    return this.#wait(agent, id, options)
   }
 
-  async #join({ id, agent, reply }: Row, options: RequestOptions): Promise<Answer> {
-    if (reply === null) {
-      this.greet(agent, id)
-      return this.#wait(agent, id, options)
-    }
-    this.#parts.core.store.run('DELETE FROM owner_requests WHERE id = ?', id)
-    return { reply, disposable: false }
+  /**
+   * The earlier requests with the same terms that nobody waits for. The agent refuses the new one if it could pay
+   * twice. A key says that it is meant, and that the caller is done with the answers that have come.
+   */
+  #resembled(digest: string, key: string | undefined): string[] {
+    const unseen = this.#log.withDigest(digest).filter(({ id }) => this.#pending.detailsOf(id).length === 0)
+    if (key === undefined) return unseen.slice(0, MAX_RESEMBLED).map(({ id }) => id)
+    for (const { id, reply } of unseen) if (reply !== null) this.#log.remove(id)
+    return []
+  }
+
+  #send(request: Pick<Request, 'id' | 'agent' | 'skill' | 'digest' | 'resembles'>, params: Json): void {
+    const { core, channel } = this.#parts
+    const { id, agent, skill, digest, resembles } = request
+    const deadline = core.clock.now() + REQUEST_LIFETIME_MS
+    // Long after the agent would refuse it, it must not hold up later calls.
+    const expiresAtMs = deadline + REQUEST_LIFETIME_MS
+    const body = { id, skill, params, deadline_ms: deadline, resembles: resembles.length > 0 ? resembles : undefined }
+    const frame = channel.send(agent, FRAMES.call, body, { expiresAtMs })
+    this.#log.add({ id, agent, skill, digest, resembles, frame, deadline })
   }
 
   /** When the agent has been quiet for a while it is asked for a sign of life, and the wait ends if none comes. */
-  async #wait(agent: Address, id: string, options: RequestOptions): Promise<Answer> {
+  async #wait(agent: Address, id: string, options: CallOptions): Promise<Reply> {
     const { background, timings } = this.#parts.core
     const timeoutMs = options.timeoutMs ?? timings.ownerSilenceMs
     let graceMs = (2 * timeoutMs) / 3
-    const giveUp = background.timer('owner time-out', () => this.#pending.fail(id, this.#silence(id, timeoutMs)))
+    const giveUp = background.timer('owner time-out', () =>
+      this.#pending.fail(id, this.#silence(id, timeoutMs, options)),
+    )
     const probe = background.timer('owner probe', () => {
       this.greet(agent, id)
       giveUp.set(graceMs)
@@ -177,36 +168,23 @@ export class Requests {
     }
   }
 
-  /** A request has at most one waiter: a second caller with the same call makes a request of its own. */
-  #waiterFor(id: string): Waiter | undefined {
-    return this.#pending.detailsOf(id)[0]
-  }
-
-  #row(id: string): Row | undefined {
-    return this.#parts.core.store.row(requestRow, 'SELECT * FROM owner_requests WHERE id = ?', id)
-  }
-
-  #answered(agent: Address, id: string, answer: Answer): void {
+  #answered(agent: Address, id: string, { reply, disposable }: Answer): void {
     const { core, notices } = this.#parts
-    const waiter = this.#waiterFor(id)
-    if (waiter?.agent === agent) this.#pending.answer(id, answer)
-    const row = this.#row(id)
-    if (row?.agent !== agent) return
-    if (waiter || answer.disposable) {
-      core.store.run('DELETE FROM owner_requests WHERE id = ?', id)
+    const isAwaited = this.#pending.detailsOf(id)[0]?.agent === agent && this.#pending.answer(id, reply)
+    const request = this.#log.find(id)
+    if (request?.agent !== agent) return
+    if (isAwaited || disposable) {
+      this.#log.remove(id)
       return
     }
-    const { reply } = answer
-    const now = core.clock.now()
-    const sql = 'UPDATE owner_requests SET reply = ?, keep_until = ? WHERE id = ?'
-    core.store.run(sql, JSON.stringify(reply), now + REQUEST_LIFETIME_MS, id)
-    const outcome = reply.ok ? `has finished: ${JSON.stringify(reply.result).slice(0, 500)}` : `failed: ${reply.error}`
-    notices.add({ agent, kind: 'late_answer', text: `Your earlier ${row.skill} ${outcome}`, at: isoTime(now) })
+    this.#log.keepReply(id, reply)
+    const text = `Your earlier ${request.skill} ${describeOutcome(reply)}`
+    notices.add({ agent, kind: 'late_answer', text, at: isoTime(core.clock.now()) })
   }
 
-  #silence(id: string, timeoutMs: number): AgentError {
+  #silence(id: string, timeoutMs: number, { key = id, needsKey }: CallOptions): AgentError {
     const { clock, network } = this.#parts.core
-    const row = this.#row(id)
+    const row = this.#log.find(id)
     const silence = `The agent gave no answer for ${Math.round(timeoutMs / SECOND_MS)} s. Check that it runs on the ${network} network, and that this device is not revoked.`
     if (!row) return new AgentError('timeout', silence)
     const minutesLeft = Math.ceil((row.deadline - clock.now()) / MINUTE_MS)
@@ -215,6 +193,9 @@ export class Requests {
       : minutesLeft > 0
         ? `The request is still queued, and runs if the agent gets it within ${minutesLeft} minutes.`
         : 'The request is too old to start now.'
-    return new AgentError('timeout', `${silence} ${fate} Repeating it is safe: it will not run twice.`)
+    const advice = needsKey
+      ? `To learn its outcome, repeat it with its key: \`--key ${key}\`. It will not run twice.`
+      : 'Repeating it is safe.'
+    return new AgentError('timeout', `${silence} ${fate} ${advice}`)
   }
 }

@@ -1,0 +1,52 @@
+// A call with a new key is a new call. But a person who types a timed-out payment again rarely means to pay twice.
+import { restoredCell } from '../../base/store/restored.ts'
+import type { ErrorCode } from '../../base/values/errors.ts'
+import { isObject, type Json } from '../../base/values/json.ts'
+import type { Failure } from '../../base/values/reply.ts'
+import type { Core } from '../../core/gate/core.ts'
+import type { Job } from '../../core/gate/jobs.ts'
+import type { Registry } from '../../core/gate/registry.ts'
+import { isCommand, parseCommand } from '../mind/commands.ts'
+import { describeOutcome } from './frames.ts'
+
+/** A request that ended with one of these has paid nothing, and never will. */
+const NOTHING_PAID: ErrorCode[] = [
+  'invalid_argument',
+  'forbidden',
+  'conflict',
+  'insufficient_funds',
+  'expired',
+  'paused',
+]
+
+/** Whether running the call twice could pay twice. A message in plain words could, through the model. */
+export function couldPayTwice(skills: Registry, name: string, params: Json): boolean {
+  const skill = skills.find(name)
+  if (!skill || !isObject(params) || params.idempotency_key !== undefined) return false
+  if (skill.name !== 'chat.send') {
+    // A schedule or a watcher that is added twice pays twice too.
+    return skill.effect === 'spend' || (skill.effect === 'settings' && skill.name.endsWith('.add'))
+  }
+  const message = String(params.message ?? params.text).trim()
+  if (!isCommand(message)) return true
+  try {
+    const command = parseCommand(skills, message)
+    return command.kind === 'call' && couldPayTwice(skills, command.skill.name, command.params)
+  } catch {
+    // It fails again when it is run, and the owner is told why.
+    return false
+  }
+}
+
+/** The refusal of a call that looks like the earlier request `key`, unless that is known to have paid nothing. */
+export function refusalAfter({ store }: Core, key: string, earlier: Job | undefined): Failure | undefined {
+  if (!earlier && !restoredCell(store).get()) return undefined
+  if (earlier?.status === 'finished' && !earlier.reply.ok && NOTHING_PAID.includes(earlier.reply.code)) return undefined
+  const outcome = !earlier
+    ? 'may have run before the agent was restored'
+    : earlier.status === 'running'
+      ? 'is still running'
+      : describeOutcome(earlier.reply)
+  const error = `This was not run, because it could pay twice: you did not see the answer to the same request before. That one, with the key ${key}, ${outcome}. To get its answer, repeat it with \`--key ${key}\`. To do it again on purpose, give a new key, such as \`--key again-${key.slice(0, 8)}\`.`
+  return { ok: false, code: 'conflict', error }
+}
