@@ -37,6 +37,8 @@ export interface Channel {
   handle<Body>(kind: string, schema: z.ZodType<Body>, handler: (frame: Incoming<Body>) => void): void
   /** The recipient has acknowledged the frame, or it was given up. */
   readonly settled: Emitter<{ id: string; to: Address; kind: string; outcome: 'delivered' | 'expired' }>
+  /** This device has a connection again, after a time in which it may have missed what was sent to it. */
+  readonly returned: Emitter<void>
   /** A number above all that this device has given before, also across restarts and restores. */
   nextNumber(): number
   devices(address: Address): (Device & { firstSeenMs: number; lastSeenMs: number })[]

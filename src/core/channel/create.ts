@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import * as z from 'zod'
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, within } from '../../base/async/clock.ts'
+import { Emitter } from '../../base/async/emitter.ts'
 import { Throttle } from '../../base/async/throttle.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
@@ -63,6 +64,7 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
   }
   outbox.unblocked.on(flush)
 
+  const returned = new Emitter<void>()
   let problem: unknown
   const connect = async (): Promise<void> => {
     try {
@@ -83,7 +85,9 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
     messaging.connected.on(() => {
       const isPrompt = isFirst && core.clock.elapsedMs() - startedMs < START_WAIT_MS
       isFirst = false
-      if (!isPrompt && returns.take()) background.after('messaging', 0, () => announceReturn(parts, links, greeter))
+      if (isPrompt) return
+      returned.emit()
+      if (returns.take()) background.after('messaging', 0, () => announceReturn(parts, links, greeter))
     })
   }
   const reconnect = background.timer('messaging', connect)
@@ -121,6 +125,7 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
   return {
     device: self.device,
     settled: outbox.settled,
+    returned,
     nextNumber: () => parts.numbers.next(),
     send(to, kind, body, { expiresAtMs, lingerMs } = {}) {
       const { address, device } = typeof to === 'string' ? { address: to, device: null } : to

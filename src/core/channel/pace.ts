@@ -28,6 +28,8 @@ export interface Pace {
   groupReceiptMs: number
   /** How long members have to send that receipt before each is sent the post directly. */
   groupReceiptWaitMs: number
+  /** How long a group's creator, and then its members, have to say whether the roster has changed. */
+  groupRosterWaitMs: number
   /** How often a running call reports its progress to the owner. */
   ownerUpdateMs: number
 }
@@ -42,6 +44,7 @@ export const FREE_PACE: Pace = {
   groupCommitMs: 200,
   groupReceiptMs: 300,
   groupReceiptWaitMs: 2 * SECOND_MS,
+  groupRosterWaitMs: 3 * SECOND_MS,
   ownerUpdateMs: 50,
 }
 
@@ -56,5 +59,6 @@ export const RATIONED_PACE: Pace = {
   groupCommitMs: 30 * SECOND_MS,
   groupReceiptMs: 10 * SECOND_MS,
   groupReceiptWaitMs: 30 * SECOND_MS,
+  groupRosterWaitMs: 20 * SECOND_MS,
   ownerUpdateMs: 10 * SECOND_MS,
 }

@@ -20,7 +20,8 @@ import { fullDeviceId } from '../../core/channel/parts.ts'
 import { onceAfterRestore } from '../../core/channel/restored.ts'
 import { LANE_BYTES, Lane } from '../../core/channel/wire.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { type Group, groupIdSchema, type Rosters } from './rosters.ts'
+import { groupIdSchema } from './roster.ts'
+import type { Group, Rosters } from './rosters.ts'
 
 const MIGRATIONS = [
   `CREATE TABLE chat_group_states (group_id TEXT PRIMARY KEY, state BLOB NOT NULL) STRICT;

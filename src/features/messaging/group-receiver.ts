@@ -3,15 +3,12 @@ import { DAY_MS } from '../../base/async/clock.ts'
 import type { Timer } from '../../base/async/timer.ts'
 import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
-import type { Channel, Device } from '../../core/channel/channel.ts'
+import type { Device } from '../../core/channel/channel.ts'
 import { Handlers } from '../../core/channel/handlers.ts'
-import type { MlsQueue } from '../../core/channel/mls-queue.ts'
 import { fullDeviceId, readOrDrop } from '../../core/channel/parts.ts'
-import type { Core } from '../../core/gate/core.ts'
-import type { GroupKeys } from './group-keys.ts'
-import type { GroupSender } from './group-sender.ts'
+import type { GroupSender, SenderParts } from './group-sender.ts'
 import { encodeReceipt, MAX_POST_BYTES, POSTS, type Post, postSchema, readReceipt } from './group-wire.ts'
-import type { Group, Rosters } from './rosters.ts'
+import type { Group } from './rosters.ts'
 import { type Pool, TableSizeLimit } from './table-size-limit.ts'
 
 const KEEP_HELD_MS = 30 * DAY_MS
@@ -30,13 +27,8 @@ const MIGRATIONS = [
 
 const heldRow = z.object({ address: storedAddress, device: z.string(), body: jsonColumn(postSchema) })
 
-interface Parts {
-  core: Core
-  channel: Channel
-  rosters: Rosters
-  keys: GroupKeys
+interface Parts extends SenderParts {
   sender: GroupSender
-  mlsQueue: MlsQueue
   poolOf(address: Address): Pool
 }
 
@@ -70,8 +62,9 @@ export class GroupReceiver {
 
   /** A post waits until this home has joined, and has the roster that its sender had. */
   #takeDirect(from: Device, post: Post): void {
-    const { core, rosters, poolOf } = this.#parts
+    const { core, rosters, checks, poolOf } = this.#parts
     const group = rosters.find(post.group)
+    if (group) checks.compare(group, from, post.version)
     if (group?.joined && post.version <= group.version) {
       this.#deliver(group, from, post)
       return
@@ -117,7 +110,7 @@ export class GroupReceiver {
 
   /** What cannot be used at once is dropped with no receipt, so its sender then sends it directly. */
   async #open(id: string, sealed: Uint8Array): Promise<void> {
-    const { core, channel, rosters, keys } = this.#parts
+    const { core, channel, rosters, checks, keys } = this.#parts
     this.#unopened--
     const epoch = keys.epoch(id)
     const opened = epoch && (await keys.mls.open(epoch.state, sealed).catch(() => undefined))
@@ -126,6 +119,7 @@ export class GroupReceiver {
     if (!from || !group || core.background.signal.aborted || !keys.advance(id, opened.state)) return
     for (const post of readOrDrop(core, () => z.array(postSchema).parse(JSON.parse(opened.text))) ?? []) {
       if (post.version > group.version || post.previous > this.#lastDelivered(id, from)) break
+      checks.compare(group, from, post.version)
       this.#deliver(group, from, post)
       this.#owed.set(id, (this.#owed.get(id) ?? new Map()).set(fullDeviceId(from), post.number))
       this.#receiptTimer.setWithin(channel.pace().groupReceiptMs)

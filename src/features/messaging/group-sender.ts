@@ -10,6 +10,7 @@ import { MAX_INLINE_BYTES } from '../../core/channel/wire.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { GroupKeys } from './group-keys.ts'
 import { MAX_POST_BYTES, POSTS, type Post, postSchema } from './group-wire.ts'
+import type { RosterChecks } from './roster-checks.ts'
 import type { Group, Rosters } from './rosters.ts'
 
 const MIGRATIONS = [
@@ -24,6 +25,15 @@ const servedRow = z.object({ address: storedAddress, number: z.number() })
 const postText = z.string()
 const postColumn = jsonColumn(postSchema)
 
+export interface SenderParts {
+  core: Core
+  channel: Channel
+  rosters: Rosters
+  checks: RosterChecks
+  keys: GroupKeys
+  mlsQueue: MlsQueue
+}
+
 /**
  * Publishes each post once, on the group's topic. A member that is not in the MLS group yet, or sends no receipt in
  * time, is sent the post directly over the channel. `chat_group_served` holds the last post that each member has
@@ -33,21 +43,25 @@ export class GroupSender {
   readonly #core: Core
   readonly #channel: Channel
   readonly #rosters: Rosters
+  readonly #checks: RosterChecks
   readonly #keys: GroupKeys
   readonly #mlsQueue: MlsQueue
   /** For each group, the last post that was published, and the last whose time for receipts is running. */
   readonly #rounds = new Map<string, { published: number; waiting: number; deadline: Timer }>()
 
-  constructor(core: Core, channel: Channel, rosters: Rosters, keys: GroupKeys, mlsQueue: MlsQueue) {
+  constructor({ core, channel, rosters, checks, keys, mlsQueue }: SenderParts) {
     const { store } = core
     this.#core = core
     this.#channel = channel
     this.#rosters = rosters
+    this.#checks = checks
     this.#keys = keys
     this.#mlsQueue = mlsQueue
     store.migrate('chat group outbox', MIGRATIONS)
     rosters.changed.on((group) => group.joined && this.#track(group))
+    checks.confirmed.on((id) => this.#serve(id, Number.MAX_SAFE_INTEGER))
     rosters.ended.on((id) => {
+      if (checks.forget(id)) this.#dropHeld(id)
       this.#serve(id, Number.MAX_SAFE_INTEGER)
       this.#rounds.get(id)?.deadline.clear()
       this.#rounds.delete(id)
@@ -73,7 +87,7 @@ export class GroupSender {
     }
     store.insert('chat_group_outbox', { group_id: id, number, post })
     this.markServed(id, identity.address, number)
-    this.#mlsQueue.add(id, true, () => this.#publish(id))
+    if (this.#checks.confirm(group)) this.#mlsQueue.add(id, true, () => this.#publish(id))
   }
 
   markServed(id: string, address: Address, number: number): void {
@@ -108,7 +122,7 @@ export class GroupSender {
 
   async #publish(id: string): Promise<void> {
     const group = this.#rosters.find(id)
-    if (!group) return
+    if (!group || !this.#checks.confirm(group)) return
     const round = this.#rounds.get(id) ?? {
       published: 0,
       waiting: 0,
@@ -147,9 +161,18 @@ export class GroupSender {
     this.#awaitReceipts(id)
   }
 
+  /** Nobody will now say who may read them. */
+  #dropHeld(id: string): void {
+    const { changes } = this.#core.store.run('DELETE FROM chat_group_outbox WHERE group_id = ?', id)
+    const text = `Messages to ${id} were given up: this agent was out of the group before it could send them.`
+    if (changes > 0) this.#core.notices.emit({ kind: 'message_expired', text, data: { recipient: id } })
+  }
+
   /** Sends the posts up to `last` directly to each member that lacks them. */
   #serve(id: string, last: number, except: Address[] = []): void {
     const { store, identity } = this.#core
+    const group = this.#rosters.find(id)
+    if (group && !this.#checks.confirm(group)) return
     const upTo = Math.min(last, this.#lastNumber(id))
     const sql = 'SELECT address, number FROM chat_group_served WHERE group_id = ? AND number < ?'
     for (const { address, number } of store.rows(servedRow, sql, id, upTo)) {

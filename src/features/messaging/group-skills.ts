@@ -7,7 +7,8 @@ import type { Core } from '../../core/gate/core.ts'
 import type { Inbox } from './inbox.ts'
 import { memberSchema } from './recipient.ts'
 import { type GroupResult, groupOutput } from './results.ts'
-import { type Group, groupIdSchema, type Rosters } from './rosters.ts'
+import { groupIdSchema } from './roster.ts'
+import type { Group, Rosters } from './rosters.ts'
 
 /** Someone may be told a group's id before its invitation has arrived, so joining waits this long for one. */
 const INVITATION_WAIT_MS = 5 * SECOND_MS
@@ -20,11 +21,17 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
   const { skills, clock } = core
   const invitations = new PendingReplies<string, void>()
   rosters.changed.on(({ id }) => invitations.answer(id))
+  const reached = new PendingReplies<string, void>()
+  rosters.reachedAll.on((id) => reached.answer(id))
 
-  /** Resolves when the invitation comes, or the wait is over. */
-  async function waitForInvitation(id: string, signal: AbortSignal): Promise<void> {
-    const limit = { timeoutMs: INVITATION_WAIT_MS, message: 'No invitation came.', signal }
-    await withTimeout(clock, limit, (limited) => invitations.wait(id, limited)).catch(() => signal.throwIfAborted())
+  /** Resolves when the awaited thing happens to the group, or the wait is over. */
+  async function waitFor(awaited: typeof reached, id: string, timeoutMs: number, signal: AbortSignal): Promise<void> {
+    const limit = { timeoutMs, message: 'The wait is over.', signal }
+    await withTimeout(clock, limit, (limited) => awaited.wait(id, limited)).catch(() => signal.throwIfAborted())
+  }
+
+  function shownWithReach(group: Group): GroupResult {
+    return rosters.isCreator(group) ? { ...shown(group), not_reached: rosters.notReached(group.id) } : shown(group)
   }
 
   skills.add({
@@ -51,7 +58,7 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
     output: groupOutput,
     async run({ group_id }, { signal }) {
       channel.assertStarted()
-      if (!rosters.find(group_id)) await waitForInvitation(group_id, signal)
+      if (!rosters.find(group_id)) await waitFor(invitations, group_id, INVITATION_WAIT_MS, signal)
       const group = rosters.join(group_id)
       inbox.addContact(group.creator)
       return shown(group)
@@ -70,11 +77,16 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
 
   skills.add({
     name: 'messaging.remove_members',
-    description: 'Removes members from a group that this agent created. They read nothing new.',
+    description:
+      'Removes members from a group that this agent created. They read nothing new. `not_reached` names the members who have not heard of it yet.',
     effect: 'send',
     input: z.strictObject({ group_id: groupId, members: members.describe('The addresses to remove.') }),
     output: groupOutput,
-    run: ({ group_id, members }) => shown(rosters.remove(group_id, members)),
+    async run({ group_id, members }, { signal }) {
+      const group = rosters.remove(group_id, members)
+      if (rosters.others(group).length > 0) await waitFor(reached, group_id, channel.pace().groupRosterWaitMs, signal)
+      return shownWithReach(group)
+    },
   })
 
   skills.add({
@@ -95,7 +107,7 @@ export function addGroupSkills(core: Core, channel: Channel, rosters: Rosters, i
     effect: 'read',
     input: z.strictObject({}),
     output: () => z.object({ groups: z.array(groupOutput()) }),
-    run: () => ({ groups: rosters.all().map(shown) }),
+    run: () => ({ groups: rosters.all().map(shownWithReach) }),
   })
 }
 

@@ -3,7 +3,7 @@ import type { Identity } from '../../base/identity/identity.ts'
 import { verifySignature } from '../../base/identity/keys.ts'
 import { type Address, addressOf, signingKeyOf } from '../../base/values/address.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
-import { groupIdSchema, MAX_MEMBERS } from './rosters.ts'
+import { groupIdSchema, MAX_MEMBERS } from './roster.ts'
 
 export const MAX_POST_BYTES = 2 * 1024 * 1024
 

@@ -14,7 +14,9 @@ import { addGroupSkills } from './group-skills.ts'
 import { Inbox } from './inbox.ts'
 import { recipientSchema } from './recipient.ts'
 import { messagePageOutput } from './results.ts'
-import { groupIdSchema, Rosters } from './rosters.ts'
+import { groupIdSchema } from './roster.ts'
+import { RosterChecks } from './roster-checks.ts'
+import { Rosters } from './rosters.ts'
 import type { Pool } from './table-size-limit.ts'
 
 const TEXT = 'chat.text'
@@ -82,8 +84,9 @@ function addGroups(core: Core, channel: Channel, inbox: Inbox): Groups {
   const mlsQueue = new MlsQueue(core)
   const rosters = new Rosters(core, channel, poolOf)
   const keys = new GroupKeys(core, channel, rosters, mlsQueue)
-  const sender = new GroupSender(core, channel, rosters, keys, mlsQueue)
-  const receiver = new GroupReceiver({ core, channel, rosters, keys, sender, mlsQueue, poolOf })
+  const parts = { core, channel, rosters, checks: new RosterChecks(core, channel, rosters), keys, mlsQueue }
+  const sender = new GroupSender(parts)
+  const receiver = new GroupReceiver({ ...parts, sender, poolOf })
   core.background.onStop(() => mlsQueue.finish())
   addGroupSkills(core, channel, rosters, inbox)
   return {

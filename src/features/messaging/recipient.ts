@@ -4,7 +4,7 @@ import { type Address, parseAddress } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { parsedBy, parseWith } from '../../base/values/schemas.ts'
 import { isGroupId } from './group-port.ts'
-import { groupIdSchema } from './rosters.ts'
+import { groupIdSchema } from './roster.ts'
 
 export const memberSchema = z.string().transform(parsedBy(parseReachable))
 

@@ -28,5 +28,7 @@ export const groupOutput = () =>
     name: z.string(),
     creator: addressOutput,
     members: z.array(addressOutput),
+    /** For the creator: members who may not have the latest roster, and so may still write to one who was removed. */
+    not_reached: z.array(addressOutput).optional(),
   })
 export type GroupResult = z.infer<ReturnType<typeof groupOutput>>

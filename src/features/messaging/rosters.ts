@@ -1,33 +1,28 @@
-import { createHash, randomBytes } from 'node:crypto'
+import { randomBytes } from 'node:crypto'
 import * as z from 'zod'
 import { DAY_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import { addressSchema } from '../../base/values/schemas.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
+import {
+  groupIdOf,
+  groupIdSchema,
+  isSignedBy,
+  MAX_MEMBERS,
+  type Roster,
+  rosterOf,
+  rosterSchema,
+  signRoster,
+} from './roster.ts'
 import type { Pool } from './table-size-limit.ts'
 
-export const MAX_MEMBERS = 256
 export const MAX_INVITATIONS = 200
 const KEEP_INVITATION_MS = 30 * DAY_MS
 /** A member who is away for longer must be invited again. */
 const KEEP_ROSTER_FRAME_MS = 90 * DAY_MS
-
-export const groupIdSchema = z
-  .string()
-  .trim()
-  .toLowerCase()
-  .regex(/^group-[0-9a-f]{32}$/, 'Expected a group id: "group-" and 32 hex digits.')
-
-const rosterSchema = z.object({
-  salt: z.hex().length(32),
-  name: z.string().max(80),
-  version: z.int(),
-  members: z.array(addressSchema).max(MAX_MEMBERS),
-})
 
 /** `members` holds the creator, those who have joined and those who are invited. Only the creator changes it. */
 const groupSchema = rosterSchema.extend({
@@ -43,6 +38,9 @@ const MIGRATIONS = [
   `CREATE TABLE chat_groups (
      id TEXT PRIMARY KEY, invitation_pool TEXT, changed_at INTEGER NOT NULL, content TEXT NOT NULL) STRICT;
    CREATE INDEX chat_groups_invited ON chat_groups (invitation_pool, changed_at)`,
+  `CREATE TABLE chat_group_untold (
+     group_id TEXT NOT NULL, address TEXT NOT NULL, frame TEXT NOT NULL, PRIMARY KEY (group_id, address)) STRICT;
+   CREATE INDEX chat_group_untold_by_frame ON chat_group_untold (frame)`,
 ]
 
 /** Who is in which group. The creator tells each member directly, over the channel. */
@@ -51,6 +49,10 @@ export class Rosters {
   readonly changed = new Emitter<Group>()
   /** This home is no longer in the group. */
   readonly ended = new Emitter<string>()
+  /** This home has learnt of a group, or has made one. */
+  readonly began = new Emitter<string>()
+  /** Every member of a group that this home created has its latest roster. */
+  readonly reachedAll = new Emitter<string>()
   readonly #core: Core
   readonly #channel: Channel
   readonly #poolOf: (address: Address) => Pool
@@ -64,6 +66,11 @@ export class Rosters {
     channel.handle('group.leave', z.object({ group: groupIdSchema }), ({ from, body }) => {
       const group = this.find(body.group)
       if (group && this.isCreator(group) && group.members.includes(from.address)) this.remove(group.id, [from.address])
+    })
+    channel.settled.on(({ id, kind, outcome }) => kind === 'group.roster' && outcome === 'delivered' && this.#told(id))
+    core.background.onStart(() => {
+      // Members can pass on only a signed roster, and a home of format 1 holds none.
+      for (const group of this.all()) if (this.isCreator(group) && !group.signature) this.#change(group, group.members)
     })
     const sql = 'DELETE FROM chat_groups WHERE invitation_pool NOTNULL AND changed_at < ?'
     core.retention.keep(KEEP_INVITATION_MS, sql)
@@ -91,10 +98,22 @@ export class Rosters {
     return group.members.filter((member) => member !== this.#core.identity.address)
   }
 
+  /** For the creator: the members who have not acknowledged the latest roster. */
+  notReached(id: string): Address[] {
+    return this.#core.store.values(storedAddress, 'SELECT address FROM chat_group_untold WHERE group_id = ?', id)
+  }
+
+  /** Takes a roster from any member, if it is newer and the group's creator has signed it. */
+  acceptPassedOn(group: Group, roster: Roster): void {
+    const isNewer = roster.salt === group.salt && roster.version > group.version
+    if (isNewer && isSignedBy(group.creator, roster)) this.#accept(group.creator, roster)
+  }
+
   create(name: string, members: Address[]): Group {
     const creator = this.#core.identity.address
     const salt = randomBytes(16).toString('hex')
     const empty = { id: groupIdOf(creator, salt), creator, salt, name, version: 0, members: [], joined: true }
+    this.began.emit(empty.id)
     return this.#change(empty, [creator, ...members])
   }
 
@@ -130,10 +149,22 @@ export class Rosters {
 
   /** Sends the roster. An address that is not a member learns only that it is none. */
   tell(group: Group, address: Address): void {
-    const { salt, version } = group
-    const { name, members } = group.members.includes(address) ? group : { name: '', members: [] }
-    const expiresAtMs = this.#core.clock.now() + KEEP_ROSTER_FRAME_MS
-    this.#channel.send(address, 'group.roster', { salt, name, version, members }, { expiresAtMs })
+    const { store, clock } = this.#core
+    const isMember = group.members.includes(address)
+    const roster = isMember ? rosterOf(group) : { salt: group.salt, name: '', version: group.version, members: [] }
+    const frame = this.#channel.send(address, 'group.roster', roster, {
+      expiresAtMs: clock.now() + KEEP_ROSTER_FRAME_MS,
+    })
+    if (isMember) store.insert('chat_group_untold', { group_id: group.id, address, frame }, 'replace')
+    else store.run('DELETE FROM chat_group_untold WHERE group_id = ? AND address = ?', group.id, address)
+  }
+
+  #told(frame: string): void {
+    const { store } = this.#core
+    const id = store.value(z.string(), 'SELECT group_id FROM chat_group_untold WHERE frame = ?', frame)
+    if (id === undefined) return
+    store.run('DELETE FROM chat_group_untold WHERE frame = ?', frame)
+    if (!store.has('SELECT 1 FROM chat_group_untold WHERE group_id = ?', id)) this.reachedAll.emit(id)
   }
 
   #invited(id: string): Group {
@@ -156,12 +187,13 @@ export class Rosters {
     if (members.length > MAX_MEMBERS) {
       throw new AgentError('limit_exceeded', `A group has at most ${MAX_MEMBERS} members, its creator included.`)
     }
-    const group = { ...old, members, version: this.#channel.nextNumber() }
+    const unsigned = { ...old, members, version: this.#channel.nextNumber() }
+    const group = { ...unsigned, signature: signRoster(this.#core.identity, unsigned) }
     for (const address of new Set([...this.others(old), ...this.others(group)])) this.tell(group, address)
     return this.#save(group)
   }
 
-  #accept(creator: Address, roster: z.infer<typeof rosterSchema>): void {
+  #accept(creator: Address, roster: Roster): void {
     const { identity, notices } = this.#core
     const id = groupIdOf(creator, roster.salt)
     const known = this.find(id)
@@ -170,6 +202,7 @@ export class Rosters {
       if (known) this.#end(id)
       return
     }
+    if (!known) this.began.emit(id)
     this.#save({ ...roster, members: [...new Set(roster.members)], id, creator, joined: known?.joined ?? false })
     if (known || this.#poolOf(creator) === 'strangers') return
     const text = `${creator} invites this agent to the group ${id}.`
@@ -199,9 +232,4 @@ export class Rosters {
     this.#core.store.run('DELETE FROM chat_groups WHERE id = ?', id)
     this.ended.emit(id)
   }
-}
-
-/** An id commits to its creator, so nobody else can speak for the group. */
-function groupIdOf(creator: Address, salt: string): string {
-  return `group-${createHash('sha256').update(`logos-agent/1/group/${creator}/${salt}`).digest('hex').slice(0, 32)}`
 }

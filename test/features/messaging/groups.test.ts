@@ -68,10 +68,11 @@ test('a removed member reads nothing new and is not heard; a later member reads 
   // It never learns of its removal, and so keeps its keys and its place on the topic.
   delivery.blocks = (from, to) => from === 'm0' && to === 'm4'
   expect(await b.reply('remove_members', { group_id, members: [removed.address] })).toMatchObject({ code: 'forbidden' })
-  await a.call('remove_members', { group_id, members: [removed.address] })
+  const removing = a.call('remove_members', { group_id, members: [removed.address] })
   const before = captured.length
   await say(a, 'at once')
   await clock.advance(5000)
+  expect(await removing).toMatchObject({ not_reached: [] })
   expect(await sayAndCount(b, 'new')).toBe(0)
   expect(captured.slice(before).map(({ topic }) => topic)).not.toContain(oldTopic)
   await say(removed, 'still here?')
@@ -86,9 +87,87 @@ test('a removed member reads nothing new and is not heard; a later member reads 
   expect(await late.texts()).toEqual(['welcome'])
 })
 
+/** The second member is away while the last is removed. The removed one never learns of it, and so answers as ever. */
+async function removalInAbsence(size, how = 'stopped') {
+  const world = await groupOf(size)
+  const { members, group_id, delivery, clock } = world
+  const [creator, away, removed] = [members[0], members[1], members.at(-1)]
+  if (how === 'stopped') await away.stop()
+  else delivery.setLinked('m1', false)
+  delivery.blocks = (from, to) => from === 'm0' && to === `m${size - 1}`
+  const answer = await clock.until(creator.call('remove_members', { group_id, members: [removed.address] }))
+  expect(answer.not_reached).toEqual([away.address])
+  const comeBack = () => (how === 'stopped' ? away.again() : (delivery.setLinked('m1', true) ?? away))
+  return { ...world, creator, removed, comeBack }
+}
+
+test.each(['stopped', 'cut off'])('a sender that was %s learns of a removal before it posts', async (how) => {
+  const { creator, removed, members, comeBack, say, clock } = await removalInAbsence(4, how)
+  await say(await comeBack(), 'secret')
+  await clock.advance(10_000)
+  expect([await creator.texts(), await members[2].texts(), await removed.texts()]).toEqual([['secret'], ['secret'], []])
+  expect((await creator.call('groups')).groups[0].not_reached).toEqual([])
+})
+
+test('with the creator away too, the sender learns of the removal from the other members', async () => {
+  const { creator, removed, members, comeBack, say, clock } = await removalInAbsence(5)
+  await creator.stop()
+  await say(await comeBack(), 'secret')
+  await clock.advance(10_000)
+  expect([await members[2].texts(), await removed.texts()]).toEqual([['secret'], []])
+})
+
+test('a post waits, also through a restart, while only the removed member answers', async () => {
+  const { creator, removed, comeBack, say, clock } = await removalInAbsence(3)
+  await creator.stop()
+  const sender = await comeBack()
+  await say(sender, 'secret')
+  await clock.advance(60_000)
+  await sender.stop()
+  await sender.again()
+  await clock.advance(60_000)
+  const back = await creator.again()
+  await clock.advance(10_000)
+  expect([await back.texts(), await removed.texts()]).toEqual([['secret'], []])
+})
+
+test('what waits when its sender leaves the group goes to nobody', async () => {
+  const { creator, removed, comeBack, say, clock, group_id } = await removalInAbsence(3)
+  await creator.stop()
+  const sender = await comeBack()
+  await say(sender, 'secret')
+  await sender.call('leave', { group_id })
+  await clock.advance(60_000)
+  expect([await removed.texts(), sender.rows('chat_group_outbox')]).toEqual([[], 0])
+})
+
+test('a member passes a newer roster on to one that the creator cannot reach, and nobody can forge one', async () => {
+  const { members, group_id, delivery, clock, sayAndCount } = await groupOf(4)
+  const [creator, unreached, other, removed] = members
+  const membersOf = async (member) => (await member.call('groups')).groups[0].members
+  const roster = JSON.parse(removed.core.store.value(z.string(), 'SELECT content FROM chat_groups'))
+  delivery.blocks = (from, to) => from === 'm0' && to !== 'm2'
+  await clock.until(creator.call('remove_members', { group_id, members: [removed.address] }))
+  await sayAndCount(other, 'under the new roster')
+  expect(await unreached.texts()).toEqual(['under the new roster'])
+  const forged = { ...roster, version: Number.MAX_SAFE_INTEGER }
+  removed.channel.send(unreached.address, 'group.answer', { group: group_id, roster: forged })
+  await clock.advance(5000)
+  expect(await membersOf(unreached)).toEqual([creator.address, unreached.address, other.address])
+})
+
+test('a creator signs the rosters that an earlier release left unsigned', async () => {
+  const { members, clock } = await groupOf(2)
+  for (const { core } of members) core.store.run(`UPDATE chat_groups SET content = json_remove(content, '$.signature')`)
+  await members[0].stop()
+  await members[0].again()
+  await clock.advance(5000)
+  expect(members[1].core.store.has(`SELECT 1 FROM chat_groups WHERE content ->> 'signature' NOTNULL`)).toBe(true)
+})
+
 test('several who join together after removals all get keys', async () => {
   const { members, group_id, sayAndCount, device, clock } = await groupOf(6)
-  await members[0].call('remove_members', { group_id, members: [members[2].address, members[5].address] })
+  await clock.until(members[0].call('remove_members', { group_id, members: [members[2].address, members[5].address] }))
   await clock.advance(5000)
   const late = [await device('x'), await device('y'), await device('z')]
   await members[0].call('add_members', { group_id, members: late.map(({ address }) => address) })
@@ -222,7 +301,7 @@ test('a creator that is restored with its clock behind is heard, and can remove 
   await members[0].stop()
   clock.jump(-3_600_000)
   const restored = await restore()
-  await restored.call('remove_members', { group_id, members: [members[2].address] })
+  await clock.until(restored.call('remove_members', { group_id, members: [members[2].address] }))
   await sayAndCount(restored, 'after')
   await sayAndCount(members[1], 'private')
   expect([await members[1].texts(), await members[2].texts()]).toEqual([['before', 'after'], ['before']])
