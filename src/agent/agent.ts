@@ -75,7 +75,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 function wire(core: Core, network: Network, skills: AgentOptions['skills']): Money {
   const { bus, storage } = network
   addMetaSkills(core)
-  const channel = createChannel(core, network.messaging, createParcels(core, storage))
+  const channel = createChannel(core, network.messaging, createParcels(core, storage), { hasOneHome: true })
   const { groups } = addMessaging(core, channel)
   addVault(core, { storage, channel, groups })
   addOwnerSide(core, channel)

@@ -46,6 +46,8 @@ export interface Channel {
   nudge(address: Address): void
   /** Throws, naming the cause, if the network has not been reached since the start. Frames are queued all the same. */
   assertStarted(): void
+  /** Throws `paused` while another copy of this agent runs in its place, since no frame leaves or arrives then. */
+  assertNotStandingBy(): void
   /** The waits that suit the network now. They are longer where it limits how many messages may be sent. */
   pace(): Pace
   /** Ends the device's session, and refuses that device from now on. */

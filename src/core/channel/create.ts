@@ -3,15 +3,18 @@ import * as z from 'zod'
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, within } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { Throttle } from '../../base/async/throttle.ts'
+import type { Cell } from '../../base/store/store.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Messaging } from '../../networks/logos/messaging/port.ts'
 import type { Core } from '../gate/core.ts'
 import { beaconOf, beaconTopic } from './beacon.ts'
 import type { Channel } from './channel.ts'
+import { Copies } from './copies.ts'
 import { Greeter } from './greeter.ts'
 import { Hellos } from './hello.ts'
 import { Inbound } from './inbound.ts'
+import { Intake } from './intake.ts'
 import { Links } from './links.ts'
 import { DEVICE_BYTES, Mls } from './mls/mls.ts'
 import { MlsQueue } from './mls-queue.ts'
@@ -20,7 +23,8 @@ import { FREE_PACE, RATIONED_PACE } from './pace.ts'
 import type { Parcels } from './parcels.ts'
 import { fullDeviceId, type Parts } from './parts.ts'
 import { RateBudget } from './rate-budget.ts'
-import { onceAfterRestore } from './restored.ts'
+import { onceAfterRestore, whenFoundBehind } from './restored.ts'
+import { Rollbacks } from './rollback.ts'
 import { SelfTest } from './self-test.ts'
 import { SequenceNumbers } from './sequence-numbers.ts'
 import { Session } from './session.ts'
@@ -33,10 +37,21 @@ const STOP_WAIT_MS = 3 * SECOND_MS
 /** A connection that comes and goes must not use up the rate budget with announcements. */
 const RETURN_RATE = { burst: 2, intervalMs: 5 * MINUTE_MS }
 
+interface ChannelOptions {
+  /** For an agent: only one home of the address may run at a time. A person has many devices. */
+  hasOneHome?: boolean
+}
+
 /** Starts and stops `messaging` with the core. Wire it before its users, so that it stops after them. */
-export function createChannel(core: Core, messaging: Messaging, parcels: Parcels): Channel {
+export function createChannel(
+  core: Core,
+  messaging: Messaging,
+  parcels: Parcels,
+  options: ChannelOptions = {},
+): Channel {
   const { store, background } = core
   store.migrate('channel', MIGRATIONS)
+  const isNew = deviceCell(core).get() === undefined
   onceAfterRestore(store, 'channel', () => {
     Session.forgetAll(store)
     SequenceNumbers.leap(store)
@@ -45,8 +60,12 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
   const parts = partsOf(core, messaging, parcels, (address) => favourites.some((favours) => favours(address)))
   const { outbox, rateBudget, self } = parts
   const hellos = new Hellos(core.identity)
-  const links = new Links(parts, (link, heard) => {
-    if (heard || greeter.needsHello(link)) greeter.greet(link.peer.address, heard)
+  const rollbacks = new Rollbacks(parts)
+  const links = new Links(parts, {
+    wentBack: (session) => rollbacks.shownIn(session),
+    needsSession(link, heard) {
+      if (heard || greeter.needsHello(link)) greeter.greet(link.peer.address, heard)
+    },
   })
   const greeter = new Greeter(parts, links, hellos)
   const welcomer = new Welcomer(parts, links, hellos)
@@ -64,7 +83,19 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
   }
   outbox.unblocked.on(flush)
 
+  const copies = options.hasOneHome ? new Copies(parts, isNew) : undefined
   const returned = new Emitter<void>()
+  const comeBack = (): void => {
+    returned.emit()
+    background.after('messaging', 0, () => announceReturn(parts, links, greeter))
+  }
+  whenFoundBehind(core, 'channel', () => {
+    parts.numbers.leap()
+    welcomer.withdrawAll()
+    for (const link of links.recent()) link.session?.spend()
+    comeBack()
+  })
+
   let problem: unknown
   const connect = async (): Promise<void> => {
     try {
@@ -86,8 +117,8 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
       const isPrompt = isFirst && core.clock.elapsedMs() - startedMs < START_WAIT_MS
       isFirst = false
       if (isPrompt) return
-      returned.emit()
-      if (returns.take()) background.after('messaging', 0, () => announceReturn(parts, links, greeter))
+      if (returns.take()) comeBack()
+      else returned.emit()
     })
   }
   const reconnect = background.timer('messaging', connect)
@@ -104,6 +135,11 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
     // A real node can take a minute to start. Frames wait for it in the outbox, and nothing else needs to.
     return within(core.clock, START_WAIT_MS, background.run('messaging', connect), 'Messaging is slow.').catch(() => {})
   })
+  if (copies) {
+    background.onStart(() => copies.start())
+    core.checks.push(() => [copies.finding()])
+    core.status.push(() => ({ copies: copies.status() }))
+  }
   background.onStop(() => stop(parts, links))
   // Unused keys go by the wall clock, without the delay of `core.retention`: at worst that costs a new handshake.
   const forgetUnusedKeys = (): void => {
@@ -145,8 +181,10 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
       greeter.nudge(address)
     },
     assertStarted() {
+      copies?.assertNotStandingBy()
       if (problem) throw new AgentError('unavailable', `Messaging is not available. ${messageOf(problem)}`)
     },
+    assertNotStandingBy: () => copies?.assertNotStandingBy(),
     pace: parts.pace,
     revoke(device) {
       welcomer.withdraw(device)
@@ -155,14 +193,18 @@ export function createChannel(core: Core, messaging: Messaging, parcels: Parcels
     favour: (isFavoured) => void favourites.push(isFavoured),
     broadcast: (topic, payload) => rateBudget.broadcast(topic, payload),
     listen: (topic, listener) =>
-      messaging.subscribe(topic, (payload) => {
+      parts.intake.subscribe(topic, (payload) => {
         if (!background.signal.aborted) void background.run('listener', () => listener(payload))
       }),
   }
 }
 
+function deviceCell({ store }: Core): Cell<string> {
+  return store.cell('channel.device', z.string())
+}
+
 function partsOf(core: Core, messaging: Messaging, parcels: Parcels, isFavoured: Parts['isFavoured']): Parts {
-  const cell = core.store.cell('channel.device', z.string())
+  const cell = deviceCell(core)
   const device = cell.get() ?? randomBytes(DEVICE_BYTES).toString('hex')
   if (cell.get() === undefined) cell.set(device)
   const numbers = new SequenceNumbers(core.store, core.clock)
@@ -175,6 +217,7 @@ function partsOf(core: Core, messaging: Messaging, parcels: Parcels, isFavoured:
     mls: new Mls(core.identity, device),
     mlsQueue: new MlsQueue(core),
     rateBudget: new RateBudget(core, messaging),
+    intake: new Intake(core, messaging),
     outbox: new Outbox(core, numbers, parcels, isFavoured),
     inbound: new Inbound(core, parcels),
     pace: () => (messaging.rateLimit() ? RATIONED_PACE : FREE_PACE),
@@ -188,7 +231,7 @@ function announceStart({ core, rateBudget, pace, isFavoured }: Parts, links: Lin
   const others = all.filter(({ row }) => core.clock.now() - row.last_seen_at < 30 * DAY_MS)
   for (const link of [...new Set([...favoured, ...others])].slice(0, pace().peersToldOfStart)) {
     // During this short wait a first request may be sent, which makes a message of its own needless.
-    if (link.session) link.ping(pace().ackMs / 25)
+    if (link.session && !link.session.spent) link.ping(pace().ackMs / 25)
     else greeter.greet(link.peer.address)
   }
   rateBudget.broadcast(beaconTopic(core.identity.address), beaconOf(core.identity, core.clock.now()))
@@ -198,7 +241,10 @@ function announceStart({ core, rateBudget, pace, isFavoured }: Parts, links: Lin
 function announceReturn(parts: Parts, links: Links, greeter: Greeter): void {
   announceStart(parts, links, greeter)
   for (const address of parts.outbox.addresses()) {
-    for (const link of links.of(address)) link.nudge()
+    for (const link of links.of(address)) {
+      link.nudge()
+      if (link.isBlocked) link.flush()
+    }
     greeter.nudge(address)
   }
 }

@@ -44,7 +44,7 @@ export class Greeter {
 
   /** Greets now, or brings the next hello forward: a little, or a lot if the address was just `heard`. */
   greet(address: Address, heard = false): void {
-    const { core, messaging, pace, mlsQueue, isFavoured } = this.#parts
+    const { core, intake, pace, mlsQueue, isFavoured } = this.#parts
     const current = this.#greetings.get(address)
     if (current) {
       const quietMs = core.clock.elapsedMs() - current.sentAtMs
@@ -61,13 +61,13 @@ export class Greeter {
       sentAtMs: 0,
       retry: core.background.timer('hello', () => this.#repeat(address, greeting)),
       subscriptions: [
-        messaging.subscribe(lane.topic, (payload) => {
+        intake.subscribe(lane.topic, (payload) => {
           const welcome = readOrDrop(core, () => lane.unwrap(payload))
           // Several devices may answer, and the first may be a revoked one.
           const slot = `${lane.topic}/${welcomes++ % MAX_DEVICES}`
           if (welcome) mlsQueue.add(slot, isFavoured(address), () => this.#join(address, greeting, welcome))
         }),
-        messaging.subscribe(beaconTopic(address), (payload) => {
+        intake.subscribe(beaconTopic(address), (payload) => {
           const madeMs = readOrDrop(core, () => readBeacon(address, payload)) ?? 0
           if (madeMs <= beaconMs) return
           beaconMs = madeMs

@@ -28,6 +28,8 @@ export type LinkRow = z.infer<typeof linkRow>
 export interface LinkEvents {
   /** The last frame that every other device of the address has acknowledged. */
   ackedByOthers(link: Link): number
+  /** The peer has seen more of the session than this home remembers. */
+  wentBack(session: Session): void
   /** The peer may need a new session. `heard` means that it is there right now. */
   needsSession(link: Link, heard: boolean): void
 }
@@ -77,8 +79,8 @@ export class Link {
 
   /** Frames that were not acknowledged in the old session are sealed again in this one. */
   use(session: Session): void {
-    const { messaging, core } = this.#parts
-    const unsubscribe = messaging.subscribe(session.incoming.topic, (payload) => {
+    const { intake, core } = this.#parts
+    const unsubscribe = intake.subscribe(session.incoming.topic, (payload) => {
       const envelope = readEnvelope(this.#parts, session, payload)
       if (envelope) void core.background.run('channel', () => this.receive(envelope))
     })
@@ -124,8 +126,9 @@ export class Link {
     const fresh = envelope.stamp > this.row.stamp
     this.row.stamp = Math.max(this.row.stamp, envelope.stamp)
     this.#wasHeard ||= fresh
-    // Either can be true only if one side's database went back in time. Its keys must not be used again.
+    // Either can be true only if this side's database went back in time. Its keys must not be used again.
     if (envelope.ack > session.sealed || envelope.base > session.opened) {
+      this.#events.wentBack(session)
       this.#renew(session)
       return
     }

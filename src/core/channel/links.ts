@@ -20,10 +20,10 @@ export class Links {
   readonly #byAddress = new Map<Address, Link[]>()
   #count = 0
 
-  constructor(parts: Parts, needsSession: LinkEvents['needsSession']) {
+  constructor(parts: Parts, events: Omit<LinkEvents, 'ackedByOthers'>) {
     this.#parts = parts
     this.#events = {
-      needsSession,
+      ...events,
       ackedByOthers: (link) => {
         const others = this.of(link.peer.address).filter((other) => other !== link)
         return Math.min(Number.MAX_SAFE_INTEGER, ...others.map(({ row }) => row.acked))

@@ -30,6 +30,10 @@ export interface Pace {
   groupReceiptWaitMs: number
   /** How long a group's creator, and then its members, have to say whether the roster has changed. */
   groupRosterWaitMs: number
+  /** How long another copy of the agent has to answer each of the calls that it makes at its start. */
+  copyAnswerMs: number
+  /** How often two running copies of an agent ask whether the other is still there. */
+  copyWatchMs: number
   /** How often a running call reports its progress to the owner. */
   ownerUpdateMs: number
 }
@@ -45,6 +49,8 @@ export const FREE_PACE: Pace = {
   groupReceiptMs: 300,
   groupReceiptWaitMs: 2 * SECOND_MS,
   groupRosterWaitMs: 3 * SECOND_MS,
+  copyAnswerMs: 700,
+  copyWatchMs: 5 * SECOND_MS,
   ownerUpdateMs: 50,
 }
 
@@ -60,5 +66,7 @@ export const RATIONED_PACE: Pace = {
   groupReceiptMs: 10 * SECOND_MS,
   groupReceiptWaitMs: 30 * SECOND_MS,
   groupRosterWaitMs: 20 * SECOND_MS,
+  copyAnswerMs: 3 * SECOND_MS,
+  copyWatchMs: 2 * MINUTE_MS,
   ownerUpdateMs: 10 * SECOND_MS,
 }

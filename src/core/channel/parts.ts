@@ -3,6 +3,7 @@ import type { Messaging } from '../../networks/logos/messaging/port.ts'
 import type { Core } from '../gate/core.ts'
 import type { Device } from './channel.ts'
 import type { Inbound } from './inbound.ts'
+import type { Intake } from './intake.ts'
 import type { Mls } from './mls/mls.ts'
 import type { MlsQueue } from './mls-queue.ts'
 import type { Outbox } from './outbox.ts'
@@ -19,6 +20,7 @@ export interface Parts {
   numbers: SequenceNumbers
   mlsQueue: MlsQueue
   rateBudget: RateBudget
+  intake: Intake
   outbox: Outbox
   inbound: Inbound
   pace(): Pace

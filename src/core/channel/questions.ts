@@ -47,6 +47,7 @@ export class Questions<Question extends Json, Answer extends Json> {
   /** Rejects with `timeout`, or with the signal's reason. */
   async ask(address: Address, question: Question, signal = this.#core.background.signal): Promise<Answer> {
     signal.throwIfAborted()
+    this.#channel.assertNotStandingBy()
     const { clock, background } = this.#core
     const {
       question: { frame },

@@ -35,6 +35,8 @@ export class RateBudget {
   readonly #nextTurn: Timer
   #broadcastBytes = 0
   #open = false
+  #isHeld = false
+  #hasSpoken = false
 
   constructor(core: Core, messaging: Messaging) {
     this.#core = core
@@ -47,6 +49,17 @@ export class RateBudget {
   open(): void {
     this.#open = true
     this.#grant()
+  }
+
+  /** While it is held, only `publishNow` sends. */
+  hold(isHeld: boolean): void {
+    this.#isHeld = isHeld
+    this.#grant()
+  }
+
+  /** Whether any request or broadcast has been sent since the start. */
+  get hasSpoken(): boolean {
+    return this.#hasSpoken
   }
 
   /** A request that waits under the same key is replaced. */
@@ -88,7 +101,7 @@ export class RateBudget {
   }
 
   #grant(): void {
-    if (!this.#open) return
+    if (!this.#open || this.#isHeld) return
     this.#nextTurn.clear()
     for (const priority of PRIORITIES) {
       for (const [key, compose] of this.#waiting[priority]) {
@@ -99,7 +112,9 @@ export class RateBudget {
         }
         this.#waiting[priority].delete(key)
         const message = compose()
-        if (message) this.#publish(message.topic, message.payload)
+        if (!message) continue
+        this.#hasSpoken = true
+        this.publishNow(message.topic, message.payload)
       }
     }
   }
@@ -117,7 +132,8 @@ export class RateBudget {
     return (this.#used.get() ?? []).filter((sentMs) => Math.abs(now - sentMs) < periodMs)
   }
 
-  #publish(topic: string, payload: Uint8Array): void {
+  /** It passes all that waits, so its caller asks `hasRoom` first. */
+  publishNow(topic: string, payload: Uint8Array): void {
     const { store, counters, log } = this.#core
     this.count()
     const publishing = store

@@ -11,6 +11,7 @@ const RESTORE_LEAP = 90 * DAY_MS * 1000
  * back, the time in microseconds covers a database that is put back, and a leap at each restore covers both at once.
  */
 export class SequenceNumbers {
+  readonly #store: Store
   readonly #save: (reserved: number) => void
   #last: number
   #reserved = 0
@@ -26,6 +27,7 @@ export class SequenceNumbers {
 
   constructor(store: Store, clock: Clock) {
     const cell = store.cell('channel.numbers', z.number())
+    this.#store = store
     this.#save = cell.set
     const lead = store.cell('channel.lead', z.number()).get() ?? 0
     this.#last = Math.max(cell.get() ?? 0, Math.floor(clock.now()) * 1000 + lead)
@@ -38,6 +40,19 @@ export class SequenceNumbers {
 
   get last(): number {
     return this.#last
+  }
+
+  /** The same leap, for a home that turns out to be behind while it runs. */
+  leap(): void {
+    SequenceNumbers.leap(this.#store)
+    this.skipPast(this.#last + RESTORE_LEAP)
+  }
+
+  /** Leaves room for what the other user of the counter sends before it stops. */
+  skipPast(number: number): void {
+    this.#last = Math.max(this.#last, number + RESERVED_AT_ONCE)
+    this.#reserved = 0
+    this.next()
   }
 
   next(): number {

@@ -42,17 +42,17 @@ export class Welcomer {
     const { clock, background } = parts.core
     this.#strangerRate = new Throttle(clock, STRANGER_HELLO_RATE)
     this.#strangerPause = background.timer('hellos', () => this.#answerNext(this.#waiting.strangers))
-    parts.messaging.subscribe(inboxTopic(parts.self.address), (payload) => this.#queue(payload))
+    parts.intake.subscribe(inboxTopic(parts.self.address), (payload) => this.#queue(payload))
   }
 
   keep(session: Session): void {
-    const { core, messaging, isFavoured } = this.#parts
+    const { core, intake, isFavoured } = this.#parts
     this.withdraw(session.peer)
     if (this.#offers.size >= MAX_OFFERS) {
       const oldest = [...this.#offers.values()].find((offer) => !isFavoured(offer.session.peer.address))
       if (oldest) this.withdraw(oldest.session.peer)
     }
-    const unsubscribe = messaging.subscribe(session.incoming.topic, (payload) => {
+    const unsubscribe = intake.subscribe(session.incoming.topic, (payload) => {
       const envelope = session.offer && readEnvelope(this.#parts, session, payload)
       if (envelope) void core.background.run('channel', () => this.#confirm(session, envelope, unsubscribe))
     })
@@ -64,6 +64,10 @@ export class Welcomer {
     this.#offers.delete(fullDeviceId(peer))
     offer?.unsubscribe()
     offer?.session.remove()
+  }
+
+  withdrawAll(): void {
+    for (const { session } of this.#offers.values()) this.withdraw(session.peer)
   }
 
   withdrawExpired(): void {

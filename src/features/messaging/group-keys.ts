@@ -17,7 +17,7 @@ import {
 } from '../../core/channel/mls/mls.ts'
 import type { MlsQueue } from '../../core/channel/mls-queue.ts'
 import { fullDeviceId } from '../../core/channel/parts.ts'
-import { onceAfterRestore } from '../../core/channel/restored.ts'
+import { onceAfterRestore, whenFoundBehind } from '../../core/channel/restored.ts'
 import { LANE_BYTES, Lane } from '../../core/channel/wire.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { groupIdSchema } from './roster.ts'
@@ -73,6 +73,12 @@ export class GroupKeys {
     store.migrate('chat group keys', MIGRATIONS)
     onceAfterRestore(store, 'chat', () => {
       for (const table of ['states', 'tickets']) store.run(`DELETE FROM chat_group_${table}`)
+    })
+    whenFoundBehind(core, 'chat', () => {
+      for (const group of rosters.all()) {
+        this.#forget(group.id)
+        this.#keepUp(group)
+      }
     })
     rosters.changed.on((group) => this.#keepUp(group))
     rosters.ended.on((id) => {

@@ -51,7 +51,10 @@ test('an absent device costs a bounded queue, and then gets the latest notices i
   const total = KEPT_NOTICES + 100
   for (let number = 1; number <= total; number++) agent.core.notices.emit({ kind: 'test', text: String(number) })
   const rows = (table) => agent.core.store.count(`SELECT count(*) FROM ${table}`)
-  expect([rows(`owner_notices WHERE kind = 'test'`), rows('owner_notice_frames')]).toEqual([KEPT_NOTICES, 2 * MAX_FRAMES_IN_FLIGHT])
+  expect([rows(`owner_notices WHERE kind = 'test'`), rows('owner_notice_frames')]).toEqual([
+    KEPT_NOTICES,
+    2 * MAX_FRAMES_IN_FLIGHT,
+  ])
   await expect.poll(() => texts(laptop).at(-1)).toBe(String(total))
   const back = await network.device({ home: phone.home })
   await expect.poll(() => texts(back).at(-1)).toBe(String(total))
