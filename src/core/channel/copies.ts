@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto'
 import { hostname } from 'node:os'
 import * as z from 'zod'
 import { abortable, isoTime, MINUTE_MS, SECOND_MS, within } from '../../base/async/clock.ts'
+import { Throttle } from '../../base/async/throttle.ts'
 import type { Timer } from '../../base/async/timer.ts'
 import type { Cell } from '../../base/store/store.ts'
 import { AgentError } from '../../base/values/errors.ts'
@@ -17,6 +18,8 @@ export const LONG_OFF_MS = 15 * MINUTE_MS
 export const ASKS = 3
 /** How long the start waits for the network: when a copy is likely, and when the agent has only been off for long. */
 const START_WAIT_MS = { likely: 40 * SECOND_MS, possible: 5 * SECOND_MS }
+/** A connection that comes and goes must not use up the rate budget with calls. */
+const RECONNECTION_RATE = { burst: 3, intervalMs: 2 * MINUTE_MS }
 
 const MEND =
   'Stop the copy that you do not want with `agent down` on its machine. If the one that you keep is paused, set `paused` to false once it no longer reports the other.'
@@ -70,7 +73,12 @@ export class Copies {
     this.#rollCall = new RollCall(parts, () => this.#describe())
     this.#rollCall.answered.on((copy) => this.#meet(copy))
     this.#nextAsk = core.background.timer('copies', () => this.#ask())
-    messaging.connected.on(() => this.#nextAsk.set(0))
+    const reconnections = new Throttle(clock, RECONNECTION_RATE)
+    messaging.connected.on(() => {
+      // An answer to an earlier call may have come while there was no connection.
+      this.#unanswered = 0
+      if (reconnections.take()) this.#nextAsk.set(0)
+    })
     restorations.noted.on(({ id }) => this.#remember({ restore: id }))
     config.paused.changed.on(() => this.#role === 'standing by' && config.paused.set(true))
   }
@@ -78,7 +86,7 @@ export class Copies {
   /** Holds up the agent's start, and with it every spend, for as long as it may be a second copy. */
   async start(): Promise<void> {
     const { core, messaging } = this.#parts
-    this.#ask()
+    if (!this.#nextAsk.isSet) this.#ask()
     if (!this.#doubt) return
     if (messaging.state().state !== 'failed') {
       const decided = abortable(this.#decided.promise, core.background.signal)

@@ -11,6 +11,8 @@ import type { Group, Rosters } from './rosters.ts'
 
 /** One member's word is not enough: it may be the very member who was removed. */
 const WITNESSES = 2
+/** Anyone can send invitations. To forget a group here costs only a question. */
+const MAX_CURRENT = 10_000
 /** By then the channel has given the questions up. */
 const ASK_AGAIN_MS = 7 * DAY_MS
 /** For each member and version of a roster. A burst of posts under an old roster needs only one reply. */
@@ -44,7 +46,10 @@ export class RosterChecks {
     this.#channel = channel
     this.#rosters = rosters
     this.#corrections = new Throttle(core.clock, CORRECTION_RATE)
-    rosters.began.on((id) => this.#current.add(id))
+    rosters.began.on((id) => {
+      const [oldest = id] = this.#current.add(id)
+      if (this.#current.size > MAX_CURRENT) this.#current.delete(oldest)
+    })
     channel.returned.on(() => {
       this.#current.clear()
       for (const id of [...this.#checks.keys()]) this.#begin(id)

@@ -163,7 +163,7 @@ test('two whole agents spend one limit between them, and the owner and the docto
   const network = ownerNetwork()
   const settings = { per_tx_limit: 100, per_period_limit: 100 }
   const [{ owner, agent: stopped }, payee] = [await network.owned({ settings }), await network.agent()]
-  await owner.call('meta.status')
+  await owner.call('wallet.send', { recipient: payee.address, amount: 1 })
   await stopped.stop()
   const home = join(tempDir(), 'copy')
   cpSync(stopped.home, home, { recursive: true })

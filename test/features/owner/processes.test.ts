@@ -85,6 +85,16 @@ test('with no flags: pair by the printed code, and use the home while a console 
 
   const together = await Promise.all([1, 2, 3].map(() => run(['owner', 'status', '--json'])))
   expect(together.map(({ stdout }) => JSON.parse(stdout).per_tx_limit)).toEqual(['60', '60', '60'])
+  const send = [
+    'owner',
+    'call',
+    'messaging.send',
+    JSON.stringify({ recipient: JSON.parse(together[0].stdout).address, message: 'once' }),
+    '--json',
+  ]
+  const keyed = [await run([...send, '--key', 'one']), await run([...send, '--key', 'one']), await run(send)]
+  expect(keyed[1].stdout).toBe(keyed[0].stdout)
+  expect(keyed[2].stdout).not.toBe(keyed[0].stdout)
   await agent.kill()
   const silent = await run(['owner', 'call', 'meta.status', '--timeout', '1', '--json'])
   expect(JSON.parse(silent.stdout)).toMatchObject({ code: 'timeout', error: expect.stringContaining('still queued') })

@@ -99,7 +99,15 @@ test("a key gives its first outcome on each of the owner's devices, and other te
   const first = await owner.call('wallet.send', payment, options)
   const phone = await network.device({ phrase: owner.core.identity.phrase(), agent: agent.address })
   expect(await phone.call('wallet.send', payment, options)).toEqual(first)
-  expect(await phone.call('meta.configure', { key: 'paused', value: true }, options)).toMatchObject({
+  expect(await spent()).toBe(200)
+})
+
+test('the agent refuses a key with other terms, also once the device has forgotten it', async () => {
+  const { owner, spent, payment } = await world()
+  const options = { key: 'rent for March' }
+  await owner.call('wallet.send', payment, options)
+  expect(await owner.call('wallet.send', { ...payment, amount: 40 }, options)).toMatchObject({ code: 'conflict' })
+  expect(await owner.call('meta.configure', { key: 'paused', value: true }, options)).toMatchObject({
     code: 'conflict',
   })
   expect(await spent()).toBe(200)

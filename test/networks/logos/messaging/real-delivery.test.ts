@@ -44,9 +44,9 @@ const failed = (text) => ({ state: 'failed', detail: expect.stringContaining(tex
 
 describe.skipIf(!DELIVERY_NODE_BIN)('a real Logos Delivery node (needs DELIVERY_NODE_BIN)', () => {
   messagingContract('REST', async () => (await twoNodes()).map((node) => rest(node)))
-  messagingContract('two embedded relays that have it as their peer', async () => {
+  messagingContract('an embedded relay that has it as its peer, and a client of its REST API', async () => {
     const node = await startDeliveryNode()
-    return [embedded(node), embedded(node)]
+    return [embedded(node), rest(node)]
   })
 
   test('the doctor names a node with no peer, one of another cluster, and one that has gone', async () => {
