@@ -109,17 +109,8 @@ export function createChannel(
     problem = undefined
     rateBudget.open()
     announceStart(parts, links, greeter)
-    // The node holds what is sent while it starts, but not through a long time with no peers.
     const returns = new Throttle(core.clock, RETURN_RATE)
-    let isFirst = messaging.state().state !== 'connected'
-    const startedMs = core.clock.elapsedMs()
-    messaging.connected.on(() => {
-      const isPrompt = isFirst && core.clock.elapsedMs() - startedMs < START_WAIT_MS
-      isFirst = false
-      if (isPrompt) return
-      if (returns.take()) comeBack()
-      else returned.emit()
-    })
+    afterEachOutage(parts, () => (returns.take() ? comeBack() : returned.emit()))
   }
   const reconnect = background.timer('messaging', connect)
   background.onStart(() => {
@@ -222,6 +213,15 @@ function partsOf(core: Core, messaging: Messaging, parcels: Parcels, isFavoured:
     inbound: new Inbound(core, parcels),
     pace: () => (messaging.rateLimit() ? RATIONED_PACE : FREE_PACE),
   }
+}
+
+/** A node that connects soon after its start has held what was sent meanwhile, so that is no outage. */
+function afterEachOutage({ core: { clock }, messaging }: Parts, listener: () => void): void {
+  let promptUntilMs = messaging.state().state === 'connected' ? -Infinity : clock.elapsedMs() + START_WAIT_MS
+  messaging.connected.on(() => {
+    if (clock.elapsedMs() >= promptUntilMs) listener()
+    promptUntilMs = -Infinity
+  })
 }
 
 /** Tells recent peers, and those who wait to meet it, that this device is back, so that they send what they hold. */
