@@ -1,4 +1,4 @@
-import { MINUTE_MS, withTimeout } from '../../base/async/clock.ts'
+import { MINUTE_MS } from '../../base/async/clock.ts'
 import { messageOf } from '../../base/values/errors.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import { type Endpoint, labelOf } from './endpoint.ts'
@@ -32,9 +32,7 @@ export function addModelCheck(core: Core, model: Model): void {
     const works: Finding = { check: 'model', state: 'ok', detail: `${label}: it calls tools` }
     if ((trustedUntilMs.get(identity) ?? 0) > clock.elapsedMs()) return works
     try {
-      const limit = { timeoutMs: MINUTE_MS, message: 'It gave no answer in a minute.', signal: background.signal }
-      const ask = (signal: AbortSignal) => model.askOnce(endpoint, PING, { origin: 'doctor', signal })
-      const { calls } = await withTimeout(clock, limit, ask)
+      const { calls } = await model.askOnce(endpoint, PING, { origin: 'doctor', signal: background.signal })
       if (!calls.some(({ name }) => name === 'ping')) {
         const mend = 'Choose a model that supports tools. llama.cpp also needs --jinja and a chat template with tools.'
         return { check: 'model', state: 'failed', detail: `${label}: it answers, but called no tool`, mend }
