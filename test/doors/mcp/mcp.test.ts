@@ -80,6 +80,25 @@ it('reports progress, follows new skills, outlives a restart, and cannot take an
   expect(await call('meta_status')).toMatchObject({ address: agent.address })
 })
 
+it('gives a long result in pages, takes null for an unset parameter, and outlives a request of 12 MB', async () => {
+  const machine = testMachine()
+  const home = machine.home('agent')
+  await home.up()
+  const { client, call } = await connectMcp(machine, home)
+  await client.listTools()
+  const data = 'Grüße 😀 '.repeat(70_000)
+  const { address } = await call('storage_upload', { data, label: null })
+  const first = await call('storage_read', { address })
+  expect(JSON.stringify(first).length).toBeLessThan(17_000)
+  let { text } = first
+  for (let page = 2; page <= first.pages; page++)
+    text += (await call('result_page', { result_id: first.result_id, page })).text
+  expect(JSON.parse(text).data === data).toBe(true)
+
+  await expect(call('storage_upload', { data: 'a'.repeat(12_000_000) })).rejects.toThrow('Pass large data as a file')
+  expect((await call('storage_list', { limit: null })).objects).toHaveLength(1)
+})
+
 it('gives an output schema that the client accepts for a result and for a held call', async () => {
   const agent = await testNetwork().agent({ settings: { owner: newIdentity().address } })
   const add = (name, output, result) =>
@@ -104,7 +123,7 @@ it('gives an output schema that the client accepts for a result and for a held c
   const { client, call } = await connectMcp(testMachine(), { path: agent.home })
 
   const schemas = Object.fromEntries((await client.listTools()).tools.map((tool) => [tool.name, tool.outputSchema]))
-  expect(schemas.memory_recall).toMatchObject({ anyOf: [{ required: ['memories'] }, {}] })
+  expect(schemas.memory_recall).toMatchObject({ anyOf: [{ required: ['memories'] }, {}, {}] })
   expect(schemas.oven_either).toMatchObject({ type: 'object' })
   expect(schemas.oven_list).toBeUndefined()
   expect(await call('oven_loaf')).toEqual({ grams: 500, crust: 'dark' })
