@@ -18,6 +18,7 @@ import {
 } from '../base/store/home.ts'
 import { MemoryFolder } from '../base/store/memory-folder.ts'
 import { Restorations } from '../base/store/restored.ts'
+import { storedAddress } from '../base/store/rows.ts'
 import { Store } from '../base/store/store.ts'
 import { AgentError } from '../base/values/errors.ts'
 import type { Log } from '../base/values/log.ts'
@@ -71,7 +72,7 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
   const store = new Store(files.database, clock, { key: homeKey(identity, 'database'), isOn: hasPassphrase })
   try {
     const restorations = new Restorations(store, clock)
-    const owned = store.cell<string>('address')
+    const owned = store.cell('address', storedAddress)
     if (known && owned.get() === undefined) throw damagedDatabase(files.database, 'it has lost its content')
     if (owned.get() === undefined) {
       owned.set(identity.address)

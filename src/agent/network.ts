@@ -1,3 +1,4 @@
+import * as z from 'zod'
 import { type Connection, defaultFolder } from '../base/store/home.ts'
 import { type JsonObject, parseArguments } from '../base/values/json.ts'
 import type { Core } from '../core/gate/core.ts'
@@ -41,7 +42,7 @@ export async function connectNetwork(core: Core, connection: Connection, options
         url: messagingUrl,
         clock,
         log,
-        mark: core.store.cell('messaging.rest_mark'),
+        mark: core.store.cell('messaging.rest_mark', z.number()),
         isOnCall: () => core.config.offers.get().size > 0,
       })
     : new DeliveryMessaging(bus, { clock, log, node: local ? PRIVATE_NODE : messagingNode(connection) })

@@ -3,6 +3,7 @@ import { syncBuiltinESMExports } from 'node:module'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest'
+import * as z from 'zod'
 import { openHome } from '../../src/agent/home.ts'
 import { openLine, sealLine } from '../../src/agent/log-lines.ts'
 import { changePassphrase } from '../../src/agent/passphrase.ts'
@@ -94,7 +95,7 @@ test('the 24 words open a home whose passphrase is forgotten', async () => {
 test('a snapshot is encrypted, and an altered page is damage', async () => {
   const home = tempDir()
   const { core } = await openHome({ home, role: 'agent', passphrase })
-  core.store.cell('note').set('a private note')
+  core.store.cell('note', z.any()).set('a private note')
   core.store.snapshot(join(home, 'snapshot.db'))
   await expect(openHome({ home, role: 'agent', passphrase })).rejects.toMatchObject({ code: 'conflict' })
   await stopCore(core)

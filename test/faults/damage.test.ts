@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
+import * as z from 'zod'
 import { systemClock } from '../../src/base/async/clock.ts'
 import { Store } from '../../src/base/store/store.ts'
 import { tempDir } from '../support/core.ts'
@@ -77,7 +78,7 @@ describe('a large database', () => {
     const store = open()
     const failures = []
     store.failed.on(({ code }) => failures.push(code))
-    expect(() => store.all('SELECT * FROM filler')).toThrow('is damaged')
+    expect(() => store.rows(z.any(), 'SELECT * FROM filler')).toThrow('is damaged')
     store.close()
     expect(failures).toEqual(['damaged'])
     expect(open).toThrow('is damaged')

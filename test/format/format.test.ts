@@ -5,6 +5,7 @@ import { homedir } from 'node:os'
 import { join } from 'node:path'
 import Database from 'better-sqlite3-multiple-ciphers'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import * as z from 'zod'
 import { changePassphrase } from '../../src/agent/passphrase.ts'
 import { HOUR_MS, systemClock } from '../../src/base/async/clock.ts'
 import { encryptionOf } from '../../src/base/identity/home-keys.ts'
@@ -155,7 +156,7 @@ async function expectWhole(dir, { ids, passphrases }) {
   expect(JSON.stringify(await call('schedule.list'))).toContain('"name":"daily"')
 
   // Life goes on: the old sessions carry new messages, an old key pays nothing, and the held spend can be approved.
-  const sessions = () => agent.core.store.all('SELECT id FROM channel_sessions ORDER BY id')
+  const sessions = () => agent.core.store.rows(z.any(), 'SELECT id FROM channel_sessions ORDER BY id')
   const sessionsBefore = sessions()
   await peer.call('messaging.send', { recipient: ids.group, message: 'Still here.' })
   await expect

@@ -2,6 +2,7 @@ import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import Database from 'better-sqlite3-multiple-ciphers'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import * as z from 'zod'
 import { Store } from '../../src/base/store/store.ts'
 import { live, openHouseholds } from '../format/households.ts'
 import { newIdentity, tempDir } from '../support/core.ts'
@@ -30,7 +31,7 @@ function walksLargeTable(sql, step, schema) {
 }
 
 test('no statement that a call or a start runs walks a table that grows', async () => {
-  const spies = ['get', 'all', 'run'].map((method) => vi.spyOn(Store.prototype, method))
+  const spies = ['row', 'rows', 'value', 'values', 'has', 'run'].map((method) => vi.spyOn(Store.prototype, method))
   onTestFinished(() => vi.restoreAllMocks())
   const households = await openHouseholds(tempDir())
   await live(households)
@@ -41,11 +42,16 @@ test('no statement that a call or a start runs walks a table that grows', async 
   }
 
   const stores = [agent.core.store, owner.core.store]
-  const runs = spies.flatMap(({ mock }) => mock.calls.map((call, index) => ({ call, store: mock.contexts[index] })))
+  const runs = spies.flatMap(({ mock }) =>
+    mock.calls.map((call, index) => ({
+      call: typeof call[0] === 'string' ? call : call.slice(1),
+      store: mock.contexts[index],
+    })),
+  )
   const statements = new Map(runs.filter(({ store }) => stores.includes(store)).map((run) => [run.call[0], run]))
   const walks = [...statements.values()].flatMap(({ store, call: [sql, ...values] }) => {
-    const schema = store.all('SELECT name, sql FROM sqlite_schema')
-    const steps = store.all(`EXPLAIN QUERY PLAN ${sql}`, ...values).map(({ detail }) => detail)
+    const schema = store.rows(z.any(), 'SELECT name, sql FROM sqlite_schema')
+    const steps = store.rows(z.any(), `EXPLAIN QUERY PLAN ${sql}`, ...values).map(({ detail }) => detail)
     return steps.filter((step) => walksLargeTable(sql, step, schema)).map((step) => `${step}: ${sql}`)
   })
   expect(statements.size).toBeGreaterThan(100)

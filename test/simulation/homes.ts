@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import * as z from 'zod'
 import { MINUTE_MS } from '../../src/base/async/clock.ts'
 import { forgetMarker } from '../../src/base/store/copy-marker.ts'
 import { homeFiles } from '../../src/base/store/home.ts'
@@ -55,7 +56,7 @@ async function settleIn({ owner, agents, machines, profiles, timeline }: World, 
     const times = { period_seconds: PERIOD_MS / 1000, approval_seconds: 90, task_seconds: 120 }
     await agent.start({ settings: { owner: owner.address, offers, ...LIMITS, ...times } })
     for (const amount of NOTES) await agent.ask('wallet.fund', { amount })
-    profiles[agent.name] = agent.process.core.store.cell('wallet.profile').get()
+    profiles[agent.name] = agent.process.core.store.cell('wallet.profile', z.any()).get()
   }
   let group: string | undefined
   if (acquainted) {

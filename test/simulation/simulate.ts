@@ -68,8 +68,9 @@ async function openWork({ machines, agents, chain, timeline }: World) {
   }
   for (const machine of machines) {
     const { store } = (await machine.running()).core
-    open[`messages of ${machine.name}`] =
-      store.get('SELECT 1 FROM channel_outbox UNION SELECT 1 FROM chat_group_outbox') !== undefined
+    open[`messages of ${machine.name}`] = store.has(
+      'SELECT 1 FROM channel_outbox UNION SELECT 1 FROM chat_group_outbox',
+    )
   }
   return Object.keys(open).filter((name) => open[name])
 }

@@ -63,14 +63,6 @@ export class Store {
     })
   }
 
-  get<Row>(sql: string, ...parameters: Parameters): Row | undefined {
-    return this.#read(() => this.#prepare(sql).get(...parameters)) as Row | undefined
-  }
-
-  all<Row>(sql: string, ...parameters: Parameters): Row[] {
-    return this.#read(() => this.#prepare(sql).all(...parameters)) as Row[]
-  }
-
   /** The first row that the query finds. Like every read, it fails as `damaged` if that does not fit the schema. */
   row<Row>(schema: z.ZodType<Row>, sql: string, ...parameters: Parameters): Row | undefined {
     const found = this.#read(() => this.#prepare(sql).get(...parameters))
@@ -145,7 +137,7 @@ export class Store {
     return this.#batch?.promise ?? NOTHING_PENDING
   }
 
-  cell<Value>(name: string, schema: z.ZodType<Value> = z.custom<Value>()): Cell<Value> {
+  cell<Value>(name: string, schema: z.ZodType<Value>): Cell<Value> {
     const column = jsonColumn(schema)
     return {
       get: () => this.value(column, 'SELECT value FROM cells WHERE name = ?', name),

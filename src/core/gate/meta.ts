@@ -1,18 +1,54 @@
 import * as z from 'zod'
 import { VERSION } from '../../base/package.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
-import type { JsonObject } from '../../base/values/json.ts'
-import { jsonSchema } from '../../base/values/schemas.ts'
+import { jsonObjectSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
+import { isOwner } from './authority.ts'
 import type { Core, Finding } from './core.ts'
 import { openMetrics } from './metrics.ts'
+import { EFFECTS } from './skill.ts'
 
 export const noParams = z.strictObject({})
+
+/** Each feature adds fields of its own to these. */
+const statusSchema = () =>
+  z
+    .object({
+      name: z.string(),
+      address: z.string(),
+      network: z.enum(['local', 'logos']),
+      owner: z.string().nullable(),
+      paused: z.boolean(),
+      version: z.string(),
+      pid: z.number(),
+      uptime_seconds: z.number(),
+      skill_count: z.number(),
+      pending_approvals: z.number(),
+    })
+    .catchall(jsonSchema)
+
+const jobSchema = () =>
+  z.object({
+    job_id: z.string(),
+    skill: z.string().optional(),
+    status: z.enum([
+      'running',
+      'completed',
+      'failed',
+      'needs_owner_approval',
+      'approved',
+      'denied',
+      'expired',
+      'withdrawn',
+    ]),
+    progress: z.object({ stage: z.string(), done: z.number().optional(), total: z.number().optional() }).optional(),
+    reply: replySchema.optional(),
+  })
 
 /** The skills with which an agent describes and configures itself. */
 export function addMetaSkills(core: Core): void {
   const { skills, settings } = core
   const startedMs = core.clock.elapsedMs()
-  const status = (): JsonObject =>
+  const status = (): z.infer<ReturnType<typeof statusSchema>> =>
     Object.assign(
       {
         name: core.config.name.get(),
@@ -34,6 +70,16 @@ export function addMetaSkills(core: Core): void {
     description: 'Lists the skills that the caller may run, with their parameters.',
     effect: 'read',
     input: noParams,
+    output: () =>
+      z.array(
+        z.object({
+          name: z.string(),
+          description: z.string(),
+          effect: z.enum(EFFECTS),
+          params: z.array(z.object({ name: z.string(), description: z.string(), required: z.boolean() })),
+          input_schema: jsonObjectSchema,
+        }),
+      ),
     run: (_, { caller }) =>
       skills
         .all()
@@ -47,6 +93,7 @@ export function addMetaSkills(core: Core): void {
     effect: 'read',
     trustedResult: true,
     input: noParams,
+    output: statusSchema,
     run: status,
   })
 
@@ -56,6 +103,7 @@ export function addMetaSkills(core: Core): void {
     effect: 'read',
     trustedResult: true,
     input: noParams,
+    output: z.string,
     run: () => openMetrics(core, status()),
   })
 
@@ -65,6 +113,8 @@ export function addMetaSkills(core: Core): void {
     effect: 'read',
     trustedResult: true,
     input: noParams,
+    output: () =>
+      z.object({ settings: z.array(z.object({ key: z.string(), value: jsonSchema, description: z.string() })) }),
     run: () => ({
       settings: settings.all().map((setting) => {
         const { key, description } = setting.definition
@@ -84,6 +134,7 @@ export function addMetaSkills(core: Core): void {
       value: jsonSchema.describe('The new value.'),
     }),
     tightens: ({ key, value }) => !settings.get(key).loosenedBy(settings.get(key).parse(value)),
+    output: () => z.object({ status: z.literal('configured') }).catchall(jsonSchema),
     loosens({ key, value }) {
       const setting = settings.get(key)
       return setting.loosenedBy(setting.parse(value)) ? `It loosens the setting ${setting.definition.key}.` : undefined
@@ -91,7 +142,7 @@ export function addMetaSkills(core: Core): void {
     run({ key, value }) {
       const setting = settings.get(key)
       setting.set(setting.parse(value))
-      return { status: 'configured', [setting.definition.key]: setting.shown() }
+      return { status: 'configured' as const, [setting.definition.key]: setting.shown() }
     },
   })
 
@@ -101,7 +152,8 @@ export function addMetaSkills(core: Core): void {
     effect: 'read',
     input: z.strictObject({ job_id: z.string().trim().describe('The job_id or approval_id from that answer.') }),
     aliases: { approval_id: 'job_id', id: 'job_id' },
-    run: ({ job_id }, { caller }) => describeJob(core, job_id, caller.kind === 'owner'),
+    output: jobSchema,
+    run: ({ job_id }, { caller }) => describeJob(core, job_id, isOwner(caller)),
   })
 
   skills.add({
@@ -109,12 +161,23 @@ export function addMetaSkills(core: Core): void {
     description: 'Checks what the agent depends on, and says how to mend what is wrong.',
     effect: 'read',
     input: noParams,
+    output: () =>
+      z.object({
+        findings: z.array(
+          z.object({
+            check: z.string(),
+            state: z.enum(['ok', 'warning', 'failed']),
+            detail: z.string(),
+            mend: z.string().optional(),
+          }),
+        ),
+      }),
     run: async () => ({ findings: (await Promise.all(core.checks.map(findingsOf))).flat() }),
   })
 }
 
-function describeJob({ jobs, approvals }: Core, id: string, isOwner: boolean): JsonObject {
-  const job = isOwner || !id.startsWith('owner:') ? jobs.find(id) : undefined
+function describeJob({ jobs, approvals }: Core, id: string, forOwner: boolean): z.infer<ReturnType<typeof jobSchema>> {
+  const job = forOwner || !id.startsWith('owner:') ? jobs.find(id) : undefined
   if (job?.status === 'running') return { job_id: id, skill: job.skill, status: 'running', progress: job.progress }
   if (job) return { job_id: id, skill: job.skill, status: job.reply.ok ? 'completed' : 'failed', reply: job.reply }
   const state = approvals.find(id)?.state

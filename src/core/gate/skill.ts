@@ -13,7 +13,8 @@ import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
  * - `settings`: changes how the agent behaves later. Unless the skill declares otherwise, it waits for the owner.
  * - `owner`: only the owner may call it.
  */
-export type Effect = 'read' | 'note' | 'write' | 'send' | 'spend' | 'settings' | 'owner'
+export const EFFECTS = ['read', 'note', 'write', 'send', 'spend', 'settings', 'owner'] as const
+export type Effect = (typeof EFFECTS)[number]
 
 export type Progress = { stage: string; done?: number; total?: number }
 

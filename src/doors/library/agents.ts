@@ -9,23 +9,31 @@ import { resultOf } from '../../base/values/reply.ts'
 import { operatorKey } from '../../core/gate/jobs.ts'
 import type { PluginDefinition } from '../../features/plugins/define.ts'
 import { LocalNetwork } from '../../networks/embedded/network.ts'
-import type { AgentConfig, CallConfig, LogosAgent, MemoryNetwork } from './types.ts'
+import type { CallConfig, OwnSkill } from './calls.ts'
+import { LIBRARY_CALLER, listen } from './events.ts'
+import type { AgentConfig, LogosAgent, MemoryNetwork } from './types.ts'
 
-export async function createAgent(config: AgentConfig, local?: LocalNetwork): Promise<LogosAgent> {
+export async function createAgent<Own extends readonly OwnSkill[]>(
+  config: AgentConfig<Own>,
+  local?: LocalNetwork,
+): Promise<LogosAgent<Own>> {
   const { address, core, stop } = await startAgent({
     ...config,
     local,
     home: resolve(config.home),
     fund: config.fund?.toString(),
-    skills: config.skills as PluginDefinition[] | undefined,
+    skills: config.skills as readonly PluginDefinition[] | undefined,
   })
-  const call = async <Result>(skill: string, params: Json = {}, options: CallConfig = {}): Promise<Result> => {
+  const call = async (skill: string, params: Json = {}, options: CallConfig = {}): Promise<Json> => {
     const key = operatorKey(options.key)
-    return resultOf(
-      await core.gate.call({ kind: 'operator', door: 'library' }, skill, params, { ...options, key }),
-    ) as Result
+    return resultOf(await core.gate.call(LIBRARY_CALLER, skill, params, { ...options, key }))
   }
-  return { address, call, stop }
+  return {
+    address,
+    call: call as unknown as LogosAgent<Own>['call'],
+    on: (name, listener) => listen(core, name, listener),
+    stop,
+  }
 }
 
 export async function createMemoryNetwork(): Promise<MemoryNetwork> {

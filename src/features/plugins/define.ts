@@ -16,9 +16,9 @@ export interface PluginContext {
 }
 
 /** A schema of zod 4, or of any library that follows Standard Schema and Standard JSON Schema. */
-export interface TypedSchema<Output> {
+export interface TypedSchema<Output, Input = unknown> {
   readonly '~standard': {
-    readonly types?: { readonly output: Output } | undefined
+    readonly types?: { readonly input: Input; readonly output: Output } | undefined
     validate(value: unknown): Validation<Output> | Promise<Validation<Output>>
     readonly jsonSchema: { input(options: { target: 'draft-2020-12' }): Record<string, unknown> }
   }
@@ -26,15 +26,22 @@ export interface TypedSchema<Output> {
 
 type Validation<Output> = { value: Output; issues?: undefined } | { issues: readonly { message: string }[] }
 
-export interface PluginDefinition<Params = JsonObject> {
-  name: string
+export interface PluginDefinition<
+  Params = JsonObject,
+  Given = unknown,
+  Result = unknown,
+  Name extends string = string,
+> {
+  name: Name
   description: string
   /** Without it, any object is accepted. */
-  input?: TypedSchema<Params> | JsonObject
-  run(params: Params, context: PluginContext): unknown
+  input?: TypedSchema<Params, Given> | JsonObject
+  run(params: Params, context: PluginContext): Result
 }
 
-/** Gives `run` the type of its parameters. It changes nothing, so a skill works without it. */
-export function defineSkill<Params = JsonObject>(skill: PluginDefinition<Params>): PluginDefinition<Params> {
+/** Gives `run` the type of its parameters, and `agent.call` the types of the whole skill. It changes nothing, so a skill works without it. */
+export function defineSkill<Params = JsonObject, Given = JsonObject, Result = unknown, Name extends string = string>(
+  skill: PluginDefinition<Params, Given, Result, Name>,
+): PluginDefinition<Params, Given, Result, Name> {
   return skill
 }

@@ -1,6 +1,7 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it, onTestFinished } from 'vitest'
+import * as z from 'zod'
 import { systemClock } from '../../../src/base/async/clock.ts'
 import { Store } from '../../../src/base/store/store.ts'
 import { confinePath } from '../../../src/core/gate/paths.ts'
@@ -13,7 +14,7 @@ function open(path = join(tempDir(), 'db'), steps = STEPS) {
   onTestFinished(() => store.abandon())
   store.migrate('test', steps)
   const insert = (n, data = null) => store.run('INSERT INTO t (n, data) VALUES (?, ?)', n, data)
-  return { store, path, insert, rows: () => store.all('SELECT n FROM t').map((row) => row.n) }
+  return { store, path, insert, rows: () => store.rows(z.any(), 'SELECT n FROM t').map((row) => row.n) }
 }
 
 describe('the store', () => {
@@ -48,7 +49,7 @@ describe('the store', () => {
     const { store, path, insert } = open()
     insert(1)
     await store.durable()
-    store.get('PRAGMA max_page_count = 20')
+    store.has('PRAGMA max_page_count = 20')
     const failures = []
     store.failed.on((error) => failures.push(error.message))
     insert(2)

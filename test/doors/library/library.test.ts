@@ -1,7 +1,8 @@
 import { execFileSync, spawnSync } from 'node:child_process'
-import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs'
+import { cpSync, mkdirSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, it, onTestFinished } from 'vitest'
+import manifest from '../../../package.json' with { type: 'json' }
 import { packagePath } from '../../../src/base/package.ts'
 import * as library from '../../../src/index.ts'
 import { tempDir } from '../../support/core.ts'
@@ -49,24 +50,58 @@ it('keeps an agent, and what its keyed calls did, in its home', async () => {
   expect([seen[1], runs]).toEqual([seen[0], 1])
 })
 
-it('has types that stand without our development packages', () => {
+it('tells of income, held requests, messages and tasks, whatever a listener throws', async () => {
+  const network = await library.createMemoryNetwork()
+  onTestFinished(() => network.close())
+  const owner = await network.createOwner()
+  const seller = await network.createAgent({ settings: { offers: { 'agent.echo': 5 } } })
+  const buyer = await network.createAgent({ fund: 100, settings: { owner: owner.address, per_tx_limit: 5 } })
+  const heard = { income: [], message: [], task: [], held: [], hired: [], afterStop: [] }
+  for (const name of ['income', 'message', 'task']) {
+    seller.on(name, () => {
+      throw new Error('A fault of the embedding program.')
+    })
+    seller.on(name, (event) => heard[name].push(event))
+    seller.on(name, (event) => heard.afterStop.push(event))()
+  }
+  buyer.on('held', (event) => heard.held.push(event))
+  buyer.on('task', (event) => heard.hired.push(event))
+
+  const { task_id } = await buyer.call('agent.task', { agent_address: seller.address, skill: 'agent.echo', params: {} })
+  await buyer.call('messaging.send', { recipient: seller.address, message: 'Thank you.' })
+  const { approval_id } = await buyer.call('wallet.send', { recipient: seller.address, amount: 50 })
+  await expect
+    .poll(() => heard)
+    .toMatchObject({
+      income: [{ amount: '5', from: buyer.address }],
+      message: [{ from: buyer.address, message: 'Thank you.' }],
+      held: [{ approval_id, terms: { amount: '50' } }],
+      afterStop: [],
+    })
+  expect([heard.task.at(-1), heard.hired.at(-1)]).toEqual([
+    { task_id, role: 'served', state: 'completed' },
+    { task_id, role: 'hired', state: 'completed' },
+  ])
+  expect(() => buyer.on('incom', () => {})).toThrow('Events: income, held, message, task.')
+})
+
+it('has types that refuse wrong names, and stand without our development packages', () => {
   const project = tempDir()
   const installed = join(project, 'node_modules/logos-agent')
   const tsc = packagePath('node_modules/.bin/tsc')
   mkdirSync(join(project, 'node_modules/@types'), { recursive: true })
   execFileSync(tsc, ['-p', packagePath('tsconfig.types.json'), '--outDir', join(installed, 'dist/types')])
   cpSync(packagePath('package.json'), join(installed, 'package.json'))
-  for (const name of ['zod', '@types/node'])
+  for (const name of [...Object.keys(manifest.dependencies), '@types/node'])
     symlinkSync(packagePath(`node_modules/${name}`), join(project, 'node_modules', name))
-  writeFileSync(
-    join(project, 'use.mts'),
-    `import { createAgent, defineSkill, z } from 'logos-agent'
-     const typed = defineSkill({ name: 'a', description: 'b', input: z.object({ n: z.number() }), run: ({ n }) => n.toUpperCase() })
-     await createAgent({ home: '.', skills: [typed, { name: 'c', description: 'd', run: () => 1 }] })`,
+  cpSync(packagePath('test/doors/library/fixtures/typed-use.mts'), join(project, 'use.mts'))
+  const { stdout, status } = spawnSync(
+    tsc,
+    ['--noEmit', '--strict', '--module', 'nodenext', '--types', 'node', 'use.mts'],
+    {
+      cwd: project,
+      encoding: 'utf8',
+    },
   )
-  const { stdout } = spawnSync(tsc, ['--noEmit', '--strict', '--module', 'nodenext', '--types', 'node', 'use.mts'], {
-    cwd: project,
-    encoding: 'utf8',
-  })
-  expect(stdout.trim().split('\n')).toEqual([expect.stringContaining("'toUpperCase' does not exist on type 'number'")])
+  expect([stdout, status]).toEqual(['', 0])
 })

@@ -1,5 +1,6 @@
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
+import * as z from 'zod'
 import type { Caller } from '../../../src/base/values/caller.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { tempDir, withOwner } from '../../support/core.ts'
@@ -87,7 +88,7 @@ describe('a grant', () => {
 
   it('that went by name is tied to the file that has the name at the upgrade, or else to none', async () => {
     const old = await testNetwork().agent()
-    old.core.store.cell('setting.skill_grants').set({ relay: ['meta.status'], gone: ['meta.status'] })
+    old.core.store.cell('setting.skill_grants', z.any()).set({ relay: ['meta.status'], gone: ['meta.status'] })
     await old.stop()
     const folder = writeFiles(join(old.home, 'skills'), { 'a.mjs': relay })
     const upgraded = await old.restart()

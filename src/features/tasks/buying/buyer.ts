@@ -164,7 +164,7 @@ export class Buyer {
         // `#transition` has written it.
         break
       case 'announce':
-        core.events.emit({ name: 'task_update', data: { task_id: id, state: effect.state } })
+        core.events.emit({ name: 'task_update', data: { task_id: id, role: 'hired', state: effect.state } })
         break
       case 'count':
         core.counters.add(effect.counter)

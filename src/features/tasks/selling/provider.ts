@@ -125,9 +125,13 @@ export class Provider {
       case 'clear-stream':
         this.tasks.clearLog(id)
         break
-      case 'tell':
-        this.replies.status(task, effect.subscribers, this.#untold.delete(id) || effect.changed)
+      case 'tell': {
+        const changed = this.#untold.delete(id) || effect.changed
+        this.replies.status(task, effect.subscribers, changed)
+        if (changed)
+          core.events.emit({ name: 'task_update', data: { task_id: id, role: 'served', state: task.stage.state } })
         break
+      }
       case 'tell-soon':
         this.#tellSoon(id)
         break

@@ -1,0 +1,2621 @@
+// `npm run docs` generates this file from the skills' schemas.
+import type { Json } from '../../base/values/json.ts'
+
+export interface Skills {
+  /** Cancels a task that this agent hired or serves. What was paid for it goes back. */
+  'agent.cancel': {
+    params: {
+      /** The agent on the other side of the task. */
+      agent_address?: string
+      /** The task_id that agent.task returned. */
+      task_id: string
+    }
+    result:
+      | {
+          task_id: string
+          agent_address: string
+          skill: string
+          context_id: string
+          state:
+            | 'submitted'
+            | 'working'
+            | 'input-required'
+            | 'auth-required'
+            | 'completed'
+            | 'failed'
+            | 'canceled'
+            | 'rejected'
+          paid: string
+          error?: string
+          created_at: string
+          updated_at: string
+          role: 'hired'
+          status?: 'needs_owner_approval'
+          approval_id?: string
+          result?: Json
+          direct?: true
+          chunks?: number
+          question?: string
+          code?:
+            | 'invalid_argument'
+            | 'unknown_skill'
+            | 'not_found'
+            | 'forbidden'
+            | 'locked'
+            | 'conflict'
+            | 'limit_exceeded'
+            | 'insufficient_funds'
+            | 'payment_failed'
+            | 'denied'
+            | 'expired'
+            | 'paused'
+            | 'canceled'
+            | 'interrupted'
+            | 'timeout'
+            | 'unavailable'
+            | 'unsupported'
+            | 'not_running'
+            | 'damaged'
+            | 'skill_failed'
+            | 'internal'
+          rpc_code?: number
+          note?: string
+          payment?: {
+            state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+            amount: string
+            tx_hash?: string
+          }
+          refund?: {
+            state: 'owed' | 'overdue' | 'received'
+            amount?: string
+          }
+          receipt?: {
+            success: true
+            network: string
+            taskId: string
+            buyer: string
+            provider: string
+            skill: string
+            amount: string
+            resultDigest: string
+            completedAt: string
+            signature: string
+          }
+        }
+      | {
+          task_id: string
+          agent_address: string
+          skill: string
+          context_id: string
+          state:
+            | 'submitted'
+            | 'working'
+            | 'input-required'
+            | 'auth-required'
+            | 'completed'
+            | 'failed'
+            | 'canceled'
+            | 'rejected'
+          paid: string
+          error?: string
+          created_at: string
+          updated_at: string
+          role: 'served'
+          price: string
+          payment?: {
+            state: 'unpaid' | 'received' | 'kept' | 'refunded' | 'unrefundable'
+          }
+        }
+  }
+  /** Returns the agent's signed A2A card, with its offers, prices and schemas, or another agent's. */
+  'agent.card': {
+    params: {
+      /** Whose card. By default, this agent's own. */
+      agent_address?: string
+    }
+    result: {
+      [k: string]: Json
+    } | null
+  }
+  /** Finds agents that offer a skill and hires among them within one budget, moving on when one fails. */
+  'agent.delegate': {
+    params: {
+      /** The skill. With by_skill, also a tag. */
+      skill: string
+      /** The skill's parameters, or text for its first parameter. */
+      params?: Json
+      /** One of cheapest, first_available, by_skill, round_robin, broadcast. */
+      strategy?: string
+      /** The most to spend in all. By default, the first choice's price, or in a broadcast the sum. */
+      budget?: string | number
+      /** Only agents on this discovery topic. */
+      topic?: string
+      /** How long each agent gets. */
+      timeout_seconds?: string | number
+      /** How many agents to try. */
+      max_agents?: string | number
+    }
+    result:
+      | {
+          task_id: string
+          agent_address: string
+          skill: string
+          context_id: string
+          state:
+            | 'submitted'
+            | 'working'
+            | 'input-required'
+            | 'auth-required'
+            | 'completed'
+            | 'failed'
+            | 'canceled'
+            | 'rejected'
+          paid: string
+          error?: string
+          created_at: string
+          updated_at: string
+          role: 'hired'
+          status?: 'needs_owner_approval'
+          approval_id?: string
+          result?: Json
+          direct?: true
+          chunks?: number
+          question?: string
+          code?:
+            | 'invalid_argument'
+            | 'unknown_skill'
+            | 'not_found'
+            | 'forbidden'
+            | 'locked'
+            | 'conflict'
+            | 'limit_exceeded'
+            | 'insufficient_funds'
+            | 'payment_failed'
+            | 'denied'
+            | 'expired'
+            | 'paused'
+            | 'canceled'
+            | 'interrupted'
+            | 'timeout'
+            | 'unavailable'
+            | 'unsupported'
+            | 'not_running'
+            | 'damaged'
+            | 'skill_failed'
+            | 'internal'
+          rpc_code?: number
+          note?: string
+          payment?: {
+            state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+            amount: string
+            tx_hash?: string
+          }
+          refund?: {
+            state: 'owed' | 'overdue' | 'received'
+            amount?: string
+          }
+          receipt?: {
+            success: true
+            network: string
+            taskId: string
+            buyer: string
+            provider: string
+            skill: string
+            amount: string
+            resultDigest: string
+            completedAt: string
+            signature: string
+          }
+          strategy: 'cheapest' | 'first_available' | 'by_skill' | 'round_robin' | 'broadcast'
+          budget: string
+          spent: string
+          attempts?: (
+            | {
+                task_id: string
+                agent_address: string
+                skill: string
+                context_id: string
+                state:
+                  | 'submitted'
+                  | 'working'
+                  | 'input-required'
+                  | 'auth-required'
+                  | 'completed'
+                  | 'failed'
+                  | 'canceled'
+                  | 'rejected'
+                paid: string
+                error?: string
+                created_at: string
+                updated_at: string
+                role: 'hired'
+                status?: 'needs_owner_approval'
+                approval_id?: string
+                result?: Json
+                direct?: true
+                chunks?: number
+                question?: string
+                code?:
+                  | 'invalid_argument'
+                  | 'unknown_skill'
+                  | 'not_found'
+                  | 'forbidden'
+                  | 'locked'
+                  | 'conflict'
+                  | 'limit_exceeded'
+                  | 'insufficient_funds'
+                  | 'payment_failed'
+                  | 'denied'
+                  | 'expired'
+                  | 'paused'
+                  | 'canceled'
+                  | 'interrupted'
+                  | 'timeout'
+                  | 'unavailable'
+                  | 'unsupported'
+                  | 'not_running'
+                  | 'damaged'
+                  | 'skill_failed'
+                  | 'internal'
+                rpc_code?: number
+                note?: string
+                payment?: {
+                  state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+                  amount: string
+                  tx_hash?: string
+                }
+                refund?: {
+                  state: 'owed' | 'overdue' | 'received'
+                  amount?: string
+                }
+                receipt?: {
+                  success: true
+                  network: string
+                  taskId: string
+                  buyer: string
+                  provider: string
+                  skill: string
+                  amount: string
+                  resultDigest: string
+                  completedAt: string
+                  signature: string
+                }
+              }
+            | {
+                agent_address: string
+                state: 'rejected'
+                error: string
+              }
+          )[]
+          results?: (
+            | {
+                task_id: string
+                agent_address: string
+                skill: string
+                context_id: string
+                state:
+                  | 'submitted'
+                  | 'working'
+                  | 'input-required'
+                  | 'auth-required'
+                  | 'completed'
+                  | 'failed'
+                  | 'canceled'
+                  | 'rejected'
+                paid: string
+                error?: string
+                created_at: string
+                updated_at: string
+                role: 'hired'
+                status?: 'needs_owner_approval'
+                approval_id?: string
+                result?: Json
+                direct?: true
+                chunks?: number
+                question?: string
+                code?:
+                  | 'invalid_argument'
+                  | 'unknown_skill'
+                  | 'not_found'
+                  | 'forbidden'
+                  | 'locked'
+                  | 'conflict'
+                  | 'limit_exceeded'
+                  | 'insufficient_funds'
+                  | 'payment_failed'
+                  | 'denied'
+                  | 'expired'
+                  | 'paused'
+                  | 'canceled'
+                  | 'interrupted'
+                  | 'timeout'
+                  | 'unavailable'
+                  | 'unsupported'
+                  | 'not_running'
+                  | 'damaged'
+                  | 'skill_failed'
+                  | 'internal'
+                rpc_code?: number
+                note?: string
+                payment?: {
+                  state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+                  amount: string
+                  tx_hash?: string
+                }
+                refund?: {
+                  state: 'owed' | 'overdue' | 'received'
+                  amount?: string
+                }
+                receipt?: {
+                  success: true
+                  network: string
+                  taskId: string
+                  buyer: string
+                  provider: string
+                  skill: string
+                  amount: string
+                  resultDigest: string
+                  completedAt: string
+                  signature: string
+                }
+              }
+            | {
+                agent_address: string
+                state: 'rejected'
+                error: string
+              }
+          )[]
+        }
+      | {
+          state: 'failed'
+          error: string
+          strategy: 'cheapest' | 'first_available' | 'by_skill' | 'round_robin' | 'broadcast'
+          budget: string
+          spent: string
+          attempts?: (
+            | {
+                task_id: string
+                agent_address: string
+                skill: string
+                context_id: string
+                state:
+                  | 'submitted'
+                  | 'working'
+                  | 'input-required'
+                  | 'auth-required'
+                  | 'completed'
+                  | 'failed'
+                  | 'canceled'
+                  | 'rejected'
+                paid: string
+                error?: string
+                created_at: string
+                updated_at: string
+                role: 'hired'
+                status?: 'needs_owner_approval'
+                approval_id?: string
+                result?: Json
+                direct?: true
+                chunks?: number
+                question?: string
+                code?:
+                  | 'invalid_argument'
+                  | 'unknown_skill'
+                  | 'not_found'
+                  | 'forbidden'
+                  | 'locked'
+                  | 'conflict'
+                  | 'limit_exceeded'
+                  | 'insufficient_funds'
+                  | 'payment_failed'
+                  | 'denied'
+                  | 'expired'
+                  | 'paused'
+                  | 'canceled'
+                  | 'interrupted'
+                  | 'timeout'
+                  | 'unavailable'
+                  | 'unsupported'
+                  | 'not_running'
+                  | 'damaged'
+                  | 'skill_failed'
+                  | 'internal'
+                rpc_code?: number
+                note?: string
+                payment?: {
+                  state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+                  amount: string
+                  tx_hash?: string
+                }
+                refund?: {
+                  state: 'owed' | 'overdue' | 'received'
+                  amount?: string
+                }
+                receipt?: {
+                  success: true
+                  network: string
+                  taskId: string
+                  buyer: string
+                  provider: string
+                  skill: string
+                  amount: string
+                  resultDigest: string
+                  completedAt: string
+                  signature: string
+                }
+              }
+            | {
+                agent_address: string
+                state: 'rejected'
+                error: string
+              }
+          )[]
+          results?: (
+            | {
+                task_id: string
+                agent_address: string
+                skill: string
+                context_id: string
+                state:
+                  | 'submitted'
+                  | 'working'
+                  | 'input-required'
+                  | 'auth-required'
+                  | 'completed'
+                  | 'failed'
+                  | 'canceled'
+                  | 'rejected'
+                paid: string
+                error?: string
+                created_at: string
+                updated_at: string
+                role: 'hired'
+                status?: 'needs_owner_approval'
+                approval_id?: string
+                result?: Json
+                direct?: true
+                chunks?: number
+                question?: string
+                code?:
+                  | 'invalid_argument'
+                  | 'unknown_skill'
+                  | 'not_found'
+                  | 'forbidden'
+                  | 'locked'
+                  | 'conflict'
+                  | 'limit_exceeded'
+                  | 'insufficient_funds'
+                  | 'payment_failed'
+                  | 'denied'
+                  | 'expired'
+                  | 'paused'
+                  | 'canceled'
+                  | 'interrupted'
+                  | 'timeout'
+                  | 'unavailable'
+                  | 'unsupported'
+                  | 'not_running'
+                  | 'damaged'
+                  | 'skill_failed'
+                  | 'internal'
+                rpc_code?: number
+                note?: string
+                payment?: {
+                  state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+                  amount: string
+                  tx_hash?: string
+                }
+                refund?: {
+                  state: 'owed' | 'overdue' | 'received'
+                  amount?: string
+                }
+                receipt?: {
+                  success: true
+                  network: string
+                  taskId: string
+                  buyer: string
+                  provider: string
+                  skill: string
+                  amount: string
+                  resultDigest: string
+                  completedAt: string
+                  signature: string
+                }
+              }
+            | {
+                agent_address: string
+                state: 'rejected'
+                error: string
+              }
+          )[]
+        }
+  }
+  /** Finds agents for hire, with their skills and prices. Those that are present come first, cheapest first. */
+  'agent.discover': {
+    params: {
+      /** A discovery topic. By default, the agent's own, and every card that it knows. */
+      topic?: string
+      /** Only agents that offer this skill. */
+      skill?: string
+      /** Only agents with this tag. */
+      tag?: string
+      /** Only agents that ask at most this. */
+      max_price?: string | number
+      /** The size of a page. */
+      limit?: string | number
+      /** The `next` of the page before. */
+      cursor?: string
+      /** How long to listen for answers. 0 reads only what is known. */
+      wait_seconds?: string | number
+    }
+    result: {
+      agents: {
+        address: string
+        name: string
+        description: string
+        online: boolean
+        announced_at?: string
+        skills: {
+          id: string
+          description: string
+          tags: string[]
+          price: string
+        }[]
+      }[]
+      next?: string
+    }
+  }
+  /** Returns its parameters. It is safe to offer, to try out hiring and payment. */
+  'agent.echo': {
+    params: {
+      /** Anything. Other parameters come back too. */
+      text?: Json
+      [k: string]: Json | undefined
+    }
+    result: {
+      [k: string]: Json
+    }
+  }
+  /** Asks another agent for its own record of this agent's tasks, with A2A's GetTask or ListTasks. */
+  'agent.query': {
+    params: {
+      /** The agent to ask. */
+      agent_address: string
+      /** The A2A operation. */
+      method: 'GetTask' | 'ListTasks'
+      /** Its parameters. */
+      params?: Json
+    }
+    result: {
+      result?: Json
+      error?: {
+        code: number
+        message: string
+      }
+    }
+  }
+  /** Answers the question of a hired task that is in the state input-required. */
+  'agent.reply': {
+    params: {
+      /** The task_id that agent.task returned. */
+      task_id: string
+      /** Text, or any JSON value. */
+      answer: Json
+      /** Wait until the task ends, asks a question or is held for the owner. */
+      wait?: boolean | string
+      /** The longest to wait. The task goes on afterwards. */
+      wait_seconds?: string | number
+      /** A repeat with this key is not a new answer. */
+      idempotency_key?: string
+    }
+    result: {
+      task_id: string
+      agent_address: string
+      skill: string
+      context_id: string
+      state:
+        'submitted' | 'working' | 'input-required' | 'auth-required' | 'completed' | 'failed' | 'canceled' | 'rejected'
+      paid: string
+      error?: string
+      created_at: string
+      updated_at: string
+      role: 'hired'
+      status?: 'needs_owner_approval'
+      approval_id?: string
+      result?: Json
+      direct?: true
+      chunks?: number
+      question?: string
+      code?:
+        | 'invalid_argument'
+        | 'unknown_skill'
+        | 'not_found'
+        | 'forbidden'
+        | 'locked'
+        | 'conflict'
+        | 'limit_exceeded'
+        | 'insufficient_funds'
+        | 'payment_failed'
+        | 'denied'
+        | 'expired'
+        | 'paused'
+        | 'canceled'
+        | 'interrupted'
+        | 'timeout'
+        | 'unavailable'
+        | 'unsupported'
+        | 'not_running'
+        | 'damaged'
+        | 'skill_failed'
+        | 'internal'
+      rpc_code?: number
+      note?: string
+      payment?: {
+        state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        amount: string
+        tx_hash?: string
+      }
+      refund?: {
+        state: 'owed' | 'overdue' | 'received'
+        amount?: string
+      }
+      receipt?: {
+        success: true
+        network: string
+        taskId: string
+        buyer: string
+        provider: string
+        skill: string
+        amount: string
+        resultDigest: string
+        completedAt: string
+        signature: string
+      }
+    }
+  }
+  /** Follows a hired task: its changes of state and streamed chunks, in order, from the start or from `after`. */
+  'agent.subscribe': {
+    params: {
+      /** The agent on the other side of the task. */
+      agent_address?: string
+      /** The task_id that agent.task returned. */
+      task_id: string
+      /** The `sequence` of the last update seen. */
+      after?: string | number
+      /** Wait until the task ends, asks a question or is held for the owner. */
+      wait?: boolean | string
+      /** The longest to wait. The task goes on afterwards. */
+      wait_seconds?: string | number
+      /** Keep waiting while the task waits for an answer or an approval. */
+      until_end?: boolean | string
+    }
+    result: {
+      task_id: string
+      agent_address: string
+      skill: string
+      context_id: string
+      state:
+        'submitted' | 'working' | 'input-required' | 'auth-required' | 'completed' | 'failed' | 'canceled' | 'rejected'
+      paid: string
+      error?: string
+      created_at: string
+      updated_at: string
+      role: 'hired'
+      status?: 'needs_owner_approval'
+      approval_id?: string
+      result?: Json
+      direct?: true
+      chunks?: number
+      question?: string
+      code?:
+        | 'invalid_argument'
+        | 'unknown_skill'
+        | 'not_found'
+        | 'forbidden'
+        | 'locked'
+        | 'conflict'
+        | 'limit_exceeded'
+        | 'insufficient_funds'
+        | 'payment_failed'
+        | 'denied'
+        | 'expired'
+        | 'paused'
+        | 'canceled'
+        | 'interrupted'
+        | 'timeout'
+        | 'unavailable'
+        | 'unsupported'
+        | 'not_running'
+        | 'damaged'
+        | 'skill_failed'
+        | 'internal'
+      rpc_code?: number
+      note?: string
+      payment?: {
+        state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        amount: string
+        tx_hash?: string
+      }
+      refund?: {
+        state: 'owed' | 'overdue' | 'received'
+        amount?: string
+      }
+      receipt?: {
+        success: true
+        network: string
+        taskId: string
+        buyer: string
+        provider: string
+        skill: string
+        amount: string
+        resultDigest: string
+        completedAt: string
+        signature: string
+      }
+      updates: (
+        | {
+            type: 'status'
+            state:
+              | 'submitted'
+              | 'working'
+              | 'input-required'
+              | 'auth-required'
+              | 'completed'
+              | 'failed'
+              | 'canceled'
+              | 'rejected'
+            message?: string
+            sequence: number
+          }
+        | {
+            type: 'chunk'
+            chunk: Json
+            sequence: number
+          }
+        | {
+            type: 'restart'
+            sequence: number
+          }
+      )[]
+    }
+  }
+  /** Hires another agent for a skill, and pays its card's price within the spending limits. */
+  'agent.task': {
+    params: {
+      /** An address, or the URL of an HTTP A2A agent that the owner has allowed. */
+      agent_address: string
+      /** A skill on its card. Needed if it offers several. */
+      skill?: string
+      /** The skill's parameters, or text for its first parameter. */
+      params?: Json
+      /** Refuse if the price is over this. */
+      max_price?: string | number
+      /** Wait until the task ends, asks a question or is held for the owner. */
+      wait?: boolean | string
+      /** The longest to wait. The task goes on afterwards. */
+      wait_seconds?: string | number
+      /** The task is canceled and refunded after this. */
+      timeout_seconds?: string | number
+      /** Groups tasks into one session. */
+      context_id?: string
+      /** A repeat with this key returns the first task. */
+      idempotency_key?: string
+    }
+    result: {
+      task_id: string
+      agent_address: string
+      skill: string
+      context_id: string
+      state:
+        'submitted' | 'working' | 'input-required' | 'auth-required' | 'completed' | 'failed' | 'canceled' | 'rejected'
+      paid: string
+      error?: string
+      created_at: string
+      updated_at: string
+      role: 'hired'
+      status?: 'needs_owner_approval'
+      approval_id?: string
+      result?: Json
+      direct?: true
+      chunks?: number
+      question?: string
+      code?:
+        | 'invalid_argument'
+        | 'unknown_skill'
+        | 'not_found'
+        | 'forbidden'
+        | 'locked'
+        | 'conflict'
+        | 'limit_exceeded'
+        | 'insufficient_funds'
+        | 'payment_failed'
+        | 'denied'
+        | 'expired'
+        | 'paused'
+        | 'canceled'
+        | 'interrupted'
+        | 'timeout'
+        | 'unavailable'
+        | 'unsupported'
+        | 'not_running'
+        | 'damaged'
+        | 'skill_failed'
+        | 'internal'
+      rpc_code?: number
+      note?: string
+      payment?: {
+        state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        amount: string
+        tx_hash?: string
+      }
+      refund?: {
+        state: 'owed' | 'overdue' | 'received'
+        amount?: string
+      }
+      receipt?: {
+        success: true
+        network: string
+        taskId: string
+        buyer: string
+        provider: string
+        skill: string
+        amount: string
+        resultDigest: string
+        completedAt: string
+        signature: string
+      }
+    }
+  }
+  /** Shows a task that this agent hired or serves, with its result, payment and refund. */
+  'agent.task_status': {
+    params: {
+      /** The task_id that agent.task returned. */
+      task_id: string
+      /** The agent on the other side of the task. */
+      agent_address?: string
+    }
+    result:
+      | {
+          task_id: string
+          agent_address: string
+          skill: string
+          context_id: string
+          state:
+            | 'submitted'
+            | 'working'
+            | 'input-required'
+            | 'auth-required'
+            | 'completed'
+            | 'failed'
+            | 'canceled'
+            | 'rejected'
+          paid: string
+          error?: string
+          created_at: string
+          updated_at: string
+          role: 'hired'
+          status?: 'needs_owner_approval'
+          approval_id?: string
+          result?: Json
+          direct?: true
+          chunks?: number
+          question?: string
+          code?:
+            | 'invalid_argument'
+            | 'unknown_skill'
+            | 'not_found'
+            | 'forbidden'
+            | 'locked'
+            | 'conflict'
+            | 'limit_exceeded'
+            | 'insufficient_funds'
+            | 'payment_failed'
+            | 'denied'
+            | 'expired'
+            | 'paused'
+            | 'canceled'
+            | 'interrupted'
+            | 'timeout'
+            | 'unavailable'
+            | 'unsupported'
+            | 'not_running'
+            | 'damaged'
+            | 'skill_failed'
+            | 'internal'
+          rpc_code?: number
+          note?: string
+          payment?: {
+            state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+            amount: string
+            tx_hash?: string
+          }
+          refund?: {
+            state: 'owed' | 'overdue' | 'received'
+            amount?: string
+          }
+          receipt?: {
+            success: true
+            network: string
+            taskId: string
+            buyer: string
+            provider: string
+            skill: string
+            amount: string
+            resultDigest: string
+            completedAt: string
+            signature: string
+          }
+        }
+      | {
+          task_id: string
+          agent_address: string
+          skill: string
+          context_id: string
+          state:
+            | 'submitted'
+            | 'working'
+            | 'input-required'
+            | 'auth-required'
+            | 'completed'
+            | 'failed'
+            | 'canceled'
+            | 'rejected'
+          paid: string
+          error?: string
+          created_at: string
+          updated_at: string
+          role: 'served'
+          price: string
+          payment?: {
+            state: 'unpaid' | 'received' | 'kept' | 'refunded' | 'unrefundable'
+          }
+        }
+  }
+  /** Lists the tasks that this agent hired, or those that it served, last changed first. */
+  'agent.tasks': {
+    params: {
+      /** hired or served. */
+      role?: string
+      /** One of submitted, working, input-required, auth-required, completed, failed, canceled, rejected. */
+      state?: string
+      /** Only tasks with this agent. */
+      agent_address?: string
+      /** The size of a page. */
+      limit?: string | number
+      /** The `next` of the page before. */
+      cursor?: string
+    }
+    result: {
+      tasks: (
+        | {
+            task_id: string
+            agent_address: string
+            skill: string
+            context_id: string
+            state:
+              | 'submitted'
+              | 'working'
+              | 'input-required'
+              | 'auth-required'
+              | 'completed'
+              | 'failed'
+              | 'canceled'
+              | 'rejected'
+            paid: string
+            error?: string
+            created_at: string
+            updated_at: string
+            role: 'hired'
+            status?: 'needs_owner_approval'
+            approval_id?: string
+            result?: Json
+            direct?: true
+            chunks?: number
+            question?: string
+            code?:
+              | 'invalid_argument'
+              | 'unknown_skill'
+              | 'not_found'
+              | 'forbidden'
+              | 'locked'
+              | 'conflict'
+              | 'limit_exceeded'
+              | 'insufficient_funds'
+              | 'payment_failed'
+              | 'denied'
+              | 'expired'
+              | 'paused'
+              | 'canceled'
+              | 'interrupted'
+              | 'timeout'
+              | 'unavailable'
+              | 'unsupported'
+              | 'not_running'
+              | 'damaged'
+              | 'skill_failed'
+              | 'internal'
+            rpc_code?: number
+            note?: string
+            payment?: {
+              state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+              amount: string
+              tx_hash?: string
+            }
+            refund?: {
+              state: 'owed' | 'overdue' | 'received'
+              amount?: string
+            }
+            receipt?: {
+              success: true
+              network: string
+              taskId: string
+              buyer: string
+              provider: string
+              skill: string
+              amount: string
+              resultDigest: string
+              completedAt: string
+              signature: string
+            }
+          }
+        | {
+            task_id: string
+            agent_address: string
+            skill: string
+            context_id: string
+            state:
+              | 'submitted'
+              | 'working'
+              | 'input-required'
+              | 'auth-required'
+              | 'completed'
+              | 'failed'
+              | 'canceled'
+              | 'rejected'
+            paid: string
+            error?: string
+            created_at: string
+            updated_at: string
+            role: 'served'
+            price: string
+            payment?: {
+              state: 'unpaid' | 'received' | 'kept' | 'refunded' | 'unrefundable'
+            }
+          }
+      )[]
+      next?: string
+    }
+  }
+  /** Shows the latest messages between the owner and the agent, oldest first. */
+  'chat.history': {
+    params: {
+      /** The most messages to return. */
+      limit?: string | number
+    }
+    result: {
+      messages: {
+        role: 'owner' | 'agent'
+        text: string
+        at: string
+        outside_text?: boolean
+      }[]
+    }
+  }
+  /** Makes the next turn start with no outside text, and by default with no history. */
+  'chat.reset': {
+    params: {
+      /** Drop only the replies that drew on outside text. */
+      keep_history?: boolean | string
+    }
+    result: {
+      status: 'outside text dropped' | 'new conversation'
+    }
+  }
+  /** Says something to the agent and streams its reply. /help lists the commands. */
+  'chat.send': {
+    params: {
+      /** Plain words, or a slash command. */
+      message: string
+    }
+    result: {
+      turn_id?: string
+      state: 'completed' | 'stopped' | 'waiting'
+      reply: string
+      approval_id?: string
+    }
+  }
+  /** Reads a web page or API as text, from a host that the owner has listed. */
+  'http.fetch': {
+    params: {
+      /** What to GET. */
+      url: string
+    }
+    result: {
+      url: string
+      status?: number
+      content_type?: string
+      body: string
+    }
+  }
+  /** This agent's LMAO card: its id there, and the skills that LMAO senders may run. */
+  'lmao.card': {
+    params: Record<string, never>
+    result: {
+      type: 'agent_card'
+      name: string
+      description: string
+      version: string
+      capabilities: string[]
+      public_key: string
+      intro_bundle: {
+        agent_pubkey: string
+        version: string
+      }
+    }
+  }
+  /** List the LMAO agents that have announced themselves. */
+  'lmao.discover': {
+    params: {
+      /** Only agents with this capability. */
+      capability?: string
+      /** How long to wait if none is known yet. */
+      wait_seconds?: string | number
+    }
+    result: {
+      agents: {
+        agent_id: string
+        name: string
+        description: string
+        version: string
+        capabilities: string[]
+        encrypted: boolean
+        online: boolean
+        last_seen: string
+      }[]
+    }
+  }
+  /** Give an LMAO agent a free task in text, and wait for its result. Anyone may read the task or forge the result. */
+  'lmao.task': {
+    params: {
+      /** Its id or name, from lmao.discover. */
+      agent: string
+      /** The task. */
+      message: string
+      /** How long to wait for the result. */
+      timeout_seconds?: string | number
+      /** Encrypt the task, if the card has a key. The reply may repeat it in the clear. */
+      encrypt?: boolean | string
+    }
+    result: {
+      task_id: string
+      agent_id: string
+      state: string
+      result: string
+      encrypted: boolean
+    }
+  }
+  /** Lists the tools of the owner's MCP servers. After this, the model can call them all. */
+  'mcp.tools': {
+    params: Record<string, never>
+    result: {
+      servers: {
+        name: string
+        problem?: string
+        skills: string[]
+      }[]
+    }
+  }
+  /** Erases a kept fact. */
+  'memory.forget': {
+    params: {
+      /** From memory.recall. */
+      memory_id: string | number
+    }
+    result: {
+      status: 'forgotten'
+    }
+  }
+  /** Searches the kept facts, best match first. */
+  'memory.recall': {
+    params: {
+      /** Words to look for. Without any, the newest facts. */
+      query?: string
+      /** The most facts to return. */
+      limit?: string | number
+    }
+    result: {
+      memories: {
+        memory_id: number
+        text: string
+        outside_text: boolean
+        created_at: string
+      }[]
+    }
+  }
+  /** Keeps a fact for later turns. */
+  'memory.remember': {
+    params: {
+      /** The fact, in words that make sense on their own. */
+      text: string
+      /** Forget it after this many days. */
+      keep_days?: string | number
+    }
+    result: {
+      memory_id: number
+      outside_text: boolean
+    }
+  }
+  /** Invites more members to a group that this agent created. They see no earlier message. */
+  'messaging.add_members': {
+    params: {
+      /** The group's id. */
+      group_id: string
+      /**
+       * The addresses to invite.
+       *
+       * @maxItems 1000
+       */
+      members?: string[]
+    }
+    result: {
+      group_id: string
+      status: 'joined' | 'invited'
+      name: string
+      creator: string
+      members: string[]
+    }
+  }
+  /** Creates an encrypted group and invites its members. Only its creator can add or remove members. */
+  'messaging.create_group': {
+    params: {
+      /**
+       * The addresses to invite.
+       *
+       * @maxItems 1000
+       */
+      members?: string[]
+      /** What the members see the group as. */
+      name?: string
+    }
+    result: {
+      group_id: string
+      status: 'joined' | 'invited'
+      name: string
+      creator: string
+      members: string[]
+    }
+  }
+  /** Lists the groups that this agent has joined or is invited to. */
+  'messaging.groups': {
+    params: Record<string, never>
+    result: {
+      groups: {
+        group_id: string
+        status: 'joined' | 'invited'
+        name: string
+        creator: string
+        members: string[]
+      }[]
+    }
+  }
+  /** Lists received messages, oldest first: the latest page, or the page before or after a position. */
+  'messaging.inbox': {
+    params: {
+      /** The most messages to return. */
+      limit?: string | number
+      /** Only messages before this position. */
+      before?: string | number
+      /** The messages that follow this position. 0 starts at the oldest. */
+      after?: string | number
+      /** Only messages from this address. */
+      from?: string
+      /** Only messages to this group. */
+      group_id?: string
+    }
+    result: {
+      messages: {
+        message_id: string
+        from: string
+        group_id?: string
+        message: string
+        received_at: string
+        position: number
+      }[]
+      more: boolean
+    }
+  }
+  /** Accepts an invitation to a group. Messages sent since the invitation then appear in the inbox. */
+  'messaging.join': {
+    params: {
+      /** The group's id. */
+      group_id: string
+    }
+    result: {
+      group_id: string
+      status: 'joined' | 'invited'
+      name: string
+      creator: string
+      members: string[]
+    }
+  }
+  /** Leaves a group or declines its invitation. When its creator leaves, the group ends. */
+  'messaging.leave': {
+    params: {
+      /** The group's id. */
+      group_id: string
+    }
+    result: {
+      group_id: string
+      status: 'left'
+    }
+  }
+  /** Removes members from a group that this agent created. They read nothing new. */
+  'messaging.remove_members': {
+    params: {
+      /** The group's id. */
+      group_id: string
+      /**
+       * The addresses to remove.
+       *
+       * @maxItems 1000
+       */
+      members?: string[]
+    }
+    result: {
+      group_id: string
+      status: 'joined' | 'invited'
+      name: string
+      creator: string
+      members: string[]
+    }
+  }
+  /** Sends an encrypted message to an address or a group. It is retried for 7 days, and arrives once. */
+  'messaging.send': {
+    params: {
+      /** An agent's or a person's address, or a group's id. */
+      recipient: string
+      /** The text. */
+      message: string
+    }
+    result: {
+      message_id: string
+      status: 'queued'
+    }
+  }
+  /** Changes a setting. A change that loosens one waits for the owner. */
+  'meta.configure': {
+    params: {
+      /** A key from meta.settings, such as per_tx_limit. */
+      key: string
+      /** The new value. */
+      value: Json
+    }
+    result:
+      | {
+          status: 'configured'
+          [k: string]: Json | 'configured'
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Checks what the agent depends on, and says how to mend what is wrong. */
+  'meta.doctor': {
+    params: Record<string, never>
+    result: {
+      findings: {
+        check: string
+        state: 'ok' | 'warning' | 'failed'
+        detail: string
+        mend?: string
+      }[]
+    }
+  }
+  /** Reports on a call that was still running, or was held for the owner, when it was answered. */
+  'meta.job': {
+    params: {
+      /** The job_id or approval_id from that answer. */
+      job_id: string
+    }
+    result: {
+      job_id: string
+      skill?: string
+      status:
+        'running' | 'completed' | 'failed' | 'needs_owner_approval' | 'approved' | 'denied' | 'expired' | 'withdrawn'
+      progress?: {
+        stage: string
+        done?: number
+        total?: number
+      }
+      reply?:
+        | {
+            ok: true
+            result: {
+              [k: string]: unknown
+            }
+          }
+        | {
+            ok: false
+            error: string
+            code:
+              | 'invalid_argument'
+              | 'unknown_skill'
+              | 'not_found'
+              | 'forbidden'
+              | 'locked'
+              | 'conflict'
+              | 'limit_exceeded'
+              | 'insufficient_funds'
+              | 'payment_failed'
+              | 'denied'
+              | 'expired'
+              | 'paused'
+              | 'canceled'
+              | 'interrupted'
+              | 'timeout'
+              | 'unavailable'
+              | 'unsupported'
+              | 'not_running'
+              | 'damaged'
+              | 'skill_failed'
+              | 'internal'
+          }
+    }
+  }
+  /** Gives the status and the counters as OpenMetrics text. */
+  'meta.metrics': {
+    params: Record<string, never>
+    result: string
+  }
+  /** Loads the skills folder again, and says which files failed. Saving a skill file does this too. */
+  'meta.reload': {
+    params: Record<string, never>
+    result: {
+      loaded: string[]
+      failed: {
+        file: string
+        error: string
+      }[]
+    }
+  }
+  /** Lists every setting with its value. Secrets are not shown. */
+  'meta.settings': {
+    params: Record<string, never>
+    result: {
+      settings: {
+        key: string
+        value: Json
+        description: string
+      }[]
+    }
+  }
+  /** Shows the owner or an operator what a third-party skill printed, and its stack traces. */
+  'meta.skill_logs': {
+    params: {
+      /** The skill's name, or its file in the skills folder. */
+      skill: string
+      /** How many of the last lines. By default 100. */
+      limit?: string | number
+      /** Only lines after the one with this id. */
+      after?: string | number
+    }
+    result: {
+      lines: {
+        id: number
+        at: string
+        text: string
+      }[]
+    }
+  }
+  /** Lists the skills that the caller may run, with their parameters. */
+  'meta.skills': {
+    params: Record<string, never>
+    result: {
+      name: string
+      description: string
+      effect: 'read' | 'note' | 'write' | 'send' | 'spend' | 'settings' | 'owner'
+      params: {
+        name: string
+        description: string
+        required: boolean
+      }[]
+      input_schema: {
+        [k: string]: Json
+      }
+    }[]
+  }
+  /** Shows the agent's address, network, balance, limits, storage use and tasks. */
+  'meta.status': {
+    params: Record<string, never>
+    result: {
+      name: string
+      address: string
+      network: 'local' | 'logos'
+      owner: string | null
+      paused: boolean
+      version: string
+      pid: number
+      uptime_seconds: number
+      skill_count: number
+      pending_approvals: number
+      [k: string]: Json | string | 'local' | 'logos' | null | boolean | number
+    }
+  }
+  /** Answers one prompt with the agent's language model, which has no tools or memory for it. */
+  'model.ask': {
+    params: {
+      /** What to ask. */
+      prompt: string
+    }
+    result: {
+      text: string
+    }
+  }
+  /** Shows the tokens that the models have used, and their cost, by day (UTC), kind of work and model. */
+  'model.usage': {
+    params: {
+      /** How many days, with today. */
+      days?: string | number
+    }
+    result: {
+      usage: {
+        day: string
+        origin: string
+        model: string
+        tokens: number
+        cost: number
+      }[]
+    }
+  }
+  /** Proves that some content exists now, without revealing it. Returns a receipt that anyone can verify. */
+  'notary.stamp': {
+    params: {
+      /** A file in the files folder. */
+      path?: string
+      /** Text, in place of a file. */
+      data?: string
+      /** The content's SHA-256 in hex, in place of the content. */
+      digest?: string
+    }
+    result: {
+      digest: string
+      block: number
+      time: string
+      tx_hash?: string
+      receipt: {
+        version: 1
+        digest: string
+        salt: string
+        npk: string
+        vpk: string
+        identifier_bytes: 16 | 32
+        block: number
+      }
+    }
+  }
+  /** Checks a receipt against the chain, and against the content if it is given. It needs no wallet. */
+  'notary.verify': {
+    params: {
+      /** The receipt from notary.stamp. */
+      receipt: {
+        version: 1
+        digest: string
+        salt: string
+        npk: string
+        vpk: string
+        identifier_bytes: 16 | 32
+        block: number
+        [k: string]: unknown
+      }
+      /** A file in the files folder. */
+      path?: string
+      /** Text, in place of a file. */
+      data?: string
+      /** The content's SHA-256 in hex, in place of the content. */
+      digest?: string
+    }
+    result:
+      | {
+          valid: true
+          digest: string
+          content_checked: boolean
+          block: number
+          time: string
+        }
+      | {
+          valid: false
+          reason: string
+        }
+  }
+  /** Shows the working notes that the model is given in every turn. */
+  'notes.read': {
+    params: Record<string, never>
+    result: {
+      notes: string
+    }
+  }
+  /** Replaces the working notes that the model is given in every turn. */
+  'notes.write': {
+    params: {
+      /** The whole new text. */
+      text: string
+    }
+    result: {
+      status: 'written'
+    }
+  }
+  /** Approves a held request. `agent owner approve` makes the signature. */
+  'owner.approve': {
+    params: {
+      /** The id of a held request. */
+      approval_id: string
+      /** The owner's signature over the exact terms, in base64. */
+      signature: string
+    }
+    result: {
+      approval_id: string
+      kind: string
+      terms: {
+        [k: string]: Json
+      }
+      summary: string
+      reason: string
+      requested_by: string
+      created_at: string
+      expires_at: string
+      status: 'approved'
+    }
+  }
+  /** Denies a held request. */
+  'owner.deny': {
+    params: {
+      /** The id of a held request. */
+      approval_id: string
+    }
+    result: {
+      approval_id: string
+      kind: string
+      terms: {
+        [k: string]: Json
+      }
+      summary: string
+      reason: string
+      requested_by: string
+      created_at: string
+      expires_at: string
+      status: 'denied'
+    }
+  }
+  /** Lists the owner's devices that have a session with the agent. */
+  'owner.devices': {
+    params: Record<string, never>
+    result: {
+      devices: {
+        device: string
+        name: string
+        this_device: boolean
+        first_seen: string
+        last_seen: string
+      }[]
+    }
+  }
+  /** Waits until an approved request has been carried out, and gives its result. */
+  'owner.outcome': {
+    params: {
+      /** The id of a held request. */
+      approval_id: string
+    }
+    result: Json
+  }
+  /** Makes a one-time code with which a person becomes the owner of an agent that has none. */
+  'owner.pairing_code': {
+    params: Record<string, never>
+    result: {
+      code: string
+      expires_at: string
+    }
+  }
+  /** Lists the requests that wait for the owner. */
+  'owner.pending': {
+    params: Record<string, never>
+    result: {
+      approvals: {
+        approval_id: string
+        kind: string
+        terms: {
+          [k: string]: Json
+        }
+        summary: string
+        reason: string
+        requested_by: string
+        created_at: string
+        expires_at: string
+      }[]
+    }
+  }
+  /** Ends a device's session for good. Whoever has the owner's key can still start another. */
+  'owner.revoke': {
+    params: {
+      /** An id from owner.devices. */
+      device: string
+    }
+    result: {
+      status: 'revoked'
+      device: string
+    }
+  }
+  /** Calls a program. It can take no more than `spend`, and that and the fee count against the limits. */
+  'program.call': {
+    params: {
+      /** The program's id. */
+      program_id: string
+      /** Hex bytes, a list of u32 words, or {variant, fields: [{type, value}]}. */
+      instruction: Json
+      /** {accounts, spend, postcondition}, which may also stand alone. */
+      params?: {
+        /**
+         * In order, each Public/<id>, "self" for the agent's signer, or "seed:<text>" for an account of the program.
+         *
+         * @minItems 1
+         * @maxItems 64
+         */
+        accounts?: string[]
+        /** The most that the program may take. By default, nothing. */
+        spend?: string | number
+        /** What makes it a success: {account: place, path, is: changed|increased|decreased|equal, value}. */
+        postcondition?: {
+          account?: string | number
+          path?: string
+          is: 'changed' | 'increased' | 'decreased' | 'equal'
+          value?: Json
+        }
+      } | null
+      /**
+       * In order, each Public/<id>, "self" for the agent's signer, or "seed:<text>" for an account of the program.
+       *
+       * @minItems 1
+       * @maxItems 64
+       */
+      accounts?: string[]
+      /** The most that the program may take. By default, nothing. */
+      spend?: string | number
+      /** What makes it a success: {account: place, path, is: changed|increased|decreased|equal, value}. */
+      postcondition?: {
+        account?: string | number
+        path?: string
+        is: 'changed' | 'increased' | 'decreased' | 'equal'
+        value?: Json
+      }
+      /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
+      idempotency_key?: string | number
+    }
+    result:
+      | {
+          status: 'executed'
+          amount: string
+          fee: string
+          to: string
+          recipient: string
+          tx_hash?: string
+          program_id: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+        }
+  }
+  /** Publishes a RISC Zero program on the chain. Its fee counts against the limits. */
+  'program.deploy': {
+    params: {
+      /** The program's .bin file, in the files folder. */
+      binary_path: string
+      /** LEZ v0.2 only, which does not report the id: the image id that the build printed. */
+      image_id?: string
+    }
+    result:
+      | {
+          status: 'executed'
+          amount: string
+          fee: string
+          to: string
+          recipient: string
+          tx_hash?: string
+          program_id: string | null
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+        }
+  }
+  /** Reads a public account: its balance, and what a program keeps in it. */
+  'program.query': {
+    params: {
+      /** The program whose data to read. Alone, it reads the account of that id. */
+      program_id?: string
+      /** {account} or {seed}. */
+      params?: {
+        account?: string
+        seed?: string
+      } | null
+      /** Public/<id>, "self" for the agent's signer, or "seed:<text>" for an account of the program. */
+      account?: string
+    }
+    result: {
+      account: string
+      state: {
+        balance: string
+        nonce: string
+        data: string
+        value?: Json
+        shards?: {
+          [k: string]: string
+        }
+      }
+    }
+  }
+  /** Runs a skill, or a prompt for the model, at an interval, on a cron pattern or once. */
+  'schedule.add': {
+    params: {
+      /** A short name, such as daily-report. */
+      name: string
+      /** The time from the end of one run to the next. */
+      every_seconds?: string | number
+      /** A cron pattern, such as `0 9 * * MON-FRI`. */
+      cron?: string
+      /** The pattern's time zone, such as Europe/Berlin. UTC by default. */
+      time_zone?: string
+      /** Run once, at this time, such as 2030-01-31T09:00:00Z. */
+      at?: string
+      /** What the model is asked to do. */
+      prompt?: string
+      /** A skill to run, with no model, in place of a prompt. */
+      skill?: string
+      /** That skill's parameters. */
+      params?: Json
+      /**
+       * The only skills that the prompt may use.
+       *
+       * @maxItems 1000
+       */
+      skills?: string[]
+      /** Keep running when money or tokens are short. */
+      essential?: boolean | string
+      /** Tell the owner a skill's result each time, not only its failures. */
+      notify?: boolean | string
+    }
+    result: {
+      status: 'added'
+      name: string
+      next_at: string
+      outside_text: boolean
+    }
+  }
+  /** Lists the schedules, with the outcome of each one's last run. */
+  'schedule.list': {
+    params: Record<string, never>
+    result: {
+      schedules: {
+        name: string
+        skill?: string
+        params?: Json
+        prompt?: string
+        essential: boolean
+        outside_text: boolean
+        runs: number
+        failures: number
+        last?: {
+          at: string
+          outcome: 'completed' | 'failed' | 'stopped' | 'skipped'
+          detail: string
+          turn_id?: string
+        }
+        next_at: string | null
+        turn_id?: string
+        every_seconds?: number
+        cron?: string
+        time_zone?: string
+        at?: string
+      }[]
+    }
+  }
+  /** Removes a schedule, and stops its open turn. */
+  'schedule.remove': {
+    params: {
+      /** A short name, such as daily-report. */
+      name: string
+    }
+    result: {
+      status: 'removed'
+    }
+  }
+  /** Decrypts a stored or shared file to a path. Without a path, up to 1 MiB comes back as data. */
+  'storage.download': {
+    params: {
+      /** The address from storage.upload or storage.list. */
+      address: string
+      /** Where to write it, in the files folder. A file there is replaced. */
+      path?: string
+    }
+    result:
+      | {
+          address: string
+          label?: string
+          size: number
+          path: string
+        }
+      | {
+          address: string
+          label?: string
+          size: number
+          encoding: 'utf8' | 'base64'
+          data: string
+        }
+  }
+  /** Gives the owner one file's key. `agent owner get` calls it. */
+  'storage.export': {
+    params: {
+      /** The address from storage.upload or storage.list. */
+      address: string
+    }
+    result: {
+      cid: string
+      key: string
+      size: number
+      label: string
+    }
+  }
+  /** Takes a file that the owner has put on Logos Storage into the vault. `agent owner put` calls it. */
+  'storage.import': {
+    params: {
+      /** Where the file is, its key, its size and its label. */
+      ticket: {
+        cid: string
+        key: string
+        size: number
+        label: string
+        [k: string]: unknown
+      }
+    }
+    result: {
+      address: string
+      cid: string
+      label: string
+      size: number
+    }
+  }
+  /** Lists stored files, and files that others have shared, newest first. */
+  'storage.list': {
+    params: {
+      /** How many to list: 200 by default, at most 1000. */
+      limit?: string | number
+      /** The next_cursor of the page before. */
+      cursor?: string | number
+    }
+    result: {
+      objects: {
+        address: string
+        cid: string
+        label: string
+        size: number
+        stored_at: string
+        from?: string
+        stored_for?: string
+        problem?: string
+      }[]
+      total?: number
+      next_cursor?: string
+      recovering?: boolean
+    }
+  }
+  /** Returns the content of a stored or shared file of up to 1 MiB, and writes nothing. */
+  'storage.read': {
+    params: {
+      /** The address from storage.upload or storage.list. */
+      address: string
+    }
+    result: {
+      address: string
+      label?: string
+      size: number
+      encoding: 'utf8' | 'base64'
+      data: string
+    }
+  }
+  /** Searches the storage node for this agent's files, and puts back any that the vault lacks. */
+  'storage.recover': {
+    params: Record<string, never>
+    result: {
+      recovered: number
+      failed: number
+    }
+  }
+  /** Deletes a file from the vault and from the storage node. Copies that others have fetched remain. */
+  'storage.remove': {
+    params: {
+      /** The address from storage.upload or storage.list. */
+      address: string
+    }
+    result: {
+      status: 'removed'
+      address: string
+    }
+  }
+  /** Lets an agent, a person or a group download one file. A share cannot be taken back. */
+  'storage.share': {
+    params: {
+      /** The address from storage.upload or storage.list. */
+      address: string
+      /** An address (logos1…) or a group id. */
+      recipient: string
+    }
+    result: {
+      status: 'shared'
+      address: string
+      recipient: string
+    }
+  }
+  /** Encrypts a file, or some data, and keeps it on Logos Storage. Returns its address. */
+  'storage.upload': {
+    params: {
+      /** A file in the files folder. Give this or data. */
+      path?: string
+      /** A private name for it. By default, the file's name. */
+      label?: string
+      /** The content itself. */
+      data?: string
+      /** How data is written. */
+      encoding?: 'utf8' | 'base64'
+    }
+    result: {
+      address: string
+      cid: string
+      label: string
+      size: number
+    }
+  }
+  /** Saves a named program call with typed arguments, or replaces one. It needs the owner. */
+  'strategy.define': {
+    params: {
+      /** What strategy.run calls it. */
+      name: string
+      /** The program's id. */
+      program_id: string
+      /**
+       * Each is fixed (Public/<id>, "self" for the agent's signer, or "seed:<text>" for an account of the program), or an argument: {name, allowed: […]}, where "seed:*" allows any seed.
+       *
+       * @minItems 1
+       * @maxItems 64
+       */
+      accounts: (
+        | string
+        | {
+            name: string
+            /** @minItems 1 */
+            allowed: string[]
+          }
+      )[]
+      /** The instruction's enum tag. */
+      variant?: string | number
+      /**
+       * The instruction's fields: {name, type}, with a fixed `value`, or else an argument with an optional `max`.
+       *
+       * @maxItems 64
+       */
+      fields?: {
+        name: string
+        type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+        value?: Json
+        max?: string | number
+      }[]
+      /** The most that one run may hand to the program. */
+      max_spend?: string | number
+      /** What makes a run a success: {account: place, path, is: changed|increased|decreased|equal, value}. */
+      postcondition?: {
+        account?: string | number
+        path?: string
+        is: 'changed' | 'increased' | 'decreased' | 'equal'
+        value?: Json
+      }
+      /** What it is for. */
+      description?: string
+    }
+    result:
+      | {
+          name: string
+          program_id: string
+          accounts: (
+            | string
+            | {
+                name: string
+                allowed: string[]
+              }
+          )[]
+          variant?: number
+          fields: {
+            name: string
+            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+            value?: Json
+            max?: string
+          }[]
+          max_spend: string
+          postcondition?: {
+            account: number
+            path: string
+            is: 'changed' | 'increased' | 'decreased' | 'equal'
+            value?: Json
+          }
+          description: string
+          arguments: string[]
+          enabled: boolean
+          disabled_because?: string
+          succeeded: number
+          failed: number
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Stops a strategy, and takes back its runs that still wait. */
+  'strategy.disable': {
+    params: {
+      /** The strategy's name. */
+      name: string
+    }
+    result: {
+      name: string
+      program_id: string
+      accounts: (
+        | string
+        | {
+            name: string
+            allowed: string[]
+          }
+      )[]
+      variant?: number
+      fields: {
+        name: string
+        type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+        value?: Json
+        max?: string
+      }[]
+      max_spend: string
+      postcondition?: {
+        account: number
+        path: string
+        is: 'changed' | 'increased' | 'decreased' | 'equal'
+        value?: Json
+      }
+      description: string
+      arguments: string[]
+      enabled: boolean
+      disabled_because?: string
+      succeeded: number
+      failed: number
+    }
+  }
+  /** Lets a disabled strategy run again. It needs the owner. */
+  'strategy.enable': {
+    params: {
+      /** The strategy's name. */
+      name: string
+    }
+    result:
+      | {
+          name: string
+          program_id: string
+          accounts: (
+            | string
+            | {
+                name: string
+                allowed: string[]
+              }
+          )[]
+          variant?: number
+          fields: {
+            name: string
+            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+            value?: Json
+            max?: string
+          }[]
+          max_spend: string
+          postcondition?: {
+            account: number
+            path: string
+            is: 'changed' | 'increased' | 'decreased' | 'equal'
+            value?: Json
+          }
+          description: string
+          arguments: string[]
+          enabled: boolean
+          disabled_because?: string
+          succeeded: number
+          failed: number
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Lists the strategies, with their arguments and how their runs have ended. */
+  'strategy.list': {
+    params: Record<string, never>
+    result: {
+      strategies: {
+        name: string
+        program_id: string
+        accounts: (
+          | string
+          | {
+              name: string
+              allowed: string[]
+            }
+        )[]
+        variant?: number
+        fields: {
+          name: string
+          type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+          value?: Json
+          max?: string
+        }[]
+        max_spend: string
+        postcondition?: {
+          account: number
+          path: string
+          is: 'changed' | 'increased' | 'decreased' | 'equal'
+          value?: Json
+        }
+        description: string
+        arguments: string[]
+        enabled: boolean
+        disabled_because?: string
+        succeeded: number
+        failed: number
+      }[]
+    }
+  }
+  /** Deletes a strategy, and takes back its runs that still wait. */
+  'strategy.remove': {
+    params: {
+      /** The strategy's name. */
+      name: string
+    }
+    result: {
+      status: 'removed'
+      name: string
+    }
+  }
+  /** Makes the program call of a strategy, within the spending limits. */
+  'strategy.run': {
+    params: {
+      /** The strategy's name. */
+      name: string
+      /** Its arguments, by name. */
+      args?: {
+        [k: string]: Json
+      }
+      /** What the program may take, up to the strategy's max_spend. */
+      spend?: string | number
+      /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
+      idempotency_key?: string | number
+    }
+    result:
+      | {
+          status: 'executed'
+          amount: string
+          fee: string
+          to: string
+          recipient: string
+          tx_hash?: string
+          program_id: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+        }
+  }
+  /** Lists the latest turns, newest first. */
+  'turn.list': {
+    params: {
+      /** The most turns to list. */
+      limit?: string | number
+    }
+    result: {
+      turns: {
+        turn_id: string
+        origin: string
+        state: 'running' | 'waiting' | 'completed' | 'stopped' | 'failed'
+        started_at: string
+        prompt: string
+        outside_text: boolean
+      }[]
+    }
+  }
+  /** Stops a turn, and withdraws its request for approval. */
+  'turn.stop': {
+    params: {
+      /** By default, every open turn. */
+      turn_id?: string
+    }
+    result: {
+      stopped: string[]
+    }
+  }
+  /** Shows what a turn said, called and got back. */
+  'turn.trace': {
+    params: {
+      /** By default, the latest turn. */
+      turn_id?: string
+    }
+    result: {
+      turn_id: string
+      origin: string
+      state: 'running' | 'waiting' | 'completed' | 'stopped' | 'failed'
+      started_at: string
+      prompt: string
+      outside_text: boolean
+      outside_text_from?: string
+      rounds: {
+        text: string
+        tokens?: number
+        calls: {
+          skill: string
+          params: Json
+          approval_id?: string
+          reply?:
+            | {
+                ok: true
+                result: {
+                  [k: string]: unknown
+                }
+              }
+            | {
+                ok: false
+                error: string
+                code:
+                  | 'invalid_argument'
+                  | 'unknown_skill'
+                  | 'not_found'
+                  | 'forbidden'
+                  | 'locked'
+                  | 'conflict'
+                  | 'limit_exceeded'
+                  | 'insufficient_funds'
+                  | 'payment_failed'
+                  | 'denied'
+                  | 'expired'
+                  | 'paused'
+                  | 'canceled'
+                  | 'interrupted'
+                  | 'timeout'
+                  | 'unavailable'
+                  | 'unsupported'
+                  | 'not_running'
+                  | 'damaged'
+                  | 'skill_failed'
+                  | 'internal'
+              }
+        }[]
+      }[]
+      reply?: string
+    }
+  }
+  /** Shows where the agent can be paid: its address, its public account and its shielded keys. */
+  'wallet.address': {
+    params: Record<string, never>
+    result: {
+      address: string
+      public_account: string
+      signer: string
+      npk: string
+      vpk: string
+    }
+  }
+  /** Shows the agent's balance, and how much of it is free to spend. */
+  'wallet.balance': {
+    params: {
+      /** Only the native token, LEZ, is held. */
+      token?: string
+    }
+    result: {
+      token: string
+      balance: string
+      available: string
+      pending: string
+      set_aside: string
+      warning?: string
+    }
+  }
+  /** Mints play money for this agent. Only the local network has this skill. */
+  'wallet.fund': {
+    params: {
+      /** Whole base units. */
+      amount: string | number
+    }
+    result: {
+      token: string
+      balance: string
+      available: string
+      pending: string
+      set_aside: string
+    }
+  }
+  /** Lists payments in and out, newest first. */
+  'wallet.history': {
+    params: {
+      /** How many to list. */
+      limit?: string | number
+      /** The `next` of the previous page. */
+      before?: string | number
+    }
+    result: {
+      transactions: {
+        id: number
+        direction: 'in' | 'out'
+        state: 'held' | 'queued' | 'sending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        amount: string
+        fee: string
+        from?: string | null
+        to?: string | null
+        purpose: string
+        time: string
+        tx_hash?: string
+        approval_id?: string
+        error?: string
+      }[]
+      next: number | null
+      warning?: string
+    }
+  }
+  /** Reads the chain again from its first block. After a chain reset, it starts over on the new chain. */
+  'wallet.rescan': {
+    params: Record<string, never>
+    result:
+      | {
+          token: string
+          balance: string
+          available: string
+          pending: string
+          set_aside: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Pays from the agent's shielded wallet. A sum over the limits waits for the owner. */
+  'wallet.send': {
+    params: {
+      /** An agent's address (logos1…), Public/<id>, or shielded keys as NPK:VPK. */
+      recipient: Json
+      /** Whole base units. */
+      amount: string | number
+      /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
+      idempotency_key?: string | number
+    }
+    result:
+      | {
+          status: 'executed'
+          amount: string
+          fee: string
+          to: string
+          recipient: string
+          tx_hash?: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+        }
+  }
+  /** Watches a program, a public account or, by default, the agent's own balance. On a change it tells the owner, runs a skill, or asks the model. */
+  'watch.add': {
+    params: {
+      /** A short name, such as daily-report. */
+      name: string
+      /** The program to watch. */
+      program_id?: string
+      /** The public account to watch. */
+      account?: string
+      /** The params of program.query. */
+      query?: Json
+      /** Watch only this part of the result, such as state.balance. */
+      field?: string
+      /** How often to look. */
+      every_seconds?: string | number
+      /** What the model is asked to do. */
+      prompt?: string
+      /** A skill to run, with no model, in place of a prompt. */
+      skill?: string
+      /** That skill's parameters. */
+      params?: Json
+      /**
+       * The only skills that the prompt may use.
+       *
+       * @maxItems 1000
+       */
+      skills?: string[]
+      /** Keep running when money or tokens are short. */
+      essential?: boolean | string
+    }
+    result: {
+      status: 'added'
+      name: string
+      next_at: string
+      outside_text: boolean
+      sees: string
+    }
+  }
+  /** Lists the watchers, with the outcome of each one's last run. */
+  'watch.list': {
+    params: Record<string, never>
+    result: {
+      watchers: {
+        name: string
+        skill?: string
+        params?: Json
+        prompt?: string
+        essential: boolean
+        outside_text: boolean
+        runs: number
+        failures: number
+        last?: {
+          at: string
+          outcome: 'completed' | 'failed' | 'stopped' | 'skipped'
+          detail: string
+          turn_id?: string
+        }
+        next_at: string | null
+        turn_id?: string
+        every_seconds: number
+        reads: {
+          skill: string
+          params: Json
+        }
+        field: string
+      }[]
+    }
+  }
+  /** Removes a watcher, and stops its open turn. */
+  'watch.remove': {
+    params: {
+      /** A short name, such as daily-report. */
+      name: string
+    }
+    result: {
+      status: 'removed'
+    }
+  }
+}
