@@ -9,8 +9,9 @@ import { type Approvals, type Decision, heldResult } from './approvals.ts'
 import type { Counters } from './counters.ts'
 import type { Jobs, StoredCall } from './jobs.ts'
 import { notOnOffer, type Permissions } from './permissions.ts'
-import { parseParams, type Registry, respell } from './registry.ts'
+import { nameOf, parseParams, type Registry, respell } from './registry.ts'
 import type { CallOptions, Skill, SkillContext } from './skill.ts'
+import { digestOfTerms } from './terms.ts'
 
 /** A peer's task may be as large as any message. */
 export const MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
@@ -53,7 +54,15 @@ export class Gate {
   async invoke(caller: Caller, name: string, params: Json, options: CallOptions = {}): Promise<Reply> {
     const call: StoredCall = { caller, params, approved: false, handedPaths: options.handedPaths ?? [] }
     if (options.key === undefined) return this.#attempt(name, call, options)
-    return this.#parts.jobs.outcome(options.key) ?? this.#job(options.key, name, call, options)
+    const { jobs } = this.#parts
+    const terms = this.#termsOf(name, params)
+    const earlier = jobs.termsOf(options.key)
+    // A job of format 1 has no digest, so only its skill can be compared.
+    if (earlier && (earlier.digest ? earlier.digest !== terms : nameOf(earlier.skill) !== nameOf(name))) {
+      const message = `That key belongs to an earlier call of ${earlier.skill.slice(0, 80)} with other terms. Nothing was done. Use a new key.`
+      return failureOf(new AgentError('conflict', message))
+    }
+    return jobs.outcome(options.key) ?? this.#job(options.key, name, call, options, terms)
   }
 
   /** Throws what the call would be refused with, and runs nothing. */
@@ -66,11 +75,11 @@ export class Gate {
     for (const { id, skill, call } of this.#parts.jobs.abandoned()) void this.#resume(id, skill, call)
   }
 
-  #job(key: string, name: string, call: StoredCall, options: CallOptions): Promise<Reply> {
+  #job(key: string, name: string, call: StoredCall, options: CallOptions, terms?: string): Promise<Reply> {
     const { jobs } = this.#parts
     if (jobs.find(key)) return this.#resume(key, name, call, options)
     // Only a call that is safe to repeat needs its parameters kept.
-    jobs.begin(key, name, this.#repeatable(name) && isStorable(call) ? call : undefined)
+    jobs.begin(key, name, this.#repeatable(name) && isStorable(call) ? call : undefined, terms)
     return jobs.follow(key, name, this.#attempt(name, call, { ...options, key }))
   }
 
@@ -81,6 +90,17 @@ export class Gate {
         ? this.#attempt(name, call, { ...options, key })
         : Promise.resolve(failureOf(new AgentError('interrupted', message)))
     return this.#parts.jobs.follow(key, name, work)
+  }
+
+  /** Parameters that cannot be read are all alike: a call with them is refused before it does anything. */
+  #termsOf(name: string, params: Json): string {
+    const skill = this.#parts.skills.find(name)
+    try {
+      assertWithinLimits(params, MAX_PAYLOAD_BYTES)
+      return digestOfTerms(nameOf(name), skill ? respell(skill, params ?? {}) : params)
+    } catch {
+      return digestOfTerms(nameOf(name), null)
+    }
   }
 
   #repeatable(name: string): boolean {

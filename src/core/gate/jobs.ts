@@ -29,9 +29,11 @@ export const KEEP_FINISHED_MS = 30 * DAY_MS
 const MIGRATIONS = [
   `CREATE TABLE jobs (id TEXT PRIMARY KEY, skill TEXT NOT NULL, call TEXT, reply TEXT, finished_at INTEGER) STRICT;
    CREATE INDEX jobs_by_end ON jobs (finished_at)`,
+  'ALTER TABLE jobs ADD COLUMN digest TEXT',
 ]
 
 const outcomeRow = z.object({ skill: z.string(), reply: jsonColumn(replySchema).nullable() })
+const termsRow = z.object({ skill: z.string(), digest: z.string().nullable() })
 const unfinishedRow = z.object({ id: z.string(), skill: z.string(), call: jsonColumn(storedCallSchema).nullable() })
 
 /** An operator's keys are kept apart from the jobs of the owner and the model. */
@@ -64,6 +66,11 @@ export class Jobs {
     return { id, skill: row.skill, status: 'finished', reply: row.reply }
   }
 
+  /** What the call under this id asked for. */
+  termsOf(id: string): z.infer<typeof termsRow> | undefined {
+    return this.#store.row(termsRow, 'SELECT skill, digest FROM jobs WHERE id = ?', id)
+  }
+
   /** The outcome of a job that has finished or that runs in this process. */
   outcome(id: string): Promise<Reply> | Reply | undefined {
     const job = this.#running.has(id) ? undefined : this.find(id)
@@ -71,8 +78,8 @@ export class Jobs {
   }
 
   /** Records that a job has begun. Without `call`, a crash ends it as interrupted. */
-  begin(id: string, skill: string, call?: StoredCall): void {
-    this.#store.insert('jobs', { id, skill, call: call ? JSON.stringify(call) : null })
+  begin(id: string, skill: string, call?: StoredCall, digest: string | null = null): void {
+    this.#store.insert('jobs', { id, skill, digest, call: call ? JSON.stringify(call) : null })
   }
 
   /** Keeps the outcome of a begun job. One that stopping cuts short stays unfinished, to be taken up at the next start. */
@@ -88,7 +95,9 @@ export class Jobs {
   }
 
   finish(id: string, skill: string, reply: Reply): void {
-    this.#store.insert('jobs', { id, skill, reply: JSON.stringify(reply), finished_at: this.#clock.now() }, 'replace')
+    const sql = `INSERT INTO jobs (id, skill, reply, finished_at) VALUES (?, ?, ?, ?)
+      ON CONFLICT DO UPDATE SET call = NULL, reply = excluded.reply, finished_at = excluded.finished_at`
+    this.#store.run(sql, id, skill, JSON.stringify(reply), this.#clock.now())
     this.finished.emit({ id, skill, reply })
   }
 

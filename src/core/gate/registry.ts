@@ -41,13 +41,13 @@ export class Registry {
   }
 
   find(name: string): Skill | undefined {
-    return this.#skills.get(name.trim().toLowerCase())
+    return this.#skills.get(nameOf(name))
   }
 
   get(name: string): Skill {
     const skill = this.find(name)
     if (skill) return skill
-    const family = `${name.trim().toLowerCase().split(/[._]/)[0]}.`
+    const family = `${nameOf(name).split(/[._]/)[0]}.`
     const related = this.all().filter((other) => other.name.startsWith(family))
     const hint = related.length > 0 ? `Similar: ${related.map((other) => other.name).join(', ')}` : 'See meta.skills'
     throw new AgentError('unknown_skill', `There is no skill "${name.slice(0, 80)}". ${hint}.`)
@@ -69,6 +69,11 @@ export class Registry {
   catalogue(): SkillDescription[] {
     return this.all().map((skill) => this.describe(skill))
   }
+}
+
+/** A skill's name, however it was typed. */
+export function nameOf(typed: string): string {
+  return typed.trim().toLowerCase()
 }
 
 /** The parameters under their own names, whichever spelling the caller used. */

@@ -22,7 +22,7 @@ export type Progress = { stage: string; done?: number; total?: number }
 export interface CallOptions {
   /**
    * Makes the call a durable job under this id: it takes effect once, however often it is repeated, and it is taken
-   * up again after a restart.
+   * up again after a restart. A call with the same key and another skill or other parameters is a `conflict`.
    */
   key?: string
   signal?: AbortSignal

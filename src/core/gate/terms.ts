@@ -1,0 +1,15 @@
+import { createHash } from 'node:crypto'
+import canonicalize from 'canonicalize'
+import type { Json } from '../../base/values/json.ts'
+
+/**
+ * A digest of what a call asks for, by which a repeat is told from another call under the same key. The order of
+ * fields makes no difference, nor whether a number is written as text, as flags and positional methods give it.
+ */
+export function digestOfTerms(skill: string, params: Json): string {
+  const asText = (_: string, value: unknown): unknown => (typeof value === 'number' ? String(value) : value)
+  const terms = canonicalize(JSON.parse(JSON.stringify([skill, params], asText)))
+  return createHash('sha256')
+    .update(terms ?? '')
+    .digest('base64')
+}
