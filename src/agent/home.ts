@@ -5,7 +5,7 @@ import { type Clock, systemClock } from '../base/async/clock.ts'
 import { homeKey } from '../base/identity/home-keys.ts'
 import { Identity, newPhrase } from '../base/identity/identity.ts'
 import { assertDecoded, isPhraseFileLocked, readPhraseFile, writePhraseFile } from '../base/identity/phrase-file.ts'
-import { replaceMarker, wasCopied } from '../base/store/copy-marker.ts'
+import { keepReplacingMarker, replaceMarker, wasCopied } from '../base/store/copy-marker.ts'
 import { damagedDatabase, whileHolding } from '../base/store/database.ts'
 import {
   type Connection,
@@ -100,7 +100,7 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
     const core = createCore({ home, network, identity, clock, log, store, memory })
     core.background.onStop(close)
     core.background.onStop(() => memory?.remove())
-    core.background.onStop(() => replaceMarker(home, store))
+    keepReplacingMarker(home, store, core.background)
     return { core, record, created: known === undefined }
   } catch (error) {
     store.abandon()

@@ -3,10 +3,12 @@ import { readdirSync, renameSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { openHome } from '../../src/agent/home.ts'
+import { MINUTE_MS } from '../../src/base/async/clock.ts'
 import { Store } from '../../src/base/store/store.ts'
 import { silentLog } from '../../src/base/values/log.ts'
 import { stopCore } from '../../src/core/gate/core.ts'
 import { tempDir } from '../support/core.ts'
+import { VirtualClock } from '../support/virtual-clock.ts'
 
 const open = async (home) => (await openHome({ home, role: 'agent', log: silentLog })).core
 const markersIn = (home) => readdirSync(home).filter((name) => name.startsWith('.marker-'))
@@ -43,6 +45,24 @@ test.each(Object.entries(WAYS))('a home that is put back by %s is a restore, onc
     expect(await run(home)).toEqual(restoration)
     expect(markersIn(home)).toHaveLength(1)
   }
+})
+
+test('the database of a running home that is put back after a kill is a restore too', async () => {
+  const [home, saved] = [tempDir(), join(tempDir(), 'agent.db')]
+  const clock = new VirtualClock()
+  const { core } = await openHome({ home, role: 'agent', log: silentLog, clock })
+  const [first] = markersIn(home)
+  core.store.snapshot(saved)
+  core.store.cell('paid').set(true)
+  await clock.advance(MINUTE_MS)
+  await expect.poll(() => markersIn(home)).not.toContain(first)
+  const whileIdle = markersIn(home)
+  await clock.advance(10 * MINUTE_MS)
+  expect(markersIn(home)).toEqual(whileIdle)
+
+  core.store.abandon()
+  renameSync(saved, join(home, 'agent.db'))
+  expect(await run(home)).toMatchObject({ from: 'copy' })
 })
 
 test('a home that is renamed is no copy', async () => {

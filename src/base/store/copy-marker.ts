@@ -1,11 +1,14 @@
 // Tells a home that has stayed in place from one that was put back by copying. The database names an empty file, with
-// its inode and its change time, which no tool can copy. Each start and each clean stop replaces that file, so an
-// earlier database names one that is gone, or that the copying has made anew.
+// its inode and its change time, which no tool can copy. Each start, each clean stop and each minute with a write
+// replaces that file, so an earlier database names one that is gone, or that the copying has made anew.
 import { randomUUID } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readdir, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import * as z from 'zod'
+import type { Background } from '../async/background.ts'
+import { MINUTE_MS } from '../async/clock.ts'
+import { Lock } from '../async/concurrency.ts'
 import { syncPath } from './files.ts'
 import type { Cell, Store } from './store.ts'
 
@@ -32,14 +35,29 @@ export function wasCopied(home: string, store: Store): boolean {
 export async function replaceMarker(home: string, store: Store): Promise<void> {
   // This fails if the store has ended, and the home may then be another process's.
   await store.durable()
+  const earlier = (await readdir(home)).filter((other) => other.startsWith(PREFIX))
   const name = `${PREFIX}${randomUUID()}`
   const path = join(home, name)
   await writeFile(path, '', { mode: 0o600 })
   await Promise.all([syncPath(path), syncPath(home)])
   markerCell(store).set({ name, fingerprint: fingerprintOf(path) })
   await store.durable()
-  const earlier = (await readdir(home)).filter((other) => other.startsWith(PREFIX) && other !== name)
   for (const other of earlier) await rm(join(home, other), { force: true })
+}
+
+/**
+ * Replaces the marker soon after each write, and at the stop. Without the first, a copy of a running home could be put
+ * back unnoticed after a kill, by a tool that leaves unchanged files alone, as rsync does.
+ */
+export function keepReplacingMarker(home: string, store: Store, background: Background): void {
+  const turns = new Lock()
+  const replace = (): Promise<void> => turns.run(() => replaceMarker(home, store))
+  const timer = background.timer('copy marker', replace)
+  store.committing.on(() => {
+    // The marker's own commit must not keep an idle agent writing.
+    if (turns.free() > 0) timer.setWithin(MINUTE_MS)
+  })
+  background.onStop(replace)
 }
 
 /** For a home that is known to have moved: its next start takes it to be in place. */
