@@ -57,7 +57,7 @@ export async function restoreBackup(options: RestoreOptions): Promise<Restored> 
  * `fill` returns the origin of a home that was made elsewhere.
  */
 export function restoreHome(
-  { home, from, homePassphrase }: { home: string; from: Restoration['from']; homePassphrase: HomePassphrase },
+  { home, from, homePassphrase }: { home: string; from: Restoration['from']; homePassphrase?: HomePassphrase },
   fill: (draft: string) => Promise<Partial<Origin> | undefined>,
 ): Promise<Restored> {
   return explained(`restore into ${home}`, async () => {
@@ -97,9 +97,9 @@ export function restoreHome(
   })
 }
 
-async function unlock(draft: string, homePassphrase: HomePassphrase): Promise<Encryption> {
+async function unlock(draft: string, homePassphrase?: HomePassphrase): Promise<Encryption> {
   try {
-    return await encryptionOf(draft, await homePassphrase(draft))
+    return await encryptionOf(draft, await homePassphrase?.(draft))
   } catch (error) {
     if (!hasCode(error, 'locked')) throw error
     const advice = 'Give the one that it had when the backup was made, in AGENT_PASSPHRASE. Nothing was restored.'

@@ -92,7 +92,7 @@ describe('after a restore', () => {
     await expect.poll(async () => (await payee.call('wallet.balance')).balance).toBe('50')
     await original.stop()
 
-    await restoreHome(home, 'backup', async (draft) => void cpSync(backup, draft, { recursive: true }))
+    await restoreHome({ home, from: 'backup' }, async (draft) => void cpSync(backup, draft, { recursive: true }))
     const restored = await network.agent({ home })
     await ownerOf(restored.core, identity).say('/resume')
     await pending(restored).toMatchObject(RESTORED)
