@@ -87,7 +87,7 @@ export function testEconomy(chainOptions = {}) {
       backUp() {
         const copy = tempDir()
         core.store.snapshot(homeFiles(copy).database)
-        return () => this.restart({ home: copy, restored: 'backup' })
+        return (more = {}) => this.restart({ home: copy, restored: 'backup', ...more })
       },
       fromPhrase(settings) {
         return this.restart({ home: tempDir(), restored: 'phrase', settings })

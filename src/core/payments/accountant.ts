@@ -36,6 +36,7 @@ export class Accountant {
         journal.apply(event.key, { type: 'executed', cost: event.cost, txHash: event.txHash, details: event.details })
         break
       case 'landed_earlier':
+        this.#countOnce(event.cost)
         journal.apply(event.key, { type: 'executed', cost: event.cost, details: event.details })
         break
       case 'dropped':
@@ -68,6 +69,18 @@ export class Accountant {
   #countInPeriod(key: string, { amount, fee }: Cost): void {
     const { journal, limits } = this.#parts
     if (journal.get(key).order.allowedBy !== 'exempt') limits.record(amount + fee)
+  }
+
+  /** The spend is about to get a line of its own in the history, which must still add up to the balance. */
+  #countOnce({ amount, fee }: Cost): void {
+    const { journal } = this.#parts
+    const neverSeen = journal.explainLoss(amount + fee)
+    if (neverSeen > 0n)
+      journal.observe({
+        direction: 'in',
+        amount: neverSeen,
+        purpose: 'funds that came and were spent before a restore',
+      })
   }
 
   #requeue(key: string, delayMs: number): void {

@@ -1,8 +1,9 @@
 import * as z from 'zod'
 import type { Clock } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import { storedAmount } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
-import { Tally } from '../../base/store/tally.ts'
+import { atLeastZero, Tally } from '../../base/store/tally.ts'
 import type { Reference } from '../../networks/rail.ts'
 import { type Entry, type EntryEvent, isPending, nextEntry, type Status } from './entry.ts'
 import { changingColumns, entryRow, HISTORY_COLUMNS, type HistoryLine, historyRow, MIGRATIONS } from './journal-rows.ts'
@@ -79,6 +80,23 @@ export class Journal {
       created_at: this.#now(),
       note: reference ?? null,
     })
+  }
+
+  /**
+   * Takes up to `amount` off the lines for money that left unrecorded, newest first, because a spend has turned out to
+   * be that money. Returns the part for which there was no such line.
+   */
+  explainLoss(amount: bigint): bigint {
+    let left = amount
+    const sql = "SELECT id, amount FROM journal WHERE direction = 'out' AND key IS NULL ORDER BY id DESC"
+    for (const loss of this.#store.rows(z.object({ id: z.number(), amount: storedAmount }), sql)) {
+      if (left === 0n) break
+      const unexplained = atLeastZero(loss.amount - left)
+      left -= loss.amount - unexplained
+      if (unexplained === 0n) this.#store.run('DELETE FROM journal WHERE id = ?', loss.id)
+      else this.#store.run('UPDATE journal SET amount = ? WHERE id = ?', String(unexplained), loss.id)
+    }
+    return left
   }
 
   /** Names the sender of income that had none. */

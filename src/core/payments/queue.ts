@@ -20,6 +20,8 @@ interface Parts {
 export class WalletQueue {
   /** Why the last turn failed. `blocking` means that no spend can be taken on: no wallet, or a chain reset. */
   problem: { error: unknown; blocking: boolean } | undefined
+  /** Whether the chain has been read since the agent started. Until then, what is stored may be far from true. */
+  hasCaughtUp = false
   readonly #parts: Parts
   readonly #spends: Spends
   #alertAtMs: number
@@ -83,6 +85,7 @@ export class WalletQueue {
         opened = true
         await turn.look()
         this.problem = undefined
+        this.hasCaughtUp = true
         waiting?.resolve()
         if (await this.#advance(turn)) this.watchClosely()
       } catch (error) {

@@ -17,7 +17,7 @@ export function addWalletHealth(core: Core, spending: Spending): void {
     const known = rail.head() !== undefined
     const inFlight = journal.inFlight()
     return {
-      wallet: queue.problem ? 'unavailable' : known ? 'ready' : 'opening',
+      wallet: queue.problem ? 'unavailable' : queue.hasCaughtUp ? 'ready' : 'opening',
       balance: known ? String(rail.funds().total) : null,
       available: known ? String(spending.available(inFlight.all)) : null,
       pending_payments: inFlight.count,

@@ -89,7 +89,9 @@ function addReadSkills(core: Core, spending: Spending): void {
   async function warningOnCatchUp(): Promise<string | undefined> {
     try {
       await spending.catchUp()
-      return undefined
+      return spending.queue.hasCaughtUp
+        ? undefined
+        : 'This is as the wallet last saw it. It is still reading the chain since the agent started.'
     } catch (error) {
       if (!rail.head()) throw error
       return `This is as the wallet last saw it. ${messageOf(error)}`

@@ -17,6 +17,7 @@ const MIGRATIONS = [
      set_aside INTEGER NOT NULL DEFAULT 0
    ) STRICT;
    CREATE INDEX wallet_accounts_by_size ON wallet_accounts (is_public, set_aside, balance)`,
+  'CREATE TABLE wallet_staged (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID',
 ]
 
 const ACCOUNTS = 'SELECT id, is_public AS isPublic, balance, nonce, set_aside AS isSetAside FROM wallet_accounts'
@@ -87,6 +88,15 @@ export class Books {
     this.setAside.add(isSetAside ? note.balance : -note.balance)
   }
 
+  /** Says that the note may have been made to hold the sum of one public payment. */
+  markStaged(id: Id): void {
+    this.#store.insert('wallet_staged', { id }, 'ignore')
+  }
+
+  mayBeStaged(id: Id): boolean {
+    return this.#store.has('SELECT 1 FROM wallet_staged WHERE id = ?', id)
+  }
+
   unspentNoteIds(): Id[] {
     const sql = 'SELECT id FROM wallet_accounts WHERE is_public = 0 AND set_aside IN (0, 1) AND balance > ?'
     return this.#store.values(accountRow.shape.id, sql, EMPTY)
@@ -108,6 +118,7 @@ export class Books {
   /** Forgets a chain that no longer exists. */
   clear(): void {
     this.#store.run('DELETE FROM wallet_accounts')
+    this.#store.run('DELETE FROM wallet_staged')
     for (const tally of [this.total, this.setAside]) tally.add(-tally.get())
     for (const cell of [this.head, this.gap, this.step]) cell.set(undefined)
   }

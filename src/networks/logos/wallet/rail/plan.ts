@@ -4,10 +4,13 @@ import type { LezSpend } from './action.ts'
 import type { Books } from './books.ts'
 
 export type Plan =
-  | { next: 'transfer'; from: Holding; to: Destination; amount: bigint; final: boolean }
+  /** `stages` means that it makes the note from which a public payment will be paid. */
+  | { next: 'transfer'; from: Holding; to: Destination; amount: bigint; final: boolean; stages?: boolean }
   | { next: 'program' }
   /** The chain shows that it was made before a restore. */
   | { next: 'done' }
+  /** The chain shows that it was begun before a restore, and given up. */
+  | { next: 'abandoned' }
   | { next: 'short' }
 
 export interface Means {
@@ -48,12 +51,36 @@ function stagingInvoice(means: Means, { key }: LezSpend): Invoice {
 function deshield(means: Means, spend: LezSpend, account: string): Plan {
   const invoice = stagingInvoice(means, spend)
   const staged = means.books.get(noteId(invoice))
-  if (!staged) return transfer(means, { invoice }, spend.amount, false)
+  if (!staged) {
+    const to = { invoice }
+    const next = transfer(means, to, spend.amount, false)
+    return next.next === 'transfer' ? { ...next, stages: next.to === to } : next
+  }
   if (staged.balance === spend.amount) {
     return { next: 'transfer', from: staged, to: { id: account, isPublic: true }, amount: spend.amount, final: true }
   }
-  const voided = means.books.get(noteId(means.ownInvoice(voidLabel(staged.id, firstNonce(staged.id)))))
-  return staged.balance === 0n && !voided ? { next: 'done' } : { next: 'short' }
+  const otherUses = [voidLabel(staged.id, firstNonce(staged.id)), unstageLabel(staged.id)]
+  const wentElsewhere = otherUses.some((label) => means.books.get(noteId(means.ownInvoice(label))))
+  return staged.balance === 0n && !wentElsewhere ? { next: 'done' } : { next: 'abandoned' }
+}
+
+const unstageLabel = (note: string): string => `unstage/${note}`
+
+/**
+ * After a restore, an empty staging note is all that shows a public payment to have been made. So before such a note
+ * serves anything else, its funds move to a note that says so.
+ */
+function unstage({ books, ownInvoice }: Means, ...notes: Holding[]): Plan | undefined {
+  const from = notes.find(({ id }) => books.mayBeStaged(id))
+  return (
+    from && {
+      next: 'transfer',
+      from,
+      to: { invoice: ownInvoice(unstageLabel(from.id)) },
+      amount: from.balance,
+      final: false,
+    }
+  )
 }
 
 /** A program may take all that its signer holds, so the signer and the fee payer hold exactly what was allowed. */
@@ -77,7 +104,7 @@ function prepareSigners(means: Means, { action, amount, maxFee }: LezSpend): Pla
 function transfer(means: Means, to: Destination, amount: bigint, final: boolean, spared: string[] = []): Plan {
   const { books, profile } = means
   const covering = books.smallestNoteCovering(amount)
-  if (covering) return { next: 'transfer', from: covering, to, amount, final }
+  if (covering) return unstage(means, covering) ?? { next: 'transfer', from: covering, to, amount, final }
   const [largest, second] = books.twoLargestNotes()
   const publicIds = [profile.deposit, profile.signer, profile.feePayer].filter((id) => !spared.includes(id))
   const [donor] = [second, ...publicIds.map((id) => books.get(id))]
@@ -86,7 +113,10 @@ function transfer(means: Means, to: Destination, amount: bigint, final: boolean,
     .sort((a, b) => Number(b.balance - a.balance))
   if (!donor) return { next: 'short' }
   if (!largest) return shield(means, donor, donor.balance)
-  return { next: 'transfer', from: donor, to: { id: largest.id, isPublic: false }, amount: donor.balance, final: false }
+  const into = { id: largest.id, isPublic: false }
+  return (
+    unstage(means, donor, largest) ?? { next: 'transfer', from: donor, to: into, amount: donor.balance, final: false }
+  )
 }
 
 function shield(means: Means, from: Holding, amount: bigint): Plan {

@@ -49,6 +49,8 @@ export class Reconciler {
     const signedByAnother = strange.some((change) => change.signed && !isRegistration(change))
     if (signedByAnother || spentFrom.length > 0 || unexplained < 0n) {
       this.#recordGap(lastBlock ?? 0, view, spends)
+      // Whoever used the wallet meanwhile may have begun a public payment, whose note looks like any other.
+      for (const note of newNotes) if (!spentFrom.includes(note)) books.markStaged(note.id)
       if (unexplained < 0n) this.#parts.events.emit({ type: 'loss', amount: -unexplained })
       if (spentFrom.length > 0) this.#parts.events.emit({ type: 'loss', amount: 'unknown' })
     }

@@ -83,6 +83,7 @@ export class Sender {
     if (guard && !(await observer.confirms(guard))) return observer.distrust()
     if (!spends.get(key).isWanted || spends.isPaused()) return
     if (!final) events.emit({ type: 'moved', key })
+    if (next.next === 'transfer' && next.stages) books.markStaged(idOf(next.to))
     const voidTo = means.ownInvoice(voidLabel(guard?.id ?? '', guard?.nonce ?? 0n))
     await this.#submit(spend.action, {
       key,
@@ -136,6 +137,10 @@ export class Sender {
       return { type: 'failed', key, failure: { code: 'interrupted', message } }
     }
     if (next === 'done') return { type: 'landed_earlier', key, cost: { amount: spend.amount, fee: 0n } }
+    if (next === 'abandoned') {
+      const reason = 'It was begun before the agent was restored, and given up. Nothing was paid: use a new key to pay.'
+      return { type: 'dropped', key, reason }
+    }
     if (next === 'short' || this.#isLate(spend) || (isProgram && spend.moves > MAX_MOVES_BEFORE_PROGRAM)) {
       const reason = 'The wallet could not bring the funds together. Nothing was paid. See `agent balance`.'
       return { type: 'dropped', key, reason }
