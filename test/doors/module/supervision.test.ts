@@ -22,7 +22,7 @@ beforeAll(() => installStockModules(stockDir))
 async function hostedMachine() {
   const machine = testMachine({ AGENT_LOCAL_LEZ_DIALECT: '0.4', AGENT_BUNDLE_DIR: base, LOGOSCTL_CONFIG_DIR: '' })
   const { env } = await stockNetwork(machine.env.AGENT_LOCAL_DIR)
-  Object.assign(machine.env, env, { TMPDIR: machine.dir })
+  Object.assign(machine.env, env, { TMPDIR: machine.dir, TEST_STOCK_LOGS_PAYLOADS: '1' })
   function agent(name) {
     const home = machine.home(name)
     onTestFinished(async () => void (await downLogoscore(home.path)))

@@ -40,7 +40,8 @@ const module = {
 const bridge = openBridge()
 module.events.on(({ name, args }) => {
   // As `delivery_module` 0.2 does.
-  if (name === 'messageReceived') console.error(`event_callback message: ${JSON.stringify({ payload: [...args[2]] })}`)
+  if (name === 'messageReceived' && process.env.TEST_STOCK_LOGS_PAYLOADS)
+    console.error(`event_callback message: ${JSON.stringify({ payload: [...args[2]] })}`)
   bridge.send('event', 0, name, toLogosJson(args))
 })
 bridge.on('call', async (id, method, argsJson) => {
