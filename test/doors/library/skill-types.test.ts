@@ -21,9 +21,10 @@ function withOurTypes(_, schema) {
   return isEmpty ? { tsType: 'Record<string, never>' } : schema
 }
 
-/** An operator's call can wait for the owner only if it may loosen something. A spend says so in its own result. */
+/** An operator's call can wait for the owner only if it changes settings or may loosen something. A spend says so in its own result. */
 function signatureOf(skill, { input_schema }) {
-  const output = skill.loosens ? z.union([skill.output(), heldResultSchema]) : skill.output()
+  const output =
+    skill.loosens || skill.effect === 'settings' ? z.union([skill.output(), heldResultSchema]) : skill.output()
   const { $schema: _, ...result } = z.toJSONSchema(output, { unrepresentable: 'any' })
   return { description: skill.description, ...objectOf({ params: input_schema, result }) }
 }
