@@ -35,7 +35,7 @@ const callSchema = z.object({
   heard: z.array(z.string()).max(NONCES),
   wantsAnswer: z.boolean(),
 })
-type Call = z.infer<typeof callSchema>
+type RollCallQuestion = z.infer<typeof callSchema>
 
 /** Finds the other running homes that hold this agent's key, on a lane that only they can work out. */
 export class RollCall {
@@ -49,7 +49,7 @@ export class RollCall {
   readonly #answers: Throttle
   readonly #answerDue: Timer
   #own: string[] = []
-  #unanswered: Pick<Call, 'nonce' | 'atMs' | 'wantsAnswer'>[] = []
+  #unanswered: Pick<RollCallQuestion, 'nonce' | 'atMs' | 'wantsAnswer'>[] = []
 
   constructor(parts: Parts, describe: () => Copy) {
     const { core, messaging } = parts
@@ -77,7 +77,7 @@ export class RollCall {
     return this.#parts.messaging.state().state === 'connected' && this.#send(true)
   }
 
-  #take({ copy, atMs, nonce, heard, wantsAnswer }: Call): void {
+  #take({ copy, atMs, nonce, heard, wantsAnswer }: RollCallQuestion): void {
     if (copy.run === this.#describe().run || this.#seen.has(nonce)) return
     const [oldest = nonce] = this.#seen.add(nonce)
     if (this.#seen.size > MAX_SEEN) this.#seen.delete(oldest)
@@ -96,7 +96,7 @@ export class RollCall {
     if (!rateBudget.hasRoom('favoured')) return false
     const nonce = randomBytes(12).toString('hex')
     const heard = this.#unanswered.splice(0).map((call) => call.nonce)
-    const call: Call = { copy: this.#describe(), atMs: core.clock.now(), nonce, heard, wantsAnswer }
+    const call: RollCallQuestion = { copy: this.#describe(), atMs: core.clock.now(), nonce, heard, wantsAnswer }
     this.#own = [...this.#own, nonce].slice(-NONCES)
     this.#answerDue.clear()
     rateBudget.publishNow(this.#lane.topic, this.#lane.wrap(Buffer.from(JSON.stringify(call))))

@@ -1,4 +1,3 @@
-import * as z from 'zod'
 import type { Agent } from '../../agent/agent.ts'
 import { type Clock, SECOND_MS, within } from '../../base/async/clock.ts'
 import { hasCode, messageOf } from '../../base/values/errors.ts'
@@ -6,15 +5,13 @@ import type { Finding } from '../../core/gate/core.ts'
 import { LocalBus } from '../../networks/embedded/bus.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import { GOING_LIVE, withCommas } from '../../networks/logos/going-live.ts'
+import { readMembershipPayer } from '../../networks/logos/membership.ts'
 import { ModuleStorage } from '../../networks/logos/storage/module-storage.ts'
 import type { Reach, Storage } from '../../networks/logos/storage/port.ts'
-import { parseId, publicName } from '../../networks/logos/wallet/ids.ts'
-import { WALLET_MODULE } from '../../networks/logos/wallet/lez-module.ts'
 import { VITAL_PARTS, type VitalPart } from './checkup.ts'
 import { memoryFinding, readMemory } from './memory.ts'
 
 const MODULE_WAIT_MS = 5 * SECOND_MS
-const payerSchema = z.object({ payer: z.string() })
 
 const OPEN_PORT = "Give the node a fixed listen-port, and open that port in this machine's firewall and router."
 const REACH_FINDINGS: Record<Reach, Omit<Finding, 'check'>> = {
@@ -65,9 +62,10 @@ function usesStandaloneStorage({ network }: Agent): boolean {
 /** The wallet reads blocks from the sequencer, and so can go a long time without noticing that its module has died. */
 async function checkWalletModule(bus: ModuleBus, clock: Clock): Promise<Finding> {
   const check = 'wallet module'
+  const { walletModule } = GOING_LIVE
   try {
-    await within(clock, MODULE_WAIT_MS, bus.methods(WALLET_MODULE), `${WALLET_MODULE} is too busy to answer.`)
-    return { check, state: 'ok', detail: `${WALLET_MODULE} answers.` }
+    await within(clock, MODULE_WAIT_MS, bus.methods(walletModule), `${walletModule} is too busy to answer.`)
+    return { check, state: 'ok', detail: `${walletModule} answers.` }
   } catch (error) {
     const detail = messageOf(error)
     if (!hasCode(error, 'timeout')) return { check, state: 'failed', detail }
@@ -85,16 +83,9 @@ async function checkReach(storage: Storage): Promise<Finding[]> {
 export async function membershipPayment(bus: ModuleBus): Promise<Finding> {
   const { payerModule, advised, spent } = GOING_LIVE.membership
   const price = `A rate-limit membership on logos.test costs about ${withCommas(spent)}.`
-  const payer = await readPayer(bus).catch(() => undefined)
+  const payer = await readMembershipPayer(bus, MODULE_WAIT_MS).catch(() => undefined)
   const where = payer
     ? `To get one, send ${withCommas(advised)} to ${payer}, which is the messaging node's own account.`
     : `${payerModule} pays for it, and is not loaded or has no account yet.`
   return { check: 'membership price', state: 'ok', detail: `${price} ${where}` }
-}
-
-async function readPayer(bus: ModuleBus): Promise<string> {
-  const reply = await bus.call(GOING_LIVE.membership.payerModule, 'wallet_status', [], { timeoutMs: MODULE_WAIT_MS })
-  // Modules give structured values as objects or as JSON text.
-  const { payer } = payerSchema.parse(typeof reply === 'string' ? JSON.parse(reply) : reply)
-  return publicName(parseId(payer))
 }

@@ -36,7 +36,7 @@ const MIGRATIONS = [
   'CREATE TABLE owner_calls (job TEXT PRIMARY KEY, id TEXT NOT NULL, address TEXT NOT NULL, device TEXT NOT NULL) STRICT',
 ]
 
-type Call = z.infer<typeof callFrame>
+type CallFrame = z.infer<typeof callFrame>
 
 const askerRow = z.object({ id: z.string(), address: storedAddress, device: z.string() })
 
@@ -84,7 +84,7 @@ export class OwnerCalls {
     this.#core.store.run('DELETE FROM owner_calls WHERE device = ?', device)
   }
 
-  #take(from: Device, call: Call): void {
+  #take(from: Device, call: CallFrame): void {
     const { jobs, clock } = this.#core
     const { id, skill } = call
     const params = call.params ?? {}
@@ -102,7 +102,7 @@ export class OwnerCalls {
     this.answer(from, id, refusal, { disposable: true })
   }
 
-  #refusalOfSecondPayment({ skill, params, resembles = [] }: Call): Failure | undefined {
+  #refusalOfSecondPayment({ skill, params, resembles = [] }: CallFrame): Failure | undefined {
     const { jobs, skills } = this.#core
     if (resembles.length === 0 || !couldPayTwice(skills, skill, params)) return undefined
     for (const id of resembles) {

@@ -61,7 +61,10 @@ test('a node of release 0.2 that another module stops is reported until the modu
   expect(status()).toMatchObject({ state: 'failed', problem: containing('stopped by another module') })
   await clock.advance(MINUTE_MS)
   expect(status().state).toBe('failed')
-  expect(await finding()).toMatchObject({ detail: containing('stopped by another'), mend: containing('reload-module') })
+  expect(await finding()).toMatchObject({
+    detail: containing('stopped by another'),
+    mend: containing('reload delivery_module'),
+  })
   await bus.unload(DELIVERY_MODULE)
   bus.load(DELIVERY_MODULE, delivery.module('a'))
   expect((await finding()).state).toBe('ok')

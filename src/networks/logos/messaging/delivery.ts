@@ -263,7 +263,7 @@ export class DeliveryMessaging implements Messaging {
 
   async #open(): Promise<void> {
     const version = await detectVersion(this.#bus).catch((error: unknown) => {
-      const mend = `Install ${DELIVERY_MODULE} 0.3 and run \`logoscore load-module ${DELIVERY_MODULE}\`.`
+      const mend = `Install ${DELIVERY_MODULE} 0.3, if it is missing. ${RELOAD}`
       this.#fail({ problem: messageOf(error), mend })
       throw error
     })

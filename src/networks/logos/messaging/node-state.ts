@@ -5,7 +5,7 @@ import type { MessagingState, Trouble } from './port.ts'
 /** A node that has no peer after this long is not merely slow. */
 export const CONNECT_WAIT_MS = 30 * SECOND_MS
 
-export const RELOAD = 'Restart the agent, or run `logoscore reload-module delivery_module`.'
+export const RELOAD = 'Restart the agent with `agent down` and `agent up`, or reload delivery_module in its host.'
 
 const STARTING: Trouble = { problem: 'The messaging node has not started yet.', mend: `Wait a minute. ${RELOAD}` }
 const NO_PEERS: Trouble = {

@@ -37,7 +37,7 @@ test('a missing module is named, and is used once it is loaded', async () => {
   const topic = newTopic()
   const { seen } = collect(messaging, topic)
   await expect(messaging.start()).rejects.toThrow('delivery_module is not loaded')
-  expect(messaging.state()).toMatchObject({ state: 'failed', mend: expect.stringContaining('load-module') })
+  expect(messaging.state()).toMatchObject({ state: 'failed', mend: expect.stringContaining('Install delivery_module') })
   bus.load(DELIVERY_MODULE, delivery.module())
   await publishUntilSeen(messaging, topic, Buffer.from('echo'), seen)
 })
