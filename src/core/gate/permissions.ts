@@ -65,7 +65,8 @@ export class Permissions {
 
   #doubtReason(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
     if (isHarmless(skill, parsed)) return undefined
-    return this.doubts.map((doubt) => doubt(caller, skill, params)).find((reason) => reason !== undefined)
+    const reason = this.doubts.map((doubt) => doubt(caller, skill, params)).find((found) => found !== undefined)
+    return reason && `${describeCall(skill, params)} ${reason}`
   }
 
   #taintReason(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {

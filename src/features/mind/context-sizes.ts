@@ -26,15 +26,17 @@ export class ContextSizes {
     if (endpoint.contextTokens !== undefined) return Math.min(endpoint.contextTokens, learned ?? Infinity)
     if (learned !== undefined || endpoint.provider !== 'compatible') return learned ?? Infinity
 
-    const ollama = ollamaSchema.safeParse(await this.#get(endpoint, 'api/ps')).data
+    const running = await this.#get(endpoint, 'api/ps')
+    // A server that is down may be an Ollama that is still starting, so nothing is remembered of it.
+    if (running === undefined) return Infinity
+    const ollama = ollamaSchema.safeParse(running).data
     const names = [endpoint.model, `${endpoint.model}:latest`]
     const loaded = ollama?.models.find(({ name }) => names.includes(name))
     if (ollama && !loaded) return OLLAMA_DEFAULT_TOKENS
     const tokens = loaded
       ? (loaded.context_length ?? OLLAMA_DEFAULT_TOKENS)
       : llamaCppSchema.safeParse(await this.#get(endpoint, 'props')).data?.default_generation_settings.n_ctx
-    // A server that did not answer may be an Ollama that is still starting, so only an answer is remembered.
-    if (tokens !== undefined) this.learn(endpoint, tokens)
+    this.learn(endpoint, tokens ?? Infinity)
     return tokens ?? Infinity
   }
 
@@ -42,11 +44,18 @@ export class ContextSizes {
     this.#known.set(labelOf(endpoint), { tokens, untilMs: this.#core.clock.elapsedMs() + ASK_AGAIN_MS })
   }
 
-  /** These pages lie beside the base URL. The key belongs to that URL alone, and is not sent. */
+  /**
+   * A page's JSON, `null` if it has none, or `undefined` if the server is down. These pages lie beside the base URL.
+   * The key belongs to that URL alone, and is not sent.
+   */
   async #get({ url }: Endpoint, page: string): Promise<unknown> {
     const { clock, background } = this.#core
     const limit = { timeoutMs: 5 * SECOND_MS, message: 'No answer.', signal: background.signal }
-    const read = async (signal: AbortSignal) => (await fetch(new URL(page, url), { redirect: 'manual', signal })).json()
+    const read = async (signal: AbortSignal): Promise<unknown> => {
+      const response = await fetch(new URL(page, url), { redirect: 'manual', signal })
+      const content = await response.json().catch(() => null)
+      return response.status >= 500 ? undefined : content
+    }
     return withTimeout(clock, limit, read).catch(() => undefined)
   }
 }

@@ -9,7 +9,7 @@ import type { Skill } from '../../core/gate/skill.ts'
 /** Their results mark each part that came from outside with `outside_text`. */
 const MARKING_SKILLS = new Set(['memory.recall', 'memory.search_chats', 'schedule.list', 'watch.list'])
 
-const VALUE = /^(\d+|[\dT:.-]+Z|logos1[a-z0-9]{58}|(Shielded\/|ap-|0x)?[0-9a-f]{12,}|Public\/\w{32,44})$/
+const VALUE = /^(\d+|[\dT:.-]+Z|logos1[a-z0-9]{58}|(Shielded\/|ap-|0x)?[0-9a-f]{12,64}|Public\/\w{32,44})$/
 const TASK_PURPOSE = /^(?:a refund for )?task [0-9a-f-]+ \((.+)\)$/
 const WALLET_WORDS = new Set([
   ...['in', 'out', 'held', 'queued', 'sending', 'executed', 'failed', 'denied', 'expired', 'canceled', 'LEZ'],

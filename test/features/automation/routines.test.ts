@@ -1,6 +1,8 @@
+import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { HOUR_MS } from '../../../src/base/async/clock.ts'
 import { MAX_ROUTINES } from '../../../src/features/automation/routine-table.ts'
+import { readTime } from '../../../src/features/automation/trigger.ts'
 import { tierOf } from '../../../src/features/mind/tiers.ts'
 import { operator } from '../../support/core.ts'
 import { plan, testMind } from '../../support/mind.ts'
@@ -173,4 +175,13 @@ test('a tier is left only well above where it was entered', () => {
   let tier = 'normal'
   const tiers = [100n, 99n, 124n, 19n, 24n, 25n, 125n].map((level) => (tier = tierOf(level, 100n, 20n, tier)))
   expect(tiers).toEqual(['normal', 'low', 'low', 'critical', 'critical', 'low', 'normal'])
+})
+
+test('a time of day is read in its zone, however it is written', () => {
+  const day = fc.date({ min: new Date('2001-01-01'), max: new Date('2099-01-01'), noInvalidDate: true })
+  const property = fc.property(day, fc.constantFrom(' ', 'T'), fc.constantFrom(16, 19), (date, gap, length) => {
+    const local = date.toISOString().slice(0, length)
+    expect(Date.parse(readTime(local.replace('T', gap), 'Asia/Tokyo'))).toBe(Date.parse(`${local}+09:00`))
+  })
+  fc.assert(property, { seed: 1, numRuns: 50 })
 })
