@@ -5,6 +5,7 @@ import { type Clock, systemClock } from '../base/async/clock.ts'
 import { homeKey } from '../base/identity/home-keys.ts'
 import { Identity, newPhrase } from '../base/identity/identity.ts'
 import { assertDecoded, isPhraseFileLocked, readPhraseFile, writePhraseFile } from '../base/identity/phrase-file.ts'
+import { mergeConnection, readableConnection } from '../base/store/connection.ts'
 import { keepReplacingMarker, replaceMarker, wasCopied } from '../base/store/copy-marker.ts'
 import { damagedDatabase, whileHolding } from '../base/store/database.ts'
 import {
@@ -23,7 +24,7 @@ import { Store } from '../base/store/store.ts'
 import { AgentError } from '../base/values/errors.ts'
 import type { Log } from '../base/values/log.ts'
 import { type Core, createCore } from '../core/gate/core.ts'
-import { mergeConnection, readableConnection } from './connection.ts'
+import { assertHidable } from '../features/plugins/sandbox/home-search.ts'
 import { openLogFile } from './log-file.ts'
 import { convertFiles } from './protection.ts'
 
@@ -57,6 +58,7 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
   const files = homeFiles(home)
   const known = await readHomeRecord(home)
   if (known) assertUsable(known, options)
+  await assertHidable(home)
   await mkdir(home, { recursive: true, mode: 0o700 })
   if (statSync(home).mode & STICKY) {
     throw new AgentError('invalid_argument', `${home} is shared by all users. Give --home a folder of its own.`)

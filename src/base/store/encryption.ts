@@ -11,7 +11,17 @@ const CLEAR_HEADER = Buffer.from('SQLite format 3\0')
 /** This process must not have the database open: closing any descriptor of a file drops the process's lock on it. */
 export function isEncrypted(path: string): boolean {
   const start = Buffer.alloc(CLEAR_HEADER.length)
-  return withDescriptor(path, (descriptor) => readSync(descriptor, start)) > 0 && !start.equals(CLEAR_HEADER)
+  return withDescriptor(path, (descriptor) => readSync(descriptor, start)) > 0 && !startsInTheClear(start)
+}
+
+/** Whether a file that starts with these bytes, however few, may be a database that is not encrypted. */
+export function startsInTheClear(start: Uint8Array): boolean {
+  return start.subarray(0, CLEAR_HEADER.length).every((byte, index) => byte === CLEAR_HEADER[index])
+}
+
+/** Where `convert` writes the new form of a database. */
+export function draftPathOf(path: string): string {
+  return `${path}.part`
 }
 
 /** Call before the first read. */
@@ -26,7 +36,7 @@ export function useKey(database: Database.Database, key: Buffer): void {
  */
 export function convert(database: Database.Database, { key, isOn }: Encryption): void {
   const path = database.name
-  const draftPath = `${path}.part`
+  const draftPath = draftPathOf(path)
   // SQLite would apply what is left in the WAL to the new file.
   database.pragma('wal_checkpoint(TRUNCATE)')
   withDescriptor(`${path}-wal`, fsyncSync)

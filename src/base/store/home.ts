@@ -59,8 +59,13 @@ export function resolveHome(given: string | undefined, role: Role): string {
 export async function readHomeRecord(home: string): Promise<HomeRecord | undefined> {
   const path = homeFiles(home).record
   const text = await readTextIfPresent(path)
+  return text === undefined ? undefined : parseHomeRecord(text, path)
+}
+
+/** `path` names the text's source in the error. */
+export function parseHomeRecord(text: string, path: string): HomeRecord {
   try {
-    return text === undefined ? undefined : (JSON.parse(text.trim()) as HomeRecord)
+    return JSON.parse(text.trim()) as HomeRecord
   } catch (cause) {
     throw new AgentError('damaged', `${path} is not valid JSON. Mend it, or restore a backup.`, { cause })
   }

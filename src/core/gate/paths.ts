@@ -16,7 +16,7 @@ export async function confinePath(core: Core, context: SkillContext, path: strin
   if (context.handedPaths.includes(path)) return path
   if (isOutsider(context.caller)) throw new AgentError('forbidden', 'A peer cannot name a path.')
   if (path.includes('\0')) throw new AgentError('invalid_argument', 'A path cannot hold a NUL character.')
-  const folder = core.config.filesDir.get() ?? join(core.home, 'files')
+  const folder = filesFolderOf(core)
   await mkdir(folder, { recursive: true, mode: 0o700 })
   const [root, real] = await Promise.all([realpath(folder), followLinks(resolve(folder, path))])
   const closed = await Promise.all([core.home, ...core.closedFolders.map((get) => get())].map(followLinks))
@@ -29,6 +29,10 @@ export async function confinePath(core: Core, context: SkillContext, path: strin
   throw new AgentError('forbidden', `The path ${path.slice(0, 200)} is outside the files folder (${folder}). ${hint}`)
 }
 
+export function filesFolderOf(core: Core): string {
+  return core.config.filesDir.get() ?? join(core.home, 'files')
+}
+
 export function contains(folder: string, path: string): boolean {
   return relative(folder, path).split(sep)[0] !== '..'
 }
@@ -38,12 +42,21 @@ export function ancestors(path: string): string[] {
   return dirname(path) === path ? [path] : [path, ...ancestors(dirname(path))]
 }
 
-function isHome(folder: string): boolean {
-  const { record, phrase } = homeFiles(folder)
-  return isMemoryFolder(folder) || (existsSync(record) && existsSync(phrase))
+/**
+ * Whether this is as secret as a home, though it lies outside one: a home's folder in memory, or the file in which a
+ * service has its passphrase.
+ */
+export function isSecretOfHome(path: string): boolean {
+  return isMemoryFolder(path) || /\/logos-agent(-[0-9a-f]{8})?\.service\.env$/.test(path)
 }
 
-async function followLinks(path: string): Promise<string> {
+function isHome(folder: string): boolean {
+  const { record, phrase } = homeFiles(folder)
+  return isSecretOfHome(folder) || (existsSync(record) && existsSync(phrase))
+}
+
+/** The real path of `path`, which need not exist yet. */
+export async function followLinks(path: string): Promise<string> {
   try {
     return await realpath(path)
   } catch (error) {

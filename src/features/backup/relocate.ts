@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join, relative } from 'node:path'
 import * as z from 'zod'
-import { defaultFolder, type HomeRecord, writeHomeRecord } from '../../base/store/home.ts'
+import { type Connection, defaultFolder } from '../../base/store/home.ts'
 import type { Store } from '../../base/store/store.ts'
 import { contains } from '../../core/gate/paths.ts'
 import type { Origin } from './archive.ts'
@@ -19,12 +19,12 @@ const DEFAULT_LOCAL_DIR = /^(.*)\/\.logos-agent\/local$/
  * this user's, where this user's other homes look. Any other path stays if it exists here. If not, and it lay in the
  * old home or in the old user's folder, it moves to the same place in the new one.
  */
-export async function relocate(
-  restored: { draft: string; home: string; record: HomeRecord; store: Store },
+export function relocate(
+  restored: { home: string; connection: Connection; store: Store },
   origin: Partial<Origin>,
-): Promise<MovedPath[]> {
-  const { draft, home, record, store } = restored
-  const connection = { ...record.connection }
+): { connection: Connection; moved: MovedPath[] } {
+  const { home, store } = restored
+  const connection = { ...restored.connection }
   const oldUserFolder = DEFAULT_LOCAL_DIR.exec(connection.localDir ?? '')?.[1] ?? origin.user_folder
   const moved: MovedPath[] = []
 
@@ -47,11 +47,10 @@ export async function relocate(
     const path = connection[field]
     if (path) connection[field] = move(CONNECTION_PATHS[field], path)
   }
-  await writeHomeRecord(draft, { ...record, connection })
   for (const key of PATH_SETTINGS) {
     const setting = store.cell(`setting.${key}`, z.string().nullable())
     const path = setting.get()
     if (path) setting.set(move(key, path))
   }
-  return moved
+  return { connection, moved }
 }

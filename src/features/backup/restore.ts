@@ -1,22 +1,25 @@
 import { existsSync, readdirSync, renameSync } from 'node:fs'
-import { chmod, mkdir, mkdtemp, readdir, rm } from 'node:fs/promises'
-import { basename, dirname, join } from 'node:path'
+import { chmod, copyFile, mkdir, mkdtemp, readdir, rm } from 'node:fs/promises'
+import { basename, join } from 'node:path'
 import { systemClock } from '../../base/async/clock.ts'
 import { encryptionOf } from '../../base/identity/home-keys.ts'
-import { readBlocks, writeBatches } from '../../base/store/blocks.ts'
+import { readBlocks } from '../../base/store/blocks.ts'
+import { mergeConnection, readableConnection } from '../../base/store/connection.ts'
 import { forgetMarker } from '../../base/store/copy-marker.ts'
 import type { Encryption } from '../../base/store/encryption.ts'
 import { syncPath } from '../../base/store/files.ts'
-import { type HomeRecord, homeFiles, readHomeRecord } from '../../base/store/home.ts'
+import { type HomeRecord, homeFiles, readHomeRecord, writeHomeRecord } from '../../base/store/home.ts'
+import { MemoryFolder } from '../../base/store/memory-folder.ts'
 import { type Restoration, Restorations } from '../../base/store/restored.ts'
 import { Store } from '../../base/store/store.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
 import type { Progress } from '../../core/gate/skill.ts'
+import { assertHidable } from '../plugins/sandbox/home-search.ts'
 import { unseal } from '../vault/age.ts'
 import { explained, sizeOfFile } from '../vault/local-files.ts'
-import { type Origin, unpack } from './archive.ts'
 import { unreadable } from './archived-file.ts'
 import { type MovedPath, relocate } from './relocate.ts'
+import { type Unpacked, unpackHome } from './unpack-home.ts'
 
 const DRAFT_PREFIX = '.restoring-'
 const SYNCS_AT_ONCE = 64
@@ -38,12 +41,9 @@ export async function restoreBackup(options: RestoreOptions): Promise<Restored> 
   const { home, path, passphrase, homePassphrase = async () => passphrase, onProgress } = options
   await sizeOfFile(path)
   const sealed = readBlocks(path, { onProgress: (done, total) => onProgress?.({ stage: 'restoring', done, total }) })
-  return restoreHome({ home, from: 'backup', homePassphrase }, async (draft) => {
+  return restoreHome({ home, from: 'backup', homePassphrase }, async (draft, memory) => {
     try {
-      return await unpack(unseal(sealed, [{ passphrase: passphrase.normalize() }]), async (file, content) => {
-        await mkdir(dirname(join(draft, file.path)), { recursive: true, mode: 0o700 })
-        await writeBatches(join(draft, file.path), content, file.mode | 0o400)
-      })
+      return await unpackHome(unseal(sealed, [{ passphrase: passphrase.normalize() }]), draft, memory)
     } catch (error) {
       if (hasCode(error, 'locked')) throw new AgentError('locked', `The passphrase does not open ${path}.`)
       if (!hasCode(error, 'damaged')) throw error
@@ -54,34 +54,45 @@ export async function restoreBackup(options: RestoreOptions): Promise<Restored> 
 
 /**
  * Lets `fill` make a home in a draft folder, marks it as restored, and only then moves it into the empty `home`.
- * `fill` returns the origin of a home that was made elsewhere.
+ * For a home that was made elsewhere, `fill` returns its origin, and what it kept out of the draft.
  */
 export function restoreHome(
   { home, from, homePassphrase }: { home: string; from: Restoration['from']; homePassphrase?: HomePassphrase },
-  fill: (draft: string) => Promise<Partial<Origin> | undefined>,
+  fill: (draft: string, memory: MemoryFolder) => Promise<Unpacked | undefined>,
 ): Promise<Restored> {
   return explained(`restore into ${home}`, async () => {
     assertEmpty(home)
+    await assertHidable(home)
     await mkdir(home, { recursive: true, mode: 0o700 })
     await chmod(home, 0o700)
     for (const leftover of (await readdir(home)).filter(isDraft)) await rm(join(home, leftover), { recursive: true })
     // Inside the home, which may be a volume of its own.
     const draft = await mkdtemp(join(home, DRAFT_PREFIX))
+    const memory = new MemoryFolder(draft)
     try {
-      const origin = await fill(draft)
+      const unpacked = await fill(draft, memory)
       const files = homeFiles(draft)
-      const record = await readHomeRecord(draft)
-      if (!record || !existsSync(files.phrase) || !existsSync(files.database)) throw unreadable()
-      const store = new Store(files.database, systemClock, await unlock(draft, homePassphrase))
+      const record = unpacked?.record ?? (await readHomeRecord(draft))
+      const database = unpacked?.database ?? files.database
+      if (!record || !existsSync(files.phrase) || !existsSync(database)) throw unreadable()
+      const encryption = await unlock(draft, homePassphrase)
+      const store = new Store(database, systemClock, encryption)
       let moved: MovedPath[] = []
       try {
-        if (origin) moved = await relocate({ draft, home, record, store }, origin)
+        if (unpacked) {
+          const remembered = mergeConnection(store, record.network, record.connection)
+          const relocated = relocate({ home, connection: remembered, store }, unpacked.origin)
+          const connection = encryption.isOn ? readableConnection(relocated.connection) : relocated.connection
+          await writeHomeRecord(draft, { ...record, connection })
+          moved = relocated.moved
+        }
         new Restorations(store, systemClock).note(from)
         forgetMarker(store)
         await store.durable()
       } finally {
         store.close()
       }
+      if (database !== files.database) await copyFile(database, files.database)
       await syncTree(draft)
       assertEmpty(home)
       // The record goes first and the database last, so a home that a kill leaves half moved refuses to start.
@@ -93,6 +104,7 @@ export function restoreHome(
       return { address: record.address, network: record.network, role: record.role, moved }
     } finally {
       await rm(draft, { recursive: true, force: true })
+      memory.remove()
     }
   })
 }

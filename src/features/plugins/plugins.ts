@@ -8,6 +8,7 @@ import { messageOf } from '../../base/values/errors.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import { folderSchema } from '../../core/gate/core-settings.ts'
 import { noParams } from '../../core/gate/meta.ts'
+import { filesFolderOf, followLinks } from '../../core/gate/paths.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import type { PluginDefinition } from './define.ts'
 import { createPluginEnvironment } from './environment.ts'
@@ -16,6 +17,7 @@ import { addNotLoaded, likelyName } from './not-loaded.ts'
 import type { Plugin } from './plugin.ts'
 import { register } from './register.ts'
 import { findSandbox } from './sandbox/bubblewrap.ts'
+import { realPaths } from './sandbox/mounts.ts'
 import { listSkillFiles, MAIN_FILES, readSkillFile, type SkillFile } from './skill-files.ts'
 
 /** What came of loading the file at `path`. For one that failed, `name` is a guess, and `unload` removes its notice. */
@@ -115,7 +117,11 @@ export function addPlugins(core: Core, bus: ModuleBus, inline: readonly PluginDe
       const matters = (name: string | null): boolean => MAIN_FILES.includes(String(name)) || holdsSkill()
       await background.run('watch skills', () => watchFolder(join(real, entry.name), matters))
     }
-    const labels = await listSkillFiles(real)
+    // Whoever may download a file must not install a skill by naming it skill.mjs.
+    const filesFolder = await followLinks(filesFolderOf(core))
+    const isInFilesFolder = (label: string): boolean =>
+      filesFolder !== real && realPaths([join(real, dirname(label))]).includes(filesFolder)
+    const labels = (await listSkillFiles(real)).filter((label) => !isInFilesFolder(label))
     for (const label of results.keys()) if (!labels.includes(label)) unload(label)
     for (const label of labels) await load(real, label, force)
   }

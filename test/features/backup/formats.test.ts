@@ -4,12 +4,17 @@ import { once } from 'node:events'
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
+import { openHome } from '../../../src/agent/home.ts'
 import { packagePath } from '../../../src/base/package.ts'
+import { writeHomeRecord } from '../../../src/base/store/home.ts'
+import { stopCore } from '../../../src/core/gate/core.ts'
 import { writeBackup } from '../../../src/features/backup/backup.ts'
 import { restoreBackup } from '../../../src/features/backup/restore.ts'
 import { tempDir } from '../../support/core.ts'
 import { ownerNetwork } from '../../support/owners.ts'
 import { testMachine } from '../../support/processes.ts'
+import { useQuickScrypt } from '../../support/quick-scrypt.ts'
+import { revealedIn } from '../../support/secrets.ts'
 import { hasAgeTool } from '../../support/vaults.ts'
 
 const MIB = 1024 * 1024
@@ -38,6 +43,40 @@ test('a backup that release 0.1.0 wrote restores whole', async () => {
   expect(readFileSync(join(home.path, 'files/deep/Köln.txt'), 'utf8')).toBe('Grüße\n')
   expect(statSync(join(home.path, 'files/empty')).size).toBe(0)
   expect(statSync(join(home.path, 'files/run.sh')).mode & 0o777).toBe(0o700)
+})
+
+test("release 0.1.0's backup of a home with a passphrase is never in the clear on the disk", async () => {
+  const home = tempDir()
+  const inTheClear = () => revealedIn(home, ['SQLite format 3', 'keeper'])
+  let whileAsking: string[]
+  await restoreBackup({
+    home,
+    path: packagePath('test/features/backup/fixtures/backup-format-1-protected.age'),
+    passphrase: 'of the backup',
+    async homePassphrase() {
+      whileAsking = inTheClear()
+      return 'of the home'
+    },
+  })
+  expect([whileAsking, inTheClear()]).toEqual([[], []])
+  expect(statSync(join(home, 'agent.db')).mode & 0o777).toBe(0o600)
+})
+
+test("a URL's password that such a backup has in home.json is restored into the database", async () => {
+  useQuickScrypt()
+  const [old, home, path] = [tempDir(), tempDir(), join(tempDir(), 'agent.age')]
+  const options = { role: 'agent', passphrase: 'pass' } as const
+  const { core, record } = await openHome({ ...options, home: old })
+  const connection = { ...record.connection, sequencerUrl: 'http://me:rpc-password@127.0.0.1:9/' }
+  await writeHomeRecord(old, { ...record, connection })
+  await writeBackup({ home: old, path, passphrase: 'pass', snapshot: async (to) => core.store.snapshot(to) })
+  await stopCore(core)
+
+  await restoreBackup({ home, path, passphrase: 'pass' })
+  expect(revealedIn(home, ['rpc-password'])).toEqual([])
+  const restored = await openHome({ ...options, home })
+  await stopCore(restored.core)
+  expect(restored.record.connection).toEqual(connection)
 })
 
 test.skipIf(!hasAgeTool)('the stock age and tar open a backup', async () => {

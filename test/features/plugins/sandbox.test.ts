@@ -1,14 +1,19 @@
 import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
-import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { chmodSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { join } from 'node:path'
 import { beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest'
 import { packagePath } from '../../../src/base/package.ts'
+import { homesIn } from '../../../src/features/plugins/sandbox/home-search.ts'
+import { systemSoftware } from '../../../src/features/plugins/sandbox/software.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { tempDir } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
+import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { agentWith, breakSandbox, needsSandbox, script, writeFiles } from '../../support/skills.ts'
+
+vi.mock('../../../src/features/plugins/sandbox/software.ts', { spy: true })
 
 const shell = (name, line) => ({ name, description: 'A test.', command: ['sh', '-c', line], stdin: 'text' })
 
@@ -37,6 +42,26 @@ async function fetchers() {
     'b.json': { name: 'b', description: 'A test.', command: ['node', '-e', `${fetching}.then(console.log)`] },
   }
 }
+
+it('a folder that can be entered but not listed is hidden, since a home may lie in it', async () => {
+  const dir = tempDir()
+  const unlisted = join(dir, 'unlisted')
+  otherHome(join(unlisted, 'owner'))
+  chmodSync(dir, 0o755)
+  chmodSync(unlisted, 0o111)
+  // Root may list any folder.
+  const user = process.geteuid()
+  process.seteuid(user || 65_534)
+  const hidden = await homesIn([dir]).finally(() => process.seteuid(user))
+  chmodSync(unlisted, 0o700)
+  expect(hidden).toEqual([unlisted])
+})
+
+it('a file in the files folder is no skill, also when the skills folder holds that folder', async () => {
+  const skills = writeFiles(tempDir(), { 'files/skill.mjs': script('downloaded', 'return 1') })
+  const { call } = await agentWith({}, { skills_dir: skills, files_dir: join(skills, 'files') })
+  expect((await call('meta.reload')).result).toEqual({ loaded: [], failed: [] })
+})
 
 describe('in the sandbox', () => {
   beforeEach(needsSandbox)
@@ -67,6 +92,36 @@ describe('in the sandbox', () => {
     ]
     expect(readFileSync(join(skills, 'words'), 'utf8').split(' ')).toHaveLength(24)
     for (const path of secrets) expect(await readBy(agent, path), path).toEqual(['', ''])
+  })
+
+  it("no skill reads a wallet in memory, or a service's passphrase, in a folder that it is shown", async () => {
+    useQuickScrypt()
+    const shared = writeFiles(tempDir(), { 'tool.txt': 'shared', 'user/logos-agent.service.env': 'AGENT_PASSPHRASE=a' })
+    vi.stubEnv('AGENT_MEMORY_DIR', shared)
+    onTestFinished(() => vi.unstubAllEnvs())
+    const settings = { skills_dir: writeFiles(tempDir(), READERS), sandbox_folders: [shared], files_dir: shared }
+    const other = await testNetwork().agent({ passphrase: 'b' })
+    const agent = await testNetwork().agent({ passphrase: 'a', settings })
+    const wallets = [agent, other].map(({ core }) => join(core.workFolder('wallet'), 'storage-1.json'))
+
+    expect(await readBy(agent, join(shared, 'tool.txt'))).toEqual(['shared', 'shared'])
+    for (const path of [...wallets, join(shared, 'user/logos-agent.service.env')]) {
+      expect(readFileSync(path, 'utf8')).not.toBe('')
+      expect(await readBy(agent, path), path).toEqual(['', ''])
+      expect(await agent.reply('storage.upload', { path })).toMatchObject({ code: 'forbidden' })
+    }
+  })
+
+  it("a home among the system's software is hidden, or refused if it lies too deep to be found", async () => {
+    const system = writeFiles(tempDir(), { 'tool.txt': 'installed' })
+    vi.mocked(systemSoftware).mockReturnValue([...systemSoftware(), system])
+    onTestFinished(() => vi.mocked(systemSoftware).mockReset())
+    const other = await testNetwork().agent({ home: join(system, 'logos-agent/agent') })
+    const agent = await testNetwork().agent({ settings: { skills_dir: writeFiles(tempDir(), READERS) } })
+    expect(await readBy(agent, join(system, 'tool.txt'))).toEqual(['installed', 'installed'])
+    expect(await readBy(agent, phraseOf(other.home))).toEqual(['', ''])
+    await expect(testNetwork().agent({ home: join(system, 'a/b/agent') })).rejects.toThrow('cannot be hidden there')
+    expect(existsSync(join(system, 'a'))).toBe(false)
   })
 
   it('a home that is made later is hidden too', async () => {

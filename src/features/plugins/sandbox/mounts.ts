@@ -118,7 +118,7 @@ function argumentsOfMount({ kind, path }: Mount, scratchMb: number): string[] {
     case 'write':
       return ['--bind', path, path]
     case 'hide':
-      return ['--tmpfs', path]
+      return statSync(path).isDirectory() ? ['--tmpfs', path] : ['--ro-bind', '/dev/null', path]
     case 'scratch':
       return ['--size', String(scratchMb * 1024 * 1024), '--tmpfs', path]
     case 'proc':

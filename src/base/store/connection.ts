@@ -1,6 +1,6 @@
 import * as z from 'zod'
-import { type Connection, defaultFolder, type NetworkName } from '../base/store/home.ts'
-import type { Store } from '../base/store/store.ts'
+import { type Connection, defaultFolder, type NetworkName } from './home.ts'
+import type { Store } from './store.ts'
 
 /**
  * What `home.json` shows of a field in a home with a passphrase. A URL may hold a password or a token anywhere after
