@@ -5,7 +5,8 @@ import { readdir, rename, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { homeKey } from '../base/identity/home-keys.ts'
 import type { Identity } from '../base/identity/identity.ts'
-import { syncPath, temporaryPathFor } from '../base/store/files.ts'
+import { draftPathOf } from '../base/store/encryption.ts'
+import { isTemporaryName, syncPath, temporaryPathFor } from '../base/store/files.ts'
 import { homeFiles } from '../base/store/home.ts'
 import { TRANSIT_FOLDER } from '../features/vault/transit.ts'
 import { convertLog } from './log-file.ts'
@@ -16,7 +17,8 @@ const DISPENSABLE = [TRANSIT_FOLDER, 'lmao', 'console-history']
 
 /** The database converts itself as it opens, and the caller must hold it. */
 export async function convertFiles(home: string, identity: Identity, hasPassphrase: boolean): Promise<void> {
-  const unfinished = (await readdir(home)).filter((name) => name.endsWith('.part'))
+  const unfinished = (await readdir(home)).filter(isTemporaryName)
+  await remove(draftPathOf(homeFiles(home).database))
   for (const name of [...unfinished, ...(hasPassphrase ? DISPENSABLE : [])]) await remove(join(home, name))
   for (const log of [homeFiles(home).log, join(home, 'logoscore/daemon.log')]) {
     await convertLog(log, { key: homeKey(identity, 'log'), isOn: hasPassphrase })

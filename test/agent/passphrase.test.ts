@@ -1,6 +1,6 @@
 import fs, { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync } from 'node:fs'
 import { syncBuiltinESMExports } from 'node:module'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import fc from 'fast-check'
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest'
 import * as z from 'zod'
@@ -10,6 +10,7 @@ import { changePassphrase } from '../../src/agent/passphrase.ts'
 import { walletFiles } from '../../src/agent/wallet-files.ts'
 import { MINUTE_MS, systemClock } from '../../src/base/async/clock.ts'
 import { isPhraseFileLocked } from '../../src/base/identity/phrase-file.ts'
+import { temporaryPathFor } from '../../src/base/store/files.ts'
 import { memoryPathOf } from '../../src/base/store/memory-folder.ts'
 import { stopCore } from '../../src/core/gate/core.ts'
 import { testNetwork } from '../support/agents.ts'
@@ -80,6 +81,14 @@ test.each([
       expect(readdirSync(copy).filter((name) => /\.(part|age)$/.test(name))).toEqual([])
     }
   }
+})
+
+test("a start removes its own unfinished files from the home, and no other program's", async () => {
+  const home = tempDir()
+  const names = [basename(temporaryPathFor(join(home, 'home.json'))), 'agent.db.part', 'holiday.mkv.part']
+  for (const name of names) fs.writeFileSync(join(home, name), 'half')
+  await stopCore((await openHome({ home, role: 'agent' })).core)
+  expect(readdirSync(home).filter((name) => name.endsWith('.part'))).toEqual(['holiday.mkv.part'])
 })
 
 test('the 24 words open a home whose passphrase is forgotten', async () => {

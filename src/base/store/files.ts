@@ -13,6 +13,11 @@ export function temporaryPathFor(path: string): string {
   return resolve(dirname(path), `.${randomUUID()}.part`)
 }
 
+/** Whether `temporaryPathFor` gives such names. Other programs end their unfinished files with `.part` too. */
+export function isTemporaryName(name: string): boolean {
+  return /^\.[0-9a-f-]{36}\.part$/.test(name)
+}
+
 /**
  * Lets `write` fill a temporary file beside `path`, then puts it in place. After a failure or a power cut,
  * `path` is either as it was or complete.
