@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { openHome } from '../../src/agent/home.ts'
 import { MINUTE_MS } from '../../src/base/async/clock.ts'
+import { packagePath } from '../../src/base/package.ts'
 import { Store } from '../../src/base/store/store.ts'
 import { silentLog } from '../../src/base/values/log.ts'
 import { stopCore } from '../../src/core/gate/core.ts'
@@ -63,6 +64,15 @@ test('the database of a running home that is put back after a kill is a restore 
   core.store.abandon()
   renameSync(saved, join(home, 'agent.db'))
   expect(await run(home)).toMatchObject({ from: 'copy' })
+})
+
+test('a copy from before the upgrade from format 1 that is put back over the home is a restore', async () => {
+  const cwd = tempDir()
+  execFileSync('tar', ['-xzf', packagePath('test/format/fixtures/format-1.tar.gz')], { cwd })
+  execFileSync('cp', ['-a', 'agent', 'saved'], { cwd })
+  expect(await run(join(cwd, 'agent'))).toBeUndefined()
+  execFileSync('cp', ['-a', 'saved/.', 'agent'], { cwd })
+  expect(await run(join(cwd, 'agent'))).toMatchObject({ from: 'copy' })
 })
 
 test('a home that is renamed is no copy', async () => {

@@ -28,7 +28,8 @@ const filesIn = (dir) =>
 
 function unpacked(format, kind?) {
   const dir = tempDir()
-  execFileSync('tar', ['-xzf', fixture(format, 'tar.gz', kind), '-C', dir])
+  // An unpacked fixture stands for a home that has stayed in place, which an unpacked marker would deny.
+  execFileSync('tar', ['-xzf', fixture(format, 'tar.gz', kind), '-C', dir, '--exclude=.marker-*'])
   return dir
 }
 

@@ -2,8 +2,8 @@
 // its inode and its change time, which no tool can copy. Each start, each clean stop and each minute with a write
 // replaces that file, so an earlier database names one that is gone, or that the copying has made anew.
 import { randomUUID } from 'node:crypto'
-import { statSync } from 'node:fs'
-import { readdir, rm, writeFile } from 'node:fs/promises'
+import { readdirSync, statSync } from 'node:fs'
+import { rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import * as z from 'zod'
 import type { Background } from '../async/background.ts'
@@ -16,6 +16,13 @@ const PREFIX = '.marker-'
 
 const markerSchema = z.object({ name: z.string(), fingerprint: z.string() })
 
+/** What a database names while it has no marker of its own. No such file is ever made, so it always fits. */
+const NO_MARKER = { name: `${PREFIX}none`, fingerprint: 'missing' }
+
+function markersIn(home: string): string[] {
+  return readdirSync(home).filter((name) => name.startsWith(PREFIX))
+}
+
 function markerCell(store: Store): Cell<z.infer<typeof markerSchema>> {
   return store.cell('home.marker', markerSchema)
 }
@@ -25,17 +32,19 @@ function fingerprintOf(path: string): string {
   return found ? `${found.ino} ${found.ctimeNs}` : 'missing'
 }
 
-/** A new home, and one of format 1, names no marker yet, and is taken to be in place. */
+/** A database of format 1 names no marker. If one lies beside it, it was copied over a home that had gone on. */
 export function wasCopied(home: string, store: Store): boolean {
   const marker = markerCell(store).get()
-  return marker !== undefined && marker.fingerprint !== fingerprintOf(join(home, marker.name))
+  if (marker === undefined) return markersIn(home).length > 0
+  return marker.fingerprint !== fingerprintOf(join(home, marker.name))
 }
 
 /** A marker is on the disk before the database names it, and until it names the next, so a kill never looks like a copy. */
 export async function replaceMarker(home: string, store: Store): Promise<void> {
+  if (markerCell(store).get() === undefined) forgetMarker(store)
   // This fails if the store has ended, and the home may then be another process's.
   await store.durable()
-  const earlier = (await readdir(home)).filter((other) => other.startsWith(PREFIX))
+  const earlier = markersIn(home)
   const name = `${PREFIX}${randomUUID()}`
   const path = join(home, name)
   await writeFile(path, '', { mode: 0o600 })
@@ -62,5 +71,5 @@ export function keepReplacingMarker(home: string, store: Store, background: Back
 
 /** For a home that is known to have moved: its next start takes it to be in place. */
 export function forgetMarker(store: Store): void {
-  markerCell(store).set(undefined)
+  markerCell(store).set(NO_MARKER)
 }
