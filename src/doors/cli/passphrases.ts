@@ -17,10 +17,11 @@ export async function homePassphrase(home: string, given = process.env.AGENT_PAS
   return process.stdin.isTTY && (await hasPassphrase(home)) ? askSecret('Passphrase of the home: ') : undefined
 }
 
-/** Asks twice, unless the first answer is empty. */
+/** Asks twice, unless the first answer is empty. Spaces alone count as empty, as they do in a variable. */
 export async function askNewPassphrase(question: string): Promise<string> {
   const typed = await askSecret(question)
-  if (typed === '' || typed === (await askSecret('Once more: '))) return typed
+  if (typed.trim() === '') return ''
+  if (typed === (await askSecret('Once more: '))) return typed
   throw new AgentError('invalid_argument', 'The two passphrases differ. Nothing was written.')
 }
 
@@ -31,7 +32,12 @@ export async function passphraseToStart(
   { isOnLogos }: { isOnLogos: boolean },
 ): Promise<string | undefined> {
   if (await hasPassphrase(home)) return homePassphrase(home, given)
-  if (given !== undefined || !isOnLogos || !process.stdin.isTTY) return given
+  return given ?? (isOnLogos ? offerPassphrase() : undefined)
+}
+
+/** For a home that has no passphrase. Nothing is asked without a terminal. */
+export async function offerPassphrase(): Promise<string | undefined> {
+  if (!process.stdin.isTTY) return undefined
   return askNewPassphrase('Choose a passphrase to encrypt this home, or press Enter for none: ')
 }
 

@@ -1,14 +1,15 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
-import { expect, onTestFinished, test } from 'vitest'
-import { entryPath, packagePath } from '../../../src/base/package.ts'
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { entryPath, packagePath, VERSION } from '../../../src/base/package.ts'
 import { memoryPathOf } from '../../../src/base/store/memory-folder.ts'
 import { tempDir } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
 import { connectTo } from '../../support/running.ts'
 import { revealedIn } from '../../support/secrets.ts'
+import { writeFiles } from '../../support/skills.ts'
 
 const withPassphrase = (AGENT_PASSPHRASE, more = {}) => ({ env: { AGENT_PASSPHRASE, ...more } })
 
@@ -104,6 +105,42 @@ test('on the logos network, `agent up` asks for a passphrase at a terminal', asy
   const printed = await atTerminal(machine, 'up --detach --home agent', ['sesame'])
   expect(printed).toContain('running in the background')
   expect(printed).not.toContain('sesame')
+})
+
+describe('`agent up --ssh`', () => {
+  /** Its stand-in for the remote `agent` notes each command with its passphrase, and accepts only "sesame". */
+  function withRemote() {
+    const [remote, bin] = [tempDir(), tempDir()]
+    const programs = {
+      [join(bin, 'ssh')]: `exec env -i PATH="$PATH" HOME=${remote} sh -c "$3"`,
+      [join(bin, 'npm')]: `[ "$1" = install ] || touch "$4/logos-agent-${VERSION}.tgz"`,
+      [join(remote, '.logos-agent/app/node_modules/.bin/agent')]: `echo "$1 $AGENT_PASSPHRASE" >> ${remote}/ran
+        [ "$1" != backup ] || [ "$AGENT_PASSPHRASE" = sesame ] || { echo The passphrase is wrong. >&2; exit 1; }`,
+    }
+    for (const [path, body] of Object.entries(programs)) {
+      mkdirSync(dirname(path), { recursive: true })
+      writeFileSync(path, `#!/bin/sh\n${body}\n`, { mode: 0o700 })
+    }
+    const ran = () => readFileSync(join(remote, 'ran'), { encoding: 'utf8', flag: 'a+' })
+    return { machine: testMachine({ PATH: `${bin}:${process.env.PATH}` }), remote, ran }
+  }
+
+  test('offers a passphrase on the logos network, and takes spaces for none', async () => {
+    const { machine, ran } = withRemote()
+    const up = 'up --ssh me@box --network logos'
+    expect(await atTerminal(machine, up, ['sesame', 'sesame'])).not.toContain('sesame')
+    await atTerminal(machine, up, [' '])
+    expect(ran()).toBe('down sesame\nup sesame\ndown \nup \n')
+  })
+
+  test('asks for the passphrase of the home there, and stops no agent that it could not start again', async () => {
+    const { machine, remote, ran } = withRemote()
+    writeFiles(join(remote, '.logos-agent/agent'), { 'recovery-phrase': 'age-encryption.org/v1\n' })
+    expect((await machine.run(['up', '--ssh', 'me@box'])).stderr).toContain('A passphrase protects the home on me@box')
+    expect(await atTerminal(machine, 'up --ssh me@box', ['guess'])).toContain('The passphrase is wrong')
+    await atTerminal(machine, 'up --ssh me@box', ['sesame'])
+    expect(ran()).toBe('backup guess\nbackup sesame\ndown sesame\nup sesame\n')
+  })
 })
 
 test('a service gets its passphrase from outside the home', async () => {

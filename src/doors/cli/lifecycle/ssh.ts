@@ -10,9 +10,22 @@ import { AgentError } from '../../../base/values/errors.ts'
 import { jsonObjectSchema } from '../../../base/values/schemas.ts'
 import { shellWord } from '../../../base/values/shell.ts'
 import type { Output } from '../output.ts'
+import { offerPassphrase } from '../passphrases.ts'
+import { askSecret } from '../secret-prompt.ts'
 
 const APP = '"$HOME/.logos-agent/app"'
+const FAIL_WITH_REFUSAL = '{ echo "$refusal" >&2; exit 1; }'
 const SECRET_VARIABLES = ['AGENT_MODEL_KEY', 'AGENT_PASSPHRASE']
+
+/** Prints a word for each fact about the home that is its argument, and nothing of what its files hold. */
+const DESCRIBE_HOME = [
+  'home=$1',
+  '[ -n "$home" ] || home=$AGENT_HOME',
+  '[ -n "$home" ] || home=$HOME/.logos-agent/agent',
+  'grep -qs "^age-encryption.org/" -- "$home/recovery-phrase" && echo is-locked',
+  'grep -qs "network.: *.logos" -- "$home/home.json" && echo is-on-logos',
+  '[ -z "$AGENT_PASSPHRASE" ] || echo has-variable',
+].join('; ')
 
 export interface RemoteUp {
   /** As ssh takes it, such as `user@example.org`. */
@@ -27,24 +40,42 @@ export async function bringUpRemotely(output: Output, { destination, flags, serv
   if (!/^\w[\w.@:%[\]/-]*$/.test(destination))
     throw new AgentError('invalid_argument', `"${destination}" is no host. Write it as ssh takes it: user@host.`)
   const { passphrase, ...plain } = flags
-  const variables: NodeJS.ProcessEnv = { ...process.env, ...(passphrase && { AGENT_PASSPHRASE: passphrase }) }
   const args = Object.entries(plain).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}=${value}`]))
   const home = plain.home === undefined ? '' : ` ${shellWord(`--home=${plain.home}`)}`
 
   output.note(`Copying logos-agent ${VERSION} to ${destination}. The first install there can take a minute or two.`)
-  await ssh(output, destination, `umask 077 && mkdir -p ${APP} && cat > ${APP}/logos-agent.tgz`, await pack())
+  const copy = `umask 077 && mkdir -p ${APP} && cat > ${APP}/logos-agent.tgz`
+  const describe = ['sh', '-c', DESCRIBE_HOME, 'sh', plain.home ?? ''].map(shellWord).join(' ')
+  const facts = (await ssh(output, destination, `${copy} && ${describe}`, await pack())).split('\n')
+  const isLocked = facts.includes('is-locked')
+  const isOnLogos = facts.includes('is-on-logos') || plain.network?.trim().toLowerCase() === 'logos'
+  const variables: NodeJS.ProcessEnv = { ...process.env, ...(passphrase && { AGENT_PASSPHRASE: passphrase }) }
+  if (!variables.AGENT_PASSPHRASE && !facts.includes('has-variable')) {
+    if (isLocked) variables.AGENT_PASSPHRASE = await askForPassphraseOf(destination)
+    else if (isOnLogos) variables.AGENT_PASSPHRASE = passphrase ?? (await offerPassphrase())
+  }
   // The script travels on standard input, so no secret shows in either machine's list of processes.
   const script = [
     'set -e',
     'command -v npm > /dev/null || { echo "Install Node 20.19 or newer, with npm, on this machine." >&2; exit 1; }',
     `npm install --prefix ${APP} --loglevel=error ${APP}/logos-agent.tgz >&2 < /dev/null`,
     `agent=${APP}/node_modules/.bin/agent`,
-    `"$agent" down${home} > /dev/null < /dev/null`,
     ...SECRET_VARIABLES.flatMap((name) => (variables[name] ? `export ${name}=${shellWord(variables[name])}` : [])),
+    // An agent that could not be started again is not stopped.
+    ...(isLocked
+      ? [`refusal=$("$agent" backup --phrase${home} 2>&1 > /dev/null < /dev/null) || ${FAIL_WITH_REFUSAL}`]
+      : []),
+    `"$agent" down${home} > /dev/null < /dev/null`,
     `exec "$agent" up ${[service ? '--service' : '--detach', ...args, ...(output.json ? ['--json'] : [])].map(shellWord).join(' ')}`,
   ]
   const printed = (await ssh(output, destination, 'sh -s', `${script.join('\n')}\n`)).trimEnd()
   output.result(output.json ? jsonObjectSchema.parse(JSON.parse(printed.split('\n').at(-1) ?? '')) : null, printed)
+}
+
+async function askForPassphraseOf(destination: string): Promise<string> {
+  if (process.stdin.isTTY) return askSecret(`Passphrase of the home on ${destination}: `)
+  const advice = 'Give it in AGENT_PASSPHRASE. The agent there was left as it is.'
+  throw new AgentError('locked', `A passphrase protects the home on ${destination}. ${advice}`)
 }
 
 async function pack(): Promise<Buffer> {
