@@ -116,6 +116,11 @@ export class Approvals {
     return row && { approval: row.approval, state: row.state }
   }
 
+  /** Who made the request with this id. */
+  requesterOf(id: string): Caller | undefined {
+    return this.#row(id)?.caller
+  }
+
   /** `signature` comes from `signApproval`, and must be the current owner's over the stored terms. */
   approve(id: string, signature: string): Approval {
     const { config, self } = this.#parts

@@ -60,6 +60,16 @@ export function tenantOf(caller: Caller): string | undefined {
   throw new AgentError('forbidden', 'The vault is closed to senders who cannot prove who they are.')
 }
 
+/**
+ * Whether the caller may learn the outcome of a job, which can hold a private file. An outsider may only if the job is
+ * a request that was held for that same peer, whose `requester` is known.
+ */
+export function maySeeJob(caller: Caller, id: string, requester: Caller | undefined): boolean {
+  const peer = peerBehind(caller)
+  if (peer !== undefined) return requester !== undefined && peerBehind(requester) === peer
+  return isOwner(caller) || !id.startsWith('owner:')
+}
+
 /** Each peer and each delegate has idempotency keys of its own. The owner and operators share theirs. */
 export function keyScopeOf(caller: Caller): string[] {
   const peer = peerBehind(caller)

@@ -1,8 +1,9 @@
 import * as z from 'zod'
 import { VERSION } from '../../base/package.ts'
+import type { Caller } from '../../base/values/caller.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { jsonObjectSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
-import { isOwner } from './authority.ts'
+import { maySeeJob } from './authority.ts'
 import type { Core, Finding } from './core.ts'
 import { openMetrics } from './metrics.ts'
 import { EFFECTS } from './skill.ts'
@@ -153,7 +154,7 @@ export function addMetaSkills(core: Core): void {
     input: z.strictObject({ job_id: z.string().trim().describe('The job_id or approval_id from that answer.') }),
     aliases: { approval_id: 'job_id', id: 'job_id' },
     output: jobSchema,
-    run: ({ job_id }, { caller }) => describeJob(core, job_id, isOwner(caller)),
+    run: ({ job_id }, { caller }) => describeJob(core, job_id, caller),
   })
 
   skills.add({
@@ -176,13 +177,15 @@ export function addMetaSkills(core: Core): void {
   })
 }
 
-function describeJob({ jobs, approvals }: Core, id: string, forOwner: boolean): z.infer<ReturnType<typeof jobSchema>> {
-  const job = forOwner || !id.startsWith('owner:') ? jobs.find(id) : undefined
+function describeJob({ jobs, approvals }: Core, id: string, caller: Caller): z.infer<ReturnType<typeof jobSchema>> {
+  const missing = new AgentError('not_found', `No job has the id ${id.slice(0, 80)}. Outcomes are kept for 30 days.`)
+  if (!maySeeJob(caller, id, approvals.requesterOf(id))) throw missing
+  const job = jobs.find(id)
   if (job?.status === 'running') return { job_id: id, skill: job.skill, status: 'running', progress: job.progress }
   if (job) return { job_id: id, skill: job.skill, status: job.reply.ok ? 'completed' : 'failed', reply: job.reply }
   const state = approvals.find(id)?.state
   if (state) return { job_id: id, status: state === 'held' ? 'needs_owner_approval' : state }
-  throw new AgentError('not_found', `No job has the id ${id.slice(0, 80)}. Outcomes are kept for 30 days.`)
+  throw missing
 }
 
 async function findingsOf(check: Core['checks'][number]): Promise<Finding[]> {

@@ -2,8 +2,9 @@ import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import * as z from 'zod'
 import type { Caller } from '../../../src/base/values/caller.ts'
+import { operatorKey } from '../../../src/core/gate/jobs.ts'
 import { testNetwork } from '../../support/agents.ts'
-import { tempDir, withOwner } from '../../support/core.ts'
+import { operator, tempDir, withOwner } from '../../support/core.ts'
 import { agentWith, script, writeFiles } from '../../support/skills.ts'
 
 /** Calls whatever it is asked to. */
@@ -36,6 +37,22 @@ describe('a skill acts for whoever drives it', () => {
     const own = await hire('storage.upload', { label: 'mine', data: 'hello' })
     expect(await hire('storage.read', { address: own.address })).toMatchObject({ data: 'hello' })
     expect((await hire('storage.list', {})).objects).toMatchObject([{ label: 'mine' }])
+  })
+
+  it("so a buyer can follow its own held request through it, and no job of the seller's", async () => {
+    const { core } = await sellerOf(['meta.job', 'messaging.create_group'])
+    const owner = withOwner(core)
+    const ask = async (address, skill, params) =>
+      (await core.gate.call({ kind: 'peer', address }, 'relay', { skill, params })).result
+    const job_id = operatorKey('nightly')
+    await core.gate.call(operator, 'storage.upload', { label: 'diary', data: 'private' }, { key: job_id })
+    expect((await core.gate.call(operator, 'meta.job', { job_id })).result).toMatchObject({ status: 'completed' })
+    expect(await ask('logos1buyer', 'meta.job', { job_id })).toMatchObject({ code: 'not_found' })
+
+    const held = await ask('logos1buyer', 'messaging.create_group', { members: [owner.identity.address] })
+    const own = { job_id: held.approval_id }
+    expect(await ask('logos1buyer', 'meta.job', own)).toMatchObject({ status: 'needs_owner_approval' })
+    expect(await ask('logos1other', 'meta.job', own)).toMatchObject({ code: 'not_found' })
   })
 
   it('so what outside text asks of it waits for the owner, once', async () => {
