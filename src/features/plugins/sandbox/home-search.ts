@@ -15,6 +15,9 @@ const KEEP_SEARCH_MS = 10 * MINUTE_MS
 /** The system's software is too large to search whole, so a home may lie at most this many levels deep in it. */
 const SYSTEM_LEVELS = 2
 
+/** The test by which `find` selects a folder that not everyone may list and enter. */
+const RESTRICTED_FOLDER = ['-type', 'd', '!', '-perm', '-555']
+
 const searches = new Map<string, { stamp: string; atMs: number; homes: Promise<string[]> }>()
 
 /** The home in which a real path lies, if any. A home has its phrase before it has anything else worth hiding. */
@@ -45,7 +48,7 @@ export async function homesIn(folders: readonly string[], { levels }: { levels?:
   const depth = levels === undefined ? undefined : levels + 1
   const { found, isWhole } = await find(folders, ['(', '-name', PHRASE_FILE, '-o', '-name', 'logos-agent*', ')'], depth)
   const homes = found.filter((path) => basename(path) === PHRASE_FILE).map(dirname)
-  const unsearched = isWhole ? [] : (await find(folders, ['-type', 'd'], levels)).found.filter(cannotBeSearched)
+  const unsearched = isWhole ? [] : (await find(folders, RESTRICTED_FOLDER, levels)).found.filter(cannotBeSearched)
   return [...homes, ...found.filter(isSecretOfHome), ...unsearched]
 }
 
