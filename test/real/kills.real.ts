@@ -24,15 +24,10 @@ test.for([
     return released.promise.then(forward)
   })
 
-  const first = send(30, 'rent')
-  await Promise.race([submitted.promise, first])
+  // The kill may cut this call off, so the outcome is taken from its repeat.
+  await Promise.race([submitted.promise, send(30, 'rent')])
   const killedPid = await pidOf(payer.home, victim)
   await kill(payer.home, victim)
-  // Only the daemon has nobody to start it again.
-  if (victim === 'daemon') {
-    await expect(first).rejects.toMatchObject({ code: 'interrupted' })
-    await payer.cli('up', '--detach')
-  }
   await expect.poll(async () => (await pidOf(payer.home, victim)) ?? killedPid).not.toBe(killedPid)
   await expect.poll(() => payer.call('wallet.history')).toMatchObject({ transactions: [{ amount: '30' }, {}] })
 

@@ -15,8 +15,8 @@ import { environmentIn, workFolder } from './programs.ts'
  * await stage.chain.pay(await payer.call('wallet.address'), 5)
  * await stage.delivery.stop()
  * await stage.delivery.start()
- * await kill(payer.home, 'daemon')
- * await payer.cli('up', '--detach')
+ * await kill(payer.home, 'lez_core')
+ * await payer.cli('doctor')
  */
 export async function realStage(chainOptions: Parameters<typeof startChain>[0] = {}) {
   const [chain, delivery, storage] = await Promise.all([
