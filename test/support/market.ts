@@ -1,4 +1,6 @@
 import '@a2a-js/sdk'
+import { cpSync } from 'node:fs'
+import { join } from 'node:path'
 import { setTimeout as realSleep } from 'node:timers/promises'
 import { expect, onTestFinished } from 'vitest'
 import * as z from 'zod'
@@ -6,6 +8,9 @@ import { openHome } from '../../src/agent/home.ts'
 import { connectNetwork } from '../../src/agent/network.ts'
 import { createRail } from '../../src/agent/rail.ts'
 import { abortable } from '../../src/base/async/clock.ts'
+import { homeFiles } from '../../src/base/store/home.ts'
+import { Restorations } from '../../src/base/store/restored.ts'
+import { Store } from '../../src/base/store/store.ts'
 import { silentLog } from '../../src/base/values/log.ts'
 import { resultOf } from '../../src/base/values/reply.ts'
 import { createChannel } from '../../src/core/channel/create.ts'
@@ -94,6 +99,20 @@ export function testMarket(networkOptions = {}) {
       status: (task_id) => agent.call('agent.task_status', { task_id }),
       crash: () => run(agent.crash()),
       stop: () => run(agent.stop()),
+      /** Returns a function that stops the agent, and starts it again as it is now. */
+      backUp() {
+        const saved = join(tempDir(), 'saved')
+        agent.core.store.snapshot(saved)
+        return async () => {
+          await run(agent.stop())
+          const { database } = homeFiles(agent.home)
+          cpSync(saved, database)
+          const store = new Store(database, clock)
+          new Restorations(store, clock).note('backup')
+          store.close()
+          return adopt(await run(agent.restart()), notices, runs)
+        }
+      },
       restart: async () => adopt(await run(agent.restart()), notices, runs),
     }
   }
@@ -136,6 +155,14 @@ export function testMarket(networkOptions = {}) {
     local: network.local,
     until,
     run,
+    /** Lets time pass, in steps that grow, so that what is urgent is not held up by them. */
+    async pass(ms) {
+      const startMs = clock.elapsedMs()
+      while (clock.elapsedMs() - startMs < ms) {
+        await clock.advance(Math.min(ms / 10, 100 + (clock.elapsedMs() - startMs) / 4))
+        await realSleep(1)
+      }
+    },
     agent,
     outsider,
     seller: (offers, settings = {}) => agent({ offers, ...settings }),

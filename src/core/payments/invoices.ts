@@ -24,7 +24,7 @@ export type Origin = z.infer<typeof originRow>
 const issuedRow = originRow.extend({ key: z.string(), reference: z.string() })
 const invoiceRow = z.discriminatedUnion('state', [
   issuedRow.extend({ state: z.literal('open') }),
-  issuedRow.extend({ state: z.enum(['arrived', 'kept', 'refunded']), amount: storedAmount }),
+  issuedRow.extend({ state: z.enum(['arrived', 'owed', 'kept', 'refunded']), amount: storedAmount }),
 ])
 type IssuedInvoice = z.infer<typeof invoiceRow>
 
@@ -72,6 +72,16 @@ export class Invoices {
     this.#store.run("UPDATE invoices SET state = 'arrived', amount = ? WHERE key = ?", String(amount), key)
     this.#rail.setAside(reference, true)
     this.arrived.emit({ key, amount })
+  }
+
+  /** Sets the money aside, for as long as it can be neither kept nor sent back. */
+  owe({ key, reference }: IssuedInvoice): void {
+    this.#store.run("UPDATE invoices SET state = 'owed' WHERE key = ?", key)
+    this.#rail.setAside(reference, true)
+  }
+
+  owedAmounts(): bigint[] {
+    return this.#store.values(storedAmount, "SELECT amount FROM invoices WHERE state = 'owed'")
   }
 
   /** Frees the money that was set aside. */

@@ -2,7 +2,7 @@ import { Emitter } from '../../base/async/emitter.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Invoice, Rail, Reference } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
-import { paymentOf } from './entry.ts'
+import { type Entry, paymentOf } from './entry.ts'
 import type { Invoices, Origin } from './invoices.ts'
 import type { Journal } from './journal.ts'
 import type { Order } from './order.ts'
@@ -19,10 +19,15 @@ interface Parts {
   check(order: Order): Reference | undefined
 }
 
+/** A refund's key is `refund:` and its invoice's key. One that follows a failed refund begins `refund-2:`, and so on. */
+const REFUND_KEY = /^refund(?:-\d+)?:/
+
 /** Asks for money, matches what comes in, and keeps it or sends it back. Each method writes in the open commit. */
 export class Invoicing {
   /** Money for an invoice is set aside, and pays for nothing else, until `keep` or `refund`. */
   readonly arrived = new Emitter<{ key: string; amount: bigint }>()
+  /** A refund could not reach its address, so the money is owed and set aside again. */
+  readonly refundFailed = new Emitter<{ key: string; problem: string }>()
   readonly #parts: Parts
 
   constructor(parts: Parts) {
@@ -31,6 +36,7 @@ export class Invoicing {
     parts.invoices.arrived.on(
       (arrival) => void parts.core.background.run('payment listener', () => this.arrived.emit(arrival)),
     )
+    parts.journal.changed.on((entry) => this.#oweIfRefundFailed(entry))
   }
 
   /** The invoice for `key`: the same on every call. Throws if the wallet has never been opened. */
@@ -66,22 +72,60 @@ export class Invoicing {
     return invoice?.state === 'open' ? undefined : invoice?.amount
   }
 
+  /** Who was given the invoice, if that is still known. */
+  payerOf(key: string): string | undefined {
+    return this.#parts.invoices.find(key)?.sender
+  }
+
+  /** Whether the wallet has seen a payment of the invoice for `key`, even if the invoice has been forgotten. */
+  hasBeenPaid(key: string): boolean {
+    const { rail } = this.#parts
+    return rail.isReady() && rail.hasArrived(rail.referenceOf(rail.invoice(`invoice/${key}`)))
+  }
+
+  /**
+   * Emits `arrived` for a payment that came while its invoice was forgotten. If the agent spent from that payment
+   * before a restore, the amount is what is left of it.
+   */
+  matchEarlierPayment(key: string): void {
+    const { rail, journal, invoices } = this.#parts
+    const invoice = invoices.find(key)
+    if (invoice?.state !== 'open' || !rail.hasArrived(invoice.reference)) return
+    invoices.receive(invoice.reference, journal.incomeUnder(invoice.reference) ?? 0n)
+    journal.attribute(invoice.reference, invoice.sender)
+  }
+
+  /** Marks what arrived as a debt. It stays set aside until `keep` or `refund`. */
+  owe(key: string): void {
+    const { invoices } = this.#parts
+    const invoice = invoices.find(key)
+    if (invoice?.state === 'arrived') invoices.owe(invoice)
+  }
+
+  /** The payments that have been neither earned nor sent back. */
+  owed(): { count: number; total: bigint } {
+    const amounts = this.#parts.invoices.owedAmounts()
+    return { count: amounts.length, total: amounts.reduce((sum, amount) => sum + amount, 0n) }
+  }
+
   keep(key: string): void {
     const { invoices } = this.#parts
     const invoice = invoices.find(key)
-    if (invoice?.state === 'arrived') invoices.close(invoice, 'kept')
+    if (invoice?.state === 'arrived' || invoice?.state === 'owed') invoices.close(invoice, 'kept')
   }
 
   /**
    * Sends back all that arrived for the invoice, once, outside the limits, and tries until it lands.
-   * The payment's key is `refund:` and the invoice's key. Throws if nothing arrived, or it was kept.
+   * After `refundFailed` it may be called with another address. Throws if nothing arrived, or it was kept.
    */
   refund(key: string, to: Invoice): Payment {
     const { rail, journal, invoices, check } = this.#parts
-    const earlier = journal.find(`refund:${key}`)
+    let refundKey = `refund:${key}`
+    for (let round = 2; journal.find(refundKey)?.state === 'failed'; round++) refundKey = `refund-${round}:${key}`
+    const earlier = journal.find(refundKey)
     if (earlier) return paymentOf(earlier)
     const invoice = invoices.find(key)
-    if (invoice?.state !== 'arrived') {
+    if (invoice?.state !== 'arrived' && invoice?.state !== 'owed') {
       throw new AgentError(
         'conflict',
         `There is nothing to refund: ${invoice?.state === 'kept' ? 'the payment was kept' : 'no payment arrived'}.`,
@@ -89,7 +133,7 @@ export class Invoicing {
     }
     const action = rail.payment(to)
     const order: Order = {
-      key: `refund:${key}`,
+      key: refundKey,
       action,
       amount: invoice.amount,
       maxFee: rail.estimate(action).maxFee,
@@ -102,5 +146,15 @@ export class Invoicing {
     const reference = check(order)
     invoices.close(invoice, 'refunded')
     return paymentOf(journal.add(order, reference, undefined))
+  }
+
+  #oweIfRefundFailed(entry: Entry): void {
+    if (entry.state !== 'failed' || !REFUND_KEY.test(entry.order.key)) return
+    const { core, invoices } = this.#parts
+    const invoice = invoices.find(entry.order.key.replace(REFUND_KEY, ''))
+    if (invoice?.state !== 'refunded') return
+    invoices.owe(invoice)
+    const failed = { key: invoice.key, problem: entry.failure.message }
+    void core.background.run('payment listener', () => this.refundFailed.emit(failed))
   }
 }

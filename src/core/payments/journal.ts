@@ -105,6 +105,11 @@ export class Journal {
     this.#store.run(sql, sender, reference)
   }
 
+  /** What was seen to arrive under the reference. */
+  incomeUnder(reference: Reference): bigint | undefined {
+    return this.#store.value(storedAmount, "SELECT amount FROM journal WHERE note = ? AND direction = 'in'", reference)
+  }
+
   find(key: string): Entry | undefined {
     return this.#first('key = ?', key)
   }

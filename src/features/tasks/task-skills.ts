@@ -182,7 +182,8 @@ export function addTaskSkills(parts: Parts): void {
     async run(given, { signal }) {
       const { served } = find(given)
       if (served) {
-        provider.end(served, 'canceled', 'The provider canceled the task.')
+        if (served.payment.state === 'owed') provider.apply(served.id, { type: 'owner-wanted' })
+        else provider.end(served, 'canceled', 'The provider canceled the task.')
         return describeSale(provider.tasks.latest(served))
       }
       const task = findHired(given)

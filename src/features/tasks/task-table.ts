@@ -13,7 +13,7 @@ import type { TaskRecord } from './task-record.ts'
 /**
  * - `open`: something is still to happen. It is held in memory too.
  * - `free`: ended, and no money was asked for.
- * - `quoted`: ended unpaid. A late payment may still come.
+ * - `quoted`: ended unpaid. A late payment may come at any time, so only their number limits how long they are kept.
  * - `paid`: ended, and money moved. After 30 days it loses its content and becomes `archived`, which is kept for good.
  */
 export type Standing = 'open' | 'free' | 'quoted' | 'paid'
@@ -36,6 +36,7 @@ interface Rules<Task, Line> {
 export type TaskFilter = { peer?: string; contextId?: string; state?: State; sinceMs?: number }
 
 const KEEP_MS = 30 * DAY_MS
+export const MAX_ENDED_QUOTES = 10_000
 /** About what a row's indexes and columns take, so that many small rows count too. */
 const ROW_BYTES = 512
 
@@ -56,7 +57,6 @@ const migrations = (table: string): string[] => [
 const numberColumn = z.number()
 const logEndRow = z.object({ length: z.number(), bytes: z.number() })
 const pageRow = z.object({ id: z.string(), position: z.string(), bytes: z.number() })
-const unpaidRow = z.object({ all: z.number(), own: z.number() })
 
 type Open<Task> = { task: Task; bytes: number; logBytes: number; wakeAtMs?: number; timer?: Timer }
 
@@ -223,15 +223,11 @@ export class TaskTable<Task extends TaskRecord, Line extends Json> {
     return this.#core.store.count(`SELECT count(*) FROM ${this.#table} WHERE ${where}`, ...values)
   }
 
-  /** How many tasks ended unpaid after a quote since then, in all and with this peer. */
-  unpaidSince(sinceMs: number, peer: string): { all: number; own: number } {
-    const sql = `SELECT count(*) AS 'all', total(peer = ?) AS own FROM ${this.#table} WHERE standing = 'quoted' AND updated_at > ?`
-    return this.#core.store.row(unpaidRow, sql, peer, sinceMs) ?? { all: 0, own: 0 }
-  }
-
-  hasPaid(peer: string): boolean {
-    const sql = `SELECT 1 FROM ${this.#table} WHERE peer = ? AND +standing IN ('paid', 'archived') LIMIT 1`
-    return this.#core.store.has(sql, peer)
+  /** Drops a task as if it had never been. */
+  forget(id: string): void {
+    this.#unsaved.delete(id)
+    this.#release(id)
+    this.#core.store.run(`DELETE FROM ${this.#table} WHERE id = ?`, id)
   }
 
   #flush(): void {
@@ -282,7 +278,12 @@ export class TaskTable<Task extends TaskRecord, Line extends Json> {
        FROM ${table} WHERE standing = 'free' AND :budget IS NOT NULL) WHERE total > :budget LIMIT 1`,
       { budget: this.#rules.freeBytes ?? null },
     )
-    const due = { free: Math.max(oldMs, overBudgetAtMs ?? 0), quoted: oldMs, paid: oldMs }
+    const lastQuoteToGoAtMs = store.value(
+      numberColumn,
+      `SELECT updated_at FROM ${table} WHERE standing = 'quoted' ORDER BY updated_at DESC LIMIT 1 OFFSET ?`,
+      MAX_ENDED_QUOTES,
+    )
+    const due = { free: Math.max(oldMs, overBudgetAtMs ?? 0), quoted: lastQuoteToGoAtMs ?? -1, paid: oldMs }
     const where = 'standing = ? AND updated_at <= ?'
     const archive = `UPDATE ${table} SET standing = 'archived', bytes = ${ROW_BYTES},
       record = json_set(record, '$.history', json('[]'), '$.artifacts', json('[]'), '$.archived', json('true'))`

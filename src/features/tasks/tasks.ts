@@ -9,6 +9,7 @@ import { Discovery } from './discovery/discovery.ts'
 import { addDiscoverySkills } from './discovery/discovery-skills.ts'
 import { OwnCard } from './discovery/own-card.ts'
 import { MAX_SKILLS, offeredSkills } from './protocol/card.ts'
+import { Claims } from './selling/claims.ts'
 import { serveOperations } from './selling/operations.ts'
 import { Provider } from './selling/provider.ts'
 import { defineTaskSettings } from './settings.ts'
@@ -23,7 +24,8 @@ export function addTasks(core: Core, { channel, payments }: { channel: Channel; 
   const buyer = new Buyer({ core, channel, payments, settings, directory: discovery.directory })
   const hiring = new Hiring({ core, buyer, discovery, payments })
   const delegator = new Delegator({ core, buyer, hiring, discovery })
-  serveOperations({ core, channel, payments, provider })
+  const claims = new Claims({ core, channel, payments, provider })
+  serveOperations({ core, channel, payments, provider, claims })
   addDiscoverySkills(core, discovery, card, settings)
   addTaskSkills({ core, buyer, provider, hiring })
   addDelegationSkill(core, delegator)
@@ -34,6 +36,20 @@ export function addTasks(core: Core, { channel, payments }: { channel: Channel; 
     known_agents: discovery.directory.size,
   }))
   core.checks.push(() => checkOffers(core))
+  core.checks.push(() => checkDebts(payments))
+}
+
+function checkDebts({ invoicing }: Payments): Finding[] {
+  const { count, total } = invoicing.owed()
+  if (count === 0) return []
+  return [
+    {
+      check: 'refunds',
+      state: 'warning',
+      detail: `${total} is set aside for buyers, from tasks that could not be refunded yet: ${count} in all.`,
+      mend: '`agent task list --role served` shows them as owed. `agent task cancel ID` asks the owner to decide one.',
+    },
+  ]
 }
 
 function checkOffers(core: Core): Finding[] {

@@ -1,17 +1,18 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import * as z from 'zod'
+import { DAY_MS } from '../../../src/base/async/clock.ts'
 import { signCard } from '../../../src/features/tasks/protocol/card.ts'
 import { PAYMENT } from '../../../src/features/tasks/protocol/payment-extension.ts'
+import { RECORD_FRAME, RECORD_REQUEST_FRAME } from '../../../src/features/tasks/protocol/trade-record.ts'
 import { REQUEST_FRAME, RESPONSE_FRAME, taskIdOf } from '../../../src/features/tasks/protocol/wire.ts'
 import {
   MAX_OPEN_TASKS,
   MAX_OPEN_TASKS_A_PEER,
   MAX_READ_BYTES_A_MINUTE,
-  MAX_UNPAID_QUOTES,
 } from '../../../src/features/tasks/selling/admission.ts'
 import { defineTaskSettings } from '../../../src/features/tasks/settings.ts'
-import { operator } from '../../support/core.ts'
+import { operator, withOwner } from '../../support/core.ts'
 import { addTestSkills, testMarket } from '../../support/market.ts'
 
 const message = (messageId, skill, more = {}) => ({
@@ -21,7 +22,10 @@ const message = (messageId, skill, more = {}) => ({
 async function withSeller(offers, settings = {}) {
   const market = testMarket()
   const seller = await market.seller(offers, settings)
-  const client = await market.outsider()
+  const asked = []
+  const client = await market.outsider(({ channel }) =>
+    channel.handle(RECORD_REQUEST_FRAME, z.any(), ({ body }) => asked.push(body)),
+  )
   const request = (...args) => client.request(seller, ...args)
   /** Asks for a priced skill. */
   async function quote(messageId, skill, refundKey = messageId) {
@@ -43,9 +47,9 @@ async function withSeller(offers, settings = {}) {
     }
     const status = async () => (await request('GetTask', { id: task.id })).result.status
     const reaches = (state) => market.until(async () => (await status()).state === state, 500)
-    return { id: task.id, task, pay, claim, status, reaches }
+    return { id: task.id, task, refundTo, pay, claim, status, reaches }
   }
-  return { market, seller, client, request, quote }
+  return { market, seller, client, request, quote, asked }
 }
 
 describe('the provider', () => {
@@ -144,20 +148,28 @@ describe('the provider', () => {
     expect((await seller.call('meta.status')).tasks.served_open).toBe(MAX_OPEN_TASKS - 1)
   })
 
-  test('stops quoting to a caller that never pays, and to nobody else', async () => {
-    const { market, seller, client, request } = await withSeller('count=5')
-    const refundTo = client.payments.invoicing.invoice('refund', seller.address, 'a refund')
-    const order = (id) =>
-      message(id, 'count', { metadata: { [PAYMENT.terms]: { network: 'local', maxAmount: '5', refundTo } } })
-    const quoteAndCancel = (id) => {
-      const heard = client.send(seller, 'SendMessage', order(id))
-      client.send(seller, 'CancelTask', { id: taskIdOf(client.address, seller.address, id) })
-      return heard
+  test('serves a funded newcomer while empty wallets hold every place with quotes', async () => {
+    const { market, seller } = await withSeller('count=5')
+    for (let open = 0; open <= MAX_OPEN_TASKS; open += MAX_OPEN_TASKS_A_PEER) {
+      const stranger = await market.outsider()
+      const refundTo = stranger.payments.invoicing.invoice('refund', seller.address, 'a refund')
+      const metadata = { [PAYMENT.terms]: { network: 'local', maxAmount: '5', refundTo } }
+      const order = (n) => message(`m${n}`, 'count', { metadata })
+      const count = open < MAX_OPEN_TASKS ? MAX_OPEN_TASKS_A_PEER : 50
+      for (let n = 1; n < count; n++) stranger.send(seller, 'SendMessage', order(n), { id: undefined })
+      expect((await stranger.request(seller, 'SendMessage', order(0))).result).toBeDefined()
     }
-    const last = Array.from({ length: MAX_UNPAID_QUOTES.aCaller }, (_, n) => quoteAndCancel(`m${n}`)).at(-1)
-    expect((await request('SendMessage', order('over'))).error.message).toContain('went unpaid')
-    expect(last()[0].result).toBeDefined()
-    expect((await (await market.outsider()).request(seller, 'SendMessage', order('other'))).result).toBeDefined()
+    expect((await seller.call('meta.status')).tasks.served_open).toBe(MAX_OPEN_TASKS)
+    const newcomer = await market.buyer()
+    expect(await newcomer.call('agent.task', { agent_address: seller.address })).toMatchObject({ state: 'completed' })
+  })
+
+  test('refuses a message id that comes again with other content', async () => {
+    const { request } = await withSeller('agent.echo=0')
+    await request('SendMessage', message('m', 'agent.echo', { parts: [{ text: 'one' }] }))
+    expect((await request('SendMessage', message('m', 'agent.echo', { parts: [{ text: 'two' }] }))).error.code).toBe(
+      -32099,
+    )
   })
 
   test('lets a caller have its tasks read only so often, since a short request can name a large task', async () => {
@@ -284,8 +296,8 @@ describe('payment', () => {
     expect(seller.core.store.rows(z.any(), 'SELECT key FROM invoices')).toEqual([])
   })
 
-  test('with a refund address that was used already does not stop the provider', async () => {
-    const { market, seller, client, quote } = await withSeller('fail=5')
+  test('with a refund address that was used already stays owed, until the buyer names another', async () => {
+    const { market, seller, client, quote, asked } = await withSeller('fail=5')
     for (const id of ['a', 'b']) {
       const task = await quote(id, 'fail', 'shared')
       await task.pay(5n)
@@ -293,6 +305,63 @@ describe('payment', () => {
     }
     await market.balances([client, 95], [seller, 5])
     expect(seller.notices.map(({ kind }) => kind)).toContain('refund_failed')
+    const [{ taskId, unusable }] = asked
+    expect((await seller.status(taskId)).payment).toEqual({ state: 'owed' })
+    expect((await seller.call('wallet.balance')).available).toBe('0')
+
+    const record = (from) => {
+      const newRefundTo = from.payments.invoicing.invoice('another', seller.address, 'a refund')
+      from.channel.send(seller.address, RECORD_FRAME, { taskId, outcome: 'withdrawn', refundTo: unusable, newRefundTo })
+    }
+    record(await market.outsider())
+    await market.balances([seller, 5])
+    record(client)
+    await market.balances([client, 100], [seller, 0])
+  })
+
+  test('whose refund the chain refuses stays owed, and goes to the next address', async () => {
+    const { market, seller, client, quote, asked } = await withSeller('fail=5')
+    const task = await quote('a', 'fail')
+    client.payments.rail.mint(task.refundTo, 1n)
+    await task.pay(5n)
+    await market.until(() => asked.length > 0, 2000)
+    expect(await seller.call('wallet.balance')).toMatchObject({ balance: '5', available: '0' })
+    const newRefundTo = client.payments.invoicing.invoice('another', seller.address, 'a refund')
+    const record = { taskId: task.id, outcome: 'withdrawn', refundTo: task.refundTo, newRefundTo }
+    client.channel.send(seller.address, RECORD_FRAME, record)
+    await market.balances([client, 101], [seller, 0])
+  })
+
+  test('that comes 40 days late goes back', async () => {
+    const { market, seller, client, quote } = await withSeller('count=5')
+    const task = await quote('a', 'count')
+    await seller.stop()
+    await market.clock.advance(DAY_MS + 1000)
+    await (await seller.restart()).stop()
+    await market.clock.advance(39 * DAY_MS)
+    const back = await seller.restart()
+    await task.pay(5n)
+    await market.until(async () => (await back.status(task.id)).payment.state === 'refunded', 2000)
+    await market.balances([client, 100], [back, 0])
+  })
+
+  test('for a task that a restore lost is owed to a buyer that keeps no quote, and a new address needs the owner', async () => {
+    const { market, seller, client, request, quote } = await withSeller('hang=5')
+    const restore = seller.backUp()
+    const task = await quote('a', 'hang')
+    await task.pay(5n)
+    await task.reaches('TASK_STATE_WORKING')
+    const back = await restore()
+    await market.pass(10_000)
+    expect((await request('CancelTask', { id: task.id })).result.status.state).toBe('TASK_STATE_CANCELED')
+    expect((await back.status(task.id)).payment).toEqual({ state: 'owed' })
+    const { refundTo } = task
+    const forged = { ...task.task.status.message.metadata[PAYMENT.quote], price: '1' }
+    const record = { taskId: task.id, outcome: 'withdrawn', quote: forged, refundTo, newRefundTo: refundTo }
+    client.channel.send(seller.address, RECORD_FRAME, record)
+    await market.balances([client, 95], [back, 5])
+    withOwner(back.core).approve(back.core.approvals.pending()[0].approval_id)
+    await market.balances([client, 100], [back, 0])
   })
 })
 

@@ -154,14 +154,15 @@ describe('a sale', () => {
     }
   })
 
-  test('whose refund cannot go back keeps the money, tells the owner, and claims no refund', () => {
+  test('whose refund cannot go back owes the money, tells the owner, and claims no refund', () => {
     const { task, effects } = play(
       selling((decided) => ({ ...decided, problem: 'Used.' })),
       [paid, cancel],
     )
-    expect(task).toMatchObject({ stage: { state: 'canceled' }, payment: { state: 'unrefundable' } })
+    expect(task).toMatchObject({ stage: { state: 'canceled' }, payment: { state: 'owed' } })
     expect(task.statusMessage.metadata).toBeUndefined()
-    expect(typesOf(effects)).toEqual(expect.arrayContaining(['keep-payment', 'tell-owner']))
+    expect(typesOf(effects)).toEqual(expect.arrayContaining(['owe-payment', 'ask-buyer', 'tell-owner']))
+    expect(typesOf(effects)).not.toContain('keep-payment')
   })
 
   test('stays open until its refund is recorded', () => {

@@ -20,6 +20,7 @@ import { LogosTransport } from './logos-transport.ts'
 import { type Update, updateSchema } from './output.ts'
 import { type Failure, isOpen, type Purchase, paymentKeyOf, refundKeyOf, standingOf, wakeAtMs } from './purchase.ts'
 import { nextPurchase, type PurchaseEffect, type PurchaseEvent } from './purchase-transition.ts'
+import { RecordKeeper } from './record-keeper.ts'
 import { storedPurchaseSchema, storePurchase } from './stored-purchase.ts'
 import type { Transport, TransportListener } from './transport.ts'
 
@@ -34,6 +35,7 @@ export class Buyer {
   readonly http: HttpTransport
   readonly #parts: Parts
   readonly #machine: StateMachine<Purchase, PurchaseEvent, PurchaseEffect>
+  readonly #records: RecordKeeper
   readonly #followers = new Map<string, Set<(task: Purchase) => void>>()
 
   constructor(parts: Parts) {
@@ -61,17 +63,19 @@ export class Buyer {
     }
     this.logos = new LogosTransport(core, channel, listener)
     this.http = new HttpTransport(core, settings, listener)
+    this.#records = new RecordKeeper({ core, channel, payments, tasks: this.tasks, transport: this.logos })
     payments.changed.on((payment) => {
       const id = taskIdIn(payment.key, paymentKeyOf)
       if (id) this.#machine.apply(id, { type: 'payment-changed', payment })
     })
     payments.invoicing.arrived.on(({ key, amount }) => {
-      const id = taskIdIn(key, refundKeyOf)
+      const id = taskIdIn(key, refundKeyOf)?.split('/')[0]
       if (!id) return
       payments.invoicing.keep(key)
       this.#machine.apply(id, { type: 'refund-arrived', amount })
     })
     core.background.onStart(() => this.#resume())
+    core.restorations.noted.on(() => this.#refreshAfterRestore())
   }
 
   /** Records the task and queues its request in one commit. */
@@ -81,6 +85,7 @@ export class Buyer {
     }
     const metadata = { ...message.metadata, ...this.#termsFor(task) }
     this.#transport(task).open(task, { ...message, metadata })
+    if (task.terms) this.#records.keepRequest(task, { ...message, metadata })
     this.tasks.save(task)
   }
 
@@ -104,21 +109,30 @@ export class Buyer {
   }
 
   #resume(): void {
-    const { core, payments } = this.#parts
+    const { payments } = this.#parts
     for (const task of this.tasks.open()) {
       if (task.refund.state === 'owed') payments.invoicing.expect(refundKeyOf(task.id))
       this.#transport(task).resume(task)
     }
-    // The lost home took updates that their providers will not send again.
-    onceAfterRestore(core.store, 'a2a', () => {
+    this.#refreshAfterRestore()
+  }
+
+  /** The lost home took updates that their providers will not send again. */
+  #refreshAfterRestore(): void {
+    onceAfterRestore(this.#parts.core.store, 'a2a', () => {
       for (const task of this.tasks.open()) if (isOpen(task.stage)) this.#transport(task).refresh(task)
     })
   }
 
   /** The log is written here, before the step is taken, because a report that does not fit in it fails the task instead. */
   #transition(task: Purchase, event: PurchaseEvent): Step<Purchase, PurchaseEffect> {
-    const { clock, network, identity } = this.#parts.core
-    const facts = { nowMs: clock.now(), network, self: identity.address }
+    const { clock, network, identity, restorations } = this.#parts.core
+    const facts = {
+      nowMs: clock.now(),
+      network,
+      self: identity.address,
+      wasRestored: restorations.latest() !== undefined,
+    }
     try {
       const step = nextPurchase(task, event, facts)
       const updates = step.effects.flatMap((effect) => (effect.type === 'log' ? effect.updates : []))
@@ -132,6 +146,7 @@ export class Buyer {
 
   #save(task: Purchase): void {
     this.tasks.save(task)
+    this.#records.changed(task)
     for (const follower of this.#followers.get(task.id) ?? []) follower(task)
   }
 
@@ -153,6 +168,9 @@ export class Buyer {
         break
       case 'send-cancel':
         this.#transport(task).cancel(task)
+        break
+      case 'send-record':
+        this.#records.send(task)
         break
       case 'ask-for-task':
         this.#transport(task).refresh(task)
@@ -203,11 +221,11 @@ export class Buyer {
   }
 
   /** Metadata for a priced task's first message. */
-  #termsFor({ id, peer, skill, terms }: Purchase): JsonObject | undefined {
-    if (!terms) return undefined
-    const { core, payments } = this.#parts
-    const refundTo = payments.invoicing.invoice(refundKeyOf(id), peer, `a refund for task ${id} (${skill})`)
-    return { [PAYMENT.terms]: { network: core.network, maxAmount: terms.maxAmount.toString(), refundTo } }
+  #termsFor(task: Purchase): JsonObject | undefined {
+    if (!task.terms) return undefined
+    const { network } = this.#parts.core
+    const maxAmount = task.terms.maxAmount.toString()
+    return { [PAYMENT.terms]: { network, maxAmount, refundTo: this.#records.refundTo(task), keepsQuote: true } }
   }
 
   #transport({ peer }: Purchase): Transport {

@@ -20,6 +20,7 @@ const CODES: Record<number, ErrorCode> = {
   [A2A_ERROR_CODE.CONTENT_TYPE_NOT_SUPPORTED]: 'invalid_argument',
   [A2A_ERROR_CODE.TASK_NOT_FOUND]: 'not_found',
   [A2A_ERROR_CODE.INTERNAL_ERROR]: 'unavailable',
+  [wire.CONFLICT_CODE]: 'conflict',
   [wire.BUSY_CODE]: 'limit_exceeded',
 }
 

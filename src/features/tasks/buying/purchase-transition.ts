@@ -6,10 +6,20 @@
 //     any of those three -> abandoned, when we give up -> completed or unfulfilled, if the provider still answers
 import { HOUR_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
-import type { Json, JsonObject } from '../../../base/values/json.ts'
+import type { JsonObject } from '../../../base/values/json.ts'
+import { amountSchema } from '../../../base/values/schemas.ts'
 import type { Invoice, Payment } from '../../../core/payments/payments.ts'
 import { textOf } from '../protocol/content.ts'
-import { ASSET, PAYMENT, quoteSchema, type Receipt, SCHEME, verifiedReceipt } from '../protocol/payment-extension.ts'
+import {
+  ASSET,
+  PAYMENT,
+  quoteSchema,
+  type Receipt,
+  receiptSchema,
+  SCHEME,
+  verifiedReceipt,
+} from '../protocol/payment-extension.ts'
+import { signedQuoteSchema } from '../protocol/trade-record.ts'
 import { isTerminal, type OpenState, type State, type Status, type TaskEvent } from '../protocol/wire.ts'
 import { andThen, type Step } from '../state-machine.ts'
 import { readEvent, resultOf, type Update, withResult } from './output.ts'
@@ -41,7 +51,7 @@ export type PurchaseEvent =
 export type PurchaseEffect =
   | { type: 'pay'; invoice: Invoice; amount: bigint; terms: Terms; expiresAtMs: number }
   | { type: 'stop-payment' | 'expect-refund' }
-  | { type: 'send-payment-submitted' | 'send-cancel' | 'ask-for-task' }
+  | { type: 'send-payment-submitted' | 'send-cancel' | 'ask-for-task' | 'send-record' }
   /** The provider turned the request down, so what we know of its card may be out of date. */
   | { type: 'doubt-card' }
   | { type: 'log'; updates: Update[] }
@@ -51,7 +61,7 @@ export type PurchaseEffect =
   | { type: 'tell-owner'; kind: string; what: string }
 
 /** All that a transition knows besides the purchase and the event. */
-export type Facts = { nowMs: number; network: string; self: Address }
+export type Facts = { nowMs: number; network: string; self: Address; wasRestored?: boolean }
 
 type Next = Step<Purchase, PurchaseEffect>
 
@@ -110,7 +120,18 @@ function answered(stage: Stage): Stage {
   return stage.name === 'canceling' ? { ...stage, answered: true } : stage
 }
 
-function statusReported(task: Purchase, { state, message }: Status, facts: Facts): Next {
+/** A restored agent may have paid for the task since its backup. The provider's status or receipt says so. */
+function withLostPayment(task: Purchase, metadata: JsonObject | undefined, { wasRestored }: Facts): Purchase {
+  if (!wasRestored || !task.terms || task.payment.state !== 'none') return task
+  const receipts = metadata?.[PAYMENT.receipts]
+  const signed = receiptSchema.safeParse(Array.isArray(receipts) ? receipts[0] : undefined).data?.amount
+  if (signed === undefined && metadata?.[PAYMENT.status] !== 'payment-verified') return task
+  const amount = amountSchema.safeParse(signed).data ?? task.terms.maxAmount
+  return amount > task.terms.maxAmount ? task : { ...task, payment: { state: 'executed', amount } }
+}
+
+function statusReported(before: Purchase, { state, message }: Status, facts: Facts): Next {
+  const task = withLostPayment(before, message?.metadata, facts)
   if (state === 'completed') {
     // Some HTTP agents put their whole answer in the last status.
     const isAnswer = message && task.remoteId !== undefined && task.output.artifacts.length === 0
@@ -126,7 +147,7 @@ function statusReported(task: Purchase, { state, message }: Status, facts: Facts
     return end(task, { name: 'unfulfilled', state, failure: { code, error: text ?? `The task was ${state}.` } }, facts)
   }
   const metadata = message?.metadata
-  if (metadata?.[PAYMENT.status] === 'payment-required') return quoted(task, metadata[PAYMENT.required], facts)
+  if (metadata?.[PAYMENT.status] === 'payment-required') return quoted(task, metadata, facts)
   return progress(task, state, text, facts)
 }
 
@@ -145,10 +166,10 @@ function log(task: Purchase, updates: Update[]): Next {
 }
 
 /** Only the first quote is paid, and only if it is within what the caller agreed to. */
-function quoted(task: Purchase, quote: Json | undefined, facts: Facts): Next {
+function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
   if (task.payment.state !== 'none' || !isWanted(task)) return step(task)
   const option = quoteSchema
-    .safeParse(quote)
+    .safeParse(metadata[PAYMENT.required])
     .data?.accepts.find(
       ({ scheme, network, asset }) => scheme === SCHEME && network === facts.network && asset === ASSET,
     )
@@ -163,10 +184,15 @@ function quoted(task: Purchase, quote: Json | undefined, facts: Facts): Next {
     return giveUp(task, 'failed', { code: 'limit_exceeded', error }, facts)
   }
   const expiresAtMs = Math.floor(Math.min(task.deadlineMs, facts.nowMs + option.maxTimeoutSeconds * SECOND_MS))
-  return step(task, { type: 'pay', invoice: option.payTo, amount, terms, expiresAtMs })
+  const quote = signedQuoteSchema.safeParse(metadata[PAYMENT.quote]).data
+  return step({ ...task, quote }, { type: 'pay', invoice: option.payTo, amount, terms, expiresAtMs })
 }
 
 function paymentChanged(task: Purchase, payment: Payment, facts: Facts): Next {
+  // What is stopped here is a repeat: the receipt shows that the payment was made before the restore.
+  if (facts.wasRestored && 'error' in payment && task.stage.name === 'completed' && task.stage.receipt) {
+    return step({ ...task, payment: { state: 'executed', amount: payment.amount } })
+  }
   const isSent = ({ state }: { state: string }): boolean => state === 'pending' || state === 'executed'
   const recorded = trackRefund({ ...task, payment, wasHeld: task.wasHeld || payment.state === 'held' }, facts)
   if ('error' in payment) {
@@ -181,6 +207,7 @@ function paymentChanged(task: Purchase, payment: Payment, facts: Facts): Next {
 
 function cancel(task: Purchase): Next {
   const { stage } = task
+  if (task.refund.state === 'owed' || task.refund.state === 'overdue') return step(task, { type: 'send-record' })
   if (stage.name !== 'requested' && stage.name !== 'running') return step(task)
   const canceling: Stage = { ...stage, name: 'canceling', answered: stage.name === 'running' }
   const asked = step({ ...task, stage: canceling }, { type: 'send-cancel' })
@@ -200,6 +227,7 @@ function timeUp(task: Purchase, facts: Facts): Next {
     const what = `ended as ${task.stage.state}, and the ${amountOf(task)} paid has not come back`
     return step(
       { ...task, refund: { ...task.refund, state: 'overdue' } },
+      { type: 'send-record' },
       { type: 'count', counter: 'refunds_overdue' },
       { type: 'tell-owner', kind: 'refund_overdue', what },
     )

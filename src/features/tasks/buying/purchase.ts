@@ -2,6 +2,7 @@ import * as z from 'zod'
 import type { Caller } from '../../../base/values/caller.ts'
 import { errorCodeSchema } from '../../../base/values/schemas.ts'
 import type { Receipt } from '../protocol/payment-extension.ts'
+import type { SignedQuote } from '../protocol/trade-record.ts'
 import { isInterrupted, type OpenState } from '../protocol/wire.ts'
 import type { TaskRecord } from '../task-record.ts'
 import type { Standing } from '../task-table.ts'
@@ -55,6 +56,8 @@ export interface Purchase extends Readonly<TaskRecord> {
   readonly remoteId?: string
   /** The id of the message in which we last answered a question. */
   readonly lastAnswerId?: string
+  /** The provider's signature on the terms that were paid. It brings back a task that the provider has forgotten. */
+  readonly quote?: SignedQuote
 }
 
 export const paymentKeyOf = (taskId: string): string => `hire:${taskId}`

@@ -3,6 +3,7 @@ import * as z from 'zod'
 import { storedAmount } from '../../../base/store/rows.ts'
 import { callerSchema } from '../../../base/values/caller.ts'
 import { receiptSchema } from '../protocol/payment-extension.ts'
+import { signedQuoteSchema } from '../protocol/trade-record.ts'
 import { isTerminal } from '../protocol/wire.ts'
 import { storedArtifactsSchema, storedTaskSchema } from '../task-record.ts'
 import { failureSchema, type Purchase, type Stage } from './purchase.ts'
@@ -13,6 +14,7 @@ const fieldsSchema = storedTaskSchema.extend({
   digest: z.string().optional(),
   remoteId: z.string().optional(),
   lastAnswerId: z.string().optional(),
+  quote: signedQuoteSchema.optional(),
   terms: z.object({ maxAmount: storedAmount, caller: callerSchema, authorisedBy: z.string().optional() }).optional(),
   payment: z
     .discriminatedUnion('state', [
@@ -61,6 +63,7 @@ export const storedPurchaseSchema = fieldsSchema.transform((stored): Purchase =>
     refund: stored.refund ?? { state: 'none' },
     output: { artifacts, stream, logged, catchingUp, direct, archived },
     terms: stored.terms,
+    quote: stored.quote,
     wasHeld: stored.wasHeld ?? false,
     digest: stored.digest,
     remoteId: stored.remoteId,

@@ -13,6 +13,7 @@ export const PAYMENT = {
   terms: 'logos.payment.terms',
   status: 'logos.payment.status',
   required: 'logos.payment.required',
+  quote: 'logos.payment.quote',
   error: 'logos.payment.error',
   receipts: 'logos.payment.receipts',
 } as const
@@ -20,7 +21,13 @@ export const PAYMENT = {
 export type PaymentError = 'INVALID_AMOUNT' | 'EXPIRED_PAYMENT'
 
 /** Sent with the first message, so that no money can arrive before the provider knows where to return it. */
-export const termsSchema = z.object({ network: z.string(), maxAmount: amountSchema, refundTo: invoiceSchema })
+export const termsSchema = z.object({
+  network: z.string(),
+  maxAmount: amountSchema,
+  refundTo: invoiceSchema,
+  /** The buyer keeps its request and the signed quote, and brings them back when asked. */
+  keepsQuote: z.boolean().optional(),
+})
 
 export const SCHEME = 'lez-shielded'
 export const ASSET = 'LEZ'
@@ -81,7 +88,7 @@ function claimsOf({ result, ...deal }: Deal, completedAt: string): Omit<Receipt,
 }
 
 /** RFC 8785, which has no form for a lone surrogate: text that holds one is signed with U+FFFD in its place. */
-function canonical(value: Json): string {
+export function canonical(value: Json): string {
   const wellFormed = JSON.stringify(value).replace(/\\\\|\\ud[89a-f][0-9a-f]{2}/g, (escaped) =>
     escaped === '\\\\' ? escaped : '\ufffd',
   )

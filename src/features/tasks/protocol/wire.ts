@@ -15,6 +15,9 @@ export const RESPONSE_FRAME = 'a2a.response'
 /** The JSON-RPC error of an agent whose queue is full. */
 export const BUSY_CODE = -32000
 
+/** The JSON-RPC error for a message id that was used before, for other content. */
+export const CONFLICT_CODE = -32099
+
 export const MAX_CHUNKS = 100_000
 
 /** An artifact whose id starts with this holds a skill's streamed chunks, one part each. */

@@ -1,4 +1,4 @@
-import { type Clock, DAY_MS, MINUTE_MS } from '../../../base/async/clock.ts'
+import { type Clock, MINUTE_MS } from '../../../base/async/clock.ts'
 import { Throttle } from '../../../base/async/throttle.ts'
 import { rpcError } from '../protocol/rpc-error.ts'
 import { BUSY_CODE } from '../protocol/wire.ts'
@@ -8,28 +8,23 @@ import type { Sale } from './sale.ts'
 export const MAX_OPEN_TASKS = 4096
 export const MAX_OPEN_TASKS_A_PEER = 1024
 export const MAX_OPEN_BYTES = 256 * 1024 * 1024
-/** In a day. Each leaves a record, so that a late payment can go back. */
-export const MAX_UNPAID_QUOTES = { aCaller: 500, all: 10_000 }
 export const MAX_READ_BYTES_A_MINUTE = 256 * 1024 * 1024
 
 /** Throws unless there is room for one more task. Anyone can make addresses, so unpaid tasks give way to priced ones. */
-export function admit(provider: Provider, peer: string, kind: 'free' | 'priced', nowMs: number): void {
+export function admit(provider: Provider, peer: string, kind: 'free' | 'priced'): void {
   const { tasks } = provider
   if (tasks.openCount(peer) >= MAX_OPEN_TASKS_A_PEER) {
     throw busy(`it holds at most ${MAX_OPEN_TASKS_A_PEER} open tasks for one caller`)
   }
-  if (kind === 'priced') {
-    const { own, all } = tasks.unpaidSince(nowMs - DAY_MS, peer)
-    if (own >= MAX_UNPAID_QUOTES.aCaller || (all >= MAX_UNPAID_QUOTES.all && !tasks.hasPaid(peer))) {
-      throw busy('too many quotes went unpaid today')
-    }
-  }
   const givesWay = ({ stage, payment }: Sale): boolean =>
-    stage.name === 'quoted' || (payment.state === 'free' && stage.name !== 'working')
+    payment.state === 'unpaid' || (payment.state === 'free' && stage.name !== 'working')
   while (tasks.openCount() >= MAX_OPEN_TASKS || tasks.openBytes >= MAX_OPEN_BYTES) {
-    const oldest = kind === 'priced' ? tasks.open().find(givesWay) : undefined
+    const unpaid = kind === 'priced' ? tasks.open().filter((task) => givesWay(task) && !task.unsure) : []
+    const [oldest] = unpaid
     if (!oldest) throw busy(`it holds at most ${MAX_OPEN_TASKS} open tasks, of 256 MiB in all`)
-    provider.end(oldest, 'failed', 'The agent is busy, and gave this place to a newer request. Try again later.')
+    // The caller that holds the most places gives one up, so a flood displaces its own requests.
+    const placesOf = ({ peer }: Sale): number => tasks.openCount(peer)
+    provider.displace(unpaid.reduce((chosen, task) => (placesOf(task) > placesOf(chosen) ? task : chosen), oldest))
   }
 }
 

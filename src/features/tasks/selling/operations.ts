@@ -19,10 +19,12 @@ import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
 import { offeredSkills } from '../protocol/card.ts'
-import { PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
+import { canonical, PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
 import { rpcError } from '../protocol/rpc-error.ts'
+import type { SignedQuote } from '../protocol/trade-record.ts'
 import * as wire from '../protocol/wire.ts'
 import { admit, MAX_OPEN_BYTES, ReadLimit } from './admission.ts'
+import type { Claims } from './claims.ts'
 import type { Provider } from './provider.ts'
 import { invoiceKeyOf, type Sale, type Subscriber, wireTask } from './sale.ts'
 import { paramsOf } from './task-runner.ts'
@@ -61,7 +63,7 @@ const orderSchema = z.object({
 })
 
 type PeerRequest = wire.Request & { from: Device }
-type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provider; reads: ReadLimit }
+type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provider; claims: Claims; reads: ReadLimit }
 
 /**
  * Answers A2A's eleven operations on the channel. The SDK's own dispatcher is asynchronous, and would let a request's
@@ -139,13 +141,17 @@ function send(parts: Parts, rpc: PeerRequest): Json | undefined {
     mode && rpc.id !== undefined ? { device: rpc.from, id: rpc.id, mode, historyLength } : undefined
   const id = message.taskId || wire.taskIdOf(rpc.from.address, core.identity.address, message.messageId)
   let task = message.taskId ? ownTask(parts, rpc, id) : findTask(parts, rpc, id)
-  if (task) {
+  const quote = message.taskId ? undefined : parts.claims.quoteToHonour(id, rpc.from.address, message, task)
+  if (!quote && message.metadata?.[PAYMENT.terms]) task ??= parts.claims.recoverIfPaid(id, rpc.from.address)
+  if (task && !quote) {
     if (message.taskId) followUp(parts, task, message)
+    else assertSameContent(task.history[0], message)
     if (subscriber) provider.apply(id, { type: 'subscribed', subscriber })
   } else {
-    const order = takeOrder(parts, rpc, id, message)
+    const order = takeOrder(parts, rpc, id, message, quote)
     task = { ...order.task, subscribers: subscriber ? [subscriber] : [] }
     provider.accept(task, order.invoice)
+    if (quote) parts.claims.applyPayment(id)
   }
   if (mode || rpc.id === undefined) return undefined
   return { task: provider.replies.snapshot(provider.tasks.latest(task), historyLength) }
@@ -156,9 +162,12 @@ function followUp({ provider, payments }: Parts, task: Sale, message: wire.Messa
   if (message.contextId && message.contextId !== task.contextId) {
     throw new RequestMalformedError('The contextId is not that of the task.')
   }
-  const isRepeat = task.answers.some((position) => task.history[position]?.messageId === message.messageId)
+  const earlier = task.answers
+    .map((position) => task.history[position])
+    .find((answer) => answer?.messageId === message.messageId)
   const payment = message.metadata?.[PAYMENT.status]
-  if (isRepeat) return
+  assertSameContent(earlier, message)
+  if (earlier) return
   if (wire.isTerminal(stage.state)) throw new UnsupportedOperationError(`The task is ${stage.state} already.`)
   if (payment !== undefined) {
     if (stage.name !== 'quoted') return
@@ -175,12 +184,21 @@ function followUp({ provider, payments }: Parts, task: Sale, message: wire.Messa
   provider.apply(task.id, { type: 'answered', message: { ...message, contextId: task.contextId } })
 }
 
+/** A message id that comes again is a repeat only if the message is the same. */
+function assertSameContent(earlier: wire.Message | undefined, message: wire.Message): void {
+  const contentOf = ({ parts, metadata }: wire.Message): string => canonical([parts, metadata?.skill ?? null])
+  if (earlier && contentOf(earlier) !== contentOf(message)) {
+    throw rpcError(wire.CONFLICT_CODE, 'That messageId was used for another message. Use a new one.')
+  }
+}
+
 /** Checks all that can be checked before anything is stored and before money is asked for. */
 function takeOrder(
   parts: Parts,
   rpc: PeerRequest,
   id: string,
   message: wire.Message,
+  quote: SignedQuote | undefined,
 ): { task: Sale; invoice?: Invoice } {
   const { core, payments, provider } = parts
   const peer = rpc.from.address
@@ -207,9 +225,9 @@ function takeOrder(
     begun: false,
   }
   core.gate.check({ kind: 'peer', address: peer }, task.skill, paramsOf(core, task))
-  const price = core.config.offers.get().get(task.skill) ?? 0n
+  const price = quote ? BigInt(quote.price) : (core.config.offers.get().get(task.skill) ?? 0n)
   if (price === 0n) {
-    admit(provider, peer, 'free', nowMs)
+    admit(provider, peer, 'free')
     return { task }
   }
 
@@ -221,8 +239,8 @@ function takeOrder(
   if (terms.network !== core.network)
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
   if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${price}.`)
-  admit(provider, peer, 'priced', nowMs)
-  const payment = { state: 'unpaid', price, refundTo: terms.refundTo } as const
+  admit(provider, peer, 'priced')
+  const payment = { state: 'unpaid', price, refundTo: terms.refundTo, keepsQuote: terms.keepsQuote } as const
   // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.
   return core.store.atomically(() => {
     const invoice = payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
@@ -262,7 +280,7 @@ function findTask({ provider: { tasks }, reads }: Parts, rpc: PeerRequest, id: s
 
 /** Another caller's task looks the same as none. */
 function ownTask(parts: Parts, rpc: PeerRequest, id: string): Sale {
-  const task = findTask(parts, rpc, id)
+  const task = findTask(parts, rpc, id) ?? parts.claims.recoverIfPaid(id, rpc.from.address)
   if (task?.peer !== rpc.from.address) throw new TaskNotFoundError()
   return task
 }

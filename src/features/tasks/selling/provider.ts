@@ -1,23 +1,31 @@
 import { randomUUID } from 'node:crypto'
 import { UnsupportedOperationError } from '@a2a-js/sdk/errors'
 import { SECOND_MS } from '../../../base/async/clock.ts'
+import type { Address } from '../../../base/values/address.ts'
 import { hasCode, messageOf } from '../../../base/values/errors.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
+import { onceAfterRestore } from '../../../core/channel/restored.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
+import { RECORD_REQUEST_FRAME, type RecordRequest } from '../protocol/trade-record.ts'
 import type { Part } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
 import { StateMachine, type Step } from '../state-machine.ts'
 import { storedPartSchema, taskIdIn } from '../task-record.ts'
 import { TaskTable } from '../task-table.ts'
 import { Replies } from './replies.ts'
-import { invoiceKeyOf, type Sale, standingOf } from './sale.ts'
-import { type Ending, nextSale, type SaleEffect, type SaleEvent } from './sale-transition.ts'
+import { invoiceKeyOf, isAddressLost, type Sale, standingOf } from './sale.ts'
+import { nextSaleOrRecovery, type RecoveryEvent } from './sale-recovery.ts'
+import type { Ending, SaleEffect, SaleEvent } from './sale-transition.ts'
 import { storedSaleSchema, storeSale } from './stored-sale.ts'
-import { TaskRunner } from './task-runner.ts'
+import { isRepeatable, TaskRunner } from './task-runner.ts'
 
 const FREE_TASK_BYTES = 256 * 1024 * 1024
 
+/** The kind of the approval in which the owner decides about money that is owed. */
+const REFUND_QUESTION = 'refund'
+
+type Event = SaleEvent | RecoveryEvent
 type Parts = { core: Core; channel: Channel; payments: Payments; settings: TaskSettings }
 
 /** Gives each sale its events, from the buyer, the wallet, the clock and the runner, and carries out the effects. */
@@ -25,7 +33,7 @@ export class Provider {
   readonly tasks: TaskTable<Sale, Part>
   readonly replies: Replies
   readonly #parts: Parts
-  readonly #machine: StateMachine<Sale, SaleEvent, SaleEffect>
+  readonly #machine: StateMachine<Sale, Event, SaleEffect>
   readonly #runner: TaskRunner
   /** The ids of tasks with a change that their subscribers have not been told yet. */
   readonly #untold = new Set<string>()
@@ -54,14 +62,18 @@ export class Provider {
       hear: (id, event) => this.apply(id, event),
       streamed: (id, part) => this.#streamed(id, part),
     })
-    payments.invoicing.arrived.on(({ key, amount }) => {
+    payments.invoicing.refundFailed.on(({ key, problem }) => {
       const id = taskIdIn(key, invoiceKeyOf)
-      if (!id) return
-      if (this.tasks.bytesOf(id) !== undefined) this.apply(id, { type: 'money-arrived', amount })
-      // The quote is over 30 days old, and with it went the address for a refund.
-      else payments.invoicing.keep(key)
+      if (id) this.apply(id, { type: 'refund-failed', problem })
     })
+    core.approvals.decided.on(({ approval, verdict }) => {
+      if (approval.kind !== REFUND_QUESTION) return
+      const decided = verdict === 'approved' ? 'refund' : verdict === 'denied' ? 'keep' : 'none'
+      this.apply(String(approval.terms.task_id), { type: 'owner-decided', verdict: decided })
+    })
+    core.restorations.noted.on(() => this.#doubtAfterRestore())
     core.background.onStart(() => {
+      this.#doubtAfterRestore()
       for (const { id, skill } of this.tasks.open()) {
         const resumable = core.skills.find(skill)?.resumable ?? false
         // One task that cannot be taken up must not keep the agent from starting.
@@ -75,7 +87,7 @@ export class Provider {
     this.#machine.begin(task, { type: 'accepted', invoice })
   }
 
-  apply(id: string, event: SaleEvent): void {
+  apply(id: string, event: Event): void {
     this.#machine.apply(id, event)
   }
 
@@ -84,11 +96,55 @@ export class Provider {
     this.apply(id, { type: 'end', ending: { state, reason } })
   }
 
-  #transition(task: Sale, event: SaleEvent): Step<Sale, SaleEffect> {
+  /** Frees the place of a quote. A buyer that keeps its quote loses nothing, and any other is told that it has ended. */
+  displace(task: Sale): void {
+    if (task.payment.state !== 'unpaid' || !task.payment.keepsQuote) {
+      this.end(task, 'failed', 'The agent is busy, and gave this place to a newer request. Try again later.')
+      return
+    }
+    this.tasks.forget(task.id)
+    this.#askBuyer(task, { forgotten: true })
+  }
+
+  #doubtAfterRestore(): void {
+    const { store, skills, background } = this.#parts.core
+    onceAfterRestore(store, 'a2a_served', () => {
+      for (const { id, skill } of this.tasks.open()) {
+        void background.run('served task', () =>
+          this.apply(id, { type: 'restored', repeatable: isRepeatable(skills.find(skill)) }),
+        )
+      }
+    })
+  }
+
+  #askBuyer({ id, peer }: Sale, request: Omit<RecordRequest, 'taskId'>): void {
+    this.#parts.channel.send(peer as Address, RECORD_REQUEST_FRAME, { ...request, taskId: id })
+  }
+
+  #askOwner({ id, peer }: Sale, { income, reason }: Extract<SaleEffect, { type: 'ask-owner' }>): Event {
+    const { approval_id } = this.#parts.core.approvals.hold({
+      kind: REFUND_QUESTION,
+      terms: { task_id: id, amount: String(income.amount), recipient: peer },
+      summary: `Refund ${income.amount} to ${peer} for the task ${id}. If you deny this, the agent keeps the money.`,
+      reason,
+      caller: { kind: 'peer', address: peer as Address },
+    })
+    return { type: 'owner-asked', approvalId: approval_id }
+  }
+
+  #transition(task: Sale, event: Event): Step<Sale, SaleEffect> {
     const { core, settings } = this.#parts
     const { clock, network, identity } = core
     const taskMs = settings.taskSeconds.get() * SECOND_MS
-    return nextSale(task, event, { nowMs: clock.now(), network, identity, taskMs, messageId: randomUUID() })
+    const restoredAtMs = core.restorations.latest()?.atMs
+    return nextSaleOrRecovery(task, event, {
+      restoredAtMs,
+      nowMs: clock.now(),
+      network,
+      identity,
+      taskMs,
+      messageId: randomUUID(),
+    })
   }
 
   /** A change that is told later can be written later too, unless it is the mark that must be on the disk before a run. */
@@ -98,7 +154,7 @@ export class Provider {
     else this.tasks.save(task)
   }
 
-  #carryOut(task: Sale, effect: SaleEffect): SaleEvent | undefined {
+  #carryOut(task: Sale, effect: SaleEffect): Event | undefined {
     const { core, payments } = this.#parts
     const { id, peer } = task
     switch (effect.type) {
@@ -107,6 +163,17 @@ export class Provider {
         break
       case 'keep-payment':
         payments.invoicing.keep(invoiceKeyOf(id))
+        break
+      case 'owe-payment':
+        payments.invoicing.owe(invoiceKeyOf(id))
+        break
+      case 'ask-buyer':
+        this.#askBuyer(task, { unusable: effect.unusable })
+        break
+      case 'ask-owner':
+        return this.#askOwner(task, effect)
+      case 'withdraw-question':
+        core.approvals.withdraw(effect.approvalId)
         break
       case 'refund':
         return this.#refund(id, effect)
@@ -153,6 +220,9 @@ export class Provider {
   }
 
   #refund(id: string, { income, ending }: Extract<SaleEffect, { type: 'refund' }>): SaleEvent {
+    if (isAddressLost(income.refundTo)) {
+      return { type: 'refund-decided', income, ending, problem: 'The agent no longer has its refund address.' }
+    }
     try {
       this.#parts.payments.invoicing.refund(invoiceKeyOf(id), income.refundTo)
       return { type: 'refund-decided', income, ending }

@@ -7,6 +7,7 @@ import type { Identity } from '../../../base/identity/identity.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
 import { ASSET, PAYMENT, type PaymentError, SCHEME, signReceipt } from '../protocol/payment-extension.ts'
+import { signQuote } from '../protocol/trade-record.ts'
 import { isInterrupted, isTerminal, type Message, type Part, RESULT_ARTIFACT } from '../protocol/wire.ts'
 import { andThen, type Step } from '../state-machine.ts'
 import type { Income, Sale, Stage, Subscriber } from './sale.ts'
@@ -22,6 +23,7 @@ export type SaleEvent =
   /** From our wallet. `refund-decided` answers the effect `refund`, with a `problem` if the money cannot go back. */
   | { type: 'money-arrived'; amount: bigint }
   | { type: 'refund-decided'; income: Income; ending?: Ending; problem?: string }
+  | { type: 'refund-failed'; problem: string }
   /** From the runner. `repeatable` says that the skill does no harm if it runs twice. */
   | { type: 'turn-came'; repeatable: boolean }
   | { type: 'stream-begun' }
@@ -35,7 +37,11 @@ export type SaleEvent =
   | { type: 'time-up' }
 
 export type SaleEffect =
-  | { type: 'expect-payment' | 'keep-payment' }
+  | { type: 'expect-payment' | 'keep-payment' | 'owe-payment' }
+  /** Asks for the buyer's record of the task, and for another refund address if one is `unusable`. */
+  | { type: 'ask-buyer'; unusable?: Invoice }
+  | { type: 'ask-owner'; income: Income; reason: string }
+  | { type: 'withdraw-question'; approvalId: string }
   | { type: 'refund'; income: Income; ending?: Ending }
   | { type: 'queue-run' | 'start-run' | 'pass-answer' | 'stop-run' | 'clear-stream' }
   /** Tells these subscribers where the task stands: all of them if it `changed`, or else those that have heard nothing. */
@@ -49,13 +55,13 @@ export type SaleEffect =
 /** All that a transition knows besides the sale and the event. `messageId` is for the message that it may write. */
 export type Facts = { nowMs: number; network: string; identity: Identity; taskMs: number; messageId: string }
 
-type Next = Step<Sale, SaleEffect>
+export type Next = Step<Sale, SaleEffect>
 
 const MAX_SUBSCRIBERS = 16
 const MAX_ERROR_CHARACTERS = 2000
 const INTERRUPTED = 'The agent stopped while the skill ran, and the skill is not safe to run twice.'
 
-const step = (task: Sale, ...effects: SaleEffect[]): Next => ({ task, effects })
+export const step = (task: Sale, ...effects: SaleEffect[]): Next => ({ task, effects })
 
 export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
   switch (event.type) {
@@ -69,6 +75,8 @@ export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
       return moneyArrived(task, event.amount, facts)
     case 'refund-decided':
       return refundDecided(task, event, facts)
+    case 'refund-failed':
+      return task.payment.state === 'refunded' ? owe(task, task.payment, event.problem) : step(task)
     case 'turn-came':
       return turnCame(task, event.repeatable, facts)
     case 'stream-begun':
@@ -99,7 +107,16 @@ function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
     maxAmountRequired: price,
     maxTimeoutSeconds: Math.floor((task.deadlineMs - task.createdAtMs) / SECOND_MS),
   }
-  const metadata = { [PAYMENT.status]: 'payment-required', [PAYMENT.required]: { accepts: [option] } }
+  const signed = signQuote(
+    facts.identity,
+    { taskId: task.id, buyer: task.peer, refundTo: task.payment.refundTo },
+    { skill: task.skill, price, issuedAtMs: Math.floor(task.createdAtMs) },
+  )
+  const metadata = {
+    [PAYMENT.status]: 'payment-required',
+    [PAYMENT.required]: { accepts: [option] },
+    [PAYMENT.quote]: signed,
+  }
   const quote = say(task, `${task.skill} costs ${price} ${ASSET}.`, facts, metadata)
   return tell(move(task, { name: 'quoted', state: 'input-required' }, facts, quote), true)
 }
@@ -112,10 +129,11 @@ function queue(task: Sale, facts: Facts): Next {
 
 function moneyArrived(task: Sale, amount: bigint, facts: Facts): Next {
   const { stage, payment } = task
-  // An earlier quote under this id is over 30 days old, and with it went the address for a refund.
-  if (payment.state === 'free') return step(task, { type: 'keep-payment' })
   if (payment.state !== 'unpaid') return step(task)
   const income: Income = { ...payment, state: 'received', amount }
+  // After a restore, the buyer's word that it has the result can come before the wallet has seen the money.
+  if (stage.name === 'completed')
+    return step({ ...task, payment: { ...income, state: 'kept' } }, { type: 'keep-payment' })
   if (stage.name !== 'quoted') return step(task, { type: 'refund', income })
   if (amount >= payment.price) return queue({ ...task, payment: income }, facts)
   const reason = `${amount} arrived, and the price is ${payment.price}. It is on its way back.`
@@ -177,7 +195,7 @@ function completed(before: Sale, parts: Part[], directMessage: string | undefine
 }
 
 /** A paid sale stays open until the wallet has recorded its refund, so that it never ends with the money forgotten. */
-function end(task: Sale, ending: Ending, facts: Facts): Next {
+export function end(task: Sale, ending: Ending, facts: Facts): Next {
   if (isTerminal(task.stage.state)) return step(task)
   const { payment } = task
   if (payment.state === 'received') return step(task, { type: 'stop-run' }, { type: 'refund', income: payment, ending })
@@ -188,18 +206,26 @@ function end(task: Sale, ending: Ending, facts: Facts): Next {
 
 function refundDecided(before: Sale, event: Extract<SaleEvent, { type: 'refund-decided' }>, facts: Facts): Next {
   const { income, ending, problem } = event
-  const decided = step({
-    ...before,
-    payment: { ...income, state: problem === undefined ? 'refunded' : 'unrefundable' },
-  })
-  if (problem !== undefined) {
-    const text = `${income.amount} paid by ${before.peer} for the task ${before.id} cannot go back: ${problem}`
-    decided.effects.push({ type: 'keep-payment' }, { type: 'tell-owner', kind: 'refund_failed', text })
-  }
+  const decided =
+    problem === undefined
+      ? step({ ...before, payment: { ...income, state: 'refunded' } })
+      : owe(before, income, problem)
   return ending ? andThen(decided, (task) => unfulfilled(task, ending, facts)) : decided
 }
 
-function unfulfilled(task: Sale, { state, reason, detail, paymentError }: Ending, facts: Facts): Next {
+/** The money stays set aside until the buyer names an address that works. It is asked once for each that does not. */
+function owe(task: Sale, income: Income, problem: string): Next {
+  const owing = step({ ...task, payment: { ...income, state: 'owed' } }, { type: 'owe-payment' })
+  if (task.payment.state === 'owed') return owing
+  const text = `${income.amount} paid by ${task.peer} for the task ${task.id} is set aside until it can go back: ${problem}`
+  owing.effects.push(
+    { type: 'ask-buyer', unusable: income.refundTo },
+    { type: 'tell-owner', kind: 'refund_failed', text },
+  )
+  return owing
+}
+
+export function unfulfilled(task: Sale, { state, reason, detail, paymentError }: Ending, facts: Facts): Next {
   const refunded = task.payment.state === 'refunded' ? 'payment-refunded' : undefined
   const status = paymentError ? 'payment-failed' : refunded
   const message = say(task, reason, facts, status && { [PAYMENT.status]: status, [PAYMENT.error]: paymentError })
@@ -257,7 +283,7 @@ function tell(task: Sale, changed: boolean): Next {
   return step({ ...task, subscribers }, { type: 'tell', subscribers: due, changed })
 }
 
-function finish(task: Sale): Next {
+export function finish(task: Sale): Next {
   return andThen(tell(task, true), (told) => step(told, { type: 'count', counter: `tasks_served_${told.stage.state}` }))
 }
 
@@ -266,7 +292,7 @@ function isUnderWay({ stage }: Sale): boolean {
   return stage.name === 'queued' || stage.name === 'working' || stage.name === 'asking'
 }
 
-function move(task: Sale, stage: Stage, { nowMs }: Facts, statusMessage?: Message): Sale {
+export function move(task: Sale, stage: Stage, { nowMs }: Facts, statusMessage?: Message): Sale {
   return { ...task, stage, statusMessage, updatedAtMs: nowMs }
 }
 

@@ -30,10 +30,14 @@ export type Stage =
   /** `error` says in full why it failed. The buyer is told less. */
   | { name: 'unfulfilled'; state: 'failed' | 'canceled' | 'rejected'; error?: string }
 
-type Price = { price: bigint; refundTo: Invoice }
+/** `refundTo` is empty if the agent has lost it. With `keepsQuote`, the buyer can bring back a quote that is dropped. */
+type Price = { price: bigint; refundTo: Invoice; keepsQuote?: boolean }
 
-/** Money that has arrived. While it is `received`, it is set aside and pays for nothing else. */
-export type Income = Price & { state: 'received' | 'kept' | 'refunded' | 'unrefundable'; amount: bigint }
+/**
+ * Money that has arrived. While it is `received` or `owed`, it is set aside and pays for nothing else. Only homes of
+ * format 1 have money that is `unrefundable`, which they kept.
+ */
+export type Income = Price & { state: 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'; amount: bigint }
 
 /** Where the buyer's payment stands, as our own wallet reports it. */
 export type SalePayment = { state: 'free' } | (Price & { state: 'unpaid' }) | Income
@@ -55,9 +59,15 @@ export interface Sale extends Readonly<TaskRecord> {
   readonly streams: number
   /** A skill that must not run twice has been started. */
   readonly begun: boolean
+  /** The agent was restored, and may have completed or refunded the task since. See sale-recovery.ts. */
+  readonly unsure?: true
+  /** The open question to the owner about money that is owed. */
+  readonly approvalId?: string
 }
 
 export const invoiceKeyOf = (taskId: string): string => `task:${taskId}`
+
+export const isAddressLost = (refundTo: Invoice): boolean => Object.keys(refundTo).length === 0
 
 export function standingOf({ stage, payment }: Sale): Standing {
   if (!isTerminal(stage.state)) return 'open'
@@ -88,7 +98,7 @@ export function saleViewSchema() {
   return taskViewSchema.extend({
     role: z.literal('served'),
     price: z.string(),
-    payment: z.object({ state: z.enum(['unpaid', 'received', 'kept', 'refunded', 'unrefundable']) }).optional(),
+    payment: z.object({ state: z.enum(['unpaid', 'received', 'owed', 'kept', 'refunded', 'unrefundable']) }).optional(),
   })
 }
 

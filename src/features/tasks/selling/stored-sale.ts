@@ -17,14 +17,17 @@ const fieldsSchema = storedTaskSchema.extend({
   watchers: z.array(subscriberSchema),
   streams: z.number(),
   begun: z.literal(true).optional(),
+  unsure: z.literal(true).optional(),
+  approvalId: z.string().optional(),
   direct: z.literal(true).optional(),
   error: z.string().optional(),
   sale: z
     .object({
       price: storedAmount,
       refundTo: invoiceSchema,
+      keepsQuote: z.boolean().optional(),
       received: storedAmount.optional(),
-      outcome: z.enum(['kept', 'refunded', 'unrefundable']).optional(),
+      outcome: z.enum(['owed', 'kept', 'refunded', 'unrefundable']).optional(),
     })
     .optional(),
 })
@@ -61,15 +64,15 @@ function readStage({ state, direct, error }: Pick<Fields, 'state' | 'direct' | '
 
 function readPayment(stored: Fields['sale']): SalePayment {
   if (!stored) return { state: 'free' }
-  const { price, refundTo, received, outcome } = stored
-  if (received === undefined) return { state: 'unpaid', price, refundTo }
+  const { price, refundTo, keepsQuote, received, outcome } = stored
+  if (received === undefined) return { state: 'unpaid', price, refundTo, keepsQuote }
   return { state: outcome ?? 'received', price, refundTo, amount: received }
 }
 
 function storePayment(payment: SalePayment): Stored['sale'] {
   if (payment.state === 'free') return undefined
   const asked = { price: payment.price.toString(), refundTo: payment.refundTo }
-  if (payment.state === 'unpaid') return asked
+  if (payment.state === 'unpaid') return { ...asked, keepsQuote: payment.keepsQuote }
   const outcome = payment.state === 'received' ? undefined : payment.state
   return { ...asked, received: payment.amount.toString(), outcome }
 }

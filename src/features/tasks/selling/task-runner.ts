@@ -5,6 +5,7 @@ import { assertWithinLimits, isObject, type Json, type JsonObject } from '../../
 import type { Reply } from '../../../base/values/reply.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
+import type { Skill } from '../../../core/gate/skill.ts'
 import { contentOf, directMessageOf, partsOf, takesFiles, textOf } from '../protocol/content.ts'
 import type { Message, Part } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
@@ -94,11 +95,7 @@ export class TaskRunner {
         if (!this.#hasPlaceFor(kind) || background.signal.aborted) return
         this.#queues[kind].delete(id)
         this.#busy.add(id)
-        const skill = skills.find(task.skill)
-        this.#listener.hear(id, {
-          type: 'turn-came',
-          repeatable: skill?.effect === 'read' || skill?.resumable === true,
-        })
+        this.#listener.hear(id, { type: 'turn-came', repeatable: isRepeatable(skills.find(task.skill)) })
       }
     }
   }
@@ -182,6 +179,11 @@ export class TaskRunner {
   #fail({ task }: Run, reason: string, detail: string): void {
     this.#listener.hear(task.id, { type: 'end', ending: { state: 'failed', reason, detail } })
   }
+}
+
+/** Whether the skill does no harm if it runs twice. */
+export function isRepeatable(skill: Pick<Skill, 'effect' | 'resumable'> | undefined): boolean {
+  return skill?.effect === 'read' || skill?.resumable === true
 }
 
 function answerOf({ history, answers }: Sale, index: number): Json {

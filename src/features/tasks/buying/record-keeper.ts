@@ -1,0 +1,131 @@
+import { DAY_MS, MINUTE_MS } from '../../../base/async/clock.ts'
+import type { Timer } from '../../../base/async/timer.ts'
+import { jsonColumn } from '../../../base/store/rows.ts'
+import type { Address } from '../../../base/values/address.ts'
+import type { Channel } from '../../../core/channel/channel.ts'
+import type { Core } from '../../../core/gate/core.ts'
+import type { Invoice, Payments } from '../../../core/payments/payments.ts'
+import { canonical, PAYMENT } from '../protocol/payment-extension.ts'
+import {
+  RECORD_FRAME,
+  RECORD_REQUEST_FRAME,
+  type RecordRequest,
+  recordRequestSchema,
+} from '../protocol/trade-record.ts'
+import { digestOf, type Message, messageSchema } from '../protocol/wire.ts'
+import type { TaskTable } from '../task-table.ts'
+import type { Update } from './output.ts'
+import { isOpen, isWanted, type Purchase, refundKeyOf } from './purchase.ts'
+import type { Transport } from './transport.ts'
+
+/** How long a paid task may be silent before its provider is reminded of it, in case that has been restored. */
+const REMINDER_MS = 15 * MINUTE_MS
+/** No task is open for longer. */
+const KEEP_REQUESTS_MS = 31 * DAY_MS
+
+const MIGRATIONS = [
+  `CREATE TABLE a2a_requests (
+     task TEXT PRIMARY KEY, made_at INTEGER NOT NULL, is_forgotten INTEGER NOT NULL, message TEXT NOT NULL
+   ) STRICT`,
+]
+const messageColumn = jsonColumn(messageSchema)
+
+type Parts = {
+  core: Core
+  channel: Channel
+  payments: Payments
+  tasks: TaskTable<Purchase, Update>
+  transport: Transport
+}
+
+/** Keeps what a provider may forget of a priced task, which is the request and the quote, and brings it back. */
+export class RecordKeeper {
+  readonly #parts: Parts
+  readonly #timer: Timer
+
+  constructor(parts: Parts) {
+    const { core, channel, tasks } = parts
+    this.#parts = parts
+    core.store.migrate('a2a_requests', MIGRATIONS)
+    core.retention.keep(KEEP_REQUESTS_MS, 'DELETE FROM a2a_requests WHERE made_at < ?')
+    this.#timer = core.background.timer('task reminders', () => this.#remind())
+    core.background.onStart(() => {
+      if (tasks.open().some(isAtStake)) this.#timer.setWithin(REMINDER_MS)
+    })
+    channel.handle(RECORD_REQUEST_FRAME, recordRequestSchema, ({ from, body }) => {
+      const task = tasks.find(body.taskId)
+      if (task?.peer === from.address && task.terms) this.#answer(task, body)
+    })
+  }
+
+  /** The task's refund address, or the one that replaces `unusable`. */
+  refundTo({ id, peer, skill }: Purchase, unusable?: Invoice): Invoice {
+    const key = unusable ? `${refundKeyOf(id)}/${digestOf(canonical(unusable))}` : refundKeyOf(id)
+    return this.#parts.payments.invoicing.invoice(key, peer, `a refund for task ${id} (${skill})`)
+  }
+
+  keepRequest({ id, createdAtMs }: Purchase, message: Message): void {
+    const row = { task: id, made_at: Math.floor(createdAtMs), is_forgotten: 0, message: JSON.stringify(message) }
+    this.#parts.core.store.insert('a2a_requests', row, 'replace')
+  }
+
+  /** Called with each change of a task. */
+  changed(task: Purchase): void {
+    if (!task.terms) return
+    if (isAtStake(task)) this.#timer.setWithin(REMINDER_MS)
+    if (!isOpen(task.stage)) this.#parts.core.store.run('DELETE FROM a2a_requests WHERE task = ?', task.id)
+    else if (task.payment.state === 'executed' || !isWanted(task)) this.#sendRequestIfForgotten(task)
+  }
+
+  send(task: Purchase, { unusable, expiresAtMs }: { unusable?: Invoice; expiresAtMs?: number } = {}): void {
+    const record = {
+      taskId: task.id,
+      outcome: task.stage.name === 'completed' ? 'completed' : isWanted(task) ? 'waiting' : 'withdrawn',
+      quote: task.quote,
+      refundTo: this.refundTo(task),
+      newRefundTo: unusable && this.refundTo(task, unusable),
+    }
+    this.#parts.channel.send(task.peer as Address, RECORD_FRAME, record, { expiresAtMs })
+  }
+
+  #answer(task: Purchase, { forgotten, unusable }: RecordRequest): void {
+    const { store } = this.#parts.core
+    if (forgotten) {
+      store.run('UPDATE a2a_requests SET is_forgotten = 1 WHERE task = ?', task.id)
+      this.changed(task)
+      return
+    }
+    const isRefundedAlready = unusable !== undefined && task.refund.state === 'received'
+    if (!isRefundedAlready && !this.#isRequestForgotten(task)) this.send(task, { unusable })
+  }
+
+  #isRequestForgotten({ id }: Purchase): boolean {
+    return this.#parts.core.store.has('SELECT 1 FROM a2a_requests WHERE task = ? AND is_forgotten = 1', id)
+  }
+
+  #sendRequestIfForgotten(task: Purchase): void {
+    const { core, transport } = this.#parts
+    const sql = 'SELECT message FROM a2a_requests WHERE task = ? AND is_forgotten = 1'
+    const message = core.store.value(messageColumn, sql, task.id)
+    if (!message) return
+    core.store.run('UPDATE a2a_requests SET is_forgotten = 0 WHERE task = ?', task.id)
+    transport.open(task, { ...message, metadata: { ...message.metadata, [PAYMENT.quote]: task.quote } })
+    // Only a provider that knows the task can confirm that it is canceled.
+    if (!isWanted(task)) transport.cancel(task)
+  }
+
+  #remind(): void {
+    const { core, tasks } = this.#parts
+    const nowMs = core.clock.now()
+    const atStake = tasks.open().filter(isAtStake)
+    if (atStake.length > 0) this.#timer.setWithin(REMINDER_MS)
+    for (const task of atStake) {
+      if (nowMs - task.updatedAtMs >= REMINDER_MS) this.send(task, { expiresAtMs: nowMs + REMINDER_MS })
+    }
+  }
+}
+
+/** Paid for, with neither a result nor a refund yet. */
+function isAtStake({ stage, payment, refund }: Purchase): boolean {
+  return payment.state === 'executed' && stage.name !== 'completed' && refund.state !== 'received'
+}

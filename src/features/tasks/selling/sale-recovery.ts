@@ -1,0 +1,172 @@
+// The rules for a sale whose end the agent does not know, and for money that is owed. Like those of
+// sale-transition.ts, which get every other event, they read and write nothing.
+//
+// A restored agent may have worked on a paid task, completed it or refunded it, so it never works on one again. It asks
+// the buyer. If the buyer has the result, the money is earned. If not, it goes to the refund address of the quote, which
+// the chain lets be paid only once. If the buyer is silent, the money stays owed and the owner decides.
+import { HOUR_MS } from '../../../base/async/clock.ts'
+import type { Invoice } from '../../../core/payments/payments.ts'
+import type { TradeRecord } from '../protocol/trade-record.ts'
+import { isTerminal } from '../protocol/wire.ts'
+import { andThen } from '../state-machine.ts'
+import { type Income, isAddressLost, type Sale } from './sale.ts'
+import {
+  type Ending,
+  end,
+  type Facts,
+  finish,
+  move,
+  type Next,
+  nextSale,
+  type SaleEvent,
+  step,
+  unfulfilled,
+} from './sale-transition.ts'
+
+/** `quoted` holds the terms of a quote that has our own signature. */
+type BuyersWord = Pick<TradeRecord, 'outcome' | 'newRefundTo'> & {
+  type: 'buyer-said'
+  quoted?: { price: bigint; refundTo: Invoice }
+}
+
+export type RecoveryEvent =
+  | { type: 'restored'; repeatable: boolean }
+  | BuyersWord
+  /** `owner-wanted` is the operator's request to have the question put to the owner again. */
+  | { type: 'owner-wanted' }
+  | { type: 'owner-asked'; approvalId: string }
+  | { type: 'owner-decided'; verdict: 'refund' | 'keep' | 'none' }
+
+/** `restoredAtMs` is when the home was last found to be behind. */
+export type RecoveryFacts = Facts & { restoredAtMs?: number }
+
+const BUYERS_WORD_WAIT_MS = HOUR_MS
+export const LOST: Ending = {
+  state: 'failed',
+  reason: 'The agent lost its record of the task. What was paid for it goes back.',
+}
+
+export function nextSaleOrRecovery(task: Sale, event: SaleEvent | RecoveryEvent, facts: RecoveryFacts): Next {
+  const { payment } = task
+  switch (event.type) {
+    case 'restored':
+      return restored(task, event.repeatable, facts)
+    case 'buyer-said':
+      return buyerSaid(task, event, facts)
+    case 'owner-wanted':
+      return payment.state === 'owed' ? askOwner(task, payment, 'The money is still owed.') : step(task)
+    case 'owner-asked':
+      return step({ ...task, approvalId: event.approvalId })
+    case 'owner-decided': {
+      const asked = { ...task, approvalId: undefined }
+      if (payment.state !== 'owed' || event.verdict === 'none') return step(asked)
+      const decided = { ...asked, unsure: undefined }
+      return event.verdict === 'keep' ? keep(decided) : step(decided, { type: 'refund', income: payment })
+    }
+    default:
+      return task.unsure ? whileUnsure(task, event, facts) : nextSale(task, event, facts)
+  }
+}
+
+function restored(task: Sale, repeatable: boolean, { nowMs }: Facts): Next {
+  if (task.payment.state === 'free') return step(repeatable ? task : { ...task, begun: true })
+  const unsure: Sale = { ...task, unsure: true, deadlineMs: nowMs + BUYERS_WORD_WAIT_MS }
+  return step(unsure, { type: 'stop-run' }, { type: 'ask-buyer' }, { type: 'expect-payment' })
+}
+
+function whileUnsure(task: Sale, event: SaleEvent, facts: RecoveryFacts): Next {
+  const { payment } = task
+  switch (event.type) {
+    case 'money-arrived': {
+      if (payment.state !== 'unpaid') return step(task)
+      const paid: Sale = { ...task, payment: { ...payment, state: 'received', amount: event.amount } }
+      return isTerminal(task.stage.state) ? leaveToOwner(paid, facts) : step(paid)
+    }
+    case 'time-up':
+      return leaveToOwner(task, facts)
+    // Only a buyer that has no result cancels, or answers a question.
+    case 'end':
+      return isTerminal(task.stage.state) ? step(task) : withoutResult(task, event.ending, facts)
+    case 'answered':
+      return withoutResult(task, LOST, facts)
+    case 'subscribed':
+    case 'telling-due':
+      return nextSale(task, event, facts)
+    default:
+      return step(task)
+  }
+}
+
+function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
+  const { payment } = before
+  if (payment.state === 'free' || (!before.unsure && payment.state !== 'owed')) return step(before)
+  const learned = isAddressLost(payment.refundTo) ? word.quoted : undefined
+  const task: Sale = { ...before, payment: { ...payment, ...learned } }
+  if (task.unsure && word.outcome === 'completed') return earned(task, facts)
+  const hasUntriedAddress = learned !== undefined || (task.unsure && !isAddressLost(payment.refundTo))
+  if (payment.state !== 'owed' || hasUntriedAddress) return withoutResult(task, LOST, facts)
+  if (!word.newRefundTo) return step(task, { type: 'ask-buyer', unusable: payment.refundTo })
+  const income = { ...payment, refundTo: word.newRefundTo }
+  // The chain keeps a second refund from landing only if it goes to the same address as the first.
+  if (predatesRestore(task, facts)) {
+    const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'
+    return task.approvalId ? step(task) : askOwner({ ...task, payment: income }, income, reason)
+  }
+  return andThen(closeQuestion(task), (closed) => step(closed, { type: 'refund', income }))
+}
+
+function predatesRestore({ createdAtMs }: Sale, { restoredAtMs = -1 }: RecoveryFacts): boolean {
+  return createdAtMs <= restoredAtMs
+}
+
+function earned(task: Sale, facts: Facts): Next {
+  const kept = andThen(closeQuestion(task), keep)
+  return andThen(kept, (paid) => finish(move(paid, { name: 'completed', state: 'completed' }, facts)))
+}
+
+function withoutResult(task: Sale, ending: Ending, facts: RecoveryFacts): Next {
+  const { payment } = task
+  // Money that is set aside is never spent, so a payment that has shrunk was earned or refunded before the restore.
+  const hasShrunk = 'amount' in payment && (payment.amount < payment.price || payment.amount === 0n)
+  if (hasShrunk && predatesRestore(task, facts)) return leaveToOwner(task, facts)
+  return andThen(closeQuestion(task), (sure) => {
+    if (!isTerminal(sure.stage.state)) return end(sure, ending, facts)
+    return payment.state === 'owed' ? step(sure, { type: 'refund', income: payment }) : step(sure)
+  })
+}
+
+/** Ends the task without a decision about its money. The buyer's word is still taken if it comes before the owner's. */
+function leaveToOwner(task: Sale, facts: Facts): Next {
+  const ending: Ending = {
+    state: 'failed',
+    reason: 'The agent lost its record of the task, and does not know how it ended.',
+  }
+  const ended = isTerminal(task.stage.state) ? step(task) : unfulfilled(task, ending, facts)
+  const { payment } = task
+  if (payment.state !== 'received' && payment.state !== 'owed') return ended
+  if (payment.amount === 0n) {
+    const text = `${task.peer} has no result for the task ${task.id}. Its payment was refunded or spent before the restore.`
+    ended.effects.push({ type: 'tell-owner', kind: 'refund_failed', text })
+    return andThen(ended, (spent) => keep({ ...spent, unsure: undefined }))
+  }
+  const income: Income = { ...payment, state: 'owed' }
+  const owing = andThen(ended, (latest) => step({ ...latest, payment: income }, { type: 'owe-payment' }))
+  const reason = 'The agent lost its record of the task, and could not learn whether it had completed it.'
+  return andThen(owing, (latest) => askOwner(latest, income, reason))
+}
+
+function askOwner(task: Sale, income: Income, reason: string): Next {
+  return task.approvalId ? step(task) : step(task, { type: 'ask-owner', income, reason })
+}
+
+function closeQuestion(task: Sale): Next {
+  const { approvalId } = task
+  const closed = { ...task, unsure: undefined, approvalId: undefined }
+  return approvalId ? step(closed, { type: 'withdraw-question', approvalId }) : step(closed)
+}
+
+function keep(task: Sale): Next {
+  const { payment } = task
+  if (!('amount' in payment)) return step(task)
+  return step({ ...task, payment: { ...payment, state: 'kept' } }, { type: 'keep-payment' })
+}
