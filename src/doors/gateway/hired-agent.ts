@@ -154,10 +154,9 @@ export class HiredAgent implements A2ARequestHandler {
         context_id: message.contextId || undefined,
       })
     }
-    const { context_id, state } = await this.#view('agent.task_status', this.#ids(message.taskId))
+    const { context_id } = await this.#view('agent.task_status', this.#ids(message.taskId))
     if (message.contextId && message.contextId !== context_id)
       throw new RequestMalformedError('The contextId is not that of the task.')
-    if (isTerminal(state)) throw new UnsupportedOperationError(`The task is ${state} already.`)
     return this.#view('agent.reply', { ...common, task_id: message.taskId, answer: contentOf(parts) })
   }
 

@@ -16,13 +16,14 @@ import {
   type PurchaseView,
   purchaseViewSchema,
 } from './buying/purchase-view.ts'
+import { chosenKey, type UsedKeys } from './buying/used-keys.ts'
 import { partsOf } from './protocol/content.ts'
 import { digestOf, isInterrupted, isTerminal, responseSchema, STATES } from './protocol/wire.ts'
 import type { Provider } from './selling/provider.ts'
 import { describeSale, type Sale, saleViewSchema } from './selling/sale.ts'
 import { contentSchema, paramsField, peerSchema, wordSchema } from './skill-fields.ts'
 
-type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring }
+type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring; keys: UsedKeys }
 
 const CANCEL_WAIT_MS = 30 * SECOND_MS
 
@@ -38,7 +39,7 @@ const waitFields = {
 const eitherViewSchema = () => z.discriminatedUnion('role', [purchaseViewSchema(), saleViewSchema()])
 
 export function addTaskSkills(parts: Parts): void {
-  const { core, buyer, provider, hiring } = parts
+  const { core, buyer, provider, hiring, keys } = parts
   const { skills } = core
 
   function find({ agent_address, task_id }: { agent_address?: string; task_id: string }): {
@@ -94,7 +95,7 @@ export function addTaskSkills(parts: Parts): void {
     output: purchaseViewSchema,
     aliases: { address: 'agent_address', agent: 'agent_address', url: 'agent_address' },
     async run(given, context) {
-      const { agent_address: peer, idempotency_key: chosenKey } = given
+      const { agent_address: peer, idempotency_key: key } = given
       const task = await hiring.hire(
         {
           peer,
@@ -104,8 +105,8 @@ export function addTaskSkills(parts: Parts): void {
           statesPrice: given.max_price !== undefined,
           contextId: given.context_id,
           timeoutSeconds: given.timeout_seconds,
-          key: chosenKey === undefined ? context.key : `chosen:${chosenKey}`,
-          keyIsChosen: chosenKey !== undefined,
+          key: key === undefined ? context.key : hiring.keyFor(peer, context.caller, key),
+          keyIsChosen: key !== undefined,
         },
         context,
       )
@@ -127,12 +128,16 @@ export function addTaskSkills(parts: Parts): void {
     output: purchaseViewSchema,
     run(given, context) {
       const task = findHired(given)
-      const messageId = digestOf(given.idempotency_key ?? context.key).slice(0, 32)
+      const { idempotency_key: chosen } = given
+      const key = chosen === undefined ? context.key : `${task.id}/${chosenKey(context.caller, chosen)}`
+      const terms = ['agent.reply', given.answer ?? '']
+      const messageId = digestOf(key).slice(0, 32)
       const from = task.output.logged
-      if (task.lastAnswerId !== messageId) {
+      if (!keys.isRepeat(key, terms) && task.lastAnswerId !== messageId) {
         const { state } = task.stage
         if (!isInterrupted(state)) throw new AgentError('conflict', `The task is ${state}, and has asked nothing.`)
         buyer.answer(task, messageId, partsOf(given.answer ?? ''))
+        keys.use(key, terms)
       }
       return outcome(task, given, context, from)
     },

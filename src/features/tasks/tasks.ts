@@ -5,6 +5,7 @@ import { Buyer } from './buying/buyer.ts'
 import { Delegator } from './buying/delegation.ts'
 import { addDelegationSkill } from './buying/delegation-skill.ts'
 import { Hiring } from './buying/hiring.ts'
+import { UsedKeys } from './buying/used-keys.ts'
 import { Discovery } from './discovery/discovery.ts'
 import { addDiscoverySkills } from './discovery/discovery-skills.ts'
 import { OwnCard } from './discovery/own-card.ts'
@@ -22,12 +23,13 @@ export function addTasks(core: Core, { channel, payments }: { channel: Channel; 
   const discovery = new Discovery(core, channel, settings, card)
   const provider = new Provider({ core, channel, payments, settings })
   const buyer = new Buyer({ core, channel, payments, settings, directory: discovery.directory })
-  const hiring = new Hiring({ core, buyer, discovery, payments })
-  const delegator = new Delegator({ core, buyer, hiring, discovery })
+  const keys = new UsedKeys(core)
+  const hiring = new Hiring({ core, buyer, discovery, payments, keys })
+  const delegator = new Delegator({ core, buyer, hiring, discovery, keys })
   const claims = new Claims({ core, channel, payments, provider })
   serveOperations({ core, channel, payments, provider, claims })
   addDiscoverySkills(core, discovery, card, settings)
-  addTaskSkills({ core, buyer, provider, hiring })
+  addTaskSkills({ core, buyer, provider, hiring, keys })
   addDelegationSkill(core, delegator)
 
   core.status.push(() => ({

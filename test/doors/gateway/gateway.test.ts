@@ -46,6 +46,8 @@ describe('the official JavaScript client', () => {
       metadata: { 'logos.payment': { paid: '5', receipt: { amount: '5' } } },
     })
     expect((await client.sendMessage(hello)).id).toBe(task.id)
+    const reused = request({ text: 'other' }, { messageId: hello.message.messageId })
+    await expect(client.sendMessage(reused)).rejects.toThrow('another request')
     expect((await buyer.call('wallet.balance')).balance).toBe('95')
     const { history } = Task.toJSON(await client.getTask({ id: task.id, historyLength: 5 }))
     expect(history).toMatchObject([{ parts: [{ text: 'hello' }] }])

@@ -26,9 +26,14 @@ export function addDelegationSkill({ skills }: Core, delegator: Delegator): void
       topic: labelSchema.optional().describe('Only agents on this discovery topic.'),
       timeout_seconds: wholeNumber(1, 86_400).default(900).describe('How long each agent gets.'),
       max_agents: wholeNumber(1, 100).default(10).describe('How many agents to try.'),
+      idempotency_key: z.string().min(1).max(256).optional().describe('A repeat with this key hires nobody anew.'),
     }),
     output: delegationResultSchema,
-    run: ({ timeout_seconds, max_agents, ...request }, context) =>
-      delegator.run({ ...request, timeoutMs: timeout_seconds * SECOND_MS, maxAgents: max_agents }, context),
+    run: ({ timeout_seconds, max_agents, idempotency_key, ...request }, context) =>
+      delegator.run(
+        { ...request, timeoutMs: timeout_seconds * SECOND_MS, maxAgents: max_agents },
+        context,
+        idempotency_key,
+      ),
   })
 }

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { DAY_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { jsonColumn } from '../../../base/store/rows.ts'
+import type { Address } from '../../../base/values/address.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
 import type { Core } from '../../../core/gate/core.ts'
@@ -11,6 +12,7 @@ import type { Buyer } from './buyer.ts'
 import type { Hiring } from './hiring.ts'
 import { costOf, failureIn, hasEnded, isAtRest, isOpen, isUnanswered, isWanted, type Purchase } from './purchase.ts'
 import { describePurchase, purchaseViewSchema } from './purchase-view.ts'
+import { chosenKey, type UsedKeys } from './used-keys.ts'
 
 export const STRATEGIES = ['cheapest', 'first_available', 'by_skill', 'round_robin', 'broadcast'] as const
 
@@ -52,13 +54,14 @@ type Attempt = { task: Purchase } | { address: string; error: string }
 
 /** How many agents a strategy chooses among. */
 const POOL = 100
+const KEEP_PLANS_MS = 30 * DAY_MS
 
 const MIGRATIONS = [
   `CREATE TABLE a2a_plans (key TEXT PRIMARY KEY, made_at INTEGER NOT NULL, plan TEXT NOT NULL) STRICT;
    CREATE INDEX a2a_plans_by_age ON a2a_plans (made_at)`,
 ]
 
-type Parts = { core: Core; buyer: Buyer; hiring: Hiring; discovery: Discovery }
+type Parts = { core: Core; buyer: Buyer; hiring: Hiring; discovery: Discovery; keys: UsedKeys }
 
 /** Chooses among the agents that offer a skill, and hires one after another, or all at once, within one budget. */
 export class Delegator {
@@ -68,10 +71,11 @@ export class Delegator {
     this.#parts = parts
     const { store, retention } = parts.core
     store.migrate('a2a_plans', MIGRATIONS)
-    retention.keep(30 * DAY_MS, 'DELETE FROM a2a_plans WHERE made_at < ?')
+    retention.keep(KEEP_PLANS_MS, 'DELETE FROM a2a_plans WHERE made_at < ?')
   }
 
-  async run(request: Delegation, context: SkillContext): Promise<DelegationResult> {
+  async run(request: Delegation, call: SkillContext, idempotencyKey?: string): Promise<DelegationResult> {
+    const context = idempotencyKey === undefined ? call : { ...call, key: chosenKey(call.caller, idempotencyKey) }
     const { candidates, budget } = await this.#plan(request, context)
     const attempts =
       request.strategy === 'broadcast'
@@ -168,13 +172,25 @@ export class Delegator {
 
   /** The plan is stored, so a delegation that is resumed hires the same agents and no others. */
   async #plan(request: Delegation, { key, signal }: SkillContext): Promise<Plan> {
-    const { store, clock } = this.#parts.core
-    const stored = store.value(planColumn, 'SELECT plan FROM a2a_plans WHERE key = ?', key)
-    if (stored) return stored
+    const { core, keys } = this.#parts
+    const { store, clock } = core
+    const { skill, params, strategy, topic, maxAgents } = request
+    const terms = ['agent.delegate', skill, params, strategy, topic, maxAgents, request.budget?.toString()].map(
+      (term) => term ?? null,
+    )
+    const earlier = (): Plan | undefined => {
+      const stored = store.value(planColumn, 'SELECT plan FROM a2a_plans WHERE key = ?', key)
+      if (stored) keys.use(key, terms)
+      return stored
+    }
+    const resumed = earlier()
+    if (resumed) return resumed
     if (request.strategy === 'broadcast' || !this.#pool(request).some(({ online }) => online)) {
       await this.#parts.discovery.query(request.topic, signal)
     }
-    const ranked = this.#rank(request).slice(0, request.maxAgents)
+    const ranked = await this.#hiredBeforeRestoreFirst(this.#rank(request).slice(0, maxAgents), key)
+    const raced = earlier()
+    if (raced) return raced
     const [first] = ranked
     if (!first) {
       const price = request.budget === undefined ? '' : ` for at most ${request.budget}`
@@ -188,8 +204,18 @@ export class Delegator {
     const broadcast = request.strategy === 'broadcast'
     const candidates = broadcast ? ranked.filter(isAffordable) : ranked
     const plan = { candidates, budget: (request.budget ?? (broadcast ? total : first.price)).toString() }
+    keys.use(key, terms)
     store.insert('a2a_plans', { key, made_at: Math.floor(clock.now()), plan: JSON.stringify(plan) })
     return plan
+  }
+
+  /** A restore may have lost the plan under this key, and with it who was hired. The agents themselves know. */
+  async #hiredBeforeRestoreFirst(ranked: Candidate[], key: string): Promise<Candidate[]> {
+    const { core, hiring } = this.#parts
+    const restoredAtMs = core.restorations.latest()?.atMs ?? -Infinity
+    if (core.clock.now() - restoredAtMs > KEEP_PLANS_MS) return ranked
+    const isHired = await Promise.all(ranked.map(({ address }) => hiring.isHiredByOwnAccount(address as Address, key)))
+    return [...ranked.filter((_, index) => isHired[index]), ...ranked.filter((_, index) => !isHired[index])]
   }
 
   #pool({ skill, strategy, topic, budget }: Delegation): (Found & Candidate)[] {

@@ -1,6 +1,7 @@
 import { abortable, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
-import { AgentError } from '../../../base/values/errors.ts'
+import type { Caller } from '../../../base/values/caller.ts'
+import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { hasOwnersWord } from '../../../core/gate/authority.ts'
 import type { Core } from '../../../core/gate/core.ts'
@@ -9,10 +10,11 @@ import type { Payments } from '../../../core/payments/payments.ts'
 import { ANSWER_TIMEOUT_MS, type Discovery } from '../discovery/discovery.ts'
 import type { Offer, Profile } from '../protocol/card.ts'
 import { partsOf } from '../protocol/content.ts'
-import { digestOf, taskIdOf } from '../protocol/wire.ts'
+import { digestOf, eventSchema, isTerminal, taskIdOf } from '../protocol/wire.ts'
 import type { Buyer } from './buyer.ts'
 import type { Update } from './output.ts'
 import { isUnanswered, type Purchase } from './purchase.ts'
+import { chosenKey, keyConflict, type UsedKeys } from './used-keys.ts'
 
 export interface Order {
   /** An address, or the URL of an HTTP agent. */
@@ -40,7 +42,7 @@ export interface Wait {
   updates?: { from: number; take(update: Update, position: number): void }
 }
 
-type Parts = { core: Core; buyer: Buyer; discovery: Discovery; payments: Payments }
+type Parts = { core: Core; buyer: Buyer; discovery: Discovery; payments: Payments; keys: UsedKeys }
 
 /** Turns a caller's order into a purchase, and waits for it. */
 export class Hiring {
@@ -55,17 +57,43 @@ export class Hiring {
     return this.#parts.buyer.tasks.find(this.#ids(peer, key).id)
   }
 
+  /** Whether the agent says that it has completed a task under this key, or is at it. Silence counts as no. */
+  async isHiredByOwnAccount(peer: Address, key: string): Promise<boolean> {
+    const { core, buyer } = this.#parts
+    const params = { id: this.#ids(peer, key).id, historyLength: 0 }
+    try {
+      const { result } = await buyer.logos.request(peer, 'GetTask', params, core.timings.sellerSilenceMs)
+      const state = eventSchema.safeParse({ task: result }).data?.task?.status.state
+      return state !== undefined && (state === 'completed' || !isTerminal(state))
+    } catch (error) {
+      if (!hasCode(error, 'timeout')) throw error
+      return false
+    }
+  }
+
+  /** The key of a task for which the caller chose `key`. In homes of format 1, all callers shared their keys. */
+  keyFor(peer: string, caller: Caller, key: string): string {
+    const own = chosenKey(caller, key)
+    const shared = `chosen:${key}`
+    const firstCaller = this.find(peer, shared)?.terms?.caller
+    return firstCaller && chosenKey(firstCaller, key) === own ? shared : own
+  }
+
   async hire(order: Order, context: SkillContext): Promise<Purchase> {
-    const { core, buyer, payments } = this.#parts
+    const { core, buyer, payments, keys } = this.#parts
     const { peer, params, timeoutSeconds } = order
     if (peer === core.identity.address)
       throw new AgentError('invalid_argument', 'An agent cannot hire itself. Call the skill.')
     const { id, messageId } = this.#ids(peer, order.key)
     const digest = order.keyIsChosen ? digestOf(JSON.stringify([order.skill, params, order.contextId])) : undefined
+    const asked = ['agent.task', peer, order.skill, params, order.contextId, order.maxPrice?.toString()].map(
+      (term) => term ?? null,
+    )
     const earlier = (): Purchase | undefined => {
+      const isRepeat = order.keyIsChosen && keys.isRepeat(order.key, asked)
       const task = buyer.tasks.find(id)
-      if (task && task.digest !== digest)
-        throw new AgentError('conflict', `That key already names another request, task ${id}.`)
+      // A paid task outlives the record of its key, and then its own digest decides.
+      if (task && !isRepeat && task.digest !== digest) throw keyConflict()
       return task
     }
     const resumed = earlier()
@@ -104,6 +132,7 @@ export class Hiring {
     }
     const metadata = { skill: offer.id || undefined, timeoutSeconds }
     buyer.start(task, { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata })
+    if (order.keyIsChosen) keys.use(order.key, asked)
     return task
   }
 

@@ -73,13 +73,13 @@ export class LogosTransport implements Transport {
   resume(): void {}
 
   /** One request and its one answer. */
-  async request(peer: Address, method: string, params: Json): Promise<wire.Response> {
+  async request(peer: Address, method: string, params: Json, timeoutMs = ANSWER_TIMEOUT_MS): Promise<wire.Response> {
     const { clock, background } = this.#core
     const id = randomUUID()
-    const expiresAtMs = clock.now() + ANSWER_TIMEOUT_MS
+    const expiresAtMs = clock.now() + timeoutMs
     this.#channel.send(peer, wire.REQUEST_FRAME, wire.requestFrame(method, params, id), { expiresAtMs })
-    const message = `${peer} did not answer within a minute.`
-    const limit = { timeoutMs: ANSWER_TIMEOUT_MS, message, signal: background.signal }
+    const message = `${peer} did not answer within ${timeoutMs / SECOND_MS} seconds.`
+    const limit = { timeoutMs, message, signal: background.signal }
     return withTimeout(clock, limit, (signal) => this.#responses.wait(`${peer} ${id}`, signal))
   }
 
