@@ -1,5 +1,5 @@
 import '@a2a-js/sdk'
-import { cpSync } from 'node:fs'
+import { cpSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as realSleep } from 'node:timers/promises'
 import { expect, onTestFinished } from 'vitest'
@@ -112,6 +112,13 @@ export function testMarket(networkOptions = {}) {
           store.close()
           return adopt(await run(agent.restart()), notices, runs)
         }
+      },
+      /** Stops the agent, and starts one with its keys in an empty home. */
+      async restoreFromPhrase(settings) {
+        await run(agent.stop())
+        const phrase = readFileSync(homeFiles(agent.home).phrase, 'utf8').trim()
+        const restored = await run(network.agent({ phrase, settings, extend: (core) => addTestSkills(core, runs) }))
+        return adopt(restored, notices, runs)
       },
       restart: async () => adopt(await run(agent.restart()), notices, runs),
     }

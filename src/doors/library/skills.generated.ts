@@ -103,7 +103,7 @@ export interface Skills {
           role: 'served'
           price: string
           payment?: {
-            state: 'unpaid' | 'received' | 'kept' | 'refunded' | 'unrefundable'
+            state: 'unpaid' | 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'
           }
         }
   }
@@ -134,6 +134,8 @@ export interface Skills {
       timeout_seconds?: string | number
       /** How many agents to try. */
       max_agents?: string | number
+      /** A repeat with this key hires nobody anew. */
+      idempotency_key?: string
     }
     result:
       | {
@@ -673,6 +675,17 @@ export interface Skills {
       }
     }
   }
+  /** Signs a text as this agent. The signature authorises no payment and no approval. */
+  'agent.sign': {
+    params: {
+      /** The exact text. */
+      message: string
+    }
+    result: {
+      signer: string
+      signature: string
+    }
+  }
   /** Follows a hired task: its changes of state and streamed chunks, in order, from the start or from `after`. */
   'agent.subscribe': {
     params: {
@@ -967,7 +980,7 @@ export interface Skills {
           role: 'served'
           price: string
           payment?: {
-            state: 'unpaid' | 'received' | 'kept' | 'refunded' | 'unrefundable'
+            state: 'unpaid' | 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'
           }
         }
   }
@@ -1079,11 +1092,25 @@ export interface Skills {
             role: 'served'
             price: string
             payment?: {
-              state: 'unpaid' | 'received' | 'kept' | 'refunded' | 'unrefundable'
+              state: 'unpaid' | 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'
             }
           }
       )[]
       next?: string
+    }
+  }
+  /** Checks that an agent signed a text with agent.sign. */
+  'agent.verify': {
+    params: {
+      /** The exact text. */
+      message: string
+      /** The signature, in base64. */
+      signature: string
+      /** The signer's address. */
+      signer: string
+    }
+    result: {
+      valid: boolean
     }
   }
   /** Shows the latest messages between the owner and the agent, oldest first. */
@@ -1101,7 +1128,7 @@ export interface Skills {
       }[]
     }
   }
-  /** Makes the next turn start with no outside text, and by default with no history. */
+  /** Makes the next turn start with no history, or keeps replies that drew on outside text from the model. */
   'chat.reset': {
     params: {
       /** Drop only the replies that drew on outside text. */
@@ -1122,6 +1149,30 @@ export interface Skills {
       state: 'completed' | 'stopped' | 'waiting'
       reply: string
       approval_id?: string
+    }
+  }
+  /** Lists the guides: folders with a SKILL.md that says how to do some job. */
+  'guide.list': {
+    params: Record<string, never>
+    result: {
+      guides: {
+        name: string
+        description?: string
+        problem?: string
+      }[]
+    }
+  }
+  /** Gives a guide's instructions, or another file of its folder. */
+  'guide.read': {
+    params: {
+      /** The guide's name. */
+      name: string
+      /** A file that its instructions refer to. */
+      file?: string
+    }
+    result: {
+      name: string
+      text: string
     }
   }
   /** Reads a web page or API as text, from a host that the owner has listed. */
@@ -1194,7 +1245,7 @@ export interface Skills {
       encrypted: boolean
     }
   }
-  /** Lists the tools of the owner's MCP servers. After this, the model can call them all. */
+  /** Lists the tools of the owner's MCP servers. After this, the model can load them. */
   'mcp.tools': {
     params: Record<string, never>
     result: {
@@ -1222,11 +1273,17 @@ export interface Skills {
       query?: string
       /** The most facts to return. */
       limit?: string | number
+      /** Only the fact of this name. */
+      key?: string
+      /** Only facts of this topic. */
+      namespace?: string
     }
     result: {
       memories: {
         memory_id: number
         text: string
+        key?: string
+        namespace?: string
         outside_text: boolean
         created_at: string
       }[]
@@ -1239,10 +1296,69 @@ export interface Skills {
       text: string
       /** Forget it after this many days. */
       keep_days?: string | number
+      /** A name for it. It replaces the fact of that name. */
+      key?: string
+      /** A topic, such as home. */
+      namespace?: string
     }
     result: {
       memory_id: number
       outside_text: boolean
+      could_roll_up?: {
+        memory_id: number
+        text: string
+      }[]
+    }
+  }
+  /** Replaces several facts that repeat or outdate each other with one. It takes the place of the first. */
+  'memory.roll_up': {
+    params: {
+      /**
+       * The facts to replace, from memory.recall.
+       *
+       * @maxItems 100
+       */
+      memory_ids?: (string | number)[]
+      /** The fact, in words that make sense on their own. */
+      text: string
+    }
+    result: {
+      memory_id: number
+      outside_text: boolean
+    }
+  }
+  /** Searches earlier chats with the owner. With no query, it gives the latest exchanges in full. */
+  'memory.search_chats': {
+    params: {
+      /** Words to look for. */
+      query?: string
+      /** The most matches to return. */
+      limit?: string | number
+    }
+    result: {
+      exchanges: {
+        at: string
+        owner: string
+        agent?: string
+        outside_text: boolean
+      }[]
+    }
+  }
+  /** Searches inside the stored text files, best match first. */
+  'memory.search_files': {
+    params: {
+      /** Words to look for. */
+      query: string
+      /** The most matches to return. */
+      limit?: string | number
+    }
+    result: {
+      files: {
+        address: string
+        label: string
+        excerpt: string
+      }[]
+      not_searched: number
     }
   }
   /** Invites more members to a group that this agent created. They see no earlier message. */
@@ -1263,6 +1379,7 @@ export interface Skills {
       name: string
       creator: string
       members: string[]
+      not_reached?: string[]
     }
   }
   /** Creates an encrypted group and invites its members. Only its creator can add or remove members. */
@@ -1283,6 +1400,7 @@ export interface Skills {
       name: string
       creator: string
       members: string[]
+      not_reached?: string[]
     }
   }
   /** Lists the groups that this agent has joined or is invited to. */
@@ -1295,6 +1413,7 @@ export interface Skills {
         name: string
         creator: string
         members: string[]
+        not_reached?: string[]
       }[]
     }
   }
@@ -1336,6 +1455,7 @@ export interface Skills {
       name: string
       creator: string
       members: string[]
+      not_reached?: string[]
     }
   }
   /** Leaves a group or declines its invitation. When its creator leaves, the group ends. */
@@ -1349,7 +1469,7 @@ export interface Skills {
       status: 'left'
     }
   }
-  /** Removes members from a group that this agent created. They read nothing new. */
+  /** Removes members from a group that this agent created. They read nothing new. `not_reached` names the members who have not heard of it yet. */
   'messaging.remove_members': {
     params: {
       /** The group's id. */
@@ -1367,6 +1487,7 @@ export interface Skills {
       name: string
       creator: string
       members: string[]
+      not_reached?: string[]
     }
   }
   /** Sends an encrypted message to an address or a group. It is retried for 7 days, and arrives once. */
@@ -1554,6 +1675,16 @@ export interface Skills {
       text: string
     }
   }
+  /** Talks with this agent, in a conversation of the caller's own, with the skills that its owner lists. */
+  'model.chat': {
+    params: {
+      /** What to say. */
+      message: string
+    }
+    result: {
+      text: string
+    }
+  }
   /** Shows the tokens that the models have used, and their cost, by day (UTC), kind of work and model. */
   'model.usage': {
     params: {
@@ -1643,9 +1774,16 @@ export interface Skills {
       /** The whole new text. */
       text: string
     }
-    result: {
-      status: 'written'
-    }
+    result:
+      | {
+          status: 'written'
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
   }
   /** Approves a held request. `agent owner approve` makes the signature. */
   'owner.approve': {
@@ -1713,10 +1851,17 @@ export interface Skills {
   /** Makes a one-time code with which a person becomes the owner of an agent that has none. */
   'owner.pairing_code': {
     params: Record<string, never>
-    result: {
-      code: string
-      expires_at: string
-    }
+    result:
+      | {
+          code: string
+          expires_at: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
   }
   /** Lists the requests that wait for the owner. */
   'owner.pending': {
@@ -1868,18 +2013,18 @@ export interface Skills {
       }
     }
   }
-  /** Runs a skill, or a prompt for the model, at an interval, on a cron pattern or once. */
+  /** Runs a skill, or a prompt for the model, at an interval, on a cron pattern, or once as a reminder. */
   'schedule.add': {
     params: {
       /** A short name, such as daily-report. */
       name: string
-      /** The time from the end of one run to the next. */
+      /** The time from the end of one run to the next: seconds, or such as 1h. */
       every_seconds?: string | number
       /** A cron pattern, such as `0 9 * * MON-FRI`. */
       cron?: string
-      /** The pattern's time zone, such as Europe/Berlin. UTC by default. */
+      /** For cron and at, such as Europe/Berlin. By default the owner's. */
       time_zone?: string
-      /** Run once, at this time, such as 2030-01-31T09:00:00Z. */
+      /** Run once, at this time, such as 2030-01-31 09:00. */
       at?: string
       /** What the model is asked to do. */
       prompt?: string
@@ -1898,12 +2043,19 @@ export interface Skills {
       /** Tell the owner a skill's result each time, not only its failures. */
       notify?: boolean | string
     }
-    result: {
-      status: 'added'
-      name: string
-      next_at: string
-      outside_text: boolean
-    }
+    result:
+      | {
+          status: 'added'
+          name: string
+          next_at: string | null
+          outside_text: boolean
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
   }
   /** Lists the schedules, with the outcome of each one's last run. */
   'schedule.list': {
@@ -1922,6 +2074,7 @@ export interface Skills {
           at: string
           outcome: 'completed' | 'failed' | 'stopped' | 'skipped'
           detail: string
+          outside_text: boolean
           turn_id?: string
         }
         next_at: string | null
@@ -1939,9 +2092,16 @@ export interface Skills {
       /** A short name, such as daily-report. */
       name: string
     }
-    result: {
-      status: 'removed'
-    }
+    result:
+      | {
+          status: 'removed'
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
   }
   /** Decrypts a stored or shared file to a path. Without a path, up to 1 MiB comes back as data. */
   'storage.download': {
@@ -2179,37 +2339,44 @@ export interface Skills {
       /** The strategy's name. */
       name: string
     }
-    result: {
-      name: string
-      program_id: string
-      accounts: (
-        | string
-        | {
+    result:
+      | {
+          name: string
+          program_id: string
+          accounts: (
+            | string
+            | {
+                name: string
+                allowed: string[]
+              }
+          )[]
+          variant?: number
+          fields: {
             name: string
-            allowed: string[]
+            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+            value?: Json
+            max?: string
+          }[]
+          max_spend: string
+          postcondition?: {
+            account: number
+            path: string
+            is: 'changed' | 'increased' | 'decreased' | 'equal'
+            value?: Json
           }
-      )[]
-      variant?: number
-      fields: {
-        name: string
-        type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
-        value?: Json
-        max?: string
-      }[]
-      max_spend: string
-      postcondition?: {
-        account: number
-        path: string
-        is: 'changed' | 'increased' | 'decreased' | 'equal'
-        value?: Json
-      }
-      description: string
-      arguments: string[]
-      enabled: boolean
-      disabled_because?: string
-      succeeded: number
-      failed: number
-    }
+          description: string
+          arguments: string[]
+          enabled: boolean
+          disabled_because?: string
+          succeeded: number
+          failed: number
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
   }
   /** Lets a disabled strategy run again. It needs the owner. */
   'strategy.enable': {
@@ -2299,10 +2466,17 @@ export interface Skills {
       /** The strategy's name. */
       name: string
     }
-    result: {
-      status: 'removed'
-      name: string
-    }
+    result:
+      | {
+          status: 'removed'
+          name: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
   }
   /** Makes the program call of a strategy, within the spending limits. */
   'strategy.run': {
@@ -2338,6 +2512,34 @@ export interface Skills {
           recipient: string
           limit: string
         }
+  }
+  /** Adds to the request of a turn that is under way. Calls that have not begun are decided anew. */
+  'turn.add': {
+    params: {
+      /** What to add. */
+      message: string
+      /** By default, the latest open turn of the chat. */
+      turn_id?: string
+    }
+    result: {
+      turn_id: string
+    }
+  }
+  /** Lets a call that outside text made wait go ahead, and makes a standing grant for just that call. */
+  'turn.always_allow': {
+    params: {
+      /** The id of the held request. */
+      approval_id: string
+    }
+    result: {
+      grant: {
+        skill: string
+        params: {
+          [k: string]: Json
+        }
+        only_for?: string
+      }
+    }
   }
   /** Lists the latest turns, newest first. */
   'turn.list': {
@@ -2380,6 +2582,7 @@ export interface Skills {
       prompt: string
       outside_text: boolean
       outside_text_from?: string
+      sources: string[]
       rounds: {
         text: string
         tokens?: number
@@ -2540,7 +2743,7 @@ export interface Skills {
           limit: string
         }
   }
-  /** Watches a program, a public account or, by default, the agent's own balance. On a change it tells the owner, runs a skill, or asks the model. */
+  /** Watches for messages, income or finished tasks, or watches a program, a public account or, by default, the agent's balance. On a change it tells the owner, runs a skill, or asks the model. */
   'watch.add': {
     params: {
       /** A short name, such as daily-report. */
@@ -2553,7 +2756,7 @@ export interface Skills {
       query?: Json
       /** Watch only this part of the result, such as state.balance. */
       field?: string
-      /** How often to look. */
+      /** How often to look, or the least time between two runs for events. */
       every_seconds?: string | number
       /** What the model is asked to do. */
       prompt?: string
@@ -2569,43 +2772,79 @@ export interface Skills {
       skills?: string[]
       /** Keep running when money or tokens are short. */
       essential?: boolean | string
+      /** Wait for this event, and look at nothing. */
+      on?: 'message' | 'income' | 'task'
+      /** Only messages or income from this address. */
+      from?: string
     }
-    result: {
-      status: 'added'
-      name: string
-      next_at: string
-      outside_text: boolean
-      sees: string
-    }
+    result:
+      | {
+          status: 'added'
+          name: string
+          next_at: string | null
+          outside_text: boolean
+          sees?: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
   }
   /** Lists the watchers, with the outcome of each one's last run. */
   'watch.list': {
     params: Record<string, never>
     result: {
-      watchers: {
-        name: string
-        skill?: string
-        params?: Json
-        prompt?: string
-        essential: boolean
-        outside_text: boolean
-        runs: number
-        failures: number
-        last?: {
-          at: string
-          outcome: 'completed' | 'failed' | 'stopped' | 'skipped'
-          detail: string
-          turn_id?: string
-        }
-        next_at: string | null
-        turn_id?: string
-        every_seconds: number
-        reads: {
-          skill: string
-          params: Json
-        }
-        field: string
-      }[]
+      watchers: (
+        | {
+            name: string
+            skill?: string
+            params?: Json
+            prompt?: string
+            essential: boolean
+            outside_text: boolean
+            runs: number
+            failures: number
+            last?: {
+              at: string
+              outcome: 'completed' | 'failed' | 'stopped' | 'skipped'
+              detail: string
+              outside_text: boolean
+              turn_id?: string
+            }
+            next_at: string | null
+            turn_id?: string
+            every_seconds: number
+            reads: {
+              skill: string
+              params: Json
+            }
+            field: string
+          }
+        | {
+            name: string
+            skill?: string
+            params?: Json
+            prompt?: string
+            essential: boolean
+            outside_text: boolean
+            runs: number
+            failures: number
+            last?: {
+              at: string
+              outcome: 'completed' | 'failed' | 'stopped' | 'skipped'
+              detail: string
+              outside_text: boolean
+              turn_id?: string
+            }
+            next_at: string | null
+            turn_id?: string
+            on: 'message' | 'income' | 'task'
+            from?: string
+            every_seconds: number
+          }
+      )[]
     }
   }
   /** Removes a watcher, and stops its open turn. */
@@ -2614,8 +2853,15 @@ export interface Skills {
       /** A short name, such as daily-report. */
       name: string
     }
-    result: {
-      status: 'removed'
-    }
+    result:
+      | {
+          status: 'removed'
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
   }
 }

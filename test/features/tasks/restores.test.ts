@@ -58,6 +58,17 @@ describe('a restored seller', () => {
     },
   )
 
+  test('that has only its phrase refunds a buyer that is still waiting', async () => {
+    const market = testMarket()
+    const [lost, buyer] = [await market.seller('hang=5'), await market.buyer()]
+    const { task_id } = await buyer.call('agent.task', { agent_address: lost.address, wait_seconds: 20 })
+    const seller = await lost.restoreFromPhrase({ offers: 'hang=5' })
+    await market.pass(35 * MINUTE_MS)
+    await market.balances([buyer, 100], [seller, 0])
+    expect(await buyer.status(task_id)).toMatchObject({ state: 'failed', refund: { state: 'received' } })
+    expect(seller.runs).toEqual({ hang: 1 })
+  })
+
   describe.each([
     ['completed', 5],
     ['canceled', 0],
@@ -87,6 +98,8 @@ describe('a restored seller', () => {
     await market.pass(HOUR_MS + MINUTE_MS)
     expect(await seller.status(task_id)).toMatchObject({ state: 'failed', payment: { state: 'owed' } })
     expect(await seller.call('wallet.balance')).toMatchObject({ balance: '5', available: '0' })
+    seller.core.approvals.withdraw(seller.core.approvals.pending()[0].approval_id)
+    await seller.call('agent.cancel', { task_id })
     const [question] = seller.core.approvals.pending()
     if (verdict === 'approved') owner.approve(question.approval_id)
     else seller.core.approvals.deny(question.approval_id)
@@ -111,4 +124,15 @@ describe.each([
     else expect(task.refund?.state ?? 'received').toBe('received')
     expect(seller.runs).toEqual({ greet: 1 })
   })
+})
+
+test('a buyer that has only its phrase gets the first result for a key, and pays nothing more', async () => {
+  const market = testMarket()
+  const [seller, lost] = [await market.seller('count=5'), await market.buyer()]
+  const order = { agent_address: seller.address, idempotency_key: 'once' }
+  const { task_id } = await lost.call('agent.task', order)
+  const buyer = await lost.restoreFromPhrase({ per_tx_limit: 50, per_period_limit: 10_000 })
+  expect(await buyer.call('agent.task', order)).toMatchObject({ task_id, result: 'counted', paid: '5' })
+  await market.balances([buyer, 95], [seller, 5])
+  expect(seller.runs).toEqual({ count: 1 })
 })
