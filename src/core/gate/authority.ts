@@ -33,6 +33,11 @@ export function speaksForOwner(caller: Caller): boolean {
   return caller.kind === 'owner' || (caller.kind === 'delegate' && caller.role !== 'skill' && !caller.tainted)
 }
 
+/** The model, while it works for the owner and not for a peer. */
+export function isOwnersModel(caller: Caller): boolean {
+  return caller.kind === 'delegate' && caller.role === 'model' && !isOutsider(caller)
+}
+
 /** Whether the owner asked for exactly this call, or approved it. */
 export function hasOwnersWord({ caller, approved }: Pick<SkillContext, 'caller' | 'approved'>): boolean {
   return approved || isOwner(caller)

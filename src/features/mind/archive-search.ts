@@ -3,7 +3,7 @@ import { AgentError } from '../../base/values/errors.ts'
 import { MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { wholeNumber } from '../../base/values/schemas.ts'
-import { isOutsider, isOwner } from '../../core/gate/authority.ts'
+import { isOwner, isOwnersModel } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Conversation } from './conversation.ts'
 import { excerpt, search } from './search.ts'
@@ -30,8 +30,7 @@ export function addArchiveSearch(core: Core, conversation: Conversation): void {
     input: z.strictObject({ query: z.string().default('').describe('Words to look for.'), limit: limitField }),
     output: () => z.object({ exchanges: z.array(exchangeSchema()) }),
     run({ query, limit }, { caller }) {
-      const isOwnersModel = caller.kind === 'delegate' && caller.role === 'model' && !isOutsider(caller)
-      if (!isOwner(caller) && !isOwnersModel) {
+      if (!isOwner(caller) && !isOwnersModel(caller)) {
         throw new AgentError('forbidden', "Only the owner and the owner's model may read the chat.")
       }
       if (query.trim() === '') return { exchanges: conversation.finished(limit) }

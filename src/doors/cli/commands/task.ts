@@ -77,6 +77,7 @@ export function registerTask(program: Command): void {
     .option('--topic <name>', 'only agents on this discovery topic')
     .option('--timeout-seconds <n>', 'how long each agent gets')
     .option('--max-agents <n>', 'how many agents to try')
+    .option('--idempotency-key <key>', 'a repeat with this key returns the first outcome')
     .action(async (skill: string, params: string | undefined, options: Options, command: Command) => {
       await run(command, 'agent.delegate', { skill, params: await readContent(params), ...paramsOf(options) })
     })
