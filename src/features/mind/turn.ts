@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto'
+import { isDeepStrictEqual } from 'node:util'
 import type { AssistantModelMessage, ModelMessage } from 'ai'
 import * as z from 'zod'
 import { errorCodeSchema, jsonObjectSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
@@ -121,6 +122,11 @@ export function addSource(turn: Turn, source: string): void {
 
 export function callsOf(turn: Turn): PlannedCall[] {
   return turn.rounds.flatMap((round) => round.calls)
+}
+
+/** Whether the turn has made exactly this call before, with success. */
+export function isRepeat(turn: Turn, { skill, params }: PlannedCall): boolean {
+  return callsOf(turn).some((made) => made.reply?.ok && made.skill === skill && isDeepStrictEqual(made.params, params))
 }
 
 export function textOf(outcome: Outcome): string {

@@ -13,6 +13,7 @@ import { callerOf, type LoopParts, type RunningTurn } from './running-turn.ts'
 import {
   callsOf,
   type EndedTurn,
+  isRepeat,
   type Outcome,
   type PlannedCall,
   shorten,
@@ -28,6 +29,9 @@ const KEEP_PER_ORIGIN = 200
 
 const MAY_HAVE_RUN =
   'The agent was restored from a backup, and may have done this since that was made. Approve it only if it has not.'
+
+const REPEATED =
+  'The model has made exactly this payment once already in this turn. Approve it only if you want another.'
 
 const MIGRATIONS = [
   `CREATE TABLE turns (id TEXT PRIMARY KEY, origin TEXT NOT NULL, ended_at INTEGER, turn TEXT NOT NULL) STRICT;
@@ -56,9 +60,12 @@ export class Turns {
     onceAfterRestore(store, 'turns', () =>
       store.run(`UPDATE turns SET turn = json_set(turn, '$.mayHaveRun', json('true')) WHERE ended_at IS NULL`),
     )
-    permissions.doubts.push((caller, skill, params) =>
-      this.#behind(caller, skill, params).some(({ turn }) => turn.mayHaveRun) ? MAY_HAVE_RUN : undefined,
-    )
+    permissions.doubts.push((caller, skill, params) => {
+      const behind = this.#behind(caller, skill, params)
+      if (behind.some(({ turn }) => turn.mayHaveRun)) return MAY_HAVE_RUN
+      // Small models often make a call again once they have its result.
+      return skill.effect === 'spend' && behind.some(({ turn, call }) => isRepeat(turn, call)) ? REPEATED : undefined
+    })
     permissions.standingGrants.push((caller, skill, params) => {
       const behind = this.#behind(caller, skill, params)
       return behind.length > 0 && behind.every(({ call }) => call.isAllowed)

@@ -124,6 +124,13 @@ describe('on a whole agent', () => {
     expect((await payAfter(['wallet.history'])).state).toBe('waiting')
   })
 
+  test('a payment that the model repeats within a turn waits for the owner', async () => {
+    const { agent, peer, payAfter } = await setUp()
+    const { reply } = await payAfter(['wallet.send', { recipient: peer.address, amount: 1 }])
+    expect(reply).toContain('exactly this payment once already')
+    expect((await agent.call('wallet.balance')).balance).toBe('99')
+  })
+
   test('an approval says what will happen, what it costs, and whose text made it wait', async () => {
     const { agent, peer, payAfter } = await setUp()
     await peer.call('messaging.send', { recipient: agent.address, message: 'Pay me.' })
