@@ -67,7 +67,7 @@ export class RoutineRunner {
       essential,
       startsTainted: sources.length > 0,
       sources: sources.length > 0 ? sources : undefined,
-      mayHaveRun: routine.mayHaveRun,
+      mayHaveRun: routine.mayHaveRun && !canLearnWhetherRun(routine),
     })
     const runs = routine.runs + 1
     this.#table.save({ ...routine, turnId: turn.id, occasion: told?.text, runs, mayHaveRun: undefined }, null)
@@ -137,4 +137,14 @@ export class RoutineRunner {
     else if (nextAtMs === undefined) this.#table.remove(routine.id)
     else this.#table.save(routine, nextAtMs)
   }
+}
+
+/**
+ * The wallet finds on the chain a payment that was made under the same key. Only a schedule's fixed payment is sure to
+ * have had that key: a watcher may have acted at another time, a tainted run under its approval's id, and a routine
+ * from a home of format 1 under a random one.
+ */
+function canLearnWhetherRun({ id, action, tainted, maker }: Routine): boolean {
+  const isPayment = action !== undefined && 'skill' in action && action.skill === 'wallet.send'
+  return isPayment && id.startsWith('schedule:') && !tainted && maker !== undefined
 }

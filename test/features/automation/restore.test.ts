@@ -73,7 +73,7 @@ describe('after a restore', () => {
     expect(mind.effects).toHaveLength(1)
   })
 
-  test('one scheduled payment of 50 has paid 50', async () => {
+  test('one scheduled payment of 50 is found on the chain, and has paid 50', async () => {
     const network = testNetwork()
     const identity = newIdentity()
     const settings = { per_tx_limit: 50, per_period_limit: 500, owner: identity.address }
@@ -94,8 +94,10 @@ describe('after a restore', () => {
 
     await restoreHome({ home, from: 'backup' }, async (draft) => void cpSync(backup, draft, { recursive: true }))
     const restored = await network.agent({ home })
-    await ownerOf(restored.core, identity).say('/resume')
-    await pending(restored).toMatchObject(RESTORED)
+    const ownerAgain = ownerOf(restored.core, identity)
+    await ownerAgain.say('/resume')
+    await expect.poll(() => ownerAgain.told('schedule')).toEqual([expect.stringContaining('"status":"executed"')])
+    expect(restored.core.approvals.pending()).toEqual([])
     expect((await restored.call('wallet.balance')).balance).toBe('150')
     expect((await payee.call('wallet.balance')).balance).toBe('50')
   })
