@@ -10,10 +10,12 @@ import { DeliveryMessaging, PRIVATE_NODE, presetNode } from '../networks/logos/m
 import type { Messaging } from '../networks/logos/messaging/port.ts'
 import { ModuleStorage } from '../networks/logos/storage/module-storage.ts'
 import type { Storage } from '../networks/logos/storage/port.ts'
+import { testnetTransport, testnetUrl } from '../networks/logos/wallet/default-chain.ts'
 import { httpTransport, type SequencerTransport } from '../networks/logos/wallet/sequencer.ts'
+import type { SequencerUrl } from '../networks/logos/wallet/wallet-home.ts'
 
-/** The defaults of the logos network, and the only public hosts that the agent dials unasked. */
-const TESTNET = { sequencerUrl: 'https://testnet.lez.logos.co', messagingPreset: 'logos.test' }
+/** With the public chain that fits `lez_core`, the only public hosts that the agent dials unasked. */
+const MESSAGING_PRESET = 'logos.test'
 
 export interface NetworkOptions {
   /** Logos network: the host's modules. Without it, only standalone nodes can be reached. */
@@ -27,7 +29,7 @@ export interface Network {
   messaging: Messaging
   storage: Storage
   sequencer: SequencerTransport
-  sequencerUrl: string
+  sequencerUrl: SequencerUrl
   local?: LocalNetwork
 }
 
@@ -36,7 +38,7 @@ export async function connectNetwork(core: Core, connection: Connection, options
   const { clock, log } = core
   const { bus, local } =
     core.network === 'local' ? joinLocal(core, connection, options.local) : { bus: options.bus ?? new LocalBus(clock) }
-  const { messagingUrl, storageUrl, sequencerUrl = TESTNET.sequencerUrl } = connection
+  const { messagingUrl, storageUrl, sequencerUrl } = connection
   const messaging = messagingUrl
     ? new (await import('../networks/logos/messaging/rest.ts')).RestMessaging({
         url: messagingUrl,
@@ -51,8 +53,13 @@ export async function connectNetwork(core: Core, connection: Connection, options
     : new ModuleStorage(bus, clock)
   const chain = local
     ? { sequencer: local.chain.sequencer, sequencerUrl: LOCAL_SEQUENCER_URL }
-    : { sequencer: httpTransport(sequencerUrl), sequencerUrl }
+    : remoteChain(bus, sequencerUrl)
   return { bus, messaging, storage, ...chain, local }
+}
+
+function remoteChain(bus: ModuleBus, sequencerUrl: string | undefined): Pick<Network, 'sequencer' | 'sequencerUrl'> {
+  if (sequencerUrl !== undefined) return { sequencer: httpTransport(sequencerUrl), sequencerUrl }
+  return { sequencer: testnetTransport(bus, httpTransport), sequencerUrl: testnetUrl }
 }
 
 function joinLocal(core: Core, connection: Connection, shared?: LocalNetwork): Pick<Network, 'bus' | 'local'> {
@@ -66,6 +73,6 @@ function joinLocal(core: Core, connection: Connection, shared?: LocalNetwork): P
   return { bus, local }
 }
 
-function messagingNode({ messagingConfig = TESTNET.messagingPreset }: Connection): JsonObject {
+function messagingNode({ messagingConfig = MESSAGING_PRESET }: Connection): JsonObject {
   return messagingConfig.startsWith('{') ? (parseArguments(messagingConfig) as JsonObject) : presetNode(messagingConfig)
 }

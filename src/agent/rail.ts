@@ -24,5 +24,15 @@ export function createRail(
     },
   })
   const { inclusionWaitMs } = core.timings
-  return new LezRail({ store, clock, identity, wallet, sequencer, inclusionWaitMs, mint: network.local?.chain.mint })
+  const { sequencerUrl, local } = network
+  return new LezRail({
+    store,
+    clock,
+    identity,
+    wallet,
+    sequencer,
+    sequencerUrl,
+    inclusionWaitMs,
+    mint: local?.chain.mint,
+  })
 }

@@ -5,7 +5,18 @@ import type { Json, JsonObject } from '../base/values/json.ts'
 import { jsonSchema, wholeNumber } from '../base/values/schemas.ts'
 import type { Action, Block } from './rail.ts'
 
-export const fieldTypeSchema = z.enum(['u8', 'u16', 'u32', 'u64', 'u128', 'bool', 'string', 'bytes', 'bytes32'])
+export const fieldTypeSchema = z.enum([
+  'u8',
+  'u16',
+  'u32',
+  'u64',
+  'u128',
+  'bool',
+  'string',
+  'bytes',
+  'bytes32',
+  'account',
+])
 export const variantSchema = wholeNumber(0, 255).optional()
 export const comparisonSchema = z.enum(['changed', 'increased', 'decreased', 'equal'])
 
@@ -41,7 +52,7 @@ export interface Programs {
   parseId(text: string): string
   /** A program's id, from that id or from the name under which the chain lists it. */
   resolveProgram(text: string): Promise<string>
-  /** An account's id, from that id, from `self`, or from `seed:<text>` for an account of `program`. */
+  /** An account's id, from that id, from `self` or `self:<number>`, or from `seed:<text>` for an account of `program`. */
   resolveAccount(text: string, program: string | undefined): string
   /** It needs no wallet. `account` in the answer is the id as people write it. */
   read(account: string, program: string | undefined): Promise<{ account: string; state: AccountState }>
@@ -50,6 +61,7 @@ export interface Programs {
   assertFits(field: Field, name: string): void
   /** `terms` are what the owner is asked to approve. */
   call(call: ProgramCall): { action: Action; terms: JsonObject }
+  /** Throws unless the bytes are laid out as a program. */
   deployment(binary: Buffer): Action
   /** The most that a call or a deployment may cost in fees, at the chain's present prices. */
   maxFee(action: Action): Promise<bigint>
@@ -61,8 +73,11 @@ export type StampReceipt = Claim & { block: number }
 
 export interface Notary {
   readonly receiptSchema: z.ZodType<StampReceipt>
-  /** The spend that stamps `digest`. The wallet must hold `amount`, and keeps it. `salt` hides the content. */
-  stamp(digest: string, salt: string): { action: Action; amount: bigint; claim: Claim }
+  /**
+   * The spend that stamps `digest`. The wallet must hold `amount`, and keeps it. `salt` hides the content.
+   * `recorded` is the action that the journal has for this stamp already.
+   */
+  stamp(digest: string, salt: string, recorded?: Action): { action: Action; amount: bigint; claim: Claim }
   /** The block from `first` to `last` that holds the stamp. It needs no wallet. */
   find(claim: Claim, first: number, last: number): Promise<Block | undefined>
 }

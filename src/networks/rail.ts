@@ -122,6 +122,8 @@ export interface Rail {
   isBusy(): boolean
   /** For `agent doctor`, such as `lez_core 0.5`. */
   describe(): string
+  /** Asks the chain for its latest block now, also while the wallet is busy. `address` holds no password. */
+  probe(): Promise<{ block: Block; address: string }>
   /** The last block that `funds` reflects. */
   head(): Block | undefined
   /** `setAside` is a part of `total`. */
@@ -131,8 +133,11 @@ export interface Rail {
   /** Whether the spend was recorded before a `loss`, and so may be the very money that left. */
   predatesLoss(spendId: number): boolean
 
-  /** An invoice of ours. The recovery phrase and `label` always give the same one. */
-  invoice(label: string): Invoice
+  /**
+   * An invoice of ours, from the recovery phrase and `label`. Once it is paid, they always give that one. Until then a
+   * wallet that has grown may give another, unless `issuedAs` is the reference of the one that it gave before.
+   */
+  invoice(label: string, issuedAs?: Reference): Invoice
   referenceOf(invoice: Invoice): Reference
   hasArrived(reference: Reference): boolean
   /** Keeps the money that arrived under `reference` from paying for anything, or frees it. */
@@ -180,11 +185,14 @@ export interface DirectPayments {
   readonly addressesSchema: z.ZodObject<Record<string, z.ZodString>>
   /** Everywhere that this wallet can be paid, for people. */
   addresses(): Fields
+  /** The keys to hand out now. They may move on as the wallet grows, and earlier ones stay valid. */
   ownKeys(): Fields
+  /** The keys for the payment with this tag. If that was made before, they are the ones that it went to. */
+  keysFor(tag: Fields): Promise<Fields>
   /** Reads a recipient as a person typed it, if that is not an agent's address. Throws `invalid_argument`. */
   parsePayee(given: Json): Payee
-  /** The keys that an agent has told us before. */
-  knownKeys(agent: Address): Fields | undefined
+  /** The keys that an agent has told us before, for one more payment. If `isDue`, it should be asked for new ones first. */
+  knownKeys(agent: Address): { keys: Fields; isDue: boolean } | undefined
   rememberKeys(agent: Address, keys: Fields): void
   /** The recovery phrase and `label` always give the same tag. */
   tag(label: string): Fields

@@ -6,7 +6,7 @@ import { RELEASE_NAMES, testEconomy } from '../support/money.ts'
 import { type RailWorld, railContract } from './rail.ts'
 
 function embeddedLez(release): RailWorld {
-  const { clock, chain, watch, newBus } = testEconomy({ release })
+  const { clock, chain, watch, newBus } = testEconomy({ release, blockIntervalMs: 1000, hasFullSizeFiles: true })
   async function start(home, identity) {
     const core = testCore({ home, identity, clock })
     const bus = newBus()
@@ -32,6 +32,7 @@ function embeddedLez(release): RailWorld {
       const submitted = watch(fate)
       return () => submitted.length
     },
+    fund: (rail, invoice, amount) => rail.mint(invoice, amount),
     reset: () => chain.reset(),
   }
 }

@@ -18,7 +18,7 @@ const ENDS = ['landed', 'landed_earlier', 'dropped', 'failed']
 const MAX_TURNS = 200
 
 /** The least that a rail needs above it: a list of spends, and a loop. */
-function drive(world: RailWorld, rail: Rail, journal = new Map()) {
+export function drive(world: RailWorld, rail: Rail, journal = new Map()) {
   const events = []
   const pause = { isOn: false }
   const spends = { get: (key) => ({ ...journal.get(key) }), lastId: () => journal.size, isPaused: () => pause.isOn }
@@ -43,7 +43,7 @@ function drive(world: RailWorld, rail: Rail, journal = new Map()) {
     else if (journal.get(key).isWanted) await turn.send(spends.get(key))
   }
   async function finish(key) {
-    for (let turns = 0; turns < MAX_TURNS && journal.get(key).isWanted; turns++) {
+    for (let turns = 0; turns < (world.maxTurns ?? MAX_TURNS) && journal.get(key).isWanted; turns++) {
       await step(key)
       await world.wait()
     }
@@ -105,7 +105,8 @@ export function railContract(name: string, open: () => RailWorld | Promise<RailW
       const { direct } = payer.rail
       const tag = payee.rail.direct.tagSchema.parse(direct.tag('gift'))
       const action = await direct.payment(direct.keysSchema.parse(payee.rail.direct.ownKeys()), tag)
-      expect([direct.tagOf(action), payer.rail.check(action)]).toEqual([tag, payee.rail.direct.referenceOf(tag)])
+      for (const told of [tag, direct.tagOf(action)])
+        expect(payee.rail.direct.referenceOf(told)).toBe(payer.rail.check(action))
       const { maxFee } = payer.rail.estimate(action)
       payer.journal.set('a', { id: 1, key: 'a', action, amount: 5n, maxFee, round: 0, moves: 0, isWanted: true })
       const { cost } = await payer.finish('a')

@@ -11,7 +11,7 @@ import { serveSequencer } from '../support/sequencer-node.ts'
 import { type Chain, sequencerContract, walletContract } from './wallet.ts'
 
 async function simulatedChain(release: ReleaseName): Promise<Chain> {
-  const chain = new LocalChain({ clock, release })
+  const chain = new LocalChain({ clock, release, blockIntervalMs: 50, hasFullSizeFiles: true })
   onTestFinished(() => chain.close())
   const sequencerUrl = await serveSequencer(chain)
   const sequencer = new Sequencer(httpTransport(sequencerUrl))

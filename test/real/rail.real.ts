@@ -1,56 +1,66 @@
-import { randomBytes } from 'node:crypto'
-import { createRail } from '../../src/agent/rail.ts'
+import { readFileSync } from 'node:fs'
+import { expect, inject, test } from 'vitest'
+import { MINUTE_MS, SECOND_MS } from '../../src/base/async/clock.ts'
+import { creationNullifier, littleEndian, noteId, toHex } from '../../src/networks/logos/wallet/ids.ts'
+import { NOTES_A_KEY } from '../../src/networks/logos/wallet/key-spread.ts'
 import { httpTransport } from '../../src/networks/logos/wallet/sequencer.ts'
-import { type RailWorld, railContract } from '../contracts/rail.ts'
-import { newIdentity, tempDir, testCore } from '../support/core.ts'
-import { VirtualClock } from '../support/virtual-clock.ts'
-import { startChain } from './stage/chain.ts'
-import { startHostBus } from './stage/host.ts'
-import { startSequencerProxy } from './stage/sequencer-proxy.ts'
+import { programContract } from '../contracts/programs.ts'
+import { drive, railContract } from '../contracts/rail.ts'
+import { realRails } from './stage/rails.ts'
 
-/** The chain keeps real time. The rails keep virtual time, so that waiting out a dropped transaction costs nothing. */
-async function realLez(): Promise<RailWorld> {
-  const chain = await startChain()
-  const proxy = await startSequencerProxy(chain.url)
-  const clock = new VirtualClock()
-  let isBlockAwaited = false
+/** The chain starts with this program, but does not list it. */
+const VAULT_IMAGE = [1956359066, 2744107886, 4160075997, 3905834989, 2975664984, 1308801550, 2329906086, 2602461784]
 
-  function disturb(fate) {
-    let count = 0
-    proxy.intercept(async (forward, id) => {
-      const { drop, loseReply } = fate(count++) ?? {}
-      // A sequencer gives a hash even for a transaction that it then drops.
-      if (drop) return JSON.stringify({ jsonrpc: '2.0', id, result: randomBytes(32).toString('hex') })
-      const reply = await forward()
-      isBlockAwaited = true
-      if (loseReply) throw new Error('The reply is lost.')
-      return reply
-    })
-    return () => count
+railContract('the real lez_core', () => realRails({ inclusionWaitMs: 4 * SECOND_MS }))
+
+programContract('the real lez_core', async () => {
+  const { agent, chain } = await realRails({ blockSeconds: 2 })
+  const vaultProgram = VAULT_IMAGE.map((word) => toHex(littleEndian(BigInt(word), 4))).join('')
+  return { agent, until: (promise) => promise, height: () => chain.sequencer.height(), vaultProgram }
+})
+
+test('a restore from the phrase finds the notes of every key pair', async () => {
+  const world = await realRails()
+  const home = await world.rail()
+  const agent = drive(world, home.rail)
+  await agent.look()
+  const { npk } = home.rail.profile()
+  const notes = NOTES_A_KEY + 2
+  for (let sale = 0; sale < notes; sale++) {
+    await world.chain.pay(home.rail.invoice(`sale/${sale}`), 1)
+    await agent.look()
   }
-  disturb(() => undefined)
+  const [profile, last] = [home.rail.profile(), home.rail.invoice(`sale/${notes - 1}`)]
+  expect(last.npk).not.toBe(npk)
+  const restored = drive(world, await home.restore())
+  expect(await restored.total()).toBe(BigInt(notes))
+  expect([restored.rail.profile(), restored.rail.invoice(`sale/${notes - 1}`)]).toEqual([profile, last])
+})
 
-  async function wait() {
-    // The next block may have been under way already.
-    if (isBlockAwaited) await chain.blocks(2)
-    isBlockAwaited = false
-    await clock.advance(2000)
+test('a new agent syncs past 30 MiB of blocks, and stamps', { timeout: 10 * MINUTE_MS }, async () => {
+  const world = await realRails()
+  const { url, sequencer } = world.chain
+  const token = readFileSync(inject('parts').LEZ_TOKEN_PROGRAM)
+  const rpc = async (method, ...params) =>
+    JSON.parse(await httpTransport(url)(JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })))
+  const first = await sequencer.height()
+  const hashes = []
+  for (let index = 0; index < 32; index++) {
+    // With one letter changed it is a new program, and bytes behind the kernel make it fill a block.
+    const binary = Buffer.concat([token], 1_000_000)
+    binary[binary.indexOf('Only Uninitialized')] = 0x5b + index
+    const wire = Buffer.concat([Buffer.of(2), littleEndian(BigInt(binary.length), 4), binary])
+    hashes.push((await rpc('sendTransaction', wire.toString('base64'))).result)
   }
+  for (const hash of hashes) await expect.poll(() => sequencer.isIncluded(hash)).toBe(true)
+  const last = await sequencer.height()
+  expect(await rpc('getBlockRange', first, last)).toMatchObject({ error: { code: -32008 } })
 
-  async function start(home, identity) {
-    const { bus, stop } = await startHostBus('lez_core')
-    const core = testCore({ home, identity, clock })
-    const rail = createRail(core, { bus, sequencer: httpTransport(chain.url), sequencerUrl: proxy.url })
-    async function replace(nextHome) {
-      core.store.abandon()
-      await core.background.stop()
-      await stop()
-      return (await start(nextHome, identity)).rail
-    }
-    return { rail, restart: () => replace(home), restore: () => replace(tempDir()) }
-  }
-
-  return { rail: () => start(tempDir(), newIdentity()), pay: chain.pay, wait, disturb, reset: chain.reset }
-}
-
-railContract('the real lez_core', realLez)
+  const { call, rail } = await world.agent()
+  expect(await call('wallet.balance')).toMatchObject({ balance: '100' })
+  const { receipt } = await call('notary.stamp', { data: 'the deed' })
+  expect(await call('notary.verify', { receipt, data: 'the deed' })).toMatchObject({ valid: true })
+  expect(await sequencer.find(creationNullifier(noteId(rail.invoice('unpaid'))), 1, last)).toBeUndefined()
+  const { findings } = await call('meta.doctor')
+  expect(findings).toContainEqual({ check: 'chain', state: 'ok', detail: expect.stringContaining('http://127.0.0.1') })
+})

@@ -47,7 +47,11 @@ const dir = join(root, 'build', 'real', runName())
 export default defineConfig({
   root,
   test: {
-    include: ['test/real/*.real.ts', ...OPTIONAL_ELSEWHERE, ...(process.env.WAKU_BIN ? GO_WAKU_TESTS : [])],
+    include: [
+      process.env.REAL_LONG ? 'test/real/*.{real,long}.ts' : 'test/real/*.real.ts',
+      ...OPTIONAL_ELSEWHERE,
+      ...(process.env.WAKU_BIN ? GO_WAKU_TESTS : []),
+    ],
     globalSetup: ['test/support/build.ts', 'test/real/set-up.ts'],
     setupFiles: ['src/base/async/polyfills.ts'],
     provide: { dir, parts },

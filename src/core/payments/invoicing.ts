@@ -42,7 +42,7 @@ export class Invoicing {
   /** The invoice for `key`: the same on every call. Throws if the wallet has never been opened. */
   invoice(key: string, sender: string, purpose: string): Invoice {
     const { rail, invoices } = this.#parts
-    const invoice = rail.invoice(`invoice/${key}`)
+    const invoice = rail.invoice(`invoice/${key}`, invoices.find(key)?.reference)
     invoices.issue(key, rail.referenceOf(invoice), { sender, purpose })
     return invoice
   }

@@ -1902,7 +1902,7 @@ export interface Skills {
       /** {accounts, spend, postcondition}, which may also stand alone. */
       params?: {
         /**
-         * In order, each Public/<id>, "self" for the agent's signer, or "seed:<text>" for an account of the program.
+         * In order, each Public/<id>, "self" for the agent's signer, "self:<0-15>" for one that a LEZ v0.2 program can claim, or "seed:<text>" for an account of the program.
          *
          * @minItems 1
          * @maxItems 64
@@ -1919,7 +1919,7 @@ export interface Skills {
         }
       } | null
       /**
-       * In order, each Public/<id>, "self" for the agent's signer, or "seed:<text>" for an account of the program.
+       * In order, each Public/<id>, "self" for the agent's signer, "self:<0-15>" for one that a LEZ v0.2 program can claim, or "seed:<text>" for an account of the program.
        *
        * @minItems 1
        * @maxItems 64
@@ -1997,7 +1997,7 @@ export interface Skills {
         account?: string
         seed?: string
       } | null
-      /** Public/<id>, "self" for the agent's signer, or "seed:<text>" for an account of the program. */
+      /** Public/<id>, "self" for the agent's signer, "self:<0-15>" for one that a LEZ v0.2 program can claim, or "seed:<text>" for an account of the program. */
       account?: string
     }
     result: {
@@ -2256,7 +2256,7 @@ export interface Skills {
       /** The program's id. */
       program_id: string
       /**
-       * Each is fixed (Public/<id>, "self" for the agent's signer, or "seed:<text>" for an account of the program), or an argument: {name, allowed: […]}, where "seed:*" allows any seed.
+       * Each is fixed (Public/<id>, "self" for the agent's signer, "self:<0-15>" for one that a LEZ v0.2 program can claim, or "seed:<text>" for an account of the program), or an argument: {name, allowed: […]}, where "seed:*" allows any seed.
        *
        * @minItems 1
        * @maxItems 64
@@ -2278,7 +2278,7 @@ export interface Skills {
        */
       fields?: {
         name: string
-        type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+        type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32' | 'account'
         value?: Json
         max?: string | number
       }[]
@@ -2308,7 +2308,7 @@ export interface Skills {
           variant?: number
           fields: {
             name: string
-            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32' | 'account'
             value?: Json
             max?: string
           }[]
@@ -2353,7 +2353,7 @@ export interface Skills {
           variant?: number
           fields: {
             name: string
-            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32' | 'account'
             value?: Json
             max?: string
           }[]
@@ -2398,7 +2398,7 @@ export interface Skills {
           variant?: number
           fields: {
             name: string
-            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+            type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32' | 'account'
             value?: Json
             max?: string
           }[]
@@ -2440,7 +2440,7 @@ export interface Skills {
         variant?: number
         fields: {
           name: string
-          type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32'
+          type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32' | 'account'
           value?: Json
           max?: string
         }[]

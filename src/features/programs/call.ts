@@ -8,7 +8,7 @@ import { comparisonSchema, type ProgramCall, type Programs } from '../../network
 export const MAX_ACCOUNTS = 64
 
 export const ACCOUNT_HELP =
-  'Public/<id>, "self" for the agent\'s signer, or "seed:<text>" for an account of the program'
+  'Public/<id>, "self" for the agent\'s signer, "self:<0-15>" for one that a LEZ v0.2 program can claim, or "seed:<text>" for an account of the program'
 
 export const postconditionSchema = z
   .strictObject({

@@ -11,8 +11,6 @@ import type { ProgramPorts } from './call.ts'
 /** A block holds 1 MiB, and a deployment may be one transaction. */
 export const MAX_BINARY_BYTES = 1023 * 1024
 
-const ELF_MAGIC = '7f454c46'
-
 /** `program_id` is `null` if the chain reports none, and no `image_id` was given. */
 const resultSchema = z.discriminatedUnion('status', [
   executedSpendSchema.extend({ program_id: z.string().nullable() }),
@@ -40,8 +38,8 @@ export function addDeploySkill(core: Core, { spending, programs }: ProgramPorts)
       const earlier = spending.journal.find(key)
       if (earlier) return spending.outcome(earlier, context, resultSchema)
       const binary = await readBinary(await confinePath(core, context, binary_path))
-      await spending.prepare()
       const action = programs.deployment(binary)
+      await spending.prepare()
       const maxFee = await programs.maxFee(action)
       const entry = spending.submit({
         key,
@@ -67,8 +65,5 @@ async function readBinary(path: string): Promise<Buffer> {
   if (file.size > MAX_BINARY_BYTES) {
     throw new AgentError('limit_exceeded', `The program is over the limit of ${MAX_BINARY_BYTES / 1024} KiB.`)
   }
-  const binary = await readFile(path)
-  if (binary.length > 0 && binary.toString('hex', 0, 4) !== ELF_MAGIC) return binary
-  const what = binary.length > 0 ? 'a bare ELF' : 'empty'
-  throw new AgentError('invalid_argument', `The file is ${what}. Give the .bin that \`cargo risczero build\` writes.`)
+  return readFile(path)
 }

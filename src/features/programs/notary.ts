@@ -73,7 +73,7 @@ export function addNotarySkills(core: Core, { spending, programs: { notary } }: 
       const key = spendKey('stamp', context)
       if (!spending.journal.find(key)) await spending.prepare()
       const salt = Buffer.from(core.identity.derive(`notary/${sha256(key)}`)).toString('hex')
-      const { action, amount, claim } = notary.stamp(digest, salt)
+      const { action, amount, claim } = notary.stamp(digest, salt, spending.journal.find(key)?.order.action)
       const entry = spending.submit({
         key,
         action,

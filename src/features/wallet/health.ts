@@ -3,6 +3,7 @@ import { Throttle } from '../../base/async/throttle.ts'
 import { messageOf } from '../../base/values/errors.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Spending } from '../../core/payments/spending.ts'
+import type { Rail } from '../../networks/rail.ts'
 
 const STALE_BLOCK_MS = 30 * MINUTE_MS
 
@@ -30,13 +31,13 @@ export function addWalletHealth(core: Core, spending: Spending): void {
       await spending.catchUp()
     } catch (error) {
       const mend = 'Check that lez_core is loaded and that the sequencer runs. The agent keeps trying.'
-      return [{ check: 'wallet', state: 'failed', detail: messageOf(error), mend }]
+      const chain = rail.isReady() ? [await chainFinding(core, rail)] : []
+      return [{ check: 'wallet', state: 'failed', detail: messageOf(error), mend }, ...chain]
     }
-    const { height = 0, timeMs = 0 } = rail.head() ?? {}
     const [balance, limit] = [rail.funds().total, limits.perTransaction.get()]
-    const skewMs = Math.abs(core.clock.now() - timeMs)
     return [
-      { check: 'wallet', state: 'ok', detail: `${rail.describe()}, read up to block ${height}` },
+      { check: 'wallet', state: 'ok', detail: `${rail.describe()}, read up to block ${rail.head()?.height ?? 0}` },
+      await chainFinding(core, rail),
       finding('funds', balance > 0n, `The balance is ${balance}.`, 'Run `agent fund N`.'),
       finding(
         'limits',
@@ -44,18 +45,35 @@ export function addWalletHealth(core: Core, spending: Spending): void {
         limit > 0n ? `Up to ${limit} is spent without asking.` : 'Every spend waits for the owner.',
         'Run `agent up --per-tx-limit N --per-period-limit N`.',
       ),
-      ...(core.network === 'logos'
-        ? [
-            finding(
-              'chain time',
-              skewMs < STALE_BLOCK_MS,
-              `The last block's time is ${Math.round(skewMs / MINUTE_MS)} minutes from this machine's.`,
-              "Set this machine's clock. If it is right, the sequencer has stalled.",
-            ),
-          ]
-        : []),
     ]
   })
+}
+
+async function chainFinding(core: Core, rail: Rail): Promise<Finding> {
+  try {
+    const { block, address } = await rail.probe()
+    // The local chain makes a block only for a transaction, so its head may be of any age.
+    if (core.network === 'local')
+      return { check: 'chain', state: 'ok', detail: `The local chain is at block ${block.height}.` }
+    const ageMs = core.clock.now() - block.timeMs
+    const minutes = Math.round(Math.abs(ageMs) / MINUTE_MS)
+    const head = `${address} is at block ${block.height}`
+    if (ageMs >= STALE_BLOCK_MS) {
+      const mend = "Check this machine's clock. If it is right, the sequencer has stalled, and no payment can land."
+      return {
+        check: 'chain',
+        state: 'warning',
+        detail: `${head}, which is stale: it is ${minutes} minutes old.`,
+        mend,
+      }
+    }
+    const isAhead = -ageMs >= STALE_BLOCK_MS
+    const detail = isAhead ? `${head}, whose time is ${minutes} minutes ahead of this machine's.` : `${head}.`
+    return finding('chain', !isAhead, detail, "Set this machine's clock.")
+  } catch (error) {
+    const mend = 'Check that the sequencer runs, and that this machine can reach it.'
+    return { check: 'chain', state: 'failed', detail: messageOf(error), mend }
+  }
 }
 
 function finding(check: string, isFine: boolean, detail: string, mend: string): Finding {

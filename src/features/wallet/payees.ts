@@ -32,7 +32,7 @@ export class Payees {
           return null
         }
         announce(from.address, body)
-        return direct.ownKeys()
+        return direct.keysFor(body)
       },
       silence: (address) =>
         `${address} did not answer with its receiving keys, so nothing was sent. Check that it is an agent, and that it runs.`,
@@ -45,11 +45,15 @@ export class Payees {
     })
   }
 
-  /** An agent's keys come from its phrase and never change, so one that has answered once can be paid while offline. */
+  /** Keys that an agent has handed out stay valid, so one that has answered once can be paid while offline. */
   async keysOf(address: Address, tag: Fields, signal: AbortSignal): Promise<Fields> {
     const known = this.#direct.knownKeys(address)
-    if (known) return known
-    const keys = await this.#questions.ask(address, tag, signal)
+    if (known && !known.isDue) return known.keys
+    const keys = await this.#questions.ask(address, tag, signal).catch((error: unknown) => {
+      if (!known || signal.aborted) throw error
+      return null
+    })
+    if (known && !keys) return known.keys
     if (!keys) throw new AgentError('unavailable', `${address} has no working wallet, so nothing was sent.`)
     this.#direct.rememberKeys(address, keys)
     return keys

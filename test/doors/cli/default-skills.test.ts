@@ -5,6 +5,7 @@ import { resultOf } from '../../../src/base/values/reply.ts'
 import { POSITIONAL } from '../../../src/doors/module/positional.ts'
 import { openOwner } from '../../../src/index.ts'
 import { testMachine } from '../../support/processes.ts'
+import { programBinary } from '../../support/program-binary.ts'
 
 it.each(['the CLI', 'the owner channel'])('each of the 21 default skills runs through %s', async (door) => {
   const machine = testMachine()
@@ -52,7 +53,7 @@ it.each(['the CLI', 'the owner channel'])('each of the 21 default skills runs th
     state: { value: { title: 'Plant trees' } },
   })
   mkdirSync(join(home.path, 'files'), { recursive: true })
-  writeFileSync(join(home.path, 'files/program.bin'), 'R0BF program')
+  writeFileSync(join(home.path, 'files/program.bin'), programBinary(100))
   expect(await call('program.deploy', { binary_path: 'program.bin' })).toHaveProperty('program_id')
 
   expect(await call('agent.card')).toHaveProperty('signatures')

@@ -1,4 +1,5 @@
 // The bundle, unpacked outside the checkout, in our test host and in the real logoscore.
+
 import { execFileSync } from 'node:child_process'
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
@@ -12,6 +13,7 @@ import { bundlesFolder } from '../../support/bundles.ts'
 import { LOGOSCORE_BIN, startLogoscore } from '../../support/logoscore.ts'
 import { startModuleHost } from '../../support/module-host.ts'
 import { testMachine } from '../../support/processes.ts'
+import { programBinary } from '../../support/program-binary.ts'
 import { installStockModules, STOCK_MODULES, stockNetwork } from '../../support/stock-modules.ts'
 
 const base = bundlesFolder()
@@ -87,7 +89,7 @@ describe.each([
       'tx_hash',
     )
     expect(JSON.stringify(await method('program_query', 'governance', '{"seed":"p"}'))).toContain('Plant trees')
-    writeFileSync(join(home.path, 'files/program.bin'), 'R0BF program')
+    writeFileSync(join(home.path, 'files/program.bin'), programBinary(100))
     expect(await method('program_deploy', 'program.bin')).toHaveProperty('program_id')
 
     expect(JSON.stringify(await method('agent_card'))).toContain('signatures')

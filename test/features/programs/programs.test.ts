@@ -7,6 +7,7 @@ import { LocalBus } from '../../../src/networks/embedded/bus.ts'
 import { sha256 } from '../../../src/networks/logos/wallet/ids.ts'
 import { SEGMENT_BYTES } from '../../../src/networks/logos/wallet/releases/0.5.ts'
 import { RELEASE_NAMES, testEconomy } from '../../support/money.ts'
+import { programBinary } from '../../support/program-binary.ts'
 
 const EXECUTED = { result: { status: 'executed', tx_hash: expect.any(String) } }
 /** A deployment on 0.5 is several transactions, and the wallet reports the hash of none. */
@@ -37,13 +38,6 @@ function putFile(agent, name, content) {
   writeFileSync(join(agent.home, 'files', name), content)
 }
 
-/** Laid out as the RISC Zero toolchain does: a header, the program's length, the program, and then a 32 KiB kernel. */
-function programBinary(programBytes) {
-  const head = Buffer.from('5230424601000000100000000100000008000000000005312e302e3000000000', 'hex')
-  head.writeUInt32LE(programBytes, 28)
-  return Buffer.concat([head, Buffer.alloc(programBytes, 1), Buffer.alloc(32_264, 2)])
-}
-
 describe.each(RELEASE_NAMES)('programs on lez_core %s', (release) => {
   it('proposes and votes, and reports a second vote as failed', async () => {
     const { agent, clock } = testEconomy({ release })
@@ -52,6 +46,21 @@ describe.each(RELEASE_NAMES)('programs on lez_core %s', (release) => {
     for (const voter of [first, second]) expect(await voter.reply('program.call', vote)).toMatchObject(EXECUTED)
     expect(await clock.until(first.reply('program.call', vote), 500)).toMatchObject({ code: 'payment_failed' })
     expect(await tally(second)).toMatchObject({ title: 'Plant trees', yes: 2, no: 0 })
+  })
+
+  it('does not report a second vote as executed when someone else votes in the same block', async () => {
+    const { agent, chain, clock, watch } = testEconomy({ release })
+    const [twice, other] = [await agent(), await agent()]
+    for (const call of [propose, vote]) await twice.call('program.call', call)
+    chain.blockMs = 1000
+    const sent = watch()
+    const voting = [twice, other].map((voter) => voter.reply('program.call', vote))
+    await expect.poll(() => sent.length).toBe(2)
+    const [refused, taken] = await clock.until(Promise.all(voting), 500)
+    const unknown = { code: 'interrupted', error: expect.stringContaining('does not say whether') }
+    expect(refused).toMatchObject(release === '0.4' ? { code: 'payment_failed' } : unknown)
+    expect(taken).toMatchObject(release === '0.4' ? EXECUTED : unknown)
+    expect(await tally(other)).toMatchObject({ yes: 2 })
   })
 
   it('loses no more than the declared sum to a program that takes all that its signer holds', async () => {
@@ -254,9 +263,9 @@ describe('fees on lez_core 0.5', () => {
 
   it('counts the fee of a deployment', async () => {
     const agent = await testEconomy({ baseFee: 8n }).agent({ notes: [1e8], limits: [1e8, 1e8] })
-    putFile(agent, 'a.bin', 'R0BF')
-    expect(await agent.call('program.deploy', { binary_path: 'a.bin' })).toMatchObject({ fee: '3000' })
-    expect(await agent.status()).toMatchObject({ balance: String(1e8 - 3000), spent_in_period: '3000' })
+    putFile(agent, 'a.bin', programBinary(4, 4))
+    expect(await agent.call('program.deploy', { binary_path: 'a.bin' })).toMatchObject({ fee: '3288' })
+    expect(await agent.status()).toMatchObject({ balance: String(1e8 - 3288), spent_in_period: '3288' })
   })
 })
 
@@ -266,7 +275,7 @@ it('deploys the largest binary, and refuses a larger one, a bare ELF, and a file
     putFile(agent, 'a.bin', content)
     return agent.reply('program.deploy', { binary_path: 'a.bin' })
   }
-  expect(await deploy(Buffer.alloc(MAX_BINARY_BYTES))).toMatchObject(DEPLOYED)
+  expect(await deploy(programBinary(MAX_BINARY_BYTES - 36, 4))).toMatchObject(DEPLOYED)
   expect(await deploy(Buffer.alloc(MAX_BINARY_BYTES + 1))).toMatchObject({ code: 'limit_exceeded' })
   expect(await deploy('\x7fELF')).toMatchObject({ error: expect.stringContaining('bare ELF') })
   expect(await agent.reply('program.deploy', { binary_path: '../wallet/storage-1.json' })).toMatchObject({

@@ -12,6 +12,7 @@ import { lezCore, newNote } from './lez-core.ts'
 import { GOVERNANCE_PROGRAM, governance, type Program } from './programs.ts'
 import { answer } from './rpc.ts'
 import { hashOf, include, type Rules, type Transaction } from './rules.ts'
+import { TOKEN_PROGRAM, token, VAULT_PROGRAM, vault } from './stock-programs.ts'
 
 /** Goes into the wallet's configuration. Nothing dials it. */
 export const LOCAL_SEQUENCER_URL = 'http://local-chain.invalid'
@@ -25,6 +26,10 @@ export interface ChainOptions {
   proofMs?: number
   /** How long a transaction waits for its block. */
   blockMs?: number
+  /** Makes a block at each such interval, also an empty one, as the real chain does. Otherwise a transaction makes one. */
+  blockIntervalMs?: number
+  /** Makes wallet files as large as the real ones, which costs time. */
+  hasFullSizeFiles?: boolean
   /** The price of a cycle and of a byte in a public transaction on 0.5. The real chain's is at least 8. */
   baseFee?: bigint
   /** More programs, by id. */
@@ -56,11 +61,15 @@ export function chainOptionsFrom(environment: NodeJS.ProcessEnv): ChainOptions {
 export class LocalChain {
   proofMs: number
   blockMs: number
+  /** While it is false, the sequencer answers nobody. */
+  isReachable = true
   /** Asked for each transaction that a wallet submits, to inject a fault. */
   fate = (_transaction: Transaction): Fate => ({})
   readonly #dir: string | undefined
   readonly #clock: Clock
   readonly #rules: Rules
+  readonly #blockIntervalMs: number | undefined
+  readonly #hasFullSizeFiles: boolean
   /** The chain keeps its own time, which a change of the machine's clock does not move while it runs. */
   readonly #epochMs: number
   #opened: Ledger | undefined
@@ -72,7 +81,10 @@ export class LocalChain {
     this.blockMs = options.blockMs ?? 0
     this.#dir = options.dir
     this.#clock = clock
-    this.#rules = { release, baseFee, programs: { [GOVERNANCE_PROGRAM]: governance, ...programs } }
+    this.#blockIntervalMs = options.blockIntervalMs
+    this.#hasFullSizeFiles = options.hasFullSizeFiles ?? false
+    const stock = release === '0.4' ? { [TOKEN_PROGRAM]: token, [VAULT_PROGRAM]: vault } : {}
+    this.#rules = { release, baseFee, programs: { [GOVERNANCE_PROGRAM]: governance, ...stock, ...programs } }
     this.#epochMs = clock.now() - clock.elapsedMs()
   }
 
@@ -81,25 +93,30 @@ export class LocalChain {
     return lezCore({
       rules: this.#rules,
       ledger: () => this.#ledger(),
+      isReachable: () => this.isReachable,
+      hasFullSizeFiles: this.#hasFullSizeFiles,
       prove: async (signal) => {
         if (this.proofMs > 0) await sleep(this.#clock, this.proofMs, signal)
       },
       blockMs: () => this.blockMs,
       submit: (transaction) => {
         const { drop, loseReply, delayMs = this.blockMs } = this.fate(transaction)
-        if (!drop) this.#enqueue(transaction, delayMs)
+        if (!drop) this.#enqueue(transaction, delayMs, delayMs === 0 && !this.#blockIntervalMs)
         return loseReply ? undefined : hashOf(transaction)
       },
       tick: () => this.#buildBlock(this.#ledger()),
     })
   }
 
-  readonly sequencer: SequencerTransport = async (body) => answer(this.#ledger(), this.#rules, body)
+  readonly sequencer: SequencerTransport = async (body) => {
+    if (!this.isReachable) throw new Error('connection refused')
+    return answer(this.#ledger(), this.#rules, body)
+  }
 
   /** Makes play money, in a new note or a public account. An invoice takes it once, like any payment. */
   readonly mint = (to: Invoice | Id, amount: bigint): void => {
     const end = typeof to === 'string' ? { account: to } : newNote(to)
-    this.#enqueue({ kind: 'transfer', from: 'mint', to: end, amount, nonces: {}, salt: randomUUID() }, 0)
+    this.#enqueue({ kind: 'transfer', from: 'mint', to: end, amount, nonces: {}, salt: randomUUID() }, 0, true)
   }
 
   /** Starts the chain again from nothing, as testnets do. */
@@ -117,11 +134,11 @@ export class LocalChain {
     return Math.floor(this.#epochMs + this.#clock.elapsedMs())
   }
 
-  #enqueue(transaction: Transaction, delayMs: number): void {
+  #enqueue(transaction: Transaction, delayMs: number, makesBlock: boolean): void {
     const ledger = this.#ledger()
     ledger.exclusively(() => {
       ledger.enqueue(this.#now() + delayMs, encode(transaction))
-      if (delayMs === 0) this.#buildBlock(ledger)
+      if (makesBlock) this.#buildBlock(ledger)
     })
   }
 
@@ -129,21 +146,25 @@ export class LocalChain {
   #ledger(): Ledger {
     if (this.#closed) throw new AgentError('unavailable', 'The local chain is closed.')
     this.#opened ??= new Ledger(this.#dir)
-    if (this.#opened.height() === 0 || this.#opened.hasDue(this.#now())) this.#buildBlock(this.#opened)
-    return this.#opened
+    const ledger = this.#opened
+    const intervalMs = this.#blockIntervalMs
+    if (ledger.height() === 0 || (!intervalMs && ledger.hasDue(this.#now()))) this.#buildBlock(ledger)
+    while (intervalMs && ledger.timeMs() + intervalMs <= this.#now())
+      this.#buildBlock(ledger, ledger.timeMs() + intervalMs)
+    return ledger
   }
 
-  #buildBlock(ledger: Ledger): void {
+  #buildBlock(ledger: Ledger, timeMs = this.#now()): void {
     ledger.exclusively(() => {
       const included = new Map<Id, Buffer>()
-      for (const entry of ledger.takeDue(this.#now())) {
+      for (const entry of ledger.takeDue(timeMs)) {
         const transaction = decode<Transaction>(entry)
         const hash = hashOf(transaction)
         const wire =
           included.has(hash) || ledger.transaction(hash) ? undefined : include(ledger, this.#rules, transaction)
         if (wire) included.set(hash, wire)
       }
-      ledger.addBlock(this.#now(), included)
+      ledger.addBlock(timeMs, included)
     })
   }
 }

@@ -14,8 +14,13 @@ import { decode, encode, type Ledger, type Note } from './ledger.ts'
 
 type Stored = { seed: string; synced: number; publicKeys: number; privateKeys: number; notes: Record<Id, Note> }
 
+/** Measured on the real wallet: each account's entry has its keys, and a copy of every account of those keys. */
+const REAL_BYTES = { keys: 29_000, account: 656 }
+
 /** The embedded module's wallet: keys from a seed, and their notes as of the last sync. */
 export class Keyring {
+  /** Whether the file is padded to the size of the real one. */
+  isFullSize = false
   readonly path: string
   readonly #stored: Stored
 
@@ -43,17 +48,18 @@ export class Keyring {
 
   /** Truncates and rewrites the file in place, as the stock wallet does. */
   save(): void {
-    writeFileSync(this.path, encode(this.#stored))
+    writeFileSync(this.path, encode(this.#stored).padEnd(this.isFullSize ? this.#realBytes() : 0))
   }
 
   /** Derives the keys of that depth, scans the chain, and drops the last keys that it has never seen. */
-  restore(ledger: Ledger, depth: number): void {
+  restore(ledger: Ledger, depth: number, identifierBytes: number): void {
     const stored = this.#stored
     stored.privateKeys = 2 ** Math.max(depth - 1, 0)
     stored.publicKeys = stored.privateKeys - 1
     this.#scan(ledger, ledger.height())
     const used = new Set(Object.values(stored.notes).map(({ npk }) => npk))
-    stored.privateKeys = this.#indices(stored.privateKeys).findLastIndex((index) => used.has(this.#npk(index))) + 1
+    const kept = this.#indices(stored.privateKeys).findLastIndex((index) => used.has(this.#npk(index))) + 1
+    for (stored.privateKeys = 1; stored.privateKeys < kept; ) this.addPrivate(identifierBytes)
     stored.publicKeys =
       this.publicIds().findLastIndex((id) => ledger.account(id).nonce + ledger.account(id).balance > 0n) + 1
     this.save()
@@ -89,8 +95,18 @@ export class Keyring {
   addPrivate(identifierBytes: number): Id {
     const npk = this.#npk(this.#stored.privateKeys++)
     const id = noteId({ npk, vpk: viewingKeyOf(npk), identifier: '00'.repeat(identifierBytes) })
-    this.#stored.notes[id] = { id, npk, balance: 0n, nonce: 0n, owner: ZERO_ID }
+    this.#stored.notes[id] ??= { id, npk, balance: 0n, nonce: 0n, owner: ZERO_ID }
     return id
+  }
+
+  #realBytes(): number {
+    const accountsOfKey = new Map<string, number>()
+    const accounts = Object.values(this.#stored.notes)
+    for (const { npk } of accounts) accountsOfKey.set(npk, (accountsOfKey.get(npk) ?? 0) + 1)
+    return accounts.reduce(
+      (sum, { npk }) => sum + REAL_BYTES.keys + REAL_BYTES.account * (accountsOfKey.get(npk) ?? 0),
+      0,
+    )
   }
 
   #scan(ledger: Ledger, height: number): void {

@@ -18,6 +18,9 @@ const SCHEMA = `
   CREATE INDEX IF NOT EXISTS notes_by_key ON notes (npk, height);
   CREATE TABLE IF NOT EXISTS mempool (due_at INTEGER NOT NULL, entry TEXT NOT NULL)`
 
+const SIGNATURE_BYTES = 64
+const FULL_BLOCK = 20
+
 const TABLES = ['blocks', 'transactions', 'nullifiers', 'accounts', 'programs', 'notes', 'mempool']
 
 /** JSON in which a `bigint` survives. */
@@ -54,12 +57,29 @@ export class Ledger {
     return this.#value('SELECT raw FROM blocks WHERE height = ?', height)
   }
 
+  /** The time of the latest block. */
+  timeMs(): number {
+    return Number(this.block(this.height())?.readBigUInt64LE(72) ?? 0)
+  }
+
+  /** How long the blocks from `first` to `last` are in base64. */
+  encodedBytes(first: number, last: number): number {
+    const sql = 'SELECT sum(length(raw) + 2) * 4 / 3 FROM blocks WHERE height BETWEEN ? AND ?'
+    return this.#value<number>(sql, first, last) ?? 0
+  }
+
   addBlock(timeMs: number, transactions: ReadonlyMap<Id, Buffer>): void {
     const height = this.height() + 1
     const previous = this.block(height - 1)
     const time = littleEndian(BigInt(Math.max(timeMs, Number(previous?.readBigUInt64LE(72) ?? 0))), 8)
     const previousHash = previous?.subarray(40, 72) ?? fromHex(ZERO_ID)
-    const body = Buffer.concat([...transactions.values()])
+    // A real block leaves transactions waiting only if it is full, and always has one of the chain's own for the clock.
+    const count = this.hasDue(Number.MAX_SAFE_INTEGER) ? FULL_BLOCK : transactions.size + 1
+    const body = Buffer.concat([
+      Buffer.alloc(SIGNATURE_BYTES),
+      littleEndian(BigInt(count), 4),
+      ...transactions.values(),
+    ])
     const hash = fromHex(sha256(previous ? previousHash : randomUUID(), time, body))
     const raw = Buffer.concat([littleEndian(BigInt(height), 8), previousHash, hash, time, body])
     this.#run('INSERT INTO blocks VALUES (?, ?)', height, raw)

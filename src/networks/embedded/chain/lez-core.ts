@@ -24,13 +24,15 @@ import type { EmbeddedModule } from '../bus.ts'
 import { Keyring, viewingKeyOf } from './keyring.ts'
 import type { Account, Ledger } from './ledger.ts'
 import { TRANSFER_PROGRAM } from './programs.ts'
-import { shardsOf } from './rpc.ts'
+import { MAX_REPLY_BYTES, shardsOf } from './rpc.ts'
 import { type End, type Rules, reserveFor, type Transaction } from './rules.ts'
 
 /** What the module needs of its chain. */
 export interface Node {
   rules: Rules
   ledger(): Ledger
+  isReachable(): boolean
+  hasFullSizeFiles: boolean
   prove(signal: AbortSignal): Promise<void>
   /** How long a transaction waits for its block. */
   blockMs(): number
@@ -40,7 +42,18 @@ export interface Node {
   tick(): void
 }
 
-const CODES = { noWallet: 1, network: 6, notHeld: 8, funds: 9, sync: 13, viewingKey: 16, code: 17, fee: 18, other: 99 }
+const CODES = {
+  noWallet: 1,
+  storage: 5,
+  network: 6,
+  notHeld: 8,
+  funds: 9,
+  sync: 13,
+  viewingKey: 16,
+  code: 17,
+  fee: 18,
+  other: 99,
+}
 
 function fail(code: keyof typeof CODES): never {
   throw new Error(`wallet FFI error ${CODES[code]}`)
@@ -72,6 +85,7 @@ export function lezCore(node: Node): EmbeddedModule {
   let keyring: Keyring | undefined
   let sequencerUrl = ''
   let pollMs = 0
+  let blocksARequest = 0
 
   const wallet = (): Keyring => keyring ?? fail('noWallet')
 
@@ -108,6 +122,7 @@ export function lezCore(node: Node): EmbeddedModule {
         const { payer } = transaction
         if (payer && node.ledger().account(payer).balance < reserveFor(transaction, node.rules)) fail('fee')
         if (transaction.kind === 'transfer' && method !== 'transfer_public') await node.prove(closing.signal)
+        if (!node.isReachable()) fail('network')
         const hash = node.submit(transaction) ?? fail('network')
         // A deployment on 0.5 answers with its header's id in place of a hash.
         const header = transaction.kind === 'deploy' ? transaction.header : undefined
@@ -122,8 +137,25 @@ export function lezCore(node: Node): EmbeddedModule {
     const config = JSON.parse(readFileSync(configPath, 'utf8'))
     sequencerUrl = new URL((release === '0.4' ? config.sequencers[0] : config.sequencer).sequencer_addr).href
     pollMs = (config.seq_tx_poll_max_blocks - 1) * Number.parseInt(config.seq_poll_timeout, 10) * SECOND_MS
-    keyring = load()
+    blocksARequest = config.seq_block_poll_max_amount ?? 100
+    if (release === '0.4' && !node.isReachable()) fail('other')
+    hold(load())
     node.tick()
+  }
+
+  function hold(opened: Keyring): void {
+    keyring = opened
+    keyring.isFullSize = node.hasFullSizeFiles
+  }
+
+  /** The wallet asks for as many blocks at a time as it was configured to, and gives up if they do not fit. */
+  function canFetch(after: number, upTo: number): boolean {
+    const ledger = node.ledger()
+    for (let first = after + 1; first <= upTo; first += blocksARequest) {
+      const bytes = ledger.encodedBytes(first, Math.min(upTo, first + blocksARequest - 1))
+      if (!node.isReachable() || bytes > MAX_REPLY_BYTES) return false
+    }
+    return true
   }
 
   const open = (config: string, storage: string): Promise<number> =>
@@ -211,8 +243,9 @@ export function lezCore(node: Node): EmbeddedModule {
     save: () => status(() => wallet().save()),
     restore_storage: (mnemonic: string, _password: string, depth: number) =>
       status(() => {
-        keyring = Keyring.create(wallet().path, parsePhrase(mnemonic), identifierBytes)
-        keyring.restore(node.ledger(), depth)
+        hold(Keyring.create(wallet().path, parsePhrase(mnemonic), identifierBytes))
+        if (!canFetch(0, node.ledger().height())) fail('storage')
+        wallet().restore(node.ledger(), depth, identifierBytes)
       }),
     get_sequencer_addr: () => text(() => keyring && sequencerUrl),
     create_account_public: () => text(() => wallet().addPublic()),
@@ -245,7 +278,8 @@ export function lezCore(node: Node): EmbeddedModule {
     get_last_synced_block: () => integer(() => wallet().synced),
     sync_to_block: (height: number) =>
       status(() => {
-        if (height > Math.max(wallet().synced, node.ledger().height())) fail('sync')
+        if (height > Math.max(wallet().synced, node.ledger().height()) || !canFetch(wallet().synced, height))
+          fail('sync')
         wallet().syncTo(node.ledger(), height)
       }),
     ...transfer('transfer_public', publicEnd, publicEnd),

@@ -3,6 +3,10 @@ import { fromHex, type Id, littleEndian, parseId, toBase58, toHex, ZERO_ID } fro
 import type { Account, Ledger } from './ledger.ts'
 import { GOVERNANCE_PROGRAM, TRANSFER_PROGRAM } from './programs.ts'
 import type { Rules } from './rules.ts'
+import { TOKEN_PROGRAM, VAULT_PROGRAM } from './stock-programs.ts'
+
+/** The sequencer refuses to send a larger reply. */
+export const MAX_REPLY_BYTES = 10 * 1024 * 1024
 
 class RpcError extends Error {
   constructor(readonly code: number) {
@@ -33,6 +37,7 @@ function resultOf(ledger: Ledger, { release, baseFee }: Rules, method: string, [
     case 'getBlock':
       return ledger.block(Number(first))?.toString('base64')
     case 'getBlockRange':
+      if (ledger.encodedBytes(Number(first), Number(second)) > MAX_REPLY_BYTES) throw new RpcError(-32008)
       return Array.from({ length: Number(second) - Number(first) + 1 }, (_, offset) => {
         const raw = ledger.block(Number(first) + offset)
         if (!raw) throw new RpcError(-31999)
@@ -52,8 +57,10 @@ function resultOf(ledger: Ledger, { release, baseFee }: Rules, method: string, [
       const shards = shardsOf(account).map(([program, shard]) => [toBase58(program), [...fromHex(shard)]])
       return { nonce, data: { shards: Object.fromEntries(shards) } }
     }
-    case 'getProgramIds':
-      return { authenticated_transfer: wordsOf(TRANSFER_PROGRAM), governance: wordsOf(GOVERNANCE_PROGRAM) }
+    case 'getProgramIds': {
+      const listed = { authenticated_transfer: wordsOf(TRANSFER_PROGRAM), governance: wordsOf(GOVERNANCE_PROGRAM) }
+      return release === '0.4' ? { ...listed, token: wordsOf(TOKEN_PROGRAM), vault: wordsOf(VAULT_PROGRAM) } : listed
+    }
   }
   if (method !== 'getFeeState' || release === '0.4') throw new RpcError(-32601)
   const prices = ['exec', 'stor'].flatMap((kind) => [

@@ -9,10 +9,11 @@ import {
   sha256,
   ZERO_ID,
 } from '../../logos/wallet/ids.ts'
+import { flawOfBinary } from '../../logos/wallet/programs/binary.ts'
 import { GAS_LIMIT } from '../../logos/wallet/releases/0.5.ts'
 import type { ReleaseName } from '../../logos/wallet/releases/releases.ts'
 import { type Account, encode, type Ledger, type Note } from './ledger.ts'
-import { type Program, recorder, TRANSFER_PROGRAM } from './programs.ts'
+import { type Program, type ProgramAccount, recorder, TRANSFER_PROGRAM } from './programs.ts'
 
 /** One end of a transfer. A note is given as its wallet last saw it, and a new one has a nonce of 0. */
 export type End = { account: Id } | { note: Note }
@@ -71,7 +72,18 @@ export function include(ledger: Ledger, rules: Rules, transaction: Transaction):
     // Once its fee is paid, a transaction is included even if it fails.
     attempt(ledger, () => execute(ledger, rules, transaction, published))
   })
-  return applied ? fromHex([published.length > 0 ? '01' : '00', ...published, hashOf(transaction)].join('')) : undefined
+  if (!applied) return undefined
+  return fromHex(
+    [published.length > 0 ? '01' : '00', ...published, ...inTheClear(transaction), hashOf(transaction)].join(''),
+  )
+}
+
+/** What anyone can read of a transaction in its block, in hex. */
+function inTheClear(transaction: Transaction): string[] {
+  if (transaction.kind === 'call') return transaction.accounts
+  if (transaction.kind === 'deploy') return [transaction.binary]
+  if (transaction.kind === 'register') return [transaction.account]
+  return [transaction.from, transaction.to].flatMap((end) => (end !== 'mint' && 'account' in end ? [end.account] : []))
 }
 
 function execute(ledger: Ledger, rules: Rules, transaction: Transaction, published: Id[]): void {
@@ -90,6 +102,7 @@ function execute(ledger: Ledger, rules: Rules, transaction: Transaction, publish
       call(ledger, rules, transaction)
       break
     case 'deploy': {
+      demand(flawOfBinary(fromHex(transaction.binary)) === undefined)
       const image = sha256('local/image', fromHex(transaction.binary))
       demand(ledger.addProgram(transaction.header ?? image))
       if (transaction.header) change(ledger, transaction.header, ({ data }) => Object.assign(data, { [image]: image }))
@@ -127,17 +140,30 @@ function call(ledger: Ledger, rules: Rules, transaction: Transaction & { kind: '
   let created = 0n
   for (const view of views) {
     change(ledger, view.id, (account) => {
-      const mayDebit = view.signed || id in account.data
+      if (rules.release === '0.4') claimOrCheckOwner(account, view, id)
+      const mayDebit = view.signed || id in account.data || account.owner === id
       demand(view.balance >= (mayDebit ? 0n : account.balance) && view.data.length / 2 <= MAX_DATA_BYTES)
       created += view.balance - account.balance
       account.balance = view.balance
       if (view.data === (account.data[id] ?? '')) return
-      demand(rules.release === '0.5' || [ZERO_ID, id].includes(account.owner))
       account.owner = id
       account.data[id] = view.data
     })
   }
   demand(created === 0n)
+}
+
+/** On LEZ v0.2 a program changes only an account that it owns, or an unused one, which it then owns. */
+function claimOrCheckOwner(account: Account, after: ProgramAccount, program: Id): void {
+  const isWritten = after.data !== (account.data[program] ?? '')
+  if (account.owner === ZERO_ID) {
+    // A signer's nonce has been counted already.
+    demand(account.balance === 0n && account.nonce === (after.signed ? 1n : 0n))
+    if (isWritten || after.balance > 0n) account.owner = program
+  } else if (account.owner !== program) {
+    // A program can have the transfer program debit a signer, by a chained call.
+    demand(!isWritten && (after.balance >= account.balance || account.owner === TRANSFER_PROGRAM))
+  }
 }
 
 function change(ledger: Ledger, id: Id, edit: (account: Account) => unknown): void {

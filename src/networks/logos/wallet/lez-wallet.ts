@@ -1,7 +1,9 @@
 import * as z from 'zod'
-import { AgentError } from '../../../base/values/errors.ts'
+import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { ModuleBus } from '../bus.ts'
 import { amountHex, fromHex, fromLittleEndian, type Id, isHex } from './ids.ts'
+import type { KeySpread } from './key-spread.ts'
+import type { WalletKeys } from './key-tree.ts'
 import { detectRelease, jsonReply, LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
 import {
   type AccountRef,
@@ -19,6 +21,8 @@ import { WalletHome, type WalletHomeOptions } from './wallet-home.ts'
 export type LezWalletOptions = WalletHomeOptions & { bus: ModuleBus; sequencer: Sequencer; stopping: AbortSignal }
 
 const BLOCKS_A_SYNC = 100
+/** The module's code for any failed sync, such as one whose blocks do not fit in the sequencer's reply. */
+const SYNC_FAILED = 13
 
 const balanceReply = z.string().regex(/^\d+$/).transform(BigInt)
 const noteReply = jsonReply(z.object({ nonce: z.hex().length(32), program_owner: idSchema.optional() }))
@@ -28,7 +32,8 @@ export class LezWallet implements Wallet {
   readonly #options: LezWalletOptions
   readonly #module: LezModule
   readonly #home: WalletHome
-  #profile: Profile | undefined
+  #opened: WalletKeys | undefined
+  #spread: KeySpread = { keys: [], notes: 0 }
   #transferProgram: Id | undefined
 
   constructor(options: LezWalletOptions) {
@@ -36,23 +41,20 @@ export class LezWallet implements Wallet {
     this.#module = new LezModule(options.bus, options.stopping)
     this.#home = new WalletHome(this.#module, options)
     const stopListening = options.bus.onReload(WALLET_MODULE, () => {
-      this.#profile = undefined
+      this.#opened = undefined
     })
     options.stopping.addEventListener('abort', stopListening)
   }
 
   async open(): Promise<Profile> {
-    if (this.#profile) return this.#profile
-    const { release, takesStatistics } = detectRelease(await this.#options.bus.methods(WALLET_MODULE))
-    this.#profile = await this.#home.open(release, takesStatistics)
-    return this.#profile
+    return (await this.#open()).profile
   }
 
   async rescan(): Promise<void> {
-    this.#profile = undefined
-    const { dialect: release } = await this.open()
-    this.#profile = undefined
-    this.#profile = await this.#home.restore(release)
+    this.#opened = undefined
+    const known = await this.#open()
+    this.#opened = undefined
+    this.#opened = await this.#home.restore(known.profile.dialect, { ...known, profile: { ...known.profile } })
   }
 
   syncedHeight(): Promise<number> {
@@ -60,19 +62,40 @@ export class LezWallet implements Wallet {
   }
 
   async syncTo(height: number): Promise<void> {
+    let blocks = BLOCKS_A_SYNC
     for (let synced = await this.syncedHeight(); synced < height; ) {
-      synced = Math.min(height, synced + BLOCKS_A_SYNC)
-      await this.#reopenOnFailure(this.#module.ask('sync_to_block', [synced], successReply))
+      const target = Math.min(height, synced + blocks)
+      const reply = target - synced > 1 ? z.literal([0, SYNC_FAILED]) : successReply
+      const code = await this.#reopenOnFailure(this.#module.ask<number>('sync_to_block', [target], reply))
+      blocks = code === 0 ? Math.min(BLOCKS_A_SYNC, 2 * blocks) : Math.floor((target - synced) / 2)
+      if (code !== 0) continue
+      synced = target
+      // The notes so far may call for more key pairs, which the next blocks must be read with.
+      if (synced < height) await this.noteIds()
     }
   }
 
   async noteIds(): Promise<Id[]> {
+    const opened = this.#opened
     const accounts = await this.#reopenOnFailure(this.#module.accounts())
-    if (!accounts.some(({ id }) => id === this.#profile?.deposit)) {
-      this.#profile = undefined
+    if (!opened || !accounts.some(({ id }) => id === opened.profile.deposit)) {
+      this.#opened = undefined
       throw new AgentError('unavailable', `${WALLET_MODULE} does not list the agent's accounts. Reload that module.`)
     }
-    return accounts.filter(({ isPublic }) => !isPublic).map(({ id }) => id)
+    const ids = accounts.filter(({ isPublic }) => !isPublic).map(({ id }) => id)
+    // Each key pair is listed with one account that is no note.
+    const notes = Math.max(0, ids.length - opened.keys.length)
+    const kept = await this.#reopenOnFailure(this.#home.keepUp(opened, notes))
+    if (kept === opened) {
+      this.#spread = { keys: opened.keys, notes }
+      return ids
+    }
+    if (this.#opened === opened) this.#opened = kept
+    return this.noteIds()
+  }
+
+  keySpread(): KeySpread {
+    return this.#spread
   }
 
   async note(id: Id): Promise<Holding> {
@@ -110,7 +133,7 @@ export class LezWallet implements Wallet {
 
   async call(program: Id, accounts: readonly Id[], instruction: Uint8Array): Promise<Submission> {
     const profile = await this.open()
-    const mustSign = accounts.map((id) => id === profile.signer)
+    const mustSign = accounts.map((id) => id === profile.signer || profile.claimable.includes(id))
     const last = releaseOf(profile).lastCallArguments(profile.feePayer)
     return this.#submit('send_generic_public_transaction', [accounts, mustSign, instruction, program, ...last])
   }
@@ -119,6 +142,19 @@ export class LezWallet implements Wallet {
     const profile = await this.open()
     const args = releaseOf(profile).deployment.arguments(binary, accounts, profile.feePayer)
     return this.#submit('send_program_deployment_transaction', args)
+  }
+
+  async #open(): Promise<WalletKeys> {
+    if (this.#opened) return this.#opened
+    const { release, takesStatistics } = detectRelease(await this.#options.bus.methods(WALLET_MODULE))
+    try {
+      this.#opened = await this.#home.open(release, takesStatistics)
+      return this.#opened
+    } catch (error) {
+      // The module says only that it failed, and the cause is often its chain.
+      if (hasCode(error, 'unavailable')) await this.#options.sequencer.assertFits(release)
+      throw error
+    }
   }
 
   #submit(method: string, args: unknown[]): Promise<Submission> {
@@ -136,7 +172,7 @@ export class LezWallet implements Wallet {
     try {
       return await call
     } catch (error) {
-      this.#profile = undefined
+      this.#opened = undefined
       throw error
     }
   }

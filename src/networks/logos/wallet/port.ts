@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import type { Id, Invoice } from './ids.ts'
+import type { KeySpread } from './key-spread.ts'
 import type { Release } from './releases/release.ts'
 import { RELEASES, releaseNameSchema } from './releases/releases.ts'
 
@@ -9,13 +10,16 @@ export const idSchema = z.string().regex(/^[0-9a-f]{64}$/)
 export const profileSchema = z.object({
   /** The release of `lez_core`. Stored profiles spell the key this way. */
   dialect: releaseNameSchema,
+  /** The root key pair. */
   npk: idSchema,
   vpk: z.hex(),
   /** The public account that anyone may pay. It never signs for a program. */
   deposit: idSchema,
-  /** The only account that programs get a signature from. */
+  /** The only account with money that programs get a signature from. */
   signer: idSchema,
   feePayer: idSchema,
+  /** Accounts that are never registered, so that a program can claim them. They sign too, and hold no money of ours. */
+  claimable: z.array(idSchema).default([]),
 })
 export type Profile = z.infer<typeof profileSchema>
 
@@ -50,13 +54,15 @@ export interface Wallet {
   syncedHeight(): Promise<number>
   syncTo(height: number): Promise<void>
   noteIds(): Promise<Id[]>
+  /** As of the last `noteIds`. */
+  keySpread(): KeySpread
   /** As of the last sync. A note that the transfer program cannot spend has a balance of 0. */
   note(id: Id): Promise<Holding>
   transfer(from: AccountRef, to: Destination, amount: bigint): Promise<Submission>
   /** On some releases, a public account cannot be paid until it is registered. */
   register(account: Id): Promise<Submission>
   newPublicAccount(): Promise<Id>
-  /** Of `accounts`, only the profile's signer signs. */
+  /** Of `accounts`, only the profile's signer and its claimable accounts sign. */
   call(program: Id, accounts: readonly Id[], instruction: Uint8Array): Promise<Submission>
   /** `accounts` are as many unused ones as the release's deployment fills. */
   deploy(binary: Uint8Array, accounts: readonly Id[]): Promise<Submission>

@@ -2,6 +2,7 @@ import { isSafeNumber, parse } from 'lossless-json'
 import * as z from 'zod'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { fromHex, fromLittleEndian, type Id, littleEndian, parseId, toBase58, toHex, ZERO_ID } from './ids.ts'
+import { RELEASES, type ReleaseName } from './releases/releases.ts'
 
 /** Carries one JSON-RPC request and returns the reply's text. */
 export type SequencerTransport = (body: string) => Promise<string>
@@ -15,6 +16,17 @@ export type PublicAccount = { balance: bigint; nonce: bigint; data: Record<Id, s
 const REQUEST_TIMEOUT_MS = 30_000
 const BLOCKS_A_REQUEST = 20
 const HEADER_BYTES = 80
+/** The number of a block's transactions follows its header and its signature. */
+const COUNT_AT = HEADER_BYTES + 64
+/** By the limits that the sequencer is shipped with. */
+const HALF_A_BLOCK = { transactions: 10, bytes: 512 * 1024 }
+const REPLY_TOO_BIG = -32008
+
+class RpcError extends Error {
+  constructor(readonly code: number) {
+    super(`error ${code}`)
+  }
+}
 
 /** Takes a user name and password out of a URL, so that no error that repeats the URL can show them. */
 export function withoutCredentials(given: string): {
@@ -86,6 +98,24 @@ export class Sequencer {
     return this.#ask('getAccount', [toBase58(id)], account)
   }
 
+  /** Only a chain on which accounts are registered gives each an owner. */
+  async assertFits(release: ReleaseName): Promise<void> {
+    const hasOwners = (await this.account(ZERO_ID)).owner !== undefined
+    if (hasOwners === RELEASES[release].registersAccounts) return
+    throw new AgentError(
+      'unsupported',
+      `The sequencer runs another LEZ release than lez_core ${release} is made for. Give --sequencer the address of ` +
+        'one that fits, or install the lez_core for this one. docs/going-live.md lists them.',
+    )
+  }
+
+  /** Whether the block is far from full, so that the sequencer had no transaction left waiting when it made it. */
+  async hadRoom(height: number): Promise<boolean> {
+    const raw = await this.#ask('getBlock', [height], block)
+    if (raw.length < COUNT_AT + 4 || raw.length > HALF_A_BLOCK.bytes) return false
+    return raw.readUInt32LE(COUNT_AT) < HALF_A_BLOCK.transactions
+  }
+
   async header(height: number): Promise<BlockHeader | undefined> {
     const raw = await this.#ask('getBlock', [height], block.nullable())
     return raw ? headerOf(raw) : undefined
@@ -98,14 +128,19 @@ export class Sequencer {
 
   /** The latest block from `first` to `last` that holds `nullifier`. */
   async find(nullifier: Id, first: number, last: number): Promise<BlockHeader | undefined> {
-    const floor = Math.max(1, first)
-    for (let end = last; end >= floor; end -= BLOCKS_A_REQUEST) {
-      const range = [Math.max(floor, end - BLOCKS_A_REQUEST + 1), end]
-      const blocks = await this.#ask('getBlockRange', range, z.array(block))
-      const found = blocks.findLast((raw) => raw.includes(fromHex(nullifier), HEADER_BYTES))
-      if (found) return headerOf(found)
+    for await (const raw of this.#blocksBackwards(first, last)) {
+      if (raw.includes(fromHex(nullifier), HEADER_BYTES)) return headerOf(raw)
     }
     return undefined
+  }
+
+  /** How often each of `ids` stands in the blocks from `first` to `last`. */
+  async mentions(ids: readonly Id[], first: number, last: number): Promise<number[]> {
+    let counts = ids.map(() => 0)
+    for await (const raw of this.#blocksBackwards(first, last)) {
+      counts = ids.map((id, index) => (counts[index] ?? 0) + occurrences(raw, fromHex(id)))
+    }
+    return counts
   }
 
   /** The programs that the chain starts with, by name. */
@@ -120,13 +155,30 @@ export class Sequencer {
     return { perGas: next.next_base_fee_exec_ceiling, perByte: next.next_base_fee_stor_ceiling }
   }
 
+  /** Asks for fewer blocks at a time whenever they do not fit in a reply. */
+  async *#blocksBackwards(first: number, last: number): AsyncGenerator<Buffer> {
+    const floor = Math.max(1, first)
+    for (let end = last, size = BLOCKS_A_REQUEST; end >= floor; ) {
+      const start = Math.max(floor, end - size + 1)
+      try {
+        yield* (await this.#ask('getBlockRange', [start, end], z.array(block))).reverse()
+        end = start - 1
+        size = Math.min(BLOCKS_A_REQUEST, size + 1)
+      } catch (error) {
+        const isTooBig = error instanceof Error && error.cause instanceof RpcError && error.cause.code === REPLY_TOO_BIG
+        if (!isTooBig || start === end) throw error
+        size = Math.floor((end - start + 1) / 2)
+      }
+    }
+  }
+
   async #ask<Result>(method: string, params: unknown[], schema: z.ZodType<Result>): Promise<Result> {
     try {
       const text = await this.#transport(JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }))
       // A u128 comes as a bare number, which JSON.parse would round.
       const exact = parse(text, null, (digits) => (isSafeNumber(digits) ? Number(digits) : digits))
       const { result, error } = envelope.parse(exact)
-      if (error) throw new Error(`error ${error.code}`)
+      if (error) throw new RpcError(error.code)
       return schema.parse(result)
     } catch (cause) {
       const why = cause instanceof z.ZodError || cause instanceof SyntaxError ? 'an unknown reply' : messageOf(cause)
@@ -134,6 +186,12 @@ export class Sequencer {
       throw new AgentError('unavailable', message, { cause })
     }
   }
+}
+
+function occurrences(raw: Buffer, bytes: Buffer): number {
+  let count = 0
+  for (let at = raw.indexOf(bytes, HEADER_BYTES); at >= 0; at = raw.indexOf(bytes, at + bytes.length)) count++
+  return count
 }
 
 function headerOf(raw: Buffer): BlockHeader {

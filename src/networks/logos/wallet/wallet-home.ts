@@ -3,28 +3,40 @@ import { join } from 'node:path'
 import * as z from 'zod'
 import { readTextIfPresent, writePrivateFile } from '../../../base/store/files.ts'
 import { AgentError } from '../../../base/values/errors.ts'
-import { noteId } from './ids.ts'
-import { jsonReply, type LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
-import { idSchema, type Profile, profileSchema } from './port.ts'
+import { keysInUse, keysToHold } from './key-spread.ts'
+import { KeyTree, type WalletKeys } from './key-tree.ts'
+import { type LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
+import { idSchema, profileSchema } from './port.ts'
 import { GAS_LIMIT } from './releases/0.5.ts'
-import { KNOWN_RELEASES, RELEASES, type ReleaseName } from './releases/releases.ts'
+import type { ReleaseName } from './releases/releases.ts'
 import { withoutCredentials } from './sequencer.ts'
+
+/** The one that was given, or the choice of one by the module's release. */
+export type SequencerUrl = string | ((release: ReleaseName) => string)
+
+export function urlFor(given: SequencerUrl, release: ReleaseName): string {
+  return typeof given === 'string' ? given : given(release)
+}
 
 export interface WalletHomeOptions {
   dir: string
-  sequencerUrl: string
+  sequencerUrl: SequencerUrl
   phrase(): string
   /** Hears that a damaged wallet file was left as it is, and that a new one is being made from the phrase. */
   onDamage(path: string): void
 }
 
-/** The depth of a restore that derives no key below the roots. */
-const ROOT_ONLY = 1
-
-const keysReply = jsonReply(z.object({ nullifier_public_key: idSchema, viewing_public_key: z.hex() }))
+/** A sequencer refuses a reply over 10 MiB. So many blocks of 1 MiB fit in one, and a restore cannot ask for fewer. */
+const BLOCKS_A_REQUEST = 7
 
 /** Written once a wallet file is complete. It holds no secret, and losing it costs only a rescan. */
-const markerSchema = z.object({ generation: z.int(), profile: profileSchema })
+const markerSchema = z.object({
+  generation: z.int(),
+  profile: profileSchema,
+  /** Absent if the wallet has only ever had its root key pair. */
+  keys: z.array(z.object({ npk: idSchema, vpk: z.hex() })).optional(),
+})
+type Marker = z.infer<typeof markerSchema>
 
 /**
  * Gets the module to hold the wallet of our recovery phrase. Wallet files are numbered, and a new wallet always takes
@@ -39,20 +51,20 @@ export class WalletHome {
     this.#options = options
   }
 
-  async open(release: ReleaseName, takesStatistics: boolean): Promise<Profile> {
+  async open(release: ReleaseName, takesStatistics: boolean): Promise<WalletKeys> {
     await mkdir(this.#options.dir, { recursive: true, mode: 0o700 })
     const marker = markerSchema.safeParse(parseOrNothing(await readTextIfPresent(this.#path('profile')))).data
     const latest = await this.#latestGeneration()
-    const known = marker?.generation === latest && marker.profile.dialect === release ? marker.profile : undefined
+    const known = marker?.generation === latest && marker.profile.dialect === release ? marker : undefined
     if ((await this.#module.ask('get_sequencer_addr', [], z.string())) !== '') {
-      if (known && (await this.#holds(known.deposit))) return known
+      if (known && (await this.#holds(known.profile.deposit))) return this.#complete(known)
       if (await this.#savesHere(latest)) return this.restore(release)
       throw new AgentError(
         'conflict',
         `${WALLET_MODULE} has another wallet open, and holds only one. Reload it, or give the agent its own logoscore.`,
       )
     }
-    await writePrivateFile(this.#path('config'), JSON.stringify(configFor(this.#options.sequencerUrl)))
+    await writePrivateFile(this.#path('config'), JSON.stringify(configFor(urlFor(this.#options.sequencerUrl, release))))
     const paths = (generation: number): string[] => [
       this.#path('config'),
       this.#storagePath(generation),
@@ -61,7 +73,7 @@ export class WalletHome {
     if (known) {
       if (parseOrNothing(await readFile(this.#storagePath(latest), 'utf8')) !== undefined) {
         await this.#module.ask('open', paths(latest), successReply)
-        return known
+        return this.#complete(known)
       }
       this.#options.onDamage(this.#storagePath(latest))
     }
@@ -70,30 +82,41 @@ export class WalletHome {
     return this.restore(release)
   }
 
-  /**
-   * Replaces the open wallet, which must be ours, with the one that the phrase gives. Payments go to the root key pair:
-   * a restore of any depth scans for it, and it is then the only one, though listed accounts have no order.
-   */
-  async restore(release: ReleaseName): Promise<Profile> {
-    const module = this.#module
-    const newPublic = (): Promise<string> => module.ask('create_account_public', [], idSchema)
-    await writePrivateFile(this.#path('profile'), '')
-    await module.ask('restore_storage', [this.#options.phrase(), '', ROOT_ONLY], successReply)
+  /** Replaces the open wallet, which must be ours, with the one that the phrase gives. */
+  restore(release: ReleaseName, known?: WalletKeys): Promise<WalletKeys> {
+    return this.#change(release, (tree) => tree.restore(this.#options.phrase(), known))
+  }
 
-    const notes = (await module.accounts()).filter(({ isPublic }) => !isPublic).map(({ id }) => id)
-    const keys = await module.ask('get_private_account_keys', [notes[0] ?? ''], keysReply)
-    const [npk, vpk] = [keys.nullifier_public_key, keys.viewing_public_key]
-    if (!notes.includes(noteId({ npk, vpk, identifier: '00'.repeat(RELEASES[release].identifierBytes) }))) {
-      const problem = `${WALLET_MODULE} derives private accounts in an unknown way, so payments could not be matched`
-      throw new AgentError('unsupported', `${problem}. Install release ${KNOWN_RELEASES}.`)
-    }
-    const [deposit, signer, feePayer] = [await newPublic(), await newPublic(), await newPublic()]
-    await module.ask('save', [], successReply)
+  /** Gives the wallet the key pairs that so many notes call for. */
+  async keepUp(held: WalletKeys, notes: number): Promise<WalletKeys> {
+    const { profile, keys } = held
+    if (keys.length >= keysToHold(notes)) return held
+    // Blocks have been read without key pairs that a copy of this wallet may have handed out by then.
+    if (keys.length < keysInUse(notes)) return this.restore(profile.dialect, held)
+    return this.#change(profile.dialect, async (tree) => ({
+      profile,
+      keys: await tree.extend(keys, keysToHold(notes)),
+    }))
+  }
+
+  async #complete({ profile, keys }: Marker): Promise<WalletKeys> {
+    if (keys) return { profile, keys }
+    const notes = (await this.#module.accounts()).filter(({ isPublic }) => !isPublic).length - 1
+    return this.#change(profile.dialect, async (tree) => ({
+      profile: { ...profile, claimable: await tree.extendClaimable([]) },
+      keys: await tree.extend([{ npk: profile.npk, vpk: profile.vpk }], keysToHold(notes)),
+    }))
+  }
+
+  /** The marker is void meanwhile, so a change that is cut short leads to a restore. */
+  async #change(release: ReleaseName, work: (tree: KeyTree) => Promise<WalletKeys>): Promise<WalletKeys> {
+    await writePrivateFile(this.#path('profile'), '')
+    const made = await work(new KeyTree(this.#module, release))
+    await this.#module.ask('save', [], successReply)
     const generation = await this.#latestGeneration()
     await chmod(this.#storagePath(generation), 0o600)
-    const profile = { dialect: release, npk, vpk, deposit, signer, feePayer }
-    await writePrivateFile(this.#path('profile'), JSON.stringify({ generation, profile }))
-    return profile
+    await writePrivateFile(this.#path('profile'), JSON.stringify({ generation, ...made }))
+    return made
   }
 
   async #holds(id: string): Promise<boolean> {
@@ -135,7 +158,7 @@ function configFor(sequencerUrl: string): object {
     // A deployment waits this many polls for each of its blocks. The default gives up before the next block is due.
     seq_tx_poll_max_blocks: 50,
     seq_poll_max_retries: 5,
-    seq_block_poll_max_amount: 100,
+    seq_block_poll_max_amount: BLOCKS_A_REQUEST,
   }
 }
 

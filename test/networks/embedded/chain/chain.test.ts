@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import { describe, expect, it, onTestFinished } from 'vitest'
 import { LocalBus } from '../../../../src/networks/embedded/bus.ts'
 import { chainOptionsFrom, LocalChain } from '../../../../src/networks/embedded/chain/chain.ts'
+import { TOKEN_PROGRAM } from '../../../../src/networks/embedded/chain/stock-programs.ts'
 import { amountHex, noteId } from '../../../../src/networks/logos/wallet/ids.ts'
 import { RELEASES } from '../../../../src/networks/logos/wallet/releases/releases.ts'
 import { Sequencer } from '../../../../src/networks/logos/wallet/sequencer.ts'
@@ -88,6 +89,26 @@ it('is one chain for all who name the same folder, and keeps what was submitted 
   expect(await new Sequencer(other.sequencer).isIncluded(tx_hash)).toBe(false)
   await clock.advance(15_000)
   expect(await new Sequencer(other.sequencer).isIncluded(tx_hash)).toBe(true)
+})
+
+it('makes blocks at regular times if asked to, also empty ones', async () => {
+  const { clock, sequencer } = await bareWallet('0.4', { blockIntervalMs: 1000 })
+  const before = await sequencer.height()
+  await clock.advance(5000)
+  expect(await sequencer.height()).toBe(before + 5)
+})
+
+it('drops a deployment that is no program, and a claim of a registered account, on 0.4', async () => {
+  const { call, sequencer } = await bareWallet('0.4')
+  const lands = async (...args) => sequencer.isIncluded(JSON.parse(await call(...args)).tx_hash)
+  expect(await lands('send_program_deployment_transaction', Buffer.from('junk'))).toBe(false)
+  const accounts = [0, 1, 2].map(() => call('create_account_public'))
+  const [definition, registered, unused] = await Promise.all(accounts)
+  await call('register_public_account', registered)
+  const instruction = Buffer.concat([Buffer.of(1)], 24)
+  const define = (holder) =>
+    lands('send_generic_public_transaction', [definition, holder], [true, true], instruction, TOKEN_PROGRAM)
+  expect([await define(registered), await define(unused)]).toEqual([false, true])
 })
 
 it('takes its delays from the environment', () => {

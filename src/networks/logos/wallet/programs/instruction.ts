@@ -10,7 +10,7 @@ import {
   wholeNumber,
 } from '../../../../base/values/schemas.ts'
 import { type Field, fieldTypeSchema, type Instruction, variantSchema } from '../../../programs.ts'
-import { fromHex, littleEndian, parseId } from '../ids.ts'
+import { fromHex, littleEndian, parseId, toBase58 } from '../ids.ts'
 import type { Release } from '../releases/release.ts'
 
 export const MAX_INSTRUCTION_BYTES = 64 * 1024
@@ -72,7 +72,13 @@ export function encodeField({ type, value }: Field, wordBytes: WordBytes, name =
       return Buffer.concat([words([bytes.length]), widen(bytes)])
     }
     case 'bytes32':
-      return widen(fromHex(parseWith(z.string().transform(parsedBy(parseId)), value, name)))
+    case 'account': {
+      const id = parseWith(z.string().transform(parsedBy(parseId)), value, name)
+      // Only an account is written in base58, and among RISC Zero's words an account's id is that text.
+      const isAccount = type === 'account' || !/^\s*(0x)?[0-9a-f]{64}\s*$/i.test(String(value))
+      if (isAccount && wordBytes === 4) return encodeField({ type: 'string', value: toBase58(id) }, wordBytes)
+      return widen(fromHex(id))
+    }
     default: {
       const bits = Number(type.slice(1))
       const fits = amountSchema.refine((number) => number < 2n ** BigInt(bits), `It does not fit in a ${type}.`)

@@ -1,11 +1,15 @@
+import * as z from 'zod'
+import type { Store } from '../../../../base/store/store.ts'
 import { AgentError } from '../../../../base/values/errors.ts'
 import type { JsonObject } from '../../../../base/values/json.ts'
-import type { ProgramCall, Programs } from '../../../programs.ts'
+import type { Field, Instruction, ProgramCall, Programs } from '../../../programs.ts'
 import type { Action } from '../../../rail.ts'
 import { fromHex, type Id, isHex, padded, parseId, programAccountId, publicName, toHex } from '../ids.ts'
 import { type Profile, releaseOf } from '../port.ts'
 import { actionSchema, type LezAction } from '../rail/action.ts'
+import type { OwnKeys } from '../rail/own-keys.ts'
 import type { Sequencer } from '../sequencer.ts'
+import { flawOfBinary } from './binary.ts'
 import { type Postcondition, stateOf } from './effects.ts'
 import { encodeField, encodeInstruction, parseInstruction } from './instruction.ts'
 import { lezNotary } from './notary.ts'
@@ -16,19 +20,58 @@ const ACCOUNT_BYTES = 64
 
 const invalid = (message: string): AgentError => new AgentError('invalid_argument', message)
 
-export function lezPrograms(sequencer: Sequencer, profile: () => Profile): Programs {
+type Parts = { store: Store; sequencer: Sequencer; ownKeys: OwnKeys; profile(): Profile }
+
+export function lezPrograms({ store, sequencer, ownKeys, profile }: Parts): Programs {
+  const tokenProgram = store.cell('wallet.token_program', z.string())
+
   async function resolveProgram(text: string): Promise<Id> {
     const name = text.trim().toLowerCase()
-    if (!/^[a-z_]{1,30}$/.test(name)) return parseId(text)
+    const given = /^[a-z_]{1,30}$/.test(name) ? undefined : parseId(text)
     const programs = new Map(Object.entries(await sequencer.programs()))
-    const id = programs.get(name)
+    if (programs.get('token') !== tokenProgram.get()) tokenProgram.set(programs.get('token'))
+    const id = given ?? programs.get(name)
     if (id) return id
     const listed = [...programs.keys()].join(', ')
     throw new AgentError('not_found', `The chain lists no program "${name}". It lists: ${listed}.`)
   }
 
+  function ownAccount(number: string | undefined, program: Id | undefined): Id {
+    const { signer, claimable } = profile()
+    // The signer belongs to the transfer program, and the token program can use only accounts that it has claimed.
+    if (number === undefined)
+      return program !== undefined && program === tokenProgram.get() ? (claimable[0] ?? signer) : signer
+    const id = /^\d+$/.test(number) ? claimable[Number(number)] : undefined
+    if (id) return id
+    if (claimable.length === 0) throw invalid('On this chain every program can use "self", so it takes no number.')
+    throw invalid(`The agent's accounts for programs are self:0 to self:${claimable.length - 1}.`)
+  }
+
+  /** A field of the type `account` takes the same names as the call's accounts do. */
+  function withIds(instruction: Instruction, program: Id): Instruction {
+    if (Buffer.isBuffer(instruction)) return instruction
+    const resolve = ({ type, value }: Field): Field =>
+      type === 'account' && typeof value === 'string'
+        ? { type, value: resolveAccount(value, program) }
+        : { type, value }
+    return { ...instruction, fields: instruction.fields.map(resolve) }
+  }
+
+  function assertFits(field: Field, name: string): void {
+    const isName = field.type === 'account' && /^\s*(self\s*$|self:|seed:)/i.test(String(field.value))
+    // Whether a value is of its type does not depend on the size of a word.
+    if (!isName) encodeField(field, 1, name)
+  }
+
+  function deployment(binary: Buffer): LezAction {
+    const flaw = flawOfBinary(binary)
+    if (flaw) throw invalid(`The file is ${flaw}. Give the .bin that \`cargo risczero build\` writes.`)
+    return { kind: 'deploy', binary: toHex(binary) }
+  }
+
   function resolveAccount(text: string, program: Id | undefined): Id {
-    if (text.trim().toLowerCase() === 'self') return profile().signer
+    const own = /^self(?::\s*(.*))?$/is.exec(text.trim())
+    if (own) return ownAccount(own[1], program)
     const seed = /^\s*seed:(.*)$/is.exec(text)?.[1]?.trim()
     if (seed === undefined) return parseId(text)
     if (!program) throw invalid('A seed names an account of a program, so give program_id too.')
@@ -49,7 +92,7 @@ export function lezPrograms(sequencer: Sequencer, profile: () => Profile): Progr
       throw invalid('A call that spends needs "self" among its accounts.')
     }
     const postcondition = postconditionOf(given, accounts)
-    const instruction = toHex(encodeInstruction(given.instruction, releaseOf(own).wordBytes))
+    const instruction = toHex(encodeInstruction(withIds(given.instruction, program), releaseOf(own).wordBytes))
     return {
       action: { kind: 'call', program, accounts, instruction, postcondition },
       terms: { program_id: program, accounts: accounts.map(publicName), instruction },
@@ -72,16 +115,15 @@ export function lezPrograms(sequencer: Sequencer, profile: () => Profile): Progr
   }
 
   return {
-    notary: lezNotary(sequencer, profile),
+    notary: lezNotary(sequencer, profile, ownKeys),
     parseId,
     resolveProgram,
     resolveAccount,
     read: async (id, program) => ({ account: publicName(id), state: stateOf(await sequencer.account(id), program) }),
     parseInstruction,
-    // Whether a value is of its type does not depend on the size of a word.
-    assertFits: (field, name) => void encodeField(field, 1, name),
+    assertFits,
     call,
-    deployment: (binary): LezAction => ({ kind: 'deploy', binary: toHex(binary) }),
+    deployment,
     maxFee,
   }
 }

@@ -2,7 +2,8 @@ import * as z from 'zod'
 import { hexOfLength, type Notary } from '../../../programs.ts'
 import { creationNullifier, fromHex, type Invoice, noteId, padded, sha256, VIEWING_KEY_BYTES } from '../ids.ts'
 import { type Profile, releaseOf } from '../port.ts'
-import type { LezAction } from '../rail/action.ts'
+import { actionSchema, type LezAction } from '../rail/action.ts'
+import type { OwnKeys } from '../rail/own-keys.ts'
 import type { Sequencer } from '../sequencer.ts'
 
 const claimSchema = z.object({
@@ -18,12 +19,14 @@ const claimSchema = z.object({
  * A stamp is a payment of 1 to our own keys, whose identifier commits to the content. The chain publishes a hash of
  * that, and the salt keeps it from telling anyone anything until they are shown the receipt.
  */
-export function lezNotary(sequencer: Sequencer, profile: () => Profile): Notary {
+export function lezNotary(sequencer: Sequencer, profile: () => Profile, ownKeys: OwnKeys): Notary {
   return {
     receiptSchema: claimSchema.extend({ block: z.int().min(1) }),
-    stamp(digest, salt) {
-      const { npk, vpk } = profile()
+    stamp(digest, salt, recorded) {
       const { identifierBytes } = releaseOf(profile())
+      const earlier = actionSchema.optional().parse(recorded)
+      const { npk, vpk } =
+        earlier?.kind === 'stamp' ? earlier.invoice : ownKeys.invoiceWith(identifierFor(digest, salt, identifierBytes))
       const claim = claimSchema.parse({ version: 1, digest, salt, npk, vpk, identifier_bytes: identifierBytes })
       const action: LezAction = { kind: 'stamp', invoice: invoiceFor(claim) }
       return { action, amount: 1n, claim }
@@ -36,6 +39,9 @@ export function lezNotary(sequencer: Sequencer, profile: () => Profile): Notary 
 }
 
 function invoiceFor({ digest, salt, npk, vpk, identifier_bytes }: z.infer<typeof claimSchema>): Invoice {
-  const commitment = sha256(padded('logos-agent/1/notary'), fromHex(salt + digest))
-  return { npk, vpk, identifier: commitment.slice(0, identifier_bytes * 2) }
+  return { npk, vpk, identifier: identifierFor(digest, salt, identifier_bytes) }
+}
+
+function identifierFor(digest: string, salt: string, bytes: number): string {
+  return sha256(padded('logos-agent/1/notary'), fromHex(salt + digest)).slice(0, bytes * 2)
 }

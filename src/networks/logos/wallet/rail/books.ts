@@ -46,6 +46,8 @@ export class Books {
   readonly head: Cell<BlockHeader>
   readonly gap: Cell<z.infer<typeof gapSchema>>
   readonly step: Cell<Step>
+  /** The signer's nonce in the last call that the chain passed over. The sequencer still has its signature. */
+  readonly passedOverNonce: Cell<string>
   readonly total: Tally
   /** The part of the total that pays for nothing until it is kept or refunded. */
   readonly setAside: Tally
@@ -58,6 +60,7 @@ export class Books {
     this.head = store.cell('wallet.mark', blockHeaderSchema)
     this.gap = store.cell('wallet.gap', gapSchema)
     this.step = store.cell('spending.step', stepSchema)
+    this.passedOverNonce = store.cell('wallet.passed_over_nonce', z.string())
     this.total = new Tally(store, 'wallet.total')
     this.setAside = new Tally(store, 'wallet.set_aside')
   }
@@ -120,6 +123,6 @@ export class Books {
     this.#store.run('DELETE FROM wallet_accounts')
     this.#store.run('DELETE FROM wallet_staged')
     for (const tally of [this.total, this.setAside]) tally.add(-tally.get())
-    for (const cell of [this.head, this.gap, this.step]) cell.set(undefined)
+    for (const cell of [this.head, this.gap, this.step, this.passedOverNonce]) cell.set(undefined)
   }
 }

@@ -23,12 +23,14 @@ import { type Invoice, invoiceSchema, isHex, isViewingKey, noteId } from '../ids
 import { WALLET_MODULE } from '../lez-module.ts'
 import { type Profile, releaseOf, type Wallet } from '../port.ts'
 import { lezPrograms } from '../programs/lez-programs.ts'
-import type { Sequencer } from '../sequencer.ts'
+import { type Sequencer, withoutCredentials } from '../sequencer.ts'
+import { type SequencerUrl, urlFor } from '../wallet-home.ts'
 import { actionSchema, type LezAction, lezSpend } from './action.ts'
 import { Books } from './books.ts'
+import { doubted, isContested } from './contest.ts'
 import { lezDirectPayments } from './direct.ts'
-import { ownInvoice } from './identifiers.ts'
 import { Observer } from './observer.ts'
+import { OwnKeys } from './own-keys.ts'
 import { Reconciler } from './reconciler.ts'
 import { Sender } from './sender.ts'
 
@@ -38,6 +40,7 @@ export interface LezRailOptions {
   identity: Identity
   wallet: Wallet
   sequencer: Sequencer
+  sequencerUrl: SequencerUrl
   inclusionWaitMs: number
   mint?: (to: Invoice, amount: bigint) => void
 }
@@ -57,8 +60,11 @@ export class LezRail implements Rail {
   readonly mint: Rail['mint']
   readonly #options: LezRailOptions
   readonly #books: Books
+  readonly #ownKeys: OwnKeys
   readonly #observer: Observer
   readonly #reconciler: Reconciler
+  /** Records a look at a contested call. */
+  readonly #doubtingReconciler: Reconciler
   readonly #sender: Sender
   #lastFailure: unknown
 
@@ -66,14 +72,20 @@ export class LezRail implements Rail {
     const { store, wallet, sequencer, mint } = options
     const books = new Books(store)
     const observer = new Observer(wallet, sequencer, books)
-    const parts = { ...options, books, observer, events: this.events, profile: () => this.profile() }
+    const profile = (): Profile => this.profile()
+    const ownKeys = new OwnKeys({ ...options, books, profile })
+    const parts = { ...options, books, ownKeys, observer, events: this.events, profile }
+    this.#ownKeys = ownKeys
     this.#options = options
     this.#books = books
     this.#observer = observer
     this.#reconciler = new Reconciler(parts)
+    const verdicts = new Emitter<RailEvent>()
+    verdicts.on((event) => this.events.emit(doubted(event)))
+    this.#doubtingReconciler = new Reconciler({ ...parts, events: verdicts })
     this.#sender = new Sender(parts)
     this.direct = lezDirectPayments(parts)
-    this.programs = lezPrograms(sequencer, parts.profile)
+    this.programs = lezPrograms(parts)
     this.mint = mint && ((to, amount) => mint(invoiceSchema.parse(to), amount))
   }
 
@@ -85,15 +97,23 @@ export class LezRail implements Rail {
   }
 
   async open(spends: Spends): Promise<Turn> {
-    const { store, wallet } = this.#options
+    const { store, wallet, sequencer } = this.#options
     const profile = await wallet.open()
     return {
       look: async () => {
-        const view = await this.#observer.look(profile, this.#books.step.get())
-        if (view) store.atomically(() => this.#reconciler.record(profile, view, spends))
+        const step = this.#books.step.get()
+        const view = await this.#observer.look(profile, step)
+        if (!view) return
+        const mayBeRefused = step !== undefined && releaseOf(profile).refusedCalls === 'included'
+        const isInDoubt = mayBeRefused && (await isContested(sequencer, step, view))
+        const reconciler = isInDoubt ? this.#doubtingReconciler : this.#reconciler
+        store.atomically(() => {
+          this.#ownKeys.record(wallet.keySpread())
+          reconciler.record(profile, view, spends)
+        })
       },
       tend: () => this.#sender.register(),
-      follow: () => this.#sender.follow(spends),
+      follow: () => this.#sender.follow(profile, spends),
       endIfMade: (spend) => this.#sender.endIfMade(lezSpend(spend), spends),
       send: (spend) => this.#sender.send(profile, lezSpend(spend), spends),
     }
@@ -130,6 +150,13 @@ export class LezRail implements Rail {
     return `${WALLET_MODULE} ${this.profile().dialect}`
   }
 
+  async probe(): Promise<{ block: Block; address: string }> {
+    const { sequencer, sequencerUrl } = this.#options
+    const block = await sequencer.header(await sequencer.height())
+    if (!block) throw new AgentError('unavailable', 'The sequencer has no blocks yet. Wait for its first one.')
+    return { block, address: withoutCredentials(urlFor(sequencerUrl, this.profile().dialect)).url }
+  }
+
   head(): Block | undefined {
     return this.#books.head.get()
   }
@@ -147,8 +174,8 @@ export class LezRail implements Rail {
     return this.#books.predatesGap(spendId)
   }
 
-  invoice(label: string): Invoice {
-    return ownInvoice(this.#options.identity, this.profile(), label)
+  invoice(label: string, issuedAs?: Reference): Invoice {
+    return this.#ownKeys.invoice(label, issuedAs)
   }
 
   referenceOf(invoice: Fields): Reference {
@@ -172,7 +199,7 @@ export class LezRail implements Rail {
       )
     }
     // Each refund would pay the next task, so one payment could keep our wallet proving for days.
-    if (invoice.npk === own.npk)
+    if (invoice.npk === own.npk || this.#ownKeys.includes(invoice.npk))
       throw new AgentError('invalid_argument', "refundTo is one of this agent's own invoices.")
   }
 

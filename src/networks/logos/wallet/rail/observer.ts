@@ -53,6 +53,7 @@ export class Observer {
     const height = await this.#sequencer.height()
     // A repeated deployment is in a block already, and makes no new one.
     if (!thorough && (!step || step.guard) && height === this.#books.head.get()?.height) return undefined
+    if (thorough) await this.#sequencer.assertFits(profile.dialect)
     // Public accounts are read at the head, and notes in a wallet that any module can sync. The view is of one block
     // only if neither moved meanwhile.
     let before = await this.#publicHoldings(profile)

@@ -89,6 +89,11 @@ function prepareSigners(means: Means, { action, amount, maxFee }: LezSpend): Pla
   const targets = new Map<string, bigint>()
   if (action.kind === 'call' && action.accounts.includes(profile.signer)) targets.set(profile.signer, amount)
   for (const feePayer of feePayersOf(profile)) targets.set(feePayer, maxFee)
+  const signer = books.get(profile.signer)
+  // A call that was passed over could take the money that is meant for this one, until its nonce is used up.
+  if (signer && amount > 0n && books.passedOverNonce.get() === String(signer.nonce)) {
+    return shield(means, signer, signer.balance)
+  }
   const levels = [...targets].flatMap(([id, target]) => {
     const holding = books.get(id)
     return holding ? [{ holding, excess: holding.balance - target }] : []

@@ -2,7 +2,6 @@ import { backoffMs } from '../../../../base/async/backoff.ts'
 import { type Clock, DAY_MS } from '../../../../base/async/clock.ts'
 import type { Emitter } from '../../../../base/async/emitter.ts'
 import { Throttle } from '../../../../base/async/throttle.ts'
-import type { Identity } from '../../../../base/identity/identity.ts'
 import type { Store } from '../../../../base/store/store.ts'
 import type { RailEvent, Spends } from '../../../rail.ts'
 import { creationNullifier, fromHex, type Id, noteId } from '../ids.ts'
@@ -11,15 +10,15 @@ import { measure } from '../programs/effects.ts'
 import type { Sequencer } from '../sequencer.ts'
 import { type LezAction, type LezSpend, lezSpend } from './action.ts'
 import type { Books } from './books.ts'
-import { ownInvoice } from './identifiers.ts'
 import type { Observer } from './observer.ts'
+import type { OwnKeys } from './own-keys.ts'
 import { type Plan, plan, voidLabel } from './plan.ts'
 import { idOf, type Step, submitStep } from './step.ts'
 
 interface Parts {
   store: Store
   clock: Clock
-  identity: Identity
+  ownKeys: OwnKeys
   wallet: Wallet
   sequencer: Sequencer
   books: Books
@@ -39,6 +38,10 @@ const MAX_MOVES_BEFORE_PROGRAM = 100
 /** About a week of the public chain. */
 export const RECENT_BLOCKS = 10_000
 
+const PASSED_OVER =
+  'The chain left it out of its blocks, which is how it refuses a call or a program. Nothing was spent. ' +
+  'Check the program, the accounts and the instruction.'
+
 /** Takes spends to the chain, one transaction at a time. Each method needs books that are up to date. */
 export class Sender {
   /** Whether the wallet is working on a transaction, and so answers nothing else. */
@@ -46,6 +49,8 @@ export class Sender {
   readonly #parts: Parts
   readonly #registrations: Throttle
   #sentAtMs: number
+  /** The head at the first look since the wallet last answered. */
+  #sentByBlock: number | undefined
 
   constructor(parts: Parts) {
     this.#parts = parts
@@ -70,9 +75,9 @@ export class Sender {
   }
 
   async send(profile: Profile, spend: LezSpend, spends: Spends): Promise<void> {
-    const { identity, books, observer, events } = this.#parts
+    const { ownKeys, books, observer, events } = this.#parts
     const { key } = spend
-    const means = { books, profile, ownInvoice: (label: string) => ownInvoice(identity, profile, label) }
+    const means = { books, profile, ownInvoice: (label: string) => ownKeys.invoice(label) }
     const next = plan(spend, means)
     const obstacle = this.#obstacle(profile, spend, next)
     if (obstacle) return events.emit(obstacle)
@@ -102,11 +107,20 @@ export class Sender {
   }
 
   /** Once the step has been absent for too long: sends it again, or makes sure that it can never land. */
-  async follow(spends: Spends): Promise<boolean> {
+  async follow(profile: Profile, spends: Spends): Promise<boolean> {
     const { clock, books, events } = this.#parts
     const step = books.step.get()
-    if (!step || clock.elapsedMs() - this.#sentAtMs < this.#waitMsFor(step)) return false
+    if (!step) return false
+    const isPassedOver = await this.#isPassedOver(profile, step)
+    if (!isPassedOver && clock.elapsedMs() - this.#sentAtMs < this.#waitMsFor(step)) return false
     const spend = lezSpend(spends.get(step.key))
+    // With no money in the signer there is nothing to take back, and other spends need not wait for a proof.
+    if (isPassedOver && spend.amount === 0n) {
+      books.step.set(undefined)
+      if (step.guard) books.passedOverNonce.set(step.guard.nonce)
+      events.emit({ type: 'failed', key: step.key, failure: { code: 'payment_failed', message: PASSED_OVER } })
+      return true
+    }
     if (step.final && step.answers > 0 && !step.voiding) {
       const height = books.head.get()?.height ?? 0
       // A refund that is back for another round would never end if its identifier was used up long ago.
@@ -119,11 +133,28 @@ export class Sender {
     const retry = repeatable && !step.voiding && hasTriesLeft && spend.isWanted && !this.#isLate(spend)
     if (retry || step.guard) {
       await this.#submit(spend.action, { ...step, voiding: !retry })
+    } else if (step.hashes.length === 0 && spend.action.kind === 'call') {
+      books.step.set(undefined)
+      const message = "The wallet's answer was lost, so it may have run. Check the program, then ask again if need be."
+      events.emit({ type: 'failed', key: step.key, failure: { code: 'interrupted', message } })
     } else {
       books.step.set(undefined)
       const reason = 'It was not seen on the chain. It carried no money, so nothing was spent.'
       events.emit({ type: 'dropped', key: step.key, reason })
     }
+    return true
+  }
+
+  /** The sequencer takes transactions in their order. So one that is in no block when a later block has room was dropped. */
+  async #isPassedOver(profile: Profile, { act, answers, hashes, voiding }: Step): Promise<boolean> {
+    const { books, sequencer } = this.#parts
+    const isQueued = act.kind === 'program' && answers > 0 && hashes.length > 0 && !voiding
+    if (!isQueued || releaseOf(profile).refusedCalls !== 'dropped') return false
+    const height = books.head.get()?.height ?? 0
+    this.#sentByBlock ??= height
+    // The next block may have been begun before the transaction came.
+    if (height < this.#sentByBlock + 2 || !(await sequencer.hadRoom(height))) return false
+    for (const hash of hashes) if (await sequencer.isIncluded(hash)) return false
     return true
   }
 
@@ -203,6 +234,7 @@ export class Sender {
     const submission = await submitting.finally(() => {
       this.isProving = false
       this.#sentAtMs = clock.elapsedMs()
+      this.#sentByBlock = undefined
     })
     events.emit({ type: 'submitted' })
     if (submission.outcome === 'refused' && step.sends === 1) {

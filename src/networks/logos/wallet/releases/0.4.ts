@@ -6,6 +6,8 @@ export const release04: Release = {
   signatures: [{ argumentCounts: [3, 4, 3, 4], takesStatistics: true }],
   identifierBytes: 16,
   registersAccounts: true,
+  claimableAccounts: 16,
+  refusedCalls: 'dropped',
   wordBytes: 4,
   transferFee: 0n,
   programFee: 'none',

@@ -23,6 +23,8 @@ export const release05: Release = {
   ],
   identifierBytes: 32,
   registersAccounts: false,
+  claimableAccounts: 0,
+  refusedCalls: 'included',
   wordBytes: 1,
   transferFee: 0n,
   async programFee(sequencer, transactions, bytes) {

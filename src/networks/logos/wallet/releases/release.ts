@@ -1,6 +1,6 @@
 import type { Id } from '../ids.ts'
-import type { Sequencer } from '../sequencer.ts'
 
+type Prices = { highestNextPrices(): Promise<{ perGas: bigint; perByte: bigint }> }
 type Effort = { proofs: number; blocks: number }
 
 /** All that differs between the releases of `lez_core` and of its chain. No field is optional, so none can be forgotten. */
@@ -14,13 +14,17 @@ export interface Release {
   identifierBytes: number
   /** Whether a public account must be registered, which takes its first nonce, before it can be paid. */
   registersAccounts: boolean
+  /** How many accounts are kept for programs to claim, on a release where each account belongs to one program. */
+  claimableAccounts: number
+  /** What becomes of a call that its program refuses. No release reports it. */
+  refusedCalls: 'dropped' | 'included'
   /** The narrowest value in an instruction: Borsh has single bytes, and RISC Zero's encoding 32-bit words. */
   wordBytes: 1 | 4
 
   /** The fee of a private transfer. It can only be 0 until plan.ts and verdict.ts allow for one. */
   transferFee: 0n
   /** What the fee payer must hold for public transactions of `bytes` in all. With `none` there is no fee payer. */
-  programFee: 'none' | ((sequencer: Sequencer, transactions: number, bytes: number) => Promise<bigint>)
+  programFee: 'none' | ((sequencer: Prices, transactions: number, bytes: number) => Promise<bigint>)
   /** With funds that need no joining. docs/money.md shows the same figures. */
   costs: Record<'shieldedPayment' | 'publicPayment' | 'stamp' | 'call' | 'callThatSpends', Effort>
 
