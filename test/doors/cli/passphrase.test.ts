@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { entryPath, packagePath, VERSION } from '../../../src/base/package.ts'
 import { memoryPathOf } from '../../../src/base/store/memory-folder.ts'
 import { tempDir } from '../../support/core.ts'
@@ -10,6 +10,9 @@ import { testMachine } from '../../support/processes.ts'
 import { connectTo } from '../../support/running.ts'
 import { revealedIn } from '../../support/secrets.ts'
 import { writeFiles } from '../../support/skills.ts'
+
+// Each command that takes a passphrase spends a second of processor time on scrypt, and some tests run a dozen.
+vi.setConfig({ testTimeout: 180_000 })
 
 const withPassphrase = (AGENT_PASSPHRASE, more = {}) => ({ env: { AGENT_PASSPHRASE, ...more } })
 

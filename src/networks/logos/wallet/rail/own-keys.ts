@@ -6,7 +6,10 @@ import { type KeySpread, keysInUse, NOTES_A_KEY } from '../key-spread.ts'
 import { type Profile, releaseOf } from '../port.ts'
 import type { Books } from './books.ts'
 
-const MIGRATIONS = ['CREATE TABLE wallet_keys (place INTEGER PRIMARY KEY, npk TEXT NOT NULL, vpk TEXT NOT NULL) STRICT']
+const MIGRATIONS = [
+  `CREATE TABLE wallet_keys (place INTEGER PRIMARY KEY, npk TEXT NOT NULL, vpk TEXT NOT NULL) STRICT;
+   CREATE INDEX wallet_keys_by_npk ON wallet_keys (npk)`,
+]
 
 const keysRow = z.object({ npk: z.string(), vpk: z.string() })
 
@@ -26,8 +29,9 @@ export class OwnKeys {
   record({ keys, notes }: KeySpread): void {
     const { store } = this.#parts
     // Another release of the module derives other keys.
-    store.run('DELETE FROM wallet_keys WHERE (SELECT npk FROM wallet_keys WHERE place = 0) != ?', keys[0]?.npk ?? '')
-    for (const [place, pair] of [...keys.entries()].slice(store.count('SELECT count(*) FROM wallet_keys'))) {
+    const hasOtherRoot = store.has('SELECT 1 FROM wallet_keys WHERE place = 0 AND npk != ?', keys[0]?.npk ?? '')
+    if (hasOtherRoot) store.run('DELETE FROM wallet_keys')
+    for (const [place, pair] of [...keys.entries()].slice(store.count('SELECT max(place) + 1 FROM wallet_keys'))) {
       store.insert('wallet_keys', { place, npk: pair.npk, vpk: pair.vpk })
     }
     if (notes !== this.#notes.get()) this.#notes.set(notes)
