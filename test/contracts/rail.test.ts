@@ -32,7 +32,6 @@ function embeddedLez(release): RailWorld {
       const submitted = watch(fate)
       return () => submitted.length
     },
-    fund: (rail, invoice, amount) => rail.mint(invoice, amount),
     reset: () => chain.reset(),
   }
 }

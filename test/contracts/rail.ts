@@ -12,6 +12,8 @@ export interface RailWorld {
   /** Sets what becomes of each transaction from now on, by its number. Returns a function that counts them. */
   disturb(fate: (index: number) => { drop?: boolean; loseReply?: boolean } | undefined): () => number
   reset(): unknown
+  /** How many turns a spend gets, if they are slow. */
+  maxTurns?: number
 }
 
 const ENDS = ['landed', 'landed_earlier', 'dropped', 'failed']

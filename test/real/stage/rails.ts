@@ -70,7 +70,7 @@ export async function realRails({ inclusionWaitMs, ...chainOptions }: Options = 
     rail,
     agent,
     wallet,
-    fund: (_rail, invoice, amount) => chain.pay(invoice, amount),
+    pay: (invoice, amount) => chain.pay(invoice, amount),
     wait: () => chain.blocks(1),
     maxTurns: 30,
     disturb(next) {
