@@ -38,7 +38,7 @@ export class Upkeep {
   readonly #keysFile = new Lock()
 
   constructor(parts: VaultParts, keptFiles: KeptFiles) {
-    const { store, background, config } = parts.core
+    const { store, background, config, restorations } = parts.core
     this.#parts = parts
     this.#keptFiles = keptFiles
     this.#recovered = store.cell('vault.recovered', z.string())
@@ -46,11 +46,8 @@ export class Upkeep {
     config.owner.changed.on(() => this.#handKeysToOwner())
     background.onStart(() => {
       this.#handKeysToOwner()
-      if (this.recovering) {
-        // Nobody knows how long the restored files have left on the node, or whether it is the same node.
-        parts.catalogue.makeAllDue()
-        void background.run('vault recovery', () => this.#recoverAfterRestore())
-      }
+      if (this.recovering) this.#beginRecovery()
+      restorations.noted.on(() => this.#beginRecovery())
       background.every('vault upkeep', HOUR_MS, () => this.#round(), SECOND_MS)
     })
     background.onStop(() => this.#keysFile.run(() => {}))
@@ -142,6 +139,13 @@ export class Upkeep {
     if (Math.abs(clock.now() - (this.#warnedAtMs.get() ?? 0)) < DAY_MS) return
     this.#warnedAtMs.set(clock.now())
     notices.emit({ kind: 'vault', text: `A stored file could not be renewed. ${problem}` })
+  }
+
+  #beginRecovery(): void {
+    const { core, catalogue } = this.#parts
+    // Nobody knows how long the restored files have left on the node, or whether it is the same node.
+    catalogue.makeAllDue()
+    void core.background.run('vault recovery', () => this.#recoverAfterRestore())
   }
 
   /** Goes on until no file of ours is left behind, because one that the index lacks is never renewed. */
