@@ -102,7 +102,7 @@ export class LezRail implements Rail {
     return {
       look: async () => {
         const step = this.#books.step.get()
-        const view = await this.#observer.look(profile, step)
+        const view = await this.#observer.look(profile, step, this.#reconciler.isJustRestored())
         if (!view) return
         const mayBeRefused = step !== undefined && releaseOf(profile).refusedCalls === 'included'
         const isInDoubt = mayBeRefused && (await isContested(sequencer, step, view))

@@ -47,8 +47,8 @@ export class Observer {
     this.#known.clear()
   }
 
-  /** Returns nothing if no block has come since the last look. */
-  async look(profile: Profile, step: Step | undefined): Promise<View | undefined> {
+  /** Returns nothing if no block has come since the last look. `isJustRestored` has each new block read thoroughly. */
+  async look(profile: Profile, step: Step | undefined, isJustRestored: boolean): Promise<View | undefined> {
     const thorough = this.#verified !== profile
     const height = await this.#sequencer.height()
     // A repeated deployment is in a block already, and makes no new one.
@@ -59,7 +59,7 @@ export class Observer {
     let before = await this.#publicHoldings(profile)
     for (;;) {
       await this.assertSameChain()
-      const view = await this.#read(step, thorough)
+      const view = await this.#read(step, thorough || isJustRestored)
       const after = await this.#publicHoldings(profile)
       if (!differ(before, after) && (await this.#wallet.syncedHeight()) === view.head.height) {
         this.#verified = profile

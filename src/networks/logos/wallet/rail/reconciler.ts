@@ -2,7 +2,7 @@ import * as z from 'zod'
 import type { Clock } from '../../../../base/async/clock.ts'
 import type { Emitter } from '../../../../base/async/emitter.ts'
 import { restoredCell } from '../../../../base/store/restored.ts'
-import type { Store } from '../../../../base/store/store.ts'
+import type { Cell, Store } from '../../../../base/store/store.ts'
 import { atLeastZero } from '../../../../base/store/tally.ts'
 import type { Income, RailEvent, Spends } from '../../../rail.ts'
 import { firstNonce, type Id } from '../ids.ts'
@@ -15,14 +15,21 @@ import { type Change, type Evidence, judgeProgram, judgeTransfer, newlyTaken, to
 
 type Parts = { store: Store; clock: Clock; books: Books; events: Emitter<RailEvent> }
 
+/** How long after a restore a transaction that the lost home sent may still land. */
+const BLOCKS_IN_DOUBT = 200
+
 const NEVER_INCLUDED = 'The chain never included it, and now it cannot. Nothing was paid, so it is safe to try again.'
 
 /** Explains every change between the books and the chain: as the step's doing, as income, or as unrecorded spending. */
 export class Reconciler {
   readonly #parts: Parts
+  readonly #seenRestore: Cell<string>
+  readonly #doubtUntilBlock: Cell<number>
 
   constructor(parts: Parts) {
     this.#parts = parts
+    this.#seenRestore = parts.store.cell('wallet.restored', z.string())
+    this.#doubtUntilBlock = parts.store.cell('wallet.doubt_until_block', z.number())
   }
 
   record(profile: Profile, view: View, spends: Spends): void {
@@ -42,7 +49,7 @@ export class Reconciler {
     const unexplained = totalGain(touched) + paidOut + totalGain(strange)
 
     // A note that is first seen after it was spent from hides how much it held. That takes a restore, or a second user.
-    const mayHaveMissedBlocks = this.#takeRestore() || lastBlock === undefined || unexplained < 0n
+    const mayHaveMissedBlocks = this.#takeRestore(view) || lastBlock === undefined || unexplained < 0n
     const spentFrom = mayHaveMissedBlocks ? newNotes.filter(({ id, nonce }) => nonce !== firstNonce(id)) : []
     const isRegistration = ({ isPublic, nonce }: Change): boolean =>
       isPublic && nonce === 1n && releaseOf(profile).registersAccounts
@@ -62,6 +69,13 @@ export class Reconciler {
       const description = isWhole ? 'a shielded payment' : 'funds found after a restore'
       this.#receive({ amount: note.balance, description, reference: note.id, isWhole })
     }
+  }
+
+  /** Whether a note may still change with no step of ours, through a transaction that the lost home sent. */
+  isJustRestored(): boolean {
+    const { store, books } = this.#parts
+    if (restoredCell(store).get()?.id !== this.#seenRestore.get()) return true
+    return (books.head.get()?.height ?? 0) < (this.#doubtUntilBlock.get() ?? 0)
   }
 
   #post(holding: Holding): Change[] {
@@ -145,12 +159,11 @@ export class Reconciler {
   }
 
   /** Whether this is the first look since `agent restore`. */
-  #takeRestore(): boolean {
-    const { store } = this.#parts
-    const id = restoredCell(store).get()?.id
-    const seen = store.cell('wallet.restored', z.string())
-    if (id === seen.get()) return false
-    seen.set(id)
+  #takeRestore({ head }: View): boolean {
+    const id = restoredCell(this.#parts.store).get()?.id
+    if (id === this.#seenRestore.get()) return false
+    this.#seenRestore.set(id)
+    this.#doubtUntilBlock.set(head.height + BLOCKS_IN_DOUBT)
     return true
   }
 
