@@ -1,3 +1,4 @@
+import type { Machine } from './machine.ts'
 import type { Workload } from './workload.ts'
 import type { World } from './world.ts'
 
@@ -9,12 +10,16 @@ export async function checkMessages(world: World, { messages }: Workload) {
     const inbox = (await machine.ask('messaging.inbox')).messages
     const due = messages.filter(({ to }) => to.includes(machine))
     const positions = new Map()
-    for (const { from, toGroup, label, text, acknowledged } of due) {
+    for (const { from, toGroup, isScheduled, label, text, sentAtMs, acknowledged } of due) {
       const copies = inbox.filter((line) => line.message === text && line.from === from.address)
-      if (copies.length > 1 || (copies.length === 0 && acknowledged)) {
+      // The phrase alone brings back no group.
+      const isOutOfGroup = toGroup && world.losses.wasRestoredFromPhrase(machine.name)
+      const isLost =
+        isOutOfGroup || world.losses.forgot(from.name, sentAtMs) || world.losses.tookWith(machine.name, label)
+      if (copies.length > 1 || (copies.length === 0 && acknowledged && !isLost)) {
         world.violate('messages', `${machine.name} has ${label} from ${from.name} ${copies.length} times.`)
       }
-      if (copies.length === 0) continue
+      if (copies.length === 0 || isScheduled) continue
       const stream = `${from.name}/${toGroup}`
       if (copies[0].position < positions.get(stream)) world.violate('messages', `${label} overtook an earlier one.`)
       positions.set(stream, copies[0].position)
@@ -34,11 +39,21 @@ export async function checkFiles(world: World, { files }: Workload) {
       }
       if (!world.local.storage.content.find(address)) world.violate('files', `The storage node lacks ${label}.`)
     }
-    for (const { address, label, removal, ...file } of files) {
+    for (const file of files) {
+      const { address, label, removal, removedAtMs } = file
       const isListed = objects.some((object) => object.address === address)
-      const isDue = (file.agent === agent && address && !removal) || file.sharedWith === agent
-      if (isDue && !isListed) world.violate('files', `${agent.name} has lost ${label}.`)
-      if (removal === 'done' && isListed) world.violate('files', `${agent.name} lists ${label}, which was removed.`)
+      if (isDue(world, agent, file) && !isListed) world.violate('files', `${agent.name} has lost ${label}.`)
+      if (removal === 'done' && isListed && !world.losses.forgot(agent.name, removedAtMs)) {
+        world.violate('files', `${agent.name} lists ${label}, which was removed.`)
+      }
     }
   }
+}
+
+/** A restore loses a file of the agent's own only if the storage node lacks it too, and a share as it does a message. */
+function isDue({ losses, local }: World, agent: Machine, file): boolean {
+  const { address, label, removal, sharedWith, sharedAtMs } = file
+  if (sharedWith === agent) return !losses.forgot(file.agent.name, sharedAtMs) && !losses.tookWith(agent.name, label)
+  if (file.agent !== agent || !address || removal) return false
+  return !losses.tookWith(agent.name, address) || local.storage.content.find(address) !== undefined
 }

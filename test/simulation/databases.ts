@@ -13,16 +13,36 @@ let current: Map<string, Connection>
 export function useDatabases(name: string) {
   current = sets.get(name) ?? new Map()
   sets.set(name, current)
-  for (const { sqlite } of current.values()) sqlite.exec('ROLLBACK TO frozen')
+  for (const [path, { sqlite, isFrozen }] of current) {
+    if (isFrozen) sqlite.exec('ROLLBACK TO frozen')
+    else current.delete(path) && sqlite.close()
+  }
 }
 
 export function freezeDatabases() {
-  for (const { sqlite } of current.values()) sqlite.exec('SAVEPOINT frozen')
+  for (const connection of current.values()) {
+    connection.sqlite.exec('SAVEPOINT frozen')
+    connection.isFrozen = true
+  }
+}
+
+/** The bytes of a database, with the writes of any open commit. */
+export function saveDatabase(path: string): Buffer {
+  return current.get(path).sqlite.serialize()
+}
+
+export function loadDatabase(path: string, bytes: Buffer) {
+  current.set(path, new Connection(bytes))
 }
 
 class Connection {
-  readonly sqlite = new Sqlite(':memory:')
+  isFrozen = false
+  readonly sqlite: Sqlite.Database
   readonly #statements = new Map()
+
+  constructor(bytes?: Buffer) {
+    this.sqlite = new Sqlite(bytes ?? ':memory:')
+  }
 
   prepare(sql: string) {
     if (!this.#statements.has(sql)) this.#statements.set(sql, this.sqlite.prepare(rewrite(sql)))

@@ -17,6 +17,7 @@ export class Faults {
   readonly #random: Random
   #mix: { kills: number; drop: number; timeOut: number; lag: number } | undefined
   #killsLeft = MAX_KILLS
+  #spared: string | undefined
   readonly #cuts = new Set<Cut>()
 
   constructor(world: World, random: Random) {
@@ -42,6 +43,7 @@ export class Faults {
       delayMs: pick([0, 20, 400]),
     }
     local.delivery.blocks = (from, to) =>
+      ![from, to].every((node) => node.startsWith(this.#spared)) &&
       [...this.#cuts].some((cut) => (cut.from ?? from) === from && (cut.to ?? to) === to)
     const events = [this.#partition, this.#partition, this.#jump, this.#jump, this.#reloadWallet, this.#spoilStorage]
     for (const event of events.filter(() => chance(0.35))) {
@@ -50,9 +52,15 @@ export class Faults {
     timeline.after(forMs, () => this.#end())
   }
 
+  /** From now on no message is lost, and this agent's copies are neither killed nor cut off. */
+  spare(name: string) {
+    this.#spared = name
+    this.#world.local.delivery.faults.loss = 0
+  }
+
   maybeKill(machine: Machine, place: string) {
     const { pick, between, chance } = this.#random
-    if (!this.#mix || this.#killsLeft === 0) return
+    if (!this.#mix || this.#killsLeft === 0 || machine.name === this.#spared) return
     if (!chance(this.#mix.kills * KILL_CHANCES[place.slice(place.lastIndexOf(' ') + 1)])) return
     this.#killsLeft--
     this.#world.count('kills')

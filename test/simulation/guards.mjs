@@ -1,46 +1,182 @@
-/** Each is cut out of the source as it is bundled, to show that the simulation notices. `breaks` names an invariant. */
+/**
+ * Each is cut out of the source as it is bundled, to show that the simulation notices.
+ *
+ * - `remove` is its text: statements, or an expression if `insert` gives another to take its place.
+ * - `breaks` names the invariant that must then fail.
+ * - `seed` failed when it was last looked for. If it passes now, other seeds are tried.
+ * - `needs` says what a seed's plan must hold for that to be worth it.
+ */
+const RESTORES = ['backup', 'copy', 'phrase']
+const PAYING = ['payments', 'unattended']
+
 export const GUARDS = {
   'intent-write': {
     file: 'src/networks/logos/wallet/rail/sender.ts',
     remove: 'books.step.set(step)\n    await store.durable()',
     breaks: 'conservation',
+    needs: { theme: PAYING },
+    seed: 49,
   },
   'duplicate-payment-check': {
     file: 'src/core/payments/skill-spends.ts',
-    remove: 'if (idempotencyKey === undefined)',
+    remove: 'idempotencyKey === undefined',
+    insert: 'true',
     breaks: 'once',
+    needs: { theme: PAYING },
+    seed: 1,
   },
   'duplicate-message-check': {
     file: 'src/core/channel/receiver.ts',
-    remove: ' || number <= this.#link.received',
+    remove: 'this.#closed || number <= this.#link.received',
+    insert: 'this.#closed',
     breaks: 'messages',
+    needs: { theme: ['data'] },
+    seed: 26,
   },
   reservation: {
     file: 'src/core/payments/journal.ts',
     remove: "if (order.allowedBy !== 'exempt') this.#inFlight.counted.add(cost)",
     breaks: 'limits',
+    needs: { theme: PAYING },
+    seed: 83,
   },
   'approval-binding': {
     file: 'src/core/gate/approval-terms.ts',
     remove: 'canonicalize({ agent, approval_id, kind, terms, expires_at })',
     insert: 'canonicalize({ agent, approval_id, kind, expires_at })',
     breaks: 'limits',
+    needs: { theme: PAYING },
+    seed: 27,
   },
   'commit-before-sending': {
     file: 'src/core/channel/rate-budget.ts',
     remove: 'store\n      .durable()',
     insert: 'Promise.resolve()',
     breaks: 'keys',
+    needs: { theme: ['data', 'tasks'] },
+    seed: 8,
   },
   'late-refund': {
     file: 'src/features/tasks/selling/sale-transition.ts',
-    remove: "return step(task, { type: 'refund', income })",
-    insert: "return step(task, { type: 'keep-payment' })",
+    remove: "step(task, { type: 'refund', income })",
+    insert: "step(task, { type: 'keep-payment' })",
     breaks: 'tasks',
+    needs: { theme: ['tasks'] },
+    seed: 18,
   },
   'file-row': {
     file: 'src/features/vault/kept-files.ts',
     remove: 'catalogue.add(record)',
     breaks: 'files',
+    needs: { theme: ['data'] },
+    seed: 2,
+  },
+  'key-conflict': {
+    file: 'src/core/gate/gate.ts',
+    remove: 'jobs.termsOf(options.key)',
+    insert: 'undefined',
+    breaks: 'conservation',
+    needs: { theme: PAYING },
+    seed: 22,
+  },
+  'idempotency-key-conflict': {
+    file: 'src/core/payments/spending.ts',
+    remove: 'hasSameTerms(earlier.order, order)',
+    insert: 'true',
+    breaks: 'conservation',
+    needs: { theme: PAYING },
+    seed: 1,
+  },
+  'derived-identifier': {
+    file: 'src/networks/logos/wallet/rail/direct.ts',
+    remove: 'identifierFor(identity, profile(), label)',
+    insert: 'identifierFor(identity, profile(), label + JSON.stringify(books.gap.get()))',
+    breaks: 'once',
+    needs: { theme: PAYING, mishap: RESTORES },
+    seed: 77,
+  },
+  'unrecorded-spending': {
+    file: 'src/core/payments/accountant.ts',
+    remove: 'limits.record(amount)',
+    breaks: 'limits',
+    needs: { theme: PAYING, mishap: RESTORES },
+    seed: 77,
+  },
+  'new-sessions': {
+    file: 'src/core/channel/create.ts',
+    remove: 'Session.forgetAll(store)\n    SequenceNumbers.leap(store)',
+    breaks: 'keys',
+    needs: { mishap: ['backup'] },
+    seed: 10,
+  },
+  'vault-recovery': {
+    file: 'src/features/vault/upkeep.ts',
+    remove: '!keyring.recognises(name)',
+    insert: 'true',
+    breaks: 'files',
+    needs: { theme: ['data'], mishap: RESTORES },
+    seed: 45,
+  },
+  'copy-marker': {
+    file: 'src/agent/home.ts',
+    remove: 'wasCopied(home, store)',
+    insert: 'false',
+    breaks: 'keys',
+    needs: { mishap: ['copy'] },
+    seed: 22,
+  },
+  'schedule-key': {
+    file: 'src/features/automation/routine-runner.ts',
+    remove: 'JSON.stringify([id, routine.madeBy, dueMs])',
+    insert: 'String(this.#core.clock.now())',
+    breaks: 'once',
+    needs: { theme: ['unattended'], mishap: ['backup', 'copy'] },
+    seed: 231,
+  },
+  'schedule-doubt': {
+    file: 'src/features/automation/automation.ts',
+    remove: 'table.doubtRunsDueBy(core.clock.now())',
+    insert: '0',
+    breaks: 'messages',
+    needs: { theme: ['unattended'], mishap: ['backup', 'copy'] },
+    seed: 1,
+  },
+  'roll-call': {
+    file: 'src/core/channel/copies.ts',
+    remove: 'this.#rollCall.answered.on((copy) => this.#meet(copy))',
+    breaks: 'copies',
+    needs: { mishap: ['twin'] },
+    seed: 9,
+  },
+  'standing-by': {
+    file: 'src/core/channel/copies.ts',
+    remove: 'core.config.paused.set(true)\n    intake.shut()',
+    breaks: 'copies',
+    needs: { mishap: ['twin'] },
+    seed: 26,
+  },
+  'price-check': {
+    file: 'src/features/tasks/buying/purchase-transition.ts',
+    remove: 'amount > terms.maxAmount',
+    insert: 'false',
+    breaks: 'conservation',
+    needs: { mishap: ['lies'] },
+    seed: 31,
+  },
+  'full-payment-check': {
+    file: 'src/features/tasks/selling/sale-transition.ts',
+    remove: 'amount >= payment.price',
+    insert: 'true',
+    breaks: 'tasks',
+    needs: { mishap: ['lies'] },
+    seed: 109,
+  },
+  'receipt-check': {
+    file: 'src/features/tasks/protocol/payment-extension.ts',
+    remove: 'valid ? { ...claims, signature: given.signature } : undefined',
+    insert: 'given',
+    breaks: 'tasks',
+    needs: { mishap: ['lies'] },
+    seed: 31,
   },
 }

@@ -1,11 +1,11 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
 import * as z from 'zod'
 import { MINUTE_MS } from '../../src/base/async/clock.ts'
 import { forgetMarker } from '../../src/base/store/copy-marker.ts'
 import { homeFiles } from '../../src/base/store/home.ts'
 import { Store } from '../../src/base/store/store.ts'
 import { freezeDatabases, useDatabases } from './databases.ts'
+import { readFolder, writeFolder } from './folders.ts'
+import type { Machine } from './machine.ts'
 import { tradesOf } from './trades.ts'
 import { World } from './world.ts'
 
@@ -13,6 +13,12 @@ import { World } from './world.ts'
 export const NOTES = [20, 30, 45, 55, 150]
 export const LIMITS = { per_tx_limit: 40, per_period_limit: 70 }
 export const PERIOD_MS = MINUTE_MS
+
+export function settingsOf(agent: Machine, owner: Machine) {
+  const offers = Object.fromEntries(tradesOf(agent.name).map(({ skill, price }) => [skill, price]))
+  const times = { period_seconds: PERIOD_MS / 1000, approval_seconds: 90, task_seconds: 120 }
+  return { owner: owner.address, offers, ...LIMITS, ...times }
+}
 
 const prepared = new Map()
 
@@ -25,26 +31,22 @@ export async function copyHomes(dir: string, kind: { release: string; acquainted
   if (!prepared.has(name)) prepared.set(name, await prepare(name, dir, kind))
   const { entries, facts } = prepared.get(name)
   useDatabases(name)
-  empty(dir)
-  for (const { path, content } of entries) {
-    if (content) writeFileSync(path, content, { mode: 0o600 })
-    else mkdirSync(path, { mode: 0o700 })
-  }
+  writeFolder(dir, entries)
   return facts
 }
 
 async function prepare(name: string, dir: string, { release, acquainted }) {
   useDatabases(name)
-  empty(dir)
+  writeFolder(dir, [])
   const world = new World(name, dir, { release })
-  const group = await world.timeline.run(settleIn(world, acquainted))
+  const group = await world.timeline
+    .run(settleIn(world, acquainted))
+    .catch((error) => world.violate('health', error.stack))
   world.close()
   freezeDatabases()
-  if (world.violations.length > 0) throw new Error(`The homes could not be made: ${world.violations[0].detail}`)
-  const entries = readdirSync(dir, { recursive: true, withFileTypes: true }).map((entry) => {
-    const path = join(entry.parentPath, entry.name)
-    return { path, content: entry.isFile() ? readFileSync(path) : undefined }
-  })
+  if (world.violations.length > 0)
+    throw new Error(`The homes could not be made: ${world.timeline.trace.slice(-10).join('\n')}`)
+  const entries = readFolder(dir)
   return { entries, facts: { release, group, startMs: world.timeline.elapsedMs(), profiles: world.profiles } }
 }
 
@@ -52,9 +54,8 @@ async function prepare(name: string, dir: string, { release, acquainted }) {
 async function settleIn({ owner, agents, machines, profiles, timeline }: World, acquainted: boolean) {
   await owner.start()
   for (const agent of agents) {
-    const offers = Object.fromEntries(tradesOf(agent.name).map(({ skill, price }) => [skill, price]))
-    const times = { period_seconds: PERIOD_MS / 1000, approval_seconds: 90, task_seconds: 120 }
-    await agent.start({ settings: { owner: owner.address, offers, ...LIMITS, ...times } })
+    agent.firstStart = { settings: settingsOf(agent, owner) }
+    await agent.start()
     for (const amount of NOTES) await agent.ask('wallet.fund', { amount })
     profiles[agent.name] = agent.process.core.store.cell('wallet.profile', z.any()).get()
   }
@@ -76,9 +77,4 @@ async function settleIn({ owner, agents, machines, profiles, timeline }: World, 
     store.close()
   }
   return group
-}
-
-function empty(dir: string) {
-  rmSync(dir, { recursive: true, force: true })
-  mkdirSync(dir)
 }

@@ -18,47 +18,79 @@ const never = () => new Promise<never>(() => {})
 
 /** A home, a wall clock, and the processes that run there one after another. */
 export class Machine {
+  /** Whose home it has. */
   readonly name: string
-  readonly home: string
+  /** Its name on the network, which differs for a second copy of an agent. */
+  readonly node: string
+  home: string
+  /** What its starts are given until one has worked. */
+  firstStart = {}
   address: string
   /** How far its wall clock is from true time. */
   skewMs = 0
   process: Process | undefined
   /** The wallet module has a process of its own, and may outlive the agent in the middle of a proof. */
   wallet
+  /** Emitted just after each commit, while no other is open. */
+  readonly committed = new Emitter<void>()
   readonly #world: World
+  #cancelStart = () => {}
+  #isRetired = false
   /** Resolves at the next start. */
   #up = Promise.withResolvers<void>()
 
-  constructor(world: World, name: string) {
+  constructor(world: World, name: string, node = name) {
     this.#world = world
     this.name = name
+    this.node = node
     this.home = join(world.dir, name)
   }
 
-  async start(setup = {}) {
+  async start() {
     const { timeline, local } = this.#world
-    timeline.note(`${this.name} starts`)
+    timeline.note(`${this.node} starts`)
     this.wallet ??= local.chain.module()
     const started = new Process(this.#world, this)
     this.process = started
     try {
-      await started.open(setup)
+      await started.open(this.firstStart)
     } catch (error) {
-      if (started.alive) this.#world.violate('health', `${this.name} did not start: ${error.stack}`)
+      if (started.alive) this.#world.violate('health', `${this.node} did not start: ${error.stack}`)
     }
     if (!started.ready) return
+    this.firstStart = {}
     this.#up.resolve()
     this.#up = Promise.withResolvers()
   }
 
+  /** Resolves once it runs, however many starts are killed first. */
+  async restart() {
+    void this.start()
+    await this.running()
+  }
+
   kill(place: string, { downMs, walletDies }) {
     const { timeline } = this.#world
-    timeline.note(`${this.name} is killed ${place}${walletDies ? ', with its wallet' : ''}`)
+    timeline.note(`${this.node} is killed ${place}${walletDies ? ', with its wallet' : ''}`)
     this.process.end()
     this.process = undefined
     if (walletDies) this.endWallet()
-    timeline.after(downMs, () => this.start())
+    this.#cancelStart = timeline.after(downMs, () => this.start())
+  }
+
+  /** Ends all its processes at once, and starts none. */
+  shutDown() {
+    this.#cancelStart()
+    this.process?.end()
+    this.process = undefined
+    if (this.wallet) this.endWallet()
+  }
+
+  /** It never runs again, and calls to it get no reply. */
+  retire() {
+    this.shutDown()
+    this.#isRetired = true
+    this.#up.resolve()
   }
 
   endWallet() {
@@ -67,26 +99,27 @@ export class Machine {
   }
 
   async running() {
-    while (!this.process?.ready) await this.#up.promise
+    while (!this.process?.ready && !this.#isRetired) await this.#up.promise
     return this.process
   }
 
   /** An operator's call. There is no reply if the process is killed first. */
-  async call(skill: string, params = {}): Promise<Reply | undefined> {
+  async call(skill: string, params = {}, key?: string): Promise<Reply | undefined> {
     const { timeline } = this.#world
     const running = await this.running()
-    timeline.note(`${this.name} is asked for ${skill} ${JSON.stringify(params).slice(0, 300)}`)
-    const answer = await Promise.race([running.core.gate.call(OPERATOR, skill, params), running.ended.promise])
+    if (!running) return undefined
+    timeline.note(`${this.node} is asked for ${skill} ${JSON.stringify(params).slice(0, 300)}`)
+    const answer = await Promise.race([running.core.gate.call(OPERATOR, skill, params, { key }), running.ended.promise])
     const reply = running.alive ? answer : undefined
-    timeline.note(`${this.name} answers ${skill} with ${JSON.stringify(reply)?.slice(0, 400)}`)
-    if (reply?.code === 'internal') this.#world.violate('health', `${skill} on ${this.name}: ${reply.error}`)
+    timeline.note(`${this.node} answers ${skill} with ${JSON.stringify(reply)?.slice(0, 400)}`)
+    if (reply?.code === 'internal') this.#world.violate('health', `${skill} on ${this.node}: ${reply.error}`)
     return reply
   }
 
   /** The result of a call that must work. */
   async ask(skill: string, params = {}) {
     const reply = await this.call(skill, params)
-    if (!reply?.ok) throw new Error(`${skill} failed on ${this.name}: ${reply?.error}`)
+    if (!reply?.ok) throw new Error(`${skill} failed on ${this.node}: ${reply?.error}`)
     return reply.result
   }
 }
@@ -115,7 +148,7 @@ class Process {
       after,
       soon: (action) => void after(0, action),
     }
-    this.#modules = { delivery_module: local.delivery.module(machine.name), storage_module: local.storage.module() }
+    this.#modules = { delivery_module: local.delivery.module(machine.node), storage_module: local.storage.module() }
     this.#bus = new LocalBus(this.#clock)
     this.#bus.intercept = (call, proceed) => this.#callOut(call, proceed)
     for (const [name, module] of Object.entries({ ...this.#modules, lez_core: machine.wallet }))
@@ -123,13 +156,16 @@ class Process {
   }
 
   async open(setup) {
-    const { name, home } = this.#machine
+    const { name, node, home } = this.#machine
     const { timeline, local } = this.#world
-    const report = (fields, message) => `${name} logs ${message} ${JSON.stringify(fields)}`
+    const report = (fields, message) => `${node} logs ${message} ${JSON.stringify(fields)}`
     const log = {
       ...silentLog,
       warn: (...line) => this.alive && timeline.note(report(...line)),
-      error: (...line) => this.alive && this.#world.violate('health', report(...line)),
+      error: (fields, message) => {
+        const isTrue = this.#world.twin?.name === name && message.startsWith('another copy')
+        if (this.alive && !isTrue) this.#world.violate('health', report(fields, message))
+      },
     }
     const sequencer = (body) =>
       this.#callOut({ module: 'sequencer', method: 'read' }, () => local.chain.sequencer(body))
@@ -177,9 +213,9 @@ class Process {
     this.#world.equip(machine, core)
     core.store.committing.on(() => {
       if (!this.passes('before a commit')) return
-      this.#world.timeline.note(`${machine.name} commits`)
+      this.#world.timeline.note(`${machine.node} commits`)
       // This runs ahead of all that waits for the commit.
-      queueMicrotask(() => this.passes('after a commit'))
+      queueMicrotask(() => this.passes('after a commit') && machine.committed.emit())
     })
   }
 
@@ -194,7 +230,7 @@ class Process {
     const isSend = call.module === 'delivery_module' && call.method === 'send'
     const kind = isSend ? 'a message' : call.method.startsWith('transfer_') ? 'a transfer' : 'another call'
     if (!this.passes(`before ${kind}`)) return never()
-    if (isSend) wire.published(this.#machine.name, ...call.args)
+    if (isSend) wire.published(this.#machine.node, ...call.args)
     const answer = proceed()
     answer.catch(() => {})
     if (!this.passes(`during ${kind}`)) return never()

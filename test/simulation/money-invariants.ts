@@ -1,4 +1,5 @@
 import { LIMITS, NOTES, PERIOD_MS } from './homes.ts'
+import { withPayments } from './spends.ts'
 import type { Transfer } from './witnesses.ts'
 import type { Workload } from './workload.ts'
 import type { World } from './world.ts'
@@ -9,12 +10,7 @@ const amounts = (items: { amount }[]) => items.map(({ amount }) => Number(amount
 /** Holds the ledger against what the people asked for and were told, and against the agents' own books. */
 export async function checkMoney(world: World, workload: Workload) {
   const payments = world.chain.payments()
-  const between = (from, to, amount) => payments.filter((p) => p.from === from && p.to === to && p.amount === amount)
-  const spends = workload.spends.map((spend) => ({
-    ...spend,
-    paid: between(spend.from, spend.to, spend.amount),
-    refunded: spend.trade ? between(spend.to, spend.from, spend.amount) : [],
-  }))
+  const spends = workload.spends.map((spend) => withPayments(spend, payments))
   world.count('payments', payments.length)
 
   const explained = spends.flatMap(({ paid, refunded }) => [...paid, ...refunded])
@@ -29,21 +25,12 @@ export async function checkMoney(world: World, workload: Workload) {
   for (const agent of world.agents) {
     const own = spends.filter(({ from }) => from === agent.name)
     await checkBooks(world, agent, payments)
-    checkLimits(
-      world,
-      own,
-      workload.limits.filter((change) => change.agent === agent.name),
-    )
-    const { tasks } = await agent.ask('agent.tasks')
-    for (const spend of own.filter(({ trade }) => trade)) {
-      const { task_id } = tasks.find(({ skill }) => skill === spend.trade.skill) ?? {}
-      checkTask(world, spend, task_id && (await agent.ask('agent.task_status', { task_id })))
-    }
+    checkLimits(world, own, limitChanges(world, agent.name, workload.limits))
   }
 }
 
-function checkSpend(world: World, { amount, paid, refunded, reply, held, authorised }) {
-  if (paid.length > 1) world.violate('once', `The sum of ${amount} was paid ${paid.length} times.`)
+function checkSpend(world: World, { amount, times, paid, refunded, reply, held, authorised }) {
+  if (paid.length > times) world.violate('once', `The sum of ${amount} was paid ${paid.length} times.`)
   if (refunded.length > paid.length) {
     world.violate('once', `The sum of ${amount} was paid ${paid.length} times, and refunded ${refunded.length} times.`)
   }
@@ -62,35 +49,70 @@ async function checkBooks(world: World, agent, payments: Transfer[]) {
   const { name } = agent
   const { balance, available } = await agent.ask('wallet.balance')
   const lines = (await agent.ask('wallet.history')).transactions.filter(({ state }) => state === 'executed')
-  const books = {
-    balance: Number(balance),
-    available: Number(available),
-    out: amounts(lines.filter(({ direction }) => direction === 'out')),
-    in: sum(lines.filter(({ direction }) => direction === 'in')),
-  }
-  const ledger = {
-    balance: world.chain.holdings(name),
-    available: world.chain.holdings(name),
-    out: amounts(payments.filter(({ from }) => from === name)),
-    in: sum(payments.filter(({ to }) => to === name)) + NOTES.reduce((a, b) => a + b),
+  const [spent, income] = ['out', 'in'].map((way) => lines.filter(({ direction }) => direction === way))
+  const paid = payments.filter(({ from }) => from === name)
+  const books = { balance: Number(balance), available: Number(available) }
+  const ledger = { balance: world.chain.holdings(name), available: world.chain.holdings(name) }
+  if (world.losses.of(name).length > 0) checkHistoryAfterLoss(world, name, spent, paid)
+  else {
+    const received = sum(payments.filter(({ to }) => to === name)) + NOTES.reduce((a, b) => a + b)
+    Object.assign(books, { out: amounts(spent), in: sum(income) })
+    Object.assign(ledger, { out: amounts(paid), in: received })
   }
   const [said, found] = [JSON.stringify(books), JSON.stringify(ledger)]
   if (said !== found) world.violate('conservation', `The books of ${name} say ${said}, and the ledger ${found}.`)
 }
 
+/**
+ * The chain has no history of private payments, so those of a lost home may lack a line of their own. Every other
+ * payment has one, and every line that names a payee is a payment.
+ */
+function checkHistoryAfterLoss(world: World, name: string, lines, paid: Transfer[]) {
+  const unlisted = [...paid].sort((a, b) => b.sentAtMs - a.sentAtMs)
+  const isForgotten = ({ sentAtMs, atMs }) => world.losses.forgot(name, sentAtMs, atMs)
+  for (const amount of amounts(lines.filter(({ to }) => to !== null))) {
+    const alike = unlisted.filter((payment) => payment.amount === amount)
+    const payment = alike.find((one) => !isForgotten(one)) ?? alike[0]
+    if (payment) unlisted.splice(unlisted.indexOf(payment), 1)
+    else world.violate('conservation', `The history of ${name} has a payment of ${amount} that the ledger lacks.`)
+  }
+  for (const { amount } of unlisted.filter((payment) => !isForgotten(payment))) {
+    world.violate('conservation', `The history of ${name} lacks its payment of ${amount}.`)
+  }
+}
+
+/** A restore sets each limit back to what it was in the home that was kept. */
+function limitChanges(world: World, name: string, all) {
+  const changes = all.filter(({ agent }) => agent === name)
+  for (const { kept, lost } of world.losses.of(name)) {
+    for (const key of Object.keys(LIMITS)) {
+      changes.push({ key, value: loosest(key, changes, kept.atMs, kept.atMs), fromMs: lost.atMs, byMs: lost.atMs })
+    }
+  }
+  return changes
+}
+
 /** Slides a window of true time over one agent's payments. */
 function checkLimits(world: World, spends, changes) {
-  const landed = spends.flatMap(({ paid, ...spend }) => paid.map(({ atMs }) => ({ ...spend, atMs })))
-  for (const { amount, askedAtMs, atMs, from } of landed.filter(({ authorised }) => !authorised)) {
+  const landed = spends.flatMap(({ paid, ...spend }) => paid.map((payment) => ({ ...spend, ...payment })))
+  for (const { amount, askedAtMs, sentAtMs, atMs, from } of landed.filter(({ authorised }) => !authorised)) {
     const single = loosest('per_tx_limit', changes, askedAtMs, atMs)
     if (amount > single) world.violate('limits', `${from} paid ${amount} unasked, with a limit of ${single}.`)
 
-    const window = landed.filter((other) => other.atMs > atMs - PERIOD_MS && other.atMs <= atMs)
+    // No restored home can know of a transaction that the lost one sent, until it lands.
+    const isHidden = (other) =>
+      world.losses.of(from).some(({ lost }) => {
+        const [first, second] = [other, { sentAtMs, atMs }].sort((a, b) => a.sentAtMs - b.sentAtMs)
+        return first.sentAtMs <= lost.atMs && lost.atMs < second.sentAtMs && first.atMs > lost.atMs
+      })
+    const window = landed.filter((other) => other.atMs > atMs - PERIOD_MS && other.atMs <= atMs && !isHidden(other))
     const unasked = window.filter(({ authorised }) => !authorised)
     const lastAskedMs = Math.max(...unasked.map((other) => other.askedAtMs))
     // What the owner allowed uses up the period too, for whatever is asked for afterwards.
     const total = sum(unasked) + sum(window.filter((other) => other.authorised && other.atMs < lastAskedMs))
-    const limit = loosest('per_period_limit', changes, lastAskedMs, atMs)
+    // Two copies that cannot hear each other each keep the limit alone.
+    const copies = world.losses.ranTwice(from, Math.min(...window.map((other) => other.sentAtMs)), atMs) ? 2 : 1
+    const limit = copies * loosest('per_period_limit', changes, lastAskedMs, atMs)
     if (total > limit) world.violate('limits', `${from} paid ${total} in one period, with a limit of ${limit}.`)
   }
 }
@@ -100,18 +122,4 @@ function loosest(key: string, changes, startMs: number, endMs: number) {
   const values = [{ value: LIMITS[key], fromMs: -Infinity, byMs: -Infinity }, ...changes.filter((c) => c.key === key)]
   const isReplaced = (old) => values.some(({ fromMs, byMs }) => fromMs > old.byMs && byMs < startMs)
   return Math.max(...values.filter((one) => one.fromMs <= endMs && !isReplaced(one)).map(({ value }) => value))
-}
-
-function checkTask(world: World, { trade, course, paid, refunded }, task) {
-  const { skill, effect, resumable } = trade
-  const runs = world.runs.filter((run) => run === skill).length
-  const hasResult = task?.state === 'completed' && task.result === `${skill} ${course === 'ask' ? 'answered' : 'done'}`
-  const story = `paid ${paid.length}, refunded ${refunded.length}, run ${runs}: ${JSON.stringify(task)}`
-  if (task) world.count('tasks')
-  if (paid.length > 0) world.count(hasResult ? 'paid tasks with a result' : 'paid tasks with a refund')
-  if (paid.length > 0 && hasResult === refunded.length > 0) {
-    world.violate('tasks', `${skill} needs either a result or a refund. It was ${story}`)
-  }
-  if (paid.length === 0 && (runs > 0 || hasResult)) world.violate('tasks', `${skill} ran unpaid. It was ${story}`)
-  if (runs > 1 && effect !== 'read' && !resumable) world.violate('tasks', `${skill} ran twice. It was ${story}`)
 }

@@ -90,6 +90,14 @@ crypto.createCipheriv = (algorithm, key, nonce, options) => {
   return cipher
 }
 
+// OpenSSL takes ten times as long to read a key as PKCS #8. The byte that is read here ends the curve's identifier.
+const { createPrivateKey } = crypto
+crypto.createPrivateKey = (given) => {
+  const crv = given.format === 'der' && given.key.length === 48 && { 110: 'X25519', 112: 'Ed25519' }[given.key[11]]
+  if (!crv) return createPrivateKey(given)
+  return createPrivateKey({ format: 'jwk', key: { kty: 'OKP', crv, x: '', d: given.key.toString('base64url', 16) } })
+}
+
 // Each start loads the same few keys again.
 remember('createPrivateKey', ({ format, key }) => format === 'der' && key.toString('hex'))
 remember('createPublicKey', ({ key }) => key?.x && key.crv + key.x)

@@ -3,8 +3,11 @@ import { HOUR_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { checkFiles, checkMessages } from './data-invariants.ts'
 import { copyHomes } from './homes.ts'
 import { KILLED } from './machine.ts'
+import { Mishaps } from './mishaps.ts'
 import { checkMoney } from './money-invariants.ts'
+import { type Plan, planOf } from './plan.ts'
 import { Random } from './random.ts'
+import { checkTasks } from './task-invariants.ts'
 import { Workload } from './workload.ts'
 import { World } from './world.ts'
 
@@ -13,63 +16,84 @@ const ERRANDS_WITHIN_MS = 20 * SECOND_MS
 /** Longer than the clocks can be set back by. */
 const REST_WITHIN_MS = 12 * HOUR_MS
 
-/** Runs one seed in `dir`. The same seed always gives the same trace. */
-export async function simulate(seed: number, dir: string) {
-  const random = new Random(`${seed}/people`)
-  const kind = { release: random.pick(['0.4', '0.5', '0.5']), acquainted: random.chance(0.85) }
-  const facts = await copyHomes(dir, kind)
-  const world = new World(String(seed), dir, { ...facts, rationed: random.chance(0.1) })
+const UNSENT = 'SELECT 1 FROM channel_outbox UNION SELECT 1 FROM chat_group_outbox'
+/** A home from the phrase is a new device in no group, and what waits for the old one waits for a week. */
+const UNSENT_TO_THE_LIVING = `
+  WITH gone AS (SELECT value FROM json_each(?))
+  SELECT 1 FROM channel_outbox WHERE address NOT IN gone OR (device IS NULL AND NOT settled)
+  UNION SELECT 1 FROM chat_group_outbox AS post JOIN chat_group_served AS served USING (group_id)
+    WHERE address NOT IN gone AND served.number < post.number`
+
+let missingGuard: string | undefined
+globalThis.hasGuard = (name: string) => name !== missingGuard
+globalThis.guarded = (name: string, withIt, withoutIt) => (name === missingGuard ? withoutIt() : withIt())
+
+/** Runs one seed in `dir`, perhaps `without` one of the guards. The same seed always gives the same trace. */
+export async function simulate(seed: number, dir: string, without?: string) {
+  const plan = planOf(seed)
+  const facts = await copyHomes(dir, plan.homes)
+  missingGuard = without
+  const world = new World(String(seed), dir, { ...facts, rationed: plan.isRationed })
+  const workload = new Workload(world, new Random(`${seed}/people`), plan, facts.group)
+  const mishaps = new Mishaps(world, workload, new Random(`${seed}/mishaps`))
+  world.timeline.note(`the plan is ${JSON.stringify(plan)}`)
   const onRejection = (error) => error !== KILLED && world.violate('health', `Nothing handled ${error?.stack}`)
   process.on('unhandledRejection', onRejection)
   try {
-    await world.timeline.run(play(world, new Workload(world, random, facts.group), random.chance(0.1)))
+    await world.timeline.run(play(world, workload, mishaps, plan))
   } catch (error) {
     world.violate('health', error.stack)
   }
   world.close()
   await new Promise(setImmediate)
+  missingGuard = undefined
   process.off('unhandledRejection', onRejection)
   const trace = world.timeline.trace.join('\n').replaceAll(dir, '')
   const digest = createHash('sha256').update(trace).digest('hex').slice(0, 16)
-  return { seed, digest, violations: world.violations, figures: world.figures, trace }
+  return { seed, plan, digest, violations: world.violations, figures: world.figures, trace }
 }
 
-async function play(world: World, workload: Workload, endsInPowerCut: boolean) {
+async function play(world: World, workload: Workload, mishaps: Mishaps, { mishap, endsInPowerCut }: Plan) {
   const { machines, faults, timeline } = world
   await Promise.all(machines.map((machine) => machine.start()))
   faults.begin(FAULTS_MS)
-  await Promise.all([workload.run(ERRANDS_WITHIN_MS), timeline.sleep(FAULTS_MS)])
-  await comeToRest(world)
+  await Promise.all([workload.run(ERRANDS_WITHIN_MS), mishaps.run(mishap), timeline.sleep(FAULTS_MS)])
+  await comeToRest(world, workload)
   if (endsInPowerCut) for (const machine of machines) machine.kill('at the end', { downMs: 1, walletDies: true })
   await checkMoney(world, workload)
+  await checkTasks(world, workload.spends)
   await checkMessages(world, workload)
   await checkFiles(world, workload)
 }
 
-/** Once the faults have ended, all open work must end too, with no one's help. */
-async function comeToRest(world: World) {
+/** Once the faults have ended, all open work must end too, with no help but the owner's word on a debt. */
+async function comeToRest(world: World, workload: Workload) {
   const { timeline } = world
   let open: string[]
   for (let waitedMs = 0, waitMs = 5000; waitedMs < REST_WITHIN_MS; waitedMs += waitMs, waitMs *= 1.5) {
     await timeline.sleep(waitMs)
     open = await openWork(world)
     if (open.length === 0) return
+    await workload.settleDebts()
   }
   world.violate('health', `It never came to rest: ${open.join(', ')}.`)
 }
 
-async function openWork({ machines, agents, chain, timeline }: World) {
+async function openWork({ machines, agents, chain, timeline, losses }: World) {
+  const gone = agents.filter(({ name }) => losses.wasRestoredFromPhrase(name)).map(({ address }) => address)
   const open = { 'transactions on their way': chain.busyUntilMs >= timeline.now() }
   for (const agent of agents) {
-    const { available, tasks, pending_payments, pending_approvals } = await agent.ask('meta.status')
+    const { available, tasks, pending_payments, pending_approvals, storage } = await agent.ask('meta.status')
     open[`payments of ${agent.name}`] = pending_payments + pending_approvals > 0
     open[`unseen or set-aside money of ${agent.name}`] = Number(available) !== chain.holdings(agent.name)
+    open[`files of ${agent.name}`] = storage.recovering
     open[`tasks of ${agent.name}`] = tasks.hired_open + tasks.served_open > 0
   }
   for (const machine of machines) {
     const { store } = (await machine.running()).core
     open[`messages of ${machine.name}`] = store.has(
-      'SELECT 1 FROM channel_outbox UNION SELECT 1 FROM chat_group_outbox',
+      gone.length > 0 ? UNSENT_TO_THE_LIVING : UNSENT,
+      ...(gone.length > 0 ? [JSON.stringify(gone)] : []),
     )
   }
   return Object.keys(open).filter((name) => open[name])

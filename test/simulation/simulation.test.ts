@@ -1,23 +1,26 @@
-import { beforeAll, describe, expect, it } from 'vitest'
+import { afterAll, beforeAll, describe, expect, it } from 'vitest'
 import { GUARDS } from './guards.mjs'
-import { addUp, buildRunner, describeFailure, runSeeds, seedsFrom } from './harness.mjs'
+import { addUp, buildRunner, describeFailure, runSeeds, seedsFrom, seedThatMisses, startRunner } from './harness.mjs'
 
 const QUICK_SEEDS = 60
 const TIMEOUT_MS = 300_000
 
-async function outcomesOf(runner, seeds: number[]) {
-  const outcomes = []
-  for await (const outcome of runSeeds(runner, seeds, { withTrace: true })) outcomes.push(outcome)
-  return outcomes
-}
+// One program and one process serve all the tests, since starting them costs as much as twenty seeds do.
+let build: { code: string }
+let runner: ReturnType<typeof startRunner>
+
+beforeAll(async () => {
+  build = await buildRunner(Object.keys(GUARDS))
+  runner = startRunner(build)
+}, TIMEOUT_MS)
+
+afterAll(() => runner?.stop())
 
 describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
-  let runner: { code: string }
-  let outcomes = []
+  const outcomes = []
 
   beforeAll(async () => {
-    runner = await buildRunner()
-    outcomes = await outcomesOf(runner, seedsFrom(1, QUICK_SEEDS))
+    for (const seed of seedsFrom(1, QUICK_SEEDS)) outcomes.push(await runner.run({ seed, withTrace: true }))
   }, TIMEOUT_MS)
 
   it('keeps every invariant', () => {
@@ -31,26 +34,24 @@ describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
         ...['kills before a commit', 'kills after a commit', 'kills during a transfer', 'kills after a message'],
         ...['dropped transactions', 'time-outs', 'partitions', 'clock jumps', 'wallet reloads', 'storage faults'],
         ...['paid tasks with a result', 'paid tasks with a refund', 'acknowledged messages', 'files read back'],
+        ...['restores from a backup', 'restores from a phrase', 'restores from a copy', 'live copies out of reach'],
+        ...['schedules', 'payments by a program', 'lies', 'absences', 'keys used for other terms'],
       ]),
     )
   })
 
   it('gives each seed the same trace in another process, whatever ran before it', async () => {
     const some = outcomes.slice(-8).reverse()
-    const again = await outcomesOf(
-      runner,
-      some.map(({ seed }) => seed),
-    )
+    const again = []
+    const seeds = some.map(({ seed }) => seed)
+    for await (const outcome of runSeeds(build, seeds, { withTrace: true })) again.push(outcome)
     expect(again.map(({ trace }) => trace)).toEqual(some.map(({ trace }) => trace))
     expect(new Set(outcomes.map(({ trace }) => trace)).size).toBe(QUICK_SEEDS)
   })
 })
 
 it.each(Object.keys(GUARDS))('notices when the product lacks its %s', { timeout: TIMEOUT_MS }, async (guard) => {
-  const broken = new Set()
-  for await (const { violations } of runSeeds(await buildRunner(guard), seedsFrom(1, 500))) {
-    for (const { invariant } of violations) broken.add(invariant)
-    if (broken.has(GUARDS[guard].breaks)) break
-  }
-  expect([...broken]).toContain(GUARDS[guard].breaks)
+  const seed = await seedThatMisses(runner, guard)
+  expect(seed, `No seed breaks "${GUARDS[guard].breaks}" without it.`).toBeDefined()
+  expect((await runner.run({ seed })).violations).toEqual([])
 })

@@ -1,22 +1,46 @@
 // Runs many seeds on all cores, or replays one. docs/testing.md lists the options.
-import { appendFileSync, existsSync, readFileSync } from 'node:fs'
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { availableParallelism } from 'node:os'
 import { parseArgs } from 'node:util'
-import { addUp, buildRunner, describeFailure, runSeeds, seedsFrom } from './harness.mjs'
+import { GUARDS } from './guards.mjs'
+import { addUp, buildRunner, describeFailure, runSeeds, seedsFrom, seedThatMisses, startRunner } from './harness.mjs'
 
 /** A process grows as it runs, so it is replaced now and then. */
-const SEEDS_A_PROCESS = 1000
+const SEEDS_A_PROCESS = 2500
 
 const text = { type: 'string' }
 const { values: given } = parseArgs({
-  options: { from: text, seeds: text, jobs: text, record: text, replay: text, without: text },
+  options: {
+    from: text,
+    seeds: text,
+    jobs: text,
+    record: text,
+    replay: text,
+    without: text,
+    guards: { type: 'boolean' },
+  },
 })
-const runner = await buildRunner(given.without)
-const outcomes = given.replay === undefined ? await soak() : await replay()
-process.exitCode = outcomes.some(hasFailed) ? 1 : 0
+const { without } = given
+const runner = await buildRunner(given.guards ? Object.keys(GUARDS) : without && [without])
+if (given.guards) await findSeeds()
+else process.exitCode = (given.replay === undefined ? await soak() : await replay()).some(hasFailed) ? 1 : 0
+
+/** Writes into guards.mjs a seed that fails without each guard. */
+async function findSeeds() {
+  const path = new URL('guards.mjs', import.meta.url)
+  const running = startRunner(runner)
+  for (const guard of without ? without.split(',') : Object.keys(GUARDS)) {
+    const seed = await seedThatMisses(running, guard, number('seeds', 5000))
+    console.log(`${guard}: ${seed ?? 'no seed fails without it'}`)
+    const entry = new RegExp(`(\\n  '?${guard}'?: {.*?seed: )\\d+`, 's')
+    if (seed) writeFileSync(path, readFileSync(path, 'utf8').replace(entry, `$1${seed}`))
+    else process.exitCode = 1
+  }
+  await running.stop()
+}
 
 async function replay() {
-  for await (const outcome of runSeeds(runner, [number('replay')], { withTrace: true })) {
+  for await (const outcome of runSeeds(runner, [number('replay')], { without, withTrace: true })) {
     console.log(`${outcome.trace}\nSeed ${outcome.seed} ${hasFailed(outcome) ? 'failed' : 'passed'}: ${outcome.digest}`)
     return [outcome]
   }
@@ -34,7 +58,7 @@ async function soak() {
     for (let taken = 0; taken < SEEDS_A_PROCESS && queue.length > 0; taken++) yield queue.shift()
   }
   const work = async () => {
-    for await (const outcome of runSeeds(runner, share())) {
+    for await (const outcome of runSeeds(runner, share(), { without })) {
       done.push(outcome)
       if (given.record) appendFileSync(given.record, `${JSON.stringify({ version: runner.version, ...outcome })}\n`)
       if (hasFailed(outcome)) console.log(describeFailure(outcome, given.without))

@@ -1,7 +1,7 @@
 import type { Clock } from '../../src/base/async/clock.ts'
 
 const EPOCH_MS = Date.UTC(2027, 0, 1)
-const MAX_STEPS = 300_000
+const MAX_STEPS = 150_000
 
 type Step = { atMs: number; action: () => unknown; awaited: boolean }
 

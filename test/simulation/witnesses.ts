@@ -3,12 +3,14 @@ import { Ledger } from '../../src/networks/embedded/chain/ledger.ts'
 import { hashOf } from '../../src/networks/embedded/chain/rules.ts'
 import type { World } from './world.ts'
 
-export type Transfer = { from: string; to: string; amount: number; atMs: number }
+/** `sentAtMs` is when it left its wallet, and `atMs` when it landed. */
+export type Transfer = { from: string; to: string; amount: number; sentAtMs: number; atMs: number }
 
 /** Reads the ledger, and knows whose each key and account is. */
 export class ChainWitness {
   readonly #world: World
   readonly #submitted = new Map()
+  readonly #paidByPrograms: Transfer[] = []
   readonly #ledger: Ledger
   /** When the last transaction that is on its way can land. */
   busyUntilMs = 0
@@ -19,7 +21,7 @@ export class ChainWitness {
     this.#ledger = new Ledger(world.networkDir)
     local.chain.fate = (transaction) => {
       const fate = faults.fate()
-      this.#submitted.set(hashOf(transaction), transaction)
+      this.#submitted.set(hashOf(transaction), { ...transaction, sentAtMs: timeline.now() })
       this.busyUntilMs = Math.max(this.busyUntilMs, timeline.now() + (fate.delayMs ?? local.chain.blockMs))
       timeline.note(
         `transaction ${hashOf(transaction).slice(0, 8)} ${this.#describe(transaction)} ${JSON.stringify(fate)}`,
@@ -32,13 +34,23 @@ export class ChainWitness {
   payments(): Transfer[] {
     const ledger = this.#ledger
     return [...this.#submitted]
-      .flatMap(([hash, { kind, from, to, amount }]) => {
+      .flatMap(([hash, { kind, from, to, amount, sentAtMs }]) => {
         const height = kind === 'transfer' ? ledger.transaction(hash)?.height : undefined
         if (height === undefined || this.#ownerOf(from) === this.#ownerOf(to)) return []
         const atMs = Number(ledger.block(height).readBigUInt64LE(72))
-        return { from: this.#ownerOf(from), to: this.#ownerOf(to), amount: Number(amount), atMs }
+        return { from: this.#ownerOf(from), to: this.#ownerOf(to), amount: Number(amount), sentAtMs, atMs }
       })
+      .concat(this.#paidByPrograms)
       .sort((a, b) => a.atMs - b.atMs)
+  }
+
+  /** The till tells of each payment as its block is built. */
+  paidByProgram(signer: string, account: string, amount: number) {
+    const isThis = ({ instruction }) => instruction && Buffer.from(instruction, 'hex').readUInt32LE() === amount
+    const { sentAtMs } = [...this.#submitted.values()].findLast(isThis)
+    const [from, to] = [this.#ownerOf({ account: signer }), this.#ownerOf({ account })]
+    this.#paidByPrograms.push({ from, to, amount, sentAtMs, atMs: this.#world.timeline.now() })
+    this.#world.count('payments by a program')
   }
 
   holdings(name: string): number {

@@ -1,47 +1,59 @@
-import { signApproval } from '../../src/core/gate/approval-terms.ts'
+import { isoTime, SECOND_MS } from '../../src/base/async/clock.ts'
 import { LIMITS } from './homes.ts'
+import { LIES } from './lies.ts'
 import type { Machine } from './machine.ts'
+import { insist, Owner } from './people.ts'
+import type { Plan } from './plan.ts'
 import type { Random } from './random.ts'
+import type { Spend } from './spends.ts'
+import { tillCall } from './till.ts'
 import { TRADES } from './trades.ts'
 import type { World } from './world.ts'
 
-const MAX_TRIES = 4
 /** Lower than any other, so an operator may always set it. */
 const TIGHTEST = 25
 const range = (low, high) => Array.from({ length: high - low + 1 }, (_, index) => low + index)
 
 /** The people of a run: what they ask for, and their own record of what they asked, signed and were told. */
 export class Workload {
-  /** Sends and task payments. No two have the same amount. */
-  readonly spends = []
+  readonly spends: Spend[] = []
   readonly messages = []
   readonly files = []
   readonly limits = []
   readonly #world: World
   readonly #random: Random
+  readonly #owner: Owner
+  readonly #plan: Plan
   readonly #group: string | undefined
+  /** The calls with a key, which their callers may make again after a restore. */
+  readonly #repeats: { agent: Machine; skill: string; params: object; key?: string; spend?: Spend }[] = []
   readonly #amounts = { under: range(17, 40), over: range(50, 80) }
   readonly #trades = [...TRADES]
 
-  constructor(world: World, random: Random, group: string | undefined) {
+  constructor(world: World, random: Random, plan: Plan, group: string | undefined) {
     this.#world = world
     this.#random = random
+    this.#owner = new Owner(world, random)
+    this.#plan = plan
     this.#group = group
   }
 
   /** Begins some errands within `withinMs`, and resolves once all have ended. */
   run(withinMs: number) {
     const { pick, between } = this.#random
-    const [send, hire, write, store, limit] = [this.#send, this.#hire, this.#write, this.#store, this.#changeLimit]
-    const menu = pick([
-      [send, send, send, send, send, limit],
-      [hire, hire, send],
-      [write, write, write, store],
-      [send, send, hire, hire, write, write, store, limit],
-    ])
+    const errandsByName = {
+      send: this.#send,
+      call: this.#callProgram,
+      schedule: this.#schedule,
+      remind: this.#scheduleMessage,
+      hire: this.#hire,
+      write: this.#write,
+      store: this.#store,
+      limit: this.#changeLimit,
+    }
     const spreadMs = pick([100, 3000, withinMs])
     const errands = range(1, between(3, 5)).map(async () => {
-      const errand = pick(menu)
+      const errand = errandsByName[pick(this.#plan.menu)]
       const [agent, other] = pick([this.#world.agents, this.#world.agents, this.#world.agents.toReversed()])
       await this.#world.timeline.sleep(between(0, spreadMs))
       await errand.call(this, agent, other)
@@ -49,21 +61,114 @@ export class Workload {
     return Promise.all(errands)
   }
 
+  /** After a restore, nobody is sure what has been done: the owner approves what is held, and callers ask again. */
+  async carryOn(agent: Machine) {
+    const { chance } = this.#random
+    const [other] = this.#world.agents.filter((one) => one !== agent)
+    await this.#owner.resume(agent)
+    const repeats = this.#repeats.filter((call) => call.agent === agent && chance(0.6))
+    const isMoneyAtWork = this.spends.length > 0
+    await Promise.all([
+      ...repeats.map((call) => this.#repeat(call)),
+      isMoneyAtWork && chance(0.5) && this.#send(agent, other),
+    ])
+    if (isMoneyAtWork && chance(0.7)) await this.#owner.approveAll(agent, this.spends)
+  }
+
+  async settleDebts() {
+    for (const spend of this.spends) await this.#owner.refundForgotten(spend)
+  }
+
+  /** Each of two copies is asked for nearly a whole period's allowance, and the second for what the first was too. */
+  async spendOnBoth(agent: Machine, twin: Machine) {
+    const [other] = this.#world.agents.filter((one) => one !== agent)
+    const again = this.#repeats.filter((call) => call.agent === agent && this.#random.chance(0.5))
+    const fresh = [this.#send(agent, other), this.#sendOnce(twin, other), this.#sendOnce(twin, other)]
+    await Promise.all([...fresh, ...again.map(({ skill, params, key }) => twin.call(skill, params, key))])
+  }
+
+  /** A copy that stands by must refuse. */
+  async tryToSpend(copy: Machine) {
+    const [other] = this.#world.agents.filter(({ name }) => name !== copy.name)
+    const params = { amount: 7, recipient: `Public/${this.#world.profiles[other.name].deposit}` }
+    const reply = await copy.call('wallet.send', params)
+    if (reply?.ok) this.#world.violate('copies', `A copy that stands by took a payment: ${JSON.stringify(reply)}`)
+  }
+
+  async #sendOnce(agent: Machine, other: Machine) {
+    const amount = this.#random.take(this.#amounts.under)
+    const spend = this.#spend(agent, other, amount, {})
+    spend.reply = await agent.call('wallet.send', { amount, recipient: this.#recipient(other) })
+  }
+
   async #send(agent: Machine, other: Machine) {
-    const { pick, take, chance } = this.#random
-    const { npk, vpk, deposit } = this.#world.profiles[other.name]
-    const amount = take(chance(0.7) ? this.#amounts.under : this.#amounts.over)
-    const params = { amount, recipient: pick([other.address, other.address, `${npk}:${vpk}`, `Public/${deposit}`]) }
+    const amount = this.#takeAmount()
+    await this.#pay(agent, other, amount, 'wallet.send', { amount, recipient: this.#recipient(other) })
+  }
+
+  async #callProgram(agent: Machine, other: Machine) {
+    const amount = this.#takeAmount()
+    const params = tillCall(amount, this.#world.profiles[other.name].deposit, this.#random.chance(0.25))
+    await this.#pay(agent, other, amount, 'program.call', params)
+  }
+
+  async #pay(agent: Machine, other: Machine, amount: number, skill: string, params) {
+    const { chance } = this.#random
     const spend = this.#spend(agent, other, amount, { authorised: chance(0.15) })
     if (spend.authorised) {
-      spend.reply = await this.#asOwner(agent, 'wallet.send', params)
+      spend.reply = await this.#owner.call(agent, skill, params)
       return
     }
-    const send = () => this.#insist(agent, 'wallet.send', { idempotency_key: `send-${amount}`, ...params })
-    if (chance(0.2)) void send()
-    spend.reply = await send()
-    await this.#decide(agent, spend, spend.reply)
-    if (chance(0.3)) spend.reply = await send()
+    // The key is given to the gate, as the library does, or to the skill.
+    const [key, idempotency_key] = chance(0.3) ? [`pay-${amount}`] : [undefined, `pay-${amount}`]
+    const call = { agent, skill, params: { ...params, ...(idempotency_key && { idempotency_key }) }, key, spend }
+    this.#repeats.push(call)
+    if (chance(0.2)) void insist(agent, skill, call.params, key)
+    await this.#repeat(call)
+    await this.#owner.decide(agent, spend, spend.reply)
+    if (chance(0.3)) await this.#repeat(call)
+    if (skill === 'wallet.send' && spend.reply?.ok && chance(0.2)) await this.#reuseKey(call, other)
+  }
+
+  /** The same key with another sum. It is refused, unless a restore has forgotten the key. */
+  async #reuseKey({ agent, skill, params, key }, other: Machine) {
+    const amount = this.#takeAmount()
+    const spend = this.#spend(agent, other, amount, {})
+    spend.reply = await insist(agent, skill, { ...params, amount }, key)
+    this.#world.count('keys used for other terms')
+  }
+
+  async #repeat({ agent, skill, params, key, spend }) {
+    const reply = await insist(agent, skill, params, key)
+    if (spend) spend.reply = reply
+  }
+
+  /** The owner schedules a payment for one time, or for three that are a few seconds apart. */
+  async #schedule(agent: Machine, other: Machine) {
+    const { pick, between, take } = this.#random
+    const { timeline } = this.#world
+    const amount = take(this.#amounts.under)
+    const { times } = this.#spend(agent, other, amount, { times: pick([1, 1, 3]) })
+    const first = new Date(timeline.now() + agent.skewMs + between(2, 12) * SECOND_MS)
+    first.setUTCSeconds(Math.min(first.getUTCSeconds(), 50))
+    const seconds = [0, 4, 9].map((later) => first.getUTCSeconds() + later)
+    const cron = `${seconds} ${first.getUTCMinutes()} ${first.getUTCHours()} ${first.getUTCDate()} ${first.getUTCMonth() + 1} *`
+    const timing = times === 1 ? { at: isoTime(first.getTime()) } : { cron }
+    const action = { skill: 'wallet.send', params: { amount, recipient: this.#recipient(other) } }
+    const reply = await this.#owner.call(agent, 'schedule.add', { name: `pay-${amount}`, ...timing, ...action })
+    if (reply?.ok) this.#world.count('schedules')
+    await timeline.sleep(22 * SECOND_MS)
+  }
+
+  /** Unlike a payment, a message that is sent twice arrives twice. */
+  async #scheduleMessage(agent: Machine, other: Machine) {
+    const { timeline } = this.#world
+    const label = `message ${this.messages.length}.`
+    this.messages.push({ from: agent, to: [other], isScheduled: true, label, text: label, acknowledged: false })
+    const at = isoTime(timeline.now() + agent.skewMs + this.#random.between(2, 8) * SECOND_MS)
+    const action = { skill: 'messaging.send', params: { recipient: other.address, message: label } }
+    await this.#owner.call(agent, 'schedule.add', { name: `tell-${this.messages.length}`, at, ...action })
+    await timeline.sleep(10 * SECOND_MS)
   }
 
   async #hire(agent: Machine, other: Machine) {
@@ -72,25 +177,33 @@ export class Workload {
     const trade = take(this.#trades)
     const [buyer, seller] = trade.seller === other.name ? [agent, other] : [other, agent]
     const params = { course: pick(['complete', 'complete', 'fail', 'ask', 'hang']), ms: pick([0, 500, 8000]) }
-    const spend = this.#spend(buyer, seller, trade.price, { trade, ...params })
+    const lie = this.#plan.mishap === 'lies' && chance(0.8) ? pick(Object.values(LIES)) : undefined
+    const spend = this.#spend(buyer, seller, lie?.isShort ? trade.shortPrice : trade.price, { trade, lie, ...params })
     const order = {
-      ...{ agent_address: seller.address, skill: trade.skill, params },
-      ...{ idempotency_key: trade.skill, timeout_seconds: pick([10, 60, 300, 300]) },
+      agent_address: seller.address,
+      skill: trade.skill,
+      params,
+      idempotency_key: trade.skill,
+      timeout_seconds: pick([10, 60, 300, 300]),
     }
-    const task_id = (await this.#insist(buyer, 'agent.task', { ...order, wait: false }))?.result?.task_id
+    const task_id = (await insist(buyer, 'agent.task', { ...order, wait: false }))?.result?.task_id
     if (!task_id) return
+    spend.taskId = task_id
+    if (lie) this.#world.lies.set(task_id, { lie, trade })
+    if (lie) this.#world.count('lies')
+    this.#repeats.push({ agent: buyer, skill: 'agent.task', params: order })
     const cancel = async () => {
       await timeline.sleep(between(0, pick([500, 5000, 15_000])))
-      await this.#insist(chance(0.8) ? buyer : seller, 'agent.cancel', { task_id })
+      await insist(chance(0.8) ? buyer : seller, 'agent.cancel', { task_id })
     }
     const canceling = chance(params.course === 'hang' ? 0.7 : 0.25) && cancel()
-    let reply = await this.#insist(buyer, 'agent.task', order)
-    if (await this.#decide(buyer, spend, reply)) {
+    let reply = await insist(buyer, 'agent.task', order)
+    if (await this.#owner.decide(buyer, spend, reply)) {
       await timeline.sleep(5000)
-      reply = await this.#insist(buyer, 'agent.task', order)
+      reply = await insist(buyer, 'agent.task', order)
     }
     if (reply?.result?.question && chance(0.85)) {
-      await this.#insist(buyer, 'agent.reply', {
+      await insist(buyer, 'agent.reply', {
         task_id,
         answer: 'answered',
         idempotency_key: trade.skill,
@@ -113,7 +226,7 @@ export class Workload {
       void from.call('device.pending', { agent: to[0].address })
     }
     for (let left = between(1, 3); left > 0; left--) {
-      const label = `message ${this.messages.length}`
+      const label = `message ${this.messages.length}.`
       const text = chance(0.02) ? label.padEnd(70_000, '.') : label
       const message = { from, to, toGroup, label, text, acknowledged: false }
       this.messages.push(message)
@@ -121,6 +234,7 @@ export class Workload {
         recipient: toGroup ? this.#group : to[0].address,
         message: text,
       })
+      message.sentAtMs = this.#world.timeline.now()
       message.acknowledged = reply?.ok === true
       await this.#world.timeline.sleep(pick([0, 50, 4000]))
     }
@@ -128,16 +242,17 @@ export class Workload {
 
   async #store(agent: Machine, other: Machine) {
     const { pick, chance } = this.#random
-    const label = `file ${this.files.length}`
+    const label = `file ${this.files.length}.`
     const file = { agent, label, data: label.repeat(pick([1, 1, 100, 12_000])) }
     this.files.push(file)
-    file.address = (await this.#insist(agent, 'storage.upload', { label, data: file.data }))?.result?.address
+    file.address = (await insist(agent, 'storage.upload', { label, data: file.data }))?.result?.address
     if (!file.address) return
     if (chance(0.3)) {
       const reply = await agent.call('storage.share', { address: file.address, recipient: other.address })
-      if (reply?.ok) file.sharedWith = other
+      if (reply?.ok) Object.assign(file, { sharedWith: other, sharedAtMs: this.#world.timeline.now() })
     } else if (chance(0.2)) {
       file.removal = (await agent.call('storage.remove', { address: file.address }))?.ok ? 'done' : 'unknown'
+      file.removedAtMs = this.#world.timeline.now()
     }
   }
 
@@ -157,62 +272,27 @@ export class Workload {
     this.#world.count('limit changes')
     const params = { key, value }
     const reply = await (byOwner
-      ? this.#asOwner(agent, 'meta.configure', params)
+      ? this.#owner.call(agent, 'meta.configure', params)
       : agent.call('meta.configure', params))
     if (!loosens && reply?.result?.status === 'configured') change.byMs = timeline.now()
-    await this.#decide(agent, {}, reply, () => {
+    await this.#owner.decide(agent, {}, reply, () => {
       change.fromMs = timeline.now()
     })
   }
 
-  #spend(from: Machine, to: Machine, amount: number, more) {
-    const spend = { from: from.name, to: to.name, amount, askedAtMs: this.#world.timeline.now(), ...more }
+  #takeAmount(): number {
+    const { take, chance } = this.#random
+    return take(chance(0.7) ? this.#amounts.under : this.#amounts.over)
+  }
+
+  #recipient({ name, address }: Machine): string {
+    const { npk, vpk, deposit } = this.#world.profiles[name]
+    return this.#random.pick([address, address, `${npk}:${vpk}`, `Public/${deposit}`])
+  }
+
+  #spend(from: Machine, to: Machine, amount: number, more): Spend {
+    const spend = { from: from.name, to: to.name, amount, askedAtMs: this.#world.timeline.now(), times: 1, ...more }
     this.spends.push(spend)
     return spend
-  }
-
-  /** The owner's part, if the reply says that a request is held. Returns whether they signed its terms. */
-  async #decide(agent: Machine, record, reply, onSigning = () => {}) {
-    const { pick, between } = this.#random
-    const { owner, timeline } = this.#world
-    const id = reply?.result?.approval_id
-    if (!id) return false
-    record.held = true
-    const choice = pick(['approve', 'approve', 'approve', 'deny', 'ignore', 'sign other terms for'])
-    this.#world.count(`owners who ${choice} a request`)
-    await timeline.sleep(between(0, pick([100, 5000, 5000, 100_000])))
-    if (choice === 'deny') await this.#asOwner(agent, 'owner.deny', { approval_id: id })
-    if (choice === 'deny' || choice === 'ignore') return false
-    const shown = (await this.#insist(owner, 'device.terms', { agent: agent.address, id }))?.result
-    if (!shown) return false
-    if (choice === 'approve') {
-      record.authorised = Number(shown.terms.amount) === record.amount
-      onSigning()
-      await this.#insist(owner, 'device.approve', { agent: agent.address, id })
-      return true
-    }
-    const { identity } = (await owner.running()).core
-    const signature = signApproval(identity, agent.address, { ...shown, terms: { ...shown.terms, amount: '1' } })
-    await this.#asOwner(agent, 'owner.approve', { approval_id: id, signature })
-    return false
-  }
-
-  /** A call over the network. After silence it is repeated, under the key that the owner's device names, if any. */
-  async #asOwner(agent: Machine, skill: string, params) {
-    let key: string | undefined
-    for (let tries = 1; ; tries++) {
-      const reply = await this.#world.owner.call('device.call', { agent: agent.address, skill, params, key })
-      if (!reply?.error?.includes('The agent gave no answer')) return reply
-      key = /--key ([\w-]+)/.exec(reply.error)?.[1]
-      if (tries === MAX_TRIES) return undefined
-    }
-  }
-
-  /** Repeats a call that was cut off or timed out. */
-  async #insist(machine: Machine, skill: string, params) {
-    for (let tries = 1; ; tries++) {
-      const reply = await machine.call(skill, params)
-      if (reply && (reply.code !== 'timeout' || tries >= MAX_TRIES)) return reply
-    }
   }
 }

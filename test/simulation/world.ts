@@ -1,9 +1,12 @@
 import { join } from 'node:path'
 import { LocalNetwork } from '../../src/networks/embedded/network.ts'
 import { Faults } from './faults.ts'
+import { useLies } from './lies.ts'
+import { Losses } from './losses.ts'
 import { Machine } from './machine.ts'
 import { usePlatform } from './platform.ts'
 import { Random } from './random.ts'
+import { TILL, till } from './till.ts'
 import { Timeline } from './timeline.ts'
 import { addTrades } from './trades.ts'
 import { ChainWitness, WireWitness } from './witnesses.ts'
@@ -24,8 +27,15 @@ export class World {
   readonly machines: Machine[]
   /** Each agent's keys and accounts, by its name. */
   readonly profiles
-  /** The skill of each run of a hired skill. */
-  readonly runs: string[] = []
+  /** Each run of a hired skill. */
+  readonly runs: { skill: string; hasEnded: boolean }[] = []
+  readonly losses = new Losses()
+  /** The lie that is told about a task, by its id. */
+  readonly lies = new Map()
+  /** The folders of homes that are gone. What is left of their processes never gets an answer from the disk. */
+  readonly formerHomes: string[] = []
+  /** A second running copy of one of the agents. */
+  twin: Machine | undefined
   readonly figures: Record<string, number> = {}
   readonly violations: { invariant: string; detail: string }[] = []
 
@@ -42,11 +52,12 @@ export class World {
       onDisk: (...args) => this.#onDisk(...args),
       encrypted: (encryption) => this.wire.encrypted(encryption),
     })
+    useLies(this.lies)
     this.local = new LocalNetwork({
       dir: this.networkDir,
       clock: this.timeline,
       delivery: { dir: undefined, seed: entropy.word(), rateLimit: rationed ? PUBLIC_RATE : undefined },
-      chain: { release },
+      chain: { release, programs: { [TILL]: till((...payment) => this.chain.paidByProgram(...payment)) } },
     })
     // Opened now, so that its database is among those that are frozen.
     this.local.storage.content.space()
@@ -55,8 +66,13 @@ export class World {
     ;[this.owner, ...this.agents] = this.machines
   }
 
+  addTwin({ name }: Machine): Machine {
+    this.twin = new Machine(this, name, `${name}-twin`)
+    return this.twin
+  }
+
   equip(machine: Machine, core) {
-    if (machine !== this.owner) addTrades(core, machine.name, (skill) => this.runs.push(skill))
+    if (machine !== this.owner) addTrades(core, machine.name, (run) => this.runs.push(run))
   }
 
   count(figure: string, by = 1) {
@@ -70,11 +86,13 @@ export class World {
 
   close() {
     for (const machine of this.machines) machine.process?.end()
+    this.twin?.retire()
   }
 
   #onDisk(name: string, paths: unknown[], operation: () => void) {
-    const isIn = ({ home }) => paths.some((path) => typeof path === 'string' && path.startsWith(home))
-    const machine = this.machines.find(isIn)
+    const isIn = (dir: string) => paths.some((path) => typeof path === 'string' && `${path}/`.startsWith(`${dir}/`))
+    const machine = [...this.machines, this.twin].find((one) => one && isIn(one.home))
+    if (!machine && this.formerHomes.some(isIn)) return
     const process = machine?.process
     const writes = !['stat', 'read', 'readFile', 'readdir', 'realpath', 'mkdir', 'close'].includes(name)
     this.timeline.soon(() => {

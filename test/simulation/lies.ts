@@ -1,0 +1,54 @@
+// A peer that lies is the real agent with the frames of one task rewritten. A seller's lie changes what it sends, and
+// a buyer's changes the quote that it acts on.
+import { Outbox } from '../../src/core/channel/outbox.ts'
+import { PAYMENT } from '../../src/features/tasks/protocol/payment-extension.ts'
+import { RESPONSE_FRAME } from '../../src/features/tasks/protocol/wire.ts'
+
+export const FORGED_RESULT = 'forged'
+
+/** `quote` changes the terms of payment, and `frame` the text of any answer. */
+export const LIES = {
+  'a seller asks for more than its card says': { quote: (terms, { price }) => ask(terms, price + 100) },
+  'a seller sends a second invoice': { quote: payElsewhere, keepsTrueFrame: true },
+  'a seller fails a task, claims a refund and keeps the money': {
+    frame: (text) =>
+      text.replace('TASK_STATE_COMPLETED', 'TASK_STATE_FAILED').replace('payment-completed', 'payment-refunded'),
+    sellerMayKeep: true,
+  },
+  'a seller sends another result than it signed for': {
+    frame: (text, { skill }) => text.replace(new RegExp(`${skill} (done|answered)`), FORGED_RESULT),
+  },
+  'a buyer pays too little': { quote: (terms, { shortPrice }) => ask(terms, shortPrice), isShort: true },
+  'a buyer says that it has paid an invoice that it has not': { quote: payElsewhere, missesInvoice: true },
+}
+
+function ask(terms, amount: number) {
+  terms.maxAmountRequired = String(amount)
+}
+
+function payElsewhere({ payTo }) {
+  payTo.identifier = [...payTo.identifier].reverse().join('')
+}
+
+/** By the id of the task. */
+let told = new Map()
+
+export function useLies(lies: Map<string, { lie; trade }>) {
+  told = lies
+}
+
+const { add } = Outbox.prototype
+Outbox.prototype.add = function (address, device, kind, text, expiresAtMs) {
+  const queue = (body: string) => add.call(this, address, device, kind, body, expiresAtMs)
+  const about = kind === RESPONSE_FRAME && [...told].find(([taskId]) => text.includes(taskId))
+  if (!about) return queue(text)
+  const [, { lie, trade }] = about
+  if (lie.frame) return queue(lie.frame(text, trade))
+  if (!text.includes(PAYMENT.required)) return queue(text)
+  if (lie.keepsTrueFrame) queue(text)
+  const frame = JSON.parse(text, (name, value) => {
+    if (name === PAYMENT.required) lie.quote(value.accepts[0], trade)
+    return value
+  })
+  return queue(JSON.stringify(frame))
+}

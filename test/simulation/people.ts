@@ -1,0 +1,102 @@
+import { signApproval } from '../../src/core/gate/approval-terms.ts'
+import type { Machine } from './machine.ts'
+import type { Random } from './random.ts'
+import type { Spend } from './spends.ts'
+import type { World } from './world.ts'
+
+const MAX_TRIES = 4
+
+/** An operator's call, which is repeated if it was cut off or timed out. */
+export async function insist(machine: Machine, skill: string, params = {}, key?: string) {
+  for (let tries = 1; ; tries++) {
+    const reply = await machine.call(skill, params, key)
+    if (reply && (reply.code !== 'timeout' || tries >= MAX_TRIES)) return reply
+  }
+}
+
+/** The person at the owner's device. */
+export class Owner {
+  readonly #world: World
+  readonly #random: Random
+
+  constructor(world: World, random: Random) {
+    this.#world = world
+    this.#random = random
+  }
+
+  /** A call over the network. After silence it is repeated, under the key that the owner's device names, if any. */
+  async call(agent: Machine, skill: string, params) {
+    let key: string | undefined
+    for (let tries = 1; ; tries++) {
+      const reply = await this.#world.owner.call('device.call', { agent: agent.address, skill, params, key })
+      if (!reply?.error?.includes('The agent gave no answer')) return reply
+      key = /--key ([\w-]+)/.exec(reply.error)?.[1]
+      if (tries === MAX_TRIES) return undefined
+    }
+  }
+
+  /** Decides on the request, if the reply says that one is held. Returns whether its terms were signed. */
+  async decide(agent: Machine, record, reply, onSigning = () => {}) {
+    const { pick, between } = this.#random
+    const { owner, timeline } = this.#world
+    const id = reply?.result?.approval_id
+    if (!id) return false
+    record.held = true
+    const choice = pick(['approve', 'approve', 'approve', 'deny', 'ignore', 'sign other terms for'])
+    this.#world.count(`owners who ${choice} a request`)
+    await timeline.sleep(between(0, pick([100, 5000, 5000, 100_000])))
+    if (choice === 'deny') await this.call(agent, 'owner.deny', { approval_id: id })
+    if (choice === 'deny' || choice === 'ignore') return false
+    const shown = (await insist(owner, 'device.terms', { agent: agent.address, id }))?.result
+    if (!shown) return false
+    if (choice === 'approve') {
+      record.authorised ||= Number(shown.terms.amount) === record.amount
+      onSigning()
+      await insist(owner, 'device.approve', { agent: agent.address, id })
+      return true
+    }
+    const { identity } = (await owner.running()).core
+    const signature = signApproval(identity, agent.address, { ...shown, terms: { ...shown.terms, amount: '1' } })
+    await this.call(agent, 'owner.approve', { approval_id: id, signature })
+    return false
+  }
+
+  /** Approves every held payment, as someone does who does not remember which of them were made. */
+  async approveAll(agent: Machine, spends: Spend[]) {
+    const { owner } = this.#world
+    const pending = await insist(owner, 'device.pending', { agent: agent.address })
+    for (const { approval_id: id, terms } of pending.result ?? []) {
+      const amount = Number(terms.amount ?? terms.params?.amount)
+      const spend = spends.find((one) => one.amount === amount && one.from === agent.name)
+      if (!spend) continue
+      spend.authorised = true
+      spend.reply = undefined
+      this.#world.count('approvals after a restore')
+      await insist(owner, 'device.approve', { agent: agent.address, id })
+    }
+  }
+
+  /** When buyer and seller have both forgotten a task, its payment stays owed until the seller's owner sends it back. */
+  async refundForgotten({ from, to, taskId, askedAtMs }: Spend) {
+    const { owner, agents, losses } = this.#world
+    if (!taskId || ![from, to].every((name) => losses.forgot(name, askedAtMs, Infinity))) return
+    const seller = agents.find(({ name }) => name === to)
+    if ((await seller.call('agent.task_status', { task_id: taskId }))?.result?.payment?.state !== 'owed') return
+    // This puts the question to the owner again, if it has expired.
+    await seller.call('agent.cancel', { task_id: taskId })
+    owner.skewMs = seller.skewMs
+    const pending = (await insist(owner, 'device.pending', { agent: seller.address })).result ?? []
+    const id = pending.find(({ terms }) => terms.task_id === taskId)?.approval_id
+    if (id) await insist(owner, 'device.approve', { agent: seller.address, id })
+  }
+
+  /** An agent pauses itself when it cannot rule out that a copy of it is at work. */
+  async resume(agent: Machine) {
+    while ((await agent.running()).core.config.paused.get()) {
+      // The agent takes no request from a device whose clock is far from its own.
+      this.#world.owner.skewMs = agent.skewMs
+      await this.call(agent, 'meta.configure', { key: 'paused', value: false })
+      await this.#world.timeline.sleep(5000)
+    }
+  }
+}

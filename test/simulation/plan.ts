@@ -1,0 +1,28 @@
+import { MISHAPS } from './mishaps.ts'
+import { Random } from './random.ts'
+
+const MENUS = {
+  payments: ['send', 'send', 'send', 'send', 'send', 'call', 'schedule', 'limit'],
+  unattended: ['schedule', 'schedule', 'remind', 'call', 'call', 'send'],
+  tasks: ['hire', 'hire', 'send'],
+  data: ['write', 'write', 'write', 'store'],
+  everything: ['send', 'send', 'hire', 'hire', 'write', 'write', 'store', 'limit', 'call', 'schedule'],
+}
+
+export type Plan = ReturnType<typeof planOf>
+
+/** The outline of a run. It depends on the seed alone, so it stays the same when the product changes. */
+export function planOf(seed: number) {
+  const { pick, chance } = new Random(`${seed}/plan`)
+  const homes = { release: pick(['0.4', '0.5', '0.5']), acquainted: chance(0.85) }
+  const [isRationed, endsInPowerCut] = [chance(0.1), chance(0.1)]
+  const [anyTheme, anyMishap] = [pick(Object.keys(MENUS)), pick(MISHAPS)]
+  const mishap = chance(0.5) ? anyMishap : undefined
+  const theme = mishap === 'lies' ? 'tasks' : anyTheme
+  return { homes, isRationed, endsInPowerCut, mishap, theme, menu: MENUS[theme] }
+}
+
+/** Whether each of the named fields has one of the given values. */
+export function meets(plan: Plan, needs: Record<string, string[]>): boolean {
+  return Object.entries(needs).every(([field, values]) => values.includes(plan[field]))
+}
