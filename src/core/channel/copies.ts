@@ -167,8 +167,11 @@ export class Copies {
     this.#unanswered = 0
     this.#remember({ other: other.run })
     this.#nextAsk.setWithin(pace().copyWatchMs)
-    if (goesFirst(other, this.#describe())) this.#standBy()
-    else {
+    if (goesFirst(other, this.#describe())) {
+      this.#standBy()
+      // If this one takes over, peers must not take its frames for older ones than the other's.
+      if (other.spokeUpTo !== undefined) numbers.skipPast(other.spokeUpTo)
+    } else {
       this.#goOn()
       if (isNewRun && other.spokeUpTo !== undefined) {
         // Peers may have heard the other last, and would take this one's next frames for old ones.
