@@ -15,7 +15,7 @@ import { type Approval, approvalSchema, isApprovedBy } from './approval-terms.ts
 import type { CoreSettings } from './core-settings.ts'
 
 export type Verdict = 'approved' | 'denied' | 'expired' | 'withdrawn'
-export type Decision = { approval: Approval; verdict: Verdict; caller: Caller }
+export type Decision = { approval: Approval; verdict: Verdict; caller: Caller; callKey?: string }
 
 export interface HoldRequest {
   kind: string
@@ -25,6 +25,8 @@ export interface HoldRequest {
   caller: Caller
   /** For terms that lapse sooner than the `approval_seconds` setting, such as a quote. */
   expiresAtMs?: number
+  /** The key of the call that is held, which comes back with the decision. */
+  callKey?: string
 }
 
 export const MAX_HELD = 1000
@@ -36,6 +38,7 @@ const MIGRATIONS = [
      state TEXT NOT NULL, signature TEXT
    ) STRICT;
    CREATE INDEX approvals_by_state ON approvals (state, expires_at)`,
+  'ALTER TABLE approvals ADD COLUMN call_key TEXT',
 ]
 
 const approvalRow = z.object({
@@ -43,6 +46,7 @@ const approvalRow = z.object({
   approval: jsonColumn(approvalSchema),
   caller: jsonColumn(callerSchema),
   state: z.enum(['held', 'approved', 'denied', 'expired', 'withdrawn']),
+  call_key: z.string().nullable(),
 })
 type Row = z.infer<typeof approvalRow>
 type Parts = {
@@ -73,7 +77,7 @@ export class Approvals {
     this.#expiry = background.timer('approval expiry', () => this.#expire())
   }
 
-  hold({ kind, terms, summary, reason, caller, expiresAtMs = Infinity }: HoldRequest): Approval {
+  hold({ kind, terms, summary, reason, caller, expiresAtMs = Infinity, callKey }: HoldRequest): Approval {
     const { store, clock, config } = this.#parts
     if (this.count() >= MAX_HELD) {
       throw new AgentError('limit_exceeded', `${MAX_HELD} requests wait for the owner already, which is the limit.`)
@@ -95,6 +99,7 @@ export class Approvals {
       caller: JSON.stringify(caller),
       expires_at: expiresAt,
       state: 'held',
+      call_key: callKey ?? null,
     })
     this.#scheduleExpiry()
     this.held.emit(approval)
@@ -163,7 +168,7 @@ export class Approvals {
     const { approval, caller } = row
     const sql = "UPDATE approvals SET state = ?, signature = ? WHERE id = ? AND state = 'held'"
     if (store.run(sql, verdict, signature, row.id).changes > 0) {
-      this.decided.emit({ approval, verdict, caller })
+      this.decided.emit({ approval, verdict, caller, callKey: row.call_key ?? undefined })
     }
     return approval
   }

@@ -126,9 +126,8 @@ export class Gate {
       const reason = call.approved ? undefined : permissions.reasonToHold(caller, skill, params, parsed)
       if (reason !== undefined) {
         const summary = `Run ${skill.name} with ${abbreviate(JSON.stringify(params))}`
-        return heldResult(
-          approvals.hold({ kind: 'call', terms: { skill: skill.name, params }, summary, reason, caller }),
-        )
+        const terms = { skill: skill.name, params }
+        return heldResult(approvals.hold({ kind: 'call', terms, summary, reason, caller, callKey: options.key }))
       }
       // A crash must not forget that a job with an effect began, or it would run a second time.
       if (options.key !== undefined && !this.#repeatable(name)) await store.durable()
@@ -139,13 +138,13 @@ export class Gate {
     return reply
   }
 
-  #context({ caller, approved, handedPaths }: StoredCall, options: CallOptions): SkillContext {
+  #context({ caller, approved, heldKey, handedPaths }: StoredCall, options: CallOptions): SkillContext {
     const { jobs, stopping } = this.#parts
     const key = options.key ?? randomUUID()
     let signal: AbortSignal | undefined
     return {
       caller,
-      key,
+      key: heldKey ?? key,
       approved,
       handedPaths,
       get signal() {
@@ -161,13 +160,16 @@ export class Gate {
     }
   }
 
-  /** A held call becomes a job under its approval's id. */
-  #afterDecision({ approval, verdict, caller }: Decision): void {
+  /**
+   * A held call becomes a job under its approval's id. Its skill still gets the call's own key, so that work which was
+   * done under that key before a restore is found, and not done again.
+   */
+  #afterDecision({ approval, verdict, caller, callKey }: Decision): void {
     if (approval.kind !== 'call') return
     const { skill, params } = approval.terms as { skill: string; params: Json }
     const id = approval.approval_id
     if (verdict === 'approved') {
-      void this.#job(id, skill, { caller, params, approved: true, handedPaths: [] }, {})
+      void this.#job(id, skill, { caller, params, approved: true, heldKey: callKey, handedPaths: [] }, {})
       return
     }
     const code = verdict === 'withdrawn' ? 'canceled' : verdict

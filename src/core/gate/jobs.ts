@@ -15,6 +15,8 @@ const storedCallSchema = z.object({
   caller: callerSchema,
   params: jsonSchema.default(null),
   approved: z.boolean(),
+  /** The key that an approved call had when it was held. */
+  heldKey: z.string().optional(),
   handedPaths: z.array(z.string()).readonly(),
 })
 export type StoredCall = z.infer<typeof storedCallSchema>

@@ -141,8 +141,8 @@ export class RoutineRunner {
 
 /**
  * The wallet finds on the chain a payment that was made under the same key. Only a schedule's fixed payment is sure to
- * have had that key: a watcher may have acted at another time, a tainted run under its approval's id, and a routine
- * from a home of format 1 under a random one.
+ * have had that key: a watcher may have acted at another time, and a routine from a home of format 1 under a random
+ * one. A tainted run asks the owner in any case.
  */
 function canLearnWhetherRun({ id, action, tainted, maker }: Routine): boolean {
   const isPayment = action !== undefined && 'skill' in action && action.skill === 'wallet.send'

@@ -1,4 +1,6 @@
 import { expect, it } from 'vitest'
+import { Identity, newPhrase } from '../../../src/base/identity/identity.ts'
+import { signApproval } from '../../../src/core/gate/approval-terms.ts'
 import { testNetwork } from '../../support/agents.ts'
 
 async function payerAndPayee() {
@@ -32,4 +34,24 @@ it('compares the skill alone for a job that format 1 stored', async () => {
   payer.core.store.run('UPDATE jobs SET digest = NULL')
   expect(await payer.reply('wallet.send', { recipient, amount: 1 }, { key: 'old' })).toEqual(first)
   expect(await payer.reply('meta.status', {}, { key: 'old' })).toMatchObject({ code: 'conflict' })
+})
+
+it('runs an approved call under the key that it had when it was held', async () => {
+  const { payer, recipient } = await payerAndPayee()
+  const { gate, permissions, approvals } = payer.core
+  const params = { recipient, amount: 5 }
+  const operator = { kind: 'operator', door: 'library' } as const
+  await gate.call(operator, 'wallet.send', params, { key: 'rent' })
+  // As after a restore: the call is in doubt, and its job is forgotten.
+  payer.core.store.run('DELETE FROM jobs')
+  const owner = new Identity(newPhrase())
+  payer.core.config.owner.set(owner.address)
+  permissions.doubts.push(() => 'It may have run.')
+  await gate.call(operator, 'wallet.send', params, { key: 'rent' })
+  const [approval] = approvals.pending()
+  const { approval_id } = approval
+
+  approvals.approve(approval_id, signApproval(owner, payer.address, approval))
+  expect(await payer.core.jobs.outcome(approval_id)).toMatchObject({ result: { status: 'executed' } })
+  expect(await payer.call('wallet.balance')).toMatchObject({ balance: '95' })
 })
