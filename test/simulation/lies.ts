@@ -2,7 +2,8 @@
 // a buyer's changes the quote that it acts on.
 import { Outbox } from '../../src/core/channel/outbox.ts'
 import { PAYMENT } from '../../src/features/tasks/protocol/payment-extension.ts'
-import { RESPONSE_FRAME } from '../../src/features/tasks/protocol/wire.ts'
+import { REQUEST_FRAME, RESPONSE_FRAME } from '../../src/features/tasks/protocol/wire.ts'
+import type { World } from './world.ts'
 
 export const FORGED_RESULT = 'forged'
 
@@ -20,6 +21,7 @@ export const LIES = {
   },
   'a buyer pays too little': { quote: (terms, { shortPrice }) => ask(terms, shortPrice), isShort: true },
   'a buyer says that it has paid an invoice that it has not': { quote: payElsewhere, missesInvoice: true },
+  'a buyer names a refund address that is used up': { usesUpRefundAddress: true },
 }
 
 function ask(terms, amount: number) {
@@ -30,21 +32,34 @@ function payElsewhere({ payTo }) {
   payTo.identifier = [...payTo.identifier].reverse().join('')
 }
 
-/** By the id of the task. */
-let told = new Map()
+/** Both are by the id of the task. */
+const told = new Map()
+const refundAddresses = new Map()
 
-export function useLies(lies: Map<string, { lie; trade }>) {
-  told = lies
+export function forgetLies() {
+  told.clear()
+  refundAddresses.clear()
+}
+
+/** For a task whose request has been queued. */
+export function beginLie(world: World, taskId: string, { lie, trade }) {
+  told.set(taskId, { lie, trade })
+  world.count('lies')
+  if (lie.usesUpRefundAddress) world.local.chain.mint(refundAddresses.get(taskId), 0n)
 }
 
 const { add } = Outbox.prototype
 Outbox.prototype.add = function (address, device, kind, text, expiresAtMs) {
   const queue = (body: string) => add.call(this, address, device, kind, body, expiresAtMs)
+  if (kind === REQUEST_FRAME && text.includes(PAYMENT.terms)) {
+    const { id, params } = JSON.parse(text)
+    refundAddresses.set(id, params.message.metadata[PAYMENT.terms].refundTo)
+  }
   const about = kind === RESPONSE_FRAME && [...told].find(([taskId]) => text.includes(taskId))
   if (!about) return queue(text)
   const [, { lie, trade }] = about
   if (lie.frame) return queue(lie.frame(text, trade))
-  if (!text.includes(PAYMENT.required)) return queue(text)
+  if (!lie.quote || !text.includes(PAYMENT.required)) return queue(text)
   if (lie.keepsTrueFrame) queue(text)
   const frame = JSON.parse(text, (name, value) => {
     if (name === PAYMENT.required) lie.quote(value.accepts[0], trade)

@@ -29,12 +29,15 @@ export async function checkMoney(world: World, workload: Workload) {
   }
 }
 
-function checkSpend(world: World, { amount, times, paid, refunded, reply, held, authorised }) {
+function checkSpend(world: World, spend) {
+  const { from, amount, times, paid, refunded, reply, askedAtMs, heldAtMs, authorised } = spend
   if (paid.length > times) world.violate('once', `The sum of ${amount} was paid ${paid.length} times.`)
   if (refunded.length > paid.length) {
     world.violate('once', `The sum of ${amount} was paid ${paid.length} times, and refunded ${refunded.length} times.`)
   }
-  if (held && !authorised && paid.length > 0) {
+  // One home may hold what another, before or after it, finds to be within the limits.
+  const isHeld = heldAtMs !== undefined && !world.losses.forgot(from, askedAtMs, heldAtMs)
+  if (isHeld && !authorised && paid.length > 0) {
     world.violate('limits', `The sum of ${amount} was held, and paid though the owner never signed for it.`)
   }
   if (reply?.result?.status === 'executed' && paid.length === 0) {
@@ -53,8 +56,11 @@ async function checkBooks(world: World, agent, payments: Transfer[]) {
   const paid = payments.filter(({ from }) => from === name)
   const books = { balance: Number(balance), available: Number(available) }
   const ledger = { balance: world.chain.holdings(name), available: world.chain.holdings(name) }
-  if (world.losses.of(name).length > 0) checkHistoryAfterLoss(world, name, spent, paid)
-  else {
+  if (world.losses.of(name).length > 0) {
+    checkHistoryAfterLoss(world, name, spent, paid)
+    Object.assign(books, { history: sum(income) - sum(spent) })
+    Object.assign(ledger, { history: ledger.balance })
+  } else {
     const received = sum(payments.filter(({ to }) => to === name)) + NOTES.reduce((a, b) => a + b)
     Object.assign(books, { out: amounts(spent), in: sum(income) })
     Object.assign(ledger, { out: amounts(paid), in: received })

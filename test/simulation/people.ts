@@ -41,7 +41,7 @@ export class Owner {
     const { owner, timeline } = this.#world
     const id = reply?.result?.approval_id
     if (!id) return false
-    record.held = true
+    record.heldAtMs = timeline.now()
     const choice = pick(['approve', 'approve', 'approve', 'deny', 'ignore', 'sign other terms for'])
     this.#world.count(`owners who ${choice} a request`)
     await timeline.sleep(between(0, pick([100, 5000, 5000, 100_000])))

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import { HOUR_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { checkFiles, checkMessages } from './data-invariants.ts'
-import { copyHomes } from './homes.ts'
+import { copyHomes, GROUP_CREATOR } from './homes.ts'
 import { KILLED } from './machine.ts'
 import { Mishaps } from './mishaps.ts'
 import { checkMoney } from './money-invariants.ts'
@@ -16,13 +16,11 @@ const ERRANDS_WITHIN_MS = 20 * SECOND_MS
 /** Longer than the clocks can be set back by. */
 const REST_WITHIN_MS = 12 * HOUR_MS
 
-const UNSENT = 'SELECT 1 FROM channel_outbox UNION SELECT 1 FROM chat_group_outbox'
 /** A home from the phrase is a new device in no group, and what waits for the old one waits for a week. */
-const UNSENT_TO_THE_LIVING = `
-  WITH gone AS (SELECT value FROM json_each(?))
-  SELECT 1 FROM channel_outbox WHERE address NOT IN gone OR (device IS NULL AND NOT settled)
-  UNION SELECT 1 FROM chat_group_outbox AS post JOIN chat_group_served AS served USING (group_id)
-    WHERE address NOT IN gone AND served.number < post.number`
+const UNSENT_FRAMES = `SELECT 1 FROM channel_outbox
+  WHERE address NOT IN (SELECT value FROM json_each(?)) OR (device IS NULL AND NOT settled)`
+const UNSENT_POSTS = `SELECT 1 FROM chat_group_outbox AS post LEFT JOIN chat_group_served AS served USING (group_id)
+  WHERE :gone = '[]' OR (address NOT IN (SELECT value FROM json_each(:gone)) AND served.number < post.number)`
 
 let missingGuard: string | undefined
 globalThis.hasGuard = (name: string) => name !== missingGuard
@@ -80,7 +78,8 @@ async function comeToRest(world: World, workload: Workload) {
 }
 
 async function openWork({ machines, agents, chain, timeline, losses }: World) {
-  const gone = agents.filter(({ name }) => losses.wasRestoredFromPhrase(name)).map(({ address }) => address)
+  const fromPhrase = agents.filter(({ name }) => losses.wasRestoredFromPhrase(name))
+  const gone = JSON.stringify(fromPhrase.map(({ address }) => address))
   const open = { 'transactions on their way': chain.busyUntilMs >= timeline.now() }
   for (const agent of agents) {
     const { available, tasks, pending_payments, pending_approvals, storage } = await agent.ask('meta.status')
@@ -91,10 +90,8 @@ async function openWork({ machines, agents, chain, timeline, losses }: World) {
   }
   for (const machine of machines) {
     const { store } = (await machine.running()).core
-    open[`messages of ${machine.name}`] = store.has(
-      gone.length > 0 ? UNSENT_TO_THE_LIVING : UNSENT,
-      ...(gone.length > 0 ? [JSON.stringify(gone)] : []),
-    )
+    open[`messages of ${machine.name}`] = store.has(UNSENT_FRAMES, gone)
+    open[`posts of ${machine.name}`] = !losses.wasRestoredFromPhrase(GROUP_CREATOR) && store.has(UNSENT_POSTS, { gone })
   }
   return Object.keys(open).filter((name) => open[name])
 }

@@ -11,7 +11,7 @@ export type Spend = {
   times: number
   /** The last answer that its caller had. */
   reply?: Reply
-  held?: boolean
+  heldAtMs?: number
   /** The owner asked for, or signed, exactly this sum. */
   authorised?: boolean
   /** For a task: what was hired, how the work is to go, and what one side lies about. */

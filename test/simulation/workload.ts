@@ -1,6 +1,6 @@
 import { isoTime, SECOND_MS } from '../../src/base/async/clock.ts'
 import { LIMITS } from './homes.ts'
-import { LIES } from './lies.ts'
+import { beginLie, LIES } from './lies.ts'
 import type { Machine } from './machine.ts'
 import { insist, Owner } from './people.ts'
 import type { Plan } from './plan.ts'
@@ -189,8 +189,7 @@ export class Workload {
     const task_id = (await insist(buyer, 'agent.task', { ...order, wait: false }))?.result?.task_id
     if (!task_id) return
     spend.taskId = task_id
-    if (lie) this.#world.lies.set(task_id, { lie, trade })
-    if (lie) this.#world.count('lies')
+    if (lie) beginLie(this.#world, task_id, { lie, trade })
     this.#repeats.push({ agent: buyer, skill: 'agent.task', params: order })
     const cancel = async () => {
       await timeline.sleep(between(0, pick([500, 5000, 15_000])))

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { LocalNetwork } from '../../src/networks/embedded/network.ts'
 import { Faults } from './faults.ts'
-import { useLies } from './lies.ts'
+import { forgetLies } from './lies.ts'
 import { Losses } from './losses.ts'
 import { Machine } from './machine.ts'
 import { usePlatform } from './platform.ts'
@@ -30,8 +30,6 @@ export class World {
   /** Each run of a hired skill. */
   readonly runs: { skill: string; hasEnded: boolean }[] = []
   readonly losses = new Losses()
-  /** The lie that is told about a task, by its id. */
-  readonly lies = new Map()
   /** The folders of homes that are gone. What is left of their processes never gets an answer from the disk. */
   readonly formerHomes: string[] = []
   /** A second running copy of one of the agents. */
@@ -52,7 +50,7 @@ export class World {
       onDisk: (...args) => this.#onDisk(...args),
       encrypted: (encryption) => this.wire.encrypted(encryption),
     })
-    useLies(this.lies)
+    forgetLies()
     this.local = new LocalNetwork({
       dir: this.networkDir,
       clock: this.timeline,
