@@ -130,7 +130,7 @@ export interface Rail {
   funds(): { total: bigint; setAside: bigint }
   /** The spend that a transaction is under way for. Unless that only prepares it, the spend cannot be stopped. */
   underWay(): { key: string; canBeStopped: boolean } | undefined
-  /** Whether the spend was recorded before a `loss`, and so may be the very money that left. */
+  /** Whether the spend was recorded before a `loss`, or one that may yet be found, and so may be the money that left. */
   predatesLoss(spendId: number): boolean
 
   /**

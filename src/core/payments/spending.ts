@@ -139,8 +139,7 @@ export class Spending implements Payments {
     if (entry?.state === 'held') {
       this.#core.approvals.withdraw(entry.approvalId)
     } else if (entry && isPending(entry) && !isTooLate) {
-      const failure = { code: 'canceled', message: 'It was canceled. Nothing was spent.' } as const
-      this.journal.apply(key, { type: 'ended', ending: 'canceled', failure })
+      this.#endUnmade(entry, 'canceled', 'It was canceled.')
     }
     return this.find(key)
   }
@@ -195,14 +194,22 @@ export class Spending implements Payments {
       .approval_id
   }
 
+  /** To say that nothing was spent invites a second payment, so it is not said of one that a lost home may have made. */
+  #endUnmade({ id, order }: Entry, ending: 'canceled' | 'denied' | 'expired', what: string): void {
+    const doubt = 'The agent may have paid it before it was restored, so ask the payee before you pay again.'
+    const failure: Failure = this.rail.predatesLoss(id)
+      ? { code: 'interrupted', message: `${what} ${doubt}` }
+      : { code: ending, message: `${what} Nothing was spent.` }
+    this.journal.apply(order.key, { type: 'ended', ending, failure })
+  }
+
   #afterDecision({ approval, verdict }: Decision): void {
     const entry = this.journal.heldBy(approval.approval_id)
     if (!entry) return
     const { key } = entry.order
     if (verdict !== 'approved') {
       const ending = verdict === 'withdrawn' ? 'canceled' : verdict
-      const message = `The request ${approval.approval_id} ended as ${ending}. Nothing was spent.`
-      this.journal.apply(key, { type: 'ended', ending, failure: { code: ending, message } })
+      this.#endUnmade(entry, ending, `The request ${approval.approval_id} ended as ${ending}.`)
       return
     }
     // After a loss the funds may be missing because this very spend was made, which the queue finds out.

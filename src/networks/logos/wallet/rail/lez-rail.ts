@@ -101,6 +101,7 @@ export class LezRail implements Rail {
     const profile = await wallet.open()
     return {
       look: async () => {
+        if (this.#reconciler.hasNewRestore()) this.#observer.distrust()
         const step = this.#books.step.get()
         const view = await this.#observer.look(profile, step, this.#reconciler.isJustRestored())
         if (!view) return
@@ -171,7 +172,7 @@ export class LezRail implements Rail {
   }
 
   predatesLoss(spendId: number): boolean {
-    return this.#books.predatesGap(spendId)
+    return this.#reconciler.hasNewRestore() || this.#books.predatesGap(spendId)
   }
 
   invoice(label: string, issuedAs?: Reference): Invoice {

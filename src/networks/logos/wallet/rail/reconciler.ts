@@ -71,11 +71,14 @@ export class Reconciler {
     }
   }
 
+  /** Whether the chain has not been read since the home was last found to be behind. */
+  hasNewRestore(): boolean {
+    return restoredCell(this.#parts.store).get()?.id !== this.#seenRestore.get()
+  }
+
   /** Whether a note may still change with no step of ours, through a transaction that the lost home sent. */
   isJustRestored(): boolean {
-    const { store, books } = this.#parts
-    if (restoredCell(store).get()?.id !== this.#seenRestore.get()) return true
-    return (books.head.get()?.height ?? 0) < (this.#doubtUntilBlock.get() ?? 0)
+    return (this.#parts.books.head.get()?.height ?? 0) < (this.#doubtUntilBlock.get() ?? 0)
   }
 
   #post(holding: Holding): Change[] {
