@@ -89,8 +89,8 @@ export const GUARDS = {
   },
   'derived-identifier': {
     file: 'src/networks/logos/wallet/rail/direct.ts',
-    remove: 'identifierFor(identity, profile(), label)',
-    insert: 'identifierFor(identity, profile(), label + JSON.stringify(books.gap.get()))',
+    remove: 'ownKeys.identifier(label)',
+    insert: 'ownKeys.identifier(label + JSON.stringify(books.gap.get()))',
     breaks: 'once',
     needs: { theme: PAYING, mishap: RESTORES },
     seed: 77,
