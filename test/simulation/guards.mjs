@@ -139,7 +139,7 @@ export const GUARDS = {
     insert: '0',
     breaks: 'messages',
     needs: { theme: ['unattended'], mishap: ['backup', 'copy'] },
-    seed: 1,
+    seed: 1383,
   },
   'roll-call': {
     file: 'src/core/channel/copies.ts',
@@ -184,7 +184,7 @@ export const GUARDS = {
     remove: 'this.#countOnce(event.cost)',
     breaks: 'conservation',
     needs: { theme: PAYING, mishap: RESTORES },
-    seed: 1,
+    seed: 22,
   },
   'unsure-sale': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
@@ -192,14 +192,14 @@ export const GUARDS = {
     insert: 'nextSale(task, event, facts)',
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 1,
+    seed: 1054,
   },
   'earned-payment': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
     remove: "if (task.unsure && word.outcome === 'completed') return earned(task, facts)",
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 1,
+    seed: 1054,
   },
   'forgotten-sale': {
     file: 'src/features/tasks/selling/claims.ts',
