@@ -301,6 +301,8 @@ function publicError({ log }: Core, error: unknown): unknown {
   if (error instanceof AgentError && hasCode(error, 'invalid_argument', 'forbidden', 'limit_exceeded')) {
     return new RequestMalformedError(error.message)
   }
-  log.error({ error: messageOf(error) }, 'task request failed')
+  // A wallet that has not opened yet, as after a restore from the phrase, is no fault of the agent.
+  const level = hasCode(error, 'unavailable', 'timeout') ? 'warn' : 'error'
+  log[level]({ error: messageOf(error) }, 'task request failed')
   return new Error('The agent cannot take this request now.')
 }
