@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto'
+import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as pause } from 'node:timers/promises'
 import Database from 'better-sqlite3-multiple-ciphers'
@@ -27,7 +28,10 @@ test(`${KILLS} kills from seed ${SEED} lose no money, no answered call and no fi
     ...{ AGENT_OWNER: owner.address, AGENT_FUND: `${FUNDS}`, AGENT_OFFER: 'agent.echo=5,storage.read=3' },
     ...{ AGENT_PER_TX_LIMIT: `${PER_TX_LIMIT}`, AGENT_PER_PERIOD_LIMIT: `${FUNDS}` },
   }
-  const agents = await Promise.all([plainAgent(machine, env), moduleAgent(machine, env)])
+  // One home has a passphrase, so its wallet is in memory and a kill may find its archive behind.
+  const locked = { ...env, AGENT_PASSPHRASE: 'a passphrase for the kill test' }
+  const [plainEnv, moduleEnv] = random(2) === 0 ? [locked, env] : [env, locked]
+  const agents = await Promise.all([plainAgent(machine, plainEnv), moduleAgent(machine, moduleEnv)])
   const { address: unknownFile } = await insist(agents[0], 'storage.upload', { data: 'x' })
   await insist(agents[0], 'storage.remove', { address: unknownFile })
   const record = { unknownFile, payments: [], tasks: [], messages: [], files: [] }
@@ -100,7 +104,7 @@ async function checkMoney(machine, agents, payments) {
     await expect.poll(booked, SETTLE).toEqual({ in: income.sort(), out: spent.sort() })
     const balance = sum(income) - sum(spent)
     expect(await insist(agent, 'wallet.balance')).toMatchObject({ balance: `${balance}`, pending: '0' })
-    balances[(await insist(agent, 'wallet.address')).npk] = balance
+    balances[agent.name] = balance
   }
 
   // The chain's own word, read past both agents.
@@ -108,9 +112,14 @@ async function checkMoney(machine, agents, payments) {
   const states = chain.prepare('SELECT note FROM notes ORDER BY rowid').pluck().all().map(decode)
   const waiting = chain.prepare('SELECT * FROM mempool').all()
   chain.close()
+  // A wallet spreads its notes over many keys. The one whose files are in the clear names its own.
+  const [open, locked] = agents[0].hasPassphrase ? agents.toReversed() : agents
+  const folder = join(open.home, 'wallet')
+  const walletFiles = readdirSync(folder).map((name) => readFileSync(join(folder, name), 'utf8'))
   const held = {}
   for (const { npk, balance } of new Map(states.map((note) => [note.id, note])).values()) {
-    held[npk] = (held[npk] ?? 0) + Number(balance)
+    const { name } = walletFiles.some((text) => text.includes(npk)) ? open : locked
+    held[name] = (held[name] ?? 0) + Number(balance)
   }
   expect({ held, waiting }).toEqual({ held: balances, waiting: [] })
 }

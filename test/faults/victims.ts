@@ -5,7 +5,7 @@ import { childrenOf, startModuleHost } from '../support/module-host.ts'
 import { insist } from './workload.ts'
 
 /** An agent that may be killed at any moment. Each of `kills` ends one of its processes, and has it come back. */
-async function victim(name, home, kills) {
+async function victim(name, home, env, kills) {
   let connecting: Promise<ControlClient | undefined> | undefined
 
   /** The reply, or undefined if a kill cut the call off. */
@@ -20,16 +20,16 @@ async function victim(name, home, kills) {
   }
 
   const { address } = await insist({ attempt }, 'meta.status')
-  return { name, address, kills, attempt }
+  return { name, home, hasPassphrase: 'AGENT_PASSPHRASE' in env, address, kills, attempt }
 }
 
 export async function plainAgent(machine, env) {
   const home = machine.home('plain')
   let running = await home.up([], { env })
-  return victim('plain', home.path, {
+  return victim('plain', home.path, env, {
     async agent() {
       expect(await running.kill(), 'The agent had ended by itself.').toEqual([null, 'SIGKILL'])
-      running = machine.start(['up', '--home', home.path])
+      running = machine.start(['up', '--home', home.path], { env: { AGENT_PASSPHRASE: env.AGENT_PASSPHRASE ?? '' } })
     },
   })
 }
@@ -39,7 +39,7 @@ export async function moduleAgent(machine, env) {
   const host = await startModuleHost({ env: { ...machine.env, ...env, AGENT_NETWORK: 'local', AGENT_HOME: path } })
   await host.load('agent')
   let killedChild: number
-  return victim('module', path, {
+  return victim('module', path, env, {
     async child() {
       const living = () => childrenOf(host.pid('agent')).find((pid) => pid !== killedChild)
       await expect.poll(living).toBeDefined()
