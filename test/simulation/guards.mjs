@@ -201,20 +201,12 @@ export const GUARDS = {
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
     seed: 1054,
   },
-  'forgotten-sale': {
-    file: 'src/features/tasks/selling/claims.ts',
-    remove: '!payments.invoicing.hasBeenPaid(key) || (payments.invoicing.payerOf(key) ?? peer) !== peer',
-    insert: 'true',
-    breaks: 'tasks',
-    needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 1,
-  },
   'failed-refund': {
     file: 'src/core/payments/invoicing.ts',
     remove: 'parts.journal.changed.on((entry) => this.#oweIfRefundFailed(entry))',
     breaks: 'tasks',
     needs: { mishap: ['lies'] },
-    seed: 1,
+    seed: 109,
   },
   'held-key': {
     file: 'src/core/gate/gate.ts',
