@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import type { Clock } from '../../../../base/async/clock.ts'
 import type { Emitter } from '../../../../base/async/emitter.ts'
-import { restoredCell } from '../../../../base/store/restored.ts'
+import { type Restoration, restoredCell } from '../../../../base/store/restored.ts'
 import type { Cell, Store } from '../../../../base/store/store.ts'
 import { atLeastZero } from '../../../../base/store/tally.ts'
 import type { Income, RailEvent, Spends } from '../../../rail.ts'
@@ -23,11 +23,13 @@ const NEVER_INCLUDED = 'The chain never included it, and now it cannot. Nothing 
 /** Explains every change between the books and the chain: as the step's doing, as income, or as unrecorded spending. */
 export class Reconciler {
   readonly #parts: Parts
+  readonly #restored: Cell<Restoration>
   readonly #seenRestore: Cell<string>
   readonly #doubtUntilBlock: Cell<number>
 
   constructor(parts: Parts) {
     this.#parts = parts
+    this.#restored = restoredCell(parts.store)
     this.#seenRestore = parts.store.cell('wallet.restored', z.string())
     this.#doubtUntilBlock = parts.store.cell('wallet.doubt_until_block', z.number())
   }
@@ -73,7 +75,7 @@ export class Reconciler {
 
   /** Whether the chain has not been read since the home was last found to be behind. */
   hasNewRestore(): boolean {
-    return restoredCell(this.#parts.store).get()?.id !== this.#seenRestore.get()
+    return this.#restored.get()?.id !== this.#seenRestore.get()
   }
 
   /** Whether a note may still change with no step of ours, through a transaction that the lost home sent. */
@@ -163,7 +165,7 @@ export class Reconciler {
 
   /** Whether this is the first look since `agent restore`. */
   #takeRestore({ head }: View): boolean {
-    const id = restoredCell(this.#parts.store).get()?.id
+    const id = this.#restored.get()?.id
     if (id === this.#seenRestore.get()) return false
     this.#seenRestore.set(id)
     this.#doubtUntilBlock.set(head.height + BLOCKS_IN_DOUBT)
