@@ -4,6 +4,7 @@ import './platform.ts'
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { meets, planOf } from './plan.ts'
+import { beginRun } from './schemas.ts'
 import { simulate } from './simulate.ts'
 
 // It ends when its parent does, however that ends, and leaves nothing behind.
@@ -13,6 +14,7 @@ process.on('exit', () => rmSync(import.meta.dirname, { recursive: true }))
 
 process.on('message', async ({ seed, without, needs = {}, withTrace }) => {
   if (!meets(planOf(seed), needs)) return process.send({})
+  beginRun()
   const before = process.cpuUsage()
   const { trace, ...outcome } = await simulate(seed, join(import.meta.dirname, 'world'), without)
   const { user, system } = process.cpuUsage(before)

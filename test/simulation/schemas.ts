@@ -1,18 +1,24 @@
 // Takes the place of zod in the bundle. Each start of an agent builds thousands of schemas, always the same ones. A
-// schema never changes, so one that is built from the same parts a second time is kept, and given out from then on.
+// schema never changes, so one that is built from the same parts in two runs is kept, and given out from then on.
 import * as zod from 'zod'
 
 export * from 'zod'
 
 const METHODS = ['optional', 'nullable', 'nullish', 'default', 'describe', 'min', 'max', 'trim', 'toLowerCase', 'regex']
 METHODS.push('length', 'positive', 'nonnegative', 'extend', 'pick', 'omit', 'partial', 'pipe', 'refine', 'transform')
-const MAX_SEEN_ONCE = 50_000
 
 const ID = Symbol('id')
 const kept = new Map<string, unknown>()
-const seenOnce = new Set<string>()
+let builtLastRun = new Set<string>()
+let builtThisRun = new Set<string>()
 const prototypes = new Set<object>()
 let lastId = 0
+
+/** A schema that is built twice in one run may hold on to one of its agents, so that does not count. */
+export function beginRun() {
+  builtLastRun = builtThisRun
+  builtThisRun = new Set()
+}
 
 /** Plain data goes by its content, and anything else by its identity. */
 function nameOf(part): string {
@@ -31,14 +37,13 @@ function sharing(build, buildersName = nameOf(build)) {
   return (...parts) => {
     const name = buildersName + nameOf(parts)
     if (kept.has(name)) return kept.get(name)
-    const isRepeat = seenOnce.delete(name)
+    const isRepeat = builtLastRun.has(name)
     // Compiling a schema costs more than it saves, unless the schema is kept.
     zod.config({ jitless: !isRepeat })
     const schema = build(...parts)
     shareMethods(Object.getPrototypeOf(schema))
-    if (seenOnce.size > MAX_SEEN_ONCE) seenOnce.clear()
     if (isRepeat) kept.set(name, schema)
-    else seenOnce.add(name)
+    else builtThisRun.add(name)
     return schema
   }
 }

@@ -36,7 +36,8 @@ export async function checkTasks(world: World, spends: Spend[]) {
   }
 }
 
-function checkEnding(world: World, { trade, course, lie, from, askedAtMs, paid, refunded }, task) {
+function checkEnding(world: World, spend, task) {
+  const { trade, course, lie, from, to, taskId, askedAtMs, paid, refunded } = spend
   const { skill, effect, resumable } = trade
   const runs = world.runs.filter((run) => run.skill === skill)
   const story = `paid ${paid.length}, refunded ${refunded.length}, run ${runs.length}: ${JSON.stringify(task)}`
@@ -53,8 +54,11 @@ function checkEnding(world: World, { trade, course, lie, from, askedAtMs, paid, 
   const mayNotKnow = !hasResult && world.losses.forgot(from, paid[0].sentAtMs)
   if (task?.paid === '0' && !mayNotKnow) violate('was paid for, and its buyer says that it was not')
 
+  const hasBuyerForgotten = !task && world.losses.forgot(from, askedAtMs)
+  // Nobody is left who knows what the payment was for.
+  if (hasBuyerForgotten && world.losses.tookWith(to, taskId)) return
   // The work was done, and its result went to a home that is gone or was held back by a seller that lies.
-  const isResultLost = (!task && world.losses.forgot(from, askedAtMs)) || lie?.sellerMayKeep
+  const isResultLost = hasBuyerForgotten || lie?.sellerMayKeep
   if (isResultLost && refunded.length === 0 && runs.some(({ hasEnded }) => hasEnded)) return
   world.count(hasResult ? 'paid tasks with a result' : 'paid tasks with a refund')
   if (hasResult === refunded.length > 0) violate('needs either a result or a refund')
