@@ -23,7 +23,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'once',
     needs: { theme: PAYING },
-    seed: 1,
+    seed: 22,
   },
   'duplicate-message-check': {
     file: 'src/core/channel/receiver.ts',
@@ -31,14 +31,14 @@ export const GUARDS = {
     insert: 'this.#closed',
     breaks: 'messages',
     needs: { theme: ['data'] },
-    seed: 26,
+    seed: 2,
   },
   reservation: {
     file: 'src/core/payments/journal.ts',
     remove: "if (order.allowedBy !== 'exempt') this.#inFlight.counted.add(cost)",
     breaks: 'limits',
     needs: { theme: PAYING },
-    seed: 83,
+    seed: 30,
   },
   'approval-binding': {
     file: 'src/core/gate/approval-terms.ts',
@@ -54,7 +54,7 @@ export const GUARDS = {
     insert: 'Promise.resolve()',
     breaks: 'keys',
     needs: { theme: ['data', 'tasks'] },
-    seed: 8,
+    seed: 12,
   },
   'late-refund': {
     file: 'src/features/tasks/selling/sale-transition.ts',
@@ -62,7 +62,7 @@ export const GUARDS = {
     insert: "step(task, { type: 'keep-payment' })",
     breaks: 'tasks',
     needs: { theme: ['tasks'] },
-    seed: 18,
+    seed: 59,
   },
   'file-row': {
     file: 'src/features/vault/kept-files.ts',
@@ -77,7 +77,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 22,
+    seed: 30,
   },
   'idempotency-key-conflict': {
     file: 'src/core/payments/spending.ts',
@@ -100,7 +100,7 @@ export const GUARDS = {
     remove: 'limits.record(amount)',
     breaks: 'limits',
     needs: { theme: PAYING, mishap: RESTORES },
-    seed: 77,
+    seed: 82,
   },
   'new-sessions': {
     file: 'src/core/channel/create.ts',
@@ -115,7 +115,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'files',
     needs: { theme: ['data'], mishap: RESTORES },
-    seed: 45,
+    seed: 10,
   },
   'copy-marker': {
     file: 'src/agent/home.ts',
@@ -131,7 +131,7 @@ export const GUARDS = {
     insert: 'String(this.#core.clock.now())',
     breaks: 'once',
     needs: { theme: ['unattended'], mishap: ['backup', 'copy'] },
-    seed: 231,
+    seed: 2030,
   },
   'schedule-doubt': {
     file: 'src/features/automation/automation.ts',
@@ -153,7 +153,7 @@ export const GUARDS = {
     remove: 'core.config.paused.set(true)\n    intake.shut()',
     breaks: 'copies',
     needs: { mishap: ['twin'] },
-    seed: 26,
+    seed: 9,
   },
   'price-check': {
     file: 'src/features/tasks/buying/purchase-transition.ts',
@@ -161,7 +161,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { mishap: ['lies'] },
-    seed: 31,
+    seed: 23,
   },
   'full-payment-check': {
     file: 'src/features/tasks/selling/sale-transition.ts',
@@ -169,7 +169,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'tasks',
     needs: { mishap: ['lies'] },
-    seed: 109,
+    seed: 126,
   },
   'receipt-check': {
     file: 'src/features/tasks/protocol/payment-extension.ts',
@@ -177,7 +177,7 @@ export const GUARDS = {
     insert: 'given',
     breaks: 'tasks',
     needs: { mishap: ['lies'] },
-    seed: 31,
+    seed: 527,
   },
   'count-once': {
     file: 'src/core/payments/accountant.ts',
