@@ -1,5 +1,5 @@
 import { messageOf } from '../../base/values/errors.ts'
-import { onceAfterRestore } from '../../core/channel/restored.ts'
+import { onceAfterRestore, whenFoundBehind } from '../../core/channel/restored.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Mind } from '../mind/mind.ts'
 import { addEventWatchers } from './event-watchers.ts'
@@ -20,6 +20,8 @@ export function addAutomation(core: Core, mind: Mind): void {
   addScheduleSkills(core, table, editor, mind.timeZone)
   addWatchSkills(core, table, editor)
 
+  // A copy that has stood by takes over with runs that the other copy may have made.
+  whenFoundBehind(core, 'routines', () => table.doubtRunsDueBy(Math.floor(core.clock.now())))
   onceAfterRestore(core.store, 'routines', () => {
     const count = table.doubtRunsDueBy(core.clock.now())
     if (count === 0) return
