@@ -11,14 +11,16 @@ export async function checkMessages(world: World, { messages }: Workload) {
     const inbox = (await machine.ask('messaging.inbox')).messages
     const due = messages.filter(({ to }) => to.includes(machine))
     const positions = new Map()
-    for (const { from, toGroup, isScheduled, label, text, sentAtMs, acknowledged } of due) {
+    for (const { from, toGroup, dueMs, label, text, sentAtMs, acknowledged } of due) {
       const copies = inbox.filter((line) => line.message === text && line.from === from.address)
       // The phrase brings back no group, and a member of a small one posts only on its creator's word.
       const isOutOfGroup =
         toGroup && [machine.name, GROUP_CREATOR].some((name) => world.losses.wasRestoredFromPhrase(name))
       const isLost =
         isOutOfGroup || world.losses.forgot(from.name, sentAtMs) || world.losses.tookWith(machine.name, label)
-      if (copies.length > 1 || (copies.length === 0 && acknowledged && !isLost)) {
+      const isScheduled = dueMs !== undefined
+      const most = isScheduled && world.losses.couldNotKnowOfRun(from.name, dueMs) ? 2 : 1
+      if (copies.length > most || (copies.length === 0 && acknowledged && !isLost)) {
         world.violate('messages', `${machine.name} has ${label} from ${from.name} ${copies.length} times.`)
       }
       if (copies.length === 0 || isScheduled) continue

@@ -46,7 +46,7 @@ export const GUARDS = {
     insert: 'canonicalize({ agent, approval_id, kind, expires_at })',
     breaks: 'limits',
     needs: { theme: PAYING },
-    seed: 27,
+    seed: 22,
   },
   'commit-before-sending': {
     file: 'src/core/channel/rate-budget.ts',
@@ -77,7 +77,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 30,
+    seed: 340,
   },
   'idempotency-key-conflict': {
     file: 'src/core/payments/spending.ts',
@@ -100,14 +100,14 @@ export const GUARDS = {
     remove: 'limits.record(amount)',
     breaks: 'limits',
     needs: { theme: PAYING, mishap: RESTORES },
-    seed: 82,
+    seed: 72,
   },
   'new-sessions': {
     file: 'src/core/channel/create.ts',
     remove: 'Session.forgetAll(store)\n    SequenceNumbers.leap(store)',
     breaks: 'keys',
     needs: { mishap: ['backup'] },
-    seed: 10,
+    seed: 19,
   },
   'vault-recovery': {
     file: 'src/features/vault/upkeep.ts',
@@ -115,7 +115,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'files',
     needs: { theme: ['data'], mishap: RESTORES },
-    seed: 10,
+    seed: 45,
   },
   'copy-marker': {
     file: 'src/agent/home.ts',
@@ -131,7 +131,7 @@ export const GUARDS = {
     insert: 'String(this.#core.clock.now())',
     breaks: 'once',
     needs: { theme: ['unattended'], mishap: ['backup', 'copy'] },
-    seed: 2030,
+    seed: 72,
   },
   'schedule-doubt': {
     file: 'src/features/automation/automation.ts',
@@ -192,14 +192,14 @@ export const GUARDS = {
     insert: 'nextSale(task, event, facts)',
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 1054,
+    seed: 571,
   },
   'earned-payment': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
     remove: "if (task.unsure && word.outcome === 'completed') return earned(task, facts)",
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 1054,
+    seed: 484,
   },
   'failed-refund': {
     file: 'src/core/payments/invoicing.ts',
@@ -214,6 +214,6 @@ export const GUARDS = {
     insert: 'key',
     breaks: 'once',
     needs: { theme: ['unattended'], mishap: ['backup', 'copy'] },
-    seed: 231,
+    seed: 369,
   },
 }

@@ -1,7 +1,13 @@
 import type { Image } from './images.ts'
 
 /** An agent went on from `kept`, and the home that knew what it did until `lost` is gone. */
-export type Loss = { agent: string; kept: Image; lost: Image }
+export type Loss = {
+  agent: string
+  kept: Image
+  lost: Image
+  /** What the machine's own clock said when the kept home started. */
+  startClockMs?: number
+}
 
 /** What the agents of a run have forgotten. Every allowance that an invariant makes for a restore asks this. */
 export class Losses {
@@ -20,6 +26,11 @@ export class Losses {
 
   wasRestoredFromPhrase(agent: string): boolean {
     return this.forgot(agent, -Infinity)
+  }
+
+  /** Only its clock tells a restored home that a scheduled run may have been made. */
+  couldNotKnowOfRun(agent: string, dueMs: number): boolean {
+    return this.of(agent).some(({ startClockMs }) => startClockMs < dueMs) || this.ranTwice(agent, -Infinity, Infinity)
   }
 
   ranTwice(agent: string, fromMs: number, toMs: number): boolean {

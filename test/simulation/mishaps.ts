@@ -1,5 +1,6 @@
 import { MINUTE_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { imageOf, putBack, type Way } from './images.ts'
+import type { Loss } from './losses.ts'
 import type { Machine } from './machine.ts'
 import { insist } from './people.ts'
 import type { Random } from './random.ts'
@@ -37,23 +38,36 @@ export class Mishaps {
     const agent = pick([agents[0], ...agents])
     if (mishap === 'absence') return this.#vanish(agent)
     if (mishap === 'twin') return this.#runTwice(agent)
-    await this.#restore(agent, mishap)
+    const busy = mishap !== 'phrase' && chance(0.5) && (await this.#nextToTakeOnWork())
+    await this.#restore(busy || agent, mishap, Boolean(busy))
     if (chance(0.15)) await this.#restore(pick(agents), mishap)
   }
 
-  async #restore(agent: Machine, way: Way) {
+  /** A home is most in doubt when it comes back with work that the lost one has finished. */
+  #nextToTakeOnWork() {
+    return new Promise<Machine | undefined>((resolve) => {
+      this.#world.tookOnWork.on(resolve)
+      this.#world.timeline.after(25 * SECOND_MS, () => resolve(undefined))
+    })
+  }
+
+  async #restore(agent: Machine, way: Way, isBusy = false) {
     const { between, pick } = this.#random
     const { timeline, losses } = this.#world
-    const image = await this.#save(agent)
+    const image = await this.#save(agent, isBusy)
+    if (isBusy) await timeline.sleep(pick([0, 15 * SECOND_MS, 15 * SECOND_MS]))
     await this.#someCommits(agent, pick([10, 40, 200]))
     await timeline.sleep(pick([0, 0, between(0, 10 * SECOND_MS)]))
     agent.shutDown()
     const lost = imageOf(this.#world, agent)
     timeline.note(`${agent.name} is lost, and comes back from a ${way}`)
     this.#world.count(`restores from a ${way}`)
-    losses.all.push({ agent: agent.name, kept: putBack(this.#world, agent, image, way), lost })
+    const loss: Loss = { agent: agent.name, kept: putBack(this.#world, agent, image, way), lost }
+    losses.all.push(loss)
     await timeline.sleep(between(1, pick([50, 3000, 90_000])))
+    const clockMs = timeline.now() + agent.skewMs
     await agent.restart()
+    loss.startClockMs = Math.min(clockMs, timeline.now() + agent.skewMs)
     await this.#workload.carryOn(agent)
   }
 
@@ -121,21 +135,28 @@ export class Mishaps {
     await agent.restart()
   }
 
-  #save(agent: Machine) {
-    return this.#someCommits(agent, this.#random.pick([1, 10, 30]), () => {
+  #save(agent: Machine, isAtOnce = false) {
+    const save = () => {
       this.#world.timeline.note(`${agent.name} is saved`)
       return imageOf(this.#world, agent)
-    })
+    }
+    const saving = this.#someCommits(agent, isAtOnce ? 1 : this.#random.pick([1, 10, 30]), save)
+    if (isAtOnce) void this.#commit(agent)
+    return saving
+  }
+
+  async #commit(agent: Machine) {
+    const { core } = await agent.running()
+    core.store.atomically(() => {})
   }
 
   /** Runs `then` just after one of the agent's next commits, so that busy moments are the likeliest. */
   #someCommits<Result>(agent: Machine, most: number, then?: () => Result) {
     let left = this.#random.between(1, most)
     const { promise, resolve } = Promise.withResolvers<Result>()
-    const stopWaiting = this.#world.timeline.after(20 * SECOND_MS, async () => {
+    const stopWaiting = this.#world.timeline.after(20 * SECOND_MS, () => {
       left = 1
-      const { core } = await agent.running()
-      core.store.atomically(() => {})
+      void this.#commit(agent)
     })
     const stopListening = agent.committed.on(() => {
       if (--left > 0) return

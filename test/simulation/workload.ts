@@ -155,8 +155,7 @@ export class Workload {
     const cron = `${seconds} ${first.getUTCMinutes()} ${first.getUTCHours()} ${first.getUTCDate()} ${first.getUTCMonth() + 1} *`
     const timing = times === 1 ? { at: isoTime(first.getTime()) } : { cron }
     const action = { skill: 'wallet.send', params: { amount, recipient: this.#recipient(other) } }
-    const reply = await this.#owner.call(agent, 'schedule.add', { name: `pay-${amount}`, ...timing, ...action })
-    if (reply?.ok) this.#world.count('schedules')
+    await this.#addSchedule(agent, { name: `pay-${amount}`, ...timing, ...action })
     await timeline.sleep(22 * SECOND_MS)
   }
 
@@ -164,11 +163,18 @@ export class Workload {
   async #scheduleMessage(agent: Machine, other: Machine) {
     const { timeline } = this.#world
     const label = `message ${this.messages.length}.`
-    this.messages.push({ from: agent, to: [other], isScheduled: true, label, text: label, acknowledged: false })
-    const at = isoTime(timeline.now() + agent.skewMs + this.#random.between(2, 8) * SECOND_MS)
+    const dueMs = timeline.now() + agent.skewMs + this.#random.between(2, 8) * SECOND_MS
+    this.messages.push({ from: agent, to: [other], dueMs, label, text: label, acknowledged: false })
+    const at = isoTime(dueMs)
     const action = { skill: 'messaging.send', params: { recipient: other.address, message: label } }
-    await this.#owner.call(agent, 'schedule.add', { name: `tell-${this.messages.length}`, at, ...action })
+    await this.#addSchedule(agent, { name: `tell-${this.messages.length}`, at, ...action })
     await timeline.sleep(10 * SECOND_MS)
+  }
+
+  async #addSchedule(agent: Machine, params) {
+    if (!(await this.#owner.call(agent, 'schedule.add', params))?.ok) return
+    this.#world.count('schedules')
+    this.#world.tookOnWork.emit(agent)
   }
 
   async #hire(agent: Machine, other: Machine) {

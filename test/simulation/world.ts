@@ -1,4 +1,5 @@
 import { join } from 'node:path'
+import { Emitter } from '../../src/base/async/emitter.ts'
 import { LocalNetwork } from '../../src/networks/embedded/network.ts'
 import { Faults } from './faults.ts'
 import { forgetLies } from './lies.ts'
@@ -29,6 +30,8 @@ export class World {
   readonly profiles
   /** Each run of a hired skill. */
   readonly runs: { skill: string; hasEnded: boolean }[] = []
+  /** An agent has taken on a schedule or a paid task, which it will carry out with nobody there. */
+  readonly tookOnWork = new Emitter<Machine>()
   readonly losses = new Losses()
   /** The folders of homes that are gone. What is left of their processes never gets an answer from the disk. */
   readonly formerHomes: string[] = []
@@ -70,7 +73,11 @@ export class World {
   }
 
   equip(machine: Machine, core) {
-    if (machine !== this.owner) addTrades(core, machine.name, (run) => this.runs.push(run))
+    if (machine === this.owner) return
+    addTrades(core, machine.name, (run) => {
+      this.runs.push(run)
+      this.tookOnWork.emit(machine)
+    })
   }
 
   count(figure: string, by = 1) {
