@@ -45,7 +45,9 @@ function checkEnding(world: World, spend, task) {
   const results = [`${skill} ${course === 'ask' ? 'answered' : 'done'}`, ...(lie ? [FORGED_RESULT] : [])]
   const hasResult = task?.state === 'completed' && results.includes(task.result)
   if (task) world.count('tasks')
-  if (runs.length > 1 && effect !== 'read' && !resumable) violate('ran twice')
+  // Two copies of a seller that cannot hear each other may each serve the task, and end it in its own way.
+  const sellers = world.losses.ranTwice(to, askedAtMs, paid[0]?.atMs ?? askedAtMs) ? 2 : 1
+  if (runs.length > sellers && effect !== 'read' && !resumable) violate('ran twice')
   if (paid.length === 0 || lie?.isShort || lie?.missesInvoice) {
     if (runs.length > 0 || hasResult) violate('ran unpaid')
   }
@@ -61,5 +63,6 @@ function checkEnding(world: World, spend, task) {
   const isResultLost = hasBuyerForgotten || lie?.sellerMayKeep
   if (isResultLost && refunded.length === 0 && runs.some(({ hasEnded }) => hasEnded)) return
   world.count(hasResult ? 'paid tasks with a result' : 'paid tasks with a refund')
-  if (hasResult === refunded.length > 0) violate('needs either a result or a refund')
+  const endings = Number(hasResult) + refunded.length
+  if (endings === 0 || endings > sellers) violate('needs either a result or a refund')
 }
