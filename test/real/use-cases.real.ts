@@ -35,8 +35,8 @@ async function daoOnTokenProgram({ agent, chain, say }: Awaited<ReturnType<typeo
 
   const token = [`--definition-account-id=${proposal}`, `--supply-account-id=${supply}`, `--name=${title}`]
   await chain.wallet.transact('token', 'new', ...token, '--total-supply=1')
-  const { signer } = await delegate.call('wallet.address')
-  const holding = async () => Object.values((await chain.sequencer.account(parseId(signer))).data).join()
+  const holding = async () =>
+    (await delegate.call('program.query', { program_id: 'token', account: 'self' })).state.data
   await expect.poll(holding).toContain(parseId(proposal))
   say(`"${title}" was proposed. The agent saw it, asked its model, and voted on the chain.`)
 }

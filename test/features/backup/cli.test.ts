@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto'
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { testMachine } from '../../support/processes.ts'
@@ -34,7 +34,8 @@ test('put, back up while running, lose the machine, restore, get', async () => {
   await home.json('get', address, 'again.jpg')
   expect(readFileSync(inDir('again.jpg')).equals(content)).toBe(true)
   expect(readFileSync(join(home.path, 'files', 'deep', 'note.txt'), 'utf8')).toBe('a working file')
-  await expect.poll(() => existsSync(inDir(`local/storage/content/${address}`))).toBe(true)
+  const onNodes = () => readdirSync(inDir('local/storage'), { recursive: true })
+  await expect.poll(onNodes).toContainEqual(expect.stringMatching(`^nodes/\\w+/content/${address}$`))
 })
 
 test('the phrase alone brings back the address, the funds and the vault', async () => {
