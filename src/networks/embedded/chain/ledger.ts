@@ -82,8 +82,9 @@ export class Ledger {
     ])
     const hash = fromHex(sha256(previous ? previousHash : randomUUID(), time, body))
     const raw = Buffer.concat([littleEndian(BigInt(height), 8), previousHash, hash, time, body])
-    this.#run('INSERT INTO blocks VALUES (?, ?)', height, raw)
-    for (const [id, wire] of transactions) this.#run('INSERT INTO transactions VALUES (?, ?, ?)', id, height, wire)
+    this.#run('INSERT INTO blocks (height, raw) VALUES (?, ?)', height, raw)
+    for (const [id, wire] of transactions)
+      this.#run('INSERT INTO transactions (hash, height, wire) VALUES (?, ?, ?)', id, height, wire)
   }
 
   transaction(hash: Id): { wire: Buffer; height: number } | undefined {
@@ -93,7 +94,7 @@ export class Ledger {
 
   /** Whether the nullifier was new. */
   publish(nullifier: Id): boolean {
-    return this.#run('INSERT OR IGNORE INTO nullifiers VALUES (?)', nullifier) > 0
+    return this.#run('INSERT OR IGNORE INTO nullifiers (nullifier) VALUES (?)', nullifier) > 0
   }
 
   account(id: Id): Account {
@@ -102,7 +103,7 @@ export class Ledger {
   }
 
   putAccount(id: Id, account: Account): void {
-    this.#run('INSERT OR REPLACE INTO accounts VALUES (?, ?)', id, encode(account))
+    this.#run('INSERT OR REPLACE INTO accounts (id, account) VALUES (?, ?)', id, encode(account))
   }
 
   hasProgram(id: Id): boolean {
@@ -111,12 +112,12 @@ export class Ledger {
 
   /** Whether the program was new. */
   addProgram(id: Id): boolean {
-    return this.#run('INSERT OR IGNORE INTO programs VALUES (?)', id) > 0
+    return this.#run('INSERT OR IGNORE INTO programs (id) VALUES (?)', id) > 0
   }
 
   /** Adds a state of the note to the block that is being built. */
   putNote(note: Note): void {
-    this.#run('INSERT INTO notes VALUES (?, ?, ?)', note.npk, this.height() + 1, encode(note))
+    this.#run('INSERT INTO notes (npk, height, note) VALUES (?, ?, ?)', note.npk, this.height() + 1, encode(note))
   }
 
   /** The states of a key's notes in the blocks after `after` up to `upTo`, oldest first. */
@@ -126,7 +127,7 @@ export class Ledger {
   }
 
   enqueue(dueAtMs: number, entry: string): void {
-    this.#run('INSERT INTO mempool VALUES (?, ?)', dueAtMs, entry)
+    this.#run('INSERT INTO mempool (due_at, entry) VALUES (?, ?)', dueAtMs, entry)
   }
 
   hasDue(nowMs: number): boolean {

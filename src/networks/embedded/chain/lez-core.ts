@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { SECOND_MS } from '../../../base/async/clock.ts'
+import { Lock } from '../../../base/async/concurrency.ts'
 import { Emitter } from '../../../base/async/emitter.ts'
 import { newPhrase, parsePhrase } from '../../../base/identity/identity.ts'
 import { messageOf } from '../../../base/values/errors.ts'
@@ -81,7 +82,7 @@ export function lezCore(node: Node): EmbeddedModule {
   const { release } = node.rules
   const { identifierBytes } = RELEASES[release]
   const closing = new AbortController()
-  let lock: Promise<unknown> = Promise.resolve()
+  const lock = new Lock()
   let keyring: Keyring | undefined
   let sequencerUrl = ''
   let pollMs = 0
@@ -90,14 +91,12 @@ export function lezCore(node: Node): EmbeddedModule {
   const wallet = (): Keyring => keyring ?? fail('noWallet')
 
   function locked<Value>(work: () => Value | Promise<Value>, onFailure: (error: unknown) => Value): Promise<Value> {
-    const result = lock
-      .then(() => {
+    return lock
+      .run(() => {
         closing.signal.throwIfAborted()
         return work()
       })
       .catch(onFailure)
-    lock = result
-    return result
   }
 
   const text = (work: () => string | undefined): Promise<string> =>
