@@ -11,6 +11,8 @@ export function jsonColumn<Value>(schema: z.ZodType<Value>): z.ZodType<Value, st
     .pipe(schema)
 }
 
+// Building a schema costs more than most reads, so one that a call uses is built once, outside it.
+export const textColumn = z.string()
 export const bytesColumn = z.instanceof(Buffer)
 
 /** SQLite has no booleans: it keeps 0 and 1. */

@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { DAY_MS, MINUTE_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import type { Timer } from '../../base/async/timer.ts'
-import { flagColumn, jsonColumn, storedAddress } from '../../base/store/rows.ts'
+import { flagColumn, jsonColumn, storedAddress, textColumn } from '../../base/store/rows.ts'
 import type { SqlValue } from '../../base/store/store.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
@@ -256,7 +256,7 @@ export class Outbox {
       this.unblocked.emit(address)
     }
     try {
-      const body = store.value(z.string(), 'SELECT body FROM channel_outbox WHERE number = ?', number)
+      const body = store.value(textColumn, 'SELECT body FROM channel_outbox WHERE number = ?', number)
       const parcel = await this.#parcels.put(Buffer.from(body ?? ''))
       const sql = `UPDATE channel_outbox SET parcel = ?, body = '' WHERE number = ?`
       const { changes } = store.run(sql, JSON.stringify(parcel), number)

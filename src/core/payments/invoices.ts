@@ -1,6 +1,6 @@
 import * as z from 'zod'
 import { Emitter } from '../../base/async/emitter.ts'
-import { storedAmount } from '../../base/store/rows.ts'
+import { storedAmount, textColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 import type { Rail, Reference } from '../../networks/rail.ts'
 
@@ -67,7 +67,7 @@ export class Invoices {
 
   /** Sets new money aside, if an invoice waits for it. */
   receive(reference: Reference, amount: bigint): void {
-    const key = this.#store.value(z.string(), "SELECT key FROM invoices WHERE note = ? AND state = 'open'", reference)
+    const key = this.#store.value(textColumn, "SELECT key FROM invoices WHERE note = ? AND state = 'open'", reference)
     if (key === undefined) return
     this.#store.run("UPDATE invoices SET state = 'arrived', amount = ? WHERE key = ?", String(amount), key)
     this.#rail.setAside(reference, true)

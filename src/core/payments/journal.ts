@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import type { Clock } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
-import { storedAmount } from '../../base/store/rows.ts'
+import { storedAmount, textColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 import { atLeastZero, Tally } from '../../base/store/tally.ts'
 import type { Reference } from '../../networks/rail.ts'
@@ -145,7 +145,7 @@ export class Journal {
 
   /** The spends that are held or on their way. */
   openKeys(): string[] {
-    return this.#store.values(z.string(), "SELECT key FROM journal WHERE state IN ('held', 'queued', 'sending')")
+    return this.#store.values(textColumn, "SELECT key FROM journal WHERE state IN ('held', 'queued', 'sending')")
   }
 
   inFlight(): InFlight {

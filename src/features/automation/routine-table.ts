@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
-import { jsonColumn } from '../../base/store/rows.ts'
+import { jsonColumn, textColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { type EventWatcher, eventWatcherSchema, type Routine, type RoutineKind, routineSchema } from './routine.ts'
@@ -21,6 +21,8 @@ const MIGRATIONS = [
 
 const routineColumn = jsonColumn(routineSchema)
 const dueRow = z.object({ id: z.string(), next_at: z.number() })
+
+const eventWatcherColumn = jsonColumn(eventWatcherSchema)
 
 /** The stored schedules and watchers, each with the time at which it is next due. */
 export class RoutineTable {
@@ -78,7 +80,7 @@ export class RoutineTable {
 
   watchersOf(kind: EventKind): EventWatcher[] {
     const sql = "SELECT routine FROM routines WHERE routine ->> '$.trigger.on' = ?"
-    return this.#store.values(jsonColumn(eventWatcherSchema), sql, kind)
+    return this.#store.values(eventWatcherColumn, sql, kind)
   }
 
   /** Keeps an event for the watcher, and makes it due unless it is already, or is running. */
@@ -104,7 +106,7 @@ export class RoutineTable {
   /** Takes the oldest events out of the queue. */
   takeEvents(id: string): string[] {
     const oldest = 'FROM routine_events WHERE routine = ? ORDER BY serial LIMIT ?'
-    const texts = this.#store.values(z.string(), `SELECT text ${oldest}`, id, EVENTS_PER_RUN)
+    const texts = this.#store.values(textColumn, `SELECT text ${oldest}`, id, EVENTS_PER_RUN)
     this.#store.run(`DELETE FROM routine_events WHERE serial IN (SELECT serial ${oldest})`, id, EVENTS_PER_RUN)
     return texts
   }

@@ -1,6 +1,6 @@
 import * as z from 'zod'
 import type { Timer } from '../../base/async/timer.ts'
-import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
+import { jsonColumn, storedAddress, textColumn } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
@@ -68,7 +68,7 @@ export class GroupSender {
       store.run('DELETE FROM chat_group_served WHERE group_id = ?', id)
     })
     core.background.onStart(() => {
-      const unserved = store.values(z.string(), 'SELECT DISTINCT group_id FROM chat_group_outbox')
+      const unserved = store.values(textColumn, 'SELECT DISTINCT group_id FROM chat_group_outbox')
       for (const id of unserved) this.#serve(id, Number.MAX_SAFE_INTEGER)
     })
   }

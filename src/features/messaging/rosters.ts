@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import * as z from 'zod'
 import { DAY_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
-import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
+import { jsonColumn, storedAddress, textColumn } from '../../base/store/rows.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Channel } from '../../core/channel/channel.ts'
@@ -161,7 +161,7 @@ export class Rosters {
 
   #told(frame: string): void {
     const { store } = this.#core
-    const id = store.value(z.string(), 'SELECT group_id FROM chat_group_untold WHERE frame = ?', frame)
+    const id = store.value(textColumn, 'SELECT group_id FROM chat_group_untold WHERE frame = ?', frame)
     if (id === undefined) return
     store.run('DELETE FROM chat_group_untold WHERE frame = ?', frame)
     if (!store.has('SELECT 1 FROM chat_group_untold WHERE group_id = ?', id)) this.reachedAll.emit(id)

@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { bytesColumn } from '../../base/store/rows.ts'
+import { bytesColumn, textColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 
 /**
@@ -156,7 +156,7 @@ export class Catalogue {
 
   /** CIDs that the node still has to be told to drop. */
   removals(): string[] {
-    return this.#store.values(z.string(), 'SELECT cid FROM vault_removals')
+    return this.#store.values(textColumn, 'SELECT cid FROM vault_removals')
   }
 
   isBeingRemoved(cid: string): boolean {

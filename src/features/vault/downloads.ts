@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises'
-import * as z from 'zod'
 import type { Batches } from '../../base/store/blocks.ts'
 import { temporaryPathFor } from '../../base/store/files.ts'
+import { textColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { saveFile } from './local-files.ts'
@@ -15,7 +15,7 @@ export class Downloads {
   constructor({ store, background }: Core) {
     store.migrate('downloads', MIGRATIONS)
     this.#store = store
-    const leftovers = store.values(z.string(), 'SELECT path FROM unfinished_downloads')
+    const leftovers = store.values(textColumn, 'SELECT path FROM unfinished_downloads')
     background.onStart(async () => {
       for (const path of leftovers) await background.run('unfinished download', () => this.#clear(path))
     })

@@ -1,5 +1,5 @@
-import * as z from 'zod'
 import { DAY_MS } from '../../../base/async/clock.ts'
+import { textColumn } from '../../../base/store/rows.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
@@ -31,7 +31,7 @@ export class UsedKeys {
 
   /** Whether the key was used for these terms. Throws `conflict` if it was used for others. */
   isRepeat(key: string, terms: Json): boolean {
-    const first = this.#core.store.value(z.string(), 'SELECT terms FROM a2a_keys WHERE key = ?', digestOf(key))
+    const first = this.#core.store.value(textColumn, 'SELECT terms FROM a2a_keys WHERE key = ?', digestOf(key))
     if (first !== undefined && first !== digestOf(canonical(terms))) throw keyConflict()
     return first !== undefined
   }
