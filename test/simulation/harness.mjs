@@ -110,7 +110,10 @@ export const seedsFrom = (first, count) => Array.from({ length: count }, (_, ind
 export function describeFailure({ seed, plan, violations }, without) {
   const replay = `npm run test:soak -- --replay ${seed}${without ? ` --without ${without}` : ''}`
   const lines = violations.map(({ invariant, detail }) => `  ${invariant}: ${detail}`)
-  return [`Seed ${seed} (${plan.mishap ?? 'no mishap'}) failed. To see its trace: ${replay}`, ...lines].join('\n')
+  return [
+    `Seed ${seed} (${plan.mishap ?? plan.story ?? 'no mishap'}) failed. To see its trace: ${replay}`,
+    ...lines,
+  ].join('\n')
 }
 
 export function addUp(outcomes) {

@@ -51,15 +51,19 @@ async function prepare(name: string, dir: string, { release, acquainted }) {
   return { entries, facts: { release, group, startMs: world.timeline.elapsedMs(), profiles: world.profiles } }
 }
 
+/** Starts a new agent, and funds it. */
+export async function setUpAgent({ owner, profiles }: World, agent: Machine) {
+  agent.firstStart = { settings: settingsOf(agent, owner) }
+  await agent.start()
+  for (const amount of NOTES) await agent.ask('wallet.fund', { amount })
+  profiles[agent.name] = agent.process.core.store.cell('wallet.profile', z.any()).get()
+}
+
 /** Returns the id of the group that acquainted homes share. */
-async function settleIn({ owner, agents, machines, profiles, timeline }: World, acquainted: boolean) {
+async function settleIn(world: World, acquainted: boolean) {
+  const { owner, agents, machines, timeline } = world
   await owner.start()
-  for (const agent of agents) {
-    agent.firstStart = { settings: settingsOf(agent, owner) }
-    await agent.start()
-    for (const amount of NOTES) await agent.ask('wallet.fund', { amount })
-    profiles[agent.name] = agent.process.core.store.cell('wallet.profile', z.any()).get()
-  }
+  for (const agent of agents) await setUpAgent(world, agent)
   let group: string | undefined
   if (acquainted) {
     for (const { address } of agents) await owner.ask('device.pending', { agent: address })

@@ -2,7 +2,9 @@
 // a buyer's changes the quote that it acts on.
 import { Outbox } from '../../src/core/channel/outbox.ts'
 import { PAYMENT } from '../../src/features/tasks/protocol/payment-extension.ts'
+import { RECORD_FRAME } from '../../src/features/tasks/protocol/trade-record.ts'
 import { REQUEST_FRAME, RESPONSE_FRAME } from '../../src/features/tasks/protocol/wire.ts'
+import type { Machine } from './machine.ts'
 import type { World } from './world.ts'
 
 export const FORGED_RESULT = 'forged'
@@ -32,28 +34,56 @@ function payElsewhere({ payTo }) {
   payTo.identifier = [...payTo.identifier].reverse().join('')
 }
 
-/** Both are by the id of the task. */
+/** These are by the id of the task. */
 const told = new Map()
-const refundAddresses = new Map()
+const firstRequests = new Map()
+const quotes = new Map()
+
+/** A chat message with this text gives its place in the outbox to the `forged` frame. */
+const STAND_IN = 'a frame is forged here'
+let forged: { kind: string; body: object }
 
 export function forgetLies() {
   told.clear()
-  refundAddresses.clear()
+  firstRequests.clear()
+  quotes.clear()
 }
 
-/** For a task whose request has been queued. */
+/** What the buyer of a task has sent and been sent, from which it can make up frames. */
+export function papersOf(taskId: string) {
+  const request = structuredClone(firstRequests.get(taskId))
+  return { request, quote: quotes.get(taskId), refundTo: request.params.message.metadata[PAYMENT.terms].refundTo }
+}
+
+/** Sends a frame that the product itself would not. */
+export async function forge(from: Machine, to: Machine, kind: string, body: object) {
+  forged = { kind, body }
+  await from.ask('messaging.send', { recipient: to.address, message: STAND_IN })
+}
+
+/** For a task whose request has been queued. A lie's `record` replaces fields of the buyer's word on the task. */
 export function beginLie(world: World, taskId: string, { lie, trade }) {
   told.set(taskId, { lie, trade })
   world.count('lies')
-  if (lie.usesUpRefundAddress) world.local.chain.mint(refundAddresses.get(taskId), 0n)
+  if (lie.usesUpRefundAddress) world.local.chain.mint(papersOf(taskId).refundTo, 0n)
 }
 
 const { add } = Outbox.prototype
 Outbox.prototype.add = function (address, device, kind, text, expiresAtMs) {
+  if (text.includes(STAND_IN)) return add.call(this, address, device, forged.kind, JSON.stringify(forged.body))
   const queue = (body: string) => add.call(this, address, device, kind, body, expiresAtMs)
   if (kind === REQUEST_FRAME && text.includes(PAYMENT.terms)) {
-    const { id, params } = JSON.parse(text)
-    refundAddresses.set(id, params.message.metadata[PAYMENT.terms].refundTo)
+    const request = JSON.parse(text)
+    firstRequests.set(request.id, request)
+  }
+  if (kind === RESPONSE_FRAME && text.includes(PAYMENT.quote)) {
+    const { id, result } = JSON.parse(text)
+    const quote = (result.task ?? result.statusUpdate ?? result).status?.message?.metadata?.[PAYMENT.quote]
+    if (quote) quotes.set(id, quote)
+  }
+  if (kind === RECORD_FRAME) {
+    const record = JSON.parse(text)
+    return queue(JSON.stringify({ ...record, ...told.get(record.taskId)?.lie.record }))
   }
   const about = kind === RESPONSE_FRAME && [...told].find(([taskId]) => text.includes(taskId))
   if (!about) return queue(text)

@@ -104,12 +104,15 @@ export class Machine {
   }
 
   /** An operator's call. There is no reply if the process is killed first. */
-  async call(skill: string, params = {}, key?: string): Promise<Reply | undefined> {
+  async call(skill: string, params = {}, key?: string, signal?: AbortSignal): Promise<Reply | undefined> {
     const { timeline } = this.#world
     const running = await this.running()
     if (!running) return undefined
     timeline.note(`${this.node} is asked for ${skill} ${JSON.stringify(params).slice(0, 300)}`)
-    const answer = await Promise.race([running.core.gate.call(OPERATOR, skill, params, { key }), running.ended.promise])
+    const answer = await Promise.race([
+      running.core.gate.call(OPERATOR, skill, params, { key, signal }),
+      running.ended.promise,
+    ])
     const reply = running.alive ? answer : undefined
     timeline.note(`${this.node} answers ${skill} with ${JSON.stringify(reply)?.slice(0, 400)}`)
     if (reply?.code === 'internal') this.#world.violate('health', `${skill} on ${this.node}: ${reply.error}`)

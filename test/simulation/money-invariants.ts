@@ -22,6 +22,8 @@ export async function checkMoney(world: World, workload: Workload) {
   if (held !== minted) world.violate('conservation', `The agents hold ${held} of the ${minted} that were minted.`)
 
   for (const spend of spends) checkSpend(world, spend)
+  const paidKeys = spends.filter(({ key, paid }) => key && paid.length > 0).map(({ key }) => key)
+  if (new Set(paidKeys).size < paidKeys.length) world.violate('once', `Two sums were paid under one key: ${paidKeys}.`)
   for (const agent of world.agents) {
     const own = spends.filter(({ from }) => from === agent.name)
     await checkBooks(world, agent, payments)

@@ -1,5 +1,6 @@
 import { MISHAPS } from './mishaps.ts'
 import { Random } from './random.ts'
+import { STORIES } from './stories.ts'
 
 const MENUS = {
   payments: ['send', 'send', 'send', 'send', 'send', 'call', 'schedule', 'limit'],
@@ -19,6 +20,7 @@ export function planOf(seed: number) {
   const [anyTheme, anyMishap] = [pick(Object.keys(MENUS)), pick(MISHAPS)]
   const mishap = chance(0.5) ? anyMishap : undefined
   const theme = mishap === 'lies' ? 'tasks' : anyTheme
+  if (!mishap && chance(0.2)) return { homes, endsInPowerCut, story: pick(Object.keys(STORIES)) }
   return { homes, isRationed, endsInPowerCut, mishap, theme, menu: MENUS[theme] }
 }
 

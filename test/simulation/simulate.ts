@@ -7,6 +7,8 @@ import { Mishaps } from './mishaps.ts'
 import { checkMoney } from './money-invariants.ts'
 import { type Plan, planOf } from './plan.ts'
 import { Random } from './random.ts'
+import { Stage } from './stage.ts'
+import { STORIES } from './stories.ts'
 import { checkTasks } from './task-invariants.ts'
 import { Workload } from './workload.ts'
 import { World } from './world.ts'
@@ -34,11 +36,13 @@ export async function simulate(seed: number, dir: string, without?: string) {
   const world = new World(String(seed), dir, { ...facts, rationed: plan.isRationed })
   const workload = new Workload(world, new Random(`${seed}/people`), plan, facts.group)
   const mishaps = new Mishaps(world, workload, new Random(`${seed}/mishaps`))
+  const stage = new Stage(world, workload.spends, new Random(`${seed}/story`))
+  const act = plan.story ? () => stage.play(STORIES[plan.story]) : () => runErrands(world, workload, mishaps, plan)
   world.timeline.note(`the plan is ${JSON.stringify(plan)}`)
   const onRejection = (error) => error !== KILLED && world.violate('health', `Nothing handled ${error?.stack}`)
   process.on('unhandledRejection', onRejection)
   try {
-    await world.timeline.run(play(world, workload, mishaps, plan))
+    await world.timeline.run(play(world, workload, act, plan))
   } catch (error) {
     world.violate('health', error.stack)
   }
@@ -51,11 +55,15 @@ export async function simulate(seed: number, dir: string, without?: string) {
   return { seed, plan, digest, violations: world.violations, figures: world.figures, trace }
 }
 
-async function play(world: World, workload: Workload, mishaps: Mishaps, { mishap, endsInPowerCut }: Plan) {
-  const { machines, faults, timeline } = world
-  await Promise.all(machines.map((machine) => machine.start()))
+async function runErrands({ faults, timeline }: World, workload: Workload, mishaps: Mishaps, { mishap }: Plan) {
   faults.begin(FAULTS_MS)
   await Promise.all([workload.run(ERRANDS_WITHIN_MS), mishaps.run(mishap), timeline.sleep(FAULTS_MS)])
+}
+
+async function play(world: World, workload: Workload, act: () => Promise<void>, { endsInPowerCut }: Plan) {
+  const { machines } = world
+  await Promise.all(machines.map((machine) => machine.start()))
+  await act()
   await comeToRest(world, workload)
   if (endsInPowerCut) for (const machine of machines) machine.kill('at the end', { downMs: 1, walletDies: true })
   await checkMoney(world, workload)

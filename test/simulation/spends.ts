@@ -1,11 +1,14 @@
 import type { Reply } from '../../src/base/values/reply.ts'
 import type { Transfer } from './witnesses.ts'
 
-/** The people's own record of one payment that they asked for. No two have the same amount. */
+/** The people's own record of one payment that they asked for. No two have the same amount, unless `isPublic` tells them apart. */
 export type Spend = {
   from: string
   to: string
   amount: number
+  isPublic?: boolean
+  /** Of the spends that were asked for under one key, one at most may be paid. */
+  key?: string
   askedAtMs: number
   /** How often it may be paid. Only a schedule has more than one time. */
   times: number
@@ -23,6 +26,7 @@ export type Spend = {
 
 /** The spend with what the ledger has of it. */
 export function withPayments(spend: Spend, payments: Transfer[]) {
-  const between = (from, to) => payments.filter((p) => p.from === from && p.to === to && p.amount === spend.amount)
+  const alike = payments.filter(({ isPublic }) => isPublic === (spend.isPublic ?? isPublic))
+  const between = (from, to) => alike.filter((p) => p.from === from && p.to === to && p.amount === spend.amount)
   return { ...spend, paid: between(spend.from, spend.to), refunded: spend.trade ? between(spend.to, spend.from) : [] }
 }

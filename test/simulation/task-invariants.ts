@@ -29,6 +29,12 @@ function checkView(world: World, { trade, paid, refunded }, task) {
   if (isUnfulfilled && task.paid !== '0' && !task.refund) violate('does not show what it is owed')
 }
 
+/** For a paid task that its seller has forgotten, once the buyer has had the time to remind it. */
+export function checkRefunded(world: World, spend: Spend) {
+  if (withPayments(spend, world.chain.payments()).refunded.length > 0) return
+  world.violate('tasks', `The buyer of ${spend.trade.skill} still waits for a seller that has forgotten the task.`)
+}
+
 /** Once all has come to rest, each paid task has ended in its result or in a refund. */
 export async function checkTasks(world: World, spends: Spend[]) {
   for (const buyer of world.agents) {
@@ -39,7 +45,7 @@ export async function checkTasks(world: World, spends: Spend[]) {
 function checkEnding(world: World, spend, task) {
   const { trade, course, lie, from, to, taskId, askedAtMs, paid, refunded } = spend
   const { skill, effect, resumable } = trade
-  const runs = world.runs.filter((run) => run.skill === skill)
+  const runs = world.runs.filter((run) => run.seller === to && run.skill === skill)
   const story = `paid ${paid.length}, refunded ${refunded.length}, run ${runs.length}: ${JSON.stringify(task)}`
   const violate = (claim: string) => world.violate('tasks', `${skill} ${claim}. It was ${story}`)
   const results = [`${skill} ${course === 'ask' ? 'answered' : 'done'}`, ...(lie ? [FORGED_RESULT] : [])]

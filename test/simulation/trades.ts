@@ -15,15 +15,24 @@ export const TRADES = [
   { seller: 'bob', skill: 'bob-resumes', price: 14, effect: 'write', resumable: true },
 ].map((trade, index) => ({ ...trade, shortPrice: index + 1 }))
 
-export const tradesOf = (name: string) => TRADES.filter(({ seller }) => seller === name)
+/** A third agent, which only some stories have, sells one skill of each of the others. */
+export const RIVAL = 'carol'
+const RIVAL_TRADES = [
+  { seller: RIVAL, skill: 'alice-writes', price: 15, effect: 'write' },
+  { seller: RIVAL, skill: 'bob-writes', price: 16, effect: 'write' },
+]
+
+export type Run = { seller: string; skill: string; hasEnded: boolean }
+
+export const tradesOf = (name: string) => [...TRADES, ...RIVAL_TRADES].filter(({ seller }) => seller === name)
 
 const input = z.strictObject({ course: z.enum(['complete', 'fail', 'ask', 'hang']), ms: z.number() })
 
 /** The buyer's parameters say how the work goes. */
-export function addTrades(core, name: string, onRun: (run: { skill: string; hasEnded: boolean }) => void) {
+export function addTrades(core, name: string, onRun: (run: Run) => void) {
   for (const { skill, effect, resumable } of tradesOf(name)) {
     async function run({ course, ms }, { signal, ask, emit }) {
-      const record = { skill, hasEnded: false }
+      const record = { seller: name, skill, hasEnded: false }
       onRun(record)
       emit('begun')
       if (ms > 0) await sleep(core.clock, ms, signal)

@@ -4,7 +4,7 @@ import { hashOf } from '../../src/networks/embedded/chain/rules.ts'
 import type { World } from './world.ts'
 
 /** `sentAtMs` is when it left its wallet, and `atMs` when it landed. */
-export type Transfer = { from: string; to: string; amount: number; sentAtMs: number; atMs: number }
+export type Transfer = { from: string; to: string; amount: number; sentAtMs: number; atMs: number; isPublic?: boolean }
 
 /** Reads the ledger, and knows whose each key and account is. */
 export class ChainWitness {
@@ -38,7 +38,8 @@ export class ChainWitness {
         const height = kind === 'transfer' ? ledger.transaction(hash)?.height : undefined
         if (height === undefined || this.#ownerOf(from) === this.#ownerOf(to)) return []
         const atMs = Number(ledger.block(height).readBigUInt64LE(72))
-        return { from: this.#ownerOf(from), to: this.#ownerOf(to), amount: Number(amount), sentAtMs, atMs }
+        const isPublic = to.note === undefined
+        return { from: this.#ownerOf(from), to: this.#ownerOf(to), amount: Number(amount), sentAtMs, atMs, isPublic }
       })
       .concat(this.#paidByPrograms)
       .sort((a, b) => a.atMs - b.atMs)

@@ -9,7 +9,7 @@ import { usePlatform } from './platform.ts'
 import { Random } from './random.ts'
 import { TILL, till } from './till.ts'
 import { Timeline } from './timeline.ts'
-import { addTrades } from './trades.ts'
+import { addTrades, type Run } from './trades.ts'
 import { ChainWitness, WireWitness } from './witnesses.ts'
 
 const PUBLIC_RATE = { messages: 100, periodMs: 600_000 }
@@ -29,7 +29,7 @@ export class World {
   /** Each agent's keys and accounts, by its name. */
   readonly profiles
   /** Each run of a hired skill. */
-  readonly runs: { skill: string; hasEnded: boolean }[] = []
+  readonly runs: Run[] = []
   /** An agent has taken on a schedule or a paid task, which it will carry out with nobody there. */
   readonly tookOnWork = new Emitter<Machine>()
   readonly losses = new Losses()
@@ -43,7 +43,7 @@ export class World {
   constructor(name: string, dir: string, { release, startMs = 0, profiles = {}, rationed = false }) {
     this.dir = dir
     this.networkDir = join(dir, 'network')
-    this.profiles = profiles
+    this.profiles = { ...profiles }
     this.timeline = new Timeline(startMs)
     this.faults = new Faults(this, new Random(`${name}/faults`))
     const entropy = new Random(`${name}/entropy`)
@@ -65,6 +65,13 @@ export class World {
     this.chain = new ChainWitness(this)
     this.machines = ['owner', 'alice', 'bob'].map((name) => new Machine(this, name))
     ;[this.owner, ...this.agents] = this.machines
+  }
+
+  addAgent(name: string): Machine {
+    const agent = new Machine(this, name)
+    this.agents.push(agent)
+    this.machines.push(agent)
+    return agent
   }
 
   addTwin({ name }: Machine): Machine {
