@@ -54,7 +54,7 @@ export const GUARDS = {
     insert: 'Promise.resolve()',
     breaks: 'keys',
     needs: { theme: ['data', 'tasks'] },
-    seed: 12,
+    seed: 18,
   },
   'late-refund': {
     file: 'src/features/tasks/selling/sale-transition.ts',
@@ -85,7 +85,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 1,
+    seed: 5,
   },
   'derived-identifier': {
     file: 'src/networks/logos/wallet/rail/direct.ts',
@@ -222,7 +222,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-payment'] },
-    seed: 109,
+    seed: 258,
   },
   'second-refund': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
@@ -230,14 +230,14 @@ export const GUARDS = {
       "if (predatesRestore(task, facts)) {\n    const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'\n    return task.approvalId ? step(task) : askOwner({ ...task, payment: income }, income, reason)\n  }",
     breaks: 'once',
     needs: { story: ['second-refund'] },
-    seed: 109,
+    seed: 24,
   },
   'shrunk-payment': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
     remove: 'if (hasShrunk && predatesRestore(task, facts)) return leaveToOwner(task, facts)',
     breaks: 'conservation',
     needs: { story: ['denied-result'] },
-    seed: 109,
+    seed: 248,
   },
   'old-quote': {
     file: 'src/features/tasks/selling/claims.ts',
@@ -245,14 +245,14 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'tasks',
     needs: { story: ['old-quote'] },
-    seed: 109,
+    seed: 12,
   },
   'record-sender': {
     file: 'src/features/tasks/selling/claims.ts',
     remove: 'if (known && known.peer !== peer) return',
     breaks: 'conservation',
     needs: { story: ['strangers-address'] },
-    seed: 109,
+    seed: 74,
   },
   reminder: {
     file: 'src/features/tasks/buying/record-keeper.ts',
@@ -260,7 +260,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'tasks',
     needs: { story: ['forgotten-task'] },
-    seed: 109,
+    seed: 29,
   },
   'owe-payment': {
     file: 'src/features/tasks/selling/sale-transition.ts',
@@ -275,7 +275,7 @@ export const GUARDS = {
     remove: 'if (first !== undefined && first !== digestOf(canonical(terms))) throw keyConflict()',
     breaks: 'once',
     needs: { story: ['other-seller'] },
-    seed: 109,
+    seed: 116,
   },
   'hired-before-restore': {
     file: 'src/features/tasks/buying/delegation.ts',
@@ -283,6 +283,6 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'once',
     needs: { story: ['repeated-delegation'] },
-    seed: 109,
+    seed: 4,
   },
 }
