@@ -1,16 +1,30 @@
 import { type ChildProcess, spawn } from 'node:child_process'
-import { randomBytes } from 'node:crypto'
+import { randomBytes, randomInt } from 'node:crypto'
 import { once } from 'node:events'
-import { type AddressInfo, createServer } from 'node:net'
+import { createServer } from 'node:net'
 import { setTimeout as delay } from 'node:timers/promises'
+import { hasCode } from '../../src/base/values/errors.ts'
 
 /** A go-waku binary. The stock one asks public time servers at start, so give one that is built without that. */
 export const WAKU_BIN = process.env.WAKU_BIN
 
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  const { port } = server.address() as AddressInfo
+const PORTS_A_WORKER = 1000
+let portsGiven = randomInt(PORTS_A_WORKER)
+
+/**
+ * A port for a program that binds it a moment later. Each test worker has a range of its own, below those that the
+ * system hands to connections, so that nothing takes the port in between.
+ */
+export async function freePort(): Promise<number> {
+  const worker = Number(process.env.VITEST_POOL_ID ?? 0) % 20
+  const port = 10_000 + worker * PORTS_A_WORKER + (portsGiven++ % PORTS_A_WORKER)
+  const server = createServer().listen(port, '127.0.0.1')
+  try {
+    await once(server, 'listening')
+  } catch (error) {
+    if (hasCode(error, 'EADDRINUSE')) return freePort()
+    throw error
+  }
   await new Promise((resolve) => server.close(resolve))
   return port
 }
