@@ -42,8 +42,8 @@ export const GUARDS = {
   },
   'approval-binding': {
     file: 'src/core/gate/approval-terms.ts',
-    remove: 'canonicalize({ agent, approval_id, kind, terms, expires_at })',
-    insert: 'canonicalize({ agent, approval_id, kind, expires_at })',
+    remove: 'canonicalJson({ agent, approval_id, kind, terms, expires_at })',
+    insert: 'canonicalJson({ agent, approval_id, kind, expires_at })',
     breaks: 'limits',
     needs: { theme: PAYING },
     seed: 22,
@@ -272,7 +272,7 @@ export const GUARDS = {
   },
   'task-key-conflict': {
     file: 'src/features/tasks/buying/used-keys.ts',
-    remove: 'if (first !== undefined && first !== digestOf(canonical(terms))) throw keyConflict()',
+    remove: 'if (first !== undefined && first !== digestOfJson(terms)) throw keyConflict()',
     breaks: 'once',
     needs: { story: ['other-seller'] },
     seed: 116,

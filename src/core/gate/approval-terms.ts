@@ -1,8 +1,8 @@
-import canonicalize from 'canonicalize'
 import * as z from 'zod'
 import type { Identity } from '../../base/identity/identity.ts'
 import { verifySignature } from '../../base/identity/keys.ts'
 import type { Address } from '../../base/values/address.ts'
+import { canonicalJson } from '../../base/values/canonical.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import { jsonObjectSchema } from '../../base/values/schemas.ts'
 
@@ -45,5 +45,5 @@ export function isApprovedBy(owner: Address, agent: Address, approval: Approval,
 }
 
 function approvalBytes(agent: Address, { approval_id, kind, terms, expires_at }: Approval): Buffer {
-  return Buffer.from(canonicalize({ agent, approval_id, kind, terms, expires_at }) ?? '')
+  return Buffer.from(canonicalJson({ agent, approval_id, kind, terms, expires_at }))
 }

@@ -1,5 +1,6 @@
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import * as z from 'zod'
+import { digestOfJson } from '../../base/values/canonical.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
 import type { Core } from './core.ts'
 import { toJson } from './settings.ts'
@@ -39,7 +40,7 @@ export function applyGivenSettings(core: Core, given: GivenSettings, { isNewHome
   if (isNewHome || Object.keys(settings).length > 0) cell.set(digests)
 }
 
+/** A variable gives as text what a program gives as a number, and both are the same setting. */
 function digestOf(value: Json): string {
-  const text = typeof value === 'object' ? JSON.stringify(toJson(value)) : String(value)
-  return createHash('sha256').update(text).digest('hex')
+  return typeof value === 'object' ? digestOfJson(toJson(value)) : hash('sha256', String(value))
 }

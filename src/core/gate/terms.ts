@@ -1,5 +1,4 @@
-import { createHash } from 'node:crypto'
-import canonicalize from 'canonicalize'
+import { digestOfJson } from '../../base/values/canonical.ts'
 import type { Json } from '../../base/values/json.ts'
 
 /**
@@ -8,8 +7,5 @@ import type { Json } from '../../base/values/json.ts'
  */
 export function digestOfTerms(skill: string, params: Json): string {
   const asText = (_: string, value: unknown): unknown => (typeof value === 'number' ? String(value) : value)
-  const terms = canonicalize(JSON.parse(JSON.stringify([skill, params], asText)))
-  return createHash('sha256')
-    .update(terms ?? '')
-    .digest('base64')
+  return digestOfJson(JSON.parse(JSON.stringify([skill, params], asText)), 'base64')
 }

@@ -1,7 +1,6 @@
-import { createHash } from 'node:crypto'
-import canonicalize from 'canonicalize'
 import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
+import { canonicalJson, digestOfJson } from '../../base/values/canonical.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import { resultOf } from '../../base/values/reply.ts'
@@ -111,8 +110,8 @@ export async function checkWatcher(
 
 async function look({ gate }: Core, id: string, { reads, field }: Watcher['trigger']): Promise<Watcher['seen']> {
   const result = resultOf(await gate.invoke(delegateFor(id, [reads.skill]), reads.skill, reads.params))
-  const text = canonicalize(field.split('.').reduce(member, result) ?? null) ?? ''
-  return { hash: createHash('sha256').update(text).digest('hex'), text: shorten(text, MAX_SEEN_CHARACTERS) }
+  const value = field.split('.').reduce(member, result) ?? null
+  return { hash: digestOfJson(value), text: shorten(canonicalJson(value), MAX_SEEN_CHARACTERS) }
 }
 
 function member(value: Json | undefined, key: string): Json | undefined {

@@ -1,5 +1,4 @@
 // A call with a new key is a new call. But a person who types a timed-out payment again rarely means to pay twice.
-import { restoredCell } from '../../base/store/restored.ts'
 import type { ErrorCode } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import type { Failure } from '../../base/values/reply.ts'
@@ -39,8 +38,8 @@ export function couldPayTwice(skills: Registry, name: string, params: Json): boo
 }
 
 /** The refusal of a call that looks like the earlier request `key`, unless that is known to have paid nothing. */
-export function refusalAfter({ store }: Core, key: string, earlier: Job | undefined): Failure | undefined {
-  if (!earlier && !restoredCell(store).get()) return undefined
+export function refusalAfter({ restorations }: Core, key: string, earlier: Job | undefined): Failure | undefined {
+  if (!earlier && !restorations.latest()) return undefined
   if (earlier?.status === 'finished' && !earlier.reply.ok && NOTHING_PAID.includes(earlier.reply.code)) return undefined
   const outcome = !earlier
     ? 'may have run before the agent was restored'

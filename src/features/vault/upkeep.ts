@@ -7,7 +7,6 @@ import { Lock } from '../../base/async/concurrency.ts'
 import { Lazy } from '../../base/async/lazy.ts'
 import { collect } from '../../base/store/blocks.ts'
 import { writePrivateFile } from '../../base/store/files.ts'
-import { restoredCell } from '../../base/store/restored.ts'
 import type { Cell } from '../../base/store/store.ts'
 import { hasCode, messageOf } from '../../base/values/errors.ts'
 import { formatBytes } from '../../base/values/size.ts'
@@ -54,7 +53,7 @@ export class Upkeep {
   }
 
   get recovering(): boolean {
-    return restoredCell(this.#parts.core.store).get()?.id !== this.#recovered.get()
+    return this.#parts.core.restorations.latest()?.id !== this.#recovered.get()
   }
 
   /** Gives a recovery that is under way a moment, so that a first look after a restore finds the files. */
@@ -150,9 +149,9 @@ export class Upkeep {
 
   /** Goes on until no file of ours is left behind, because one that the index lacks is never renewed. */
   async #recoverAfterRestore(attempt = 1): Promise<void> {
-    const { store, background } = this.#parts.core
+    const { restorations, background } = this.#parts.core
     await background.run('vault recovery', async () => {
-      if ((await this.recover()).failed === 0) this.#recovered.set(restoredCell(store).get()?.id)
+      if ((await this.recover()).failed === 0) this.#recovered.set(restorations.latest()?.id)
     })
     if (background.signal.aborted || !this.recovering) return
     background.after('vault recovery', backoffMs(RECOVERY_BACKOFF, attempt), () =>

@@ -55,3 +55,11 @@ it('runs an approved call under the key that it had when it was held', async () 
   expect(await payer.core.jobs.outcome(approval_id)).toMatchObject({ result: { status: 'executed' } })
   expect(await payer.call('wallet.balance')).toMatchObject({ balance: '95' })
 })
+
+it('tells two calls apart whose text was cut in the middle of an emoji', async () => {
+  const { payer, recipient } = await payerAndPayee()
+  const send = (message: string) => payer.reply('messaging.send', { recipient, message }, { key: 'once' })
+  const first = await send('Yes \ud83d')
+  expect(await send('Yes \ud83d')).toEqual(first)
+  expect(await send('No \ud83d')).toMatchObject({ ok: false, code: 'conflict' })
+})

@@ -1,8 +1,8 @@
-import { createHash, randomUUID } from 'node:crypto'
-import canonicalize from 'canonicalize'
+import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { flagColumn, jsonColumn, storedAddress } from '../../../base/store/rows.ts'
 import type { Address } from '../../../base/values/address.ts'
+import { digestOfJson } from '../../../base/values/canonical.ts'
 import type { Json } from '../../../base/values/json.ts'
 import type { Reply } from '../../../base/values/reply.ts'
 import type { Core } from '../../../core/gate/core.ts'
@@ -51,7 +51,7 @@ export class RequestLog {
   idFor(agent: Address, key: string | undefined): string {
     if (key === undefined) return randomUUID()
     if (z.uuid().safeParse(key).success) return key.toLowerCase()
-    const hex = sha256([this.#core.identity.address, agent, key])
+    const hex = digestOfJson([this.#core.identity.address, agent, key])
     // Version 8 is for UUIDs that an application makes in its own way.
     return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-8$3-8$4-$5')
   }
@@ -90,11 +90,5 @@ export class RequestLog {
 }
 
 export function digestOf(agent: Address, skill: string, params: Json): string {
-  return sha256([agent, skill.trim().toLowerCase(), params])
-}
-
-function sha256(value: Json): string {
-  return createHash('sha256')
-    .update(canonicalize(value) ?? '')
-    .digest('hex')
+  return digestOfJson([agent, skill.trim().toLowerCase(), params])
 }

@@ -2,17 +2,18 @@ import { DAY_MS, MINUTE_MS } from '../../../base/async/clock.ts'
 import type { Timer } from '../../../base/async/timer.ts'
 import { jsonColumn } from '../../../base/store/rows.ts'
 import type { Address } from '../../../base/values/address.ts'
+import { digestOfJson } from '../../../base/values/canonical.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
-import { canonical, PAYMENT } from '../protocol/payment-extension.ts'
+import { PAYMENT } from '../protocol/payment-extension.ts'
 import {
   RECORD_FRAME,
   RECORD_REQUEST_FRAME,
   type RecordRequest,
   recordRequestSchema,
 } from '../protocol/trade-record.ts'
-import { digestOf, type Message, messageSchema } from '../protocol/wire.ts'
+import { type Message, messageSchema } from '../protocol/wire.ts'
 import type { TaskTable } from '../task-table.ts'
 import type { Update } from './output.ts'
 import { isOpen, isWanted, type Purchase, refundKeyOf } from './purchase.ts'
@@ -60,7 +61,7 @@ export class RecordKeeper {
 
   /** The task's refund address, or the one that replaces `unusable`. */
   refundTo({ id, peer, skill }: Purchase, unusable?: Invoice): Invoice {
-    const key = unusable ? `${refundKeyOf(id)}/${digestOf(canonical(unusable))}` : refundKeyOf(id)
+    const key = unusable ? `${refundKeyOf(id)}/${digestOfJson(unusable)}` : refundKeyOf(id)
     return this.#parts.payments.invoicing.invoice(key, peer, `a refund for task ${id} (${skill})`)
   }
 

@@ -1,11 +1,11 @@
 import { DAY_MS } from '../../../base/async/clock.ts'
 import { textColumn } from '../../../base/store/rows.ts'
 import type { Caller } from '../../../base/values/caller.ts'
+import { digestOfJson } from '../../../base/values/canonical.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { keyScopeOf } from '../../../core/gate/authority.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import { canonical } from '../protocol/payment-extension.ts'
 import { digestOf } from '../protocol/wire.ts'
 
 const MIGRATIONS = [
@@ -32,7 +32,7 @@ export class UsedKeys {
   /** Whether the key was used for these terms. Throws `conflict` if it was used for others. */
   isRepeat(key: string, terms: Json): boolean {
     const first = this.#core.store.value(textColumn, 'SELECT terms FROM a2a_keys WHERE key = ?', digestOf(key))
-    if (first !== undefined && first !== digestOf(canonical(terms))) throw keyConflict()
+    if (first !== undefined && first !== digestOfJson(terms)) throw keyConflict()
     return first !== undefined
   }
 
@@ -42,7 +42,7 @@ export class UsedKeys {
     const { store, clock } = this.#core
     store.insert('a2a_keys', {
       key: digestOf(key),
-      terms: digestOf(canonical(terms)),
+      terms: digestOfJson(terms),
       used_at: Math.floor(clock.now()),
     })
   }

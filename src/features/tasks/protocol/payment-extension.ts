@@ -1,8 +1,8 @@
-import canonicalize from 'canonicalize'
 import * as z from 'zod'
 import type { Identity } from '../../../base/identity/identity.ts'
 import { verifySignature } from '../../../base/identity/keys.ts'
 import type { Address } from '../../../base/values/address.ts'
+import { canonicalJson } from '../../../base/values/canonical.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { amountSchema } from '../../../base/values/schemas.ts'
 import { invoiceSchema } from '../../../core/payments/payments.ts'
@@ -70,7 +70,7 @@ const PURPOSE = 'a2a-receipt'
 
 export function signReceipt(identity: Identity, deal: Deal, completedAt: string): Receipt {
   const claims = claimsOf(deal, completedAt)
-  return { ...claims, signature: identity.sign(PURPOSE, Buffer.from(canonical(claims))).toString('base64url') }
+  return { ...claims, signature: identity.sign(PURPOSE, Buffer.from(canonicalJson(claims))).toString('base64url') }
 }
 
 /** The receipt, if the provider signed exactly this deal. */
@@ -79,18 +79,10 @@ export function verifiedReceipt(receipts: Json | undefined, deal: Deal): Receipt
   if (!given) return undefined
   const claims = claimsOf(deal, given.completedAt)
   const signature = Buffer.from(given.signature, 'base64url')
-  const valid = verifySignature(deal.provider, PURPOSE, Buffer.from(canonical(claims)), signature)
+  const valid = verifySignature(deal.provider, PURPOSE, Buffer.from(canonicalJson(claims)), signature)
   return valid ? { ...claims, signature: given.signature } : undefined
 }
 
 function claimsOf({ result, ...deal }: Deal, completedAt: string): Omit<Receipt, 'signature'> {
-  return { success: true, ...deal, resultDigest: digestOf(canonical(result)), completedAt }
-}
-
-/** RFC 8785, which has no form for a lone surrogate: text that holds one is signed with U+FFFD in its place. */
-export function canonical(value: Json): string {
-  const wellFormed = JSON.stringify(value).replace(/\\\\|\\ud[89a-f][0-9a-f]{2}/g, (escaped) =>
-    escaped === '\\\\' ? escaped : '\ufffd',
-  )
-  return canonicalize(JSON.parse(wellFormed)) ?? ''
+  return { success: true, ...deal, resultDigest: digestOf(canonicalJson(result)), completedAt }
 }

@@ -1,10 +1,11 @@
 // What a buyer keeps of a paid task on its provider's behalf, so that a provider loses nothing by forgetting one.
+
 import * as z from 'zod'
 import type { Identity } from '../../../base/identity/identity.ts'
 import { verifySignature } from '../../../base/identity/keys.ts'
 import type { Address } from '../../../base/values/address.ts'
+import { canonicalJson } from '../../../base/values/canonical.ts'
 import { invoiceSchema } from '../../../core/payments/payments.ts'
-import { canonical } from './payment-extension.ts'
 import { idSchema } from './wire.ts'
 
 export const RECORD_REQUEST_FRAME = 'a2a.record-request'
@@ -57,5 +58,5 @@ export function verifiedQuote(provider: Address, task: QuotedTask, given: unknow
 }
 
 function signedBytes(task: QuotedTask, { skill, price, issuedAtMs }: Omit<SignedQuote, 'signature'>): Buffer {
-  return Buffer.from(canonical({ ...task, skill, price, issuedAtMs }))
+  return Buffer.from(canonicalJson({ ...task, skill, price, issuedAtMs }))
 }

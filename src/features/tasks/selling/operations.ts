@@ -11,6 +11,7 @@ import {
 } from '@a2a-js/sdk/errors'
 import * as z from 'zod'
 import { DAY_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import { canonicalJson } from '../../../base/values/canonical.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { assertWithinLimits, type Json } from '../../../base/values/json.ts'
 import { parseWith } from '../../../base/values/schemas.ts'
@@ -19,7 +20,7 @@ import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
 import { offeredSkills } from '../protocol/card.ts'
-import { canonical, PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
+import { PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
 import { rpcError } from '../protocol/rpc-error.ts'
 import type { SignedQuote } from '../protocol/trade-record.ts'
 import * as wire from '../protocol/wire.ts'
@@ -186,7 +187,7 @@ function followUp({ provider, payments }: Parts, task: Sale, message: wire.Messa
 
 /** A message id that comes again is a repeat only if the message is the same. */
 function assertSameContent(earlier: wire.Message | undefined, message: wire.Message): void {
-  const contentOf = ({ parts, metadata }: wire.Message): string => canonical([parts, metadata?.skill ?? null])
+  const contentOf = ({ parts, metadata }: wire.Message): string => canonicalJson([parts, metadata?.skill ?? null])
   if (earlier && contentOf(earlier) !== contentOf(message)) {
     throw rpcError(wire.CONFLICT_CODE, 'That messageId was used for another message. Use a new one.')
   }
