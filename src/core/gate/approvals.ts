@@ -62,6 +62,8 @@ type Parts = {
 export class Approvals {
   readonly held = new Emitter<Approval>()
   readonly decided = new Emitter<Decision>()
+  /** Each may add a sentence to the reason of a request, with what the agent knows that helps to decide it. */
+  readonly remarks: ((request: HoldRequest) => string | undefined)[] = []
   readonly #parts: Parts
   readonly #expiry: Timer
 
@@ -77,7 +79,8 @@ export class Approvals {
     this.#expiry = background.timer('approval expiry', () => this.#expire())
   }
 
-  hold({ kind, terms, summary, reason, caller, expiresAtMs = Infinity, callKey }: HoldRequest): Approval {
+  hold(request: HoldRequest): Approval {
+    const { kind, terms, summary, caller, expiresAtMs = Infinity, callKey } = request
     const { store, clock, config } = this.#parts
     if (this.count() >= MAX_HELD) {
       throw new AgentError('limit_exceeded', `${MAX_HELD} requests wait for the owner already, which is the limit.`)
@@ -88,7 +91,7 @@ export class Approvals {
       kind,
       terms,
       summary,
-      reason,
+      reason: [request.reason, ...this.remarks.flatMap((remark) => remark(request) ?? [])].join(' '),
       requested_by: describeCaller(caller),
       created_at: isoTime(clock.now()),
       expires_at: isoTime(expiresAt),

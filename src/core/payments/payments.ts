@@ -50,4 +50,6 @@ export interface Payments {
   cancel(key: string): Payment | undefined
   readonly changed: Emitter<Payment>
   readonly invoicing: Invoicing
+  /** Each gives what others owe the agent in an asset, for the balance to show. */
+  readonly receivables: ((asset: string) => bigint)[]
 }

@@ -27,6 +27,7 @@ const FRESHNESS_WAIT_MS = 2 * SECOND_MS
 export class Spending implements Payments {
   readonly changed = new Emitter<Payment>()
   readonly invoicing: Invoicing
+  readonly receivables: Payments['receivables'] = []
   readonly rail: Rail
   readonly journal: Journal
   readonly limits: Limits

@@ -1,5 +1,10 @@
+import { Emitter } from '../../base/async/emitter.ts'
+
 /** What a transition gives: the task's next value, and what must be done for it, in order. */
 export type Step<Task, Effect> = { task: Task; effects: Effect[] }
+
+/** A task's new value, with the one that it replaces. */
+export type Change<Task> = { before: Task; task: Task }
 
 /** Follows `step` with another that starts from its task. */
 export function andThen<Task, Effect>(
@@ -25,6 +30,8 @@ interface Rules<Task, Event, Effect> {
  * its money and its messages are one commit.
  */
 export class StateMachine<Task, Event, Effect> {
+  /** Emitted once a task's new value is saved, and before the effects of that step. */
+  readonly changed = new Emitter<Change<Task>>()
   readonly #rules: Rules<Task, Event, Effect>
   readonly #waiting: (() => unknown)[] = []
   readonly #errors: unknown[] = []
@@ -57,7 +64,10 @@ export class StateMachine<Task, Event, Effect> {
   #step(before: Task, event: Event): Task {
     const step = this.#rules.transition(before, event)
     let { task } = step
-    if (task !== before) this.#rules.save(step)
+    if (task !== before) {
+      this.#rules.save(step)
+      this.#attempt(() => this.changed.emit({ before, task }))
+    }
     for (const effect of step.effects) {
       this.#attempt(() => {
         const answer = this.#rules.carryOut(task, effect)

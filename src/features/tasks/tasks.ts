@@ -9,6 +9,8 @@ import { UsedKeys } from './buying/used-keys.ts'
 import { Discovery } from './discovery/discovery.ts'
 import { addDiscoverySkills } from './discovery/discovery-skills.ts'
 import { OwnCard } from './discovery/own-card.ts'
+import { PeerRecords } from './peers/peer-records.ts'
+import { addRecordSkills } from './peers/record-skills.ts'
 import { MAX_SKILLS, offeredSkills } from './protocol/card.ts'
 import { Claims } from './selling/claims.ts'
 import { serveOperations } from './selling/operations.ts'
@@ -23,12 +25,20 @@ export function addTasks(core: Core, { channel, payments }: { channel: Channel; 
   const discovery = new Discovery(core, channel, settings, card)
   const provider = new Provider({ core, channel, payments, settings })
   const buyer = new Buyer({ core, channel, payments, settings, directory: discovery.directory })
+  const records = new PeerRecords({
+    core,
+    directory: discovery.directory,
+    purchases: buyer.changed,
+    sales: provider.changed,
+  })
   const keys = new UsedKeys(core)
   const hiring = new Hiring({ core, buyer, discovery, payments, keys })
-  const delegator = new Delegator({ core, buyer, hiring, discovery, keys })
+  const delegator = new Delegator({ core, buyer, hiring, discovery, keys, records })
   const claims = new Claims({ core, channel, payments, provider })
   serveOperations({ core, channel, payments, provider, claims })
-  addDiscoverySkills(core, discovery, card, settings)
+  addDiscoverySkills(core, discovery, card, settings, records)
+  addRecordSkills(core, records)
+  payments.receivables.push((asset) => records.debts.totals('us').get(asset) ?? 0n)
   addTaskSkills({ core, buyer, provider, hiring, keys })
   addDelegationSkill(core, delegator)
 

@@ -18,6 +18,7 @@ const balanceSchema = z.object({
   available: z.string(),
   pending: z.string(),
   set_aside: z.string(),
+  owed_to_us: z.string(),
 })
 
 export interface Money {
@@ -165,5 +166,6 @@ function balanceOf(spending: Spending): z.infer<typeof balanceSchema> {
     available: String(spending.available(pending)),
     pending: String(pending),
     set_aside: String(setAside),
+    owed_to_us: String(spending.receivables.reduce((sum, owed) => sum + owed(spending.rail.asset), 0n)),
   }
 }

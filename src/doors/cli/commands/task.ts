@@ -4,31 +4,11 @@ import type { Reply } from '../../../base/values/reply.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import { formatTable, formatValue } from '../format.ts'
 import { examples, Invocation, readArguments } from '../invocation.ts'
-
-type Options = Record<string, string | boolean | undefined>
-type Peer = { address: string; name: string; online: boolean; skills: { id: string; price: string }[] }
+import { moreOf, type Options, paramsOf } from './options.ts'
+import { registerPeers } from './peers.ts'
 
 export function registerTask(program: Command): void {
-  program
-    .command('peers')
-    .description('find agents for hire')
-    .option('--topic <name>', "a discovery topic, in place of the agent's own")
-    .option('--skill <name>', 'only agents that offer this skill')
-    .option('--tag <word>', 'only agents with this tag')
-    .option('--max-price <amount>', 'only agents that ask at most this')
-    .option('--wait-seconds <n>', 'how long to listen; 0 shows only what is known')
-    .option('--limit <n>', 'the size of a page')
-    .option('--cursor <next>', 'go on from an earlier page')
-    .addHelpText('after', examples('agent peers', 'agent peers --skill translate --max-price 10'))
-    .action(async (options: Options, command: Command) => {
-      const invocation = new Invocation(command)
-      const found = await invocation.result<{ agents: Peer[]; next?: string }>('agent.discover', paramsOf(options))
-      const rows = found.agents.map(({ address, name, online, skills }) => {
-        return [address, name, online ? 'yes' : 'no', skills.map(({ id, price }) => `${id}=${price}`).join(' ')]
-      })
-      const table = formatTable(['address', 'name', 'online', 'offers'], rows)
-      invocation.output.result(found, rows.length > 0 ? table + moreOf(found.next) : 'No agents answered.')
-    })
+  registerPeers(program)
 
   const task = program
     .command('task')
@@ -179,15 +159,7 @@ function formatTask(result: Json): string {
 
 const formatChunk = (chunk: Json): string => (typeof chunk === 'string' ? chunk : JSON.stringify(chunk))
 
-const moreOf = (next: string | undefined): string => (next ? `\n\nThere are more: add --cursor ${next}` : '')
-
 /** Anything that does not look like JSON or a file is text. */
 function readContent(given: string | undefined): Promise<Json> | string {
   return given === undefined || /^\s*([@{[]|$)/.test(given) ? readArguments(given) : given
-}
-
-/** Each flag has the name of the skill's parameter. */
-function paramsOf(options: Options): JsonObject {
-  const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)
-  return Object.fromEntries(Object.entries(options).map(([name, value]) => [snakeCase(name), value]))
 }

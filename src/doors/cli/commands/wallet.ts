@@ -4,7 +4,14 @@ import type { Json, JsonObject } from '../../../base/values/json.ts'
 import { formatTable } from '../format.ts'
 import { examples, Invocation, readArguments } from '../invocation.ts'
 
-type Balance = { balance: string; available: string; pending: string; set_aside: string; warning?: string }
+type Balance = {
+  balance: string
+  available: string
+  pending: string
+  set_aside: string
+  owed_to_us: string
+  warning?: string
+}
 type History = { transactions: JsonObject[]; next: number | null; warning?: string }
 
 const FUNDS_POLL_MS = 5 * SECOND_MS
@@ -23,6 +30,7 @@ export function registerWalletCommands(program: Command): void {
         ['available', balance.available],
         ...(balance.pending === '0' ? [] : [['on its way out', balance.pending]]),
         ...(balance.set_aside === '0' ? [] : [['set aside for tasks', balance.set_aside]]),
+        ...(balance.owed_to_us === '0' ? [] : [['owed to us', `${balance.owed_to_us} (see agent peers --records)`]]),
         ['limit for one spend', status.per_tx_limit],
         ['allowance left', `${status.allowance_left} of ${status.per_period_limit} in ${status.period_seconds} s`],
       ]

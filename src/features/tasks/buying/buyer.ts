@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import type { Cancel } from '../../../base/async/clock.ts'
+import type { Emitter } from '../../../base/async/emitter.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
@@ -12,7 +13,7 @@ import type { Directory } from '../discovery/directory.ts'
 import { PAYMENT } from '../protocol/payment-extension.ts'
 import type { Message, Part } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
-import { StateMachine, type Step } from '../state-machine.ts'
+import { type Change, StateMachine, type Step } from '../state-machine.ts'
 import { taskIdIn } from '../task-record.ts'
 import { TaskTable } from '../task-table.ts'
 import { HttpTransport } from './http-transport.ts'
@@ -76,6 +77,10 @@ export class Buyer {
     })
     core.background.onStart(() => this.#resume())
     core.restorations.noted.on(() => this.#refreshAfterRestore())
+  }
+
+  get changed(): Emitter<Change<Purchase>> {
+    return this.#machine.changed
   }
 
   /** Records the task and queues its request in one commit. */

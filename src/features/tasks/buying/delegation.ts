@@ -8,6 +8,7 @@ import type { Core } from '../../../core/gate/core.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { Found } from '../discovery/directory.ts'
 import type { Discovery } from '../discovery/discovery.ts'
+import type { PeerRecords } from '../peers/peer-records.ts'
 import type { Buyer } from './buyer.ts'
 import type { Hiring } from './hiring.ts'
 import { costOf, failureIn, hasEnded, isAtRest, isOpen, isUnanswered, isWanted, type Purchase } from './purchase.ts'
@@ -61,7 +62,7 @@ const MIGRATIONS = [
    CREATE INDEX a2a_plans_by_age ON a2a_plans (made_at)`,
 ]
 
-type Parts = { core: Core; buyer: Buyer; hiring: Hiring; discovery: Discovery; keys: UsedKeys }
+type Parts = { core: Core; buyer: Buyer; hiring: Hiring; discovery: Discovery; keys: UsedKeys; records: PeerRecords }
 
 /** Chooses among the agents that offer a skill, and hires one after another, or all at once, within one budget. */
 export class Delegator {
@@ -136,7 +137,7 @@ export class Delegator {
   }
 
   async #attempt(candidate: Candidate, request: Delegation, context: SkillContext): Promise<Attempt> {
-    const { hiring, buyer, discovery } = this.#parts
+    const { hiring, buyer, discovery, records } = this.#parts
     const { signal, key } = context
     // An agent that is there answers at once, so silence means that the next should be tried.
     const silenceMs = this.#parts.core.timings.sellerSilenceMs
@@ -156,8 +157,11 @@ export class Delegator {
     task = buyer.tasks.latest(task)
     if (isAtRest(task) || !isOpen(task.stage)) return { task }
     buyer.cancel(task)
-    if (isUnanswered(task)) discovery.directory.absent(candidate.address)
-    else await hiring.wait(task, { until: hasEnded, timeoutMs: silenceMs, signal })
+    if (!isUnanswered(task)) await hiring.wait(task, { until: hasEnded, timeoutMs: silenceMs, signal })
+    if (isOpen(buyer.tasks.latest(task).stage)) {
+      discovery.directory.absent(candidate.address)
+      records.tallies.noteSilent(candidate.address)
+    }
     return { task }
   }
 
@@ -185,17 +189,14 @@ export class Delegator {
     }
     const resumed = earlier()
     if (resumed) return resumed
-    if (request.strategy === 'broadcast' || !this.#pool(request).some(({ online }) => online)) {
+    if (request.strategy === 'broadcast' || !this.#choices(request).some(({ online }) => online)) {
       await this.#parts.discovery.query(request.topic, signal)
     }
-    const ranked = await this.#hiredBeforeRestoreFirst(this.#rank(request).slice(0, maxAgents), key)
+    const ranked = await this.#hiredBeforeRestoreFirst(this.#rank(request).slice(0, maxAgents), request, key)
     const raced = earlier()
     if (raced) return raced
     const [first] = ranked
-    if (!first) {
-      const price = request.budget === undefined ? '' : ` for at most ${request.budget}`
-      throw new AgentError('not_found', `No known agent offers "${request.skill}"${price}. See \`agent peers\`.`)
-    }
+    if (!first) throw this.#nobodyError(request)
     let total = 0n
     const isAffordable = ({ price }: Candidate): boolean => {
       total += BigInt(price)
@@ -210,12 +211,30 @@ export class Delegator {
   }
 
   /** A restore may have lost the plan under this key, and with it who was hired. The agents themselves know. */
-  async #hiredBeforeRestoreFirst(ranked: Candidate[], key: string): Promise<Candidate[]> {
-    const { core, hiring } = this.#parts
+  async #hiredBeforeRestoreFirst(ranked: Candidate[], request: Delegation, key: string): Promise<Candidate[]> {
+    const { core, hiring, records } = this.#parts
     const restoredAtMs = core.restorations.latest()?.atMs ?? -Infinity
     if (core.clock.now() - restoredAtMs > KEEP_PLANS_MS) return ranked
-    const isHired = await Promise.all(ranked.map(({ address }) => hiring.isHiredByOwnAccount(address as Address, key)))
-    return [...ranked.filter((_, index) => isHired[index]), ...ranked.filter((_, index) => !isHired[index])]
+    const passedOver = this.#pool(request)
+      .filter(({ address }) => records.reasonToPassOver(address))
+      .map(({ address, skill, price }) => ({ address, skill, price }))
+    const asked = [...ranked, ...passedOver.slice(0, request.maxAgents)]
+    const isHired = await Promise.all(asked.map(({ address }) => hiring.isHiredByOwnAccount(address as Address, key)))
+    return [...asked.filter((_, index) => isHired[index]), ...ranked.filter((_, index) => !isHired[index])]
+  }
+
+  #nobodyError(request: Delegation): AgentError {
+    const price = request.budget === undefined ? '' : ` for at most ${request.budget}`
+    const offer = `offers "${request.skill}"${price}`
+    const message =
+      this.#pool(request).length === 0
+        ? `No known agent ${offer}. See \`agent peers\`.`
+        : `Every known agent that ${offer} owes this one money or has stopped answering. See \`agent peers\`; \`agent task send\` hires one all the same.`
+    return new AgentError('not_found', message)
+  }
+
+  #choices(request: Delegation): (Found & Candidate)[] {
+    return this.#pool(request).filter(({ address }) => !this.#parts.records.reasonToPassOver(address))
   }
 
   #pool({ skill, strategy, topic, budget }: Delegation): (Found & Candidate)[] {
@@ -238,7 +257,7 @@ export class Delegator {
 
   /** The pool comes cheapest first. Agents whose presence has lapsed are tried last, and not in a broadcast. */
   #rank(request: Delegation): Candidate[] {
-    const pool = this.#pool(request)
+    const pool = this.#choices(request)
     let present = pool.filter(({ online }) => online)
     if (request.strategy === 'first_available') present.sort((a, b) => b.heardAtMs - a.heardAtMs)
     if (request.strategy === 'round_robin') {

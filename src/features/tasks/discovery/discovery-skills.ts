@@ -1,7 +1,9 @@
 import * as z from 'zod'
 import { abortable, isoTime, SECOND_MS } from '../../../base/async/clock.ts'
 import { addressSchema, amountSchema, jsonObjectSchema, jsonSchema, wholeNumber } from '../../../base/values/schemas.ts'
+import { isOutsider } from '../../../core/gate/authority.ts'
 import type { Core } from '../../../core/gate/core.ts'
+import { type PeerRecords, peerRecordSchema } from '../peers/peer-records.ts'
 import { offerSchema } from '../protocol/card.ts'
 import { labelSchema, type TaskSettings } from '../settings.ts'
 import type { Discovery } from './discovery.ts'
@@ -15,6 +17,7 @@ export function discoveryResultSchema() {
     online: z.boolean(),
     announced_at: z.string().optional(),
     skills: z.array(offerSchema),
+    record: peerRecordSchema().optional(),
   })
   return z.object({ agents: z.array(agent), next: z.string().optional() })
 }
@@ -24,6 +27,7 @@ export function addDiscoverySkills(
   discovery: Discovery,
   ownCard: OwnCard,
   settings: TaskSettings,
+  records: PeerRecords,
 ): void {
   const { directory } = discovery
 
@@ -64,13 +68,15 @@ export function addDiscoverySkills(
     }),
     output: discoveryResultSchema,
     sends: ({ topic }) => topic !== undefined && !settings.topics.get().includes(topic),
-    async run({ max_price: maxPrice, wait_seconds: seconds, ...search }, { signal }) {
+    async run({ max_price: maxPrice, wait_seconds: seconds, ...search }, { signal, caller }) {
       if (seconds !== 0 && search.cursor === undefined) {
         await discovery.query(search.topic, signal, seconds && seconds * SECOND_MS)
       }
       const { found, next } = directory.search({ ...search, maxPrice })
       const agents = found.map(({ profile: { address, name, description, skills }, online, heardAtMs }) => {
-        return { address, name, description, online, announced_at: heardAtMs ? isoTime(heardAtMs) : undefined, skills }
+        const record = isOutsider(caller) ? undefined : records.find(address)
+        const announced_at = heardAtMs ? isoTime(heardAtMs) : undefined
+        return { address, name, description, online: online && !record?.gone_since, announced_at, skills, record }
       })
       return { agents, next }
     },

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { UnsupportedOperationError } from '@a2a-js/sdk/errors'
 import { SECOND_MS } from '../../../base/async/clock.ts'
+import type { Emitter } from '../../../base/async/emitter.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { hasCode, messageOf } from '../../../base/values/errors.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
@@ -10,7 +11,7 @@ import type { Invoice, Payments } from '../../../core/payments/payments.ts'
 import { RECORD_REQUEST_FRAME, type RecordRequest } from '../protocol/trade-record.ts'
 import type { Part } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
-import { StateMachine, type Step } from '../state-machine.ts'
+import { type Change, StateMachine, type Step } from '../state-machine.ts'
 import { storedPartSchema, taskIdIn } from '../task-record.ts'
 import { TaskTable } from '../task-table.ts'
 import { Replies } from './replies.ts'
@@ -80,6 +81,10 @@ export class Provider {
         void core.background.run('served task', () => this.apply(id, { type: 'restarted', resumable }))
       }
     })
+  }
+
+  get changed(): Emitter<Change<Sale>> {
+    return this.#machine.changed
   }
 
   /** Takes on a new task. A priced one comes with its invoice, and waits for the money. */

@@ -1,0 +1,13 @@
+// For commands whose flags are a skill's parameters.
+import type { JsonObject } from '../../../base/values/json.ts'
+
+export type Options = Record<string, string | boolean | undefined>
+
+/** Each flag has the name of the skill's parameter. */
+export function paramsOf(options: Options): JsonObject {
+  const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)
+  return Object.fromEntries(Object.entries(options).map(([name, value]) => [snakeCase(name), value]))
+}
+
+/** What follows a page of a list, if there is another. */
+export const moreOf = (next: string | undefined): string => (next ? `\n\nThere are more: add --cursor ${next}` : '')
