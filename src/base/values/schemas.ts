@@ -1,6 +1,6 @@
 import * as z from 'zod'
 import { parseAddress } from './address.ts'
-import { parseAmount } from './amount.ts'
+import { type Asset, LEZ, parseAmount, parseBaseUnits } from './amount.ts'
 import { AgentError, ERROR_CODES, messageOf } from './errors.ts'
 import { type Json, type JsonObject, parseArguments } from './json.ts'
 import type { Reply } from './reply.ts'
@@ -19,7 +19,16 @@ export function parsedBy<Input, Output>(parser: (value: Input) => Output) {
 
 const stringOrNumber = z.union([z.string(), z.number()], 'Expected a whole number.')
 
-export const amountSchema = stringOrNumber.transform(parsedBy(parseAmount))
+/** An amount of `asset` as a person gives it, such as `"2 USDC"` or a number of base units. It yields base units. */
+export function amountIn(asset: Asset) {
+  return z
+    .union([z.string(), z.number()], `Expected an amount, such as "1.5 ${asset.symbol}".`)
+    .transform(parsedBy((value: string | number) => parseAmount(value, asset)))
+}
+
+export const amountSchema = amountIn(LEZ)
+/** Base units with no unit, as programs and peers write them. */
+export const baseUnitsSchema = stringOrNumber.transform(parsedBy(parseBaseUnits))
 export const addressSchema = z.string().transform(parsedBy(parseAddress))
 
 /** Any JSON value, unchecked: what reaches a schema came from a JSON parser. */

@@ -1,5 +1,6 @@
 // What a person must know to run on the public network. `agent doctor` reads it here, and a test holds
 // docs/going-live.md to it.
+import { LEZ } from '../../base/values/amount.ts'
 import { WALLET_MODULE } from './wallet/lez-module.ts'
 
 /** Releases that fit together. `tested` says whether this agent has run against them, or they were only read. */
@@ -12,7 +13,7 @@ export const GOING_LIVE = {
   walletModule: WALLET_MODULE,
   /** Earlier releases name a registry of memberships that is no longer in use. */
   oldestModules: { delivery_module: '0.3.3', liblogos_rln_module: '0.12.0', liblogos_lez_rln_module: '5.1.0' },
-  baseUnitsPerLez: 1_000_000_000n,
+  baseUnitsPerLez: 10n ** BigInt(LEZ.decimals),
   membership: {
     /** The module whose own wallet pays. */
     payerModule: 'liblogos_lez_rln_module',

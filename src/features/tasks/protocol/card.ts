@@ -8,7 +8,7 @@ import { storedAddress } from '../../../base/store/rows.ts'
 import { type Address, signingKeyOf } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { assertWithinLimits, type Json, type JsonObject } from '../../../base/values/json.ts'
-import { addressSchema, amountSchema, jsonObjectSchema, parseWith } from '../../../base/values/schemas.ts'
+import { addressSchema, baseUnitsSchema, jsonObjectSchema, parseWith } from '../../../base/values/schemas.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { labelSchema, type TaskSettings } from '../settings.ts'
 import { takesFiles } from './content.ts'
@@ -123,7 +123,7 @@ const offersSchema = z.object({
   address: addressSchema,
   network: z.string().max(64),
   expiresAt: z.iso.datetime(),
-  skills: z.array(z.object({ id: skillIdSchema, price: amountSchema })).default([]),
+  skills: z.array(z.object({ id: skillIdSchema, price: baseUnitsSchema })).default([]),
 })
 
 /** Returns only what the signature covers. Throws unless the address in the card signed it and it has not expired. */

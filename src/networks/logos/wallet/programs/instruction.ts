@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { AgentError } from '../../../../base/values/errors.ts'
 import { type Json, parseArguments } from '../../../../base/values/json.ts'
 import {
-  amountSchema,
+  baseUnitsSchema,
   flagSchema,
   jsonSchema,
   parsedBy,
@@ -81,7 +81,7 @@ export function encodeField({ type, value }: Field, wordBytes: WordBytes, name =
     }
     default: {
       const bits = Number(type.slice(1))
-      const fits = amountSchema.refine((number) => number < 2n ** BigInt(bits), `It does not fit in a ${type}.`)
+      const fits = baseUnitsSchema.refine((number) => number < 2n ** BigInt(bits), `It does not fit in a ${type}.`)
       const number = parseWith(fits, value, name)
       return littleEndian(number, Math.max(wordBytes, bits / 8))
     }
