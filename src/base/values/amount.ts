@@ -23,6 +23,17 @@ export const LEZ: Asset = {
   ],
 }
 
+export const ETH: Asset = {
+  symbol: 'ETH',
+  decimals: 18,
+  smallUnits: [
+    { symbol: 'gwei', decimals: 9 },
+    { symbol: 'wei', decimals: 0 },
+  ],
+}
+
+export const USDC: Asset = { symbol: 'USDC', decimals: 6 }
+
 /** A unit fits an amount that has at most this many zeros after the point. */
 const MOST_LEADING_ZEROS = 3
 
@@ -72,6 +83,18 @@ export function formatAmount(baseUnits: bigint | string, asset: Asset = LEZ): st
   const fits = ({ decimals }: Unit): boolean => String(amount).length >= decimals - MOST_LEADING_ZEROS
   const unit = amount === 0n ? asset : (unitsOf(asset).find(fits) ?? asset)
   return `${decimalOf(amount, unit)} ${unit.symbol}`
+}
+
+/** The asset that a result names. Without `decimals`, only a well-known one is found. */
+export function assetNamed(symbol: string, decimals?: number): Asset | undefined {
+  const known = [LEZ, ETH, USDC].find((asset) => asset.symbol === symbol)
+  return decimals === undefined || decimals === known?.decimals ? known : { symbol, decimals }
+}
+
+/** Like `formatAmount`, for an asset that is known by its symbol. */
+export function formatAmountOf(baseUnits: bigint | string, symbol: string, decimals?: number): string {
+  const asset = assetNamed(symbol, decimals)
+  return asset ? formatAmount(baseUnits, asset) : `${baseUnits} base units of ${symbol}`
 }
 
 /** Base units as a plain number of `unit`, such as `1.5`. */

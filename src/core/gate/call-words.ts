@@ -1,4 +1,6 @@
-import { isObject, type Json } from '../../base/values/json.ts'
+import { formatAmount } from '../../base/values/amount.ts'
+import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
+import { baseUnitsSchema } from '../../base/values/schemas.ts'
 import { oneLine } from '../../base/values/text.ts'
 import type { Skill } from './skill.ts'
 
@@ -22,7 +24,17 @@ export function describeCall(skill: Skill, params: Json): string {
   if (skill.effect !== 'spend') return `${what} It moves no money.`
   const costParam = COST_PARAMS.find((name) => given[name] !== undefined)
   if (costParam === undefined) return `${what} It costs what the seller or the chain asks.`
-  return `${what} It costs ${costParam === 'amount' ? '' : 'at most '}${oneLine(String(given[costParam]))}.`
+  return `${what} It costs ${costParam === 'amount' ? '' : 'at most '}${describeCost(skill, given, costParam)}.`
+}
+
+/** A bare number is known to be in LEZ only if the skill would take the same sum written in LEZ. */
+function describeCost(skill: Skill, given: JsonObject, name: string): string {
+  const typed = given[name]
+  const amount = baseUnitsSchema.safeParse(typed).data
+  if (amount === undefined) return oneLine(String(typed))
+  const parsed: unknown = skill.input.safeParse({ ...given, [name]: formatAmount(amount) }).data
+  const isLez = given.token === undefined && isObject(parsed) && String(parsed[name]) === String(amount)
+  return isLez ? formatAmount(amount) : `${amount} base units`
 }
 
 function quote(value: Json | undefined): string {

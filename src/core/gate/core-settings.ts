@@ -2,9 +2,10 @@ import { isAbsolute } from 'node:path'
 import * as z from 'zod'
 import type { Address } from '../../base/values/address.ts'
 import { parseAmount } from '../../base/values/amount.ts'
+import { secondsSchema } from '../../base/values/duration.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json, parseArguments } from '../../base/values/json.ts'
-import { addressSchema, flagSchema, jsonSchema, parsedBy, wholeNumber } from '../../base/values/schemas.ts'
+import { addressSchema, flagSchema, jsonSchema, parsedBy } from '../../base/values/schemas.ts'
 import type { Setting, Settings } from './settings.ts'
 
 /** The settings that the gate itself reads, or that several capabilities share. */
@@ -53,7 +54,7 @@ export function defineCoreSettings(settings: Settings, self: Address): CoreSetti
     approvalSeconds: settings.define({
       key: 'approval_seconds',
       description: 'How long a held request waits for the owner before it expires.',
-      schema: wholeNumber(1, 30 * 86_400),
+      schema: secondsSchema(1, 30 * 86_400),
       initial: 86_400,
       tightens: (next, current) => next < current,
     }),

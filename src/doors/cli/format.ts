@@ -1,5 +1,6 @@
 import type { Json, JsonObject } from '../../base/values/json.ts'
 import { oneLine } from '../../base/values/text.ts'
+import { resultWithUnits } from '../../base/values/with-units.ts'
 import type { Progress } from '../../core/gate/skill.ts'
 
 /** Aligned columns. Each cell is kept to one line. */
@@ -19,6 +20,11 @@ export function formatTable(headings: readonly string[], rows: readonly (readonl
         .trimEnd(),
     )
     .join('\n')
+}
+
+/** What a skill gave, with a unit on each amount. */
+export function formatResult(skill: string, result: Json): string {
+  return formatValue(resultWithUnits(skill, result))
 }
 
 /** Any result, readably: an object as names and values, a list of objects as a table. */

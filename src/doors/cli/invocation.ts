@@ -4,6 +4,7 @@ import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { type Json, MAX_ARGUMENT_BYTES, parseArguments } from '../../base/values/json.ts'
 import { type Reply, resultOf } from '../../base/values/reply.ts'
 import { ControlClient, type RemoteCallOptions } from '../control/client.ts'
+import { formatResult } from './format.ts'
 import { Output } from './output.ts'
 import { decodeText } from './text-input.ts'
 
@@ -36,7 +37,9 @@ export class Invocation {
 }
 
 export async function runCall(invocation: Invocation, skill: string, params: string | undefined): Promise<void> {
-  invocation.output.reply(await invocation.call(skill, await readArguments(params)))
+  invocation.output.reply(await invocation.call(skill, await readArguments(params)), (result) =>
+    formatResult(skill, result),
+  )
 }
 
 /** A skill's arguments as typed: JSON, `@FILE`, or `@-` for standard input. */

@@ -1,10 +1,11 @@
 import type { Agent } from '../../agent/agent.ts'
 import { type Clock, SECOND_MS, within } from '../../base/async/clock.ts'
+import { formatAmount } from '../../base/values/amount.ts'
 import { hasCode, messageOf } from '../../base/values/errors.ts'
 import type { Finding } from '../../core/gate/core.ts'
 import { LocalBus } from '../../networks/embedded/bus.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
-import { GOING_LIVE, withCommas } from '../../networks/logos/going-live.ts'
+import { GOING_LIVE } from '../../networks/logos/going-live.ts'
 import { readMembershipPayer } from '../../networks/logos/membership.ts'
 import { ModuleStorage } from '../../networks/logos/storage/module-storage.ts'
 import type { Reach, Storage } from '../../networks/logos/storage/port.ts'
@@ -82,10 +83,10 @@ async function checkReach(storage: Storage): Promise<Finding[]> {
 /** Where a membership is paid. Whether the node has one is the messaging finding's business. */
 export async function membershipPayment(bus: ModuleBus): Promise<Finding> {
   const { payerModule, advised, spent } = GOING_LIVE.membership
-  const price = `A rate-limit membership on logos.test costs about ${withCommas(spent)}.`
+  const price = `A rate-limit membership on logos.test costs about ${formatAmount(spent)}.`
   const payer = await readMembershipPayer(bus, MODULE_WAIT_MS).catch(() => undefined)
   const where = payer
-    ? `To get one, send ${withCommas(advised)} to ${payer}, which is the messaging node's own account.`
+    ? `To get one, send ${formatAmount(advised)} to ${payer}, which is the messaging node's own account.`
     : `${payerModule} pays for it, and is not loaded or has no account yet.`
   return { check: 'membership price', state: 'ok', detail: `${price} ${where}` }
 }

@@ -1,7 +1,9 @@
 // Watchers that wait for an event and look at nothing in between, so they cost nothing while nothing happens.
+
 import * as z from 'zod'
 import { DAY_MS } from '../../base/async/clock.ts'
 import { resultOf } from '../../base/values/reply.ts'
+import { withUnits } from '../../base/values/with-units.ts'
 import { onceAfterRestore } from '../../core/channel/restored.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { isTerminal, STATES } from '../tasks/protocol/wire.ts'
@@ -54,7 +56,8 @@ export function addEventWatchers(core: Core, table: RoutineTable, runner: Routin
   })
   core.notices.on(({ kind, data }) => {
     const from = typeof data?.from === 'string' ? data.from : undefined
-    if (kind === 'income') happened('income', from, `${data?.amount} came in${from ? ` from ${from}` : ''}.`)
+    if (kind !== 'income') return
+    happened('income', from, `${withUnits(data ?? {}).amount} came in${from ? ` from ${from}` : ''}.`)
   })
 
   return (watcher: EventWatcher, dueMs: number): void =>

@@ -1,19 +1,11 @@
 import { Cron } from 'croner'
 import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
+import { secondsSchema } from '../../base/values/duration.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
-import { jsonSchema, wholeNumber } from '../../base/values/schemas.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
 
-const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 }
-
-/** Seconds, or a number with a unit, such as `90s`, `15m`, `1h` or `7d`. */
-export const intervalSchema = z
-  .union([z.string(), z.number()], 'Expected seconds, or a time such as 1h.')
-  .transform((given) => {
-    const [, count, unit = ''] = /^(\d+) ?([smhd])$/.exec(String(given).trim()) ?? []
-    return count === undefined ? given : Number(count) * (UNIT_SECONDS[unit] ?? 1)
-  })
-  .pipe(wholeNumber(1, 366 * 86_400))
+export const intervalSchema = secondsSchema(1, 366 * 86_400)
 
 /** When a schedule runs. It has one of `every_seconds`, `cron` and `at`. */
 export const timingSchema = z.strictObject({

@@ -1,8 +1,9 @@
 import * as z from 'zod'
 import { abortable, SECOND_MS } from '../../base/async/clock.ts'
 import { Lazy } from '../../base/async/lazy.ts'
+import { secondsSchema } from '../../base/values/duration.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import { flagSchema, wholeNumber } from '../../base/values/schemas.ts'
+import { flagSchema } from '../../base/values/schemas.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Bridge, BridgePorts } from './bridge.ts'
 import { type AgentListing, agentListingSchema, cardResultSchema, taskOutcomeSchema } from './results.ts'
@@ -59,7 +60,7 @@ export function addLmao(core: Core, ports: BridgePorts): void {
     effect: 'read',
     input: z.strictObject({
       capability: z.string().trim().toLowerCase().optional().describe('Only agents with this capability.'),
-      wait_seconds: wholeNumber(0, 300).default(10).describe('How long to wait if none is known yet.'),
+      wait_seconds: secondsSchema(0, 300).default(10).describe('How long to wait if none is known yet.'),
     }),
     output: () => z.object({ agents: z.array(agentListingSchema()) }),
     async run({ capability, wait_seconds }, { signal }) {
@@ -85,7 +86,7 @@ export function addLmao(core: Core, ports: BridgePorts): void {
     input: z.strictObject({
       agent: z.string().trim().min(1).max(200).describe('Its id or name, from lmao.discover.'),
       message: z.string().min(1).describe('The task.'),
-      timeout_seconds: wholeNumber(1, 3600).default(60).describe('How long to wait for the result.'),
+      timeout_seconds: secondsSchema(1, 3600).default(60).describe('How long to wait for the result.'),
       encrypt: flagSchema
         .default(true)
         .describe('Encrypt the task, if the card has a key. The reply may repeat it in the clear.'),

@@ -54,7 +54,7 @@ export function parseCommand(skills: Registry, message: string): Command {
   const skill = skills.get(shortcut?.skill ?? name)
   if (shortcut?.params) return { kind: 'call', skill, params: shortcut.params }
   // People also write `/send 5 to ADDRESS`.
-  const words = name === 'send' ? rest.replace(/^([\d.]+)\s+(?:to\s+)?(\S+)$/i, '$2 $1') : rest
+  const words = name === 'send' ? rest.replace(/^([\d.]+(?:\s*[a-z]+)??)\s+(?:to\s+)?(\S+)$/i, '$2 $1') : rest
   return {
     kind: 'call',
     skill,

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto'
 import * as z from 'zod'
+import { secondsSchema } from '../../base/values/duration.ts'
 import { jsonText, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
@@ -96,7 +97,7 @@ export function defineModelSettings(core: Core): ModelSettings {
     timeoutSeconds: settings.define({
       key: 'model_timeout_seconds',
       description: 'How long the model may stay silent before the request is given up and tried again.',
-      schema: wholeNumber(1, 3600),
+      schema: secondsSchema(1, 3600),
       initial: 120,
     }),
     replyTokens: settings.define({

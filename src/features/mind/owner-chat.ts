@@ -3,6 +3,7 @@ import { abortable } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { flagSchema, wholeNumber } from '../../base/values/schemas.ts'
+import { resultWithUnits } from '../../base/values/with-units.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import { addArchiveSearch } from './archive-search.ts'
@@ -59,7 +60,7 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
     const options = { key: skill.effect === 'read' ? undefined : `${key}:command`, signal, onProgress: progress }
     const reply = await core.gate.invoke(caller, skill.name, params, options)
     signal.throwIfAborted()
-    const text = reply.ok ? render(reply.result) : reply.error
+    const text = reply.ok ? render(resultWithUnits(command.skill.name, reply.result)) : reply.error
     // A setting's value may be a key, and what only the owner may ask for may be a secret too.
     if (skill.effect === 'owner') conversation.addCommand(id, `/${skill.name}`, reply.ok ? 'Done.' : text)
     else conversation.addCommand(id, skill.name === 'meta.configure' ? `/${skill.name}` : message, text)

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { DAY_MS, MINUTE_MS } from '../../base/async/clock.ts'
 import type { Cell } from '../../base/store/store.ts'
+import { formatAmount } from '../../base/values/amount.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
@@ -100,8 +101,9 @@ export class Tiers {
     if (balance === undefined) return
     const before = this.#levels.balance
     const tier = tierOf(balance, low, critical, before)
-    this.#move('balance', tier, `The balance is ${tier === 'normal' ? 'enough' : balance}.`)
-    if (TIERS.indexOf(tier) > TIERS.indexOf(before)) this.#requestFunds(`The balance is down to ${balance}.`)
+    this.#move('balance', tier, `The balance is ${tier === 'normal' ? 'enough' : formatAmount(balance)}.`)
+    if (TIERS.indexOf(tier) > TIERS.indexOf(before))
+      this.#requestFunds(`The balance is down to ${formatAmount(balance)}.`)
   }
 
   /** Throws if a spend with these parameters would take the balance below `critical_balance`. */
@@ -113,7 +115,7 @@ export class Tiers {
     if (balance === undefined || balance - cost >= reserve) return
     throw new AgentError(
       'insufficient_funds',
-      `Spending ${cost} of ${balance} would leave less than critical_balance, ${reserve}, which is kept for essential work.`,
+      `Spending ${formatAmount(cost)} of ${formatAmount(balance)} would leave less than critical_balance, ${formatAmount(reserve)}, which is kept for essential work.`,
     )
   }
 

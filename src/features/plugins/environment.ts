@@ -1,5 +1,6 @@
 import { isAbsolute, resolve } from 'node:path'
 import * as z from 'zod'
+import { secondsSchema } from '../../base/values/duration.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { listOf, wholeNumber } from '../../base/values/schemas.ts'
 import { isSkillForPeer, skillDrivenBy } from '../../core/gate/authority.ts'
@@ -19,7 +20,7 @@ export function createPluginEnvironment(core: Core, bus: ModuleBus): PluginEnvir
   const seconds = core.settings.define({
     key: 'skill_seconds',
     description: 'How long one call of a third-party skill may run.',
-    schema: wholeNumber(1, 86_400),
+    schema: secondsSchema(1, 86_400),
     initial: 60,
     tightens: lower,
   })

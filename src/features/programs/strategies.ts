@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { jsonColumn } from '../../base/store/rows.ts'
+import { formatAmount } from '../../base/values/amount.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { amountSchema, flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
@@ -143,7 +144,8 @@ export function addStrategySkills(core: Core, ports: ProgramPorts): void {
       await spending.ready()
       const { template } = get(name)
       const { program_id: program, postcondition, max_spend } = template
-      if (spend > BigInt(max_spend)) throw refusal(template, `allows a spend of at most ${max_spend}`, 'forbidden')
+      if (spend > BigInt(max_spend))
+        throw refusal(template, `allows a spend of at most ${formatAmount(max_spend)}`, 'forbidden')
       const filled = fill(template, args, programs)
       const assertStillWanted = (): void => {
         const why = whyDisabled(template)

@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { secondsSchema } from '../../base/values/duration.ts'
 import { jsonText, listOf, wholeNumber } from '../../base/values/schemas.ts'
 import type { Settings } from '../../core/gate/settings.ts'
 
@@ -52,7 +53,7 @@ export function defineTaskSettings(settings: Settings) {
     taskSeconds: settings.define({
       key: 'task_seconds',
       description: 'How long a task that the agent serves may take, once paid for, before it fails and is refunded.',
-      schema: wholeNumber(1, 7 * 86_400),
+      schema: secondsSchema(1, 7 * 86_400),
       initial: 3600,
       tightens: isLower,
     }),

@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
+import { secondsSchema } from '../../base/values/duration.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import { addressSchema, amountSchema, flagSchema, jsonSchema, wholeNumber } from '../../base/values/schemas.ts'
@@ -34,7 +35,7 @@ const taskFields = {
 }
 const waitFields = {
   wait: flagSchema.default(true).describe('Wait until the task ends, asks a question or is held for the owner.'),
-  wait_seconds: wholeNumber(1, 86_400).default(600).describe('The longest to wait. The task goes on afterwards.'),
+  wait_seconds: secondsSchema(1, 86_400).default(600).describe('The longest to wait. The task goes on afterwards.'),
 }
 const eitherViewSchema = () => z.discriminatedUnion('role', [purchaseViewSchema(), saleViewSchema()])
 
@@ -86,7 +87,7 @@ export function addTaskSkills(parts: Parts): void {
       params: paramsField,
       max_price: amountSchema.optional().describe('Refuse if the price is over this.'),
       ...waitFields,
-      timeout_seconds: wholeNumber(1, 30 * 86_400)
+      timeout_seconds: secondsSchema(1, 30 * 86_400)
         .default(86_400)
         .describe('The task is canceled and refunded after this.'),
       context_id: z.string().trim().min(1).max(256).optional().describe('Groups tasks into one session.'),

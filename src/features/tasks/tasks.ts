@@ -1,3 +1,4 @@
+import { formatAmount } from '../../base/values/amount.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Payments } from '../../core/payments/payments.ts'
@@ -58,7 +59,7 @@ function checkDebts({ invoicing }: Payments): Finding[] {
     {
       check: 'refunds',
       state: 'warning',
-      detail: `${total} is set aside for buyers, from tasks that could not be refunded yet: ${count} in all.`,
+      detail: `${formatAmount(total)} is set aside for buyers, from tasks that could not be refunded yet: ${count} in all.`,
       mend: '`agent task list --role served` shows them as owed. `agent task cancel ID` asks the owner to decide one.',
     },
   ]

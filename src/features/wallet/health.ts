@@ -1,5 +1,6 @@
 import { MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
 import { Throttle } from '../../base/async/throttle.ts'
+import { formatAmount } from '../../base/values/amount.ts'
 import { messageOf } from '../../base/values/errors.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Spending } from '../../core/payments/spending.ts'
@@ -38,11 +39,11 @@ export function addWalletHealth(core: Core, spending: Spending): void {
     return [
       { check: 'wallet', state: 'ok', detail: `${rail.describe()}, read up to block ${rail.head()?.height ?? 0}` },
       await chainFinding(core, rail),
-      finding('funds', balance > 0n, `The balance is ${balance}.`, 'Run `agent fund N`.'),
+      finding('funds', balance > 0n, `The balance is ${formatAmount(balance)}.`, 'Run `agent fund N`.'),
       finding(
         'limits',
         limit > 0n,
-        limit > 0n ? `Up to ${limit} is spent without asking.` : 'Every spend waits for the owner.',
+        limit > 0n ? `Up to ${formatAmount(limit)} is spent without asking.` : 'Every spend waits for the owner.',
         'Run `agent up --per-tx-limit N --per-period-limit N`.',
       ),
     ]

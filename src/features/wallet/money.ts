@@ -68,7 +68,7 @@ export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: C
       effect: 'write',
       resumable: true,
       trustedResult: true,
-      input: z.strictObject({ amount: amountSchema.describe('Whole base units.') }),
+      input: z.strictObject({ amount: amountSchema.describe('Such as "1.5 LEZ". A bare number is in base units.') }),
       output: () => balanceSchema,
       run: ({ amount }, { key }) => fund(amount, `call/${key}`).then(() => balanceOf(spending)),
     })

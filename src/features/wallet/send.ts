@@ -46,7 +46,9 @@ export function addSendSkill(core: Core, spending: Spending, payees: Payees): vo
         .refine((given) => given !== undefined, 'Required.')
         .transform(parsedBy(parseRecipient))
         .describe("An agent's address (logos1…), Public/<id>, or shielded keys as NPK:VPK."),
-      amount: amountSchema.refine((amount) => amount > 0n, 'It must be at least 1.').describe('Whole base units.'),
+      amount: amountSchema
+        .refine((amount) => amount > 0n, 'It must be at least 1.')
+        .describe('Such as "1.5 LEZ". A bare number is in base units.'),
       idempotency_key: idempotencyKeySchema,
     }),
     output: () => resultSchema,

@@ -30,7 +30,7 @@ test('a message, income and a finished task each start a turn, which can plan be
   await bob.call('wallet.send', { recipient: agent.address, amount: 7 })
   await expect
     .poll(() => owner.told('watch'))
-    .toContainEqual(expect.stringMatching(/^money: You said Who paid\? ?.*7 came in/s))
+    .toContainEqual(expect.stringMatching(/^money: You said Who paid\? ?.*7 nanoLEZ came in/s))
   const { task_id } = await agent.call('agent.task', { agent_address: bob.address, skill: 'agent.echo' })
   await expect.poll(() => owner.told('watch')).toContainEqual(expect.stringContaining(`${task_id} ended as completed`))
   expect((await owner.call('watch.list')).watchers.map(({ runs }) => runs)).toEqual([1, 1, 0])
@@ -56,7 +56,7 @@ test('costs nothing while nothing happens, and gathers events through a pause an
   await mind.clock.advance(1).then(mind.idle)
   receive(mind, '3')
   await mind.clock.advance(9000).then(mind.idle)
-  expect(mind.model.requests.map(({ prompt }) => prompt)).toEqual(['Income?\n\n1 came in.\n2 came in.'])
+  expect(mind.model.requests.map(({ prompt }) => prompt)).toEqual(['Income?\n\n1 nanoLEZ came in.\n2 nanoLEZ came in.'])
   await mind.clock.advance(DAY_MS).then(mind.idle)
   expect(mind.model.requests).toHaveLength(2)
 })

@@ -138,7 +138,7 @@ describe('on a whole agent', () => {
     const { reply } = await payAfter(['messaging.inbox'])
     const [{ reason }] = agent.core.approvals.pending()
     expect(reason).toBe(
-      `It pays from the agent's shielded wallet, with recipient "${peer.address}" and amount 1. It costs 1. ` +
+      `It pays from the agent's shielded wallet, with recipient "${peer.address}" and amount 1. It costs 1 nanoLEZ. ` +
         `It was asked for after reading a message from ${peer.address}. ` +
         'To always allow this, send /always and the id of this request.',
     )

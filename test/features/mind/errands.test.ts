@@ -121,6 +121,6 @@ test("a fresh agent's first request has at most 2,000 tokens, and starts the sam
   await annotate(`${tokensOf(model.requests[0])} tokens, ${first.tools.length} tools`)
   expect(tokensOf(model.requests[0])).toBeLessThanOrEqual(2000)
   expect([second.tools, second.messages[0]]).toEqual([first.tools, first.messages[0]])
-  expect(second.messages.at(-1).content).toMatch(/Asia\/Tokyo.*balance is 105.*up to 10 at once.*approval: 1/s)
+  expect(second.messages.at(-1).content).toMatch(/Asia\/Tokyo.*balance is 105.*up to 10 nanoLEZ at once.*approval: 1/s)
   expect(JSON.stringify(first)).not.toMatch(/lmao|http_|mcp_|chat_|owner_/)
 })

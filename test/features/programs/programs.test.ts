@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { HOUR_MS } from '../../../src/base/async/clock.ts'
+import { formatAmount } from '../../../src/base/values/amount.ts'
 import { MAX_BINARY_BYTES } from '../../../src/features/programs/deploy.ts'
 import { LocalBus } from '../../../src/networks/embedded/bus.ts'
 import { sha256 } from '../../../src/networks/logos/wallet/ids.ts'
@@ -229,7 +230,7 @@ describe('fees on lez_core 0.5', () => {
     const { fee } = await caller.call('program.call', propose)
     expect(Number(fee)).toBeGreaterThan(0)
     expect(await caller.reply('program.call', propose)).toMatchObject({
-      error: expect.stringContaining(`It cost ${fee}`),
+      error: expect.stringContaining(`It cost ${formatAmount(fee)}`),
     })
     expect(await caller.status()).toMatchObject({
       balance: String(20_000_000 - 2 * fee),

@@ -33,7 +33,9 @@ describe('a free task', () => {
     const { hire, buyer, market } = await pair('strict=5,fail=0')
     await expect(hire('wallet.send')).rejects.toThrow('does not offer "wallet.send". It offers: strict, fail.')
     await expect(hire(undefined)).rejects.toThrow('Name the skill')
-    await expect(hire('strict', { max_price: 4 })).rejects.toThrow('strict costs 5, which is over the max_price of 4.')
+    await expect(hire('strict', { max_price: 4 })).rejects.toThrow(
+      'strict costs 5 nanoLEZ, which is over the max_price of 4 nanoLEZ.',
+    )
     const invalid = await hire('strict', { params: { n: 'x' } })
     expect(invalid).toMatchObject({ state: 'rejected', code: 'invalid_argument', paid: '0', payment: undefined })
     expect(await hire('fail')).toMatchObject({ state: 'failed', error: 'The skill failed (internal).' })
@@ -250,7 +252,11 @@ describe('a paid task', () => {
     await market.clock.advance(1000)
     await buyer.call('agent.card', { agent_address: seller.address })
     await seller.apply({ settings: { offers: 'agent.echo=6' } })
-    expect(await hire('agent.echo')).toMatchObject({ state: 'rejected', error: 'agent.echo now costs 6.', paid: '0' })
+    expect(await hire('agent.echo')).toMatchObject({
+      state: 'rejected',
+      error: 'agent.echo now costs 6 nanoLEZ.',
+      paid: '0',
+    })
     expect(await hire('agent.echo')).toMatchObject({ state: 'completed', paid: '6' })
   })
 

@@ -20,8 +20,8 @@ it('funds, pays and lists from the command line, and pays once across a kill in 
   expect((await cutShort).code).toBe(1)
 
   await payer.up(flags)
-  expect((await payer.run(['send', address, '10', '--key', 'once'])).stdout).toBe(`Paid 10 to ${address}.\n`)
-  expect((await payer.run(['balance'])).stdout).toMatch(/^balance +90 \(play money\)/)
+  expect((await payer.run(['send', address, '10', '--key', 'once'])).stdout).toBe(`Paid 10 nanoLEZ to ${address}.\n`)
+  expect((await payer.run(['balance'])).stdout).toMatch(/^balance +90 nanoLEZ \(play money\)/)
 
   const keys = join(machine.dir, 'keys.json')
   writeFileSync(keys, `\uFEFF${JSON.stringify(await payee.json('fund'))}\r\n`)
@@ -29,5 +29,5 @@ it('funds, pays and lists from the command line, and pays once across a kill in 
     /Held for the owner.*\n.*agent owner approve ap-/,
   )
   expect(await payee.json('fund', '5')).toMatchObject({ balance: '15' })
-  expect((await payee.run(['history'])).stdout).toMatch(/\+5 .*play money\n.*\+10 +executed +logos1/)
+  expect((await payee.run(['history'])).stdout).toMatch(/\+5 .*play money\n.*\+10 nanoLEZ +executed +logos1/)
 })

@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { SkillDescription } from '../../../core/gate/registry.ts'
-import { formatTable } from '../format.ts'
+import { formatResult, formatTable } from '../format.ts'
 import { examples, Invocation, runCall } from '../invocation.ts'
 
 export function registerCall(program: Command): void {
@@ -14,7 +14,7 @@ export function registerCall(program: Command): void {
       'after',
       examples(
         'agent call wallet.balance',
-        `agent call wallet.send '{"recipient":"logos1…","amount":10}'`,
+        `agent call wallet.send '{"recipient":"logos1…","amount":"1.5 LEZ"}'`,
         'agent call storage.upload @note.json --json',
       ),
     )
@@ -46,11 +46,14 @@ export function registerCall(program: Command): void {
     .description('list the settings, or change one; a change that loosens one waits for the owner')
     .argument('[key]')
     .argument('[value]')
-    .addHelpText('after', examples('agent configure', 'agent configure per_tx_limit 20', 'agent configure paused true'))
+    .addHelpText(
+      'after',
+      examples('agent configure', 'agent configure per_tx_limit 20LEZ', 'agent configure paused true'),
+    )
     .action(async (key: string | undefined, value: string | undefined, _: unknown, command: Command) => {
       const invocation = new Invocation(command)
       const call =
         key === undefined ? invocation.call('meta.settings') : invocation.call('meta.configure', { key, value })
-      invocation.output.reply(await call)
+      invocation.output.reply(await call, (result) => formatResult('meta.settings', result))
     })
 }

@@ -1,5 +1,6 @@
 import { Argument, type Command } from 'commander'
 import type { JsonObject } from '../../../base/values/json.ts'
+import { formatResult } from '../format.ts'
 import { examples, Invocation } from '../invocation.ts'
 
 export function registerOperations(program: Command): void {
@@ -8,7 +9,8 @@ export function registerOperations(program: Command): void {
     .description("show the agent's address, network, balance and limits")
     .action(async (_: unknown, command: Command) => {
       const invocation = new Invocation(command)
-      invocation.output.result(await invocation.result<JsonObject>('meta.status'))
+      const status = await invocation.result<JsonObject>('meta.status')
+      invocation.output.result(status, formatResult('meta.status', status))
     })
 
   program

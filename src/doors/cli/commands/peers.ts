@@ -1,4 +1,5 @@
 import type { Command } from 'commander'
+import { formatAmount } from '../../../base/values/amount.ts'
 import type { PeerRecord } from '../../../features/tasks/peers/peer-records.ts'
 import { describeBuyer, describeSeller } from '../../../features/tasks/peers/record-words.ts'
 import { formatTable } from '../format.ts'
@@ -37,7 +38,7 @@ async function showOffers(invocation: Invocation, options: Options): Promise<voi
     address,
     name,
     online ? 'yes' : 'no',
-    skills.map(({ id, price }) => `${id}=${price}`).join(' '),
+    skills.map(({ id, price }) => `${id}=${formatAmount(price)}`).join(', '),
     (record && describeSeller(record)) || 'never hired',
   ])
   const table = formatTable(['address', 'name', 'online', 'offers', 'our record of it'], rows)

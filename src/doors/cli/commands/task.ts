@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
 import type { Reply } from '../../../base/values/reply.ts'
 import { oneLine } from '../../../base/values/text.ts'
+import { withUnits } from '../../../base/values/with-units.ts'
 import { formatTable, formatValue } from '../format.ts'
 import { examples, Invocation, readArguments } from '../invocation.ts'
 import { moreOf, type Options, paramsOf } from './options.ts'
@@ -105,14 +106,9 @@ export function registerTask(program: Command): void {
     .action(async (options: Options, command: Command) => {
       const invocation = new Invocation(command)
       const page = await invocation.result<{ tasks: JsonObject[]; next?: string }>('agent.tasks', paramsOf(options))
-      const rows = page.tasks.map((row) => [
-        row.task_id,
-        row.status ?? row.state,
-        row.skill,
-        row.paid,
-        row.updated_at,
-        row.agent_address,
-      ])
+      const rows = page.tasks
+        .map((row) => withUnits(row))
+        .map((row) => [row.task_id, row.status ?? row.state, row.skill, row.paid, row.updated_at, row.agent_address])
       const table = formatTable(['task', 'state', 'skill', 'paid', 'updated', 'agent'], rows)
       invocation.output.result(page, rows.length > 0 ? table + moreOf(page.next) : 'No tasks.')
     })
@@ -133,8 +129,9 @@ function finish({ output }: Invocation, reply: Reply): void {
 }
 
 function formatTask(result: Json): string {
-  const { task_id, state, agent_address, paid, spent, refund, error, question, approval_id, note, ...rest } =
-    result as JsonObject
+  const { task_id, state, agent_address, paid, spent, refund, error, question, approval_id, note, ...rest } = withUnits(
+    result as JsonObject,
+  )
   const others = (rest.results ?? rest.attempts) as JsonObject[] | undefined
   const receipt = rest.receipt ? 'verified' : undefined
   return [
@@ -144,12 +141,14 @@ function formatTask(result: Json): string {
     others &&
       others.length > 1 &&
       formatValue(
-        others.map(({ agent_address, state, paid, result, error }) => ({
-          agent_address,
-          state,
-          paid,
-          outcome: error ?? result,
-        })),
+        others
+          .map((other) => withUnits(other))
+          .map(({ agent_address, state, paid, result, error }) => ({
+            agent_address,
+            state,
+            paid,
+            outcome: error ?? result,
+          })),
       ),
     rest.result !== undefined && rest.result !== null && formatValue(rest.result),
   ]

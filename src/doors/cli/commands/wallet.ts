@@ -1,6 +1,9 @@
 import type { Command } from 'commander'
 import { SECOND_MS, sleep, systemClock } from '../../../base/async/clock.ts'
+import { formatAmount, parseAmount } from '../../../base/values/amount.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
+import { formatSeconds } from '../../../base/values/length-of-time.ts'
+import { withUnits } from '../../../base/values/with-units.ts'
 import { formatTable } from '../format.ts'
 import { examples, Invocation, readArguments } from '../invocation.ts'
 
@@ -25,14 +28,16 @@ export function registerWalletCommands(program: Command): void {
       const balance = await invocation.result<Balance>('wallet.balance')
       const status = await invocation.result<JsonObject>('meta.status')
       if (balance.warning) invocation.output.note(balance.warning)
+      const [shown, limits] = [withUnits(balance), withUnits(status)]
+      const period = formatSeconds(Number(status.period_seconds))
       const rows = [
-        ['balance', status.network === 'local' ? `${balance.balance} (play money)` : balance.balance],
-        ['available', balance.available],
-        ...(balance.pending === '0' ? [] : [['on its way out', balance.pending]]),
-        ...(balance.set_aside === '0' ? [] : [['set aside for tasks', balance.set_aside]]),
-        ...(balance.owed_to_us === '0' ? [] : [['owed to us', `${balance.owed_to_us} (see agent peers --records)`]]),
-        ['limit for one spend', status.per_tx_limit],
-        ['allowance left', `${status.allowance_left} of ${status.per_period_limit} in ${status.period_seconds} s`],
+        ['balance', status.network === 'local' ? `${shown.balance} (play money)` : shown.balance],
+        ['available', shown.available],
+        ...(balance.pending === '0' ? [] : [['on its way out', shown.pending]]),
+        ...(balance.set_aside === '0' ? [] : [['set aside for tasks', shown.set_aside]]),
+        ...(balance.owed_to_us === '0' ? [] : [['owed to us', `${shown.owed_to_us} (see agent peers --records)`]]),
+        ['limit for one spend', limits.per_tx_limit],
+        ['allowance left', `${limits.allowance_left} of ${limits.per_period_limit} in ${period}`],
       ]
       invocation.output.result({ ...balance, allowance_left: status.allowance_left }, formatTable([], rows))
     })
@@ -41,13 +46,13 @@ export function registerWalletCommands(program: Command): void {
     .command('send')
     .description('pay from the wallet; a sum over the limits waits for the owner')
     .argument('<recipient>', "an agent's address, Public/<id>, or @FILE with shielded keys as JSON")
-    .argument('<amount>', 'whole base units')
+    .argument('<amount...>', 'such as 1.5 LEZ; a bare number is in base units')
     .option('--key <text>', 'an idempotency key: a repeat with the same one pays nothing more')
-    .addHelpText('after', examples('agent send logos1… 10', 'agent send Public/6iAr… 250 --key rent-march'))
-    .action(async (to: string, amount: string, { key }: { key?: string }, command: Command) => {
+    .addHelpText('after', examples('agent send logos1… 1.5 LEZ', 'agent send Public/6iAr… 250 LEZ --key rent-march'))
+    .action(async (to: string, words: string[], { key }: { key?: string }, command: Command) => {
       const invocation = new Invocation(command)
       const recipient = to.startsWith('@') ? await readArguments(to) : to
-      const reply = await invocation.call('wallet.send', { recipient, amount, idempotency_key: key })
+      const reply = await invocation.call('wallet.send', { recipient, amount: words.join(' '), idempotency_key: key })
       invocation.output.reply(reply, describeSend)
     })
 
@@ -67,9 +72,11 @@ export function registerWalletCommands(program: Command): void {
   program
     .command('fund')
     .description('local network: mint play money; logos network: show where to send funds, and wait for them')
-    .argument('[amount]', 'whole base units; without it, only show where the agent can be paid')
-    .addHelpText('after', examples('agent fund 1000', 'agent fund --json > keys.json'))
-    .action((amount: string | undefined, _: unknown, command: Command) => fund(new Invocation(command), amount))
+    .argument('[amount...]', 'such as 10 LEZ; without it, only show where the agent can be paid')
+    .addHelpText('after', examples('agent fund 10 LEZ', 'agent fund --json > keys.json'))
+    .action((words: string[], _: unknown, command: Command) =>
+      fund(new Invocation(command), words.join(' ') || undefined),
+    )
 }
 
 async function fund(invocation: Invocation, amount: string | undefined): Promise<void> {
@@ -77,7 +84,7 @@ async function fund(invocation: Invocation, amount: string | undefined): Promise
   const { network } = await invocation.result<JsonObject>('meta.status')
   if (network === 'local' && amount !== undefined) {
     const funded = await invocation.result<Balance>('wallet.fund', { amount })
-    return output.result(funded, `Minted play money. The balance is ${funded.balance}.`)
+    return output.result(funded, `Minted play money. The balance is ${formatAmount(funded.balance)}.`)
   }
   const details = await invocation.result<JsonObject>('wallet.address')
   const where = formatTable(
@@ -90,33 +97,35 @@ async function fund(invocation: Invocation, amount: string | undefined): Promise
   )
   if (amount === undefined) return output.result(details, where)
 
-  const { parseAmount } = await import('../../../base/values/amount.ts')
   const wanted = parseAmount(amount)
   let balance = await invocation.result<Balance>('wallet.balance')
   const target = BigInt(balance.balance) + wanted
-  output.note(`Send ${wanted} to the agent:\n${where}\nYou can stop waiting with Ctrl-C: it finds the funds anyway.`)
+  output.note(
+    `Send ${formatAmount(wanted)} to the agent:\n${where}\nYou can stop waiting with Ctrl-C: it finds the funds anyway.`,
+  )
   while (BigInt(balance.balance) < target) {
-    output.progress({ stage: `waiting for ${target - BigInt(balance.balance)}` })
+    output.progress({ stage: `waiting for ${formatAmount(target - BigInt(balance.balance))}` })
     await sleep(systemClock, FUNDS_POLL_MS)
     balance = await invocation.result<Balance>('wallet.balance')
   }
-  output.result(balance, `The funds have arrived. The balance is ${balance.balance}.`)
+  output.result(balance, `The funds have arrived. The balance is ${formatAmount(balance.balance)}.`)
 }
 
 function describeSend(result: Json): string {
-  const { status, amount, recipient, reason, approval_id } = result as JsonObject
+  const { status, amount, recipient, reason, approval_id } = withUnits(result as JsonObject)
   if (status === 'executed') return `Paid ${amount} to ${recipient}.`
   return `Held for the owner: ${reason}\nThey can allow it with \`agent owner approve ${approval_id}\`.`
 }
 
 function describeHistory({ transactions }: History): string {
   if (transactions.length === 0) return 'No payments yet.'
-  const rows = transactions.map((line) => {
+  const rows = transactions.map((given) => {
+    const line = withUnits(given)
     const party = String(line.to ?? line.from ?? '-')
     return [
       line.id,
       String(line.time).slice(0, 19).replace('T', ' '),
-      `${line.direction === 'in' ? '+' : '-'}${line.amount}${line.fee === '0' ? '' : ` (fee ${line.fee})`}`,
+      `${line.direction === 'in' ? '+' : '-'}${line.amount}${given.fee === '0' ? '' : ` (fee ${line.fee})`}`,
       line.state,
       party.length > 30 ? `${party.slice(0, 18)}…${party.slice(-8)}` : party,
       line.purpose,

@@ -1,5 +1,7 @@
 import { SECOND_MS } from '../../../base/async/clock.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
+import { formatSeconds } from '../../../base/values/length-of-time.ts'
+import { withUnits } from '../../../base/values/with-units.ts'
 import { describePairing, type Pairing } from '../../../features/owner/pairing-text.ts'
 import { failuresIn } from '../../control/checkup.ts'
 import { formatTable } from '../format.ts'
@@ -29,17 +31,17 @@ export async function greet(invocation: Invocation, state: string, hint: string,
 }
 
 export function summarise(status: JsonObject, home: string): string {
-  const { per_tx_limit, per_period_limit, period_seconds } = status
+  const { per_tx_limit, per_period_limit, balance } = withUnits(status)
   const limits =
-    per_tx_limit === '0' || per_period_limit === '0'
+    status.per_tx_limit === '0' || status.per_period_limit === '0'
       ? 'every spend waits for the owner'
-      : `${per_tx_limit} a spend, ${per_period_limit} in ${period_seconds} s`
+      : `${per_tx_limit} a spend, ${per_period_limit} in ${formatSeconds(Number(status.period_seconds))}`
   return formatTable(
     [],
     [
       ['  address', status.address],
       ['  network', status.network === 'local' ? 'local (play money)' : status.network],
-      ['  balance', status.balance ?? 'not known yet'],
+      ['  balance', balance ?? 'not known yet'],
       ['  limits', limits],
       ['  owner', status.owner ?? 'none yet'],
       ['  home', home],

@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { SECOND_MS } from '../../../base/async/clock.ts'
+import { secondsSchema } from '../../../base/values/duration.ts'
 import { amountSchema, wholeNumber } from '../../../base/values/schemas.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { labelSchema } from '../settings.ts'
@@ -24,7 +25,7 @@ export function addDelegationSkill({ skills }: Core, delegator: Delegator): void
         .optional()
         .describe("The most to spend in all. By default, the first choice's price, or in a broadcast the sum."),
       topic: labelSchema.optional().describe('Only agents on this discovery topic.'),
-      timeout_seconds: wholeNumber(1, 86_400).default(900).describe('How long each agent gets.'),
+      timeout_seconds: secondsSchema(1, 86_400).default(900).describe('How long each agent gets.'),
       max_agents: wholeNumber(1, 100).default(10).describe('How many agents to try.'),
       idempotency_key: z.string().min(1).max(256).optional().describe('A repeat with this key hires nobody anew.'),
     }),

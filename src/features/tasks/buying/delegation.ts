@@ -2,6 +2,7 @@ import * as z from 'zod'
 import { DAY_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { jsonColumn } from '../../../base/store/rows.ts'
 import type { Address } from '../../../base/values/address.ts'
+import { formatAmount } from '../../../base/values/amount.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
 import type { Core } from '../../../core/gate/core.ts'
@@ -84,7 +85,7 @@ export class Delegator {
         : await this.#inTurn(candidates, BigInt(budget), request, context)
     const tasks = this.#tasksOf(attempts)
     const chosen = tasks.find(isCompleted) ?? tasks.find(isWanted)
-    const error = `None of the ${attempts.length} agents tried completed the task within the budget of ${budget}.`
+    const error = `None of the ${attempts.length} agents tried completed the task within the budget of ${formatAmount(budget)}.`
     const isBroadcast = request.strategy === 'broadcast'
     const tried = attempts.map((attempt) =>
       'task' in attempt
@@ -224,7 +225,7 @@ export class Delegator {
   }
 
   #nobodyError(request: Delegation): AgentError {
-    const price = request.budget === undefined ? '' : ` for at most ${request.budget}`
+    const price = request.budget === undefined ? '' : ` for at most ${formatAmount(request.budget)}`
     const offer = `offers "${request.skill}"${price}`
     const message =
       this.#pool(request).length === 0

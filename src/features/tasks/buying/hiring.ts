@@ -1,5 +1,6 @@
 import { abortable, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
+import { formatAmount } from '../../../base/values/amount.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
@@ -205,7 +206,7 @@ function chooseOffer({ address, skills }: Profile, { skill, maxPrice }: Order): 
   if (maxPrice !== undefined && BigInt(offer.price) > maxPrice) {
     throw new AgentError(
       'limit_exceeded',
-      `${offer.id} costs ${offer.price}, which is over the max_price of ${maxPrice}.`,
+      `${offer.id} costs ${formatAmount(offer.price)}, which is over the max_price of ${formatAmount(maxPrice)}.`,
     )
   }
   return offer

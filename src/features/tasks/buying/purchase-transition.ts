@@ -4,10 +4,12 @@
 //     requested -> running -> completed or unfulfilled, as the provider says
 //     either of the first two -> canceling, when the caller cancels
 //     any of those three -> abandoned, when we give up -> completed or unfulfilled, if the provider still answers
+
 import { HOUR_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
+import { formatAmount } from '../../../base/values/amount.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
-import { amountSchema } from '../../../base/values/schemas.ts'
+import { baseUnitsSchema } from '../../../base/values/schemas.ts'
 import type { Invoice, Payment } from '../../../core/payments/payments.ts'
 import { textOf } from '../protocol/content.ts'
 import {
@@ -126,7 +128,7 @@ function withLostPayment(task: Purchase, metadata: JsonObject | undefined, { was
   const receipts = metadata?.[PAYMENT.receipts]
   const signed = receiptSchema.safeParse(Array.isArray(receipts) ? receipts[0] : undefined).data?.amount
   if (signed === undefined && metadata?.[PAYMENT.status] !== 'payment-verified') return task
-  const amount = amountSchema.safeParse(signed).data ?? task.terms.maxAmount
+  const amount = baseUnitsSchema.safeParse(signed).data ?? task.terms.maxAmount
   return amount > task.terms.maxAmount ? task : { ...task, payment: { state: 'executed', amount } }
 }
 
@@ -180,7 +182,7 @@ function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
   const { terms } = task
   const amount = option.maxAmountRequired
   if (!terms || amount > terms.maxAmount) {
-    const error = `The agent asked for ${amount}, and its card said ${terms?.maxAmount ?? 0}. Nothing was paid.`
+    const error = `The agent asked for ${formatAmount(amount)}, and its card said ${formatAmount(terms?.maxAmount ?? 0n)}. Nothing was paid.`
     return giveUp(task, 'failed', { code: 'limit_exceeded', error }, facts)
   }
   const expiresAtMs = Math.floor(Math.min(task.deadlineMs, facts.nowMs + option.maxTimeoutSeconds * SECOND_MS))
@@ -224,7 +226,7 @@ function broken(task: Purchase, cause: Failure, facts: Facts): Next {
 
 function timeUp(task: Purchase, facts: Facts): Next {
   if (task.refund.state === 'owed') {
-    const what = `ended as ${task.stage.state}, and the ${amountOf(task)} paid has not come back`
+    const what = `ended as ${task.stage.state}, and the ${formatAmount(amountOf(task))} paid has not come back`
     return step(
       { ...task, refund: { ...task.refund, state: 'overdue' } },
       { type: 'send-record' },
@@ -287,7 +289,7 @@ function trackRefund(task: Purchase, { nowMs }: Facts): Next {
 function refundArrived(before: Purchase, amount: bigint): Next {
   const task: Purchase = { ...before, refund: { state: 'received', amount } }
   if (costOf(task) > 0n) {
-    const what = `was refunded ${amount} of the ${amountOf(task)} paid`
+    const what = `was refunded ${formatAmount(amount)} of the ${formatAmount(amountOf(task))} paid`
     return step(task, { type: 'tell-owner', kind: 'refund_short', what })
   }
   if (before.refund.state !== 'overdue') return step(task)

@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { abortable, isoTime, SECOND_MS } from '../../../base/async/clock.ts'
+import { secondsSchema } from '../../../base/values/duration.ts'
 import { addressSchema, amountSchema, jsonObjectSchema, jsonSchema, wholeNumber } from '../../../base/values/schemas.ts'
 import { isOutsider } from '../../../core/gate/authority.ts'
 import type { Core } from '../../../core/gate/core.ts'
@@ -62,7 +63,7 @@ export function addDiscoverySkills(
       max_price: amountSchema.optional().describe('Only agents that ask at most this.'),
       limit: wholeNumber(1, 1000).default(100).describe('The size of a page.'),
       cursor: z.string().trim().optional().describe('The `next` of the page before.'),
-      wait_seconds: wholeNumber(0, 60)
+      wait_seconds: secondsSchema(0, 60)
         .optional()
         .describe('How long to listen for answers. 0 reads only what is known.'),
     }),

@@ -1,3 +1,4 @@
+import { formatAmountOf } from '../../../base/values/amount.ts'
 import type { PeerRecord } from './peer-records.ts'
 
 /** A seller's record as a short phrase, such as "12 done, 1 failed, 2.5 s on average, owes us 5". */
@@ -24,6 +25,6 @@ function describeTasks(tasks: PeerRecord['as_seller']): (string | false)[] {
 
 function describeSums(sums: Record<string, string>): string {
   return Object.entries(sums)
-    .map(([asset, amount]) => `${amount} ${asset}`)
+    .map(([asset, amount]) => formatAmountOf(amount, asset))
     .join(' and ')
 }

@@ -4,7 +4,7 @@ import { verifySignature } from '../../../base/identity/keys.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { canonicalJson } from '../../../base/values/canonical.ts'
 import type { Json } from '../../../base/values/json.ts'
-import { amountSchema } from '../../../base/values/schemas.ts'
+import { baseUnitsSchema } from '../../../base/values/schemas.ts'
 import { invoiceSchema } from '../../../core/payments/payments.ts'
 import { digestOf, type Part } from './wire.ts'
 
@@ -23,7 +23,7 @@ export type PaymentError = 'INVALID_AMOUNT' | 'EXPIRED_PAYMENT'
 /** Sent with the first message, so that no money can arrive before the provider knows where to return it. */
 export const termsSchema = z.object({
   network: z.string(),
-  maxAmount: amountSchema,
+  maxAmount: baseUnitsSchema,
   refundTo: invoiceSchema,
   /** The buyer keeps its request and the signed quote, and brings them back when asked. */
   keepsQuote: z.boolean().optional(),
@@ -39,7 +39,7 @@ export const quoteSchema = z.object({
       network: z.string(),
       asset: z.string(),
       payTo: invoiceSchema,
-      maxAmountRequired: amountSchema,
+      maxAmountRequired: baseUnitsSchema,
       maxTimeoutSeconds: z.int().nonnegative(),
     }),
   ),

@@ -11,6 +11,7 @@ import {
 } from '@a2a-js/sdk/errors'
 import * as z from 'zod'
 import { DAY_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import { formatAmount } from '../../../base/values/amount.ts'
 import { canonicalJson } from '../../../base/values/canonical.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { assertWithinLimits, type Json } from '../../../base/values/json.ts'
@@ -234,12 +235,14 @@ function takeOrder(
 
   const extensions = serviceParameter(rpc, 'a2a-extensions').split(',')
   if (!extensions.some((uri) => uri.trim() === wire.PAYMENT_URI)) {
-    throw new ExtensionSupportRequiredError(`${task.skill} costs ${price}. Paying needs ${wire.PAYMENT_URI}.`)
+    throw new ExtensionSupportRequiredError(
+      `${task.skill} costs ${formatAmount(price)}. Paying needs ${wire.PAYMENT_URI}.`,
+    )
   }
   const terms = parseWith(termsSchema, message.metadata?.[PAYMENT.terms], PAYMENT.terms)
   if (terms.network !== core.network)
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
-  if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${price}.`)
+  if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${formatAmount(price)}.`)
   admit(provider, peer, 'priced')
   const payment = { state: 'unpaid', price, refundTo: terms.refundTo, keepsQuote: terms.keepsQuote } as const
   // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.

@@ -3,6 +3,7 @@ import { UnsupportedOperationError } from '@a2a-js/sdk/errors'
 import { SECOND_MS } from '../../../base/async/clock.ts'
 import type { Emitter } from '../../../base/async/emitter.ts'
 import type { Address } from '../../../base/values/address.ts'
+import { formatAmount } from '../../../base/values/amount.ts'
 import { hasCode, messageOf } from '../../../base/values/errors.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import { onceAfterRestore } from '../../../core/channel/restored.ts'
@@ -130,7 +131,7 @@ export class Provider {
     const { approval_id } = this.#parts.core.approvals.hold({
       kind: REFUND_QUESTION,
       terms: { task_id: id, amount: String(income.amount), recipient: peer },
-      summary: `Refund ${income.amount} to ${peer} for the task ${id}. If you deny this, the agent keeps the money.`,
+      summary: `Refund ${formatAmount(income.amount)} to ${peer} for the task ${id}. If you deny this, the agent keeps the money.`,
       reason,
       caller: { kind: 'peer', address: peer as Address },
     })

@@ -2,8 +2,10 @@
 //
 //     quoted, if it has a price -> queued -> working <-> asking -> completed, which keeps the money
 //     any of the first four -> unfulfilled, which sends back all that has arrived, and all that arrives later
+
 import { isoTime, SECOND_MS } from '../../../base/async/clock.ts'
 import type { Identity } from '../../../base/identity/identity.ts'
+import { formatAmount } from '../../../base/values/amount.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
 import { ASSET, PAYMENT, type PaymentError, SCHEME, signReceipt } from '../protocol/payment-extension.ts'
@@ -117,7 +119,7 @@ function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
     [PAYMENT.required]: { accepts: [option] },
     [PAYMENT.quote]: signed,
   }
-  const quote = say(task, `${task.skill} costs ${price} ${ASSET}.`, facts, metadata)
+  const quote = say(task, `${task.skill} costs ${formatAmount(price)}.`, facts, metadata)
   return tell(move(task, { name: 'quoted', state: 'input-required' }, facts, quote), true)
 }
 
@@ -136,7 +138,7 @@ function moneyArrived(task: Sale, amount: bigint, facts: Facts): Next {
     return step({ ...task, payment: { ...income, state: 'kept' } }, { type: 'keep-payment' })
   if (stage.name !== 'quoted') return step(task, { type: 'refund', income })
   if (amount >= payment.price) return queue({ ...task, payment: income }, facts)
-  const reason = `${amount} arrived, and the price is ${payment.price}. It is on its way back.`
+  const reason = `${formatAmount(amount)} arrived, and the price is ${formatAmount(payment.price)}. It is on its way back.`
   return step(task, { type: 'refund', income, ending: { state: 'failed', reason, paymentError: 'INVALID_AMOUNT' } })
 }
 
@@ -217,7 +219,7 @@ function refundDecided(before: Sale, event: Extract<SaleEvent, { type: 'refund-d
 function owe(task: Sale, income: Income, problem: string): Next {
   const owing = step({ ...task, payment: { ...income, state: 'owed' } }, { type: 'owe-payment' })
   if (task.payment.state === 'owed') return owing
-  const text = `${income.amount} paid by ${task.peer} for the task ${task.id} is set aside until it can go back: ${problem}`
+  const text = `${formatAmount(income.amount)} paid by ${task.peer} for the task ${task.id} is set aside until it can go back: ${problem}`
   owing.effects.push(
     { type: 'ask-buyer', unusable: income.refundTo },
     { type: 'tell-owner', kind: 'refund_failed', text },

@@ -4,6 +4,7 @@ import type { Emitter } from '../../../../base/async/emitter.ts'
 import { type Restoration, restoredCell } from '../../../../base/store/restored.ts'
 import type { Cell, Store } from '../../../../base/store/store.ts'
 import { atLeastZero } from '../../../../base/store/tally.ts'
+import { formatAmount } from '../../../../base/values/amount.ts'
 import type { Income, RailEvent, Spends } from '../../../rail.ts'
 import { firstNonce, type Id } from '../ids.ts'
 import { type Holding, type Profile, releaseOf } from '../port.ts'
@@ -151,7 +152,7 @@ export class Reconciler {
         const why = act.effect.postcondition
           ? 'its postcondition does not hold'
           : 'changed none of its accounts, so the program refused it'
-        fail(`It was included, and ${why}. It cost ${cost.amount + cost.fee}.`)
+        fail(`It was included, and ${why}. It cost ${formatAmount(cost.amount + cost.fee)}.`)
         break
       }
       case 'worked': {
