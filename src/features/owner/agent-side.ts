@@ -13,6 +13,7 @@ import { noParams } from '../../core/gate/meta.ts'
 import { OwnerCalls } from './calls.ts'
 import { FRAMES, helloFrame } from './frames.ts'
 import { NoticeFeed } from './notices.ts'
+import { Notifier } from './notify/notifier.ts'
 import { addPairing } from './pairing.ts'
 import { decisionOutput, ownerDeviceOutput } from './results.ts'
 
@@ -31,6 +32,7 @@ export function addOwnerSide(core: Core, channel: Channel): void {
   })
   addPairing(core, channel, calls)
   addApprovalSkills(core)
+  new Notifier(core)
   addDeviceSkills(core, channel, feed, calls)
   core.checks.push(() => {
     if (core.config.owner.get() === null) {

@@ -26,6 +26,18 @@ export const FRAMES = {
 export const APPROVAL_HELD = 'approval_held'
 export const APPROVAL_ENDED = 'approval_ended'
 
+/** What happens in the ordinary course of work. Every other kind, also one that is added later, is an alert. */
+export const ROUTINE_KINDS: readonly string[] = [
+  'income',
+  'spend',
+  'chat',
+  'share',
+  'group_invitation',
+  'task_ended',
+  'refund_received',
+  'late_answer',
+]
+
 export const datedNoticeSchema = z.object({
   kind: z.string(),
   text: z.string(),

@@ -68,7 +68,10 @@ export class NoticeFeed {
       const others = this.names().size
       store.insert('owner_devices', { device, name: name ?? '', sent_through })
       if (others > 0)
-        this.#add({ kind: 'device', text: `A new device holds the owner's key: ${name ?? ''} (${device}).` })
+        this.#core.notices.emit({
+          kind: 'device',
+          text: `A new device holds the owner's key: ${name ?? ''} (${device}).`,
+        })
       else this.#send()
     } else if (name !== undefined && name !== known.name) {
       store.run('UPDATE owner_devices SET name = ? WHERE device = ?', name, device)

@@ -18,6 +18,7 @@ import {
 import { TIMINGS } from '../../../networks/timings.ts'
 import { Invocation, readArguments } from '../invocation.ts'
 import { confirm } from '../owner/confirm.ts'
+import { formatEach, formatFleet, formatFleetPending } from '../owner/fleet-format.ts'
 import * as format from '../owner/format.ts'
 import { openSession } from '../owner/session.ts'
 import { homePassphrase } from '../passphrases.ts'
@@ -25,7 +26,15 @@ import { askSecret } from '../secret-prompt.ts'
 import { decodeText } from '../text-input.ts'
 import { flagsOf } from './up.ts'
 
-type Flags = { agent?: string; timeout?: string; key?: string; restore?: string | true; label?: string; yes?: boolean }
+type Flags = {
+  agent?: string
+  timeout?: string
+  key?: string
+  restore?: string | true
+  label?: string
+  yes?: boolean
+  all?: boolean
+}
 
 /** One method for each `agent owner` command. They take the command's arguments. */
 export class OwnerActions {
@@ -95,8 +104,32 @@ export class OwnerActions {
     })
   }
 
+  fleet(): Promise<void> {
+    return this.#with(async (owner, options) => {
+      const fleet = await owner.fleet(options)
+      this.#output.result(fleet, formatFleet(fleet))
+      failIfAnyFailed(fleet)
+    })
+  }
+
+  pause(): Promise<void> {
+    return this.#setPaused(true)
+  }
+
+  resume(): Promise<void> {
+    return this.#setPaused(false)
+  }
+
   pending(): Promise<void> {
     return this.#with(async (owner, options) => {
+      if (this.#flags.all) {
+        const fleet = await owner.fleet(options)
+        const all = fleet.flatMap(({ address: agent, ...state }) =>
+          'pending' in state ? state.pending.map((approval) => ({ ...approval.terms, ...approval, agent })) : [],
+        )
+        this.#output.result(all, formatFleetPending(fleet))
+        return failIfAnyFailed(fleet)
+      }
       const approvals = await owner.pending(options)
       this.#output.result(
         approvals.map((approval) => ({ ...approval.terms, ...approval })),
@@ -106,7 +139,7 @@ export class OwnerActions {
   }
 
   approve(id: string): Promise<void> {
-    return this.#with(async (owner, options) => {
+    return this.#withHolder(id, async (owner, options) => {
       this.#output.note(format.formatApproval(await owner.terms(id, options)))
       const { approval_id, terms } = await owner.approve(id, this.#keyed(options))
       this.#output.note('Approved. It goes ahead even if you stop waiting here.')
@@ -117,7 +150,7 @@ export class OwnerActions {
   }
 
   deny(id: string): Promise<void> {
-    return this.#with(async (owner, options) => {
+    return this.#withHolder(id, async (owner, options) => {
       const { approval_id, terms, summary } = await owner.deny(id, this.#keyed(options))
       this.#output.result({ approval_id, status: 'denied', terms }, oneLine(`Denied: ${summary}`))
     })
@@ -209,6 +242,24 @@ export class OwnerActions {
     this.#output.result({ key }, key)
   }
 
+  #setPaused(paused: boolean): Promise<void> {
+    const done = paused ? 'Paused.' : 'Resumed.'
+    return this.#with(async (owner, options) => {
+      if (!this.#flags.all) return this.#output.result(await owner.setPaused(paused, this.#keyed(options)), done)
+      const { onEach } = await import('../../../features/owner/device/fleet.ts')
+      const agents = await onEach(await owner.agents(), (agent) => owner.setPaused(paused, { ...options, agent }))
+      this.#output.result(agents, agents.length > 0 ? formatEach(agents, done) : format.formatAgents([]))
+      failIfAnyFailed(agents)
+    })
+  }
+
+  /** Unless an agent is named, it is whichever holds the request. */
+  #withHolder(id: string, use: (owner: Owner, options: OwnerCallOptions) => Promise<void>): Promise<void> {
+    return this.#with(async (owner, options) =>
+      use(owner, this.#flags.agent ? options : { ...options, agent: await owner.holderOf(id, options) }),
+    )
+  }
+
   async #identity() {
     await this.#assertHome()
     const { Identity } = await import('../../../base/identity/identity.ts')
@@ -261,6 +312,10 @@ export class OwnerActions {
   #remindOfPhrase(): void {
     this.#output.note('Made your key. Write down the 24 words that `agent owner phrase` shows: they restore it.')
   }
+}
+
+function failIfAnyFailed(agents: object[]): void {
+  if (agents.some((agent) => 'error' in agent)) process.exitCode = 1
 }
 
 /** Gives senders a moment to hear that this device is online. */

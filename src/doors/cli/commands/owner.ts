@@ -41,8 +41,11 @@ export function registerOwner(program: Command): void {
 
   add('chat', '[message...]', 'open the console, or send one message')
   add('status', '', "show the agent's balance, limits and work")
-  add('pending', '', 'list the requests that wait for you')
-  add('approve', '<id>', 'sign a held request, and wait for its outcome')
+  add('fleet', '', 'list all your agents with their health, balance and waiting requests')
+  add('pending', '', 'list the requests that wait for you').option('--all', 'at all your agents')
+  add('pause', '', 'stop the agent from spending and from starting turns').option('--all', 'all your agents')
+  add('resume', '', 'undo `pause`').option('--all', 'all your agents')
+  add('approve', '<id>', 'sign a request that any of your agents holds, and wait for its outcome')
   add('deny', '<id>', 'refuse a held request')
   add('call', '<skill> [params]', 'run any skill on the agent; params are JSON, @FILE or @-')
   add('put', '<file>', "store a file in the agent's vault").option('--label <text>', "by default, the file's name")

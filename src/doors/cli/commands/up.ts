@@ -25,10 +25,19 @@ export function registerUp(program: Command): void {
   addFlags(up, FLAGS)
 
   program
+    .command('list')
+    .description('list your agents on this machine, running or not')
+    .action(async (_: unknown, command: Command) => {
+      await (await import('../lifecycle/machine.ts')).listAgents(new Invocation(command).output)
+    })
+
+  program
     .command('down')
     .description('stop the agent')
-    .action(async (_: unknown, command: Command) => {
+    .option('--all', 'stop every agent that `agent list` shows')
+    .action(async ({ all }: { all?: boolean }, command: Command) => {
       const { home, output } = new Invocation(command)
+      if (all) return (await import('../lifecycle/machine.ts')).stopAllAgents(output)
       const stopped = await (await import('../lifecycle/down.ts')).stopAgent(home)
       output.result({ stopped }, stopped ? 'The agent has stopped.' : `No agent is running in ${home}.`)
     })

@@ -2,6 +2,7 @@ import { AgentError } from '../../../base/values/errors.ts'
 import { parseArguments } from '../../../base/values/json.ts'
 import { resultOf } from '../../../base/values/reply.ts'
 import { formatTable, formatValue } from '../format.ts'
+import { formatFleet } from '../owner/fleet-format.ts'
 import * as format from '../owner/format.ts'
 import { expandPath } from './completion.ts'
 import type { Conversation } from './conversation.ts'
@@ -68,6 +69,12 @@ export const COMMANDS: Readonly<Record<string, ConsoleCommand>> = {
     usage: '',
     help: 'list your agents',
     run: async (conversation) => conversation.screen.print(format.formatAgents(await conversation.owner.agents())),
+  },
+  '/fleet': {
+    usage: '',
+    help: 'show the health, balance and waiting requests of all your agents',
+    run: async (conversation) =>
+      conversation.screen.print(formatFleet(await conversation.owner.fleet(conversation.options()))),
   },
   '/use': {
     usage: 'AGENT',

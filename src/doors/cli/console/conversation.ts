@@ -111,7 +111,7 @@ export class Conversation {
   async approve(given: string): Promise<void> {
     const id = given.toLowerCase()
     const held = this.held.get(id)
-    const options = this.options(held?.agent)
+    const options = this.options(await this.owner.holderOf(id, this.options()))
     if (!held?.shown) this.screen.print(formatApproval(await this.owner.terms(id, options)))
     await this.#decide(id, () => this.owner.approve(id, options))
     this.screen.print(oneLine(`Approved ${id}. Carrying it out…`), 'good')
@@ -120,7 +120,7 @@ export class Conversation {
 
   async deny(given: string): Promise<void> {
     const id = given.toLowerCase()
-    const options = this.options(this.held.get(id)?.agent)
+    const options = this.options(await this.owner.holderOf(id, this.options()))
     await this.#decide(id, () => this.owner.deny(id, options))
     this.screen.print(oneLine(`Denied ${id}.`), 'good')
   }

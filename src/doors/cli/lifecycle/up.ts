@@ -4,7 +4,7 @@ import { entryPath } from '../../../base/package.ts'
 import { nodeProgram } from '../../../base/programs.ts'
 import { readableForm } from '../../../base/store/connection.ts'
 import { type HomeRecord, readHomeRecord } from '../../../base/store/home.ts'
-import { AgentError } from '../../../base/values/errors.ts'
+import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { type Reply, resultOf } from '../../../base/values/reply.ts'
 import { adviceFor } from '../../control/advice.ts'
 import { ControlClient } from '../../control/client.ts'
@@ -12,6 +12,7 @@ import type { Invocation } from '../invocation.ts'
 import { hasPassphrase, passphraseToStart } from '../passphrases.ts'
 import { stopAgent } from './down.ts'
 import { greet } from './greeting.ts'
+import { rememberHome } from './known-homes.ts'
 import { runsInHost, serveHome } from './serve-home.ts'
 
 export type Manner = 'foreground' | 'detached' | 'service'
@@ -26,6 +27,10 @@ export async function bringUp(invocation: Invocation, flags: Configuration, mann
   const given = { ...flags, passphrase }
   const detach = manner !== 'foreground'
   const onReady = async (): Promise<void> => {
+    // A user whose own folder cannot be written, as in a container, can still run an agent.
+    await rememberHome(home).catch((error: unknown) =>
+      output.note(`\`agent list\` will not show it: ${messageOf(error)}`),
+    )
     if (manner === 'service') return
     if (running) return greet(invocation, 'running already, and has the new flags', '')
     if (detach) return greet(invocation, 'running in the background', adviceFor(home, 'Stop it with `agent down`.'))

@@ -4,7 +4,7 @@ import type { Address } from '../../../base/values/address.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { resultOf } from '../../../base/values/reply.ts'
-import { jsonSchema, parseWith } from '../../../base/values/schemas.ts'
+import { jsonObjectSchema, jsonSchema, parseWith } from '../../../base/values/schemas.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import { type Approval, approvalSchema, signApproval } from '../../../core/gate/approval-terms.ts'
 import type { Core } from '../../../core/gate/core.ts'
@@ -15,6 +15,7 @@ import { parsePairingCode } from '../pairing-code.ts'
 import { knownAgentOutput } from '../results.ts'
 import { KnownAgents } from './agents.ts'
 import { findAgent } from './find-agent.ts'
+import { fleetOutput, holderOf, onEach, problemsIn } from './fleet.ts'
 import { agentNoticeSchema, NoticeLog } from './notice-log.ts'
 import type { RequestOptions } from './owner-api.ts'
 import { Requests } from './requests.ts'
@@ -71,17 +72,18 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
   function addRemote<Shape extends z.ZodRawShape>(skill: DeviceSkill<Shape, Remote>): void {
     add({
       ...skill,
-      run(params, { signal, progress, emit }) {
-        const agent = agents.resolve(params.agent)
-        const quiet = { signal, timeoutMs: params.timeout_ms }
-        const options = { ...quiet, onProgress: progress, onChunk: emit }
-        const asker =
-          (given: RequestOptions): Ask =>
-          async (name, args) =>
-            resultOf(await requests.call(agent, name, args, given))
-        return skill.run(params, { agent, options, ask: asker(options), askQuietly: asker(quiet) })
-      },
+      run: (params, context) => skill.run(params, remote(agents.resolve(params.agent), params, context)),
     })
+  }
+
+  function remote(agent: Address, params: { timeout_ms?: number }, { signal, progress, emit }: SkillContext): Remote {
+    const quiet = { signal, timeoutMs: params.timeout_ms }
+    const options = { ...quiet, onProgress: progress, onChunk: emit }
+    const asker =
+      (given: RequestOptions): Ask =>
+      async (name, args) =>
+        resultOf(await requests.call(agent, name, args, given))
+    return { agent, options, ask: asker(options), askQuietly: asker(quiet) }
   }
 
   function use(agent: Address): Json {
@@ -148,6 +150,32 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
     params: {},
     output: () => z.array(knownAgentOutput()),
     run: () => agents.all(),
+  })
+  add({
+    name: 'fleet',
+    description: 'Asks every known agent for its status and its held requests.',
+    params: {},
+    output: fleetOutput,
+    run: (params, context) =>
+      onEach(agents.all(), async (agent) => {
+        const asked = remote(agent, params, context)
+        const [given, held] = await Promise.all([asked.askQuietly('meta.status', {}), pending(asked)])
+        const status = parseWith(jsonObjectSchema, given, "The agent's status")
+        return { status, pending: held, problems: problemsIn(status) }
+      }),
+  })
+  add({
+    name: 'holder',
+    description: 'Finds the agent for which a held request waits.',
+    params: { id: approvalId },
+    output: chosenAgentOutput,
+    async run({ id, ...params }, context) {
+      const holder = await holderOf(id, agents.all(), {
+        knows: (agent) => notices.terms(agent, id) !== undefined,
+        refresh: (agent) => pending(remote(agent, params, context)),
+      })
+      return { agent: agents.resolve(holder) }
+    },
   })
   add({
     name: 'use',

@@ -6,7 +6,7 @@ import type { Address } from '../../../base/values/address.ts'
 import type { Approval } from '../../../core/gate/approval-terms.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { addressOutput } from '../../messaging/results.ts'
-import { APPROVAL_ENDED, APPROVAL_HELD, datedNoticeSchema, receivedApprovalSchema } from '../frames.ts'
+import { APPROVAL_ENDED, APPROVAL_HELD, datedNoticeSchema, ROUTINE_KINDS, receivedApprovalSchema } from '../frames.ts'
 import { byKindMigration, gapNotice, KEPT_NOTICES, NoticeTable } from '../notice-table.ts'
 
 export const agentNoticeSchema = datedNoticeSchema.extend({ agent: addressOutput })
@@ -15,19 +15,7 @@ export type AgentNotice = z.infer<typeof agentNoticeSchema>
 const noticeColumn = jsonColumn(agentNoticeSchema)
 const termsColumn = jsonColumn(receivedApprovalSchema)
 
-/** What happens in the ordinary course of work. Every other kind, also one that is added later, is an alert. */
-const ROUTINE_KINDS = JSON.stringify([
-  'income',
-  'spend',
-  'chat',
-  'share',
-  'group_invitation',
-  'task_ended',
-  'refund_received',
-  'late_answer',
-  APPROVAL_HELD,
-  APPROVAL_ENDED,
-])
+const NOT_ALERTS = JSON.stringify([...ROUTINE_KINDS, APPROVAL_HELD, APPROVAL_ENDED])
 /** How long an alert is listed even though later notices have filled the list. */
 const ALERT_STAYS_MS = 90 * DAY_MS
 const ALERTS_OF_A_KIND = 5
@@ -70,7 +58,7 @@ export class NoticeLog {
          WHERE number <= ? AND kind NOT IN (SELECT value FROM json_each(?)) AND notice ->> 'at' >= ?)
        WHERE age <= ${ALERTS_OF_A_KIND} ORDER BY number`,
       start,
-      ROUTINE_KINDS,
+      NOT_ALERTS,
       isoTime(clock.now() - ALERT_STAYS_MS),
     )
     return [...alerts, ...this.#table.read(start, limit).notices]

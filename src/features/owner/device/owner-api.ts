@@ -8,6 +8,7 @@ import type { CallOptions } from '../../../core/gate/skill.ts'
 import type { MessagePage } from '../../messaging/results.ts'
 import type { ownerDeviceOutput } from '../results.ts'
 import type { KnownAgent } from './agents.ts'
+import type { Fleet } from './fleet.ts'
 import type { AgentNotice } from './notice-log.ts'
 
 /** Runs one of the `device.*` skills, here or in the process that holds the home. Never rejects. */
@@ -67,6 +68,22 @@ export class Owner {
 
   agents(): Promise<KnownAgent[]> {
     return this.#result('agents', {})
+  }
+
+  /** Every known agent with its status and its held requests, or with `error` if it did not answer. */
+  fleet(options?: RequestOptions): Promise<Fleet> {
+    return this.#result('fleet', {}, options)
+  }
+
+  /** Which of the known agents holds this request. If none does, the chosen one. */
+  async holderOf(id: string, options?: RequestOptions): Promise<Address> {
+    return (await this.#result<{ agent: Address }>('holder', { id }, options)).agent
+  }
+
+  /** A paused agent starts no turn and no spend. */
+  async setPaused(paused: boolean, options?: KeyedCallOptions): Promise<{ paused: boolean }> {
+    await this.#ask('meta.configure', { key: 'paused', value: paused }, options)
+    return { paused }
   }
 
   /** Chooses the agent for later calls, also in later processes. */
