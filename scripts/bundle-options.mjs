@@ -22,6 +22,10 @@ export const bundleOptions = {
   // Bundled CommonJS packages load Node's built-in modules with `require`.
   banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   plugins: [englishOnly],
+  // The zstd library looks for its WebAssembly beside its own code, under the name that it gave it.
+  loader: { '.wasm': 'file' },
+  assetNames: '[name]',
+  define: { __dirname: 'import.meta.dirname' },
   // Less to compile at start. Names stay, for stack traces.
   minifyWhitespace: true,
   minifySyntax: true,

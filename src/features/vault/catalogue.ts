@@ -1,14 +1,27 @@
 import * as z from 'zod'
-import { bytesColumn, textColumn } from '../../base/store/rows.ts'
+import { Emitter } from '../../base/async/emitter.ts'
+import { bytesColumn, jsonColumn, textColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 
 /**
  * - `own`: stored by the agent.
+ * - `pack`: a part of the content of the agent's folders. It is kept like a file, and never listed.
  * - `peer`: stored for another agent. No other peer can see it.
  * - `shared`: someone else's file that the owner shared, or that has been downloaded once.
  * - `offered`: someone else's file that nobody here has asked for.
  */
-const kindSchema = z.enum(['own', 'peer', 'shared', 'offered'])
+const kindSchema = z.enum(['own', 'pack', 'peer', 'shared', 'offered'])
+
+/** What a snapshot of a folder holds. */
+export const folderSchema = z.object({
+  files: z.int().min(0),
+  bytes: z.int().min(0),
+  /** How many of the folder's files could not be read, or changed meanwhile. */
+  problems: z.int().min(0).optional(),
+  /** For a copy that was made to be shared: the snapshot's address, and the path in it. */
+  copyOf: z.string().optional(),
+})
+export type FolderSummary = z.infer<typeof folderSchema>
 
 const recordSchema = z.object({
   id: z.number(),
@@ -28,6 +41,8 @@ const recordSchema = z.object({
   renew_at: z.number().nullable(),
   /** Why its last renewal failed. */
   problem: z.string().nullable(),
+  /** Set if the file is the manifest of a snapshot. */
+  folder: jsonColumn(folderSchema).nullable(),
 })
 
 const keptRecordSchema = recordSchema.extend({ name: z.string() })
@@ -37,7 +52,7 @@ const problemsSchema = z.object({ count: z.number(), example: z.string().nullabl
 export type FileKind = z.infer<typeof kindSchema>
 export type FileRecord = z.infer<typeof recordSchema>
 export type KeptFileRecord = z.infer<typeof keptRecordSchema>
-export type NewFileRecord = Omit<FileRecord, 'id' | 'problem'>
+export type NewFileRecord = Omit<FileRecord, 'id' | 'problem' | 'folder'> & { folder?: FolderSummary | null }
 
 const MIGRATIONS = [
   `CREATE TABLE vault_files (
@@ -62,14 +77,27 @@ const MIGRATIONS = [
      UPDATE vault_totals SET files = files + 1, bytes = bytes + new.size WHERE kind = new.kind;
    END;
    CREATE TABLE vault_removals (cid TEXT PRIMARY KEY) STRICT`,
+  `ALTER TABLE vault_files ADD COLUMN folder TEXT;
+   INSERT INTO vault_totals VALUES ('pack', 0, 0);
+   CREATE INDEX vault_listed ON vault_files (id) WHERE kind != 'pack';
+   CREATE INDEX vault_by_label ON vault_files (label, stored_at) WHERE kind = 'own'`,
 ]
+
+const VERSIONS = `SELECT * FROM vault_files WHERE kind = 'own' AND label = ? AND folder ->> 'copyOf' IS NULL`
+const NEWEST_FIRST = 'ORDER BY stored_at DESC, id DESC'
 
 export function isKept(record: FileRecord): record is KeptFileRecord {
   return record.name !== null
 }
 
-/** The vault's index. A row stays until its file is removed; only offers are ever dropped. */
+/**
+ * The vault's index. All that is stored is an `age` file that never changes, with one row here: a person's file, a
+ * snapshot's manifest, or a pack. A row stays until its file is removed; only offers are ever dropped.
+ */
 export class Catalogue {
+  /** Both tell only of what this agent keeps. The ciphertext reaches the vault's folder once the row is on the disk. */
+  readonly added = new Emitter<KeptFileRecord>()
+  readonly removed = new Emitter<KeptFileRecord>()
   readonly #store: Store
 
   constructor(store: Store) {
@@ -79,7 +107,11 @@ export class Catalogue {
 
   /** Does nothing if this party's record for the address is there already. */
   add(record: NewFileRecord): boolean {
-    return this.#store.insert('vault_files', record, 'ignore').changes > 0
+    const folder = record.folder ? JSON.stringify(record.folder) : null
+    if (this.#store.insert('vault_files', { ...record, folder }, 'ignore').changes === 0) return false
+    const kept = record.name === null ? undefined : this.named(record.name)
+    if (kept) this.added.emit(kept)
+    return true
   }
 
   /** Several people can share one address, and any of them can lie, so the most trusted record comes first. */
@@ -96,9 +128,36 @@ export class Catalogue {
   page(beforeId: number, limit: number, peer?: string): FileRecord[] {
     const tail = 'id < ? ORDER BY id DESC LIMIT ?'
     if (peer === undefined)
-      return this.#store.rows(recordSchema, `SELECT * FROM vault_files WHERE ${tail}`, beforeId, limit)
+      return this.#store.rows(
+        recordSchema,
+        `SELECT * FROM vault_files WHERE kind != 'pack' AND ${tail}`,
+        beforeId,
+        limit,
+      )
     const sql = `SELECT * FROM vault_files WHERE kind = 'peer' AND party = ? AND ${tail}`
     return this.#store.rows(recordSchema, sql, peer, beforeId, limit)
+  }
+
+  /** All that this agent keeps, packs too, in the order in which it was added. */
+  kept(afterId: number, limit: number): KeptFileRecord[] {
+    const sql = 'SELECT * FROM vault_files WHERE id > ? AND name IS NOT NULL ORDER BY id LIMIT ?'
+    return this.#store.rows(keptRecordSchema, sql, afterId, limit)
+  }
+
+  /** The agent's own files and snapshots with this label, newest first. */
+  versions(label: string): KeptFileRecord[] {
+    return this.#store.rows(keptRecordSchema, `${VERSIONS} ${NEWEST_FIRST}`, label)
+  }
+
+  /** The newest of them that was stored by then. */
+  version(label: string, atMs = Number.MAX_SAFE_INTEGER): KeptFileRecord | undefined {
+    return this.#store.row(keptRecordSchema, `${VERSIONS} AND stored_at <= ? ${NEWEST_FIRST} LIMIT 1`, label, atMs)
+  }
+
+  /** The copies of this label's snapshots that were made to be shared. */
+  sharedCopies(label: string): KeptFileRecord[] {
+    const sql = `SELECT * FROM vault_files WHERE kind = 'own' AND label = ? AND folder ->> 'copyOf' IS NOT NULL`
+    return this.#store.rows(keptRecordSchema, sql, label)
   }
 
   totals(...kinds: FileKind[]): { files: number; bytes: number } {
@@ -118,8 +177,9 @@ export class Catalogue {
       SELECT min(id) FROM vault_files WHERE kind = 'offered' GROUP BY party ORDER BY count(*) DESC, min(id) LIMIT 1)`)
   }
 
-  delete({ id }: FileRecord): void {
-    this.#store.run('DELETE FROM vault_files WHERE id = ?', id)
+  delete(record: FileRecord): void {
+    const { changes } = this.#store.run('DELETE FROM vault_files WHERE id = ?', record.id)
+    if (changes > 0 && isKept(record)) this.removed.emit(record)
   }
 
   /** A file to renew. One that is due after `latestMs` was timed by a clock that has since been set back. */

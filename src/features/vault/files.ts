@@ -44,7 +44,7 @@ export class Files {
     context: SkillContext,
   ): Promise<NewFileRecord> {
     const party = tenantOf(context.caller) ?? ''
-    if (size >= WORTH_CHECKING_BYTES) await this.#assertRoomOnNode(size)
+    if (size >= WORTH_CHECKING_BYTES) await this.#keptFiles.assertRoomOnNode(size)
     const reservedBytes = party ? this.#reserveForPeer(size) : 0
     try {
       const options = inStage('uploading', context)
@@ -118,13 +118,6 @@ export class Files {
     if (this.#parts.catalogue.at(address).length === 0) await this.#upkeep.settled()
     const records = this.#parts.catalogue.at(address)
     return peer === undefined ? records : records.filter(({ kind, party }) => kind === 'peer' && party === peer)
-  }
-
-  async #assertRoomOnNode(size: number): Promise<void> {
-    const { quotaBytes, usedBytes } = await this.#parts.transit.storage.space()
-    if (size <= quotaBytes - usedBytes) return
-    const sizes = `${formatBytes(size)}, and the storage quota has ${formatBytes(quotaBytes - usedBytes)} left`
-    throw new AgentError('limit_exceeded', `The file holds ${sizes}. Remove files, or raise storage-quota on the node.`)
   }
 
   /** Each file also counts for the block that it takes on the node, however small it is. */

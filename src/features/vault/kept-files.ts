@@ -1,12 +1,14 @@
-import { mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs'
 import { chmod, link, rename, rm, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { DAY_MS } from '../../base/async/clock.ts'
 import { type Batches, type Blocks, readBlocks, writeBatches } from '../../base/store/blocks.ts'
 import { syncPath } from '../../base/store/files.ts'
 import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
+import { formatBytes } from '../../base/values/size.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
+import { BLOCK_BYTES } from '../../networks/logos/storage/node-format.ts'
 import type { TransferOptions } from '../../networks/logos/storage/port.ts'
 import { maxSealedBytes, type Opener, seal, unseal } from './age.ts'
 import type { Catalogue, KeptFileRecord, NewFileRecord } from './catalogue.ts'
@@ -24,9 +26,12 @@ export interface VaultParts {
   renewDays: Setting<number>
 }
 
+export type AboutFile = Pick<FileDescription, 'label' | 'party' | 'folder' | 'isPack'>
+export type AddedFile = NewFileRecord & { name: string }
+
 /**
- * The files that this agent stored, and must keep on the node. Their exact ciphertext is kept in the home, because a node forgets a file
- * unless the same bytes are uploaded again.
+ * The files that this agent stored, and must keep on the node. Their exact ciphertext is kept in the home, because a
+ * node forgets a file unless the same bytes are uploaded again.
  */
 export class KeptFiles {
   readonly folder: string
@@ -34,6 +39,7 @@ export class KeptFiles {
   /** A new file waits here, under its public name, until its row is on the disk. */
   readonly #staging: string
   readonly #arriving = new Set<string>()
+  #uploadingBytes = 0
 
   constructor(parts: VaultParts) {
     this.#parts = parts
@@ -44,21 +50,24 @@ export class KeptFiles {
   }
 
   /** Resolves once the file is on the node, and its ciphertext and row are on the disk. A failure keeps nothing. */
-  async add(plain: Blocks, about: { label: string; party: string }, options: TransferOptions): Promise<NewFileRecord> {
-    const { core, keyring, transit } = this.#parts
+  async add(plain: Blocks, about: AboutFile, options: TransferOptions): Promise<AddedFile> {
+    const { keyring } = this.#parts
     let cid: string | undefined
     try {
       return await this.#admit(keyring.newName(), async (path) => {
-        const storedAtMs = Math.floor(core.clock.now())
+        const storedAtMs = this.#timeOfNew(about)
         const tally = { size: 0 }
         const { fileKey, batches } = await seal(measured(plain, tally), keyring.readers({ ...about, storedAtMs }))
-        await writeBatches(path, batches, READ_ONLY)
-        const [upload, sync] = await Promise.allSettled([transit.storage.upload(path, options), syncWithFolder(path)])
+        const sealedBytes = await writeBatches(path, batches, READ_ONLY)
+        const [upload, sync] = await Promise.allSettled([
+          this.#upload(path, sealedBytes, options),
+          syncWithFolder(path),
+        ])
         if (upload.status === 'rejected') throw upload.reason
         cid = upload.value
         if (sync.status === 'rejected') throw sync.reason
         return {
-          ...about,
+          ...columnsOf(about),
           cid,
           size: tally.size,
           key: Buffer.from(fileKey),
@@ -85,10 +94,10 @@ export class KeptFiles {
           keyring.opener((description) => descriptions.push(description)),
           signal,
         )
-        const [{ label, party, storedAtMs, era, key }] = descriptions as [FileDescription]
+        const [{ storedAtMs, era, key, ...about }] = descriptions as [FileDescription]
         await keep(fetched, path)
         keyring.remember(era)
-        return { label, party, cid, size, key: Buffer.from(key, 'base64'), stored_at: storedAtMs, renew_at: 0 }
+        return { ...columnsOf(about), cid, size, key: Buffer.from(key, 'base64'), stored_at: storedAtMs, renew_at: 0 }
       }),
     )
     return true
@@ -139,8 +148,42 @@ export class KeptFiles {
     }
   }
 
+  /** A node keeps the blocks of an upload that its quota refuses, and no call removes them. So it is asked first. */
+  async assertRoomOnNode(size: number): Promise<void> {
+    const promisedBytes = this.#uploadingBytes
+    const { quotaBytes, usedBytes } = await this.#parts.transit.storage.space()
+    const freeBytes = Math.max(0, quotaBytes - usedBytes - promisedBytes)
+    if (Math.ceil(size / BLOCK_BYTES) * BLOCK_BYTES < freeBytes) return
+    const sizes = `${formatBytes(size)}, and the storage quota has ${formatBytes(freeBytes)} left`
+    throw new AgentError('limit_exceeded', `The file holds ${sizes}. Remove files, or raise storage-quota on the node.`)
+  }
+
+  /** Whether the kept copy is there, and was whole when it was last renewed. */
+  isSound(record: KeptFileRecord): boolean {
+    return record.problem === null && existsSync(this.#pathOf(record))
+  }
+
   nextRenewalMs(): number {
     return Math.floor(this.#parts.core.clock.now()) + this.#parts.renewDays.get() * DAY_MS
+  }
+
+  /** Versions keep their order even if the clock has been set back. */
+  #timeOfNew({ label, party }: AboutFile): number {
+    const { core, catalogue } = this.#parts
+    const latest = label && !party ? catalogue.version(label) : undefined
+    return Math.max(Math.floor(core.clock.now()), latest ? latest.stored_at + 1 : 0)
+  }
+
+  async #upload(path: string, size: number, options: TransferOptions): Promise<string> {
+    // A single block is taken or refused whole.
+    const checked = size > BLOCK_BYTES ? this.assertRoomOnNode(size) : undefined
+    this.#uploadingBytes += size
+    try {
+      await checked
+      return await this.#parts.transit.storage.upload(path, options)
+    } finally {
+      this.#uploadingBytes -= size
+    }
   }
 
   async #discard(cids: string[]): Promise<void> {
@@ -153,14 +196,14 @@ export class KeptFiles {
   /** Lets `stage` write a file, and then puts it in the index and in the vault's folder, or in neither. */
   async #admit(
     name: string,
-    stage: (path: string) => Promise<Omit<NewFileRecord, 'kind' | 'address' | 'name'>>,
-  ): Promise<NewFileRecord> {
+    stage: (path: string) => Promise<Omit<NewFileRecord, 'address' | 'name'>>,
+  ): Promise<AddedFile> {
     const { core, catalogue } = this.#parts
     const path = join(this.#staging, name)
     this.#arriving.add(name)
     try {
       const staged = await stage(path)
-      const record: NewFileRecord = { ...staged, kind: staged.party ? 'peer' : 'own', address: staged.cid, name }
+      const record = { ...staged, address: staged.cid, name }
       catalogue.add(record)
       await core.store.durable()
       this.#settle(name)
@@ -210,6 +253,15 @@ export class KeptFiles {
   #pathOf({ address }: { address: string }): string {
     return join(this.folder, `${address}.age`)
   }
+}
+
+function columnsOf({
+  label,
+  party,
+  folder,
+  isPack,
+}: AboutFile): Pick<AddedFile, 'kind' | 'label' | 'party' | 'folder'> {
+  return { kind: isPack ? 'pack' : party ? 'peer' : 'own', label, party, folder }
 }
 
 /** Reads all of a sealed file, and returns the size of its content. */

@@ -6,13 +6,22 @@ import type { Cell } from '../../base/store/store.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { ageRecipientFor, ageRecipientOf, spellAgeSecret } from './age-keys.ts'
 import { openChunk, sealChunk } from './age-payload.ts'
+import { folderSchema } from './catalogue.ts'
 
 /**
  * What a file says about itself in its header, which only the holder of the recovery phrase can read. It is all that is
  * needed to put the file back in the index.
  */
 const descriptionSchema = jsonColumn(
-  z.object({ label: z.string(), party: z.string(), storedAtMs: z.number(), era: z.string(), key: z.string() }),
+  z.object({
+    label: z.string(),
+    party: z.string(),
+    storedAtMs: z.number(),
+    era: z.string(),
+    key: z.string(),
+    folder: folderSchema.optional(),
+    isPack: z.boolean().optional(),
+  }),
 )
 export type FileDescription = z.infer<typeof descriptionSchema>
 
