@@ -3,6 +3,7 @@
 import * as z from 'zod'
 import type { Json, JsonObject } from '../base/values/json.ts'
 import { jsonSchema, wholeNumber } from '../base/values/schemas.ts'
+import type { Escrow } from './escrow.ts'
 import type { Action, Block } from './rail.ts'
 
 export const fieldTypeSchema = z.enum([
@@ -49,6 +50,7 @@ export interface ProgramCall {
 /** Methods that take what a person wrote throw an `AgentError` that says what is wrong with it. */
 export interface Programs {
   readonly notary: Notary
+  readonly escrow: Escrow
   parseId(text: string): string
   /** A program's id, from that id or from the name under which the chain lists it. */
   resolveProgram(text: string): Promise<string>

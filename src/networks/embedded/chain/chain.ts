@@ -7,11 +7,12 @@ import type { Id, Invoice } from '../../logos/wallet/ids.ts'
 import type { ReleaseName } from '../../logos/wallet/releases/releases.ts'
 import type { SequencerTransport } from '../../logos/wallet/sequencer.ts'
 import type { EmbeddedModule } from '../bus.ts'
+import { ESCROW_PROGRAM, escrow } from './escrow-program.ts'
 import { decode, encode, Ledger } from './ledger.ts'
 import { lezCore, newNote } from './lez-core.ts'
 import { GOVERNANCE_PROGRAM, governance, type Program } from './programs.ts'
 import { answer } from './rpc.ts'
-import { hashOf, include, type Rules, type Transaction } from './rules.ts'
+import { EMPTY_ENTRY, hashOf, include, type Rules, type Transaction } from './rules.ts'
 import { TOKEN_PROGRAM, token, VAULT_PROGRAM, vault } from './stock-programs.ts'
 
 /** Goes into the wallet's configuration. Nothing dials it. */
@@ -83,7 +84,7 @@ export class LocalChain {
     this.#clock = clock
     this.#blockIntervalMs = options.blockIntervalMs
     this.#hasFullSizeFiles = options.hasFullSizeFiles ?? false
-    const stock = release === '0.4' ? { [TOKEN_PROGRAM]: token, [VAULT_PROGRAM]: vault } : {}
+    const stock = release === '0.4' ? { [TOKEN_PROGRAM]: token, [VAULT_PROGRAM]: vault } : { [ESCROW_PROGRAM]: escrow }
     this.#rules = { release, baseFee, programs: { [GOVERNANCE_PROGRAM]: governance, ...stock, ...programs } }
     this.#epochMs = clock.now() - clock.elapsedMs()
   }
@@ -158,10 +159,11 @@ export class LocalChain {
     ledger.exclusively(() => {
       const included = new Map<Id, Buffer>()
       for (const entry of ledger.takeDue(timeMs)) {
+        if (entry === EMPTY_ENTRY) continue
         const transaction = decode<Transaction>(entry)
         const hash = hashOf(transaction)
         const wire =
-          included.has(hash) || ledger.transaction(hash) ? undefined : include(ledger, this.#rules, transaction)
+          included.has(hash) || ledger.transaction(hash) ? undefined : include(ledger, this.#rules, transaction, timeMs)
         if (wire) included.set(hash, wire)
       }
       ledger.addBlock(timeMs, included)

@@ -4,8 +4,21 @@ import type { ReleaseName } from '../../logos/wallet/releases/releases.ts'
 /** An account as one program sees it. `data` is that program's own, in hex. */
 export type ProgramAccount = { readonly id: Id; readonly signed: boolean; balance: bigint; data: string }
 
+/** The program's own id, and the time of the block that is being built. */
+export interface ProgramContext {
+  program: Id
+  timeMs: number
+  /** This chain makes no block while it is idle, so a program with a deadline asks for the one that shows it passed. */
+  askForBlockAt(timeMs: number): void
+}
+
 /** Stands in for a RISC Zero guest: it changes `accounts` in place, or throws. */
-export type Program = (accounts: ProgramAccount[], instruction: Buffer, release: ReleaseName) => void
+export type Program = (
+  accounts: ProgramAccount[],
+  instruction: Buffer,
+  release: ReleaseName,
+  context: ProgramContext,
+) => void
 
 export const TRANSFER_PROGRAM = sha256('local/authenticated_transfer')
 export const GOVERNANCE_PROGRAM = sha256('local/governance')

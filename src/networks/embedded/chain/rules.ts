@@ -6,7 +6,9 @@ import {
   fromHex,
   fromLittleEndian,
   type Id,
+  littleEndian,
   sha256,
+  toHex,
   ZERO_ID,
 } from '../../logos/wallet/ids.ts'
 import { flawOfBinary } from '../../logos/wallet/programs/binary.ts'
@@ -37,6 +39,9 @@ export interface Rules {
   programs: Readonly<Record<Id, Program>>
 }
 
+/** An entry of the mempool that is no transaction, and only makes a block. */
+export const EMPTY_ENTRY = ''
+
 const CALL_CYCLES = 50_000n
 const MAX_DATA_BYTES = 100 * 1024
 
@@ -57,20 +62,20 @@ export function reserveFor(transaction: Transaction, { baseFee }: Rules): bigint
 }
 
 /** Applies a transaction to the next block and returns its bytes. One that breaks a rule is dropped without a trace. */
-export function include(ledger: Ledger, rules: Rules, transaction: Transaction): Buffer | undefined {
+export function include(ledger: Ledger, rules: Rules, transaction: Transaction, timeMs: number): Buffer | undefined {
   const { payer } = transaction
   const published: Id[] = []
   const applied = attempt(ledger, () => {
     for (const [id, nonce] of Object.entries(transaction.nonces)) {
       change(ledger, id, (account) => demand(account.nonce++ === nonce))
     }
-    if (!payer) return execute(ledger, rules, transaction, published)
+    if (!payer) return execute(ledger, rules, transaction, published, timeMs)
     change(ledger, payer, (account) => {
       demand(account.balance >= reserveFor(transaction, rules))
       account.balance -= (sizeOf(transaction) + (transaction.kind === 'call' ? CALL_CYCLES : 0n)) * rules.baseFee
     })
     // Once its fee is paid, a transaction is included even if it fails.
-    attempt(ledger, () => execute(ledger, rules, transaction, published))
+    attempt(ledger, () => execute(ledger, rules, transaction, published, timeMs))
   })
   if (!applied) return undefined
   return fromHex(
@@ -80,13 +85,24 @@ export function include(ledger: Ledger, rules: Rules, transaction: Transaction):
 
 /** What anyone can read of a transaction in its block, in hex. */
 function inTheClear(transaction: Transaction): string[] {
-  if (transaction.kind === 'call') return transaction.accounts
+  if (transaction.kind === 'call') return transaction.payer ? messageOf(transaction) : transaction.accounts
   if (transaction.kind === 'deploy') return [transaction.binary]
   if (transaction.kind === 'register') return [transaction.account]
   return [transaction.from, transaction.to].flatMap((end) => (end !== 'mint' && 'account' in end ? [end.account] : []))
 }
 
-function execute(ledger: Ledger, rules: Rules, transaction: Transaction, published: Id[]): void {
+/** As LEZ v0.3 lays out a call: each list is behind its length, and each account has the program's shard. */
+function messageOf({ program, accounts, nonces, instruction }: Transaction & { kind: 'call' }): string[] {
+  const list = (items: string[], length = items.length) => [toHex(littleEndian(BigInt(length), 4)), ...items]
+  return [
+    program,
+    ...list(accounts.map((account) => account + program)),
+    ...list(Object.values(nonces).map(amountHex)),
+    ...list([instruction], instruction.length / 2),
+  ]
+}
+
+function execute(ledger: Ledger, rules: Rules, transaction: Transaction, published: Id[], timeMs: number): void {
   switch (transaction.kind) {
     case 'transfer':
       if (transaction.from !== 'mint') credit(ledger, rules, transaction.from, -transaction.amount, published)
@@ -99,7 +115,7 @@ function execute(ledger: Ledger, rules: Rules, transaction: Transaction, publish
       })
       break
     case 'call':
-      call(ledger, rules, transaction)
+      call(ledger, rules, transaction, timeMs)
       break
     case 'deploy': {
       demand(flawOfBinary(fromHex(transaction.binary)) === undefined)
@@ -128,7 +144,7 @@ function credit(ledger: Ledger, { release }: Rules, end: End, amount: bigint, pu
 }
 
 /** A program may take all that a signer holds, and nothing from anyone else. */
-function call(ledger: Ledger, rules: Rules, transaction: Transaction & { kind: 'call' }): void {
+function call(ledger: Ledger, rules: Rules, transaction: Transaction & { kind: 'call' }, timeMs: number): void {
   const { program: id, accounts: ids, signers } = transaction
   const program = rules.programs[id] ?? (ledger.hasProgram(id) ? recorder : undefined)
   demand(program !== undefined && new Set(ids).size === ids.length)
@@ -136,7 +152,8 @@ function call(ledger: Ledger, rules: Rules, transaction: Transaction & { kind: '
     const { balance, data } = ledger.account(account)
     return { id: account, signed: signers.includes(account), balance, data: data[id] ?? '' }
   })
-  program(views, fromHex(transaction.instruction), rules.release)
+  const askForBlockAt = (atMs: number): void => ledger.enqueue(atMs, EMPTY_ENTRY)
+  program(views, fromHex(transaction.instruction), rules.release, { program: id, timeMs, askForBlockAt })
   let created = 0n
   for (const view of views) {
     change(ledger, view.id, (account) => {

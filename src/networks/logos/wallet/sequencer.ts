@@ -128,7 +128,7 @@ export class Sequencer {
 
   /** The latest block from `first` to `last` that holds `nullifier`. */
   async find(nullifier: Id, first: number, last: number): Promise<BlockHeader | undefined> {
-    for await (const raw of this.#blocksBackwards(first, last)) {
+    for await (const raw of this.blocksBackwards(first, last)) {
       if (raw.includes(fromHex(nullifier), HEADER_BYTES)) return headerOf(raw)
     }
     return undefined
@@ -137,7 +137,7 @@ export class Sequencer {
   /** How often each of `ids` stands in the blocks from `first` to `last`. */
   async mentions(ids: readonly Id[], first: number, last: number): Promise<number[]> {
     let counts = ids.map(() => 0)
-    for await (const raw of this.#blocksBackwards(first, last)) {
+    for await (const raw of this.blocksBackwards(first, last)) {
       counts = ids.map((id, index) => (counts[index] ?? 0) + occurrences(raw, fromHex(id)))
     }
     return counts
@@ -156,7 +156,7 @@ export class Sequencer {
   }
 
   /** Asks for fewer blocks at a time whenever they do not fit in a reply. */
-  async *#blocksBackwards(first: number, last: number): AsyncGenerator<Buffer> {
+  async *blocksBackwards(first: number, last: number): AsyncGenerator<Buffer> {
     const floor = Math.max(1, first)
     for (let end = last, size = BLOCKS_A_REQUEST; end >= floor; ) {
       const start = Math.max(floor, end - size + 1)

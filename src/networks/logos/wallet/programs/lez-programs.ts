@@ -11,6 +11,7 @@ import type { OwnKeys } from '../rail/own-keys.ts'
 import type { Sequencer } from '../sequencer.ts'
 import { flawOfBinary } from './binary.ts'
 import { type Postcondition, stateOf } from './effects.ts'
+import { lezEscrow } from './escrow.ts'
 import { encodeField, encodeInstruction, parseInstruction } from './instruction.ts'
 import { lezNotary } from './notary.ts'
 
@@ -116,6 +117,7 @@ export function lezPrograms({ store, sequencer, ownKeys, profile }: Parts): Prog
 
   return {
     notary: lezNotary(sequencer, profile, ownKeys),
+    escrow: lezEscrow(sequencer, profile),
     parseId,
     resolveProgram,
     resolveAccount,
