@@ -2,6 +2,7 @@
 import type * as z from 'zod'
 import type { Emitter } from '../base/async/emitter.ts'
 import type { Address } from '../base/values/address.ts'
+import type { Asset } from '../base/values/amount.ts'
 import { AgentError, type ErrorCode } from '../base/values/errors.ts'
 import type { Json, JsonObject } from '../base/values/json.ts'
 
@@ -17,7 +18,7 @@ export type Action = JsonObject
 /** Names one payment alike for its payer and its payee, so that money can be matched with its invoice. */
 export type Reference = string
 
-/** What really left the wallet. */
+/** What really left the wallet: `amount` of the spend's asset, and `fee` of the rail's own. */
 export type Cost = { amount: bigint; fee: bigint }
 
 /** What a spend takes beyond its amount, if the funds need not be brought together first. */
@@ -33,6 +34,8 @@ export interface Spend {
   /** The same spend has the same key after a restart, and after a restore. */
   key: string
   action: Action
+  /** The symbol of what `amount` counts. */
+  asset: string
   amount: bigint
   maxFee: bigint
   /** No new transaction may be made for it after this time. */
@@ -66,6 +69,8 @@ export type SpendEvent = { key: string } & (
 )
 
 export interface Income {
+  /** The rail's own, unless it is named. */
+  asset?: string
   amount: bigint
   /** For the history, if nothing else is known of it. */
   description: string
@@ -81,7 +86,7 @@ export type RailEvent =
   | { type: 'submitted' }
   | { type: 'income'; income: Income }
   /** Money left the wallet with no spend of the journal behind it: before a restore, or by another user of the keys. */
-  | { type: 'loss'; amount: bigint | 'unknown' }
+  | { type: 'loss'; amount: bigint | 'unknown'; asset?: string }
   /** The rail starts over on a new chain, so no spend that was on its way can land. */
   | { type: 'reset' }
 
@@ -93,7 +98,7 @@ export class ChainReset extends AgentError {
 }
 
 /**
- * Moves one kind of money.
+ * Moves the money of one chain: its own asset, and any tokens. Where a method is given no asset, it means its own.
  *
  * A rail pays at most once under a spend's key, whatever is lost, repeated or restored. To that end it has each
  * transaction on the disk before that leaves the process, and calls a spend dropped only when no try of it can land.
@@ -103,11 +108,12 @@ export class ChainReset extends AgentError {
  * why it could not be opened, until `isReady`.
  */
 export interface Rail {
-  /** Such as `LEZ`. */
+  /** Such as `LEZ`. Fees are paid in it, and the journal knows the rail by it. */
   readonly asset: string
+  /** All that it moves, its own first. */
+  assets(): readonly Asset[]
   /** Each is emitted in the same commit as the rail's own record of it, so a listener's writes are never torn from that. */
   readonly events: Emitter<RailEvent>
-  readonly direct: DirectPayments
 
   /** Opens the wallet if need be. One turn is used at a time, and one call of it at a time. */
   open(spends: Spends): Promise<Turn>
@@ -127,9 +133,11 @@ export interface Rail {
   /** The last block that `funds` reflects. */
   head(): Block | undefined
   /** `setAside` is a part of `total`. */
-  funds(): { total: bigint; setAside: bigint }
+  funds(asset?: string): { total: bigint; setAside: bigint }
   /** The spend that a transaction is under way for. Unless that only prepares it, the spend cannot be stopped. */
   underWay(): { key: string; canBeStopped: boolean } | undefined
+  /** The spends that others can now bring to the chain, as with a cheque. None can be stopped, and none delays another. */
+  outstanding?(): readonly string[]
   /** Whether the spend was recorded before a `loss`, or one that may yet be found, and so may be the money that left. */
   predatesLoss(spendId: number): boolean
 
@@ -137,7 +145,7 @@ export interface Rail {
    * An invoice of ours, from the recovery phrase and `label`. Once it is paid, they always give that one. Until then a
    * wallet that has grown may give another, unless `issuedAs` is the reference of the one that it gave before.
    */
-  invoice(label: string, issuedAs?: Reference): Invoice
+  invoice(label: string, issuedAs?: Reference, asset?: string): Invoice
   referenceOf(invoice: Invoice): Reference
   hasArrived(reference: Reference): boolean
   /** Keeps the money that arrived under `reference` from paying for anything, or frees it. */
@@ -146,7 +154,7 @@ export interface Rail {
   assertRefundable(refundTo: Invoice, own: Invoice): void
 
   /** The payment of a peer's invoice. Throws `invalid_argument` if that is malformed. */
-  payment(invoice: Invoice): Action
+  payment(invoice: Invoice, asset?: string): Action
   /** Throws unless the action can be made. Returns the reference that it uses up, if it has one. */
   check(action: Action): Reference | undefined
   /** Whether it hands its amount to someone, as a program call or a stamp does not. */
@@ -155,6 +163,11 @@ export interface Rail {
 
   /** Makes play money, once for each invoice. Only the local network can. */
   readonly mint?: (to: Invoice, amount: bigint) => void
+}
+
+/** A rail on which agents also pay each other by address. */
+export interface DirectRail extends Rail {
+  readonly direct: DirectPayments
 }
 
 /** The work that needs an open wallet. Whatever it finds out is reported through the rail's `events`. */

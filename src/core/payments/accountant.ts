@@ -6,12 +6,14 @@ import { type EndedEntry, type Entry, hasEnded, isPending, replyFor } from './en
 import type { Invoices } from './invoices.ts'
 import type { Journal } from './journal.ts'
 import type { Limits } from './limits.ts'
+import { costsOf } from './order.ts'
+import { unlessLez, type Wallets } from './wallets.ts'
 
-type Parts = { core: Core; rail: Rail; journal: Journal; limits: Limits; invoices: Invoices }
+type Parts = { core: Core; wallets: Wallets; journal: Journal; limits: Limits; invoices: Invoices }
 
 const REFUND_RETRIES: Backoff = { firstMs: MINUTE_MS, longestMs: 2 ** 12 * MINUTE_MS }
 
-/** Writes what the rail reports into the journal and the limits, and tells the owner. */
+/** Writes what the rails report into the journal and the limits, and tells the owner. */
 export class Accountant {
   readonly #parts: Parts
 
@@ -19,7 +21,7 @@ export class Accountant {
     this.#parts = parts
   }
 
-  record(event: RailEvent): void {
+  record(rail: Rail, event: RailEvent): void {
     const { core, journal } = this.#parts
     switch (event.type) {
       case 'submitted':
@@ -36,24 +38,24 @@ export class Accountant {
         journal.apply(event.key, { type: 'executed', cost: event.cost, txHash: event.txHash, details: event.details })
         break
       case 'landed_earlier':
-        this.#countOnce(event.cost)
+        this.#countOnce(event.key, event.cost)
         journal.apply(event.key, { type: 'executed', cost: event.cost, details: event.details })
         break
       case 'dropped':
-        this.#afterDrop(journal.get(event.key), event.reason)
+        this.#afterDrop(rail, journal.get(event.key), event.reason)
         break
       case 'failed':
         if (event.cost) this.#countInPeriod(event.key, event.cost)
         journal.apply(event.key, { type: 'ended', ending: 'failed', failure: event.failure, cost: event.cost })
         break
       case 'income':
-        this.#receive(event.income)
+        this.#receive(rail, event.income)
         break
       case 'loss':
-        this.#lose(event.amount)
+        this.#lose(rail, event.amount, event.asset)
         break
       case 'reset':
-        this.#failAllPending()
+        this.#failAllPending(rail)
     }
   }
 
@@ -66,21 +68,22 @@ export class Accountant {
     if (entry.approvalId) core.jobs.finish(entry.approvalId, entry.order.skill, replyFor(entry))
   }
 
-  #countInPeriod(key: string, { amount, fee }: Cost): void {
+  #countInPeriod(key: string, cost: Cost): void {
     const { journal, limits } = this.#parts
-    if (journal.get(key).order.allowedBy !== 'exempt') limits.record(amount + fee)
+    const { order } = journal.get(key)
+    if (order.allowedBy === 'exempt') return
+    for (const [asset, amount] of costsOf(order, cost)) limits.record(amount, asset)
   }
 
   /** The spend is about to get a line of its own in the history, which must still add up to the balance. */
-  #countOnce({ amount, fee }: Cost): void {
+  #countOnce(key: string, cost: Cost): void {
     const { journal } = this.#parts
-    const neverSeen = journal.explainLoss(amount + fee)
-    if (neverSeen > 0n)
-      journal.observe({
-        direction: 'in',
-        amount: neverSeen,
-        purpose: 'funds that came and were spent before a restore',
-      })
+    const { order } = journal.get(key)
+    const purpose = 'funds that came and were spent before a restore'
+    for (const [asset, spent] of costsOf(order, cost)) {
+      const amount = journal.explainLoss(spent, asset)
+      if (amount > 0n) journal.observe({ direction: 'in', amount, asset, feeAsset: order.feeAsset, purpose })
+    }
   }
 
   #requeue(key: string, delayMs: number): void {
@@ -89,9 +92,9 @@ export class Accountant {
   }
 
   /** A refund is owed, so it is tried again later. A spend that was canceled meanwhile stays so. */
-  #afterDrop(entry: Entry, reason: string): void {
+  #afterDrop(rail: Rail, entry: Entry, reason: string): void {
     if (!isPending(entry)) return
-    const { core, rail, journal } = this.#parts
+    const { core, journal } = this.#parts
     const { key, action, allowedBy, expiresAtMs = Infinity } = entry.order
     const isRefund = allowedBy === 'exempt' && rail.isPayment(action)
     if (isRefund) {
@@ -104,30 +107,36 @@ export class Accountant {
     }
   }
 
-  #failAllPending(): void {
+  #failAllPending(rail: Rail): void {
     const { journal } = this.#parts
     const failure = { code: 'payment_failed', message: 'The chain was reset before it was seen there.' } as const
     for (const key of journal.openKeys()) {
-      if (isPending(journal.get(key))) journal.apply(key, { type: 'ended', ending: 'failed', failure })
+      const entry = journal.get(key)
+      if (isPending(entry) && entry.order.feeAsset === rail.asset)
+        journal.apply(key, { type: 'ended', ending: 'failed', failure })
     }
   }
 
-  #receive({ amount, description, reference, isWhole }: Income): void {
-    const { core, journal, invoices } = this.#parts
+  #receive(rail: Rail, { amount, asset = rail.asset, description, reference, isWhole }: Income): void {
+    const { core, wallets, journal, invoices } = this.#parts
     const origin = reference === undefined ? undefined : invoices.originOf(reference)
     const from = origin?.sender
     const purpose = origin && isWhole ? origin.purpose : description
-    journal.observe({ direction: 'in', amount, party: from, purpose, reference })
-    const text = `Received ${amount}${from ? ` from ${from}` : ''}: ${purpose}.`
-    core.notices.emit({ kind: 'income', text, data: { amount: String(amount), from, purpose } })
+    journal.observe({ direction: 'in', amount, asset, feeAsset: rail.asset, party: from, purpose, reference })
+    const text = `Received ${wallets.show(amount, asset)}${from ? ` from ${from}` : ''}: ${purpose}.`
+    core.notices.emit({
+      kind: 'income',
+      text,
+      data: { amount: String(amount), asset: unlessLez(asset), from, purpose },
+    })
     if (reference === undefined) return
     core.counters.add('payments_received')
-    if (isWhole) invoices.receive(reference, amount)
+    if (isWhole) invoices.receive(reference, amount, asset)
   }
 
-  #lose(amount: bigint | 'unknown'): void {
-    const { core, journal, limits } = this.#parts
-    limits.record(amount)
+  #lose(rail: Rail, amount: bigint | 'unknown', asset = rail.asset): void {
+    const { core, wallets, journal, limits } = this.#parts
+    limits.record(amount, asset)
     if (amount === 'unknown') {
       const text =
         'The wallet was used since the state that the agent was restored to. For one period, every spend needs you.'
@@ -135,22 +144,29 @@ export class Accountant {
       return
     }
     const purpose = 'left the wallet unrecorded: before a restore, or by another user of its keys'
-    journal.observe({ direction: 'out', amount, purpose })
-    core.notices.emit({ kind: 'spend', text: `${amount} ${purpose}.`, data: { amount: String(amount), purpose } })
+    journal.observe({ direction: 'out', amount, asset, feeAsset: rail.asset, purpose })
+    const data = { amount: String(amount), asset: unlessLez(asset), purpose }
+    core.notices.emit({ kind: 'spend', text: `${wallets.show(amount, asset)} ${purpose}.`, data })
   }
 
   #notify(entry: EndedEntry): void {
-    const { core, rail } = this.#parts
-    const { action, recipient, purpose } = entry.order
+    const { core, wallets } = this.#parts
+    const { action, asset, feeAsset, recipient, purpose } = entry.order
+    const assets = { asset: unlessLez(asset), fee_asset: unlessLez(feeAsset) }
     if (entry.state === 'executed') {
       const [amount, fee] = [String(entry.cost.amount), String(entry.cost.fee)]
-      const what = rail.isPayment(action) ? `Paid ${amount} to` : `Spent ${amount} on`
-      const text = `${what} ${recipient}${entry.cost.fee > 0n ? `, and a fee of ${fee}` : ''}: ${purpose}.`
-      core.notices.emit({ kind: 'spend', text, data: { amount, fee, recipient, purpose, tx_hash: entry.txHash } })
+      const sum = wallets.show(entry.cost.amount, asset)
+      const what = wallets.of(feeAsset).rail.isPayment(action) ? `Paid ${sum} to` : `Spent ${sum} on`
+      const text = `${what} ${recipient}${entry.cost.fee > 0n ? `, and a fee of ${wallets.show(entry.cost.fee, feeAsset)}` : ''}: ${purpose}.`
+      core.notices.emit({
+        kind: 'spend',
+        text,
+        data: { amount, fee, ...assets, recipient, purpose, tx_hash: entry.txHash },
+      })
     } else if (entry.state === 'failed') {
       const amount = String(entry.order.amount)
-      const text = `A spend of ${amount} for ${recipient} failed. ${entry.failure.message}`
-      core.notices.emit({ kind: 'spend_failed', text, data: { amount, recipient } })
+      const text = `A spend of ${wallets.show(entry.order.amount, asset)} for ${recipient} failed. ${entry.failure.message}`
+      core.notices.emit({ kind: 'spend_failed', text, data: { amount, asset: assets.asset, recipient } })
     }
   }
 }

@@ -4,6 +4,7 @@ import type { Reply } from '../../base/values/reply.ts'
 import type { Cost, Failure } from '../../networks/rail.ts'
 import type { Order } from './order.ts'
 import type { Payment } from './payments.ts'
+import { unlessLez } from './wallets.ts'
 
 export const ENDINGS = ['failed', 'denied', 'expired', 'canceled'] as const
 export type Ending = (typeof ENDINGS)[number]
@@ -78,11 +79,16 @@ export function nextEntry(entry: Entry, event: EntryEvent): Entry {
   }
 }
 
-function receiptOf({ recipient, result }: Order, { cost, txHash, details }: EntryEvent & { type: 'executed' }) {
+function receiptOf(
+  { recipient, result, asset, feeAsset }: Order,
+  { cost, txHash, details }: EntryEvent & { type: 'executed' },
+) {
   return {
     status: 'executed',
     amount: String(cost.amount),
     fee: String(cost.fee),
+    asset: unlessLez(asset),
+    fee_asset: unlessLez(feeAsset),
     to: recipient,
     recipient,
     tx_hash: txHash,

@@ -2,7 +2,8 @@ import * as z from 'zod'
 import { Emitter } from '../../base/async/emitter.ts'
 import { storedAmount, textColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
-import type { Rail, Reference } from '../../networks/rail.ts'
+import type { Reference } from '../../networks/rail.ts'
+import type { Wallets } from './wallets.ts'
 
 /** Past these, the oldest are forgotten, and their money counts as income from an unknown sender. */
 const MAX_UNPAID = 100_000
@@ -16,12 +17,13 @@ const MIGRATIONS = [
    ) STRICT;
    CREATE INDEX invoices_by_state ON invoices (state);
    CREATE TABLE announced_payments (note TEXT PRIMARY KEY, sender TEXT NOT NULL, purpose TEXT NOT NULL) STRICT`,
+  `ALTER TABLE invoices ADD COLUMN asset TEXT NOT NULL DEFAULT 'LEZ'`,
 ]
 
 const originRow = z.object({ sender: z.string(), purpose: z.string() })
 export type Origin = z.infer<typeof originRow>
 
-const issuedRow = originRow.extend({ key: z.string(), reference: z.string() })
+const issuedRow = originRow.extend({ key: z.string(), reference: z.string(), asset: z.string() })
 const invoiceRow = z.discriminatedUnion('state', [
   issuedRow.extend({ state: z.literal('open') }),
   issuedRow.extend({ state: z.enum(['arrived', 'owed', 'kept', 'refunded']), amount: storedAmount }),
@@ -32,16 +34,16 @@ type IssuedInvoice = z.infer<typeof invoiceRow>
 export class Invoices {
   readonly arrived = new Emitter<{ key: string; amount: bigint }>()
   readonly #store: Store
-  readonly #rail: Rail
+  readonly #wallets: Wallets
 
-  constructor(store: Store, rail: Rail) {
+  constructor(store: Store, wallets: Wallets) {
     store.migrate('invoices', MIGRATIONS)
     this.#store = store
-    this.#rail = rail
+    this.#wallets = wallets
   }
 
-  issue(key: string, reference: Reference, { sender, purpose }: Origin): void {
-    const row = { key, note: reference, sender, purpose, state: 'open' }
+  issue(key: string, reference: Reference, asset: string, { sender, purpose }: Origin): void {
+    const row = { key, note: reference, asset, sender, purpose, state: 'open' }
     const { changes, lastInsertRowid } = this.#store.insert('invoices', row, 'ignore')
     if (changes === 0) return
     this.#store.run("DELETE FROM invoices WHERE state = 'open' AND rowid <= ?", Number(lastInsertRowid) - MAX_UNPAID)
@@ -65,28 +67,29 @@ export class Invoices {
     )
   }
 
-  /** Sets new money aside, if an invoice waits for it. */
-  receive(reference: Reference, amount: bigint): void {
-    const key = this.#store.value(textColumn, "SELECT key FROM invoices WHERE note = ? AND state = 'open'", reference)
+  /** Sets new money aside, if an invoice waits for it in that asset. */
+  receive(reference: Reference, amount: bigint, asset: string): void {
+    const sql = "SELECT key FROM invoices WHERE note = ? AND asset = ? AND state = 'open'"
+    const key = this.#store.value(textColumn, sql, reference, asset)
     if (key === undefined) return
     this.#store.run("UPDATE invoices SET state = 'arrived', amount = ? WHERE key = ?", String(amount), key)
-    this.#rail.setAside(reference, true)
+    this.#wallets.of(asset).rail.setAside(reference, true)
     this.arrived.emit({ key, amount })
   }
 
   /** Sets the money aside, for as long as it can be neither kept nor sent back. */
-  owe({ key, reference }: IssuedInvoice): void {
+  owe({ key, reference, asset }: IssuedInvoice): void {
     this.#store.run("UPDATE invoices SET state = 'owed' WHERE key = ?", key)
-    this.#rail.setAside(reference, true)
+    this.#wallets.of(asset).rail.setAside(reference, true)
   }
 
-  owedAmounts(): bigint[] {
-    return this.#store.values(storedAmount, "SELECT amount FROM invoices WHERE state = 'owed'")
+  owedAmounts(asset: string): bigint[] {
+    return this.#store.values(storedAmount, "SELECT amount FROM invoices WHERE state = 'owed' AND asset = ?", asset)
   }
 
   /** Frees the money that was set aside. */
-  close({ key, reference }: IssuedInvoice, state: 'kept' | 'refunded'): void {
+  close({ key, reference, asset }: IssuedInvoice, state: 'kept' | 'refunded'): void {
     this.#store.run('UPDATE invoices SET state = ? WHERE key = ?', state, key)
-    this.#rail.setAside(reference, false)
+    this.#wallets.of(asset).rail.setAside(reference, false)
   }
 }

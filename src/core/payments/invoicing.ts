@@ -1,20 +1,20 @@
 import { Emitter } from '../../base/async/emitter.ts'
+import { LEZ } from '../../base/values/amount.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import type { Invoice, Rail, Reference } from '../../networks/rail.ts'
+import type { Invoice, Reference } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
 import { type Entry, paymentOf } from './entry.ts'
 import type { Invoices, Origin } from './invoices.ts'
 import type { Journal } from './journal.ts'
 import type { Order } from './order.ts'
 import type { Payment } from './payments.ts'
-import type { WalletQueue } from './queue.ts'
+import type { Wallets } from './wallets.ts'
 
 interface Parts {
   core: Core
-  rail: Rail
+  wallets: Wallets
   journal: Journal
   invoices: Invoices
-  queue: WalletQueue
   /** Throws unless the order can be carried out. Returns the reference that it uses up, if it has one. */
   check(order: Order): Reference | undefined
 }
@@ -40,30 +40,34 @@ export class Invoicing {
   }
 
   /** The invoice for `key`: the same on every call. Throws if the wallet has never been opened. */
-  invoice(key: string, sender: string, purpose: string): Invoice {
-    const { rail, invoices } = this.#parts
-    const invoice = rail.invoice(`invoice/${key}`, invoices.find(key)?.reference)
-    invoices.issue(key, rail.referenceOf(invoice), { sender, purpose })
+  invoice(key: string, sender: string, purpose: string, asset = LEZ.symbol): Invoice {
+    const { wallets, invoices } = this.#parts
+    const issued = invoices.find(key)
+    if (issued && issued.asset !== asset) throw new AgentError('conflict', `That invoice is in ${issued.asset}.`)
+    const { rail } = wallets.of(asset)
+    const invoice = rail.invoice(`invoice/${key}`, issued?.reference, asset)
+    invoices.issue(key, rail.referenceOf(invoice), asset, { sender, purpose })
     return invoice
   }
 
   /** Throws `invalid_argument` unless a refund could reach `refundTo`, and it is not ours as the invoice `own` is. */
-  assertRefundable(refundTo: Invoice, own: Invoice): void {
-    this.#parts.rail.assertRefundable(refundTo, own)
+  assertRefundable(refundTo: Invoice, own: Invoice, asset?: string): void {
+    this.#parts.wallets.of(asset).rail.assertRefundable(refundTo, own)
   }
 
   /** Says that the invoice's payment is due about now, so that the chain is watched closely. */
   expect(key: string): void {
-    const { invoices, queue } = this.#parts
-    if (invoices.find(key)?.state === 'open') queue.watchClosely()
+    const { invoices, wallets } = this.#parts
+    const invoice = invoices.find(key)
+    if (invoice?.state === 'open') wallets.find(invoice.asset)?.queue.watchClosely()
   }
 
   /** Labels a payment that is not for an invoice, whether or not it has arrived. */
-  announce(reference: Reference, origin: Origin): void {
-    const { invoices, journal, queue } = this.#parts
+  announce(reference: Reference, origin: Origin, asset?: string): void {
+    const { invoices, journal, wallets } = this.#parts
     invoices.announce(reference, origin)
     journal.attribute(reference, origin.sender)
-    queue.watchClosely()
+    wallets.of(asset).queue.watchClosely()
   }
 
   /** What our own wallet has seen arrive for the invoice. */
@@ -78,9 +82,9 @@ export class Invoicing {
   }
 
   /** Whether the wallet has seen a payment of the invoice for `key`, even if the invoice has been forgotten. */
-  hasBeenPaid(key: string): boolean {
-    const { rail } = this.#parts
-    return rail.isReady() && rail.hasArrived(rail.referenceOf(rail.invoice(`invoice/${key}`)))
+  hasBeenPaid(key: string, asset?: string): boolean {
+    const { rail } = this.#parts.wallets.of(asset)
+    return rail.isReady() && rail.hasArrived(rail.referenceOf(rail.invoice(`invoice/${key}`, undefined, asset)))
   }
 
   /**
@@ -88,10 +92,10 @@ export class Invoicing {
    * before a restore, the amount is what is left of it.
    */
   matchEarlierPayment(key: string): void {
-    const { rail, journal, invoices } = this.#parts
+    const { wallets, journal, invoices } = this.#parts
     const invoice = invoices.find(key)
-    if (invoice?.state !== 'open' || !rail.hasArrived(invoice.reference)) return
-    invoices.receive(invoice.reference, journal.incomeUnder(invoice.reference) ?? 0n)
+    if (invoice?.state !== 'open' || !wallets.find(invoice.asset)?.rail.hasArrived(invoice.reference)) return
+    invoices.receive(invoice.reference, journal.incomeUnder(invoice.reference, invoice.asset) ?? 0n, invoice.asset)
     journal.attribute(invoice.reference, invoice.sender)
   }
 
@@ -103,8 +107,8 @@ export class Invoicing {
   }
 
   /** The payments that have been neither earned nor sent back. */
-  owed(): { count: number; total: bigint } {
-    const amounts = this.#parts.invoices.owedAmounts()
+  owed(asset = LEZ.symbol): { count: number; total: bigint } {
+    const amounts = this.#parts.invoices.owedAmounts(asset)
     return { count: amounts.length, total: amounts.reduce((sum, amount) => sum + amount, 0n) }
   }
 
@@ -119,7 +123,7 @@ export class Invoicing {
    * After `refundFailed` it may be called with another address. Throws if nothing arrived, or it was kept.
    */
   refund(key: string, to: Invoice): Payment {
-    const { rail, journal, invoices, check } = this.#parts
+    const { wallets, journal, invoices, check } = this.#parts
     let refundKey = `refund:${key}`
     for (let round = 2; journal.find(refundKey)?.state === 'failed'; round++) refundKey = `refund-${round}:${key}`
     const earlier = journal.find(refundKey)
@@ -131,11 +135,14 @@ export class Invoicing {
         `There is nothing to refund: ${invoice?.state === 'kept' ? 'the payment was kept' : 'no payment arrived'}.`,
       )
     }
-    const action = rail.payment(to)
+    const { rail } = wallets.of(invoice.asset)
+    const action = rail.payment(to, invoice.asset)
     const order: Order = {
       key: refundKey,
       action,
       amount: invoice.amount,
+      asset: invoice.asset,
+      feeAsset: rail.asset,
       maxFee: rail.estimate(action).maxFee,
       recipient: invoice.sender,
       purpose: `a refund for ${invoice.purpose}`,

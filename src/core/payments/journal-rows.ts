@@ -7,6 +7,7 @@ import { errorCodeSchema, jsonObjectSchema } from '../../base/values/schemas.ts'
 import type { Cost } from '../../networks/rail.ts'
 import { ENDINGS, type Entry } from './entry.ts'
 import { allowedBySchema, storedOrderSchema } from './order.ts'
+import { unlessLez } from './wallets.ts'
 
 /** The column `note` holds the payment's reference, and `basis` what allows the spend. Income has no `key` or `order`. */
 export const MIGRATIONS = [
@@ -18,6 +19,8 @@ export const MIGRATIONS = [
    ) STRICT;
    CREATE INDEX journal_by_state ON journal (state);
    CREATE INDEX journal_by_note ON journal (note) WHERE note IS NOT NULL`,
+  `ALTER TABLE journal ADD COLUMN asset TEXT NOT NULL DEFAULT 'LEZ';
+   ALTER TABLE journal ADD COLUMN fee_asset TEXT NOT NULL DEFAULT 'LEZ'`,
 ]
 
 const stateSchema = z.enum(['held', 'queued', 'sending', 'executed', ...ENDINGS])
@@ -100,6 +103,9 @@ export const historyLineSchema = z.object({
   state: stateSchema,
   amount: z.string(),
   fee: z.string(),
+  /** What `amount` and `fee` count. Each is missing for LEZ. */
+  asset: z.string().optional(),
+  fee_asset: z.string().optional(),
   from: z.string().nullable().optional(),
   to: z.string().nullable().optional(),
   purpose: z.string(),
@@ -111,11 +117,13 @@ export const historyLineSchema = z.object({
 export type HistoryLine = z.infer<typeof historyLineSchema>
 
 export const HISTORY_COLUMNS =
-  'id, direction, state, amount, fee, party, purpose, created_at, tx_hash, approval_id, failure'
+  'id, direction, state, amount, fee, asset, fee_asset, party, purpose, created_at, tx_hash, approval_id, failure'
 
 export const historyRow = historyLineSchema
   .pick({ id: true, direction: true, state: true, amount: true, fee: true, purpose: true })
   .extend({
+    asset: z.string(),
+    fee_asset: z.string(),
     party: z.string().nullable(),
     created_at: z.number(),
     tx_hash: z.string().nullable(),
@@ -129,6 +137,8 @@ export const historyRow = historyLineSchema
       state: row.state,
       amount: row.amount,
       fee: row.fee,
+      asset: unlessLez(row.asset),
+      fee_asset: unlessLez(row.fee_asset),
       [row.direction === 'in' ? 'from' : 'to']: row.party,
       purpose: row.purpose,
       time: isoTime(row.created_at),

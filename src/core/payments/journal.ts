@@ -4,22 +4,30 @@ import { Emitter } from '../../base/async/emitter.ts'
 import { storedAmount, textColumn } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 import { atLeastZero, Tally } from '../../base/store/tally.ts'
+import { LEZ } from '../../base/values/amount.ts'
 import type { Reference } from '../../networks/rail.ts'
 import { type Entry, type EntryEvent, isPending, nextEntry, type Status } from './entry.ts'
 import { changingColumns, entryRow, HISTORY_COLUMNS, type HistoryLine, historyRow, MIGRATIONS } from './journal-rows.ts'
-import { maxCostOf, type Order, storedOrder } from './order.ts'
+import { costsOf, type Order, storedOrder } from './order.ts'
 
 /** Money that came or went with no order of ours behind it. */
 export type Observation = {
   direction: 'in' | 'out'
   amount: bigint
+  asset: string
+  /** The rail's own asset. */
+  feeAsset: string
   party?: string
   purpose: string
   reference?: Reference
 }
 
-/** The spends on their way: how many, how many are exempt, their cost, and the cost that counts in the period. */
+/** The spends on their way that take an asset: how many, how many are exempt, their cost, and what of that counts in the period. */
 export type InFlight = { count: number; exempt: number; all: bigint; counted: bigint }
+
+export function tallyName(name: string, asset: string): string {
+  return asset === LEZ.symbol ? `spending.${name}` : `spending.${name}.${asset}`
+}
 
 /** Every movement of money, kept for good. A spend is written here before the rail hears of it. */
 export class Journal {
@@ -27,14 +35,12 @@ export class Journal {
   readonly changed = new Emitter<Entry>()
   readonly #store: Store
   readonly #clock: Clock
-  readonly #inFlight: Record<keyof InFlight, Tally>
+  readonly #inFlight = new Map<string, Record<keyof InFlight, Tally>>()
 
   constructor(store: Store, clock: Clock) {
     store.migrate('journal', MIGRATIONS)
     this.#store = store
     this.#clock = clock
-    const tally = (name: string): Tally => new Tally(store, `spending.in_flight.${name}`)
-    this.#inFlight = { count: tally('count'), exempt: tally('exempt'), all: tally('all'), counted: tally('counted') }
   }
 
   /** With an `approvalId` the spend is held, and otherwise it is queued. */
@@ -46,6 +52,8 @@ export class Journal {
       direction: 'out',
       key: order.key,
       order: storedOrder(order),
+      asset: order.asset,
+      fee_asset: order.feeAsset,
       party: order.recipient,
       purpose: order.purpose,
       created_at: this.#now(),
@@ -70,11 +78,13 @@ export class Journal {
     this.changed.emit(after)
   }
 
-  observe({ direction, amount, party, purpose, reference }: Observation): void {
+  observe({ direction, amount, asset, feeAsset, party, purpose, reference }: Observation): void {
     this.#store.insert('journal', {
       direction,
       state: 'executed',
       amount: String(amount),
+      asset,
+      fee_asset: feeAsset,
       party: party ?? null,
       purpose,
       created_at: this.#now(),
@@ -86,10 +96,10 @@ export class Journal {
    * Takes up to `amount` off the lines for money that left unrecorded, newest first, because a spend has turned out to
    * be that money. Returns the part for which there was no such line.
    */
-  explainLoss(amount: bigint): bigint {
+  explainLoss(amount: bigint, asset: string): bigint {
     let left = amount
-    const sql = "SELECT id, amount FROM journal WHERE direction = 'out' AND key IS NULL ORDER BY id DESC"
-    for (const loss of this.#store.rows(z.object({ id: z.number(), amount: storedAmount }), sql)) {
+    const sql = "SELECT id, amount FROM journal WHERE direction = 'out' AND key IS NULL AND asset = ? ORDER BY id DESC"
+    for (const loss of this.#store.rows(z.object({ id: z.number(), amount: storedAmount }), sql, asset)) {
       if (left === 0n) break
       const unexplained = atLeastZero(loss.amount - left)
       left -= loss.amount - unexplained
@@ -106,8 +116,9 @@ export class Journal {
   }
 
   /** What was seen to arrive under the reference. */
-  incomeUnder(reference: Reference): bigint | undefined {
-    return this.#store.value(storedAmount, "SELECT amount FROM journal WHERE note = ? AND direction = 'in'", reference)
+  incomeUnder(reference: Reference, asset: string): bigint | undefined {
+    const sql = "SELECT amount FROM journal WHERE note = ? AND direction = 'in' AND asset = ?"
+    return this.#store.value(storedAmount, sql, reference, asset)
   }
 
   find(key: string): Entry | undefined {
@@ -131,15 +142,16 @@ export class Journal {
   }
 
   /**
-   * The spend whose turn it is. One that has begun is finished before any other begins. Strangers can cause refunds and
-   * stamps, so those come last.
+   * The spend whose turn it is on a rail. One that has begun is finished before any other begins, unless it is
+   * `outstanding`. Strangers can cause refunds and stamps, so those come last.
    */
-  next(): Entry | undefined {
-    const due = "state = 'queued' AND not_before <= ?"
+  next(feeAsset: string, outstanding: readonly string[] = []): Entry | undefined {
+    const begun = "state = 'sending' AND fee_asset = ? AND key NOT IN (SELECT value FROM json_each(?))"
+    const due = "state = 'queued' AND fee_asset = ? AND not_before <= ?"
     return (
-      this.#first("state = 'sending'") ??
-      this.#first(`${due} AND basis != 'exempt'`, this.#now()) ??
-      this.#first(due, this.#now())
+      this.#first(begun, feeAsset, JSON.stringify(outstanding)) ??
+      this.#first(`${due} AND basis != 'exempt'`, feeAsset, this.#now()) ??
+      this.#first(due, feeAsset, this.#now())
     )
   }
 
@@ -148,8 +160,8 @@ export class Journal {
     return this.#store.values(textColumn, "SELECT key FROM journal WHERE state IN ('held', 'queued', 'sending')")
   }
 
-  inFlight(): InFlight {
-    const { count, exempt, all, counted } = this.#inFlight
+  inFlight(asset = LEZ.symbol): InFlight {
+    const { count, exempt, all, counted } = this.#talliesOf(asset)
     return { count: Number(count.get()), exempt: Number(exempt.get()), all: all.get(), counted: counted.get() }
   }
 
@@ -164,11 +176,22 @@ export class Journal {
   }
 
   #reserve(order: Order, sign: bigint): void {
-    const cost = sign * maxCostOf(order)
-    this.#inFlight.count.add(sign)
-    this.#inFlight.all.add(cost)
-    if (order.allowedBy === 'exempt') this.#inFlight.exempt.add(sign)
-    if (order.allowedBy !== 'exempt') this.#inFlight.counted.add(cost)
+    for (const [asset, cost] of costsOf(order)) {
+      const { count, all, exempt, counted } = this.#talliesOf(asset)
+      count.add(sign)
+      all.add(sign * cost)
+      if (order.allowedBy === 'exempt') exempt.add(sign)
+      else counted.add(sign * cost)
+    }
+  }
+
+  #talliesOf(asset: string): Record<keyof InFlight, Tally> {
+    const known = this.#inFlight.get(asset)
+    if (known) return known
+    const tally = (name: string): Tally => new Tally(this.#store, tallyName(`in_flight.${name}`, asset))
+    const tallies = { count: tally('count'), exempt: tally('exempt'), all: tally('all'), counted: tally('counted') }
+    this.#inFlight.set(asset, tallies)
+    return tallies
   }
 
   #first(where: string, ...parameters: (string | number)[]): Entry | undefined {

@@ -3,16 +3,46 @@ import { SECOND_MS } from '../../base/async/clock.ts'
 import { storedAmount } from '../../base/store/rows.ts'
 import type { Cell } from '../../base/store/store.ts'
 import { atLeastZero, Tally } from '../../base/store/tally.ts'
+import { LEZ, parseAmount, parseBaseUnits } from '../../base/values/amount.ts'
 import type { JsonObject } from '../../base/values/json.ts'
-import { amountSchema, wholeNumber } from '../../base/values/schemas.ts'
+import { amountSchema, jsonText, parsedBy, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../gate/core.ts'
 import type { Setting } from '../gate/settings.ts'
+import { tallyName } from './journal.ts'
+import type { Wallets } from './wallets.ts'
 
 const MIGRATIONS = [
   `CREATE TABLE spending_window (
      amount TEXT, running_ms INTEGER NOT NULL, wall_ms INTEGER NOT NULL, chain_ms INTEGER NOT NULL
    ) STRICT`,
+  `ALTER TABLE spending_window ADD COLUMN asset TEXT NOT NULL DEFAULT 'LEZ';
+   CREATE INDEX spending_window_by_asset ON spending_window (asset)`,
 ]
+
+type AssetLimit = { per_tx: bigint; per_period: bigint }
+const NO_LIMIT: AssetLimit = { per_tx: 0n, per_period: 0n }
+
+/** Its keys are symbols in upper case. Base units need no wallet to read them, so the limits outlast a start without one. */
+function assetLimitsSchema(wallets: Wallets): z.ZodType<Map<string, AssetLimit>> {
+  const amount = z.union([z.string(), z.number()])
+  const given = z.record(
+    z
+      .string()
+      .max(32)
+      .refine((symbol) => symbol.trim().toUpperCase() !== LEZ.symbol, 'LEZ has per_tx_limit and per_period_limit.'),
+    z.strictObject({ per_tx: amount, per_period: amount.optional() }),
+  )
+  function read(limits: z.infer<typeof given>): Map<string, AssetLimit> {
+    return new Map(
+      Object.entries(limits).map(([symbol, { per_tx, per_period = per_tx }]) => {
+        const asset = wallets.asset(symbol.trim())
+        const parse = (value: unknown): bigint => (asset ? parseAmount(value, asset) : parseBaseUnits(value))
+        return [symbol.trim().toUpperCase(), { per_tx: parse(per_tx), per_period: parse(per_period) }]
+      }),
+    )
+  }
+  return jsonText(given.transform(parsedBy(read)))
+}
 
 /** `amount` is NULL for a spend of unknown size. The three times are those at which it began to count. */
 const windowRow = z.object({
@@ -24,7 +54,7 @@ const windowRow = z.object({
 })
 
 /**
- * What the agent may spend without asking.
+ * What the agent may spend of each asset without asking. An asset with no limits holds every spend.
  *
  * A spend leaves the sliding window once the agent has run for a whole period since, or once both the machine's clock
  * and the chain's say that a period has passed. So time while the agent was down counts, and no clock change does.
@@ -34,20 +64,18 @@ export class Limits {
   readonly #perPeriod: Setting<bigint | null>
   readonly #periodSeconds: Setting<number>
   readonly #core: Core
-  readonly #chainTimeMs: () => number
-  readonly #spent: Tally
-  /** How many spends of unknown size the window holds. */
-  readonly #unknown: Tally
+  readonly #ofOtherAssets: Setting<Map<string, AssetLimit>>
+  readonly #wallets: Wallets
+  /** For each asset, what its window holds, and how many spends of unknown size. */
+  readonly #windows = new Map<string, { spent: Tally; unknown: Tally }>()
   readonly #savedRunningMs: Cell<number>
   readonly #runningOffsetMs: number
 
-  constructor(core: Core, chainTimeMs: () => number) {
+  constructor(core: Core, wallets: Wallets) {
     const { store, settings, clock } = core
     store.migrate('limits', MIGRATIONS)
     this.#core = core
-    this.#chainTimeMs = chainTimeMs
-    this.#spent = new Tally(store, 'spending.window')
-    this.#unknown = new Tally(store, 'spending.unknown')
+    this.#wallets = wallets
     this.#savedRunningMs = store.cell('spending.running_ms', z.number())
     this.#runningOffsetMs = (this.#savedRunningMs.get() ?? 0) - clock.elapsedMs()
     core.background.onStop(() => this.#savedRunningMs.set(this.#runningMs()))
@@ -66,7 +94,7 @@ export class Limits {
       description: 'The most that may be spent in any one period without the owner. Unset, it equals per_tx_limit.',
       schema: amountSchema.nullable(),
       initial: null,
-      tightens: (next) => (next ?? this.perTransaction.get()) <= this.#periodLimit(),
+      tightens: (next) => (next ?? this.perTransaction.get()) <= this.#limitOf(LEZ.symbol).per_period,
     })
     this.#periodSeconds = settings.define({
       key: 'period_seconds',
@@ -75,74 +103,106 @@ export class Limits {
       initial: 86_400,
       tightens: (next, current) => next >= current,
     })
+    this.#ofOtherAssets = settings.define({
+      key: 'asset_limits',
+      description:
+        'The limits of assets other than LEZ, as {"USDC": {"per_tx": "2 USDC", "per_period": "20 USDC"}}. An asset with none holds every spend.',
+      schema: assetLimitsSchema(wallets),
+      initial: new Map(),
+      tightens: (next, current) =>
+        [...next].every(([symbol, { per_tx, per_period }]) => {
+          const before = current.get(symbol) ?? NO_LIMIT
+          return per_tx <= before.per_tx && per_period <= before.per_period
+        }),
+    })
   }
 
   /** Why `cost` needs the owner, if it does, while `inFlight` is already on its way. */
-  reasonToHold(cost: bigint, inFlight: bigint): { reason: string; limit: bigint } | undefined {
-    const perTransaction = this.perTransaction.get()
+  reasonToHold(cost: bigint, inFlight: bigint, asset = LEZ.symbol): { reason: string; limit: bigint } | undefined {
+    const { per_tx: perTransaction, per_period: limit } = this.#limitOf(asset)
+    const show = (amount: bigint): string => this.#wallets.show(amount, asset)
     if (cost > perTransaction) {
-      return { reason: `${cost} is over the per-transaction limit of ${perTransaction}.`, limit: perTransaction }
+      return {
+        reason: `${show(cost)} is over the per-transaction limit of ${show(perTransaction)}.`,
+        limit: perTransaction,
+      }
     }
-    const left = this.#allowance(inFlight)
+    const left = this.#allowance(inFlight, asset)
     if (cost <= left) return undefined
-    const limit = this.#periodLimit()
     const reason =
-      this.#unknown.get() > 0n
+      this.#windowOf(asset).unknown.get() > 0n
         ? 'The agent was restored and cannot tell what it spent before, so it asks for one period.'
-        : `${cost} is over the ${left} that is left of the period limit of ${limit}.`
+        : `${show(cost)} is over the ${show(left)} that is left of the period limit of ${show(limit)}.`
     return { reason, limit }
   }
 
   /** Counts a spend from now. One of unknown size takes the whole allowance. */
-  record(amount: bigint | 'unknown'): void {
+  record(amount: bigint | 'unknown', asset = LEZ.symbol): void {
     if (amount === 0n) return
     const { store, clock } = this.#core
     store.insert('spending_window', {
       amount: amount === 'unknown' ? null : String(amount),
       running_ms: this.#runningMs(),
       wall_ms: Math.ceil(clock.now()),
-      chain_ms: this.#chainTimeMs(),
+      chain_ms: this.#chainTimeMs(asset),
+      asset,
     })
     this.#savedRunningMs.set(this.#runningMs())
-    this.#count(amount, 1n)
+    this.#count(amount, 1n, asset)
   }
 
-  describe(inFlight: bigint): JsonObject {
-    const allowance = this.#allowance(inFlight)
+  describe(inFlight: bigint, asset = LEZ.symbol): JsonObject {
+    const allowance = this.#allowance(inFlight, asset)
+    const { per_tx, per_period } = this.#limitOf(asset)
     return {
-      per_tx_limit: String(this.perTransaction.get()),
-      per_period_limit: String(this.#periodLimit()),
+      per_tx_limit: String(per_tx),
+      per_period_limit: String(per_period),
       period_seconds: this.#periodSeconds.get(),
-      spent_in_period: String(this.#spent.get() + inFlight),
+      spent_in_period: String(this.#windowOf(asset).spent.get() + inFlight),
       allowance_left: String(allowance),
     }
   }
 
-  #periodLimit(): bigint {
-    return this.#perPeriod.get() ?? this.perTransaction.get()
+  #limitOf(asset: string): AssetLimit {
+    if (asset !== LEZ.symbol) return this.#ofOtherAssets.get().get(asset.toUpperCase()) ?? NO_LIMIT
+    return { per_tx: this.perTransaction.get(), per_period: this.#perPeriod.get() ?? this.perTransaction.get() }
   }
 
-  #allowance(inFlight: bigint): bigint {
-    this.#slide()
-    return this.#unknown.get() > 0n ? 0n : atLeastZero(this.#periodLimit() - this.#spent.get() - inFlight)
+  #windowOf(asset: string): { spent: Tally; unknown: Tally } {
+    const tally = (name: string): Tally => new Tally(this.#core.store, tallyName(name, asset))
+    const window = this.#windows.get(asset) ?? { spent: tally('window'), unknown: tally('unknown') }
+    this.#windows.set(asset, window)
+    return window
   }
 
-  #slide(): void {
+  #chainTimeMs(asset: string): number {
+    return this.#wallets.find(asset)?.rail.head()?.timeMs ?? 0
+  }
+
+  #allowance(inFlight: bigint, asset: string): bigint {
+    this.#slide(asset)
+    const { spent, unknown } = this.#windowOf(asset)
+    return unknown.get() > 0n ? 0n : atLeastZero(this.#limitOf(asset).per_period - spent.get() - inFlight)
+  }
+
+  #slide(asset: string): void {
+    const sql = 'SELECT rowid AS id, * FROM spending_window WHERE asset = ? ORDER BY rowid LIMIT 1'
     const { store, clock } = this.#core
     const periodMs = this.#periodSeconds.get() * SECOND_MS
     for (;;) {
-      const oldest = store.row(windowRow, 'SELECT rowid AS id, * FROM spending_window ORDER BY rowid LIMIT 1')
+      const oldest = store.row(windowRow, sql, asset)
       if (!oldest) return
-      const witnessedMs = Math.min(clock.now() - oldest.wall_ms, this.#chainTimeMs() - oldest.chain_ms)
+      const witnessedMs = Math.min(clock.now() - oldest.wall_ms, this.#chainTimeMs(asset) - oldest.chain_ms)
       if (Math.max(this.#runningMs() - oldest.running_ms, witnessedMs) < periodMs) return
       store.run('DELETE FROM spending_window WHERE rowid = ?', oldest.id)
-      this.#count(oldest.amount ?? 'unknown', -1n)
+      this.#count(oldest.amount ?? 'unknown', -1n, asset)
     }
   }
 
-  #count(amount: bigint | 'unknown', sign: bigint): void {
-    if (amount === 'unknown') this.#unknown.add(sign)
-    else this.#spent.add(sign * amount)
+  #count(amount: bigint | 'unknown', sign: bigint, asset: string): void {
+    const { spent, unknown } = this.#windowOf(asset)
+    if (amount === 'unknown') unknown.add(sign)
+    else spent.add(sign * amount)
   }
 
   #runningMs(): number {

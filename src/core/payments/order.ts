@@ -1,7 +1,9 @@
 import * as z from 'zod'
 import { storedAmount } from '../../base/store/rows.ts'
+import { LEZ } from '../../base/values/amount.ts'
 import { callerSchema } from '../../base/values/caller.ts'
 import { jsonObjectSchema } from '../../base/values/schemas.ts'
+import type { Cost } from '../../networks/rail.ts'
 
 /**
  * What lets a spend go ahead: that it is within the limits, or the owner's word. A refund or a stamp is `exempt`: it
@@ -17,6 +19,10 @@ export const storedOrderSchema = z
     /** What the rail is to do. */
     action: jsonObjectSchema,
     amount: storedAmount,
+    /** The symbol of what `amount` counts. */
+    asset: z.string().default(LEZ.symbol),
+    /** The rail's own asset, which `maxFee` counts. */
+    feeAsset: z.string().default(LEZ.symbol),
     /** The most that its fees may come to. */
     maxFee: storedAmount,
     recipient: z.string(),
@@ -35,17 +41,25 @@ export const storedOrderSchema = z
 /** The terms of a spend. Only `allowedBy` ever changes, when the owner approves it. */
 export type Order = z.infer<typeof storedOrderSchema>
 
+/** An order as a skill gives it. It is in LEZ, unless it names its asset. */
+export type NewOrder = Omit<Order, 'asset' | 'feeAsset'> & { asset?: string }
+
 export function storedOrder({ allowedBy, amount, maxFee, ...order }: Order): string {
   return JSON.stringify({ ...order, amount: String(amount), maxFee: String(maxFee), basis: allowedBy })
 }
 
-/** The most that it can take from the wallet. */
-export function maxCostOf({ amount, maxFee }: Order): bigint {
-  return amount + maxFee
+/** What `cost` takes of each asset. By default, that is the most that the order can take. */
+export function costsOf(order: Order, cost: Cost = { amount: order.amount, fee: order.maxFee }): [string, bigint][] {
+  if (order.asset === order.feeAsset) return [[order.asset, cost.amount + cost.fee]]
+  return [
+    [order.asset, cost.amount],
+    [order.feeAsset, cost.fee],
+  ]
 }
 
 /** Whether a second order under the same key only repeats the first. */
 export function hasSameTerms(first: Order, second: Order): boolean {
-  const termsOf = ({ action, amount, recipient }: Order): string => JSON.stringify([action, String(amount), recipient])
+  const termsOf = ({ action, amount, asset, recipient }: Order): string =>
+    JSON.stringify([action, String(amount), asset, recipient])
   return termsOf(first) === termsOf(second)
 }

@@ -16,6 +16,8 @@ export interface PaymentRequest {
   key: string
   invoice: Invoice
   amount: bigint
+  /** The symbol of what `amount` counts. It is LEZ unless it is named. */
+  asset?: string
   /** Who gets it and what for, as the owner reads it in approvals, notices and history. */
   recipient: string
   purpose: string
@@ -41,8 +43,8 @@ export type Payment = { key: string; amount: bigint } & (
  * writes in the open commit, and each listener writes in the same commit as the change that it hears of.
  */
 export interface Payments {
-  /** Resolves once the wallet is open. Rejects with what is missing if it cannot be. */
-  ready(): Promise<void>
+  /** Resolves once the asset's wallet is open. Rejects with what is missing if it cannot be. */
+  ready(asset?: string): Promise<void>
   /** Applies the limits. Throws, recording nothing, if the payment cannot be made: no wallet, no funds, paused. */
   pay(request: PaymentRequest): Payment
   find(key: string): Payment | undefined

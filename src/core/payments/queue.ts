@@ -16,7 +16,7 @@ interface Parts {
   holdIfOverLimit(entry: Entry): boolean
 }
 
-/** The one loop that uses the rail. It polls the chain often while money is expected, and ever more rarely after. */
+/** The one loop that uses a rail. It polls the chain often while money is expected, and ever more rarely after. */
 export class WalletQueue {
   /** Why the last turn failed. `blocking` means that no spend can be taken on: no wallet, or a chain reset. */
   problem: { error: unknown; blocking: boolean } | undefined
@@ -109,7 +109,7 @@ export class WalletQueue {
     if (await turn.tend()) return true
     if (this.#spends.isPaused()) return false
     if (rail.underWay()) return turn.follow()
-    const entry = journal.next()
+    const entry = journal.next(rail.asset, rail.outstanding?.())
     if (!entry) return false
     if (entry.state === 'queued') await this.#begin(turn, entry)
     else await turn.send(spendOf(entry))
@@ -140,6 +140,18 @@ export class WalletQueue {
 
 function spendOf(entry: Entry): Spend {
   const { id, round, moves } = entry
-  const { key, action, amount, maxFee, expiresAtMs, result } = entry.order
-  return { id, key, action, amount, maxFee, expiresAtMs, details: result, round, moves, isWanted: isPending(entry) }
+  const { key, action, asset, amount, maxFee, expiresAtMs, result } = entry.order
+  return {
+    id,
+    key,
+    action,
+    asset,
+    amount,
+    maxFee,
+    expiresAtMs,
+    details: result,
+    round,
+    moves,
+    isWanted: isPending(entry),
+  }
 }
