@@ -110,10 +110,11 @@ export class ChainReset extends AgentError {
 export interface Rail {
   /** Such as `LEZ`. Fees are paid in it, and the journal knows the rail by it. */
   readonly asset: string
-  /** All that it moves, its own first. */
-  assets(): readonly Asset[]
+  /** All that it moves, its own first. A rail that moves only LEZ need not say. */
+  assets?(): readonly Asset[]
   /** Each is emitted in the same commit as the rail's own record of it, so a listener's writes are never torn from that. */
   readonly events: Emitter<RailEvent>
+  readonly direct: DirectPayments
 
   /** Opens the wallet if need be. One turn is used at a time, and one call of it at a time. */
   open(spends: Spends): Promise<Turn>
@@ -163,11 +164,6 @@ export interface Rail {
 
   /** Makes play money, once for each invoice. Only the local network can. */
   readonly mint?: (to: Invoice, amount: bigint) => void
-}
-
-/** A rail on which agents also pay each other by address. */
-export interface DirectRail extends Rail {
-  readonly direct: DirectPayments
 }
 
 /** The work that needs an open wallet. Whatever it finds out is reported through the rail's `events`. */

@@ -45,6 +45,7 @@ export function testEconomy(chainOptions = {}) {
     })
     const { payments, fund } = addMoney(core, { rail, channel })
     addPrograms(core, { spending: payments, programs: rail.programs })
+    options.extend?.(core, payments)
     const owner = withOwner(core, options.owner)
     const notices = []
     core.notices.on((notice) => notices.push(notice))
@@ -53,7 +54,7 @@ export function testEconomy(chainOptions = {}) {
     const reply = (skill, params = {}, callOptions = {}, caller = operator) =>
       core.gate.call(caller, skill, params, callOptions)
     const call = async (...args) => resultOf(await reply(...args))
-    const same = { identity, owner: owner.identity, onDisk: true }
+    const same = { identity, owner: owner.identity, onDisk: true, extend: options.extend }
     return {
       core,
       home,

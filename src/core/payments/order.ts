@@ -4,6 +4,7 @@ import { LEZ } from '../../base/values/amount.ts'
 import { callerSchema } from '../../base/values/caller.ts'
 import { jsonObjectSchema } from '../../base/values/schemas.ts'
 import type { Cost } from '../../networks/rail.ts'
+import { unlessLez } from './wallets.ts'
 
 /**
  * What lets a spend go ahead: that it is within the limits, or the owner's word. A refund or a stamp is `exempt`: it
@@ -44,8 +45,9 @@ export type Order = z.infer<typeof storedOrderSchema>
 /** An order as a skill gives it. It is in LEZ, unless it names its asset. */
 export type NewOrder = Omit<Order, 'asset' | 'feeAsset'> & { asset?: string }
 
-export function storedOrder({ allowedBy, amount, maxFee, ...order }: Order): string {
-  return JSON.stringify({ ...order, amount: String(amount), maxFee: String(maxFee), basis: allowedBy })
+export function storedOrder({ allowedBy, amount, maxFee, asset, feeAsset, ...order }: Order): string {
+  const assets = { asset: unlessLez(asset), feeAsset: unlessLez(feeAsset) }
+  return JSON.stringify({ ...order, ...assets, amount: String(amount), maxFee: String(maxFee), basis: allowedBy })
 }
 
 /** What `cost` takes of each asset. By default, that is the most that the order can take. */

@@ -4,7 +4,7 @@ import { Emitter } from '../../base/async/emitter.ts'
 import { atLeastZero } from '../../base/store/tally.ts'
 import { LEZ } from '../../base/values/amount.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
-import type { DirectRail, Failure, Rail, Reference } from '../../networks/rail.ts'
+import type { Failure, Rail, Reference } from '../../networks/rail.ts'
 import type { Decision } from '../gate/approvals.ts'
 import type { Core } from '../gate/core.ts'
 import type { SkillContext } from '../gate/skill.ts'
@@ -32,7 +32,7 @@ export class Spending implements Payments {
   readonly receivables: Payments['receivables'] = []
   readonly wallets = new Wallets()
   /** The rail for LEZ, and its queue. */
-  readonly rail: DirectRail
+  readonly rail: Rail
   readonly queue: WalletQueue
   readonly journal: Journal
   readonly limits: Limits
@@ -40,7 +40,7 @@ export class Spending implements Payments {
   readonly #accountant: Accountant
   readonly #waiters: Waiters
 
-  constructor(core: Core, rail: DirectRail) {
+  constructor(core: Core, rail: Rail) {
     const { wallets } = this
     const journal = new Journal(core.store, core.clock)
     const limits = new Limits(core, wallets)
@@ -100,9 +100,13 @@ export class Spending implements Payments {
   }
 
   /** What is neither set aside nor promised to a spend on its way. */
-  available(asset = LEZ.symbol): bigint {
+  availableIn(asset: string, promised = this.journal.inFlight(asset).all): bigint {
     const { total, setAside } = this.wallets.of(asset).rail.funds(asset)
-    return atLeastZero(total - setAside - this.journal.inFlight(asset).all)
+    return atLeastZero(total - setAside - promised)
+  }
+
+  available(promised?: bigint): bigint {
+    return this.availableIn(LEZ.symbol, promised)
   }
 
   /** Records a spend, held or queued. Throws, recording nothing, if it cannot be made. */
@@ -188,7 +192,7 @@ export class Spending implements Payments {
 
   #shortfall(order: Order): Failure | undefined {
     for (const [asset, cost] of costsOf(order)) {
-      const available = this.wallets.find(asset) ? this.available(asset) : 0n
+      const available = this.wallets.find(asset) ? this.availableIn(asset) : 0n
       if (cost <= available) continue
       const show = (amount: bigint): string => this.wallets.show(amount, asset)
       const fee = order.maxFee && asset === order.feeAsset ? `, with ${show(order.maxFee)} held for the fee,` : ''

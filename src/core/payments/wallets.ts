@@ -11,7 +11,7 @@ export class Wallets {
   readonly all: Wallet[] = []
 
   assets(): Asset[] {
-    return this.all.flatMap(({ rail }) => rail.assets())
+    return this.all.flatMap(({ rail }) => assetsOf(rail))
   }
 
   /** The asset with this symbol, in any letter case. */
@@ -21,7 +21,7 @@ export class Wallets {
 
   /** The journal can hold spends of a rail that the agent has since been started without. */
   find(asset: string): Wallet | undefined {
-    return this.all.find(({ rail }) => rail.assets().some(({ symbol }) => symbol === asset))
+    return this.all.find(({ rail }) => assetsOf(rail).some(({ symbol }) => symbol === asset))
   }
 
   of(asset = LEZ.symbol): Wallet {
@@ -40,6 +40,10 @@ export class Wallets {
     const asset = this.asset(symbol)
     return asset ? formatAmount(amount, asset) : `${amount} base units of ${symbol}`
   }
+}
+
+function assetsOf(rail: Rail): readonly Asset[] {
+  return rail.assets?.() ?? [LEZ]
 }
 
 /** For output and terms, in which an amount is of LEZ unless its asset is named. */
