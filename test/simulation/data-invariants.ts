@@ -1,4 +1,3 @@
-import { GROUP_CREATOR } from './homes.ts'
 import type { Machine } from './machine.ts'
 import type { Workload } from './workload.ts'
 import type { World } from './world.ts'
@@ -13,9 +12,8 @@ export async function checkMessages(world: World, { messages }: Workload) {
     const positions = new Map()
     for (const { from, toGroup, dueMs, label, text, sentAtMs, acknowledged } of due) {
       const copies = inbox.filter((line) => line.message === text && line.from === from.address)
-      // The phrase brings back no group, and a member of a small one posts only on its creator's word.
-      const isOutOfGroup =
-        toGroup && [machine.name, GROUP_CREATOR].some((name) => world.losses.wasRestoredFromPhrase(name))
+      // The phrase brings back no group.
+      const isOutOfGroup = toGroup && world.losses.wasRestoredFromPhrase(machine.name)
       const isLost =
         isOutOfGroup || world.losses.forgot(from.name, sentAtMs) || world.losses.tookWith(machine.name, label)
       const isScheduled = dueMs !== undefined

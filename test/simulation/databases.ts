@@ -68,5 +68,7 @@ export default function Database(path: string) {
     current.set(path, new Connection())
     writeFileSync(path, 'SQLite format 3\0')
   }
+  // A process that was killed before it had a core could close nothing, and its commit ends with it.
+  current.get(path).close()
   return current.get(path)
 }

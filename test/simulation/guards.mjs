@@ -27,7 +27,7 @@ export const GUARDS = {
   },
   'duplicate-message-check': {
     file: 'src/core/channel/receiver.ts',
-    remove: 'this.#closed || number <= this.#link.received',
+    remove: 'this.#closed || !this.#isNew(number)',
     insert: 'this.#closed',
     breaks: 'messages',
     needs: { theme: ['data'] },

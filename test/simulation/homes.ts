@@ -13,7 +13,6 @@ import { World } from './world.ts'
 export const NOTES = [20, 30, 45, 55, 150]
 export const LIMITS = { per_tx_limit: 40, per_period_limit: 70 }
 export const PERIOD_MS = MINUTE_MS
-export const GROUP_CREATOR = 'alice'
 
 export function settingsOf(agent: Machine, owner: Machine) {
   const offers = Object.fromEntries(tradesOf(agent.name).map(({ skill, price }) => [skill, price]))

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import { HOUR_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { checkFiles, checkMessages } from './data-invariants.ts'
-import { copyHomes, GROUP_CREATOR } from './homes.ts'
+import { copyHomes } from './homes.ts'
 import { KILLED } from './machine.ts'
 import { Mishaps } from './mishaps.ts'
 import { checkMoney } from './money-invariants.ts'
@@ -99,7 +99,7 @@ async function openWork({ machines, agents, chain, timeline, losses }: World) {
   for (const machine of machines) {
     const { store } = (await machine.running()).core
     open[`messages of ${machine.name}`] = store.has(UNSENT_FRAMES, gone)
-    open[`posts of ${machine.name}`] = !losses.wasRestoredFromPhrase(GROUP_CREATOR) && store.has(UNSENT_POSTS, { gone })
+    open[`posts of ${machine.name}`] = store.has(UNSENT_POSTS, { gone })
   }
   return Object.keys(open).filter((name) => open[name])
 }

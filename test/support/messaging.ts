@@ -37,6 +37,10 @@ export function memoryParcels() {
 }
 
 /** The real channel for `core`, on a new node of `delivery`. It starts with the core. */
-export function testChannel(core: Core, delivery: LocalDelivery, { name = undefined, parcels = memoryParcels() } = {}) {
-  return createChannel(core, testMessaging(delivery, core.clock, name).messaging, parcels)
+export function testChannel(
+  core: Core,
+  delivery: LocalDelivery,
+  { name = undefined, parcels = memoryParcels(), hasOneHome = false } = {},
+) {
+  return createChannel(core, testMessaging(delivery, core.clock, name).messaging, parcels, { hasOneHome })
 }

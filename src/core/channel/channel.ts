@@ -25,6 +25,8 @@ export interface SendOptions {
 export interface Channel {
   /** This home's own device id. */
   readonly device: string
+  /** An agent has one home, so what that home does not know, nobody at its address knows. A person has many. */
+  readonly hasOneHome: boolean
   /**
    * Queues a frame in the open commit, so it is sent if and only if the caller's other writes are kept. Returns its id.
    * To a bare address it goes to every device known, or to the first that answers. Bodies may be up to 64 MiB.

@@ -63,6 +63,7 @@ export function createChannel(
   const rollbacks = new Rollbacks(parts)
   const links = new Links(parts, {
     wentBack: (session) => rollbacks.shownIn(session),
+    wasReplaced: (session) => rollbacks.toldIn(session),
     needsSession(link, heard) {
       if (heard || greeter.needsHello(link)) greeter.greet(link.peer.address, heard)
     },
@@ -151,6 +152,7 @@ export function createChannel(
 
   return {
     device: self.device,
+    hasOneHome: copies !== undefined,
     settled: outbox.settled,
     returned,
     nextNumber: () => parts.numbers.next(),

@@ -1,12 +1,14 @@
 import * as z from 'zod'
 import { type Cancel, DAY_MS } from '../../base/async/clock.ts'
-import { storedAddress } from '../../base/store/rows.ts'
+import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Device } from './channel.ts'
 import { type Parts, readOrDrop } from './parts.ts'
 import { Receiver } from './receiver.ts'
 import { Sender } from './sender.ts'
+import { RESERVED_AT_ONCE } from './sequence-numbers.ts'
 import type { Session } from './session.ts'
-import { decodeEnvelope, type Envelope } from './wire.ts'
+import { skippedSchema } from './skipped.ts'
+import { BEHIND, decodeEnvelope, type Envelope } from './wire.ts'
 
 export const linkRow = z.object({
   address: storedAddress,
@@ -15,11 +17,13 @@ export const linkRow = z.object({
   last_seen_at: z.number(),
   /** The last of the peer's frames that took effect. It outlives sessions, so no frame takes effect twice. */
   received: z.number(),
+  skipped_frames: jsonColumn(skippedSchema),
   /** The last of our frames that the peer has acknowledged. */
   acked: z.number(),
-  /** The stamp of the last handshake. A hello that is not newer is a replay. */
+  /** The stamp of the last handshake. A hello that is neither newer nor skipped is a replay. */
   hello_stamp: z.number(),
-  /** The stamp of the newest envelope. It is stored, so that a restart makes no replayed one look new. */
+  skipped_hellos: jsonColumn(skippedSchema),
+  /** The stamp of the session's newest envelope. It is stored, so that a restart makes no replayed one look new. */
   stamp: z.number(),
 })
 export type LinkRow = z.infer<typeof linkRow>
@@ -30,6 +34,8 @@ export interface LinkEvents {
   ackedByOthers(link: Link): number
   /** The peer has seen more of the session than this home remembers. */
   wentBack(session: Session): void
+  /** The peer has heard another home of this device, which was further on. */
+  wasReplaced(session: Session): void
   /** The peer may need a new session. `heard` means that it is there right now. */
   needsSession(link: Link, heard: boolean): void
 }
@@ -45,6 +51,8 @@ export class Link {
   readonly #events: LinkEvents
   #current: { session: Session; sender: Sender; receiver: Receiver; unsubscribe: Cancel } | undefined
   #wasHeard = false
+  /** The stamp of the newest envelope of the session before this one. */
+  #formerStamp = 0
 
   constructor(parts: Parts, events: LinkEvents, row: LinkRow) {
     this.#parts = parts
@@ -77,6 +85,12 @@ export class Link {
     return this.#current?.sender.isSilent ?? false
   }
 
+  /** Call before a new session is used. Its envelopes may come from a home whose counter is lower. */
+  startStampsAnew(): void {
+    this.#formerStamp = this.row.stamp || this.#formerStamp
+    this.row.stamp = 0
+  }
+
   /** Frames that were not acknowledged in the old session are sealed again in this one. */
   use(session: Session): void {
     const { intake, core } = this.#parts
@@ -86,7 +100,7 @@ export class Link {
     })
     this.close()
     const sender = new Sender(this.#parts, session, this.row, {
-      flags: () => receiver.flags,
+      flags: () => receiver.flags | (this.#isPeerBehind() ? BEHIND : 0),
       silent: () => this.#events.needsSession(this, false),
     })
     const receiver = new Receiver(this.#parts, session, this.row, {
@@ -139,6 +153,7 @@ export class Link {
       sender.heard(envelope.flags, progressed)
     }
     receiver.take(envelope.packets, fresh)
+    if (fresh && envelope.flags & BEHIND) this.#events.wasReplaced(session)
     if (fresh && !this.usableSessionId) this.#events.needsSession(this, true)
   }
 
@@ -148,7 +163,10 @@ export class Link {
   }
 
   save(): void {
-    this.#parts.core.store.insert('channel_links', this.row, 'replace')
+    const { row } = this
+    const skipped_frames = JSON.stringify(row.skipped_frames)
+    const skipped_hellos = JSON.stringify(row.skipped_hellos)
+    this.#parts.core.store.insert('channel_links', { ...row, skipped_frames, skipped_hellos }, 'replace')
   }
 
   close(): void {
@@ -159,6 +177,10 @@ export class Link {
     sender.close()
     receiver.close()
     session.remove()
+  }
+
+  #isPeerBehind(): boolean {
+    return this.row.stamp > 0 && this.row.stamp + RESERVED_AT_ONCE < this.#formerStamp
   }
 
   #acknowledge(session: Session, ack: number): boolean {

@@ -5,6 +5,7 @@ import type { Address } from '../../base/values/address.ts'
 import type { Device } from './channel.ts'
 import { Link, type LinkEvents, type LinkRow, linkRow } from './link.ts'
 import type { Parts } from './parts.ts'
+import { skippedAfter } from './skipped.ts'
 
 export const MAX_STRANGER_LINKS = 2000
 export const MAX_DEVICES = 32
@@ -50,7 +51,7 @@ export class Links {
     return links.sort((a, b) => b.row.last_seen_at - a.row.last_seen_at)
   }
 
-  /** Makes the link if it is new, and room for it. */
+  /** For a handshake that has ended. Makes the link if it is new, and room for it. */
   meet(peer: Device, helloStamp: number): Link {
     const { core, outbox } = this.#parts
     const now = Math.floor(core.clock.now())
@@ -64,12 +65,17 @@ export class Links {
         last_seen_at: now,
         received: this.#former(peer)?.received ?? 0,
         acked: outbox.startFor(peer),
+        skipped_frames: [],
         hello_stamp: 0,
+        skipped_hellos: [],
         stamp: 0,
       })
     }
-    link.row.last_seen_at = now
-    link.row.hello_stamp = Math.max(link.row.hello_stamp, helloStamp)
+    const { row } = link
+    row.last_seen_at = now
+    row.skipped_hellos = skippedAfter(helloStamp, row.hello_stamp, row.skipped_hellos)
+    row.hello_stamp = Math.max(row.hello_stamp, helloStamp)
+    link.startStampsAnew()
     link.save()
     return link
   }

@@ -2,6 +2,7 @@ import { messageOf } from '../../base/values/errors.ts'
 import type { Parcel } from './parcels.ts'
 import { type Parts, readOrDrop } from './parts.ts'
 import type { Session } from './session.ts'
+import { isUnseen, type Skipped, skippedAfter } from './skipped.ts'
 import { decodeFrames, type Frame, GAP, type Packet, STUCK } from './wire.ts'
 
 interface ReceiverEvents {
@@ -11,13 +12,14 @@ interface ReceiverEvents {
   broken(): void
 }
 
+type Received = { received: number; skipped_frames: Skipped }
 type Download = { status: 'running' | 'failed' } | { status: 'done'; bytes: Uint8Array }
 
 /** The receiving half of a session. It opens packets strictly in order, so it never keeps a skipped key. */
 export class Receiver {
   readonly #parts: Parts
   readonly #session: Session
-  readonly #link: { received: number }
+  readonly #link: Received
   readonly #events: ReceiverEvents
   /** Of the parcel in the next packet. */
   #download: Download | undefined
@@ -25,7 +27,7 @@ export class Receiver {
   #framesInStep = 0
   #closed = false
 
-  constructor(parts: Parts, session: Session, link: { received: number }, events: ReceiverEvents) {
+  constructor(parts: Parts, session: Session, link: Received, events: ReceiverEvents) {
     this.#parts = parts
     this.#session = session
     this.#link = link
@@ -61,6 +63,10 @@ export class Receiver {
     return this.#parts.isFavoured(this.#session.peer.address)
   }
 
+  #isNew(number: number): boolean {
+    return isUnseen(number, this.#link.received, this.#link.skipped_frames)
+  }
+
   #hasGap(): boolean {
     return this.#session.arrived.size > 0 && !this.#session.arrived.has(this.#session.opened)
   }
@@ -87,7 +93,7 @@ export class Receiver {
     }
     const frames = readOrDrop(core, () => decodeFrames(opened.text)) ?? []
     const [number = 0, , , parcel] = frames[0] ?? []
-    if (parcel && number > this.#link.received && !this.#download) {
+    if (parcel && this.#isNew(number) && !this.#download) {
       // The ratchet stays where it was, and the packet is opened again once the parcel is here.
       void this.#fetch(parcel)
       return 0
@@ -114,8 +120,10 @@ export class Receiver {
 
   #deliver([number, kind, inline]: Frame): void {
     const { core, inbound } = this.#parts
-    if (this.#closed || number <= this.#link.received) return
-    this.#link.received = number
+    if (this.#closed || !this.#isNew(number)) return
+    const link = this.#link
+    link.skipped_frames = skippedAfter(number, link.received, link.skipped_frames)
+    link.received = Math.max(link.received, number)
     core.counters.add('frames_received')
     const download = this.#download
     const body =

@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { type Clock, DAY_MS } from '../../base/async/clock.ts'
 import type { Store } from '../../base/store/store.ts'
 
-const RESERVED_AT_ONCE = 100_000
+export const RESERVED_AT_ONCE = 100_000
 /** 90 days in microseconds. The counter has room for about 900 such leaps. */
 const RESTORE_LEAP = 90 * DAY_MS * 1000
 

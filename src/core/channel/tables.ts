@@ -18,4 +18,6 @@ export const MIGRATIONS = [
      session TEXT NOT NULL, last INTEGER NOT NULL, after INTEGER NOT NULL, sealed BLOB NOT NULL,
      PRIMARY KEY (session, last)) STRICT`,
   'ALTER TABLE channel_links ADD stamp INTEGER NOT NULL DEFAULT 0',
+  `ALTER TABLE channel_links ADD skipped_frames TEXT NOT NULL DEFAULT '[]';
+   ALTER TABLE channel_links ADD skipped_hellos TEXT NOT NULL DEFAULT '[]'`,
 ]

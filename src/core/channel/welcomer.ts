@@ -8,6 +8,7 @@ import { readEnvelope } from './link.ts'
 import type { Links } from './links.ts'
 import { fullDeviceId, type Parts, readOrDrop } from './parts.ts'
 import { type Offer, Session } from './session.ts'
+import { isUnseen } from './skipped.ts'
 import { type Envelope, Lane, uint64 } from './wire.ts'
 
 export const MAX_OFFERS = 512
@@ -112,7 +113,8 @@ export class Welcomer {
     const { from, stamp: helloStamp, known } = hello
     const link = this.#links.find(from)
     const offered = this.#offers.get(fullDeviceId(from))?.session
-    if (helloStamp <= Math.max(link?.row.hello_stamp ?? 0, offered?.offer?.helloStamp ?? 0)) return
+    if (link && !isUnseen(helloStamp, link.row.hello_stamp, link.row.skipped_hellos)) return
+    if (helloStamp <= (offered?.offer?.helloStamp ?? 0)) return
     if ([link?.usableSessionId, offered?.id].some((id) => id && known.includes(id))) return
     const replyLane = hello.replyLane.toString('base64')
     if (offered?.offer?.replyLane === replyLane) {

@@ -33,6 +33,8 @@ export const WOKE = 1
 export const GAP = 2
 /** The sender could not fetch the parcel in the next packet. */
 export const STUCK = 4
+/** Before this session, the sender had later messages from another home with the recipient's device id. */
+export const BEHIND = 8
 
 const HEADER_BYTES = 25
 const PACKET_HEADER_BYTES = 20

@@ -6,6 +6,7 @@ import type { Address } from '../../base/values/address.ts'
 import type { Device } from '../../core/channel/channel.ts'
 import { Handlers } from '../../core/channel/handlers.ts'
 import { fullDeviceId, readOrDrop } from '../../core/channel/parts.ts'
+import { isUnseen, skippedAfter, skippedSchema } from '../../core/channel/skipped.ts'
 import type { GroupSender, SenderParts } from './group-sender.ts'
 import { encodeReceipt, MAX_POST_BYTES, POSTS, type Post, postSchema, readReceipt } from './group-wire.ts'
 import type { Group } from './rosters.ts'
@@ -23,8 +24,10 @@ const MIGRATIONS = [
      held_at INTEGER NOT NULL, body TEXT NOT NULL) STRICT;
    CREATE INDEX chat_group_held_by_group ON chat_group_held (group_id, version);
    CREATE INDEX chat_group_held_by_pool ON chat_group_held (pool, sender)`,
+  `ALTER TABLE chat_group_marks ADD skipped TEXT NOT NULL DEFAULT '[]'`,
 ]
 
+const markRow = z.object({ number: z.number(), skipped: jsonColumn(skippedSchema) })
 const heldRow = z.object({ address: storedAddress, device: z.string(), body: jsonColumn(postSchema) })
 
 interface Parts extends SenderParts {
@@ -118,7 +121,7 @@ export class GroupReceiver {
     const group = rosters.find(id)
     if (!from || !group || core.background.signal.aborted || !keys.advance(id, opened.state)) return
     for (const post of readOrDrop(core, () => z.array(postSchema).parse(JSON.parse(opened.text))) ?? []) {
-      if (post.version > group.version || post.previous > this.#lastDelivered(id, from)) break
+      if (post.version > group.version || this.#isNew(id, from, post.previous)) break
       checks.compare(group, from, post.version)
       this.#deliver(group, from, post)
       this.#owed.set(id, (this.#owed.get(id) ?? new Map()).set(fullDeviceId(from), post.number))
@@ -126,19 +129,27 @@ export class GroupReceiver {
     }
   }
 
-  /** The number of the device's last post that took effect here. */
-  #lastDelivered(id: string, from: Device): number {
-    const sql = 'SELECT number FROM chat_group_marks WHERE group_id = ? AND sender = ?'
-    return this.#parts.core.store.count(sql, id, fullDeviceId(from))
+  /** Which of the device's posts have taken effect here. */
+  #markOf(id: string, from: Device): z.infer<typeof markRow> {
+    const sql = 'SELECT number, skipped FROM chat_group_marks WHERE group_id = ? AND sender = ?'
+    return this.#parts.core.store.row(markRow, sql, id, fullDeviceId(from)) ?? { number: 0, skipped: [] }
+  }
+
+  #isNew(id: string, from: Device, number: number): boolean {
+    const mark = this.#markOf(id, from)
+    return isUnseen(number, mark.number, mark.skipped)
   }
 
   #deliver(group: Group, from: Device, { number, kind, body }: Post): void {
-    if (!group.members.includes(from.address) || number <= this.#lastDelivered(group.id, from)) return
-    this.#parts.core.store.insert(
-      'chat_group_marks',
-      { group_id: group.id, sender: fullDeviceId(from), number },
-      'replace',
-    )
+    if (!group.members.includes(from.address) || !this.#isNew(group.id, from, number)) return
+    const mark = this.#markOf(group.id, from)
+    const row = {
+      group_id: group.id,
+      sender: fullDeviceId(from),
+      number: Math.max(number, mark.number),
+      skipped: JSON.stringify(skippedAfter(number, mark.number, mark.skipped)),
+    }
+    this.#parts.core.store.insert('chat_group_marks', row, 'replace')
     this.handlers.deliver({ group: group.id, from: from.address }, kind, body)
   }
 

@@ -6,7 +6,7 @@ import type { Timer } from '../../base/async/timer.ts'
 import type { Address } from '../../base/values/address.ts'
 import type { Channel, Device } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { groupIdSchema, rosterOf, rosterSchema } from './roster.ts'
+import { groupIdOf, groupIdSchema, rosterOf, rosterSchema } from './roster.ts'
 import type { Group, Rosters } from './rosters.ts'
 
 /** One member's word is not enough: it may be the very member who was removed. */
@@ -15,16 +15,38 @@ const WITNESSES = 2
 const MAX_CURRENT = 10_000
 /** By then the channel has given the questions up. */
 const ASK_AGAIN_MS = 7 * DAY_MS
+/** A creator that has left a question unanswered for this long is taken to be gone. */
+export const CREATOR_GONE_MS = 7 * DAY_MS
 /** For each member and version of a roster. A burst of posts under an old roster needs only one reply. */
 const CORRECTION_RATE = { burst: 1, intervalMs: DAY_MS }
 
+const MIGRATIONS = [
+  'CREATE TABLE chat_group_unanswered (group_id TEXT PRIMARY KEY, since INTEGER NOT NULL) STRICT, WITHOUT ROWID',
+]
+
 /** `question` comes back in the answer, so that an answer from before an absence does not count after it. */
-const askSchema = z.object({ group: groupIdSchema, version: z.int(), question: z.int().optional() })
-/** `roster` is there if it is newer than the asker's. */
-const answerSchema = z.object({ group: groupIdSchema, roster: rosterSchema.optional(), question: z.int().optional() })
+const askSchema = z.object({
+  group: groupIdSchema,
+  version: z.int(),
+  question: z.int().optional(),
+  salt: rosterSchema.shape.salt.optional(),
+})
+/** `roster` is there if it is newer than the asker's. `lost` means that a restore has taken the group from its creator. */
+const answerSchema = z.object({
+  group: groupIdSchema,
+  roster: rosterSchema.optional(),
+  question: z.int().optional(),
+  lost: z.boolean().optional(),
+})
 
 /** The creator is asked first, then the members. Until the last stage, a member with a newer roster has time to say so. */
-type Check = { question: number; stage: 'creator' | 'members' | 'waited'; witnesses: Set<Address>; timer: Timer }
+type Check = {
+  question: number
+  stage: 'creator' | 'members' | 'waited'
+  witnesses: Set<Address>
+  timer: Timer
+  isLost?: boolean
+}
 
 /**
  * Keeps members' rosters up to date without the creator. A home that has been away may have missed a removal, so it
@@ -46,6 +68,9 @@ export class RosterChecks {
     this.#channel = channel
     this.#rosters = rosters
     this.#corrections = new Throttle(core.clock, CORRECTION_RATE)
+    core.store.migrate('chat group checks', MIGRATIONS)
+    rosters.changed.on(({ id }) => this.#heardFromCreator(id))
+    rosters.ended.on((id) => this.#heardFromCreator(id))
     rosters.began.on((id) => {
       const [oldest = id] = this.#current.add(id)
       if (this.#current.size > MAX_CURRENT) this.#current.delete(oldest)
@@ -57,6 +82,8 @@ export class RosterChecks {
     channel.handle('group.ask', askSchema, ({ from, body }) => {
       const group = rosters.find(body.group)
       if (group) this.#answer(group, from, body.version, body.question)
+      else if (this.#hasLost(body))
+        channel.send(from, 'group.answer', { group: body.group, question: body.question, lost: true })
     })
     channel.handle('group.answer', answerSchema, ({ from, body }) => this.#takeAnswer(from.address, body))
   }
@@ -65,6 +92,8 @@ export class RosterChecks {
   confirm(group: Group): boolean {
     // A creator that signs no roster answers no question either.
     if (this.#current.has(group.id) || this.#rosters.isCreator(group) || !group.signature) return true
+    // Nobody can remove the creator.
+    if (this.#witnessesIn(group).length === 0) return true
     if (!this.#checks.has(group.id)) this.#begin(group.id)
     return false
   }
@@ -85,6 +114,27 @@ export class RosterChecks {
     else this.#channel.send(from, 'group.ask', { group: group.id, version: group.version })
   }
 
+  #hasLost({ group, salt }: z.infer<typeof askSchema>): boolean {
+    const { identity, restorations } = this.#core
+    const isOwn = salt !== undefined && groupIdOf(identity.address, salt) === group
+    return isOwn && this.#channel.hasOneHome && restorations.latest() !== undefined
+  }
+
+  #witnessesIn(group: Group): Address[] {
+    return this.#rosters.others(group).filter((member) => member !== group.creator)
+  }
+
+  #heardFromCreator(id: string): void {
+    this.#core.store.run('DELETE FROM chat_group_unanswered WHERE group_id = ?', id)
+  }
+
+  /** The time is stored, so that a home which is often restarted gets there too. */
+  #msUntilCreatorIsGone(id: string): number {
+    const { store, clock } = this.#core
+    store.insert('chat_group_unanswered', { group_id: id, since: Math.floor(clock.now()) }, 'ignore')
+    return store.count('SELECT since FROM chat_group_unanswered WHERE group_id = ?', id) + CREATOR_GONE_MS - clock.now()
+  }
+
   #answer(group: Group, to: Device, version: number, question?: number): void {
     if (group.members.includes(to.address)) {
       const roster = version < group.version ? rosterOf(group) : undefined
@@ -92,12 +142,14 @@ export class RosterChecks {
     } else if (this.#rosters.isCreator(group)) this.#rosters.tell(group, to.address)
   }
 
-  #takeAnswer(from: Address, { group: id, roster, question }: z.infer<typeof answerSchema>): void {
+  #takeAnswer(from: Address, { group: id, roster, question, lost }: z.infer<typeof answerSchema>): void {
     const known = this.#rosters.find(id)
     if (known && roster) this.#rosters.acceptPassedOn(known, roster)
     const check = this.#checks.get(id)
     if (!check || check.question !== question || !known?.members.includes(from)) return
-    check.witnesses.add(from)
+    if (from === known.creator && !lost) this.#heardFromCreator(id)
+    if (!lost) check.witnesses.add(from)
+    else if (from === known.creator) check.isLost = true
     this.#conclude(id, check)
   }
 
@@ -112,7 +164,8 @@ export class RosterChecks {
   #ask(id: string, { question, stage, timer }: Check): void {
     const group = this.#rosters.joined(id)
     const asked = this.#rosters.others(group).filter((member) => (member === group.creator) === (stage === 'creator'))
-    for (const member of asked) this.#channel.send(member, 'group.ask', { group: id, version: group.version, question })
+    const { version, salt } = group
+    for (const member of asked) this.#channel.send(member, 'group.ask', { group: id, version, question, salt })
     timer.set(this.#channel.pace().groupRosterWaitMs)
   }
 
@@ -122,17 +175,26 @@ export class RosterChecks {
       this.#ask(id, check)
     } else if (check.stage === 'members') {
       check.stage = 'waited'
-      check.timer.set(ASK_AGAIN_MS)
+      const leftMs = this.#msUntilCreatorIsGone(id)
+      check.timer.set(leftMs > 0 ? Math.min(leftMs, ASK_AGAIN_MS) : ASK_AGAIN_MS)
       this.#conclude(id, check)
     } else this.#begin(id)
   }
 
-  #conclude(id: string, { stage, witnesses }: Check): void {
-    const { creator, members } = this.#rosters.joined(id)
-    const isWitnessed = stage === 'waited' && members.filter((member) => witnesses.has(member)).length >= WITNESSES
-    if (!witnesses.has(creator) && !isWitnessed) return
+  #conclude(id: string, check: Check): void {
+    const group = this.#rosters.joined(id)
+    if (!check.witnesses.has(group.creator) && !this.#isWitnessed(group, check)) return
     this.forget(id)
     this.#current.add(id)
     this.confirmed.emit(id)
+  }
+
+  /** Once no word can come from the creator, the members who are left are all that anyone can ask. */
+  #isWitnessed(group: Group, { stage, witnesses, isLost }: Check): boolean {
+    if (stage !== 'waited') return false
+    const members = this.#witnessesIn(group)
+    const answers = members.filter((member) => witnesses.has(member)).length
+    if (answers >= WITNESSES || (answers === members.length && (isLost || members.length === 0))) return true
+    return answers > 0 && this.#msUntilCreatorIsGone(group.id) <= 0
   }
 }

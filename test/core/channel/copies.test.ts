@@ -111,6 +111,30 @@ test('an original that comes back after its replacement has started is paused be
   expect([back.atStart.paused, back.state(), replacement.state()]).toEqual([true, STANDING_BY, LEADING])
 })
 
+test('an original that comes back after its replacement has come and gone is heard, and learns that it is behind', async () => {
+  const { start, original, peer, say, clock, delivery } = await copiesWorld()
+  const home = original.copyOfHome({ marked: true })
+  delivery.blocks = (_, to) => to === 'original'
+  await say(original, 'second, whose acknowledgement is lost')
+  delivery.blocks = (from) => from === 'original'
+  await say(original, 'third, which is lost')
+  await original.stop()
+  delivery.blocks = () => false
+  const replacement = await start('copy', { home })
+  await say(replacement, 'fourth')
+  await replacement.stop()
+
+  const back = await start('original', { home: original.home })
+  await say(back, 'fifth')
+  await clock.advance(MINUTE_MS)
+  const firstWords = () => peer.notes().map((note) => note.split(',')[0])
+  expect(firstWords()).toEqual(['first', 'second', 'fourth', 'third', 'fifth'])
+  expect(back.notices).toEqual([expect.stringContaining('a copy of it has run elsewhere')])
+  expect(back.core.restorations.latest().from).toBe('copy')
+  await say(back, 'sixth')
+  expect(firstWords().slice(5)).toEqual(['sixth'])
+})
+
 test('the one that goes on keeps its place through a restart', async () => {
   const { start, original, clock } = await copiesWorld()
   const copy = await start('copy', { home: original.copyOfHome({ marked: true }) })

@@ -87,7 +87,7 @@ test('past 2,000 strangers the least recent is evicted, but not the owner, and i
   await settle()
   for (const _ of range(MAX_STRANGER_LINKS - 1)) {
     first.core.store.run(
-      `INSERT INTO channel_links VALUES (?, 'd', 0, ?, 0, 0, 0, 0)`,
+      `INSERT INTO channel_links VALUES (?, 'd', 0, ?, 0, 0, 0, 0, '[]', '[]')`,
       addressOf(randomBytes(32)),
       clock.now() + 1,
     )

@@ -14,10 +14,13 @@ export async function world({ clock = new VirtualClock(), wire = (_core, _channe
   const parcels = memoryParcels()
   const captured = await delivery.capture()
 
-  async function device(name, { identity = newIdentity(), home = undefined, prepare = (_core) => {} } = {}) {
+  async function device(
+    name,
+    { identity = newIdentity(), home = undefined, prepare = (_core) => {}, hasOneHome = false } = {},
+  ) {
     const core = testCore({ clock, identity, home, store: home ? undefined : new Store(':memory:', clock) })
     prepare(core)
-    const channel = testChannel(core, delivery, { name, parcels })
+    const channel = testChannel(core, delivery, { name, parcels, hasOneHome })
     core.store.migrate('test', ['CREATE TABLE notes (body TEXT)'])
     channel.handle('note', z.unknown(), ({ body }) =>
       core.store.run('INSERT INTO notes VALUES (?)', JSON.stringify(body)),

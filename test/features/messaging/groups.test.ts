@@ -3,6 +3,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import * as z from 'zod'
 import { encodeReceipt, readReceipt } from '../../../src/features/messaging/group-wire.ts'
+import { CREATOR_GONE_MS } from '../../../src/features/messaging/roster-checks.ts'
 import { MAX_INVITATIONS } from '../../../src/features/messaging/rosters.ts'
 import { range } from '../../core/channel/world.ts'
 import { newIdentity } from '../../support/core.ts'
@@ -129,6 +130,59 @@ test('a post waits, also through a restart, while only the removed member answer
   const back = await creator.again()
   await clock.advance(10_000)
   expect([await back.texts(), await removed.texts()]).toEqual([['secret'], []])
+})
+
+test('a post that only the creator will read does not wait for its word', async () => {
+  const { members, say, clock } = await groupOf(2)
+  await Promise.all(members.map((member) => member.stop()))
+  const sender = await members[1].again()
+  await say(sender, 'hello')
+  await clock.advance(1000)
+  expect(sender.rows('chat_group_outbox')).toBe(0)
+})
+
+test.each([
+  { whose: "an agent's only home", hasOneHome: true, heard: ['hello'] },
+  { whose: "one of a person's devices", hasOneHome: false, heard: [] },
+])(
+  'a group of three goes on without a creator that has lost it, if that is certain: $whose',
+  async ({ hasOneHome, heard }) => {
+    const { members, say, clock, device } = await groupOf(3)
+    const [creator, member, other] = members
+    await Promise.all([creator.stop(), member.stop()])
+    const prepare = (core) => core.restorations.note('phrase')
+    await clock.until(device('m0', { identity: creator.identity, prepare, hasOneHome }))
+    await say(await member.again(), 'hello')
+    await clock.advance(60_000)
+    expect(await other.texts()).toEqual(heard)
+  },
+)
+
+test('a group of three goes on once its creator has been silent for a week, also through restarts', async () => {
+  const { members, say, clock } = await groupOf(3)
+  let [creator, member, other] = members
+  const restartAndSay = async (text, waitMs) => {
+    await member.stop()
+    member = await member.again()
+    await say(member, text)
+    await clock.advance(waitMs)
+    return other.texts()
+  }
+  await creator.stop()
+  expect(await restartAndSay('first', CREATOR_GONE_MS / 2)).toEqual([])
+  expect(await restartAndSay('second', CREATOR_GONE_MS / 2 + 60_000)).toEqual(['first', 'second'])
+  expect(await restartAndSay('third', 10_000)).toEqual(['first', 'second', 'third'])
+})
+
+test('a member that comes back after a copy of it has posted is heard', async () => {
+  const { members, sayAndCount } = await groupOf(4)
+  const restore = members[1].backup()
+  await members[1].stop()
+  const copy = await restore()
+  await sayAndCount(copy, 'from the copy')
+  await copy.stop()
+  await sayAndCount(await members[1].again(), 'from the original')
+  expect(await members[3].texts()).toEqual(['from the copy', 'from the original'])
 })
 
 test('what waits when its sender leaves the group goes to nobody', async () => {
