@@ -20,6 +20,8 @@ export type Caller =
       taintSource?: string
       /** The address of the peer on whose behalf it works. Inside a skill it is then entitled to what that peer is. */
       actsFor?: string
+      /** The names of the delegates that set it to work, such as the schedule that runs a skill. */
+      drivenBy?: string[]
     }
   /** Another agent. `address` is a Logos address, or `anonymous:…` for a sender that nothing authenticates. */
   | { kind: 'peer'; address: string }
@@ -36,6 +38,7 @@ export const callerSchema: z.ZodType<Caller> = z.discriminatedUnion('kind', [
     tainted: z.boolean(),
     taintSource: z.string().optional(),
     actsFor: z.string().optional(),
+    drivenBy: z.array(z.string()).optional(),
   }),
   z.object({ kind: z.literal('peer'), address: z.string() }),
 ])

@@ -5,7 +5,7 @@ import { type Clock, DAY_MS, isoTime, SECOND_MS } from '../../base/async/clock.t
 import { Emitter } from '../../base/async/emitter.ts'
 import type { Timer } from '../../base/async/timer.ts'
 import type { Retention } from '../../base/store/retention.ts'
-import { jsonColumn } from '../../base/store/rows.ts'
+import { jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { Store } from '../../base/store/store.ts'
 import type { Address } from '../../base/values/address.ts'
 import { type Caller, callerSchema, describeCaller } from '../../base/values/caller.ts'
@@ -29,6 +29,18 @@ export interface HoldRequest {
   callKey?: string
 }
 
+/** A request is approved once `need` of these people have signed it. */
+export type Quorum = { need: number; people: Address[] }
+
+export interface Approvers {
+  named(): Quorum | undefined
+  /** Whether the request is theirs to decide, in place of the owner alone. That can change while it waits. */
+  mustDecide(request: Pick<Approval, 'kind' | 'terms'>): boolean
+}
+
+/** The request is approved if no signature is `missing`. */
+export type Signing = { approval: Approval; missing: number }
+
 export const MAX_HELD = 1000
 const KEEP_DECIDED_MS = 90 * DAY_MS
 
@@ -39,6 +51,9 @@ const MIGRATIONS = [
    ) STRICT;
    CREATE INDEX approvals_by_state ON approvals (state, expires_at)`,
   'ALTER TABLE approvals ADD COLUMN call_key TEXT',
+  `CREATE TABLE approval_signatures (
+     id TEXT, signer TEXT, signature TEXT NOT NULL, PRIMARY KEY (id, signer)
+   ) STRICT, WITHOUT ROWID`,
 ]
 
 const approvalRow = z.object({
@@ -62,6 +77,9 @@ type Parts = {
 export class Approvals {
   readonly held = new Emitter<Approval>()
   readonly decided = new Emitter<Decision>()
+  /** One of the approvers has signed a request that needs more of them. */
+  readonly signed = new Emitter<{ approval: Approval; signers: Address[] }>()
+  approvers: Approvers | undefined
   /** Each may add a sentence to the reason of a request, with what the agent knows that helps to decide it. */
   readonly remarks: ((request: HoldRequest) => string | undefined)[] = []
   readonly #parts: Parts
@@ -86,12 +104,17 @@ export class Approvals {
       throw new AgentError('limit_exceeded', `${MAX_HELD} requests wait for the owner already, which is the limit.`)
     }
     const expiresAt = Math.min(expiresAtMs, clock.now() + config.approvalSeconds.get() * SECOND_MS)
+    const quorum = this.quorumFor(request)
+    const remarks = [
+      quorum && `It needs ${quorum.need} of the ${quorum.people.length} approvers.`,
+      ...this.remarks.map((remark) => remark(request)),
+    ]
     const approval: Approval = {
       approval_id: `ap-${randomBytes(6).toString('hex')}`,
       kind,
       terms,
       summary,
-      reason: [request.reason, ...this.remarks.flatMap((remark) => remark(request) ?? [])].join(' '),
+      reason: [request.reason, ...remarks.flatMap((remark) => remark ?? [])].join(' '),
       requested_by: describeCaller(caller),
       created_at: isoTime(clock.now()),
       expires_at: isoTime(expiresAt),
@@ -129,15 +152,41 @@ export class Approvals {
     return this.#row(id)?.caller
   }
 
-  /** `signature` comes from `signApproval`, and must be the current owner's over the stored terms. */
-  approve(id: string, signature: string): Approval {
-    const { config, self } = this.#parts
+  /** Who must sign the request now, unless that is the owner alone. */
+  quorumFor(request: Pick<Approval, 'kind' | 'terms'>): Quorum | undefined {
+    return this.approvers?.mustDecide(request) ? this.approvers.named() : undefined
+  }
+
+  /** Those who have signed the request as approvers, and are approvers still. */
+  signersOf(id: string): Address[] {
+    const people = this.approvers?.named()?.people ?? []
+    const signers = this.#parts.store.values(storedAddress, 'SELECT signer FROM approval_signatures WHERE id = ?', id)
+    return signers.filter((signer) => people.includes(signer))
+  }
+
+  /** `signature` comes from `signApproval`, over the stored terms. Each signer counts once, however often they sign. */
+  approve(id: string, signature: string, signer = this.#parts.config.owner.get()): Signing {
+    const { config, self, store } = this.#parts
     const row = this.#heldRow(id)
-    const owner = config.owner.get()
-    if (!owner || !isApprovedBy(owner, self, row.approval, signature)) {
-      throw new AgentError('forbidden', `That is not the owner's signature over the terms of ${row.id}.`)
+    const { approval } = row
+    const quorum = this.quorumFor(approval)
+    if (!signer || !isApprovedBy(signer, self, approval, signature)) {
+      const whose = quorum ? "an approver's" : "the owner's"
+      throw new AgentError('forbidden', `That is not ${whose} signature over the terms of ${row.id}.`)
     }
-    return this.#decide(row, 'approved', signature)
+    if (quorum ? !quorum.people.includes(signer) : signer !== config.owner.get()) {
+      const who = quorum ? `${quorum.need} of the approvers` : 'the owner'
+      throw new AgentError('forbidden', `Only ${who} can approve ${row.id}, and this key is not among them.`)
+    }
+    if (quorum) {
+      const { changes } = store.insert('approval_signatures', { id: row.id, signer, signature }, 'ignore')
+      const signers = this.signersOf(row.id)
+      if (signers.length < quorum.need) {
+        if (changes > 0) this.signed.emit({ approval, signers })
+        return { approval, missing: quorum.need - signers.length }
+      }
+    }
+    return { approval: this.#decide(row, 'approved', signature), missing: 0 }
   }
 
   deny(id: string): Approval {

@@ -58,6 +58,11 @@ export function delegateNameOf(caller: Caller): string | undefined {
   return caller.kind === 'delegate' ? caller.name : undefined
 }
 
+/** The name of the delegate that makes the call, and of each that set it to work. */
+export function delegatesBehind(caller: Caller): string[] {
+  return caller.kind === 'delegate' ? [caller.name, ...(caller.drivenBy ?? [])] : []
+}
+
 /** The peer whose own files are all that the call may see. Every other caller sees the agent's. */
 export function tenantOf(caller: Caller): string | undefined {
   const peer = peerBehind(caller)
@@ -91,7 +96,8 @@ export function skillDrivenBy(
   name: string,
   grant: string[],
 ): Caller {
-  const skill = { kind: 'delegate', role: 'skill', name, grant, actsFor: peerBehind(driver) } as const
+  const drivenBy = driver.kind === 'delegate' ? delegatesBehind(driver) : undefined
+  const skill = { kind: 'delegate', role: 'skill', name, grant, actsFor: peerBehind(driver), drivenBy } as const
   if (driver.kind === 'peer') return { ...skill, tainted: true, taintSource: `a task from ${driver.address}` }
   if (driver.kind !== 'delegate' || !driver.tainted || approved) return { ...skill, tainted: false }
   return { ...skill, tainted: true, taintSource: driver.taintSource }

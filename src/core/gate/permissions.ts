@@ -16,6 +16,8 @@ export type Doubt = (caller: Caller, skill: Skill, params: Json) => string | und
 export class Permissions {
   readonly standingGrants: StandingGrant[] = []
   readonly doubts: Doubt[] = []
+  /** Each says why a call must wait for approval even though the owner makes it, if it must. */
+  readonly bindsOwnerToo: ((skill: Skill, params: Json) => string | undefined)[] = []
   readonly #settings: CoreSettings
 
   constructor(settings: CoreSettings) {
@@ -49,7 +51,8 @@ export class Permissions {
 
   /** Why the call must wait for the owner, if it must. Throws where it needs an owner and there is none. */
   reasonToHold(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
-    if (caller.kind === 'owner') return undefined
+    const forAll = this.bindsOwnerToo.map((rule) => rule(skill, params)).find((found) => found !== undefined)
+    if (forAll !== undefined || caller.kind === 'owner') return forAll
     const reason =
       this.#doubtReason(caller, skill, params, parsed) ??
       settingsReason(caller, skill, parsed) ??

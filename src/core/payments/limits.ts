@@ -44,14 +44,12 @@ function assetLimitsSchema(wallets: Wallets): z.ZodType<Map<string, AssetLimit>>
   return jsonText(given.transform(parsedBy(read)))
 }
 
-/** `amount` is NULL for a spend of unknown size. The three times are those at which it began to count. */
-const windowRow = z.object({
-  id: z.number(),
-  amount: storedAmount.nullable(),
-  running_ms: z.number(),
-  wall_ms: z.number(),
-  chain_ms: z.number(),
-})
+/** When a spend began to count: by the time that the agent has run, by the machine's clock and by the chain's. */
+export const momentRow = z.object({ running_ms: z.number(), wall_ms: z.number(), chain_ms: z.number() })
+type Moment = z.infer<typeof momentRow>
+
+/** `amount` is NULL for a spend of unknown size. */
+const windowRow = momentRow.extend({ id: z.number(), amount: storedAmount.nullable() })
 
 /**
  * What the agent may spend of each asset without asking. An asset with no limits holds every spend.
@@ -139,16 +137,21 @@ export class Limits {
   /** Counts a spend from now. One of unknown size takes the whole allowance. */
   record(amount: bigint | 'unknown', asset = LEZ.symbol): void {
     if (amount === 0n) return
-    const { store, clock } = this.#core
-    store.insert('spending_window', {
-      amount: amount === 'unknown' ? null : String(amount),
-      running_ms: this.#runningMs(),
-      wall_ms: Math.ceil(clock.now()),
-      chain_ms: this.#chainTimeMs(asset),
-      asset,
-    })
-    this.#savedRunningMs.set(this.#runningMs())
+    const row = { amount: amount === 'unknown' ? null : String(amount), ...this.moment(asset), asset }
+    this.#core.store.insert('spending_window', row)
     this.#count(amount, 1n, asset)
+  }
+
+  moment(asset: string): Moment {
+    const running_ms = this.#runningMs()
+    this.#savedRunningMs.set(running_ms)
+    return { running_ms, wall_ms: Math.ceil(this.#core.clock.now()), chain_ms: this.#chainTimeMs(asset) }
+  }
+
+  /** The time that has certainly passed. */
+  msSince({ running_ms, wall_ms, chain_ms }: Moment, asset: string): number {
+    const witnessedMs = Math.min(this.#core.clock.now() - wall_ms, this.#chainTimeMs(asset) - chain_ms)
+    return Math.max(this.#runningMs() - running_ms, witnessedMs)
   }
 
   describe(inFlight: bigint, asset = LEZ.symbol): JsonObject {
@@ -187,13 +190,11 @@ export class Limits {
 
   #slide(asset: string): void {
     const sql = 'SELECT rowid AS id, * FROM spending_window WHERE asset = ? ORDER BY rowid LIMIT 1'
-    const { store, clock } = this.#core
+    const { store } = this.#core
     const periodMs = this.#periodSeconds.get() * SECOND_MS
     for (;;) {
       const oldest = store.row(windowRow, sql, asset)
-      if (!oldest) return
-      const witnessedMs = Math.min(clock.now() - oldest.wall_ms, this.#chainTimeMs(asset) - oldest.chain_ms)
-      if (Math.max(this.#runningMs() - oldest.running_ms, witnessedMs) < periodMs) return
+      if (!oldest || this.msSince(oldest, asset) < periodMs) return
       store.run('DELETE FROM spending_window WHERE rowid = ?', oldest.id)
       this.#count(oldest.amount ?? 'unknown', -1n, asset)
     }

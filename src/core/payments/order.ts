@@ -51,7 +51,10 @@ export function storedOrder({ allowedBy, amount, maxFee, asset, feeAsset, ...ord
 }
 
 /** What `cost` takes of each asset. By default, that is the most that the order can take. */
-export function costsOf(order: Order, cost: Cost = { amount: order.amount, fee: order.maxFee }): [string, bigint][] {
+export function costsOf(
+  order: Pick<Order, 'amount' | 'asset' | 'maxFee' | 'feeAsset'>,
+  cost: Cost = { amount: order.amount, fee: order.maxFee },
+): [string, bigint][] {
   if (order.asset === order.feeAsset) return [[order.asset, cost.amount + cost.fee]]
   return [
     [order.asset, cost.amount],

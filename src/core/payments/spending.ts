@@ -16,6 +16,7 @@ import { Journal } from './journal.ts'
 import { Limits } from './limits.ts'
 import { costsOf, hasSameTerms, type NewOrder, type Order } from './order.ts'
 import type { Payment, PaymentRequest, Payments } from './payments.ts'
+import { type Hold, Policy } from './policy/policy.ts'
 import { WalletQueue } from './queue.ts'
 import { Waiters } from './waiters.ts'
 import { unlessLez, Wallets } from './wallets.ts'
@@ -36,6 +37,7 @@ export class Spending implements Payments {
   readonly queue: WalletQueue
   readonly journal: Journal
   readonly limits: Limits
+  readonly policy: Policy
   readonly #core: Core
   readonly #accountant: Accountant
   readonly #waiters: Waiters
@@ -51,6 +53,8 @@ export class Spending implements Payments {
     this.#waiters = new Waiters(core, journal, (key) => this.cancel(key))
     this.journal = journal
     this.limits = limits
+    this.policy = new Policy(core, wallets, limits)
+    journal.changed.on((entry) => this.policy.follow(entry))
     this.rail = rail
     this.queue = this.addRail(rail)
     this.invoicing = new Invoicing({ core, wallets, journal, invoices, check: (order) => this.#check(order) })
@@ -66,6 +70,7 @@ export class Spending implements Payments {
   addRail(rail: Rail): WalletQueue {
     rail.events.on((event) => this.#accountant.record(rail, event))
     rail.events.on((event) => this.#waiters.tellProgress(event))
+    rail.events.on((event) => event.type === 'loss' && this.policy.noteLoss(event.amount, event.asset ?? rail.asset))
     const holdIfOverLimit = (entry: Entry): boolean => this.#holdIfOverLimit(entry)
     const queue = new WalletQueue({ core: this.#core, rail, journal: this.journal, holdIfOverLimit })
     this.wallets.all.push({ rail, queue })
@@ -211,14 +216,20 @@ export class Spending implements Payments {
     return approvalId !== undefined
   }
 
-  /** Returns the id of the request for approval, if the order is over a limit of its asset or of its fee's. */
-  #askIfOverLimit(order: Order, { isReserved }: { isReserved: boolean }): string | undefined {
+  /** Whether the order is over a limit of its asset or of its fee's. */
+  #overLimit(order: Order, isReserved: boolean): Hold | undefined {
     if (order.allowedBy !== 'limits') return undefined
     const [over] = costsOf(order).flatMap(([asset, cost]) => {
       const others = this.journal.inFlight(asset).counted - (isReserved ? cost : 0n)
       const hold = this.limits.reasonToHold(cost, others, asset)
       return hold ? [{ ...hold, asset }] : []
     })
+    return over
+  }
+
+  /** Returns the id of the request for approval, if the order needs one. A reserved order has passed the policy. */
+  #askIfOverLimit(order: Order, { isReserved }: { isReserved: boolean }): string | undefined {
+    const over = this.#overLimit(order, isReserved) ?? (isReserved ? undefined : this.policy.reasonToHold(order))
     if (!over) return undefined
     const { amount, asset, maxFee, feeAsset, recipient, purpose, caller, expiresAtMs } = order
     const fee = maxFee ? String(maxFee) : undefined

@@ -10,28 +10,34 @@ import { approvalSchema } from '../../core/gate/approval-terms.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { KEEP_FINISHED_MS } from '../../core/gate/jobs.ts'
 import { noParams } from '../../core/gate/meta.ts'
+import { ApproverSide } from './approver-side.ts'
 import { OwnerCalls } from './calls.ts'
 import { FRAMES, helloFrame } from './frames.ts'
 import { NoticeFeed } from './notices.ts'
 import { Notifier } from './notify/notifier.ts'
 import { addPairing } from './pairing.ts'
-import { decisionOutput, ownerDeviceOutput } from './results.ts'
+import { decisionOutput, ownerDeviceOutput, signedResult, signingOutput } from './results.ts'
 
 const approvalId = z.string().trim().toLowerCase().describe('The id of a held request.')
 
 /** Lets the owner steer this agent over the channel, from any number of devices. */
 export function addOwnerSide(core: Core, channel: Channel): void {
   const feed = new NoticeFeed(core, channel)
-  const calls = new OwnerCalls(core, channel, (from) => feed.enrol(from))
-  channel.favour((address) => calls.isOwner(address))
+  const finished = new PendingReplies<string, Reply>()
+  core.jobs.finished.on(({ id, reply }) => finished.answer(id, reply))
+  const approvers = new ApproverSide(core, channel, (id, signal) => outcomeOf(core, finished, id, signal))
+  const calls = new OwnerCalls(core, channel, approvers, (from) => feed.enrol(from))
+  channel.favour((address) => calls.isOwner(address) || approvers.has(address))
   channel.handle(FRAMES.hello, helloFrame, ({ from, body }) => {
-    if (!calls.isOwner(from.address)) return core.counters.add('owner_frames_refused')
-    feed.enrol(from, body.name)
-    const not_running = body.waiting_for && !calls.isRunning(body.waiting_for) ? body.waiting_for : undefined
+    const isOwner = calls.isOwner(from.address)
+    if (!isOwner && !approvers.has(from.address)) return core.counters.add('owner_frames_refused')
+    if (isOwner) feed.enrol(from, body.name)
+    const side = isOwner ? calls : approvers
+    const not_running = body.waiting_for && !side.isRunning(body.waiting_for) ? body.waiting_for : undefined
     channel.send(from, FRAMES.welcome, { name: core.config.name.get(), not_running })
   })
   addPairing(core, channel, calls)
-  addApprovalSkills(core)
+  addApprovalSkills(core, finished)
   new Notifier(core)
   addDeviceSkills(core, channel, feed, calls)
   core.checks.push(() => {
@@ -47,10 +53,8 @@ export function addOwnerSide(core: Core, channel: Channel): void {
 }
 
 // Each of these writes in the commit that also ends its job, which is what makes it resumable.
-function addApprovalSkills(core: Core): void {
-  const { skills, approvals, jobs } = core
-  const finished = new PendingReplies<string, Reply>()
-  jobs.finished.on(({ id, reply }) => finished.answer(id, reply))
+function addApprovalSkills(core: Core, finished: PendingReplies<string, Reply>): void {
+  const { skills, approvals } = core
   skills.add({
     name: 'owner.pending',
     description: 'Lists the requests that wait for the owner.',
@@ -69,11 +73,8 @@ function addApprovalSkills(core: Core): void {
       approval_id: approvalId,
       signature: z.string().describe("The owner's signature over the exact terms, in base64."),
     }),
-    output: () => decisionOutput('approved'),
-    run: ({ approval_id, signature }) => ({
-      status: 'approved' as const,
-      ...approvals.approve(approval_id, signature),
-    }),
+    output: signingOutput,
+    run: ({ approval_id, signature }) => signedResult(approvals.approve(approval_id, signature)),
   })
   skills.add({
     name: 'owner.deny',

@@ -8,6 +8,7 @@ import type { Failure, Reply } from '../../base/values/reply.ts'
 import type { Channel, Device } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { CallOptions, Progress } from '../../core/gate/skill.ts'
+import type { ApproverSide } from './approver-side.ts'
 import { callFrame, FRAMES } from './frames.ts'
 import { couldPayTwice, refusalAfter } from './second-payment.ts'
 
@@ -47,16 +48,18 @@ export class OwnerCalls {
   readonly #flushUpdates = new Map<string, () => void>()
   readonly #refusals: Throttle
 
-  constructor(core: Core, channel: Channel, onOwnerFrame: (from: Device) => void) {
+  constructor(core: Core, channel: Channel, approvers: ApproverSide, onOwnerFrame: (from: Device) => void) {
     this.#core = core
     this.#channel = channel
     this.#refusals = new Throttle(core.clock, { burst: REFUSALS_A_MINUTE, intervalMs: MINUTE_MS / REFUSALS_A_MINUTE })
     core.store.migrate('owner calls', MIGRATIONS)
     core.jobs.finished.on(({ id, skill, reply }) => this.#finished(id, skill, reply))
     channel.handle(FRAMES.call, callFrame, ({ from, body }) => {
-      if (!this.isOwner(from.address)) return this.refuse(from, body.id, NOT_THE_OWNER)
-      onOwnerFrame(from)
-      this.#take(from, body)
+      if (this.isOwner(from.address)) {
+        onOwnerFrame(from)
+        this.#take(from, body)
+      } else if (approvers.has(from.address)) approvers.take(from, body)
+      else this.refuse(from, body.id, NOT_THE_OWNER)
     })
   }
 

@@ -157,6 +157,6 @@ export class NoticeFeed {
   }
 }
 
-function heldNotice(approval: Approval): Notice {
+export function heldNotice(approval: Approval): Notice {
   return { kind: APPROVAL_HELD, text: `Held for you: ${approval.summary}`, data: approval }
 }

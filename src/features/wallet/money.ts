@@ -6,11 +6,14 @@ import type { Channel } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import { historyLineSchema } from '../../core/payments/journal-rows.ts'
+import { budgetViewSchema } from '../../core/payments/policy/budgets.ts'
 import { Spending } from '../../core/payments/spending.ts'
 import { ChainReset, type Rail } from '../../networks/rail.ts'
 import { addWalletHealth } from './health.ts'
 import { Payees } from './payees.ts'
+import { Refill } from './refill.ts'
 import { addSendSkill } from './send.ts'
+import { addTreasury } from './treasury.ts'
 
 const balanceSchema = z.object({
   token: z.string(),
@@ -33,6 +36,8 @@ export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: C
   addSendSkill(core, spending, new Payees(core, channel, spending))
   addReadSkills(core, spending)
   addWalletHealth(core, spending)
+  addTreasury(core, channel, spending)
+  new Refill(core, channel, spending)
 
   core.skills.add({
     name: 'wallet.rescan',
@@ -112,10 +117,12 @@ function addReadSkills(core: Core, spending: Spending): void {
         .optional()
         .describe('Only the native token, LEZ, is held.'),
     }),
-    output: () => balanceSchema.extend({ warning: z.string().optional() }),
+    output: () =>
+      balanceSchema.extend({ budgets: z.array(budgetViewSchema()).optional(), warning: z.string().optional() }),
     async run() {
       const warning = await warningOnCatchUp()
-      return { ...balanceOf(spending), warning }
+      const { budgets } = spending.policy
+      return { ...balanceOf(spending), budgets: budgets.isEmpty ? undefined : budgets.describe(), warning }
     },
   })
 

@@ -141,7 +141,11 @@ export class OwnerActions {
   approve(id: string): Promise<void> {
     return this.#withHolder(id, async (owner, options) => {
       this.#output.note(format.formatApproval(await owner.terms(id, options)))
-      const { approval_id, terms } = await owner.approve(id, this.#keyed(options))
+      const { approval_id, terms, signatures_missing } = await owner.approve(id, this.#keyed(options))
+      if (signatures_missing) {
+        const signed = { approval_id, status: 'signed', terms, signatures_missing }
+        return this.#output.result(signed, format.formatSigned(signatures_missing))
+      }
       this.#output.note('Approved. It goes ahead even if you stop waiting here.')
       this.#output.progress({ stage: 'carrying it out' })
       const outcome = await owner.outcome(id, options)

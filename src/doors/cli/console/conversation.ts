@@ -9,7 +9,7 @@ import { type Owner, type OwnerCallOptions, REPEATED } from '../../../features/o
 import { APPROVAL_ENDED, APPROVAL_HELD } from '../../../features/owner/frames.ts'
 import { formatProgress } from '../format.ts'
 import { isYes } from '../owner/confirm.ts'
-import { formatApproval, formatOutcome, formatTime } from '../owner/format.ts'
+import { formatApproval, formatOutcome, formatSigned, formatTime } from '../owner/format.ts'
 import type { Screen } from './screen.ts'
 import { Speech } from './speech.ts'
 
@@ -113,7 +113,8 @@ export class Conversation {
     const held = this.held.get(id)
     const options = this.options(await this.owner.holderOf(id, this.options()))
     if (!held?.shown) this.screen.print(formatApproval(await this.owner.terms(id, options)))
-    await this.#decide(id, () => this.owner.approve(id, options))
+    const { signatures_missing } = await this.#decide(id, () => this.owner.approve(id, options))
+    if (signatures_missing) return this.screen.print(formatSigned(signatures_missing), 'good')
     this.screen.print(oneLine(`Approved ${id}. Carrying it out…`), 'good')
     this.screen.print(formatOutcome(await this.owner.outcome(id, options)))
   }
@@ -197,11 +198,11 @@ export class Conversation {
   }
 
   /** The request leaves the list first, so that the notice of its end is not news. */
-  async #decide(id: string, decide: () => Promise<unknown>): Promise<void> {
+  async #decide<Result>(id: string, decide: () => Promise<Result>): Promise<Result> {
     const held = this.held.get(id)
     this.held.delete(id)
     try {
-      await decide()
+      return await decide()
     } catch (error) {
       if (held && error instanceof AgentError && error.code === 'timeout') this.held.set(id, held)
       throw error

@@ -19,6 +19,10 @@ export function formatApproval(approval: Approval): string {
   return `${oneLine(approval_id)}  ${oneLine(summary)}\n${indent(formatTable([], rows))}`
 }
 
+export function formatSigned(missing: number): string {
+  return `Signed. It goes ahead once ${missing === 1 ? 'one more approver has' : `${missing} more approvers have`} signed.`
+}
+
 export function formatPending(approvals: Approval[]): string {
   return approvals.length > 0 ? approvals.map(formatApproval).join('\n\n') : 'Nothing waits for you.'
 }

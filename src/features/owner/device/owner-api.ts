@@ -6,7 +6,7 @@ import { type Reply, resultOf } from '../../../base/values/reply.ts'
 import type { Approval } from '../../../core/gate/approval-terms.ts'
 import type { CallOptions } from '../../../core/gate/skill.ts'
 import type { MessagePage } from '../../messaging/results.ts'
-import type { ownerDeviceOutput } from '../results.ts'
+import type { ownerDeviceOutput, SigningResult } from '../results.ts'
 import type { KnownAgent } from './agents.ts'
 import type { Fleet } from './fleet.ts'
 import type { AgentNotice } from './notice-log.ts'
@@ -104,8 +104,8 @@ export class Owner {
     return this.#result('terms', { id }, options)
   }
 
-  /** Resolves once the agent has accepted the signature. `outcome` says what came of it. */
-  approve(id: string, options?: KeyedCallOptions): Promise<Approval> {
+  /** Resolves once the agent has accepted the signature. Once its `status` is `approved`, `outcome` says what came of it. */
+  approve(id: string, options?: KeyedCallOptions): Promise<SigningResult> {
     return this.#result('approve', { id }, options)
   }
 
