@@ -25,6 +25,7 @@ export const FLAGS: readonly Flag[] = [
   { name: 'per-period-limit', value: 'amount', description: 'most for all spends in one period (default: the per-tx limit)', aliases: ['period-limit'], setting: 'per_period_limit' },
   { name: 'period-seconds', value: 'seconds', description: 'length of the sliding period (default 86400)', setting: 'period_seconds' },
   { name: 'approval-seconds', value: 'seconds', description: 'how long a held spend waits (default 86400)', setting: 'approval_seconds' },
+  { name: 'approvers', value: 'json', description: 'the people of whom several must approve a large spend', setting: 'approvers' },
   { name: 'name', value: 'text', description: "the name on the agent's card", setting: 'name' },
   { name: 'fund', value: 'amount', description: 'local network: start with this much play money' },
   { name: 'files-dir', value: 'dir', description: 'the folder that paths in skills stay inside', isPath: true, setting: 'files_dir' },

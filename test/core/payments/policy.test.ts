@@ -28,7 +28,7 @@ test("a contact's budget holds what does not fit, over a restart, until its peri
   await agent.crash()
   const again = await agent.restart()
   expect(await send(bob, 1, operator, again)).toMatchObject(held('the budget for'))
-  expect((await again.call('wallet.balance')).budgets).toMatchObject([{ contact: bob.address, left: '0' }])
+  expect((await again.call('wallet.balance')).budgets).toMatchObject([{ contact: bob.address, available: '0' }])
   await market.pass(2 * HOUR_MS)
   expect(await send(bob, 10, operator, again)).toMatchObject(executed)
 })

@@ -28,7 +28,7 @@ export const budgetViewSchema = () =>
     asset: z.string(),
     amount: z.string(),
     period_seconds: z.number(),
-    left: z.string(),
+    available: z.string(),
   })
 
 function budgetsSchema(wallets: Wallets): z.ZodType<Budget[]> {
@@ -109,7 +109,7 @@ export class Budgets {
         asset: sum.asset,
         amount: String(sum.amount),
         period_seconds: per,
-        left: String(this.#left(budget)),
+        available: String(this.#left(budget)),
       }
     })
   }

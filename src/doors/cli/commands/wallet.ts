@@ -13,6 +13,7 @@ type Balance = {
   pending: string
   set_aside: string
   owed_to_us: string
+  budgets?: JsonObject[]
   warning?: string
 }
 type History = { transactions: JsonObject[]; next: number | null; warning?: string }
@@ -38,6 +39,7 @@ export function registerWalletCommands(program: Command): void {
         ...(balance.owed_to_us === '0' ? [] : [['owed to us', `${shown.owed_to_us} (see agent peers --records)`]]),
         ['limit for one spend', limits.per_tx_limit],
         ['allowance left', `${limits.allowance_left} of ${limits.per_period_limit} in ${period}`],
+        ...(balance.budgets ?? []).map(describeBudget),
       ]
       invocation.output.result({ ...balance, allowance_left: status.allowance_left }, formatTable([], rows))
     })
@@ -109,6 +111,12 @@ async function fund(invocation: Invocation, amount: string | undefined): Promise
     balance = await invocation.result<Balance>('wallet.balance')
   }
   output.result(balance, `The funds have arrived. The balance is ${formatAmount(balance.balance)}.`)
+}
+
+function describeBudget(budget: JsonObject): string[] {
+  const { contact, skill, schedule, available, amount } = withUnits(budget)
+  const period = formatSeconds(Number(budget.period_seconds))
+  return [`budget for ${contact ?? skill ?? schedule}`, `${available} left of ${amount} in ${period}`]
 }
 
 function describeSend(result: Json): string {
