@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import { flagColumn, storedAmount } from '../../../../base/store/rows.ts'
 import type { Cell, Store } from '../../../../base/store/store.ts'
-import { Tally } from '../../../../base/store/tally.ts'
+import { atLeastZero, Tally } from '../../../../base/store/tally.ts'
 import type { Id } from '../ids.ts'
 import { type Holding, type Profile, profileSchema } from '../port.ts'
 import { type BlockHeader, blockHeaderSchema } from '../sequencer.ts'
@@ -18,9 +18,11 @@ const MIGRATIONS = [
    ) STRICT;
    CREATE INDEX wallet_accounts_by_size ON wallet_accounts (is_public, set_aside, balance)`,
   'CREATE TABLE wallet_staged (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID',
+  // If only a part of a note is set aside, this is that part.
+  'ALTER TABLE wallet_accounts ADD COLUMN part TEXT',
 ]
 
-const ACCOUNTS = 'SELECT id, is_public AS isPublic, balance, nonce, set_aside AS isSetAside FROM wallet_accounts'
+const ACCOUNTS = 'SELECT id, is_public AS isPublic, balance, nonce, set_aside AS isSetAside, part FROM wallet_accounts'
 const FREE_NOTES = `${ACCOUNTS} WHERE is_public = 0 AND set_aside = 0`
 
 const accountRow = z.object({
@@ -29,7 +31,16 @@ const accountRow = z.object({
   balance: storedAmount,
   nonce: storedAmount,
   isSetAside: flagColumn,
+  part: storedAmount.nullable(),
 })
+export type Account = z.infer<typeof accountRow>
+
+/** How much of the account may pay for something. */
+export function freeIn({ balance, isSetAside, part }: Account): bigint {
+  return isSetAside ? atLeastZero(balance - (part ?? balance)) : balance
+}
+
+const setAsideIn = (account: Account | undefined): bigint => (account ? account.balance - freeIn(account) : 0n)
 
 /** Blocks in which this wallet spent, and the journal does not know of it. `lastEntry` is the journal's end then. */
 const gapSchema = z.object({
@@ -65,7 +76,7 @@ export class Books {
     this.setAside = new Tally(store, 'wallet.set_aside')
   }
 
-  get(id: Id): z.infer<typeof accountRow> | undefined {
+  get(id: Id): Account | undefined {
     return this.#store.row(accountRow, `${ACCOUNTS} WHERE id = ?`, id)
   }
 
@@ -78,17 +89,20 @@ export class Books {
       balance: sortable(balance),
       nonce: String(nonce),
       set_aside: Number(before?.isSetAside ?? false),
+      part: before?.part?.toString() ?? null,
     }
     this.#store.insert('wallet_accounts', row, 'replace')
     this.total.add(change)
-    if (before?.isSetAside) this.setAside.add(change)
+    if (before?.isSetAside) this.setAside.add(setAsideIn({ ...before, balance }) - setAsideIn(before))
   }
 
-  markSetAside(id: Id, isSetAside: boolean): void {
+  /** With no `part`, it is the whole note that is set aside. */
+  markSetAside(id: Id, isSetAside: boolean, part: bigint | null = null): void {
     const note = this.get(id)
-    if (!note || note.isSetAside === isSetAside) return
-    this.#store.run('UPDATE wallet_accounts SET set_aside = ? WHERE id = ?', Number(isSetAside), id)
-    this.setAside.add(isSetAside ? note.balance : -note.balance)
+    if (!note || (note.isSetAside === isSetAside && note.part === part)) return
+    const sql = 'UPDATE wallet_accounts SET set_aside = ?, part = ? WHERE id = ?'
+    this.#store.run(sql, Number(isSetAside), part?.toString() ?? null, id)
+    this.setAside.add(setAsideIn({ ...note, isSetAside, part }) - setAsideIn(note))
   }
 
   /** Says that the note may have been made to hold the sum of one public payment. */
@@ -109,8 +123,15 @@ export class Books {
     return this.#store.row(accountRow, `${FREE_NOTES} AND balance >= ? ORDER BY balance LIMIT 1`, sortable(amount))
   }
 
-  twoLargestNotes(): Holding[] {
-    return this.#store.rows(accountRow, `${FREE_NOTES} AND balance > ? ORDER BY balance DESC LIMIT 2`, EMPTY)
+  /** Of the notes in which nothing is set aside. */
+  largestNotes(count: number): Account[] {
+    return this.#store.rows(accountRow, `${FREE_NOTES} AND balance > ? ORDER BY balance DESC LIMIT ?`, EMPTY, count)
+  }
+
+  /** The notes in which some money is set aside, and some is free. */
+  partlyFreeNotes(): Account[] {
+    const sql = `${ACCOUNTS} WHERE is_public = 0 AND set_aside = 1 AND part IS NOT NULL`
+    return this.#store.rows(accountRow, sql).filter((note) => freeIn(note) > 0n)
   }
 
   /** Whether the spend was in the journal when the gap was found, so that it may have been made in the gap. */

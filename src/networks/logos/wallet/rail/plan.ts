@@ -1,7 +1,7 @@
 import { firstNonce, type Invoice, noteId } from '../ids.ts'
 import { type Destination, feePayersOf, type Holding, type Profile } from '../port.ts'
 import type { LezSpend } from './action.ts'
-import type { Books } from './books.ts'
+import { type Account, type Books, freeIn } from './books.ts'
 
 export type Plan =
   /** `stages` means that it makes the note from which a public payment will be paid. */
@@ -26,9 +26,18 @@ export const voidLabel = (account: string, nonce: bigint): string => `void/${acc
 export function plan(spend: LezSpend, means: Means): Plan {
   const { action, amount } = spend
   switch (action.kind) {
-    case 'shielded':
+    case 'shielded': {
+      const to = { invoice: action.invoice }
+      const from = action.from === undefined ? undefined : means.books.get(action.from)
+      if (!from || freeIn(from) < amount) return transfer(means, to, amount, true)
+      return unstage(means, from) ?? { next: 'transfer', from, to, amount, final: true }
+    }
     case 'stamp':
       return transfer(means, { invoice: action.invoice }, amount, true)
+    case 'merge': {
+      const [largest, second] = means.books.largestNotes(2)
+      return largest && second ? join(means, second, largest) : { next: 'short' }
+    }
     case 'public':
       return deshield(means, spend, action.account)
     default: {
@@ -71,7 +80,7 @@ const unstageLabel = (note: string): string => `unstage/${note}`
  * serves anything else, its funds move to a note that says so.
  */
 function unstage({ books, ownInvoice }: Means, ...notes: Holding[]): Plan | undefined {
-  const from = notes.find(({ id }) => books.mayBeStaged(id))
+  const from = notes.find(({ id }) => books.mayBeStaged(id) && !books.get(id)?.isSetAside)
   return (
     from && {
       next: 'transfer',
@@ -108,20 +117,22 @@ function prepareSigners(means: Means, { action, amount, maxFee }: LezSpend): Pla
 /** A transfer spends one note. If none is large enough, the largest holdings are joined until one is. */
 function transfer(means: Means, to: Destination, amount: bigint, final: boolean, spared: string[] = []): Plan {
   const { books, profile } = means
-  const covering = books.smallestNoteCovering(amount)
+  const partlyFree = books.partlyFreeNotes()
+  const covering = books.smallestNoteCovering(amount) ?? partlyFree.find((note) => freeIn(note) >= amount)
   if (covering) return unstage(means, covering) ?? { next: 'transfer', from: covering, to, amount, final }
-  const [largest, second] = books.twoLargestNotes()
+  const [largest, second] = books.largestNotes(2)
   const publicIds = [profile.deposit, profile.signer, profile.feePayer].filter((id) => !spared.includes(id))
-  const [donor] = [second, ...publicIds.map((id) => books.get(id))]
+  const [donor] = [second, ...partlyFree, ...publicIds.map((id) => books.get(id))]
     .filter((holding) => holding !== undefined)
     .filter(({ balance }) => balance > 0n)
-    .sort((a, b) => Number(b.balance - a.balance))
+    .sort((a, b) => Number(freeIn(b) - freeIn(a)))
   if (!donor) return { next: 'short' }
-  if (!largest) return shield(means, donor, donor.balance)
-  const into = { id: largest.id, isPublic: false }
-  return (
-    unstage(means, donor, largest) ?? { next: 'transfer', from: donor, to: into, amount: donor.balance, final: false }
-  )
+  return largest ? join(means, donor, largest) : shield(means, donor, freeIn(donor))
+}
+
+function join(means: Means, from: Account, into: Holding): Plan {
+  const to = { id: into.id, isPublic: false }
+  return unstage(means, from, into) ?? { next: 'transfer', from, to, amount: freeIn(from), final: false }
 }
 
 function shield(means: Means, from: Holding, amount: bigint): Plan {

@@ -9,7 +9,7 @@ import { feePayersOf, type Holding, type Profile, releaseOf, type Wallet } from 
 import { measure } from '../programs/effects.ts'
 import type { Sequencer } from '../sequencer.ts'
 import { type LezAction, type LezSpend, lezSpend } from './action.ts'
-import type { Books } from './books.ts'
+import { type Books, freeIn } from './books.ts'
 import type { Observer } from './observer.ts'
 import type { OwnKeys } from './own-keys.ts'
 import { type Plan, plan, voidLabel } from './plan.ts'
@@ -227,9 +227,11 @@ export class Sender {
     await store.durable()
     this.isProving = true
     events.emit({ type: 'progress', key, stage: stageOf(step) })
+    const guarded = guard && books.get(guard.id)
+    // What is set aside for others stays in its note, unless that is all there is to move.
     const submitting =
       voiding && guard
-        ? wallet.transfer(guard, { invoice: step.voidTo }, books.get(guard.id)?.balance ?? 0n)
+        ? wallet.transfer(guard, { invoice: step.voidTo }, guarded ? freeIn(guarded) || guarded.balance : 0n)
         : submitStep(wallet, step, action)
     const submission = await submitting.finally(() => {
       this.isProving = false
