@@ -230,7 +230,8 @@ export class Buyer {
     if (!task.terms) return undefined
     const { network } = this.#parts.core
     const maxAmount = task.terms.maxAmount.toString()
-    return { [PAYMENT.terms]: { network, maxAmount, refundTo: this.#records.refundTo(task), keepsQuote: true } }
+    const refundTo = this.#records.refundTo(task)
+    return { [PAYMENT.terms]: { network, maxAmount, refundTo, keepsQuote: true, timesFromPayment: true } }
   }
 
   #transport({ peer }: Purchase): Transport {

@@ -154,7 +154,8 @@ export class Delegator {
       signal.throwIfAborted()
       return { address: candidate.address, error: messageOf(error) }
     }
-    if (task.stage.name !== 'canceling') await hiring.wait(task, { until: isAtRest, timeoutMs, silenceMs, signal })
+    if (task.stage.name !== 'canceling')
+      await hiring.wait(task, { until: isAtRest, timeoutMs, silenceMs, signal, allowsForWallet: true })
     task = buyer.tasks.latest(task)
     if (isAtRest(task) || !isOpen(task.stage)) return { task }
     buyer.cancel(task)

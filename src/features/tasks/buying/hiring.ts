@@ -14,7 +14,7 @@ import { partsOf } from '../protocol/content.ts'
 import { digestOf, eventSchema, isTerminal, taskIdOf } from '../protocol/wire.ts'
 import type { Buyer } from './buyer.ts'
 import type { Update } from './output.ts'
-import { isUnanswered, type Purchase } from './purchase.ts'
+import { deadlineAt, isOpen, isUnanswered, type Purchase } from './purchase.ts'
 import { chosenKey, keyConflict, type UsedKeys } from './used-keys.ts'
 
 export interface Order {
@@ -39,6 +39,8 @@ export interface Wait {
   /** How long to wait for an agent that has not answered at all. */
   silenceMs?: number
   signal: AbortSignal
+  /** The time that our own wallet takes over the payment is added to `timeoutMs`. */
+  allowsForWallet?: boolean
   /** Hears the task's updates in order from position `from`, each once it is on the disk. */
   updates?: { from: number; take(update: Update, position: number): void }
 }
@@ -140,7 +142,7 @@ export class Hiring {
   /** Resolves with the task as it stands when `until` holds or the time is up. The task itself goes on. */
   async wait(
     start: Purchase,
-    { until, timeoutMs, silenceMs = ANSWER_TIMEOUT_MS, signal, updates }: Wait,
+    { until, timeoutMs, silenceMs = ANSWER_TIMEOUT_MS, signal, allowsForWallet, updates }: Wait,
   ): Promise<Purchase> {
     const { core, buyer } = this.#parts
     const { promise, resolve } = Promise.withResolvers<void>()
@@ -163,9 +165,17 @@ export class Hiring {
       if (until(task)) resolve()
     }
     const unfollow = buyer.follow(task.id, look)
+    let allowedUntilMs = deadlineAt(start, core.clock.now())
+    const timeUp = (): void => {
+      const deadlineMs = deadlineAt(task, core.clock.now())
+      const owedMs = allowsForWallet && isOpen(task.stage) ? deadlineMs - allowedUntilMs : 0
+      allowedUntilMs = deadlineMs
+      if (owedMs > 0) stopTimer = core.clock.after(owedMs, timeUp)
+      else resolve()
+    }
     let stopTimer = core.clock.after(Math.min(silenceMs, timeoutMs), () => {
       if (isUnanswered(task)) resolve()
-      else stopTimer = core.clock.after(timeoutMs - silenceMs, resolve)
+      else stopTimer = core.clock.after(timeoutMs - silenceMs, timeUp)
     })
     try {
       look(buyer.tasks.latest(task))

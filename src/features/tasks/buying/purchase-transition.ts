@@ -27,10 +27,12 @@ import { andThen, type Step } from '../state-machine.ts'
 import { readEvent, resultOf, type Update, withResult } from './output.ts'
 import {
   costOf,
+  deadlineAt,
   type Failure,
   isOpen,
   isUnanswered,
   isWanted,
+  LONGEST_PAUSE_MS,
   type Purchase,
   type Stage,
   type Terms,
@@ -185,7 +187,7 @@ function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
     const error = `The agent asked for ${formatAmount(amount)}, and its card said ${formatAmount(terms?.maxAmount ?? 0n)}. Nothing was paid.`
     return giveUp(task, 'failed', { code: 'limit_exceeded', error }, facts)
   }
-  const expiresAtMs = Math.floor(Math.min(task.deadlineMs, facts.nowMs + option.maxTimeoutSeconds * SECOND_MS))
+  const expiresAtMs = Math.floor(facts.nowMs + Math.min(LONGEST_PAUSE_MS, option.maxTimeoutSeconds * SECOND_MS))
   const quote = signedQuoteSchema.safeParse(metadata[PAYMENT.quote]).data
   return step({ ...task, quote }, { type: 'pay', invoice: option.payTo, amount, terms, expiresAtMs })
 }
@@ -196,7 +198,8 @@ function paymentChanged(task: Purchase, payment: Payment, facts: Facts): Next {
     return step({ ...task, payment: { state: 'executed', amount: payment.amount } })
   }
   const isSent = ({ state }: { state: string }): boolean => state === 'pending' || state === 'executed'
-  const recorded = trackRefund({ ...task, payment, wasHeld: task.wasHeld || payment.state === 'held' }, facts)
+  const wasHeld = task.wasHeld || payment.state === 'held'
+  const recorded = trackRefund({ ...withPause(task, payment.state === 'pending', facts), payment, wasHeld }, facts)
   if ('error' in payment) {
     const { state, code } = PAYMENT_ENDS[payment.state]
     return andThen(recorded, (latest) => giveUp(latest, state, { code, error: payment.error }, facts))
@@ -205,6 +208,12 @@ function paymentChanged(task: Purchase, payment: Payment, facts: Facts): Next {
     recorded.effects.push({ type: 'send-payment-submitted' })
   }
   return recorded
+}
+
+/** The deadline stands still while our own wallet has the payment. */
+function withPause(task: Purchase, isPaused: boolean, { nowMs }: Facts): Purchase {
+  if (isPaused) return { ...task, pausedAtMs: task.pausedAtMs ?? nowMs }
+  return { ...task, deadlineMs: deadlineAt(task, nowMs), pausedAtMs: undefined }
 }
 
 function cancel(task: Purchase): Next {

@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { DAY_MS } from '../../../base/async/clock.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import { errorCodeSchema } from '../../../base/values/schemas.ts'
 import type { Receipt } from '../protocol/payment-extension.ts'
@@ -50,6 +51,8 @@ export interface Purchase extends Readonly<TaskRecord> {
   readonly terms?: Terms
   /** Nobody waits for a task that was held, so the owner is told how it ends. */
   readonly wasHeld: boolean
+  /** Since when its payment has been with our own wallet. That time is added to the deadline afterwards. */
+  readonly pausedAtMs?: number
   /** Identifies the request, where the caller chose the key. */
   readonly digest?: string
   /** The id that an HTTP agent picked for the task. */
@@ -59,6 +62,9 @@ export interface Purchase extends Readonly<TaskRecord> {
   /** The provider's signature on the terms that were paid. It brings back a task that the provider has forgotten. */
   readonly quote?: SignedQuote
 }
+
+/** The longest that a task's deadline stands still for our own wallet. */
+export const LONGEST_PAUSE_MS = DAY_MS
 
 export const paymentKeyOf = (taskId: string): string => `hire:${taskId}`
 export const refundKeyOf = (taskId: string): string => `hire-refund:${taskId}`
@@ -96,9 +102,14 @@ export function standingOf({ stage, payment, refund }: Purchase): Standing {
 }
 
 /** When the purchase is next given the event `time-up`. */
-export function wakeAtMs({ stage, deadlineMs, refund }: Purchase): number | undefined {
-  if (isOpen(stage)) return deadlineMs
+export function wakeAtMs({ stage, deadlineMs, pausedAtMs, refund }: Purchase): number | undefined {
+  if (isOpen(stage)) return pausedAtMs === undefined ? deadlineMs : deadlineMs + LONGEST_PAUSE_MS
   return refund.state === 'owed' ? refund.dueAtMs : undefined
+}
+
+/** The deadline, if the wallet were done with the payment now. */
+export function deadlineAt({ deadlineMs, pausedAtMs }: Purchase, nowMs: number): number {
+  return deadlineMs + Math.ceil(Math.min(Math.max(nowMs - (pausedAtMs ?? nowMs), 0), LONGEST_PAUSE_MS))
 }
 
 /** Ended, and for a completed task, with its payment seen in our own wallet too. */

@@ -24,6 +24,7 @@ const fieldsSchema = storedTaskSchema.extend({
     ])
     .optional(),
   wasHeld: mark,
+  pausedAtMs: z.number().optional(),
   refund: z
     .discriminatedUnion('state', [
       z.object({ state: z.enum(['owed', 'overdue']), dueAtMs: z.number() }),
@@ -65,6 +66,7 @@ export const storedPurchaseSchema = fieldsSchema.transform((stored): Purchase =>
     terms: stored.terms,
     quote: stored.quote,
     wasHeld: stored.wasHeld ?? false,
+    pausedAtMs: stored.pausedAtMs,
     digest: stored.digest,
     remoteId: stored.remoteId,
     lastAnswerId: stored.lastAnswerId,

@@ -27,6 +27,8 @@ export const termsSchema = z.object({
   refundTo: invoiceSchema,
   /** The buyer keeps its request and the signed quote, and brings them back when asked. */
   keepsQuote: z.boolean().optional(),
+  /** The buyer's time-out does not run until the payment has arrived, for its wallet may have a long queue. */
+  timesFromPayment: z.boolean().optional(),
 })
 
 export const SCHEME = 'lez-shielded'

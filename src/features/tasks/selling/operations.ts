@@ -249,7 +249,8 @@ function takeOrder(
   return core.store.atomically(() => {
     const invoice = payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
     payments.invoicing.assertRefundable(terms.refundTo, invoice)
-    return { task: { ...task, payment }, invoice }
+    const deadlineMs = terms.timesFromPayment ? nowMs + QUOTE_LIFE_MS : task.deadlineMs
+    return { task: { ...task, payment, deadlineMs }, invoice }
   })
 }
 

@@ -126,9 +126,10 @@ function earned(task: Sale, facts: Facts): Next {
 
 function withoutResult(task: Sale, ending: Ending, facts: RecoveryFacts): Next {
   const { payment } = task
-  // Money that is set aside is never spent, so a payment that has shrunk was earned or refunded before the restore.
-  const hasShrunk = 'amount' in payment && (payment.amount < payment.price || payment.amount === 0n)
-  if (hasShrunk && predatesRestore(task, facts)) return leaveToOwner(task, facts)
+  // Money that is set aside is never spent nor added to, so a payment that has changed was earned or refunded before.
+  const hasChanged =
+    'amount' in payment && (payment.amount === 0n || (payment.price > 0n && payment.amount !== payment.price))
+  if (hasChanged && predatesRestore(task, facts)) return leaveToOwner(task, facts)
   return andThen(closeQuestion(task), (sure) => {
     if (!isTerminal(sure.stage.state)) return end(sure, ending, facts)
     return payment.state === 'owed' ? step(sure, { type: 'refund', income: payment }) : step(sure)

@@ -124,7 +124,9 @@ function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
 }
 
 function queue(task: Sale, facts: Facts): Next {
-  const deadlineMs = Math.min(task.wantedByMs, facts.nowMs + facts.taskMs)
+  // A quote that outlasts the buyer's time-out has kept that from running.
+  const pausedMs = task.deadlineMs > task.wantedByMs ? facts.nowMs - task.createdAtMs : 0
+  const deadlineMs = Math.min(task.wantedByMs + pausedMs, facts.nowMs + facts.taskMs)
   const queued = move({ ...task, deadlineMs }, { name: 'queued', state: 'submitted' }, facts)
   return step(queued, { type: 'tell-soon' }, { type: 'queue-run' })
 }
