@@ -5,6 +5,7 @@ import { type Core, startCore, stopCore } from '../core/gate/core.ts'
 import { addMetaSkills } from '../core/gate/meta.ts'
 import { applyGivenSettings, type GivenSettings } from '../core/gate/standing-settings.ts'
 import { addAutomation } from '../features/automation/automation.ts'
+import { addContacts } from '../features/contacts/contacts.ts'
 import { addLmao } from '../features/lmao/lmao.ts'
 import { addMessaging } from '../features/messaging/messaging.ts'
 import { addMind } from '../features/mind/mind.ts'
@@ -81,6 +82,7 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   addOwnerSide(core, channel)
   const rail = createRail(core, network)
   const money = addMoney(core, { rail, channel })
+  addContacts(core, rail.direct)
   addPrograms(core, { spending: money.payments, programs: rail.programs })
   addPlugins(core, bus, skills)
   addTasks(core, { channel, payments: money.payments })

@@ -35,7 +35,9 @@ function convert(value: Json, around: { symbol: string; decimals?: number }, isA
     // A setting is listed as its `key` and its `value`.
     const holdsAmount = AMOUNT_FIELD.test(name === 'value' ? String(value.key) : name)
     if (name === 'offers' || (name === 'value' && value.key === 'offers')) return [name, pricesIn(field)]
-    return [name, convert(field, asset, holdsAmount)]
+    // A token's fee is paid in its rail's own asset, which is named unless it is LEZ.
+    const isFee = /(^|_)fee$/.test(name)
+    return [name, convert(field, isFee ? { symbol: String(value.fee_asset ?? 'LEZ') } : asset, holdsAmount)]
   })
   return Object.fromEntries(fields)
 }

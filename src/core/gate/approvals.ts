@@ -13,6 +13,7 @@ import { AgentError } from '../../base/values/errors.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import { type Approval, approvalSchema, isApprovedBy } from './approval-terms.ts'
 import type { CoreSettings } from './core-settings.ts'
+import type { Names } from './names.ts'
 
 export type Verdict = 'approved' | 'denied' | 'expired' | 'withdrawn'
 export type Decision = { approval: Approval; verdict: Verdict; caller: Caller; callKey?: string }
@@ -70,6 +71,7 @@ type Parts = {
   background: Background
   retention: Retention
   config: CoreSettings
+  names: Names
   self: Address
 }
 
@@ -113,7 +115,7 @@ export class Approvals {
       approval_id: `ap-${randomBytes(6).toString('hex')}`,
       kind,
       terms,
-      summary,
+      summary: this.#parts.names.inText(summary),
       reason: [request.reason, ...remarks.flatMap((remark) => remark ?? [])].join(' '),
       requested_by: describeCaller(caller),
       created_at: isoTime(clock.now()),

@@ -13,6 +13,11 @@ export function isPerson(caller: Caller): boolean {
   return caller.kind === 'owner' || caller.kind === 'operator'
 }
 
+/** Whoever may decide in the owner's place while the agent has none. */
+export function setsAgentUp(caller: Caller): boolean {
+  return caller.kind === 'operator' && ['cli', 'module', 'library'].includes(caller.door)
+}
+
 /** The address of the other agent that makes the call, or on whose behalf a delegate makes it. */
 export function peerBehind(caller: Caller): string | undefined {
   if (caller.kind === 'peer') return caller.address

@@ -16,6 +16,7 @@ import { type CoreSettings, defineCoreSettings } from './core-settings.ts'
 import { Counters } from './counters.ts'
 import { Gate } from './gate.ts'
 import { Jobs } from './jobs.ts'
+import { Names } from './names.ts'
 import { Permissions } from './permissions.ts'
 import { Registry } from './registry.ts'
 import { Settings } from './settings.ts'
@@ -52,6 +53,7 @@ export interface Core {
   readonly settings: Settings
   readonly config: CoreSettings
   readonly skills: Registry
+  readonly names: Names
   readonly permissions: Permissions
   readonly approvals: Approvals
   readonly jobs: Jobs
@@ -83,12 +85,23 @@ export function createCore(options: CoreOptions): Core {
   const settings = new Settings(store)
   const config = defineCoreSettings(settings, identity.address)
   const skills = new Registry()
+  const names = new Names()
   const counters = new Counters()
   const permissions = new Permissions(config)
   const retention = new Retention(store, clock, background)
-  const approvals = new Approvals({ store, clock, background, retention, config, self: identity.address })
+  const approvals = new Approvals({ store, clock, background, retention, config, names, self: identity.address })
   const jobs = new Jobs(store, clock, background, retention)
-  const gate = new Gate({ store, log, skills, permissions, approvals, jobs, counters, stopping: background.signal })
+  const gate = new Gate({
+    store,
+    log,
+    skills,
+    names,
+    permissions,
+    approvals,
+    jobs,
+    counters,
+    stopping: background.signal,
+  })
   return {
     home,
     hasPassphrase: memory !== undefined,
@@ -105,6 +118,7 @@ export function createCore(options: CoreOptions): Core {
     settings,
     config,
     skills,
+    names,
     permissions,
     approvals,
     jobs,

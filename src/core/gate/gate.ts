@@ -8,6 +8,7 @@ import { failureOf, type Reply, replyOf } from '../../base/values/reply.ts'
 import { type Approvals, type Decision, heldResult } from './approvals.ts'
 import type { Counters } from './counters.ts'
 import type { Jobs, StoredCall } from './jobs.ts'
+import type { Names } from './names.ts'
 import { notOnOffer, type Permissions } from './permissions.ts'
 import { nameOf, parseParams, type Registry, respell } from './registry.ts'
 import type { CallOptions, Skill, SkillContext } from './skill.ts'
@@ -20,6 +21,7 @@ interface Parts {
   store: Store
   log: Log
   skills: Registry
+  names: Names
   permissions: Permissions
   approvals: Approvals
   jobs: Jobs
@@ -51,7 +53,14 @@ export class Gate {
    * Like `call`, without the wait for the disk: for callers whose answer leaves through the store anyway.
    * With a key, the job is recorded before this returns. Rejects only if the store has ended.
    */
-  async invoke(caller: Caller, name: string, params: Json, options: CallOptions = {}): Promise<Reply> {
+  async invoke(caller: Caller, name: string, given: Json, options: CallOptions = {}): Promise<Reply> {
+    let params = given
+    try {
+      params = this.#withAddresses(caller, name, given)
+    } catch (error) {
+      // A key that has been used must answer for its earlier call, whatever has become of a name since.
+      if (options.key === undefined || !this.#parts.jobs.termsOf(options.key)) return failureOf(error)
+    }
     const call: StoredCall = { caller, params, approved: false, handedPaths: options.handedPaths ?? [] }
     if (options.key === undefined) return this.#attempt(name, call, options)
     const { jobs } = this.#parts
@@ -67,12 +76,21 @@ export class Gate {
 
   /** Throws what the call would be refused with, and runs nothing. */
   check(caller: Caller, name: string, params: Json): void {
-    this.#admit(caller, name, params)
+    this.#admit(caller, name, this.#withAddresses(caller, name, params))
   }
 
   /** Takes up the jobs that the last process left unfinished. */
   resume(): void {
     for (const { id, skill, call } of this.#parts.jobs.abandoned()) void this.#resume(id, skill, call)
+  }
+
+  /** Names are replaced before anything is digested, stored or held, so the owner signs for an address. */
+  #withAddresses(caller: Caller, name: string, given: Json): Json {
+    const { skills, names, permissions } = this.#parts
+    const skill = skills.find(name)
+    if (!skill || !names.book.mayName(caller) || !permissions.mayCall(caller, skill)) return given
+    assertWithinLimits(given)
+    return names.book.resolve(skill, respell(skill, given))
   }
 
   #job(key: string, name: string, call: StoredCall, options: CallOptions, terms?: string): Promise<Reply> {

@@ -1,7 +1,7 @@
 import { type Caller, describeCaller, grantCovers } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
-import { isAnonymous, isOutsider } from './authority.ts'
+import { isAnonymous, isOutsider, setsAgentUp } from './authority.ts'
 import { describeCall } from './call-words.ts'
 import type { CoreSettings } from './core-settings.ts'
 import type { Skill } from './skill.ts'
@@ -58,8 +58,7 @@ export class Permissions {
       settingsReason(caller, skill, parsed) ??
       this.#taintReason(caller, skill, params, parsed)
     if (reason === undefined || this.#settings.owner.get() !== null) return reason
-    const setsUp = caller.kind === 'operator' && ['cli', 'module', 'library'].includes(caller.door)
-    if (setsUp) return undefined
+    if (setsAgentUp(caller)) return undefined
     throw new AgentError(
       'forbidden',
       `${reason} That needs an owner, and none is set: run \`agent up --owner ADDRESS\`.`,

@@ -49,7 +49,7 @@ export function addStandingGrants(core: Core): (skill: string, params: Json, onl
       .get()
       .filter((grant) => grant.skill === skill.name)
       .filter(({ only_for }) => only_for === undefined || delegateNameOf(caller) === only_for)
-      .some((grant) => matches(respell(skill, grant.params), params)),
+      .some((grant) => matches(core.names.book.resolve(skill, respell(skill, grant.params)), params)),
   )
   return (skill, params, onlyFor) => {
     // Outside text may have chosen the parameters, and one that looks like a rule would widen the grant.

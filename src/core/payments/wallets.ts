@@ -36,7 +36,6 @@ export class Wallets {
 
   /** An amount for people to read. */
   show(amount: bigint, symbol: string): string {
-    if (symbol === LEZ.symbol) return String(amount)
     const asset = this.asset(symbol)
     return asset ? formatAmount(amount, asset) : `${amount} base units of ${symbol}`
   }

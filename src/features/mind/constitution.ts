@@ -16,6 +16,8 @@ import type { Turn } from './turn.ts'
 /** What a turn that nobody waits for answers when the owner need not be told anything. */
 export const NOTHING_TO_REPORT = 'NOTHING'
 
+const CONTACTS_IN_PROMPT = 30
+
 const RULES = `You are an autonomous agent on the Logos network, with a wallet, an encrypted file vault and a messaging address. You work for one owner, by calling tools. Where the sections below disagree, the earlier one wins.
 
 # Rules
@@ -78,6 +80,13 @@ export function addConstitution(core: Core, { memory, tiers, tools, guides, time
     return `The balance is ${status.available}. Without approval you may spend up to ${limits}.`
   }
 
+  function contacts(caller: Caller): string {
+    if (!core.names.book.mayName(caller) || !mayCall(caller, 'contacts.list')) return ''
+    const all = core.names.book.list()
+    const more = all.length > CONTACTS_IN_PROMPT ? ['contacts_list has the others.'] : []
+    return [...all.slice(0, CONTACTS_IN_PROMPT), ...more].join('\n')
+  }
+
   function context(turn: Turn, caller: Caller): string[] {
     const format = { timeZone: timeZone.get(), dateStyle: 'full', timeStyle: 'short' } as const
     const waiting = core.approvals.count()
@@ -102,6 +111,10 @@ export function addConstitution(core: Core, { memory, tiers, tools, guides, time
       ...section('More tools, which find_tools loads', tools.indexFor(caller)),
       ...section('Guides to jobs, which guide_read shows', guideNames.join(', ')),
       ...section('You', `${core.config.name.get()}, at ${core.identity.address}, on the ${core.network} network.`),
+      ...section(
+        'Contacts, whose names work wherever an address does. Any other name is only a claim',
+        contacts(caller),
+      ),
       ...section("The owner's instructions", instructions.get()),
       ...section('Your notes', notes.get()),
       ...section('The conversation so far', turn.summary),

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { abortable } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { flagSchema, wholeNumber } from '../../base/values/schemas.ts'
 import { resultWithUnits } from '../../base/values/with-units.ts'
@@ -60,7 +61,7 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
     const options = { key: skill.effect === 'read' ? undefined : `${key}:command`, signal, onProgress: progress }
     const reply = await core.gate.invoke(caller, skill.name, params, options)
     signal.throwIfAborted()
-    const text = reply.ok ? render(resultWithUnits(command.skill.name, reply.result)) : reply.error
+    const text = reply.ok ? describeResult(core, skill.name, reply.result) : reply.error
     // A setting's value may be a key, and what only the owner may ask for may be a secret too.
     if (skill.effect === 'owner') conversation.addCommand(id, `/${skill.name}`, reply.ok ? 'Done.' : text)
     else conversation.addCommand(id, skill.name === 'meta.configure' ? `/${skill.name}` : message, text)
@@ -151,4 +152,10 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
       return { status: keep_history ? 'outside text dropped' : 'new conversation' } as const
     },
   })
+}
+
+function describeResult({ names }: Core, skill: string, result: Json): string {
+  const text = render(resultWithUnits(skill, result))
+  // These say the name themselves.
+  return skill.startsWith('contacts.') || skill === 'wallet.history' ? text : names.inText(text)
 }

@@ -104,7 +104,7 @@ export class NoticeFeed {
   }
 
   #add(notice: Notice): void {
-    this.#log.add(this.#dated(notice))
+    this.#log.add(this.#dated({ ...notice, text: this.#core.names.inText(notice.text) }))
     this.#send()
   }
 

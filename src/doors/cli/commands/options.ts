@@ -1,5 +1,5 @@
 // For commands whose flags are a skill's parameters.
-import type { JsonObject } from '../../../base/values/json.ts'
+import { isObject, type Json, type JsonObject } from '../../../base/values/json.ts'
 
 export type Options = Record<string, string | boolean | undefined>
 
@@ -11,3 +11,9 @@ export function paramsOf(options: Options): JsonObject {
 
 /** What follows a page of a list, if there is another. */
 export const moreOf = (next: string | undefined): string => (next ? `\n\nThere are more: add --cursor ${next}` : '')
+
+/** What to say of a call that waits for the owner, if it does. */
+export function describeHeld(result: Json): string | undefined {
+  if (!isObject(result) || result.status !== 'needs_owner_approval') return undefined
+  return `Held for the owner: ${result.reason}\nThey can allow it with \`agent owner approve ${result.approval_id}\`.`
+}

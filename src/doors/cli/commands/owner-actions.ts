@@ -16,6 +16,7 @@ import {
   REPEATED,
 } from '../../../features/owner/device/owner-api.ts'
 import { TIMINGS } from '../../../networks/timings.ts'
+import { formatResult } from '../format.ts'
 import { Invocation, readArguments } from '../invocation.ts'
 import { confirm } from '../owner/confirm.ts'
 import { formatEach, formatFleet, formatFleetPending } from '../owner/fleet-format.ts'
@@ -92,14 +93,16 @@ export class OwnerActions {
   async call(skill: string, given?: string): Promise<void> {
     const params = await readArguments(given)
     await this.#with(async (owner, options) =>
-      this.#output.reply(await owner.call(skill, params, this.#keyed(options))),
+      this.#output.reply(await owner.call(skill, params, this.#keyed(options)), (result) =>
+        formatResult(skill, result),
+      ),
     )
   }
 
   status(): Promise<void> {
     return this.#with(async (owner, options) => {
       const reply = await owner.call('meta.status', {}, this.#keyed(options))
-      if (reply.ok) this.#output.result(reply.result)
+      if (reply.ok) this.#output.result(reply.result, formatResult('meta.status', reply.result))
       else this.#output.reply(reply)
     })
   }

@@ -5,6 +5,7 @@ import { examples } from '../invocation.ts'
 import { Output } from '../output.ts'
 import { registerBackup } from './backup.ts'
 import { registerCall } from './call.ts'
+import { registerContacts } from './contacts.ts'
 import { registerDemo } from './demo.ts'
 import { registerFiles } from './files.ts'
 import { registerGateway } from './gateway.ts'
@@ -40,6 +41,7 @@ export function createProgram(): Command {
     registerSkill,
     registerOwner,
     registerWalletCommands,
+    registerContacts,
     registerFiles,
     registerTask,
     registerGateway,

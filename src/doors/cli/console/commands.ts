@@ -1,7 +1,7 @@
 import { AgentError } from '../../../base/values/errors.ts'
 import { parseArguments } from '../../../base/values/json.ts'
 import { resultOf } from '../../../base/values/reply.ts'
-import { formatTable, formatValue } from '../format.ts'
+import { formatResult, formatTable } from '../format.ts'
 import { formatFleet } from '../owner/fleet-format.ts'
 import * as format from '../owner/format.ts'
 import { expandPath } from './completion.ts'
@@ -36,7 +36,10 @@ export const COMMANDS: Readonly<Record<string, ConsoleCommand>> = {
     help: 'run any skill',
     run: async (conversation, skill = '', params = '') =>
       conversation.say(
-        formatValue(resultOf(await conversation.owner.call(skill, parseArguments(params), conversation.options()))),
+        formatResult(
+          skill,
+          resultOf(await conversation.owner.call(skill, parseArguments(params), conversation.options())),
+        ),
       ),
   },
   '/put': {

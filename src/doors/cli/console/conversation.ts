@@ -2,6 +2,7 @@ import { AgentError } from '../../../base/values/errors.ts'
 import { isObject, type Json, type JsonObject } from '../../../base/values/json.ts'
 import { resultOf } from '../../../base/values/reply.ts'
 import { oneLine } from '../../../base/values/text.ts'
+import { withUnits } from '../../../base/values/with-units.ts'
 import type { Approval } from '../../../core/gate/approval-terms.ts'
 import type { KnownAgent } from '../../../features/owner/device/agents.ts'
 import type { AgentNotice } from '../../../features/owner/device/notice-log.ts'
@@ -69,7 +70,8 @@ export class Conversation {
     this.skills = skills.map(({ name }) => name)
     this.settings = settings.map(({ key }) => key)
     if (this.agent) this.agent.name = String(status.name)
-    const money = `balance ${status.balance ?? 'unknown'}, may spend ${status.per_tx_limit} at a time and ${status.allowance_left} more this period`
+    const { balance, per_tx_limit, allowance_left } = withUnits(status)
+    const money = `balance ${balance ?? 'unknown'}, may spend ${per_tx_limit} at a time and ${allowance_left} more this period`
     const network = status.network === 'local' ? 'local network (play money)' : `${status.network} network`
     this.screen.print(oneLine(`${status.name}, ${network}: ${money}${status.paused ? '; paused' : ''}`), 'good')
     this.screen.print('Type a message, or /help. Tab completes; Ctrl-D leaves.', 'quiet')

@@ -1,6 +1,7 @@
-import type { Json } from '../../../base/values/json.ts'
+import { isObject, type Json } from '../../../base/values/json.ts'
 import { formatBytes } from '../../../base/values/size.ts'
 import { oneLine } from '../../../base/values/text.ts'
+import { withUnits } from '../../../base/values/with-units.ts'
 import type { Approval } from '../../../core/gate/approval-terms.ts'
 import type { KnownAgent } from '../../../features/owner/device/agents.ts'
 import type { AgentNotice } from '../../../features/owner/device/notice-log.ts'
@@ -11,7 +12,7 @@ import { formatTable, formatValue } from '../format.ts'
 export function formatApproval(approval: Approval): string {
   const { approval_id, terms, summary, requested_by, reason, expires_at } = approval
   const rows = [
-    ...Object.entries(terms),
+    ...Object.entries(withUnits(terms)),
     ['asked by', requested_by],
     ['held because', reason],
     ['expires in', formatSpan(Date.parse(expires_at) - Date.now())],
@@ -81,7 +82,7 @@ export function formatSaved({ path, size }: { path: string; size: number }): str
 }
 
 export function formatOutcome(outcome: Json): string {
-  return `Done.\n${indent(formatValue(outcome))}`
+  return `Done.\n${indent(formatValue(withUnitsIfSpend(outcome)))}`
 }
 
 export function formatTime(time: string): string {
@@ -99,6 +100,11 @@ function formatSpan(spanMs: number): string {
   if (seconds < 120) return `${seconds} s`
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`
   return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`
+}
+
+/** A held call's outcome may be anybody's, but that of a spend is the wallet's. */
+function withUnitsIfSpend(outcome: Json): Json {
+  return isObject(outcome) && outcome.status === 'executed' ? withUnits(outcome) : outcome
 }
 
 function indent(text: string): string {
