@@ -132,3 +132,19 @@ function withinRange(value: unknown, amount: bigint): bigint {
 function refusal(value: unknown, problem: string): AgentError {
   return new AgentError('invalid_argument', `The amount ${String(value).slice(0, 60)} ${problem}.`)
 }
+
+export function least(first: bigint, ...others: bigint[]): bigint {
+  let lowest = first
+  for (const amount of others) if (amount < lowest) lowest = amount
+  return lowest
+}
+
+export function greatest(first: bigint, ...others: bigint[]): bigint {
+  let highest = first
+  for (const amount of others) if (amount > highest) highest = amount
+  return highest
+}
+
+export function sumOf(amounts: readonly bigint[]): bigint {
+  return amounts.reduce((sum, amount) => sum + amount, 0n)
+}

@@ -119,10 +119,10 @@ export class Invoicing {
   }
 
   /**
-   * Sends back all that arrived for the invoice, once, outside the limits, and tries until it lands.
+   * Sends back all that arrived for the invoice, or keeps all but `part`. It does so once, outside the limits, and tries until it lands.
    * After `refundFailed` it may be called with another address. Throws if nothing arrived, or it was kept.
    */
-  refund(key: string, to: Invoice): Payment {
+  refund(key: string, to: Invoice, part?: bigint): Payment {
     const { wallets, journal, invoices, check } = this.#parts
     let refundKey = `refund:${key}`
     for (let round = 2; journal.find(refundKey)?.state === 'failed'; round++) refundKey = `refund-${round}:${key}`
@@ -140,7 +140,7 @@ export class Invoicing {
     const order: Order = {
       key: refundKey,
       action,
-      amount: invoice.amount,
+      amount: part ?? invoice.amount,
       asset: invoice.asset,
       feeAsset: rail.asset,
       maxFee: rail.estimate(action).maxFee,

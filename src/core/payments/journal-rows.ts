@@ -23,7 +23,7 @@ export const MIGRATIONS = [
    ALTER TABLE journal ADD COLUMN fee_asset TEXT NOT NULL DEFAULT 'LEZ'`,
 ]
 
-const stateSchema = z.enum(['held', 'queued', 'sending', 'executed', ...ENDINGS])
+const stateSchema = z.enum(['held', 'queued', 'sending', 'executed', 'on_tab', ...ENDINGS])
 const failureColumn = jsonColumn(z.object({ code: errorCodeSchema, message: z.string() }))
 
 const spendRow = z.object({

@@ -78,10 +78,13 @@ export class Journal {
     this.changed.emit(after)
   }
 
-  observe({ direction, amount, asset, feeAsset, party, purpose, reference }: Observation): void {
+  observe(
+    { direction, amount, asset, feeAsset, party, purpose, reference }: Observation,
+    state: 'executed' | 'on_tab' = 'executed',
+  ): void {
     this.#store.insert('journal', {
       direction,
-      state: 'executed',
+      state,
       amount: String(amount),
       asset,
       fee_asset: feeAsset,
@@ -98,7 +101,8 @@ export class Journal {
    */
   explainLoss(amount: bigint, asset: string): bigint {
     let left = amount
-    const sql = "SELECT id, amount FROM journal WHERE direction = 'out' AND key IS NULL AND asset = ? ORDER BY id DESC"
+    const sql = `SELECT id, amount FROM journal
+      WHERE state = 'executed' AND direction = 'out' AND key IS NULL AND asset = ? ORDER BY id DESC`
     for (const loss of this.#store.rows(z.object({ id: z.number(), amount: storedAmount }), sql, asset)) {
       if (left === 0n) break
       const unexplained = atLeastZero(loss.amount - left)

@@ -125,7 +125,7 @@ export class Limits {
         limit: perTransaction,
       }
     }
-    const left = this.#allowance(inFlight, asset)
+    const left = this.allowance(inFlight, asset)
     if (cost <= left) return undefined
     const reason =
       this.#windowOf(asset).unknown.get() > 0n
@@ -155,7 +155,7 @@ export class Limits {
   }
 
   describe(inFlight: bigint, asset = LEZ.symbol): JsonObject {
-    const allowance = this.#allowance(inFlight, asset)
+    const allowance = this.allowance(inFlight, asset)
     const { per_tx, per_period } = this.#limitOf(asset)
     return {
       per_tx_limit: String(per_tx),
@@ -182,7 +182,12 @@ export class Limits {
     return this.#wallets.find(asset)?.rail.head()?.timeMs ?? 0
   }
 
-  #allowance(inFlight: bigint, asset: string): bigint {
+  perSpend(asset: string): bigint {
+    return this.#limitOf(asset).per_tx
+  }
+
+  /** What is left of the period's limit. */
+  allowance(inFlight: bigint, asset: string): bigint {
     this.#slide(asset)
     const { spent, unknown } = this.#windowOf(asset)
     return unknown.get() > 0n ? 0n : atLeastZero(this.#limitOf(asset).per_period - spent.get() - inFlight)

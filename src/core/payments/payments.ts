@@ -3,6 +3,7 @@ import type { Emitter } from '../../base/async/emitter.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import type { Invoice } from '../../networks/rail.ts'
 import type { Invoicing } from './invoicing.ts'
+import type { Prepaid } from './prepaid.ts'
 
 export type { Invoice }
 
@@ -22,6 +23,8 @@ export interface PaymentRequest {
   recipient: string
   purpose: string
   caller: Caller
+  /** The skill that asks for it. By default, `agent.task`. */
+  skill?: string
   /** The owner asked for, or approved, exactly this amount to this recipient. It still counts in the period. */
   authorised?: boolean
   /** The wallet is not called after this time, and a held payment expires at it. */
@@ -52,6 +55,7 @@ export interface Payments {
   cancel(key: string): Payment | undefined
   readonly changed: Emitter<Payment>
   readonly invoicing: Invoicing
+  readonly prepaid: Prepaid
   /** Each gives what others owe the agent in an asset, for the balance to show. */
   readonly receivables: ((asset: string) => bigint)[]
 }

@@ -17,6 +17,7 @@ import { Limits } from './limits.ts'
 import { costsOf, hasSameTerms, type NewOrder, type Order } from './order.ts'
 import type { Payment, PaymentRequest, Payments } from './payments.ts'
 import { type Hold, Policy } from './policy/policy.ts'
+import { Prepaid } from './prepaid.ts'
 import { WalletQueue } from './queue.ts'
 import { Waiters } from './waiters.ts'
 import { unlessLez, Wallets } from './wallets.ts'
@@ -30,6 +31,7 @@ const FRESHNESS_WAIT_MS = 2 * SECOND_MS
 export class Spending implements Payments {
   readonly changed = new Emitter<Payment>()
   readonly invoicing: Invoicing
+  readonly prepaid: Prepaid
   readonly receivables: Payments['receivables'] = []
   readonly wallets = new Wallets()
   /** The rail for LEZ, and its queue. */
@@ -55,6 +57,8 @@ export class Spending implements Payments {
     this.limits = limits
     this.policy = new Policy(core, wallets, limits)
     journal.changed.on((entry) => this.policy.follow(entry))
+    const availableIn = (asset: string): bigint => this.availableIn(asset)
+    this.prepaid = new Prepaid({ core, journal, limits, policy: this.policy, availableIn })
     this.rail = rail
     this.queue = this.addRail(rail)
     this.invoicing = new Invoicing({ core, wallets, journal, invoices, check: (order) => this.#check(order) })
@@ -149,7 +153,7 @@ export class Spending implements Payments {
     const action = rail.payment(invoice, request.asset)
     const { maxFee } = rail.estimate(action)
     const allowedBy = authorised ? 'owner' : 'limits'
-    return paymentOf(this.submit({ ...request, action, maxFee, allowedBy, skill: 'agent.task' }))
+    return paymentOf(this.submit({ ...request, action, maxFee, allowedBy, skill: request.skill ?? 'agent.task' }))
   }
 
   find(key: string): Payment | undefined {

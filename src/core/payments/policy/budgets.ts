@@ -90,7 +90,10 @@ export class Budgets {
   }
 
   count(charge: Charge): void {
-    for (const budget of this.#covering(charge)) this.#windows.add(windowOf(budget), charge.key, charge.amount)
+    for (const budget of this.#covering(charge)) {
+      // A deposit must fit in its contact's budget, but what counts there is each task that is taken from it.
+      if (!budget.contact || charge.skill !== 'tab.open') this.#windows.add(windowOf(budget), charge.key, charge.amount)
+    }
   }
 
   /** Money that left unrecorded, as before a restore, may have come out of any budget. */
