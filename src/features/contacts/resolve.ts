@@ -47,7 +47,8 @@ function resolveValue(lookup: Lookup, value: Json, faults: Check): Json {
 function replaceNames(value: Json, addressOf: (name: string) => string | undefined): Json {
   if (typeof value === 'string') {
     if (value.length > MAX_LIST_CHARACTERS || value.includes('://')) return value
-    return value.replace(ITEM, (item) => (item.length <= MAX_NAME_CHARACTERS && addressOf(item)) || item)
+    const replaced = value.replace(ITEM, (item) => (item.length <= MAX_NAME_CHARACTERS && addressOf(item)) || item)
+    return replaced === value ? value : replaced.trim()
   }
   if (typeof value !== 'object' || value === null) return value
   const before = Object.entries(value)

@@ -186,7 +186,7 @@ describe.each(RELEASE_NAMES)('on lez_core %s', (release) => {
     await twin.send(payee, 10)
     expect(await clock.until(sending)).toMatchObject({ code: 'payment_failed' })
     expect(await payer.status()).toMatchObject({ balance: '90', allowance_left: '490' })
-    expect(payer.notices.at(-1).text).toMatch(/^10 left the wallet unrecorded/)
+    expect(payer.notices.at(-1).text).toMatch(/^10 nanoLEZ left the wallet unrecorded/)
   })
 
   it('keeps from the wallet a viewing key that would crash it', async () => {

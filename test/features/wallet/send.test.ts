@@ -25,7 +25,7 @@ describe.each(RELEASE_NAMES)('the wallet skills on lez_core %s', (release) => {
     expect(await payee.history()).toMatchObject([{ direction: 'in', from: payer.address, amount: '10' }])
     expect(payer.notices.at(-1)).toMatchObject({
       kind: 'spend',
-      text: `Paid 10 to ${payee.address}: a direct payment.`,
+      text: `Paid 10 nanoLEZ to ${payee.address}: a direct payment.`,
     })
     expect(payee.notices).toMatchObject([{ kind: 'income', data: { amount: '10', from: payer.address } }])
 
