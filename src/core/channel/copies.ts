@@ -18,6 +18,8 @@ export const LONG_OFF_MS = 15 * MINUTE_MS
 export const ASKS = 3
 /** How long the start waits for the network: when a copy is likely, and when the agent has only been off for long. */
 const START_WAIT_MS = { likely: 40 * SECOND_MS, possible: 5 * SECOND_MS }
+/** How long spends wait for a network that neither connects nor fails. */
+const LONGEST_HOLD_MS = MINUTE_MS
 /** A connection that comes and goes must not use up the rate budget with calls. */
 const RECONNECTION_RATE = { burst: 3, intervalMs: 2 * MINUTE_MS }
 
@@ -45,6 +47,7 @@ export class Copies {
   readonly #cell: Cell<Memory>
   readonly #rollCall: RollCall
   readonly #nextAsk: Timer
+  readonly #endOfHold: Timer
   readonly #run = randomBytes(8).toString('hex')
   readonly #startedMs: number
   readonly #doubt: keyof typeof START_WAIT_MS | undefined
@@ -73,6 +76,9 @@ export class Copies {
     this.#rollCall = new RollCall(parts, () => this.#describe())
     this.#rollCall.answered.on((copy) => this.#meet(copy))
     this.#nextAsk = core.background.timer('copies', () => this.#ask())
+    // However short the time off, a copy may have been started in it.
+    if (!isNew || this.#doubt) core.spendingHold.begin()
+    this.#endOfHold = core.background.timer('spending hold', () => core.spendingHold.end())
     const reconnections = new Throttle(clock, RECONNECTION_RATE)
     messaging.connected.on(() => {
       // An answer to an earlier call may have come while there was no connection.
@@ -83,9 +89,11 @@ export class Copies {
     config.paused.changed.on(() => this.#role === 'standing by' && config.paused.set(true))
   }
 
-  /** Holds up the agent's start, and with it every spend, for as long as it may be a second copy. */
+  /** Holds up the agent's start while there is reason to think it a second copy. Without one, only spends wait. */
   async start(): Promise<void> {
     const { core, messaging } = this.#parts
+    if (messaging.state().state === 'failed') core.spendingHold.end()
+    if (core.spendingHold.isOn) this.#endOfHold.setWithin(LONGEST_HOLD_MS)
     if (!this.#nextAsk.isSet) this.#ask()
     if (!this.#doubt) return
     if (messaging.state().state !== 'failed') {
@@ -140,7 +148,10 @@ export class Copies {
     const isInDoubt = this.#role !== 'active' || this.#other !== undefined
     const enough = this.#role === 'listening' && this.#doubt === 'possible' ? 1 : ASKS
     if (isInDoubt && this.#unanswered >= enough) this.#findSelfAlone()
-    else if (this.#rollCall.ask()) this.#unanswered++
+    else if (this.#rollCall.ask()) {
+      this.#unanswered++
+      if (this.#role === 'active' && core.spendingHold.isOn) this.#endOfHold.setWithin(pace().copyAnswerMs)
+    }
     if (this.#role === 'listening') {
       this.#nextAsk.set(pace().copyAnswerMs)
       return
@@ -209,6 +220,7 @@ export class Copies {
     this.#remember({ isBehind: undefined, restore: core.restorations.latest()?.id })
     intake.open()
     rateBudget.hold(false)
+    core.spendingHold.end()
     this.#decided.resolve()
   }
 

@@ -20,6 +20,12 @@ export function whenFoundBehind({ store, restorations }: Core, component: string
   })
 }
 
+/** Runs `forget` after each restore, whether that came before this start or is found out while the home runs. */
+export function afterEachRestore(core: Core, component: string, forget: () => void): void {
+  onceAfterRestore(core.store, component, forget)
+  whenFoundBehind(core, component, forget)
+}
+
 function handledCell(store: Store, component: string): Cell<string> {
   return store.cell(`${component}.restored`, z.string())
 }

@@ -85,6 +85,12 @@ export function maySeeJob(caller: Caller, id: string, requester: Caller | undefi
   return isOwner(caller) || !id.startsWith('owner:')
 }
 
+/** The same for two callers only if they are one, whatever each has read or is granted. It may be stored. */
+export function identityOf(caller: Caller): string {
+  if (caller.kind === 'delegate') return JSON.stringify([caller.kind, caller.role, caller.name, caller.actsFor])
+  return JSON.stringify([caller.kind, caller.kind === 'operator' ? caller.door : caller.address])
+}
+
 /** Each peer and each delegate has idempotency keys of its own. The owner and operators share theirs. */
 export function keyScopeOf(caller: Caller): string[] {
   const peer = peerBehind(caller)

@@ -15,6 +15,7 @@ import { Approvals } from './approvals.ts'
 import { type CoreSettings, defineCoreSettings } from './core-settings.ts'
 import { Counters } from './counters.ts'
 import { Gate } from './gate.ts'
+import { SpendingHold } from './hold.ts'
 import { Jobs } from './jobs.ts'
 import { Names } from './names.ts'
 import { Permissions } from './permissions.ts'
@@ -58,6 +59,7 @@ export interface Core {
   readonly approvals: Approvals
   readonly jobs: Jobs
   readonly gate: Gate
+  readonly spendingHold: SpendingHold
   readonly counters: Counters
   /** Emit next to the write that it reports, and both commit together. */
   readonly notices: Emitter<Notice>
@@ -123,6 +125,7 @@ export function createCore(options: CoreOptions): Core {
     approvals,
     jobs,
     gate,
+    spendingHold: new SpendingHold(),
     counters,
     notices: new Emitter(),
     events: new Emitter(),

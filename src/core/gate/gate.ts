@@ -71,6 +71,8 @@ export class Gate {
       const message = `That key belongs to an earlier call of ${earlier.skill.slice(0, 80)} with other terms. Nothing was done. Use a new key.`
       return failureOf(new AgentError('conflict', message))
     }
+    // A pause is no outcome. A copy that stands by refuses even a call that the other copy has carried out.
+    if (earlier && this.#repeatable(name)) jobs.forgetIfPaused(options.key)
     return jobs.outcome(options.key) ?? this.#job(options.key, name, call, options, terms)
   }
 

@@ -103,6 +103,13 @@ export class Jobs {
     this.finished.emit({ id, skill, reply })
   }
 
+  /** Frees the key of a job that a pause refused. */
+  forgetIfPaused(id: string): void {
+    const job = this.find(id)
+    if (job?.status !== 'finished' || job.reply.ok || job.reply.code !== 'paused') return
+    this.#store.run('DELETE FROM jobs WHERE id = ?', id)
+  }
+
   report(id: string, progress: Progress): void {
     const running = this.#running.get(id)
     if (running) running.progress = progress

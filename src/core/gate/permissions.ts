@@ -53,12 +53,10 @@ export class Permissions {
   reasonToHold(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
     const forAll = this.bindsOwnerToo.map((rule) => rule(skill, params)).find((found) => found !== undefined)
     if (forAll !== undefined || caller.kind === 'owner') return forAll
-    const reason =
-      this.#doubtReason(caller, skill, params, parsed) ??
-      settingsReason(caller, skill, parsed) ??
-      this.#taintReason(caller, skill, params, parsed)
+    const doubt = this.#doubtReason(caller, skill, params, parsed)
+    const reason = doubt ?? settingsReason(caller, skill, parsed) ?? this.#taintReason(caller, skill, params, parsed)
     if (reason === undefined || this.#settings.owner.get() !== null) return reason
-    if (setsAgentUp(caller)) return undefined
+    if (setsAgentUp(caller) && doubt === undefined) return undefined
     throw new AgentError(
       'forbidden',
       `${reason} That needs an owner, and none is set: run \`agent up --owner ADDRESS\`.`,

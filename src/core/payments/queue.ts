@@ -31,17 +31,18 @@ export class WalletQueue {
   #wake: Cancel | undefined
 
   constructor(parts: Parts) {
-    const { background, clock, config } = parts.core
+    const { background, clock, config, spendingHold } = parts.core
     this.#parts = parts
     this.#spends = {
       get: (key) => spendOf(parts.journal.get(key)),
       lastId: () => parts.journal.lastId(),
-      isPaused: () => config.paused.get(),
+      isPaused: () => config.paused.get() || spendingHold.isOn,
     }
     this.#alertAtMs = clock.elapsedMs() - 4 * SECOND_MS
     background.onStart(() => void background.run('wallet', () => this.#run()))
     background.signal.addEventListener('abort', () => this.wake())
     config.paused.changed.on(() => this.wake())
+    spendingHold.ended.on(() => this.wake())
   }
 
   /** Takes a turn as soon as the wallet is free. */

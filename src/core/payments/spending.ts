@@ -1,5 +1,5 @@
 import type * as z from 'zod'
-import { SECOND_MS, within } from '../../base/async/clock.ts'
+import { DAY_MS, SECOND_MS, within } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { atLeastZero } from '../../base/store/tally.ts'
 import { LEZ } from '../../base/values/amount.ts'
@@ -183,6 +183,12 @@ export class Spending implements Payments {
     return this.wallets.find(order.feeAsset)?.rail.predatesLoss(id) ?? true
   }
 
+  /** For a while after a restore, a new spend may be a caller's repeat of one that the lost home has made. */
+  #callersMayRepeat(): boolean {
+    const { clock, restorations } = this.#core
+    return clock.now() - (restorations.latest()?.atMs ?? -Infinity) < DAY_MS
+  }
+
   /** A listener that throws must not keep the books from being written, or the wallet would stop for good. */
   #tell<Event>(emitter: Emitter<Event>, event: Event): void {
     void this.#core.background.run('payment listener', () => emitter.emit(event))
@@ -256,9 +262,10 @@ export class Spending implements Payments {
   /** To say that nothing was spent invites a second payment, so it is not said of one that a lost home may have made. */
   #endUnmade(entry: Entry, ending: 'canceled' | 'denied' | 'expired', what: string): void {
     const doubt = 'The agent may have paid it before it was restored, so ask the payee before you pay again.'
-    const failure: Failure = this.#predatesLoss(entry)
-      ? { code: 'interrupted', message: `${what} ${doubt}` }
-      : { code: ending, message: `${what} Nothing was spent.` }
+    const failure: Failure =
+      this.#predatesLoss(entry) || this.#callersMayRepeat()
+        ? { code: 'interrupted', message: `${what} ${doubt}` }
+        : { code: ending, message: `${what} Nothing was spent.` }
     this.journal.apply(entry.order.key, { type: 'ended', ending, failure })
   }
 

@@ -4,7 +4,7 @@ import * as z from 'zod'
 import { DAY_MS } from '../../base/async/clock.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { withUnits } from '../../base/values/with-units.ts'
-import { onceAfterRestore } from '../../core/channel/restored.ts'
+import { afterEachRestore } from '../../core/channel/restored.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { isTerminal, STATES } from '../tasks/protocol/wire.ts'
 import { delegateFor, type EventWatcher } from './routine.ts'
@@ -24,7 +24,7 @@ const inboxSchema = z.object({ messages: z.array(z.object({ from: z.string() }))
 export function addEventWatchers(core: Core, table: RoutineTable, runner: RoutineRunner) {
   const { store, clock, gate, background } = core
   const catchesUpUntil = store.cell('routines.catches_up_until', z.number())
-  onceAfterRestore(store, 'event watchers', () => catchesUpUntil.set(clock.now() + CATCHING_UP_MS))
+  afterEachRestore(core, 'event watchers', () => catchesUpUntil.set(clock.now() + CATCHING_UP_MS))
 
   /** `text` holds only ids, addresses and amounts. So the turn starts untainted, and can plan before it reads. */
   function happened(kind: EventKind, from: string | undefined, text: string): void {

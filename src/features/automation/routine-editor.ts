@@ -1,9 +1,8 @@
 import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
-import { describeCaller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
-import { grantOf, speaksForOwner } from '../../core/gate/authority.ts'
+import { grantOf, identityOf, speaksForOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { grantSchema, narrowGrant } from '../../core/gate/grants.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
@@ -51,7 +50,7 @@ export class RoutineEditor {
     const draft: RoutineDraft = {
       id: `${kind}:${name}`,
       madeBy: key,
-      maker: describeCaller(caller),
+      maker: identityOf(caller),
       notify,
       runs: 0,
       failures: 0,
@@ -90,7 +89,7 @@ export class RoutineEditor {
       trustedResult: true,
       input: z.strictObject({ name: nameSchema }),
       output: () => z.object({ status: z.literal('removed') }),
-      touchesOnlyOwn: ({ name }, caller) => named(name).maker === describeCaller(caller),
+      touchesOnlyOwn: ({ name }, caller) => named(name).maker === identityOf(caller),
       run: ({ name }) => {
         const routine = named(name)
         this.#table.remove(routine.id)

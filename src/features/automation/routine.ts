@@ -22,7 +22,7 @@ const commonSchema = z.object({
   id: z.string(),
   /** The key of the call that made it. */
   madeBy: z.string(),
-  /** Who made it, as `describeCaller` puts it. A routine from a home of format 1 has none, and counts as the owner's. */
+  /** Who made it, as `identityOf` puts it. A routine from a home of format 1 has none, and counts as the owner's. */
   maker: z.string().optional(),
   /** A watcher with no action only tells the owner. */
   action: z.union([skillCallSchema, z.object({ prompt: z.string() })]).optional(),

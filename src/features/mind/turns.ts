@@ -2,11 +2,12 @@ import { isDeepStrictEqual } from 'node:util'
 import { DAY_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { jsonColumn } from '../../base/store/rows.ts'
-import { type Caller, describeCaller } from '../../base/values/caller.ts'
+import type { Caller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { failureOf } from '../../base/values/reply.ts'
-import { onceAfterRestore } from '../../core/channel/restored.ts'
+import { afterEachRestore } from '../../core/channel/restored.ts'
+import { identityOf } from '../../core/gate/authority.ts'
 import type { Skill } from '../../core/gate/skill.ts'
 import { runTurn } from './loop.ts'
 import { callerOf, type LoopParts, type RunningTurn } from './running-turn.ts'
@@ -57,9 +58,10 @@ export class Turns {
     const { store, background, retention, permissions } = parts.core
     this.#parts = parts
     store.migrate('turns', MIGRATIONS)
-    onceAfterRestore(store, 'turns', () =>
-      store.run(`UPDATE turns SET turn = json_set(turn, '$.mayHaveRun', json('true')) WHERE ended_at IS NULL`),
-    )
+    afterEachRestore(parts.core, 'turns', () => {
+      store.run(`UPDATE turns SET turn = json_set(turn, '$.mayHaveRun', json('true')) WHERE ended_at IS NULL`)
+      for (const turn of this.open()) turn.mayHaveRun = true
+    })
     permissions.doubts.push((caller, skill, params) => {
       const behind = this.#behind(caller, skill, params)
       if (behind.some(({ turn }) => turn.mayHaveRun)) return MAY_HAVE_RUN
@@ -151,7 +153,7 @@ export class Turns {
     return this.open().flatMap((turn) => {
       const call = callsOf(turn).find(({ reply }) => !reply)
       if (call?.skill !== skill.name || (call.approvalId !== undefined && !call.wasGranted)) return []
-      const isSameCaller = describeCaller(callerOf(this.#parts, turn)) === describeCaller(caller)
+      const isSameCaller = identityOf(callerOf(this.#parts, turn)) === identityOf(caller)
       // A schedule's fixed call is its only one, and may spell its parameters in another way.
       const isSameCall = turn.fixed !== undefined || isDeepStrictEqual(call.params, params)
       return isSameCaller && isSameCall ? [{ turn, call }] : []

@@ -9,6 +9,7 @@ import { createChannel } from '../../../src/core/channel/create.ts'
 import { FREE_PACE } from '../../../src/core/channel/pace.ts'
 import { startCore, stopCore } from '../../../src/core/gate/core.ts'
 import { newIdentity, tempDir, testCore } from '../../support/core.ts'
+import { testMarket } from '../../support/market.ts'
 import { memoryParcels, testMessaging } from '../../support/messaging.ts'
 import { ownerNetwork } from '../../support/owners.ts'
 import { world } from './world.ts'
@@ -181,6 +182,26 @@ test("replaying an earlier copy's messages pauses nobody, and draws few answers"
   expect([again.state(), again.notices]).toEqual([['alone', false], []])
   expect(recorded.length).toBeGreaterThan(100)
   expect(again.core.counters.get('messages_sent') - before).toBeLessThan(10)
+})
+
+test('an original that restarts at once beside a new copy queues a payment, and never makes it', async () => {
+  const market = testMarket()
+  const [stopped, payee] = [await market.buyer(), await market.agent()]
+  const { npk, vpk } = await payee.call('wallet.address')
+  const payment = { recipient: `${npk}:${vpk}`, amount: 7 }
+  const copy = await stopped.restoreFromPhrase({})
+  market.local.delivery.faults = { delayMs: 300 }
+  const original = await stopped.restart()
+  const paying = original.begin('wallet.send', payment).catch(() => {})
+  await market.pass(10_000)
+  expect(await original.call('meta.status')).toMatchObject({ copies: 'standing by', pending_payments: 1 })
+  expect(await payee.balance()).toBe(0)
+
+  await copy.stop()
+  await market.pass(GONE_MS)
+  original.core.config.paused.set(false)
+  await market.run(paying)
+  await market.balances([payee, 7])
 })
 
 test('two whole agents spend one limit between them, and the owner and the doctors hear of both', async () => {

@@ -52,3 +52,21 @@ test('a caller removes its own schedule unasked, and the model rewrites its own 
   await mind.say(plan(['notes.write', { text: 'One.' }], ['notes.write', { text: 'Two.' }]))
   expect(await mind.call('notes.read')).toEqual({ notes: 'Two.' })
 })
+
+test('a caller whose name reads like that of the maker does not count as the maker', async () => {
+  const mind = await testMind()
+  const skill = { kind: 'delegate', role: 'skill', grant: ['*'], tainted: false }
+  const maker = { ...skill, name: 'a) working for a peer (b' }
+  await mind.core.gate.call(maker, 'schedule.add', { name: 'mine', every_seconds: 10, skill: 'test.act' })
+  const { touchesOnlyOwn } = mind.core.skills.get('schedule.remove')
+  const callers = [maker, { ...maker, tainted: true }, { ...skill, name: 'a', actsFor: 'b' }]
+  expect(callers.map((caller) => touchesOnlyOwn({ name: 'mine' }, caller))).toEqual([true, true, false])
+})
+
+test('the first set-up does not waive the doubt about a call that may have been made', async () => {
+  const core = testCore()
+  core.skills.add({ name: 'test.set', description: '', effect: 'settings', input: z.object({}), run: () => 'ran' })
+  expect(await core.gate.call(operator, 'test.set', {})).toMatchObject({ result: 'ran' })
+  core.permissions.doubts.push(() => 'It may have run.')
+  expect(await core.gate.call(operator, 'test.set', {})).toMatchObject({ code: 'forbidden' })
+})

@@ -63,3 +63,14 @@ it('tells two calls apart whose text was cut in the middle of an emoji', async (
   expect(await send('Yes \ud83d')).toEqual(first)
   expect(await send('No \ud83d')).toMatchObject({ ok: false, code: 'conflict' })
 })
+
+it('does not take the refusal of a pause for the outcome of a key', async () => {
+  const { payer, recipient } = await payerAndPayee()
+  const pay = () => payer.reply('wallet.send', { recipient, amount: 1 }, { key: 'once' })
+  payer.core.config.paused.set(true)
+  expect(await pay()).toMatchObject({ code: 'paused' })
+  payer.core.config.paused.set(false)
+  const paid = await pay()
+  expect([paid.result.status, await pay()]).toEqual(['executed', paid])
+  expect(await payer.call('meta.status')).toMatchObject({ balance: '99' })
+})

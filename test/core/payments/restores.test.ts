@@ -47,6 +47,20 @@ describe.each(RELEASE_NAMES)('a restored wallet on lez_core %s', (release) => {
     expect(spent.map(({ amount }) => amount)).toEqual(['10', '20'])
   })
 
+  it('never says that nothing was spent of a repeat that the owner denies', async () => {
+    const { agent, clock } = testEconomy({ release })
+    const [payer, payee] = [await agent({ notes: [100] }), await agent()]
+    const payment = { recipient: payee.keys(), amount: 10, idempotency_key: 'once' }
+    await clock.until(payer.reply('wallet.send', payment, {}, payer.owner.caller))
+    const restored = await payer.fromPhrase({})
+    const { approval_id } = await clock.until(restored.call('wallet.send', payment))
+    restored.core.approvals.deny(approval_id)
+    expect(await clock.until(restored.reply('wallet.send', payment))).toMatchObject({
+      code: 'interrupted',
+      error: expect.stringContaining('may have paid it before it was restored'),
+    })
+  })
+
   it.each([
     ['before the restore', 0],
     ['between two restores', 1],

@@ -61,8 +61,10 @@ test('costs nothing while nothing happens, and gathers events through a pause an
   expect(mind.model.requests).toHaveLength(2)
 })
 
-test('asks before it acts while a restored home catches up', async () => {
-  const mind = await (await incomeWatcher({ skill: 'test.act' })).backUp()()
+test.each(['at its start', 'while it runs'])('asks before it acts in a home found to be behind %s', async (when) => {
+  let mind = await incomeWatcher({ skill: 'test.act' })
+  if (when === 'at its start') mind = await mind.backUp()()
+  else mind.core.restorations.note('copy')
   receive(mind, '1')
   await mind.clock.advance(1)
   await expect

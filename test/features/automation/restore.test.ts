@@ -73,6 +73,17 @@ describe('after a restore', () => {
     expect(mind.effects).toHaveLength(1)
   })
 
+  test('a turn that is open when the home turns out to be behind asks before it goes on', async () => {
+    const script = ({ results }) => {
+      mind.core.restorations.note('copy')
+      return results.length === 0 ? { calls: [{ skill: 'test.act', params: {} }] } : { text: 'Done.' }
+    }
+    const mind = await testMind({ script })
+    await mind.say('Act.')
+    await pending(mind).toMatchObject(RESTORED)
+    expect(mind.effects).toEqual([])
+  })
+
   test('one scheduled payment of 50 is found on the chain, and has paid 50', async () => {
     const network = testNetwork()
     const identity = newIdentity()
