@@ -85,7 +85,7 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   addContacts(core, rail.direct)
   addPrograms(core, { spending: money.payments, programs: rail.programs })
   addPlugins(core, bus, skills)
-  addTasks(core, { channel, payments: money.payments })
+  addTasks(core, { channel, payments: money.payments, programs: rail.programs })
   addLmao(core, { channel, storage })
   addAutomation(core, addMind(core))
   return money

@@ -41,6 +41,8 @@ export interface Escrow {
   /** `chainTimeMs` is the time of a block that is no later than the deposit's state. */
   read(name: DepositName): Promise<{ deposit: Deposit | undefined; chainTimeMs: number }>
   action(name: DepositName, call: EscrowCall): Action
+  /** A plain payment to the deposit's refund account, for money that the provider has claimed and has not earned. */
+  payBack(deposit: Deposit): Action
   /** The most that one call may cost, at the chain's present prices. */
   maxFee(): Promise<bigint>
   /** Reads some blocks from `firstBlock` on, for deposits that pay out to this wallet. There may be false finds. */

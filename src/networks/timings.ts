@@ -1,4 +1,4 @@
-import { MINUTE_MS, SECOND_MS } from '../base/async/clock.ts'
+import { HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/async/clock.ts'
 import type { NetworkName } from '../base/store/home.ts'
 
 /**
@@ -10,6 +10,8 @@ export interface Timings {
   chainPollMs: number
   /** How long a transaction may stay unseen before it is sent again. */
   inclusionWaitMs: number
+  /** How long after a task's deadline its escrow ends. In that time the seller's delivery must reach the chain. */
+  escrowMarginMs: number
   /** How long another agent has to answer with the keys at which it is paid. */
   payeeAnswerMs: number
   /** How long a hired agent may stay silent before delegation tries the next one. */
@@ -34,6 +36,7 @@ export const TIMINGS: Readonly<Record<NetworkName, Readonly<Timings>>> = {
   local: {
     chainPollMs: 5,
     inclusionWaitMs: 1.5 * SECOND_MS,
+    escrowMarginMs: 10 * MINUTE_MS,
     payeeAnswerMs: 30 * SECOND_MS,
     sellerSilenceMs: 15 * SECOND_MS,
     searchQueries: 3,
@@ -47,6 +50,7 @@ export const TIMINGS: Readonly<Record<NetworkName, Readonly<Timings>>> = {
   logos: {
     chainPollMs: SECOND_MS,
     inclusionWaitMs: 10 * MINUTE_MS,
+    escrowMarginMs: 6 * HOUR_MS,
     payeeAnswerMs: 3 * MINUTE_MS,
     sellerSilenceMs: MINUTE_MS,
     searchQueries: 1,

@@ -86,6 +86,9 @@ export function addTaskSkills(parts: Parts): void {
       skill: z.string().trim().max(128).optional().describe('A skill on its card. Needed if it offers several.'),
       params: paramsField,
       max_price: amountSchema.optional().describe('Refuse if the price is over this.'),
+      escrow: flagSchema
+        .default(false)
+        .describe('Pay into a public escrow, which gives the money back if the agent vanishes.'),
       ...waitFields,
       timeout_seconds: secondsSchema(1, 30 * 86_400)
         .default(86_400)
@@ -105,6 +108,7 @@ export function addTaskSkills(parts: Parts): void {
           maxPrice: given.max_price,
           statesPrice: given.max_price !== undefined,
           contextId: given.context_id,
+          escrow: given.escrow,
           timeoutSeconds: given.timeout_seconds,
           key: key === undefined ? context.key : hiring.keyFor(peer, context.caller, key),
           keyIsChosen: key !== undefined,

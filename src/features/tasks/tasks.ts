@@ -2,6 +2,8 @@ import { formatAmount } from '../../base/values/amount.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Payments } from '../../core/payments/payments.ts'
+import type { Spending } from '../../core/payments/spending.ts'
+import type { Programs } from '../../networks/programs.ts'
 import { Buyer } from './buying/buyer.ts'
 import { Delegator } from './buying/delegation.ts'
 import { addDelegationSkill } from './buying/delegation-skill.ts'
@@ -10,6 +12,7 @@ import { UsedKeys } from './buying/used-keys.ts'
 import { Discovery } from './discovery/discovery.ts'
 import { addDiscoverySkills } from './discovery/discovery-skills.ts'
 import { OwnCard } from './discovery/own-card.ts'
+import { addEscrow } from './escrow/escrow.ts'
 import { PeerRecords } from './peers/peer-records.ts'
 import { addRecordSkills } from './peers/record-skills.ts'
 import { MAX_SKILLS, offeredSkills } from './protocol/card.ts'
@@ -19,13 +22,17 @@ import { Provider } from './selling/provider.ts'
 import { defineTaskSettings } from './settings.ts'
 import { addTaskSkills } from './task-skills.ts'
 
+type Ports = { channel: Channel; payments: Spending; programs: Programs }
+
 /** Lets the agent hire and be hired. Add it after whatever loads skills at start, for it resumes tasks that need them. */
-export function addTasks(core: Core, { channel, payments }: { channel: Channel; payments: Payments }): void {
+export function addTasks(core: Core, { channel, payments, programs }: Ports): void {
   const settings = defineTaskSettings(core.settings)
   const card = new OwnCard(core, settings, payments)
   const discovery = new Discovery(core, channel, settings, card)
   const provider = new Provider({ core, channel, payments, settings })
-  const buyer = new Buyer({ core, channel, payments, settings, directory: discovery.directory })
+  const escrow = addEscrow(core, { channel, spending: payments, programs, provider })
+  const buyer = new Buyer({ core, escrow: escrow.buying, channel, payments, settings, directory: discovery.directory })
+  escrow.buying.serve(buyer)
   const records = new PeerRecords({
     core,
     directory: discovery.directory,
@@ -33,10 +40,10 @@ export function addTasks(core: Core, { channel, payments }: { channel: Channel; 
     sales: provider.changed,
   })
   const keys = new UsedKeys(core)
-  const hiring = new Hiring({ core, buyer, discovery, payments, keys })
+  const hiring = new Hiring({ core, escrow: escrow.buying, buyer, discovery, payments, keys })
   const delegator = new Delegator({ core, buyer, hiring, discovery, keys, records })
   const claims = new Claims({ core, channel, payments, provider })
-  serveOperations({ core, channel, payments, provider, claims })
+  serveOperations({ core, escrow: escrow.selling, channel, payments, provider, claims })
   addDiscoverySkills(core, discovery, card, settings, records)
   addRecordSkills(core, records)
   payments.receivables.push((asset) => records.debts.totals('us').get(asset) ?? 0n)

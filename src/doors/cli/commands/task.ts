@@ -26,6 +26,7 @@ export function registerTask(program: Command): void {
     .argument('<skill>', 'a skill on its card')
     .argument('[params]', 'JSON, text, @FILE, or @- for standard input')
     .option('--max-price <amount>', 'refuse if the price is over this')
+    .option('--escrow', 'pay into a public escrow, which gives the money back if the agent vanishes')
     .option('--no-wait', 'return once the task is queued')
     .option('--timeout-seconds <n>', 'cancel the task after this long')
     .option('--context-id <id>', 'group tasks into one session')

@@ -10,6 +10,7 @@ import { onceAfterRestore } from '../../../core/channel/restored.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
 import type { Directory } from '../discovery/directory.ts'
+import type { EscrowBuying } from '../escrow/buying.ts'
 import { PAYMENT } from '../protocol/payment-extension.ts'
 import type { Message, Part } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
@@ -27,7 +28,14 @@ import type { Transport, TransportListener } from './transport.ts'
 
 const MAX_OPEN_PURCHASES = 10_000
 
-type Parts = { core: Core; channel: Channel; payments: Payments; settings: TaskSettings; directory: Directory }
+type Parts = {
+  core: Core
+  escrow: EscrowBuying
+  channel: Channel
+  payments: Payments
+  settings: TaskSettings
+  directory: Directory
+}
 
 /** Gives each purchase its events, from the provider, the wallet, the clock and the caller, and carries out the effects. */
 export class Buyer {
@@ -67,7 +75,8 @@ export class Buyer {
     this.#records = new RecordKeeper({ core, channel, payments, tasks: this.tasks, transport: this.logos })
     payments.changed.on((payment) => {
       const id = taskIdIn(payment.key, paymentKeyOf)
-      if (id) this.#machine.apply(id, { type: 'payment-changed', payment })
+      const task = id ? this.tasks.find(id) : undefined
+      if (task) this.apply(task.id, { type: 'payment-changed', payment: parts.escrow.believed(task, payment) })
     })
     payments.invoicing.arrived.on(({ key, amount }) => {
       const id = taskIdIn(key, refundKeyOf)?.split('/')[0]
@@ -91,7 +100,12 @@ export class Buyer {
     const metadata = { ...message.metadata, ...this.#termsFor(task) }
     this.#transport(task).open(task, { ...message, metadata })
     if (task.terms) this.#records.keepRequest(task, { ...message, metadata })
+    if (task.terms?.escrow) this.#parts.escrow.begin(task.id, task.terms.escrow)
     this.tasks.save(task)
+  }
+
+  apply(id: string, event: PurchaseEvent): void {
+    this.#machine.apply(id, event)
   }
 
   /** If the answer cannot be queued, this throws and the question stays open. */
@@ -163,7 +177,7 @@ export class Buyer {
         return this.#pay(task, effect)
       case 'stop-payment': {
         const payment = payments.cancel(paymentKeyOf(id))
-        return payment && { type: 'payment-stopped', payment }
+        return payment && { type: 'payment-stopped', payment: this.#parts.escrow.believed(task, payment) }
       }
       case 'expect-refund':
         payments.invoicing.expect(refundKeyOf(id))
@@ -209,7 +223,7 @@ export class Buyer {
   ): PurchaseEvent {
     const { core, payments } = this.#parts
     try {
-      const payment = payments.pay({
+      const request = {
         key: paymentKeyOf(task.id),
         invoice,
         amount,
@@ -218,7 +232,8 @@ export class Buyer {
         caller: terms.caller,
         authorised: terms.authorisedBy === core.config.owner.get(),
         expiresAtMs,
-      })
+      }
+      const payment = terms.escrow ? this.#parts.escrow.pay(task.id, terms.escrow, request) : payments.pay(request)
       return { type: 'payment-changed', payment }
     } catch (error) {
       return { type: 'payment-refused', failure: failureFrom(error) }

@@ -9,6 +9,7 @@ import type { Core } from '../../../core/gate/core.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
 import { ANSWER_TIMEOUT_MS, type Discovery } from '../discovery/discovery.ts'
+import type { EscrowBuying } from '../escrow/buying.ts'
 import type { Offer, Profile } from '../protocol/card.ts'
 import { partsOf } from '../protocol/content.ts'
 import { digestOf, eventSchema, isTerminal, taskIdOf } from '../protocol/wire.ts'
@@ -26,6 +27,8 @@ export interface Order {
   /** The caller named the most that it would pay. Only then is the owner's call an authorisation. */
   statesPrice: boolean
   contextId?: string
+  /** A price is paid through the escrow program, or not at all. */
+  escrow?: boolean
   timeoutSeconds: number
   /** The same key gives the same task. */
   key: string
@@ -45,7 +48,14 @@ export interface Wait {
   updates?: { from: number; take(update: Update, position: number): void }
 }
 
-type Parts = { core: Core; buyer: Buyer; discovery: Discovery; payments: Payments; keys: UsedKeys }
+type Parts = {
+  core: Core
+  escrow: EscrowBuying
+  buyer: Buyer
+  discovery: Discovery
+  payments: Payments
+  keys: UsedKeys
+}
 
 /** Turns a caller's order into a purchase, and waits for it. */
 export class Hiring {
@@ -92,6 +102,7 @@ export class Hiring {
     const asked = ['agent.task', peer, order.skill, params, order.contextId, order.maxPrice?.toString()].map(
       (term) => term ?? null,
     )
+    if (order.escrow) asked.push('escrow')
     const earlier = (): Purchase | undefined => {
       const isRepeat = order.keyIsChosen && keys.isRepeat(order.key, asked)
       const task = buyer.tasks.find(id)
@@ -110,6 +121,7 @@ export class Hiring {
       known ?? chooseOffer(await abortable(this.#parts.discovery.lookUp(peer as Address), context.signal), order)
     const priced = offer.price !== '0'
     if (priced) await payments.ready()
+    const escrow = priced && order.escrow ? await this.#parts.escrow.terms(timeoutSeconds * SECOND_MS) : undefined
     const raced = (!known || priced) && earlier()
     if (raced) return raced
 
@@ -131,7 +143,7 @@ export class Hiring {
       updatedAtMs: nowMs,
       deadlineMs: Math.floor(nowMs + timeoutSeconds * SECOND_MS),
       output: { artifacts: [], logged: 0 },
-      terms: priced ? { maxAmount: BigInt(offer.price), caller, authorisedBy } : undefined,
+      terms: priced ? { maxAmount: BigInt(offer.price), caller, authorisedBy, escrow } : undefined,
     }
     const metadata = { skill: offer.id || undefined, timeoutSeconds }
     buyer.start(task, { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata })

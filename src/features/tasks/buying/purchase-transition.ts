@@ -11,6 +11,7 @@ import { formatAmount } from '../../../base/values/amount.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import { baseUnitsSchema } from '../../../base/values/schemas.ts'
 import type { Invoice, Payment } from '../../../core/payments/payments.ts'
+import { ESCROW_SCHEME } from '../escrow/terms.ts'
 import { textOf } from '../protocol/content.ts'
 import {
   ASSET,
@@ -172,10 +173,11 @@ function log(task: Purchase, updates: Update[]): Next {
 /** Only the first quote is paid, and only if it is within what the caller agreed to. */
 function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
   if (task.payment.state !== 'none' || !isWanted(task)) return step(task)
+  const wanted = task.terms?.escrow ? ESCROW_SCHEME : SCHEME
   const option = quoteSchema
     .safeParse(metadata[PAYMENT.required])
     .data?.accepts.find(
-      ({ scheme, network, asset }) => scheme === SCHEME && network === facts.network && asset === ASSET,
+      ({ scheme, network, asset }) => scheme === wanted && network === facts.network && asset === ASSET,
     )
   if (!option) {
     const error = 'The agent asked to be paid in a way that this one cannot pay.'
@@ -187,7 +189,8 @@ function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
     const error = `The agent asked for ${formatAmount(amount)}, and its card said ${formatAmount(terms?.maxAmount ?? 0n)}. Nothing was paid.`
     return giveUp(task, 'failed', { code: 'limit_exceeded', error }, facts)
   }
-  const expiresAtMs = Math.floor(facts.nowMs + Math.min(LONGEST_PAUSE_MS, option.maxTimeoutSeconds * SECOND_MS))
+  const longestMs = terms.escrow ? task.deadlineMs - facts.nowMs : LONGEST_PAUSE_MS
+  const expiresAtMs = Math.floor(facts.nowMs + Math.min(longestMs, option.maxTimeoutSeconds * SECOND_MS))
   const quote = signedQuoteSchema.safeParse(metadata[PAYMENT.quote]).data
   return step({ ...task, quote }, { type: 'pay', invoice: option.payTo, amount, terms, expiresAtMs })
 }
@@ -210,9 +213,9 @@ function paymentChanged(task: Purchase, payment: Payment, facts: Facts): Next {
   return recorded
 }
 
-/** The deadline stands still while our own wallet has the payment. */
+/** The deadline stands still while our own wallet has the payment, unless an escrow fixes it. */
 function withPause(task: Purchase, isPaused: boolean, { nowMs }: Facts): Purchase {
-  if (isPaused) return { ...task, pausedAtMs: task.pausedAtMs ?? nowMs }
+  if (isPaused && !task.terms?.escrow) return { ...task, pausedAtMs: task.pausedAtMs ?? nowMs }
   return { ...task, deadlineMs: deadlineAt(task, nowMs), pausedAtMs: undefined }
 }
 
@@ -292,7 +295,8 @@ function trackRefund(task: Purchase, { nowMs }: Facts): Next {
   if (refund.state === 'received' || isOpen(stage)) return step(task)
   if (stage.name === 'completed') return step({ ...task, refund: { state: 'none' } })
   if (payment.state !== 'executed' || refund.state !== 'none') return step(task)
-  return step({ ...task, refund: { state: 'owed', dueAtMs: nowMs + REFUND_GRACE_MS } }, { type: 'expect-refund' })
+  const dueAtMs = Math.max(nowMs, Number(task.terms?.escrow?.refundTo.deadlineMs ?? 0)) + REFUND_GRACE_MS
+  return step({ ...task, refund: { state: 'owed', dueAtMs } }, { type: 'expect-refund' })
 }
 
 function refundArrived(before: Purchase, amount: bigint): Next {

@@ -2,6 +2,7 @@ import * as z from 'zod'
 import { DAY_MS } from '../../../base/async/clock.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import { errorCodeSchema } from '../../../base/values/schemas.ts'
+import type { PurchaseEscrow } from '../escrow/terms.ts'
 import type { Receipt } from '../protocol/payment-extension.ts'
 import type { SignedQuote } from '../protocol/trade-record.ts'
 import { isInterrupted, type OpenState } from '../protocol/wire.ts'
@@ -39,7 +40,7 @@ export type Refund =
   { state: 'none' } | { state: 'owed' | 'overdue'; dueAtMs: number } | { state: 'received'; amount: bigint }
 
 /** What the caller of a priced task agreed to. An owner's word for the price holds only while they are the owner. */
-export type Terms = { maxAmount: bigint; caller: Caller; authorisedBy?: string }
+export type Terms = { maxAmount: bigint; caller: Caller; authorisedBy?: string; escrow?: PurchaseEscrow }
 
 /** A task that another agent works on for this one. It is a value: `nextPurchase` gives the one that follows it. */
 export interface Purchase extends Readonly<TaskRecord> {

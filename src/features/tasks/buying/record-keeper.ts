@@ -60,7 +60,8 @@ export class RecordKeeper {
   }
 
   /** The task's refund address, or the one that replaces `unusable`. */
-  refundTo({ id, peer, skill }: Purchase, unusable?: Invoice): Invoice {
+  refundTo({ id, peer, skill, terms }: Purchase, unusable?: Invoice): Invoice {
+    if (terms?.escrow) return terms.escrow.refundTo
     const key = unusable ? `${refundKeyOf(id)}/${digestOfJson(unusable)}` : refundKeyOf(id)
     return this.#parts.payments.invoicing.invoice(key, peer, `a refund for task ${id} (${skill})`)
   }

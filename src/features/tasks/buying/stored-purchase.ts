@@ -2,6 +2,7 @@
 import * as z from 'zod'
 import { storedAmount } from '../../../base/store/rows.ts'
 import { callerSchema } from '../../../base/values/caller.ts'
+import { purchaseEscrowSchema } from '../escrow/terms.ts'
 import { receiptSchema } from '../protocol/payment-extension.ts'
 import { signedQuoteSchema } from '../protocol/trade-record.ts'
 import { isTerminal } from '../protocol/wire.ts'
@@ -15,7 +16,14 @@ const fieldsSchema = storedTaskSchema.extend({
   remoteId: z.string().optional(),
   lastAnswerId: z.string().optional(),
   quote: signedQuoteSchema.optional(),
-  terms: z.object({ maxAmount: storedAmount, caller: callerSchema, authorisedBy: z.string().optional() }).optional(),
+  terms: z
+    .object({
+      maxAmount: storedAmount,
+      caller: callerSchema,
+      authorisedBy: z.string().optional(),
+      escrow: purchaseEscrowSchema.optional(),
+    })
+    .optional(),
   payment: z
     .discriminatedUnion('state', [
       z.object({ state: z.literal('held'), amount: storedAmount, approvalId: z.string().optional() }),

@@ -20,6 +20,8 @@ import type { Channel, Device } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
+import type { EscrowSelling } from '../escrow/selling.ts'
+import { isEscrow } from '../escrow/terms.ts'
 import { offeredSkills } from '../protocol/card.ts'
 import { PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
 import { rpcError } from '../protocol/rpc-error.ts'
@@ -65,7 +67,15 @@ const orderSchema = z.object({
 })
 
 type PeerRequest = wire.Request & { from: Device }
-type Parts = { core: Core; channel: Channel; payments: Payments; provider: Provider; claims: Claims; reads: ReadLimit }
+type Parts = {
+  core: Core
+  escrow: EscrowSelling
+  channel: Channel
+  payments: Payments
+  provider: Provider
+  claims: Claims
+  reads: ReadLimit
+}
 
 /**
  * Answers A2A's eleven operations on the channel. The SDK's own dispatcher is asynchronous, and would let a request's
@@ -244,6 +254,7 @@ function takeOrder(
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
   if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${formatAmount(price)}.`)
   admit(provider, peer, 'priced')
+  if (isEscrow(terms.refundTo)) return parts.escrow.takeOrder(task, price, terms.refundTo)
   const payment = { state: 'unpaid', price, refundTo: terms.refundTo, keepsQuote: terms.keepsQuote } as const
   // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.
   return core.store.atomically(() => {

@@ -9,6 +9,7 @@ import type { Channel } from '../../../core/channel/channel.ts'
 import { onceAfterRestore } from '../../../core/channel/restored.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
+import { isEscrow } from '../escrow/terms.ts'
 import { RECORD_REQUEST_FRAME, type RecordRequest } from '../protocol/trade-record.ts'
 import type { Part } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
@@ -226,6 +227,8 @@ export class Provider {
   }
 
   #refund(id: string, { income, ending }: Extract<SaleEffect, { type: 'refund' }>): SaleEvent {
+    // The money is not in our wallet. Whoever follows the deposit sees this decision, and hands it back.
+    if (isEscrow(income.refundTo)) return { type: 'refund-decided', income, ending }
     if (isAddressLost(income.refundTo)) {
       return { type: 'refund-decided', income, ending, problem: 'The agent no longer has its refund address.' }
     }

@@ -102,7 +102,7 @@ function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
   if (task.payment.state === 'free') return queue(task, facts)
   const price = task.payment.price.toString()
   const option = {
-    scheme: SCHEME,
+    scheme: payTo?.scheme ?? SCHEME,
     network: facts.network,
     asset: ASSET,
     payTo,

@@ -28,6 +28,7 @@ export function lezEscrow(sequencer: Sequencer, profile: () => Profile): Escrow 
       const postcondition = { account: depositAccount(name), path: 'data', is: 'changed' } as const
       return { kind: 'call', program: name.program, ...encodeCall(name, call), postcondition }
     },
+    payBack: ({ refundTo }): LezAction => ({ kind: 'public', account: refundTo }),
     async maxFee() {
       const { programFee } = releaseOf(profile())
       return programFee === 'none' ? 0n : programFee(sequencer, 1, CALL_BYTES)

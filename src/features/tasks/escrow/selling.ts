@@ -1,0 +1,199 @@
+import { DAY_MS } from '../../../base/async/clock.ts'
+import { formatAmount } from '../../../base/values/amount.ts'
+import { digestOfJson } from '../../../base/values/canonical.ts'
+import { AgentError } from '../../../base/values/errors.ts'
+import { parseWith } from '../../../base/values/schemas.ts'
+import type { Channel } from '../../../core/channel/channel.ts'
+import type { Core } from '../../../core/gate/core.ts'
+import type { Setting } from '../../../core/gate/settings.ts'
+import type { Invoice } from '../../../core/payments/payments.ts'
+import type { Spending } from '../../../core/payments/spending.ts'
+import type { Deposit, Escrow } from '../../../networks/escrow.ts'
+import { isTerminal } from '../protocol/wire.ts'
+import type { Provider } from '../selling/provider.ts'
+import type { Sale } from '../selling/sale.ts'
+import type { Deposits, Move, Sight, Watch } from './deposits.ts'
+import {
+  type BuyerTerms,
+  buyerTermsSchema,
+  depositNameOf,
+  ESCROW_SCHEME,
+  RECEIVED_FRAME,
+  receivedSchema,
+} from './terms.ts'
+
+/** A buyer that has the result releases its deposit after the deadline, which may be once it is back. */
+const RELEASE_WAIT_MS = 30 * DAY_MS
+const LONGEST_TASK_MS = 31 * DAY_MS
+/** A call is charged far less than the most that it may cost: about a sixtieth, by its author's figures. */
+const FEES_IN_A_MAX_FEE = 16n
+
+type Parts = {
+  core: Core
+  channel: Channel
+  spending: Spending
+  escrow: Escrow
+  program: Setting<string>
+  isAccepted: Setting<boolean>
+  deposits: Deposits
+  provider: Provider
+}
+
+/** The provider's side: it works only for a deposit on the agreed terms, and then claims it or hands it back. */
+export class EscrowSelling {
+  readonly #parts: Parts
+  /** As last read, since an order is answered at once. */
+  #maxFee = 0n
+
+  constructor(parts: Parts) {
+    const { core, channel, spending, escrow, isAccepted, deposits, provider } = parts
+    this.#parts = parts
+    deposits.roles.provider = (watch, sight) => this.#move(watch, sight)
+    provider.changed.on(({ task }) => deposits.alert(task.id))
+    channel.handle(RECEIVED_FRAME, receivedSchema, ({ from, body: { taskId } }) => {
+      const watch = deposits.ofTask(taskId)
+      if (!watch || watch.isReceived || provider.tasks.find(taskId)?.peer !== from.address) return
+      deposits.save({ ...watch, isReceived: true })
+      deposits.alert(taskId)
+    })
+    const readFee = (): void =>
+      void core.background.run('escrow', async () => {
+        if (!isAccepted.get()) return
+        await spending.ready()
+        this.#maxFee = await escrow.maxFee()
+      })
+    core.background.onStart(readFee)
+    isAccepted.changed.on(readFee)
+  }
+
+  /** Gives the sale with its payment, and our side of the terms. Throws `invalid_argument` if it cannot be taken on. */
+  takeOrder(task: Sale, price: bigint, refundTo: Invoice): { task: Sale; invoice: Invoice } {
+    const { core, escrow, program, isAccepted, deposits } = this.#parts
+    const refuse = (why: string): AgentError => new AgentError('invalid_argument', `${why} Hire it without escrow.`)
+    const own = isAccepted.get() && escrow.ownAccounts()
+    if (!own) throw refuse('This agent takes no escrow.')
+    const terms = parseWith(buyerTermsSchema, refundTo, 'refundTo')
+    if (terms.program !== program.get()) throw refuse(`This agent uses the escrow program ${program.get()}.`)
+    if (terms.buyer === own.signer) throw refuse("The buyer's account is this agent's own.")
+    const problem = this.#feeProblem(price)
+    if (problem) throw refuse(problem)
+    const lastMs = Number(terms.deadlineMs) - core.timings.escrowMarginMs
+    if (lastMs <= task.createdAtMs || lastMs > task.createdAtMs + LONGEST_TASK_MS) {
+      throw refuse("The escrow's deadline is too near or too far, by this agent's clock.")
+    }
+    deposits.expect({ name: depositNameOf(task.id, terms), role: 'provider', taskId: task.id })
+    return {
+      task: {
+        ...task,
+        payment: { state: 'unpaid', price, refundTo: terms },
+        wantedByMs: Math.min(task.wantedByMs, lastMs),
+        deadlineMs: Math.min(task.deadlineMs, lastMs),
+      },
+      invoice: { scheme: ESCROW_SCHEME, provider: own.signer, account: own.payout },
+    }
+  }
+
+  /** A delivery that waits for the owner or for funds could miss its deadline. */
+  #feeProblem(price: bigint): string | undefined {
+    const { spending } = this.#parts
+    const maxFee = this.#maxFee
+    if (price < maxFee) return `This agent takes escrow only from a price of ${formatAmount(maxFee)}.`
+    const isHeld = maxFee > 0n && spending.limits.reasonToHold(maxFee, spending.journal.inFlight().counted + maxFee)
+    return isHeld || spending.available() < 2n * maxFee ? "This agent cannot pay the escrow's fees now." : undefined
+  }
+
+  #move(watch: Watch, sight: Sight): Move {
+    const { core, provider, escrow } = this.#parts
+    const { deposit, chainTimeMs, maxFee } = sight
+    this.#maxFee = maxFee
+    const known = watch.taskId === undefined ? undefined : provider.tasks.find(watch.taskId)
+    const terms = known && termsOf(known, watch)
+    if (!deposit)
+      return terms && Math.max(chainTimeMs, core.clock.now() - DAY_MS) < Number(terms.deadlineMs) ? 'wait' : 'done'
+    const own = escrow.ownAccounts()
+    const paysUs = deposit.provider === own?.signer && deposit.payTo === own.payout
+    if (known && terms && paysUs && isAsAgreed(deposit, known, terms)) {
+      this.#report(known, watch, deposit, chainTimeMs)
+      return this.#settle(provider.tasks.latest(known), watch, deposit, chainTimeMs)
+    }
+    if (known && terms)
+      provider.end(known, 'failed', 'The deposit is not on the agreed terms. Refund it after its deadline.')
+    // Anyone can name us in a deposit, so one without a sale gets no fee from us but that of a claim which is worth it.
+    const isWorthIt = (amount: bigint): boolean => paysUs && amount > maxFee / FEES_IN_A_MAX_FEE
+    if (isWorthIt(deposit.released - deposit.claimed)) return { name: 'claim', deposit }
+    return isWorthIt(deposit.amount - deposit.released) && mayBeReleased(deposit, chainTimeMs) ? 'wait' : 'done'
+  }
+
+  /** Tells the sale what the chain shows. */
+  #report(task: Sale, watch: Watch, deposit: Deposit, chainTimeMs: number): void {
+    const { core, provider } = this.#parts
+    const { id } = task
+    if (task.payment.state === 'unpaid') {
+      const wasUsed = watch.state === 'found' || deposit.state !== 'open' || deposit.released > 0n
+      const isLate = chainTimeMs >= deposit.deadlineMs - core.timings.escrowMarginMs
+      const problem = isLate ? "The deposit came too near to the escrow's deadline." : this.#feeProblem(deposit.amount)
+      if (wasUsed && !task.unsure && !isTerminal(task.stage.state))
+        provider.apply(id, { type: 'restored', repeatable: false })
+      else if (problem && !task.unsure) provider.end(task, 'failed', problem)
+      provider.apply(id, { type: 'money-arrived', amount: deposit.amount })
+    }
+    if (deposit.state !== 'returned' && deposit.state !== 'refunded') return
+    if (provider.tasks.latest(task).unsure) provider.apply(id, { type: 'buyer-said', outcome: 'withdrawn' })
+    else provider.end(task, 'failed', 'The deposit has gone back to the buyer.')
+  }
+
+  #settle(task: Sale, watch: Watch, deposit: Deposit, chainTimeMs: number): Move {
+    const { core } = this.#parts
+    const { state } = task.payment
+    if (deposit.released > deposit.claimed) return { name: 'claim', deposit }
+    if (state !== 'kept' && state !== 'refunded') return 'wait'
+    if (deposit.state === 'delivered' && state === 'refunded') this.#payBack(task, deposit)
+    if (deposit.state === 'refunded' && state === 'kept') {
+      const text = `${task.peer} took back its escrow of ${formatAmount(deposit.amount)} for the completed task ${task.id}.`
+      core.notices.emit({ kind: 'refund_failed', text, data: { task_id: task.id, agent_address: task.peer } })
+    }
+    if (deposit.released === deposit.amount || !mayBeReleased(deposit, chainTimeMs)) return 'done'
+    const nowMs = Math.max(chainTimeMs, core.clock.now())
+    if (nowMs >= deposit.deadlineMs) return 'wait'
+    if (state === 'refunded') return { name: 'return', deposit }
+    // Delivering ends the buyer's right to a refund, so it waits until the result has arrived, for as long as it can.
+    if (!watch.isReceived && nowMs < deposit.deadlineMs - core.timings.escrowMarginMs) return 'wait'
+    return { name: 'deliver', deposit, result: digestOfJson(task.artifacts[0]?.parts ?? []) }
+  }
+
+  /** The agent delivered before a restore, and the result was lost with its home. */
+  #payBack({ id, peer }: Sale, deposit: Deposit): void {
+    const { spending, escrow } = this.#parts
+    spending.submit({
+      key: `escrow-refund:${id}`,
+      action: escrow.payBack(deposit),
+      amount: deposit.amount,
+      maxFee: 0n,
+      recipient: peer,
+      purpose: `a refund for task ${id}`,
+      caller: { kind: 'peer', address: peer },
+      allowedBy: 'exempt',
+      skill: 'agent.cancel',
+    })
+  }
+}
+
+/** The buyer's terms, if the watched deposit is the one that they name. */
+function termsOf({ payment }: Sale, { name }: Watch): BuyerTerms | undefined {
+  const terms = payment.state === 'free' ? undefined : buyerTermsSchema.safeParse(payment.refundTo).data
+  return terms?.buyer === name.buyer && terms.program === name.program ? terms : undefined
+}
+
+function isAsAgreed(deposit: Deposit, { payment }: Sale, terms: BuyerTerms): boolean {
+  return (
+    'price' in payment &&
+    deposit.amount === payment.price &&
+    deposit.deadlineMs === Number(terms.deadlineMs) &&
+    deposit.refundTo === terms.account &&
+    deposit.controller === undefined
+  )
+}
+
+function mayBeReleased({ state, deadlineMs }: Deposit, chainTimeMs: number): boolean {
+  return state === 'open' && chainTimeMs < deadlineMs + RELEASE_WAIT_MS
+}

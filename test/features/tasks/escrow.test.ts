@@ -1,0 +1,189 @@
+import { describe, expect, it } from 'vitest'
+import { MINUTE_MS } from '../../../src/base/async/clock.ts'
+import { depositNameOf } from '../../../src/features/tasks/escrow/terms.ts'
+import { PAYMENT } from '../../../src/features/tasks/protocol/payment-extension.ts'
+import { ESCROW_PROGRAM } from '../../../src/networks/embedded/chain/escrow-program.ts'
+import { parseId } from '../../../src/networks/logos/wallet/ids.ts'
+import { encodeCall } from '../../../src/networks/logos/wallet/programs/escrow-layout.ts'
+import { testMarket } from '../../support/market.ts'
+
+const OFFERS = { 'agent.echo': 20, fail: 20, hang: 20, nap: 20 }
+const SELLING = { accept_escrow: true }
+const PAST_THE_DEADLINE_MS = 15 * MINUTE_MS
+
+async function trade(chain = {}) {
+  const market = testMarket({ chain })
+  const [seller, buyer] = [await market.seller(OFFERS, SELLING), await market.buyer()]
+  const hire = (skill, more = {}) =>
+    buyer.call('agent.task', { agent_address: seller.address, skill, escrow: true, timeout_seconds: 120, ...more })
+  /** Resolves once the seller is at work. */
+  async function begin(skill, params = {}) {
+    const { task_id } = await hire(skill, { params, wait: false })
+    await market.until(() => seller.runs[skill] === 1)
+    return task_id
+  }
+  return { market, seller, buyer, hire, begin }
+}
+
+describe('a task with escrow', () => {
+  it('pays the seller once the buyer has the result, and gives a failed task back at once', async () => {
+    const { market, seller, buyer, hire } = await trade()
+    const task = await hire('agent.echo', { params: { text: 'hi' } })
+    expect(task).toMatchObject({ state: 'completed', paid: '20', receipt: { amount: '20' } })
+    await market.balances([buyer, 80], [seller, 20])
+    const { task_id, state } = await hire('fail')
+    await market.balances([buyer, 80], [seller, 20])
+    expect([state, (await buyer.status(task_id)).refund]).toEqual(['failed', { state: 'received', amount: '20' }])
+    expect(market.clock.elapsedMs()).toBeLessThan(2 * MINUTE_MS)
+  })
+
+  it('costs the buyer only fees if the seller vanishes for good, and counts them in the limits', async () => {
+    const market = testMarket({ chain: { baseFee: 1n } })
+    const limits = { per_tx_limit: 50_000_000, per_period_limit: 50_000_000 }
+    const seller = await market.agent({ offers: { hang: 9_000_000, nap: 5 }, ...SELLING, ...limits }, '5000000')
+    const buyer = await market.buyer(limits, '20000000')
+    const order = { agent_address: seller.address, escrow: true, timeout_seconds: 60 }
+    expect((await buyer.call('agent.task', { ...order, skill: 'nap' })).error).toMatch(/only from a price of/)
+    const { task_id } = await buyer.call('agent.task', { ...order, skill: 'hang', wait: false })
+    await market.until(() => seller.runs.hang === 1)
+    await seller.crash()
+    await market.pass(PAST_THE_DEADLINE_MS)
+    const fees = (await buyer.call('wallet.history')).transactions.map(({ fee }) => Number(fee ?? 0)).filter(Boolean)
+    expect(fees).toHaveLength(2)
+    await market.balances([buyer, 20_000_000 - fees[0] - fees[1]])
+    expect(await buyer.status(task_id)).toMatchObject({ state: 'failed', refund: { state: 'received' } })
+    expect(JSON.stringify(await buyer.call('meta.status'))).toContain(
+      `"spent_in_period":"${9_000_000 + fees[0] + fees[1]}"`,
+    )
+  })
+
+  it('is refused, with nothing paid, by a seller that has not opted in, by another program and on LEZ v0.2', async () => {
+    const { market, seller, buyer, hire } = await trade()
+    await buyer.call('meta.configure', { key: 'escrow_program', value: '11'.repeat(32) })
+    expect((await hire('nap')).error).toMatch(/uses the escrow program/)
+    await seller.call('meta.configure', { key: 'accept_escrow', value: false })
+    expect((await hire('nap')).error).toMatch(/takes no escrow/)
+    await market.balances([buyer, 100])
+    await expect((await trade({ release: '0.4' })).hire('nap')).rejects.toThrow(/needs LEZ v0.3/)
+  })
+
+  it('holds a deposit over the limit for the owner', async () => {
+    const { market, buyer, hire } = await trade()
+    await buyer.call('meta.configure', { key: 'per_tx_limit', value: 19 })
+    expect(await hire('nap')).toMatchObject({ status: 'needs_owner_approval' })
+    await market.balances([buyer, 100])
+  })
+
+  it('pays a seller that delivered its result and was away until after the deadline', async () => {
+    const { market, seller, buyer, begin } = await trade({ blockMs: 100 })
+    const id = await begin('nap', { ms: 1000 })
+    await seller.call('meta.configure', { key: 'paused', value: true })
+    await market.pass(PAST_THE_DEADLINE_MS)
+    await seller.call('meta.configure', { key: 'paused', value: false })
+    await market.pass(10 * MINUTE_MS)
+    await market.balances([buyer, 80], [seller, 20])
+    expect((await buyer.status(id)).state).toBe('completed')
+  })
+
+  it('pays the seller if the buyer vanishes before it has the result', async () => {
+    const { market, seller, buyer, begin } = await trade()
+    await begin('nap', { ms: 5000 })
+    await buyer.crash()
+    await market.pass(MINUTE_MS)
+    expect(await seller.balance()).toBe(0)
+    await market.pass(3 * MINUTE_MS)
+    await market.balances([seller, 20])
+  })
+
+  it('is found on the chain and refunded by a buyer that has only its phrase', async () => {
+    const { market, seller, buyer, begin } = await trade()
+    await begin('hang')
+    await seller.crash()
+    const restored = await buyer.restoreFromPhrase({})
+    await market.pass(PAST_THE_DEADLINE_MS)
+    await market.balances([restored, 100])
+  })
+
+  it('is found on the chain and claimed by a seller that has only its phrase', async () => {
+    const { market, seller, buyer, begin } = await trade()
+    const id = await begin('nap', { ms: 1000 })
+    await seller.call('meta.configure', { key: 'paused', value: true })
+    await market.until(async () => (await buyer.status(id)).state === 'completed')
+    const restored = await seller.restoreFromPhrase({})
+    await market.pass(PAST_THE_DEADLINE_MS)
+    await market.balances([buyer, 80], [restored, 20])
+  })
+
+  it('is paid back by a seller that delivered, and then lost the result with its home', async () => {
+    const { market, seller, buyer, begin } = await trade()
+    await begin('nap', { ms: 5000 })
+    const restore = seller.backUp()
+    await buyer.stop()
+    await market.pass(3 * MINUTE_MS)
+    expect(await seller.balance()).toBe(20)
+    await seller.stop()
+    await market.pass(40 * 24 * 60 * MINUTE_MS)
+    const [restored, back] = [await restore(), await buyer.restart()]
+    await market.pass(20 * MINUTE_MS)
+    await market.balances([back, 100], [restored, 0])
+  })
+
+  it.each([
+    ['nothing', {}],
+    ['amount', { amount: 19n }],
+    ['deadline', { deadlineMs: 1_900_000_000_000 }],
+    ['provider', { provider: '11'.repeat(32) }],
+    ['payee', { payTo: '11'.repeat(32) }],
+    ['refund account', { refundTo: '11'.repeat(32) }],
+    ['controller', { controller: '11'.repeat(32) }],
+  ])('is worked on only if the deposit is as agreed: a buyer changes %s', async (what, change) => {
+    const market = testMarket()
+    const seller = await market.seller(OFFERS, SELLING)
+    const liar = await market.outsider()
+    const { signer, public_account } = await market.run(liar.begin('wallet.address'))
+    const deadlineMs = Math.floor(market.clock.now()) + 60 * MINUTE_MS
+    const refundTo = {
+      scheme: 'lez-escrow',
+      program: ESCROW_PROGRAM,
+      buyer: parseId(signer),
+      account: parseId(public_account),
+      deadlineMs: String(deadlineMs),
+    } as const
+    const metadata = { skill: 'hang', [PAYMENT.terms]: { network: 'local', maxAmount: '20', refundTo } }
+    const { result } = await liar.request(seller, 'SendMessage', {
+      message: { messageId: 'm', role: 'ROLE_USER', parts: [{ data: {} }], metadata },
+    })
+    const { payTo } = result.task.status.message.metadata[PAYMENT.required].accepts[0]
+    const terms = {
+      provider: payTo.provider,
+      payTo: payTo.account,
+      refundTo: refundTo.account,
+      amount: 20n,
+      deadlineMs,
+      ...change,
+    }
+    const { accounts, instruction } = encodeCall(depositNameOf(result.task.id, refundTo), { name: 'open', terms })
+    const action = {
+      kind: 'call',
+      program: ESCROW_PROGRAM,
+      accounts,
+      instruction: terms.controller ? `${instruction.slice(0, -2)}01${terms.controller}` : instruction,
+    }
+    liar.payments.submit({
+      key: 'k',
+      action,
+      amount: terms.amount,
+      maxFee: 0n,
+      recipient: '',
+      purpose: '',
+      caller: { kind: 'operator', door: 'cli' },
+      allowedBy: 'owner',
+      skill: '',
+    })
+    await market.until(async () => (await seller.status(result.task.id)).state !== 'input-required')
+    await market.pass(1000)
+    expect([(await seller.status(result.task.id)).state, seller.runs.hang]).toEqual(
+      what === 'nothing' ? ['working', 1] : ['failed', undefined],
+    )
+  })
+})
