@@ -162,8 +162,24 @@ export interface Rail {
   isPayment(action: Action): boolean
   estimate(payment: Action): Estimate
 
+  /** How many moves between our own accounts a payment of an invoice needs first. Nothing is said of other spends. */
+  movesBefore?(spend: Spend): number | undefined
+  /** Only on a rail that has this are payments coalesced. Its payments have no fee. */
+  readonly sharing?: Sharing
+
   /** Makes play money, once for each invoice. Only the local network can. */
   readonly mint?: (to: Invoice, amount: bigint) => void
+}
+
+/** For a payment that several invoices share. */
+export interface Sharing {
+  /** Keeps just `amount` of the money that arrived under `reference` from paying for anything. */
+  setAside(reference: Reference, amount: bigint): void
+  /**
+   * Like the rail's own `payment`. It is made out of the money that arrived under `from`, while that has enough, so that
+   * of two homes which both refund from it, only one succeeds.
+   */
+  payment(invoice: Invoice, from?: Reference): Action
 }
 
 /** The work that needs an open wallet. Whatever it finds out is reported through the rail's `events`. */
@@ -178,6 +194,8 @@ export interface Turn {
   endIfMade(spend: Spend): Promise<void>
   /** Makes the next transaction that the spend needs, or ends it. No other may be under way. */
   send(spend: Spend): Promise<void>
+  /** With nothing else to do, makes a transaction that spares later spends work, if one is due. Returns whether one was. */
+  tidy?(): Promise<boolean>
 }
 
 /** Someone who is paid without an invoice. `name` is what the owner reads in approvals and in the history. */

@@ -1,7 +1,7 @@
 // A spend in the journal: its states, and the one function that leads from each to the next.
 import type { JsonObject } from '../../base/values/json.ts'
 import type { Reply } from '../../base/values/reply.ts'
-import type { Cost, Failure } from '../../networks/rail.ts'
+import type { Cost, Failure, Spend } from '../../networks/rail.ts'
 import type { Order } from './order.ts'
 import type { Payment } from './payments.ts'
 import { unlessLez } from './wallets.ts'
@@ -125,5 +125,23 @@ export function paymentOf(entry: Entry): Payment {
       return { key, amount, state: 'executed', txHash: entry.txHash }
     default:
       return { key, amount, state: entry.state, error: entry.failure.message }
+  }
+}
+
+export function spendOf(entry: Entry): Spend {
+  const { id, round, moves } = entry
+  const { key, action, asset, amount, maxFee, expiresAtMs, result } = entry.order
+  return {
+    id,
+    key,
+    action,
+    asset,
+    amount,
+    maxFee,
+    expiresAtMs,
+    details: result,
+    round,
+    moves,
+    isWanted: isPending(entry),
   }
 }

@@ -33,6 +33,8 @@ type IssuedInvoice = z.infer<typeof invoiceRow>
 /** A payment need not name its sender. These are the payments that we know to expect, and from whom. */
 export class Invoices {
   readonly arrived = new Emitter<{ key: string; amount: bigint }>()
+  /** The key of an invoice whose money has been set aside or freed. */
+  readonly settled = new Emitter<string>()
   readonly #store: Store
   readonly #wallets: Wallets
 
@@ -74,6 +76,7 @@ export class Invoices {
     if (key === undefined) return
     this.#store.run("UPDATE invoices SET state = 'arrived', amount = ? WHERE key = ?", String(amount), key)
     this.#wallets.of(asset).rail.setAside(reference, true)
+    this.settled.emit(key)
     this.arrived.emit({ key, amount })
   }
 
@@ -81,6 +84,7 @@ export class Invoices {
   owe({ key, reference, asset }: IssuedInvoice): void {
     this.#store.run("UPDATE invoices SET state = 'owed' WHERE key = ?", key)
     this.#wallets.of(asset).rail.setAside(reference, true)
+    this.settled.emit(key)
   }
 
   owedAmounts(asset: string): bigint[] {
@@ -91,5 +95,6 @@ export class Invoices {
   close({ key, reference, asset }: IssuedInvoice, state: 'kept' | 'refunded'): void {
     this.#store.run('UPDATE invoices SET state = ? WHERE key = ?', state, key)
     this.#wallets.of(asset).rail.setAside(reference, false)
+    this.settled.emit(key)
   }
 }

@@ -3,6 +3,8 @@ import { LEZ } from '../../base/values/amount.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Invoice, Reference } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
+import { shareNameOf } from './coalescing/agreement.ts'
+import type { Coalescing } from './coalescing/coalescing.ts'
 import { type Entry, paymentOf } from './entry.ts'
 import type { Invoices, Origin } from './invoices.ts'
 import type { Journal } from './journal.ts'
@@ -15,12 +17,18 @@ interface Parts {
   wallets: Wallets
   journal: Journal
   invoices: Invoices
+  coalescing: Coalescing
   /** Throws unless the order can be carried out. Returns the reference that it uses up, if it has one. */
   check(order: Order): Reference | undefined
 }
 
 /** A refund's key is `refund:` and its invoice's key. One that follows a failed refund begins `refund-2:`, and so on. */
 const REFUND_KEY = /^refund(?:-\d+)?:/
+
+/** A refund expires only if the owner was asked about it and gave no answer. The money is then still owed. */
+function hasMissed(refund: Entry | undefined): refund is Entry & { state: 'failed' | 'expired' } {
+  return refund?.state === 'failed' || refund?.state === 'expired'
+}
 
 /** Asks for money, matches what comes in, and keeps it or sends it back. Each method writes in the open commit. */
 export class Invoicing {
@@ -84,6 +92,7 @@ export class Invoicing {
   /** Whether the wallet has seen a payment of the invoice for `key`, even if the invoice has been forgotten. */
   hasBeenPaid(key: string, asset?: string): boolean {
     const { rail } = this.#parts.wallets.of(asset)
+    if (this.#parts.coalescing.shares.isPaid(key)) return true
     return rail.isReady() && rail.hasArrived(rail.referenceOf(rail.invoice(`invoice/${key}`, undefined, asset)))
   }
 
@@ -92,7 +101,8 @@ export class Invoicing {
    * before a restore, the amount is what is left of it.
    */
   matchEarlierPayment(key: string): void {
-    const { wallets, journal, invoices } = this.#parts
+    const { wallets, journal, invoices, coalescing } = this.#parts
+    coalescing.shares.match(key)
     const invoice = invoices.find(key)
     if (invoice?.state !== 'open' || !wallets.find(invoice.asset)?.rail.hasArrived(invoice.reference)) return
     invoices.receive(invoice.reference, journal.incomeUnder(invoice.reference, invoice.asset) ?? 0n, invoice.asset)
@@ -125,7 +135,7 @@ export class Invoicing {
   refund(key: string, to: Invoice, part?: bigint): Payment {
     const { wallets, journal, invoices, check } = this.#parts
     let refundKey = `refund:${key}`
-    for (let round = 2; journal.find(refundKey)?.state === 'failed'; round++) refundKey = `refund-${round}:${key}`
+    for (let round = 2; hasMissed(journal.find(refundKey)); round++) refundKey = `refund-${round}:${key}`
     const earlier = journal.find(refundKey)
     if (earlier) return paymentOf(earlier)
     const invoice = invoices.find(key)
@@ -136,7 +146,9 @@ export class Invoicing {
       )
     }
     const { rail } = wallets.of(invoice.asset)
-    const action = rail.payment(to, invoice.asset)
+    const source = this.#parts.coalescing.shares.sourceOf(key)
+    const name = shareNameOf(to)
+    const action = (source && rail.sharing?.payment(to, source.reference)) ?? rail.payment(to, invoice.asset)
     const order: Order = {
       key: refundKey,
       action,
@@ -149,14 +161,21 @@ export class Invoicing {
       caller: { kind: 'peer', address: invoice.sender },
       allowedBy: 'exempt',
       skill: 'agent.cancel',
+      // Other refunds go one by one, so that the chain alone keeps a restored agent from making them twice.
+      share: source && name !== undefined ? { name, source } : undefined,
     }
     const reference = check(order)
     invoices.close(invoice, 'refunded')
     return paymentOf(journal.add(order, reference, undefined))
   }
 
+  /** If the invoice's refund was coalesced, tells its payee so again. */
+  remindOfRefund(key: string): void {
+    this.#parts.coalescing.remind(`refund:${key}`)
+  }
+
   #oweIfRefundFailed(entry: Entry): void {
-    if (entry.state !== 'failed' || !REFUND_KEY.test(entry.order.key)) return
+    if (!hasMissed(entry) || !REFUND_KEY.test(entry.order.key)) return
     const { core, invoices } = this.#parts
     const invoice = invoices.find(entry.order.key.replace(REFUND_KEY, ''))
     if (invoice?.state !== 'refunded') return

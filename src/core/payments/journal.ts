@@ -136,6 +136,10 @@ export class Journal {
     throw new Error('The journal has no spend under that key.')
   }
 
+  withId(id: number): Entry | undefined {
+    return this.#first('id = ? AND key IS NOT NULL', id)
+  }
+
   heldBy(approvalId: string): Entry | undefined {
     return this.#first("approval_id = ? AND state = 'held'", approvalId)
   }
@@ -157,6 +161,29 @@ export class Journal {
       this.#first(`${due} AND basis != 'exempt'`, feeAsset, this.#now()) ??
       this.#first(due, feeAsset, this.#now())
     )
+  }
+
+  /** The first refunds and spends of the owner's that are on their way and due. */
+  urgent(feeAsset: string): Entry[] {
+    const where = "state IN ('queued', 'sending') AND fee_asset = ? AND not_before <= ? AND basis != 'limits'"
+    return this.#store.rows(
+      entryRow,
+      `SELECT * FROM journal WHERE ${where} ORDER BY id LIMIT 20`,
+      feeAsset,
+      this.#now(),
+    )
+  }
+
+  /** The queued spends for one recipient that are due. */
+  dueFor(recipient: string): Entry[] {
+    const sql = "SELECT * FROM journal WHERE state = 'queued' AND +party = ? AND not_before <= ? ORDER BY id"
+    return this.#store.rows(entryRow, sql, recipient, this.#now())
+  }
+
+  /** What has left unrecorded, and has not turned out to be a spend since. */
+  unexplainedLoss(asset: string): bigint {
+    const sql = "SELECT amount FROM journal WHERE direction = 'out' AND key IS NULL AND asset = ?"
+    return this.#store.values(storedAmount, sql, asset).reduce((sum, amount) => sum + amount, 0n)
   }
 
   /** The spends that are held or on their way. */

@@ -32,6 +32,12 @@ export const storedOrderSchema = z
     basis: allowedBySchema,
     skill: z.string(),
     expiresAtMs: z.number().optional(),
+    /** If it is held as it is submitted, the owner has only until this time. */
+    decideByMs: z.number().optional(),
+    /** It may be coalesced. `name` is the payee's for its invoice. A refund's `source` is the coalesced payment that it came in. */
+    share: z
+      .object({ name: z.string(), source: z.object({ reference: z.string(), issuedAtMs: z.number() }).optional() })
+      .optional(),
     /** More for the owner to approve. */
     terms: jsonObjectSchema.optional(),
     /** More for the receipt. */

@@ -3,6 +3,7 @@ import type { Emitter } from '../../base/async/emitter.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import type { Invoice } from '../../networks/rail.ts'
 import type { Invoicing } from './invoicing.ts'
+import type { Outlook } from './outlook.ts'
 import type { Prepaid } from './prepaid.ts'
 
 export type { Invoice }
@@ -29,6 +30,8 @@ export interface PaymentRequest {
   authorised?: boolean
   /** The wallet is not called after this time, and a held payment expires at it. */
   expiresAtMs?: number
+  /** A held payment expires at this time, if it is the sooner. */
+  decideByMs?: number
 }
 
 export type Payment = { key: string; amount: bigint } & (
@@ -51,6 +54,12 @@ export interface Payments {
   /** Applies the limits. Throws, recording nothing, if the payment cannot be made: no wallet, no funds, paused. */
   pay(request: PaymentRequest): Payment
   find(key: string): Payment | undefined
+  /** Where a pending payment stands in the queue. */
+  outlook(key: string): Outlook | undefined
+  /** Whether the wallet is working on a transaction, and so sees no money arrive. */
+  isBusy(): boolean
+  /** If the payment was coalesced, shows its payee the agreement again, in case that has been restored. */
+  remind(key: string): void
   /** Stops a payment that the wallet has not been asked for. Returns its state afterwards. */
   cancel(key: string): Payment | undefined
   readonly changed: Emitter<Payment>

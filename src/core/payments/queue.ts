@@ -2,7 +2,8 @@ import { abortable, type Cancel, MINUTE_MS, SECOND_MS } from '../../base/async/c
 import { messageOf } from '../../base/values/errors.ts'
 import { ChainReset, type Rail, type Spend, type Spends, type Turn } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
-import { type Entry, isPending } from './entry.ts'
+import type { Coalescing } from './coalescing/coalescing.ts'
+import { type Entry, spendOf } from './entry.ts'
 import type { Journal } from './journal.ts'
 
 const LONGEST_NAP_MS = MINUTE_MS
@@ -14,6 +15,8 @@ interface Parts {
   journal: Journal
   /** Applies the limits to a queued spend again, and returns whether it is now held. */
   holdIfOverLimit(entry: Entry): boolean
+  mayTidy(): boolean
+  coalescing?: Coalescing
 }
 
 /** The one loop that uses a rail. It polls the chain often while money is expected, and ever more rarely after. */
@@ -34,7 +37,7 @@ export class WalletQueue {
     const { background, clock, config, spendingHold } = parts.core
     this.#parts = parts
     this.#spends = {
-      get: (key) => spendOf(parts.journal.get(key)),
+      get: (key) => parts.coalescing?.transfers.spend(key) ?? spendOf(parts.journal.get(key)),
       lastId: () => parts.journal.lastId(),
       isPaused: () => config.paused.get() || spendingHold.isOn,
     }
@@ -106,25 +109,48 @@ export class WalletQueue {
 
   /** Does the next thing that is due. Returns whether there was any. */
   async #advance(turn: Turn): Promise<boolean> {
-    const { rail, journal } = this.#parts
+    const { rail, coalescing, mayTidy } = this.#parts
     if (await turn.tend()) return true
     if (this.#spends.isPaused()) return false
     if (rail.underWay()) return turn.follow()
-    const entry = journal.next(rail.asset, rail.outstanding?.())
-    if (!entry) return false
+    const entry = this.#next()
+    if (!entry) return mayTidy() && ((await turn.tidy?.()) ?? false)
     if (entry.state === 'queued') await this.#begin(turn, entry)
-    else await turn.send(spendOf(entry))
+    else if (!coalescing?.transfers.giveUpIfFromLostHome(entry.order.key)) await turn.send(this.#spendFor(entry))
     return true
   }
 
-  /** After a restore, the agent that was lost may have made this very spend, or used up the allowance for it. */
+  /** While a payment brings its funds together, refunds and the owner's payments go first if they need no such work. */
+  #next(): Entry | undefined {
+    const { rail, journal } = this.#parts
+    const movesBefore = (entry: Entry): number | undefined => rail.movesBefore?.(this.#spendFor(entry))
+    const next = journal.next(rail.asset, rail.outstanding?.())
+    if (!next || !movesBefore(next)) return next
+    return journal.urgent(rail.asset).find((entry) => movesBefore(entry) === 0) ?? next
+  }
+
+  /** The spend that the rail is given for the entry, which may pay others too. */
+  #spendFor(entry: Entry): Spend {
+    const key = this.#parts.coalescing?.transfers.keyFor(entry.order.key)
+    return key === undefined ? spendOf(entry) : this.#spends.get(key)
+  }
+
   async #begin(turn: Turn, entry: Entry): Promise<void> {
+    const { journal, coalescing } = this.#parts
+    const { key } = entry.order
+    if (!(await this.#admit(turn, entry))) return
+    await coalescing?.begin(turn, entry, (other) => this.#admit(turn, other))
+    const { state, round } = journal.get(key)
+    if (state === 'queued' && round === entry.round) journal.apply(key, { type: 'begun' })
+  }
+
+  /** After a restore, the agent that was lost may have made this very spend, or used up the allowance for it. */
+  async #admit(turn: Turn, entry: Entry): Promise<boolean> {
     const { rail, journal, holdIfOverLimit } = this.#parts
     const { key } = entry.order
     await turn.endIfMade(spendOf(entry))
-    if (journal.get(key).state !== 'queued') return
-    if (rail.predatesLoss(entry.id) && holdIfOverLimit(entry)) return
-    journal.apply(key, { type: 'begun' })
+    if (journal.get(key).state !== 'queued') return false
+    return !(rail.predatesLoss(entry.id) && holdIfOverLimit(entry))
   }
 
   async #nap(delayMs: number): Promise<void> {
@@ -136,23 +162,5 @@ export class WalletQueue {
     // What woke the queue, such as an approval, is answered first.
     await this.#parts.core.store.durable()
     await new Promise<void>((go) => this.#parts.core.clock.soon(go))
-  }
-}
-
-function spendOf(entry: Entry): Spend {
-  const { id, round, moves } = entry
-  const { key, action, asset, amount, maxFee, expiresAtMs, result } = entry.order
-  return {
-    id,
-    key,
-    action,
-    asset,
-    amount,
-    maxFee,
-    expiresAtMs,
-    details: result,
-    round,
-    moves,
-    isWanted: isPending(entry),
   }
 }

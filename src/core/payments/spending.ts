@@ -2,19 +2,26 @@ import type * as z from 'zod'
 import { DAY_MS, SECOND_MS, within } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { atLeastZero } from '../../base/store/tally.ts'
+import { looksLikeAddress } from '../../base/values/address.ts'
 import { LEZ } from '../../base/values/amount.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
+import { flagSchema } from '../../base/values/schemas.ts'
 import type { Failure, Rail, Reference } from '../../networks/rail.ts'
+import type { Channel } from '../channel/channel.ts'
 import type { Decision } from '../gate/approvals.ts'
 import type { Core } from '../gate/core.ts'
+import type { Setting } from '../gate/settings.ts'
 import type { SkillContext } from '../gate/skill.ts'
 import { Accountant } from './accountant.ts'
+import { shareNameOf } from './coalescing/agreement.ts'
+import { Coalescing } from './coalescing/coalescing.ts'
 import { type Entry, isPending, paymentOf } from './entry.ts'
 import { Invoices } from './invoices.ts'
 import { Invoicing } from './invoicing.ts'
 import { Journal } from './journal.ts'
 import { Limits } from './limits.ts'
 import { costsOf, hasSameTerms, type NewOrder, type Order } from './order.ts'
+import { type Outlook, Outlooks } from './outlook.ts'
 import type { Payment, PaymentRequest, Payments } from './payments.ts'
 import { type Hold, Policy } from './policy/policy.ts'
 import { Prepaid } from './prepaid.ts'
@@ -43,8 +50,12 @@ export class Spending implements Payments {
   readonly #core: Core
   readonly #accountant: Accountant
   readonly #waiters: Waiters
+  readonly #coalescing: Coalescing
+  readonly #mergesNotes: Setting<boolean>
+  /** By each rail's own asset. */
+  readonly #outlooks = new Map<string, Outlooks>()
 
-  constructor(core: Core, rail: Rail) {
+  constructor(core: Core, rail: Rail, channel: Channel) {
     const { wallets } = this
     const journal = new Journal(core.store, core.clock)
     const limits = new Limits(core, wallets)
@@ -52,7 +63,20 @@ export class Spending implements Payments {
     this.#accountant = new Accountant({ core, wallets, journal, limits, invoices })
     journal.changed.on((entry) => this.#accountant.report(entry))
     this.#core = core
-    this.#waiters = new Waiters(core, journal, (key) => this.cancel(key))
+    this.#waiters = new Waiters({
+      core,
+      journal,
+      cancel: (key) => this.cancel(key),
+      outlook: (key) => this.outlook(key),
+    })
+    const coalescing = new Coalescing({ core, channel, rail, journal, invoices })
+    this.#coalescing = coalescing
+    this.#mergesNotes = core.settings.define({
+      key: 'merge_notes',
+      description: 'Merges small notes while the wallet is idle, so that a large payment takes one proof.',
+      schema: flagSchema,
+      initial: true,
+    })
     this.journal = journal
     this.limits = limits
     this.policy = new Policy(core, wallets, limits)
@@ -61,7 +85,14 @@ export class Spending implements Payments {
     this.prepaid = new Prepaid({ core, journal, limits, policy: this.policy, availableIn })
     this.rail = rail
     this.queue = this.addRail(rail)
-    this.invoicing = new Invoicing({ core, wallets, journal, invoices, check: (order) => this.#check(order) })
+    this.invoicing = new Invoicing({
+      core,
+      wallets,
+      journal,
+      invoices,
+      coalescing,
+      check: (order) => this.#check(order),
+    })
 
     core.approvals.decided.on((decision) => this.#afterDecision(decision))
     journal.changed.on((entry) => {
@@ -72,11 +103,16 @@ export class Spending implements Payments {
 
   /** Puts another rail under the same journal, limits and approvals. It is called before the agent starts. */
   addRail(rail: Rail): WalletQueue {
-    rail.events.on((event) => this.#accountant.record(rail, event))
+    const coalescing = rail === this.rail ? this.#coalescing : undefined
+    const parts = { core: this.#core, rail, journal: this.journal }
+    rail.events.on((whole) => {
+      for (const event of coalescing?.split(whole) ?? [whole]) this.#accountant.record(rail, event)
+    })
+    this.#outlooks.set(rail.asset, new Outlooks({ ...parts, transferFor: (key) => coalescing?.transfers.keyFor(key) }))
     rail.events.on((event) => this.#waiters.tellProgress(event))
     rail.events.on((event) => event.type === 'loss' && this.policy.noteLoss(event.amount, event.asset ?? rail.asset))
     const holdIfOverLimit = (entry: Entry): boolean => this.#holdIfOverLimit(entry)
-    const queue = new WalletQueue({ core: this.#core, rail, journal: this.journal, holdIfOverLimit })
+    const queue = new WalletQueue({ ...parts, holdIfOverLimit, coalescing, mayTidy: () => this.#mergesNotes.get() })
     this.wallets.all.push({ rail, queue })
     return queue
   }
@@ -153,12 +189,28 @@ export class Spending implements Payments {
     const action = rail.payment(invoice, request.asset)
     const { maxFee } = rail.estimate(action)
     const allowedBy = authorised ? 'owner' : 'limits'
-    return paymentOf(this.submit({ ...request, action, maxFee, allowedBy, skill: request.skill ?? 'agent.task' }))
+    const name = rail.sharing && looksLikeAddress(request.recipient) ? shareNameOf(invoice) : undefined
+    const share = name === undefined ? undefined : { name }
+    return paymentOf(
+      this.submit({ ...request, share, action, maxFee, allowedBy, skill: request.skill ?? 'agent.task' }),
+    )
   }
 
   find(key: string): Payment | undefined {
     const entry = this.journal.find(key)
     return entry && paymentOf(entry)
+  }
+
+  outlook(key: string): Outlook | undefined {
+    return [...this.#outlooks.values()].map((outlooks) => outlooks.of(key)).find((outlook) => outlook !== undefined)
+  }
+
+  isBusy(): boolean {
+    return this.rail.isBusy()
+  }
+
+  remind(key: string): void {
+    this.#coalescing.remind(key)
   }
 
   cancel(key: string): Payment | undefined {
@@ -175,7 +227,8 @@ export class Spending implements Payments {
     const rail = this.wallets.find(feeAsset)?.rail
     if (!rail) return state === 'queued'
     const underWay = rail.underWay()
-    return underWay?.key === key ? underWay.canBeStopped : !rail.outstanding?.().includes(key)
+    const transfer = this.#coalescing.transfers.keyFor(key) ?? key
+    return underWay?.key === transfer ? underWay.canBeStopped : !rail.outstanding?.().includes(key)
   }
 
   /** Without its rail, nothing shows that it does not. */
@@ -241,7 +294,8 @@ export class Spending implements Payments {
   #askIfOverLimit(order: Order, { isReserved }: { isReserved: boolean }): string | undefined {
     const over = this.#overLimit(order, isReserved) ?? (isReserved ? undefined : this.policy.reasonToHold(order))
     if (!over) return undefined
-    const { amount, asset, maxFee, feeAsset, recipient, purpose, caller, expiresAtMs } = order
+    const { amount, asset, maxFee, feeAsset, recipient, purpose, caller, decideByMs = Infinity } = order
+    const expiresAtMs = Math.min(order.expiresAtMs ?? Infinity, isReserved ? Infinity : decideByMs)
     const fee = maxFee ? String(maxFee) : undefined
     const terms = {
       ...order.terms,

@@ -6,6 +6,7 @@ import type { Channel } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import { historyLineSchema } from '../../core/payments/journal-rows.ts'
+import { outlookSchema } from '../../core/payments/outlook.ts'
 import { budgetViewSchema } from '../../core/payments/policy/budgets.ts'
 import { Spending } from '../../core/payments/spending.ts'
 import { ChainReset, type Rail } from '../../networks/rail.ts'
@@ -32,7 +33,7 @@ export interface Money {
 
 /** The wallet, its limits and the `wallet.*` skills. The wallet opens in the background, and delays nothing else. */
 export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: Channel }): Money {
-  const spending = new Spending(core, rail)
+  const spending = new Spending(core, rail, channel)
   addSendSkill(core, spending, new Payees(core, channel, spending))
   addReadSkills(core, spending)
   addWalletHealth(core, spending)
@@ -136,7 +137,7 @@ function addReadSkills(core: Core, spending: Spending): void {
     }),
     output: () =>
       z.object({
-        transactions: z.array(historyLineSchema),
+        transactions: z.array(historyLineSchema.extend({ queue: outlookSchema.optional() })),
         next: z.number().nullable(),
         warning: z.string().optional(),
       }),
@@ -144,7 +145,11 @@ function addReadSkills(core: Core, spending: Spending): void {
       const warning = await warningOnCatchUp()
       const lines = spending.journal.page(limit + 1, before)
       const lastShown = lines.length > limit ? lines[limit - 1] : undefined
-      return { transactions: lines.slice(0, limit), next: lastShown?.id ?? null, warning }
+      const transactions = lines.slice(0, limit).map((line) => {
+        const entry = line.state === 'queued' || line.state === 'sending' ? spending.journal.withId(line.id) : undefined
+        return entry ? { ...line, queue: spending.outlook(entry.order.key) } : line
+      })
+      return { transactions, next: lastShown?.id ?? null, warning }
     },
   })
 

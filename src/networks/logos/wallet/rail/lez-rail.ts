@@ -16,6 +16,8 @@ import {
   type Rail,
   type RailEvent,
   type Reference,
+  type Sharing,
+  type Spend,
   type Spends,
   type Turn,
 } from '../../../rail.ts'
@@ -29,8 +31,10 @@ import { actionSchema, type LezAction, lezSpend } from './action.ts'
 import { Books } from './books.ts'
 import { doubted, isContested } from './contest.ts'
 import { lezDirectPayments } from './direct.ts'
+import { MERGE_KEY, Merging, withMerging } from './merging.ts'
 import { Observer } from './observer.ts'
 import { OwnKeys } from './own-keys.ts'
+import { joinsFor } from './plan.ts'
 import { Reconciler } from './reconciler.ts'
 import { Sender } from './sender.ts'
 
@@ -58,6 +62,10 @@ export class LezRail implements Rail {
   readonly direct: DirectPayments
   readonly programs: Programs
   readonly mint: Rail['mint']
+  readonly sharing: Sharing = {
+    setAside: (note, amount) => this.#books.markSetAside(note, amount > 0n, amount > 0n ? amount : null),
+    payment: (invoice, from) => ({ kind: 'shielded', invoice: parseWith(peerInvoiceSchema, invoice, 'invoice'), from }),
+  }
   readonly #options: LezRailOptions
   readonly #books: Books
   readonly #ownKeys: OwnKeys
@@ -66,6 +74,7 @@ export class LezRail implements Rail {
   /** Records a look at a contested call. */
   readonly #doubtingReconciler: Reconciler
   readonly #sender: Sender
+  readonly #merging: Merging
   #lastFailure: unknown
 
   constructor(options: LezRailOptions) {
@@ -74,14 +83,19 @@ export class LezRail implements Rail {
     const observer = new Observer(wallet, sequencer, books)
     const profile = (): Profile => this.profile()
     const ownKeys = new OwnKeys({ ...options, books, profile })
-    const parts = { ...options, books, ownKeys, observer, events: this.events, profile }
+    const events = new Emitter<RailEvent>()
+    const parts = { ...options, books, ownKeys, observer, events, profile }
+    this.#merging = new Merging(parts)
+    events.on((event) => {
+      if (this.#merging.hear(event)) this.events.emit(event)
+    })
     this.#ownKeys = ownKeys
     this.#options = options
     this.#books = books
     this.#observer = observer
     this.#reconciler = new Reconciler(parts)
     const verdicts = new Emitter<RailEvent>()
-    verdicts.on((event) => this.events.emit(doubted(event)))
+    verdicts.on((event) => events.emit(doubted(event)))
     this.#doubtingReconciler = new Reconciler({ ...parts, events: verdicts })
     this.#sender = new Sender(parts)
     this.direct = lezDirectPayments(parts)
@@ -96,8 +110,9 @@ export class LezRail implements Rail {
     throw this.#lastFailure ?? new AgentError('unavailable', 'The wallet is still opening. Try again shortly.')
   }
 
-  async open(spends: Spends): Promise<Turn> {
+  async open(journal: Spends): Promise<Turn> {
     const { store, wallet, sequencer } = this.#options
+    const spends = withMerging(journal)
     const profile = await wallet.open()
     return {
       look: async () => {
@@ -117,6 +132,11 @@ export class LezRail implements Rail {
       follow: () => this.#sender.follow(profile, spends),
       endIfMade: (spend) => this.#sender.endIfMade(lezSpend(spend), spends),
       send: (spend) => this.#sender.send(profile, lezSpend(spend), spends),
+      tidy: async () => {
+        if (!this.#merging.isDue(releaseOf(profile).transferFee)) return false
+        await this.#sender.send(profile, lezSpend(spends.get(MERGE_KEY)), spends)
+        return true
+      },
     }
   }
 
@@ -189,6 +209,11 @@ export class LezRail implements Rail {
 
   setAside(note: Reference, isSetAside: boolean): void {
     this.#books.markSetAside(note, isSetAside)
+  }
+
+  movesBefore(spend: Spend): number | undefined {
+    const { action, amount } = lezSpend(spend)
+    return action.kind === 'shielded' ? joinsFor(this.#books, amount) : undefined
   }
 
   assertRefundable(refundTo: Fields, own: Fields): void {

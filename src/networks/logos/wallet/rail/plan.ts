@@ -13,6 +13,8 @@ export type Plan =
   | { next: 'abandoned' }
   | { next: 'short' }
 
+const MOST_JOINS_COUNTED = 1000
+
 export interface Means {
   books: Books
   profile: Profile
@@ -128,6 +130,18 @@ function transfer(means: Means, to: Destination, amount: bigint, final: boolean,
     .sort((a, b) => Number(freeIn(b) - freeIn(a)))
   if (!donor) return { next: 'short' }
   return largest ? join(means, donor, largest) : shield(means, donor, freeIn(donor))
+}
+
+/** How many notes must be joined to the largest before one covers the amount. */
+export function joinsFor(books: Books, amount: bigint): number {
+  if (books.smallestNoteCovering(amount)) return 0
+  const sizes = [...books.largestNotes(MOST_JOINS_COUNTED), ...books.partlyFreeNotes()].map(freeIn)
+  let gathered = 0n
+  for (const [joins, size] of sizes.sort((a, b) => Number(b - a)).entries()) {
+    gathered += size
+    if (gathered >= amount) return joins
+  }
+  return Math.max(1, sizes.length)
 }
 
 function join(means: Means, from: Account, into: Holding): Plan {
