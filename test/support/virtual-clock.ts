@@ -27,7 +27,8 @@ export class VirtualClock implements Clock {
     const endMs = this.#elapsedMs + byMs
     for (;;) {
       for (let turn = 0; turn < 8; turn++) await nextTurn()
-      const next = [...this.#timers].reduce((a, b) => (a && a.atMs <= b.atMs ? a : b), undefined)
+      let next: { atMs: number; action: () => void } | undefined
+      for (const timer of this.#timers) if (!next || timer.atMs < next.atMs) next = timer
       if (!next || next.atMs > endMs) break
       this.#timers.delete(next)
       this.#elapsedMs = next.atMs

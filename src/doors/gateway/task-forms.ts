@@ -28,8 +28,8 @@ export function resultArtifactOf({ result = null }: TaskView): JsonObject[] {
   return result === null ? [] : [{ artifactId: RESULT_ARTIFACT, parts: partsOf(result) }]
 }
 
-export function paymentOf({ paid, receipt, refund, approval_id }: TaskView): JsonObject {
-  return { 'logos.payment': { paid, receipt, refund, approval_id } }
+export function paymentOf({ paid, receipt, refund, approval_id, tab_id }: TaskView): JsonObject {
+  return { 'logos.payment': { paid, receipt, refund, approval_id, tab_id } }
 }
 
 /** Follows a task's updates, to say where its stream stands. */
@@ -75,6 +75,8 @@ export function withoutPayment(task: JsonObject): JsonObject {
   return {
     ...task,
     status: quoted ? { state: wireState('submitted'), timestamp: status.timestamp } : status,
-    history: Array.isArray(task.history) ? task.history.map((message) => without(message, PAYMENT.terms) ?? null) : [],
+    history: Array.isArray(task.history)
+      ? task.history.map((message) => without(without(message, PAYMENT.terms), PAYMENT.voucher) ?? null)
+      : [],
   }
 }

@@ -1,6 +1,6 @@
 import * as z from 'zod'
 import { secondsSchema } from '../../base/values/duration.ts'
-import { jsonText, listOf, wholeNumber } from '../../base/values/schemas.ts'
+import { amountSchema, jsonText, listOf, wholeNumber } from '../../base/values/schemas.ts'
 import type { Settings } from '../../core/gate/settings.ts'
 
 const DEFAULT_TOPIC = 'public'
@@ -55,6 +55,21 @@ export function defineTaskSettings(settings: Settings) {
       description: 'How long a task that the agent serves may take, once paid for, before it fails and is refunded.',
       schema: secondsSchema(1, 7 * 86_400),
       initial: 3600,
+      tightens: isLower,
+    }),
+    tabBudget: settings.define({
+      key: 'tab_budget',
+      description:
+        'The most that may lie unspent in tabs that the agent opens by itself, with sellers whose record is good.',
+      schema: amountSchema,
+      initial: 0n,
+      tightens: (next, current) => next <= current,
+    }),
+    tabIdleSeconds: settings.define({
+      key: 'tab_idle_seconds',
+      description: 'How long a tab may go unused before the agent closes it. As a seller it waits twice as long.',
+      schema: secondsSchema(1, 365 * 86_400),
+      initial: 86_400,
       tightens: isLower,
     }),
     urls: settings.define({

@@ -20,6 +20,7 @@ import { Claims } from './selling/claims.ts'
 import { serveOperations } from './selling/operations.ts'
 import { Provider } from './selling/provider.ts'
 import { defineTaskSettings } from './settings.ts'
+import { addTabs } from './tabs/tabs.ts'
 import { addTaskSkills } from './task-skills.ts'
 
 type Ports = { channel: Channel; payments: Spending; programs: Programs }
@@ -29,7 +30,8 @@ export function addTasks(core: Core, { channel, payments, programs }: Ports): vo
   const settings = defineTaskSettings(core.settings)
   const card = new OwnCard(core, settings, payments)
   const discovery = new Discovery(core, channel, settings, card)
-  const provider = new Provider({ core, channel, payments, settings })
+  const totalOnTab = (tabId: string): bigint => tabs.given.tabs.find(tabId)?.total ?? 0n
+  const provider = new Provider({ core, channel, payments, settings, totalOnTab })
   const escrow = addEscrow(core, { channel, spending: payments, programs, provider })
   const buyer = new Buyer({ core, escrow: escrow.buying, channel, payments, settings, directory: discovery.directory })
   escrow.buying.serve(buyer)
@@ -39,11 +41,12 @@ export function addTasks(core: Core, { channel, payments, programs }: Ports): vo
     purchases: buyer.changed,
     sales: provider.changed,
   })
+  const tabs = addTabs({ core, channel, payments, settings, discovery, records, buyer, provider })
   const keys = new UsedKeys(core)
-  const hiring = new Hiring({ core, escrow: escrow.buying, buyer, discovery, payments, keys })
+  const hiring = new Hiring({ core, escrow: escrow.buying, buyer, discovery, payments, keys, tabs })
   const delegator = new Delegator({ core, buyer, hiring, discovery, keys, records })
   const claims = new Claims({ core, channel, payments, provider })
-  serveOperations({ core, escrow: escrow.selling, channel, payments, provider, claims })
+  serveOperations({ core, escrow: escrow.selling, channel, payments, provider, claims, tabs: tabs.given })
   addDiscoverySkills(core, discovery, card, settings, records)
   addRecordSkills(core, records)
   payments.receivables.push((asset) => records.debts.totals('us').get(asset) ?? 0n)

@@ -40,8 +40,8 @@ test("they follow from the specification's words alone", () => {
   expect(isSigned('a2a-presence', `${vectors.presence.atMs}\n0\n\npublic`, vectors.presence.signature)).toBe(true)
 })
 
-test('a receipt is good for its own amount and result only', () => {
-  const changes = [{}, { amount: '6' }, { result: [] }]
+test('a receipt is good for no more than was paid, and for its own result only', () => {
+  const changes = [{}, { amount: '4' }, { result: [] }]
   const checked = changes.map((change) => verifiedReceipt([vectors.receipt], { ...deal, ...change }))
   expect(checked).toEqual([vectors.receipt, undefined, undefined])
 })

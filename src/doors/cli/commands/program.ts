@@ -14,6 +14,7 @@ import { registerOperations } from './operations.ts'
 import { registerOwner } from './owner.ts'
 import { registerPassphrase } from './passphrase.ts'
 import { registerSkill } from './skill.ts'
+import { registerTab } from './tab.ts'
 import { registerTask } from './task.ts'
 import { registerUp } from './up.ts'
 import { registerWalletCommands } from './wallet.ts'
@@ -44,6 +45,7 @@ export function createProgram(): Command {
     registerContacts,
     registerFiles,
     registerTask,
+    registerTab,
     registerGateway,
     registerBackup,
     registerPassphrase,

@@ -99,7 +99,7 @@ export class Buyer {
     }
     const metadata = { ...message.metadata, ...this.#termsFor(task) }
     this.#transport(task).open(task, { ...message, metadata })
-    if (task.terms) this.#records.keepRequest(task, { ...message, metadata })
+    if (task.terms && !task.terms.tabId) this.#records.keepRequest(task, { ...message, metadata })
     if (task.terms?.escrow) this.#parts.escrow.begin(task.id, task.terms.escrow)
     this.tasks.save(task)
   }
@@ -240,9 +240,9 @@ export class Buyer {
     }
   }
 
-  /** Metadata for a priced task's first message. */
+  /** Metadata for the first message of a task that has a payment of its own. */
   #termsFor(task: Purchase): JsonObject | undefined {
-    if (!task.terms) return undefined
+    if (!task.terms || task.terms.tabId) return undefined
     const { network } = this.#parts.core
     const maxAmount = task.terms.maxAmount.toString()
     const refundTo = this.#records.refundTo(task)

@@ -13,6 +13,7 @@ import type { EscrowBuying } from '../escrow/buying.ts'
 import type { Offer, Profile } from '../protocol/card.ts'
 import { partsOf } from '../protocol/content.ts'
 import { digestOf, eventSchema, isTerminal, taskIdOf } from '../protocol/wire.ts'
+import type { Tabs } from '../tabs/tabs.ts'
 import type { Buyer } from './buyer.ts'
 import type { Update } from './output.ts'
 import { deadlineAt, isOpen, isUnanswered, type Purchase } from './purchase.ts'
@@ -55,6 +56,7 @@ type Parts = {
   discovery: Discovery
   payments: Payments
   keys: UsedKeys
+  tabs: Tabs
 }
 
 /** Turns a caller's order into a purchase, and waits for it. */
@@ -146,9 +148,11 @@ export class Hiring {
       terms: priced ? { maxAmount: BigInt(offer.price), caller, authorisedBy, escrow } : undefined,
     }
     const metadata = { skill: offer.id || undefined, timeoutSeconds }
-    buyer.start(task, { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata })
+    const message = { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata } as const
+    if (priced && !escrow) this.#parts.tabs.startPriced(task, message)
+    else buyer.start(task, message)
     if (order.keyIsChosen) keys.use(order.key, asked)
-    return task
+    return priced ? buyer.tasks.latest(task) : task
   }
 
   /** Resolves with the task as it stands when `until` holds or the time is up. The task itself goes on. */

@@ -8,6 +8,7 @@ import type { Json } from '../../../base/values/json.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { ANSWER_TIMEOUT_MS } from '../discovery/discovery.ts'
+import { TAB_REFUSED_CODE } from '../protocol/tab-extension.ts'
 import * as wire from '../protocol/wire.ts'
 import type { Failure, Purchase } from './purchase.ts'
 import type { Transport, TransportListener } from './transport.ts'
@@ -21,6 +22,7 @@ const CODES: Record<number, ErrorCode> = {
   [A2A_ERROR_CODE.TASK_NOT_FOUND]: 'not_found',
   [A2A_ERROR_CODE.INTERNAL_ERROR]: 'unavailable',
   [wire.CONFLICT_CODE]: 'conflict',
+  [TAB_REFUSED_CODE]: 'unavailable',
   [wire.BUSY_CODE]: 'limit_exceeded',
 }
 

@@ -141,19 +141,32 @@ function statusReported(before: Purchase, { state, message }: Status, facts: Fac
     // Some HTTP agents put their whole answer in the last status.
     const isAnswer = message && task.remoteId !== undefined && task.output.artifacts.length === 0
     const done = isAnswer ? { ...task, output: withResult(task.output, message.parts) } : task
-    return end(done, { name: 'completed', state, receipt: receiptFor(done, message?.metadata, facts) }, facts)
+    const receipt = receiptFor(done, message?.metadata, facts)
+    return end(offTab(done, receipt), { name: 'completed', state, receipt }, facts)
   }
   if (task.stage.name === 'abandoned') {
-    return step(isTerminal(state) ? { ...task, stage: { ...task.stage, name: 'unfulfilled' } } : task)
+    return step(isTerminal(state) ? { ...offTab(task), stage: { ...task.stage, name: 'unfulfilled' } } : task)
   }
   const text = textOf(message?.parts ?? []).slice(0, MAX_MESSAGE_CHARACTERS) || undefined
   if (isTerminal(state)) {
     const code = state === 'canceled' ? 'canceled' : 'skill_failed'
-    return end(task, { name: 'unfulfilled', state, failure: { code, error: text ?? `The task was ${state}.` } }, facts)
+    return end(
+      offTab(task),
+      { name: 'unfulfilled', state, failure: { code, error: text ?? `The task was ${state}.` } },
+      facts,
+    )
   }
   const metadata = message?.metadata
   if (metadata?.[PAYMENT.status] === 'payment-required') return quoted(task, metadata, facts)
   return progress(task, state, text, facts)
+}
+
+/** The provider has ended the task. On a tab it costs what the receipt says, and without one nothing. */
+function offTab(task: Purchase, receipt?: Receipt): Purchase {
+  const { state } = task.payment
+  if (state !== 'reserved') return task
+  const amount = receipt ? BigInt(receipt.amount) : amountOf(task)
+  return { ...task, payment: { state: receipt ? 'executed' : 'canceled', amount } }
 }
 
 function progress(task: Purchase, state: OpenState, message: string | undefined, { nowMs }: Facts): Next {
@@ -172,6 +185,10 @@ function log(task: Purchase, updates: Update[]): Next {
 
 /** Only the first quote is paid, and only if it is within what the caller agreed to. */
 function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
+  if (task.payment.state === 'reserved') {
+    const error = 'The agent asked for a payment, though the task is on a tab. Nothing was paid.'
+    return giveUp(task, 'failed', { code: 'conflict', error }, facts)
+  }
   if (task.payment.state !== 'none' || !isWanted(task)) return step(task)
   const wanted = task.terms?.escrow ? ESCROW_SCHEME : SCHEME
   const option = quoteSchema
@@ -231,9 +248,12 @@ function cancel(task: Purchase): Next {
 
 function broken(task: Purchase, cause: Failure, facts: Facts): Next {
   const failure = { ...cause, error: cause.error.slice(0, MAX_MESSAGE_CHARACTERS) }
+  if (task.stage.name === 'abandoned' && task.payment.state === 'reserved' && failure.code === 'not_found') {
+    return step({ ...offTab(task), stage: { ...task.stage, name: 'unfulfilled' } })
+  }
   if (!isUnanswered(task) || failure.rpcCode === undefined) return giveUp(task, 'failed', failure, facts)
   const rejected: Stage = { name: 'unfulfilled', state: 'rejected', failure }
-  return andThen(step(task, { type: 'doubt-card' }), (refused) => end(refused, rejected, facts))
+  return andThen(step(offTab(task), { type: 'doubt-card' }), (refused) => end(refused, rejected, facts))
 }
 
 function timeUp(task: Purchase, facts: Facts): Next {

@@ -10,7 +10,7 @@ import { failureIn, isUnanswered, type Purchase } from './purchase.ts'
 
 /** A hired task, as the task skills show it. Lists leave out `result` and `receipt`. */
 export function purchaseViewSchema() {
-  const paymentStates = ['held', 'pending', 'executed', 'failed', 'denied', 'expired', 'canceled'] as const
+  const paymentStates = ['held', 'pending', 'reserved', 'executed', 'failed', 'denied', 'expired', 'canceled'] as const
   return taskViewSchema.extend({
     role: z.literal('hired'),
     status: z.literal('needs_owner_approval').optional(),
@@ -25,6 +25,7 @@ export function purchaseViewSchema() {
     payment: z.object({ state: z.enum(paymentStates), amount: z.string(), tx_hash: z.string().optional() }).optional(),
     refund: z.object({ state: z.enum(['owed', 'overdue', 'received']), amount: z.string().optional() }).optional(),
     receipt: receiptSchema.optional(),
+    tab_id: z.string().optional(),
   })
 }
 export type PurchaseView = z.infer<ReturnType<typeof purchaseViewSchema>>
@@ -62,6 +63,7 @@ export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'ful
     payment: describePayment(task),
     refund: describeRefund(task),
     receipt: full && stage.name === 'completed' ? stage.receipt : undefined,
+    tab_id: task.terms?.tabId,
     created_at: isoTime(task.createdAtMs),
     updated_at: isoTime(task.updatedAtMs),
   }

@@ -32,6 +32,8 @@ export type PurchasePayment =
   | { state: 'none' }
   | { state: 'held'; amount: bigint; approvalId?: string }
   | { state: 'pending'; amount: bigint }
+  /** It counts in the running total of a tab, until the provider says how the task has ended. */
+  | { state: 'reserved'; amount: bigint }
   | { state: 'executed'; amount: bigint; txHash?: string }
   | { state: 'failed' | 'denied' | 'expired' | 'canceled'; amount: bigint }
 
@@ -40,7 +42,13 @@ export type Refund =
   { state: 'none' } | { state: 'owed' | 'overdue'; dueAtMs: number } | { state: 'received'; amount: bigint }
 
 /** What the caller of a priced task agreed to. An owner's word for the price holds only while they are the owner. */
-export type Terms = { maxAmount: bigint; caller: Caller; authorisedBy?: string; escrow?: PurchaseEscrow }
+export type Terms = {
+  maxAmount: bigint
+  caller: Caller
+  authorisedBy?: string
+  tabId?: string
+  escrow?: PurchaseEscrow
+}
 
 /** A task that another agent works on for this one. It is a value: `nextPurchase` gives the one that follows it. */
 export interface Purchase extends Readonly<TaskRecord> {
@@ -92,7 +100,7 @@ export function failureIn({ stage }: Purchase): Failure | undefined {
 export function costOf(purchase: Purchase): bigint {
   const { payment, refund, terms } = purchase
   if (payment.state === 'none') return terms && isWanted(purchase) ? terms.maxAmount : 0n
-  if (!['held', 'pending', 'executed'].includes(payment.state)) return 0n
+  if (!['held', 'pending', 'reserved', 'executed'].includes(payment.state)) return 0n
   const cost = payment.amount - (refund.state === 'received' ? refund.amount : 0n)
   return cost > 0n ? cost : 0n
 }

@@ -55,7 +55,7 @@ export class RecordKeeper {
     })
     channel.handle(RECORD_REQUEST_FRAME, recordRequestSchema, ({ from, body }) => {
       const task = tasks.find(body.taskId)
-      if (task?.peer === from.address && task.terms) this.#answer(task, body)
+      if (task?.peer === from.address && task.terms && !task.terms.tabId) this.#answer(task, body)
     })
   }
 
@@ -73,7 +73,7 @@ export class RecordKeeper {
 
   /** Called with each change of a task. */
   changed(task: Purchase): void {
-    if (!task.terms) return
+    if (!task.terms || task.terms.tabId) return
     if (isAtStake(task)) this.#timer.setWithin(REMINDER_MS)
     if (!isOpen(task.stage)) this.#parts.core.store.run('DELETE FROM a2a_requests WHERE task = ?', task.id)
     else if (task.payment.state === 'executed' || !isWanted(task)) this.#sendRequestIfForgotten(task)

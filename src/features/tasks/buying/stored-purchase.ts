@@ -21,6 +21,7 @@ const fieldsSchema = storedTaskSchema.extend({
       maxAmount: storedAmount,
       caller: callerSchema,
       authorisedBy: z.string().optional(),
+      tabId: z.string().optional(),
       escrow: purchaseEscrowSchema.optional(),
     })
     .optional(),
@@ -28,7 +29,10 @@ const fieldsSchema = storedTaskSchema.extend({
     .discriminatedUnion('state', [
       z.object({ state: z.literal('held'), amount: storedAmount, approvalId: z.string().optional() }),
       z.object({ state: z.literal('executed'), amount: storedAmount, txHash: z.string().optional() }),
-      z.object({ state: z.enum(['pending', 'failed', 'denied', 'expired', 'canceled']), amount: storedAmount }),
+      z.object({
+        state: z.enum(['pending', 'reserved', 'failed', 'denied', 'expired', 'canceled']),
+        amount: storedAmount,
+      }),
     ])
     .optional(),
   wasHeld: mark,

@@ -180,7 +180,7 @@ export class EscrowSelling {
 
 /** The buyer's terms, if the watched deposit is the one that they name. */
 function termsOf({ payment }: Sale, { name }: Watch): BuyerTerms | undefined {
-  const terms = payment.state === 'free' ? undefined : buyerTermsSchema.safeParse(payment.refundTo).data
+  const terms = 'refundTo' in payment ? buyerTermsSchema.safeParse(payment.refundTo).data : undefined
   return terms?.buyer === name.buyer && terms.program === name.program ? terms : undefined
 }
 

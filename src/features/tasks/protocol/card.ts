@@ -36,6 +36,8 @@ export const profileSchema = z.object({
   network: z.string(),
   expiresAtMs: z.number(),
   skills: z.array(offerSchema),
+  /** The assets in which it takes a tab. */
+  tabAssets: z.array(z.string()).optional(),
 })
 export type Profile = z.infer<typeof profileSchema>
 
@@ -82,7 +84,7 @@ function describe(core: Core, settings: TaskSettings, detail: 'full' | 'brief'):
       pushNotifications: false,
       extensions: [
         { uri: OFFERS_URI, params: { address, network: core.network, issuedAt, expiresAt, skills: listed } },
-        { uri: PAYMENT_URI, params: { scheme: SCHEME, asset: ASSET } },
+        { uri: PAYMENT_URI, params: { scheme: SCHEME, asset: ASSET, tabs: [ASSET] } },
       ],
     },
     defaultInputModes: MEDIA_TYPES,
@@ -126,6 +128,8 @@ const offersSchema = z.object({
   skills: z.array(z.object({ id: skillIdSchema, price: baseUnitsSchema })).default([]),
 })
 
+const tabsSchema = z.object({ tabs: z.array(z.string().max(64)).max(16) })
+
 /** Returns only what the signature covers. Throws unless the address in the card signed it and it has not expired. */
 export async function verifyCard(given: Json, nowMs: number): Promise<VerifiedCard> {
   const { canonicalizeAgentCard } = await import('@a2a-js/sdk')
@@ -153,9 +157,11 @@ export async function verifyCard(given: Json, nowMs: number): Promise<VerifiedCa
     const price = prices.find(({ id }) => id === skill.id)?.price
     return price === undefined ? [] : [{ ...skill, price: price.toString() }]
   })
+  const payment = card.capabilities.extensions.find(({ uri }) => uri === PAYMENT_URI)?.params
+  const tabAssets = tabsSchema.safeParse(payment).data?.tabs
   return {
     card: { ...signed, signatures: [signature] },
-    profile: { address, name: card.name, description: card.description, network, expiresAtMs, skills },
+    profile: { address, name: card.name, description: card.description, network, expiresAtMs, skills, tabAssets },
   }
 }
 

@@ -6,6 +6,7 @@ import { canonicalJson } from '../../../base/values/canonical.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { baseUnitsSchema } from '../../../base/values/schemas.ts'
 import { invoiceSchema } from '../../../core/payments/payments.ts'
+import { signedAmountSchema, tabIdSchema } from './tab-extension.ts'
 import { digestOf, type Part } from './wire.ts'
 
 /** Keys in a message's metadata. They mirror x402's, and add a way back for the money. */
@@ -16,6 +17,7 @@ export const PAYMENT = {
   quote: 'logos.payment.quote',
   error: 'logos.payment.error',
   receipts: 'logos.payment.receipts',
+  voucher: 'logos.payment.voucher',
 } as const
 
 export type PaymentError = 'INVALID_AMOUNT' | 'EXPIRED_PAYMENT'
@@ -57,13 +59,15 @@ export const receiptSchema = z.strictObject({
   amount: z.string(),
   resultDigest: z.string(),
   completedAt: z.iso.datetime(),
+  /** For a task on a tab: what the provider has earned on that, this task included. */
+  tab: z.strictObject({ id: tabIdSchema, total: signedAmountSchema }).optional(),
   signature: z.base64url().length(86),
 })
 export type Receipt = z.infer<typeof receiptSchema>
 const receiptsSchema = z.tuple([receiptSchema])
 
 /** What both sides know of a sale. */
-export type Deal = Pick<Receipt, 'network' | 'taskId' | 'buyer' | 'skill' | 'amount'> & {
+export type Deal = Pick<Receipt, 'network' | 'taskId' | 'buyer' | 'skill' | 'amount' | 'tab'> & {
   provider: Address
   result: readonly Part[]
 }
@@ -75,14 +79,17 @@ export function signReceipt(identity: Identity, deal: Deal, completedAt: string)
   return { ...claims, signature: identity.sign(PURPOSE, Buffer.from(canonicalJson(claims))).toString('base64url') }
 }
 
-/** The receipt, if the provider signed exactly this deal. */
+/** The receipt, if the provider signed this deal, for its amount or less. */
 export function verifiedReceipt(receipts: Json | undefined, deal: Deal): Receipt | undefined {
   const given = receiptsSchema.safeParse(receipts).data?.[0]
-  if (!given) return undefined
-  const claims = claimsOf(deal, given.completedAt)
-  const signature = Buffer.from(given.signature, 'base64url')
-  const valid = verifySignature(deal.provider, PURPOSE, Buffer.from(canonicalJson(claims)), signature)
-  return valid ? { ...claims, signature: given.signature } : undefined
+  if (!given || !signedAmountSchema.safeParse(given.amount).success) return undefined
+  const { amount, tab, completedAt, signature } = given
+  const receipt = { ...claimsOf({ ...deal, amount, ...(tab && { tab }) }, completedAt), signature }
+  return BigInt(amount) <= BigInt(deal.amount) && isSignedReceipt(deal.provider, receipt) ? receipt : undefined
+}
+
+export function isSignedReceipt(provider: Address, { signature, ...claims }: Receipt): boolean {
+  return verifySignature(provider, PURPOSE, Buffer.from(canonicalJson(claims)), Buffer.from(signature, 'base64url'))
 }
 
 function claimsOf({ result, ...deal }: Deal, completedAt: string): Omit<Receipt, 'signature'> {

@@ -69,7 +69,7 @@ export class Claims {
   #takeMoney(id: string, amount: bigint): void {
     const { payments, provider } = this.#parts
     const task = provider.tasks.find(id)
-    if (task && task.payment.state !== 'free') {
+    if (task && 'refundTo' in task.payment) {
       provider.apply(id, { type: 'money-arrived', amount })
       return
     }

@@ -25,8 +25,10 @@ import { isEscrow } from '../escrow/terms.ts'
 import { offeredSkills } from '../protocol/card.ts'
 import { PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
 import { rpcError } from '../protocol/rpc-error.ts'
+import { taskVoucherSchema } from '../protocol/tab-extension.ts'
 import type { SignedQuote } from '../protocol/trade-record.ts'
 import * as wire from '../protocol/wire.ts'
+import type { SellerTabs } from '../tabs/seller-tabs.ts'
 import { admit, MAX_OPEN_BYTES, ReadLimit } from './admission.ts'
 import type { Claims } from './claims.ts'
 import type { Provider } from './provider.ts'
@@ -75,6 +77,7 @@ type Parts = {
   provider: Provider
   claims: Claims
   reads: ReadLimit
+  tabs: SellerTabs
 }
 
 /**
@@ -249,10 +252,17 @@ function takeOrder(
       `${task.skill} costs ${formatAmount(price)}. Paying needs ${wire.PAYMENT_URI}.`,
     )
   }
+  if (message.metadata?.[PAYMENT.voucher] !== undefined && !quote) {
+    const voucher = parseWith(taskVoucherSchema, message.metadata[PAYMENT.voucher], PAYMENT.voucher)
+    if (BigInt(voucher.amount) < price) throw nowCosts(task.skill, price)
+    admit(provider, peer, 'priced')
+    parts.tabs.reserve(task, price, voucher)
+    return { task: { ...task, payment: { state: 'reserved', tabId: voucher.tabId, price } } }
+  }
   const terms = parseWith(termsSchema, message.metadata?.[PAYMENT.terms], PAYMENT.terms)
   if (terms.network !== core.network)
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
-  if (terms.maxAmount < price) throw new RequestMalformedError(`${task.skill} now costs ${formatAmount(price)}.`)
+  if (terms.maxAmount < price) throw nowCosts(task.skill, price)
   admit(provider, peer, 'priced')
   if (isEscrow(terms.refundTo)) return parts.escrow.takeOrder(task, price, terms.refundTo)
   const payment = { state: 'unpaid', price, refundTo: terms.refundTo, keepsQuote: terms.keepsQuote } as const
@@ -263,6 +273,10 @@ function takeOrder(
     const deadlineMs = terms.timesFromPayment ? nowMs + QUOTE_LIFE_MS : task.deadlineMs
     return { task: { ...task, payment, deadlineMs }, invoice }
   })
+}
+
+function nowCosts(skill: string, price: bigint): Error {
+  return new RequestMalformedError(`${skill} now costs ${formatAmount(price)}.`)
 }
 
 function list({ provider: { tasks, replies }, reads }: Parts, rpc: PeerRequest): Json {

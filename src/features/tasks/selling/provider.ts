@@ -29,7 +29,13 @@ const FREE_TASK_BYTES = 256 * 1024 * 1024
 const REFUND_QUESTION = 'refund'
 
 type Event = SaleEvent | RecoveryEvent
-type Parts = { core: Core; channel: Channel; payments: Payments; settings: TaskSettings }
+type Parts = {
+  core: Core
+  channel: Channel
+  payments: Payments
+  settings: TaskSettings
+  totalOnTab(tabId: string): bigint
+}
 
 /** Gives each sale its events, from the buyer, the wallet, the clock and the runner, and carries out the effects. */
 export class Provider {
@@ -151,6 +157,7 @@ export class Provider {
       identity,
       taskMs,
       messageId: randomUUID(),
+      totalOnTab: this.#parts.totalOnTab,
     })
   }
 

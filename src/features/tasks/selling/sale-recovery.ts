@@ -68,9 +68,11 @@ export function nextSaleOrRecovery(task: Sale, event: SaleEvent | RecoveryEvent,
   }
 }
 
-function restored(task: Sale, repeatable: boolean, { nowMs }: Facts): Next {
+function restored(task: Sale, repeatable: boolean, facts: Facts): Next {
+  // If it was completed since the backup, it is in the total that the buyer signs for the tab.
+  if ('tabId' in task.payment) return end(task, LOST, facts)
   if (task.payment.state === 'free') return step(repeatable ? task : { ...task, begun: true })
-  const unsure: Sale = { ...task, unsure: true, deadlineMs: nowMs + BUYERS_WORD_WAIT_MS }
+  const unsure: Sale = { ...task, unsure: true, deadlineMs: facts.nowMs + BUYERS_WORD_WAIT_MS }
   return step(unsure, { type: 'stop-run' }, { type: 'ask-buyer' }, { type: 'expect-payment' })
 }
 
@@ -99,7 +101,7 @@ function whileUnsure(task: Sale, event: SaleEvent, facts: RecoveryFacts): Next {
 
 function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   const { payment } = before
-  if (payment.state === 'free' || (!before.unsure && payment.state !== 'owed')) return step(before)
+  if (!('refundTo' in payment) || (!before.unsure && payment.state !== 'owed')) return step(before)
   const learned = isAddressLost(payment.refundTo) ? word.quoted : undefined
   const task: Sale = { ...before, payment: { ...payment, ...learned } }
   if (task.unsure && word.outcome === 'completed') return earned(task, facts)
@@ -168,6 +170,6 @@ function closeQuestion(task: Sale): Next {
 
 function keep(task: Sale): Next {
   const { payment } = task
-  if (!('amount' in payment)) return step(task)
+  if (!('amount' in payment) || payment.state === 'charged') return step(task)
   return step({ ...task, payment: { ...payment, state: 'kept' } }, { type: 'keep-payment' })
 }

@@ -8,11 +8,11 @@ import type { Identity } from '../../../base/identity/identity.ts'
 import { formatAmount } from '../../../base/values/amount.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
-import { ASSET, PAYMENT, type PaymentError, SCHEME, signReceipt } from '../protocol/payment-extension.ts'
+import { ASSET, type Deal, PAYMENT, type PaymentError, SCHEME, signReceipt } from '../protocol/payment-extension.ts'
 import { signQuote } from '../protocol/trade-record.ts'
 import { isInterrupted, isTerminal, type Message, type Part, RESULT_ARTIFACT } from '../protocol/wire.ts'
 import { andThen, type Step } from '../state-machine.ts'
-import type { Income, Sale, Stage, Subscriber } from './sale.ts'
+import type { Income, Sale, Stage, Subscriber, TabPayment } from './sale.ts'
 
 /** Why a sale ends without a result. `reason` is for the buyer, and `detail` for the operator. */
 export type Ending = { state: 'failed' | 'canceled'; reason: string; detail?: string; paymentError?: PaymentError }
@@ -55,7 +55,15 @@ export type SaleEffect =
   | { type: 'tell-owner'; kind: string; text: string }
 
 /** All that a transition knows besides the sale and the event. `messageId` is for the message that it may write. */
-export type Facts = { nowMs: number; network: string; identity: Identity; taskMs: number; messageId: string }
+export type Facts = {
+  nowMs: number
+  network: string
+  identity: Identity
+  taskMs: number
+  messageId: string
+  /** What had been earned on a tab before this step. */
+  totalOnTab(tabId: string): bigint
+}
 
 export type Next = Step<Sale, SaleEffect>
 
@@ -99,7 +107,7 @@ export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
 }
 
 function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
-  if (task.payment.state === 'free') return queue(task, facts)
+  if (!('refundTo' in task.payment)) return queue(task, facts)
   const price = task.payment.price.toString()
   const option = {
     scheme: payTo?.scheme ?? SCHEME,
@@ -151,7 +159,7 @@ function turnCame(task: Sale, repeatable: boolean, facts: Facts): Next {
   const effects: SaleEffect[] = task.streams > 0 ? [{ type: 'clear-stream' }] : []
   if (task.stage.name !== 'queued') return step(begun, ...effects, { type: 'start-run' })
   const verified =
-    task.payment.state === 'free'
+    task.payment.state !== 'received'
       ? undefined
       : say(task, 'The payment has arrived.', facts, { [PAYMENT.status]: 'payment-verified' })
   const working = move(begun, { name: 'working', state: 'working' }, facts, verified)
@@ -178,24 +186,29 @@ function completed(before: Sale, parts: Part[], directMessage: string | undefine
   const task = { ...before, artifacts: parts.length > 0 ? [{ artifactId: RESULT_ARTIFACT, parts }] : [] }
   const stage: Stage = { name: 'completed', state: 'completed' }
   const { payment } = task
+  if (payment.state === 'reserved') return completedOnTab(task, payment, parts, facts)
   if (payment.state !== 'received') {
     const isDirect = directMessage !== undefined && task.history.length === 1 && task.streams === 0
     if (!isDirect) return finish(move(task, stage, facts))
     return finish(move(task, { ...stage, direct: true }, facts, say(task, directMessage, facts)))
   }
-  const deal = {
-    buyer: task.peer,
-    provider: facts.identity.address,
-    network: facts.network,
-    taskId: task.id,
-    skill: task.skill,
-    amount: payment.amount.toString(),
-    result: parts,
-  }
-  const receipts = [signReceipt(facts.identity, deal, isoTime(facts.nowMs))]
-  const done = say(task, 'Done.', facts, { [PAYMENT.status]: 'payment-completed', [PAYMENT.receipts]: receipts })
+  const done = sayDone(task, { amount: String(payment.amount), result: parts }, facts)
   const kept = step({ ...task, payment: { ...payment, state: 'kept' } }, { type: 'keep-payment' })
   return andThen(kept, (paid) => finish(move(paid, stage, facts, done)))
+}
+
+function completedOnTab(task: Sale, { tabId, price }: TabPayment, result: Part[], facts: Facts): Next {
+  const tab = { id: tabId, total: String(facts.totalOnTab(tabId) + price) }
+  const done = sayDone(task, { amount: String(price), result, tab }, facts)
+  const charged: Sale = { ...task, payment: { state: 'charged', tabId, price, amount: price } }
+  return finish(move(charged, { name: 'completed', state: 'completed' }, facts, done))
+}
+
+function sayDone(task: Sale, sold: Pick<Deal, 'amount' | 'result' | 'tab'>, facts: Facts): Message {
+  const { identity, network, nowMs } = facts
+  const deal = { buyer: task.peer, provider: identity.address, network, taskId: task.id, skill: task.skill, ...sold }
+  const receipts = [signReceipt(identity, deal, isoTime(nowMs))]
+  return say(task, 'Done.', facts, { [PAYMENT.status]: 'payment-completed', [PAYMENT.receipts]: receipts })
 }
 
 /** A paid sale stays open until the wallet has recorded its refund, so that it never ends with the money forgotten. */
@@ -203,6 +216,10 @@ export function end(task: Sale, ending: Ending, facts: Facts): Next {
   if (isTerminal(task.stage.state)) return step(task)
   const { payment } = task
   if (payment.state === 'received') return step(task, { type: 'stop-run' }, { type: 'refund', income: payment, ending })
+  if (payment.state === 'reserved') {
+    const released = step({ ...task, payment: { ...payment, state: 'released' } }, { type: 'stop-run' })
+    return andThen(released, (stopped) => unfulfilled(stopped, ending, facts))
+  }
   // Anyone can ask for a quote, and its record must stay for a late payment, so it stays small.
   const kept = payment.state === 'unpaid' ? { ...task, history: [] } : task
   return andThen(step(kept, { type: 'stop-run' }), (stopped) => unfulfilled(stopped, ending, facts))

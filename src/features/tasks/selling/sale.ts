@@ -39,8 +39,14 @@ type Price = { price: bigint; refundTo: Invoice; keepsQuote?: boolean }
  */
 export type Income = Price & { state: 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'; amount: bigint }
 
+/** The price is `reserved` on a tab while the task is open. Then `amount` is `charged`, or the price is `released`. */
+export type TabPayment = { tabId: string; price: bigint } & (
+  | { state: 'reserved' | 'released' }
+  | { state: 'charged'; amount: bigint }
+)
+
 /** Where the buyer's payment stands, as our own wallet reports it. */
-export type SalePayment = { state: 'free' } | (Price & { state: 'unpaid' }) | Income
+export type SalePayment = { state: 'free' } | (Price & { state: 'unpaid' }) | Income | TabPayment
 
 /** A task that this agent works on for another. It is a value: `nextSale` gives the one that follows it. */
 export interface Sale extends Readonly<TaskRecord> {
@@ -71,7 +77,7 @@ export const isAddressLost = (refundTo: Invoice): boolean => Object.keys(refundT
 
 export function standingOf({ stage, payment }: Sale): Standing {
   if (!isTerminal(stage.state)) return 'open'
-  if (payment.state === 'free') return 'free'
+  if (payment.state === 'free' || payment.state === 'released') return 'free'
   return payment.state === 'unpaid' ? 'quoted' : 'paid'
 }
 
@@ -98,7 +104,21 @@ export function saleViewSchema() {
   return taskViewSchema.extend({
     role: z.literal('served'),
     price: z.string(),
-    payment: z.object({ state: z.enum(['unpaid', 'received', 'owed', 'kept', 'refunded', 'unrefundable']) }).optional(),
+    payment: z
+      .object({
+        state: z.enum([
+          'unpaid',
+          'received',
+          'owed',
+          'kept',
+          'refunded',
+          'unrefundable',
+          'reserved',
+          'charged',
+          'released',
+        ]),
+      })
+      .optional(),
   })
 }
 

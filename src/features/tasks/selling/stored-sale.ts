@@ -4,7 +4,7 @@ import { storedAmount } from '../../../base/store/rows.ts'
 import { invoiceSchema } from '../../../core/payments/payments.ts'
 import { isTerminal, messageSchema } from '../protocol/wire.ts'
 import { storedArtifactsSchema, storedPartSchema, storedTaskSchema } from '../task-record.ts'
-import { type Sale, type SalePayment, type Stage, subscriberSchema } from './sale.ts'
+import { type Sale, type SalePayment, type Stage, subscriberSchema, type TabPayment } from './sale.ts'
 
 const storedMessageSchema = messageSchema.extend({ parts: z.array(storedPartSchema) })
 
@@ -30,13 +30,14 @@ const fieldsSchema = storedTaskSchema.extend({
       outcome: z.enum(['owed', 'kept', 'refunded', 'unrefundable']).optional(),
     })
     .optional(),
+  tab: z.object({ id: z.string(), price: storedAmount, charged: storedAmount.optional() }).optional(),
 })
 type Stored = z.input<typeof fieldsSchema>
 type Fields = z.output<typeof fieldsSchema>
 
 export const storedSaleSchema = fieldsSchema.transform(
-  ({ state, direct, error, sale, watchers, begun, ...same }): Sale => {
-    const payment = readPayment(sale)
+  ({ state, direct, error, sale, tab, watchers, begun, ...same }): Sale => {
+    const payment = tab ? readTabPayment(tab, state) : readPayment(sale)
     const stage = readStage({ state, direct, error }, payment)
     return { ...same, stage, payment, subscribers: watchers, begun: begun ?? false }
   },
@@ -49,6 +50,7 @@ export function storeSale({ stage, payment, subscribers, begun, ...same }: Sale)
     direct: stage.name === 'completed' ? stage.direct : undefined,
     error: stage.name === 'unfulfilled' ? stage.error : undefined,
     sale: storePayment(payment),
+    tab: 'tabId' in payment ? storeTabPayment(payment) : undefined,
     watchers: subscribers,
     begun: begun || undefined,
   }
@@ -69,8 +71,18 @@ function readPayment(stored: Fields['sale']): SalePayment {
   return { state: outcome ?? 'received', price, refundTo, amount: received }
 }
 
+function readTabPayment({ id: tabId, price, charged }: NonNullable<Fields['tab']>, state: Fields['state']): TabPayment {
+  if (charged !== undefined) return { state: 'charged', tabId, price, amount: charged }
+  return { state: isTerminal(state) ? 'released' : 'reserved', tabId, price }
+}
+
+function storeTabPayment(payment: TabPayment): Stored['tab'] {
+  const charged = payment.state === 'charged' ? String(payment.amount) : undefined
+  return { id: payment.tabId, price: String(payment.price), charged }
+}
+
 function storePayment(payment: SalePayment): Stored['sale'] {
-  if (payment.state === 'free') return undefined
+  if (!('refundTo' in payment)) return undefined
   const asked = { price: payment.price.toString(), refundTo: payment.refundTo }
   if (payment.state === 'unpaid') return { ...asked, keepsQuote: payment.keepsQuote }
   const outcome = payment.state === 'received' ? undefined : payment.state

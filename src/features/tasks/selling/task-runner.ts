@@ -116,7 +116,7 @@ export class TaskRunner {
     const { gate, skills, background, store } = this.#core
     const { task } = run
     // The skill starts outside its caller's stack, and only once its payment, or the mark that it began, is on the disk.
-    await (task.payment.state !== 'free' || task.begun ? store.durable() : undefined)
+    await (task.payment.state === 'received' || task.begun ? store.durable() : undefined)
     if (!this.#isCurrent(run)) return
     const reply = await gate.invoke({ kind: 'peer', address: task.peer }, task.skill, paramsOf(this.#core, task), {
       key: skills.find(task.skill)?.resumable ? `a2a:${task.id}` : undefined,
