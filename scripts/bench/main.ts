@@ -8,6 +8,7 @@ import type { Row } from './measure.ts'
 import { throughModule } from './module.ts'
 import { idle, startUp } from './process.ts'
 import { manyAgents, manyCards, manyFiles } from './scale.ts'
+import { paidTasksInAnHour, tabAgainstFree } from './tabs.ts'
 import { latency, paidTask, payloads, throughput } from './tasks.ts'
 
 const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
@@ -15,6 +16,8 @@ const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
   latency,
   payloads,
   paid: paidTask,
+  tab: tabAgainstFree,
+  'paid-hour': paidTasksInAnHour,
   lmao: againstLmao,
   files,
   'huge-file': hugeFile,
