@@ -5,7 +5,7 @@ import { isObject, type Json, type JsonObject } from './json.ts'
 /** The families of built-in skills whose results hold amounts. Another skill's `amount` may be anything. */
 const MONEY_SKILLS = /^(agent|evm|meta|tab|wallet)\.|^program\.(call|deploy)$/
 const AMOUNT_FIELD =
-  /^(allowance_left|available|limit|owed_to_us|paid|pending|set_aside|spent(_in_period)?|per_(tx|period)_limit)$|(^|_)(amount|balance|fees?|price)$|^(tab_)?budget$/
+  /^(allowance_left|available|limit|owed_to_us|paid|pending|received|set_aside|spent(_in_period)?|per_(tx|period)_limit)$|(^|_)(amount|balance|fees?|price)$|^(tab_)?budget$/
 /** What these hold was written by a skill, a program or a peer, in units of its own. */
 const FOREIGN_FIELDS = new Set(['card', 'chunk', 'data', 'input_schema', 'params', 'receipt', 'result', 'results'])
 

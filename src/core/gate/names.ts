@@ -14,6 +14,11 @@ export interface NameBook {
   list(): string[]
 }
 
+/** How a contact is shown. A name that the owner did not give must not pass for one that they did. */
+export function labelOf({ name, byOwner }: { name: string; byOwner: boolean }): string {
+  return byOwner ? name : `${name} [named by an operator]`
+}
+
 const ADDRESS = /\b(?:logos1[a-z0-9]{58}|Public\/\w{32,44}|0x[0-9a-fA-F]{40})\b/g
 
 /** Where the core and the features meet the contacts. A home without them knows no names. */

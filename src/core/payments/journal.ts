@@ -7,7 +7,7 @@ import { atLeastZero, Tally } from '../../base/store/tally.ts'
 import { LEZ } from '../../base/values/amount.ts'
 import type { Reference } from '../../networks/rail.ts'
 import { type Entry, type EntryEvent, isPending, nextEntry, type Status } from './entry.ts'
-import { changingColumns, entryRow, HISTORY_COLUMNS, type HistoryLine, historyRow, MIGRATIONS } from './journal-rows.ts'
+import { changingColumns, entryRow, MIGRATIONS } from './journal-rows.ts'
 import { costsOf, type Order, storedOrder } from './order.ts'
 
 /** Money that came or went with no order of ours behind it. */
@@ -198,12 +198,6 @@ export class Journal {
 
   lastId(): number {
     return this.#store.count('SELECT max(id) FROM journal')
-  }
-
-  /** Newest first. */
-  page(limit: number, before = Number.MAX_SAFE_INTEGER): HistoryLine[] {
-    const sql = `SELECT ${HISTORY_COLUMNS} FROM journal WHERE id < ? ORDER BY id DESC LIMIT ?`
-    return this.#store.rows(historyRow, sql, before, limit)
   }
 
   #reserve(order: Order, sign: bigint): void {

@@ -30,12 +30,16 @@ export function addScheduleSkills(
         .describe('The time from the end of one run to the next: seconds, or such as 1h.'),
       cron: z.string().trim().max(200).optional().describe('A cron pattern, such as `0 9 * * MON-FRI`.'),
       time_zone: timeZoneSchema.optional().describe("For cron and at, such as Europe/Berlin. By default the owner's."),
-      at: z.string().trim().optional().describe('Run once, at this time, such as 2030-01-31 09:00.'),
+      at: z
+        .string()
+        .trim()
+        .optional()
+        .describe('Run once, at this time, such as 2030-01-31 09:00, tomorrow 9am, or in 2 hours.'),
       ...actionFields,
       notify: flagSchema.default(false).describe("Tell the owner a skill's result each time, not only its failures."),
     }),
     output: addedSchema,
-    run({ every_seconds, cron, time_zone, at, ...given }, context) {
+    async run({ every_seconds, cron, time_zone, at, ...given }, context) {
       if ([every_seconds, cron, at].filter((way) => way !== undefined).length !== 1 || (time_zone && every_seconds)) {
         throw new AgentError(
           'invalid_argument',
@@ -43,7 +47,8 @@ export function addScheduleSkills(
         )
       }
       const zone = time_zone ?? ownersZone.get()
-      const timing = { every_seconds, cron, time_zone: cron && zone, at: at === undefined ? at : readTime(at, zone) }
+      const once = at === undefined ? at : await readTime(at, { nowMs: core.clock.now(), timeZone: zone })
+      const timing = { every_seconds, cron, time_zone: cron && zone, at: once }
       const draft = editor.draft('schedule', { ...given, notify: given.notify || at !== undefined }, context)
       if (!draft.action) throw new AgentError('invalid_argument', 'Say what to run: give prompt or skill.')
       const firstAt = nextTime(timing, core.clock.now())

@@ -1,6 +1,7 @@
 import { Cron } from 'croner'
 import * as z from 'zod'
-import { SECOND_MS } from '../../base/async/clock.ts'
+import { isoTime, SECOND_MS } from '../../base/async/clock.ts'
+import { type Now, readSpan } from '../../base/values/dates.ts'
 import { secondsSchema } from '../../base/values/duration.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
@@ -27,14 +28,12 @@ export type EventKind = z.infer<typeof eventKindSchema>
 /** What a watcher of events waits for. `every_seconds` is the least time between two of its runs. */
 export const eventSchema = z.object({ on: eventKindSchema, from: z.string().optional(), every_seconds: z.number() })
 
-/** A time with its offset from UTC. `text` has an offset of its own, or is a date and a time of day in `timeZone`. */
-export function readTime(text: string, timeZone: string): string {
-  const time = text.replace(' ', 'T').replace(/(T\d\d:\d\d)(?!:)/, '$1:00')
-  if (z.iso.datetime({ offset: true }).safeParse(time).success) return time
-  const isLocal = z.iso.datetime({ local: true }).safeParse(time).success
-  const instant = isLocal ? new Cron(time, { timezone: timeZone }).nextRun(new Date(0)) : null
-  if (instant) return instant.toISOString()
-  throw new AgentError('invalid_argument', 'at: Expected a time such as 2030-01-31 09:00 or 2030-01-31T09:00:00Z.')
+/** A time with its offset from UTC. `text` has an offset of its own, or is read in the zone of `now`. */
+export async function readTime(text: string, now: Now): Promise<string> {
+  if (z.iso.datetime({ offset: true }).safeParse(text).success) return text
+  const { fromMs, untilMs } = await readSpan(text, now, 'future')
+  if (fromMs === untilMs) return isoTime(fromMs)
+  throw new AgentError('invalid_argument', 'at: Also give the time of day, as in 2030-01-31 09:00 or tomorrow 9am.')
 }
 
 /** The first time after `afterMs` at which a routine is due, if it ever is again. */

@@ -20,11 +20,6 @@ const contactRow = z
   }))
 export type Contact = z.infer<typeof contactRow>
 
-/** How a contact is shown. A name that the owner did not give must not pass for one that they did. */
-export function labelOf({ name, byOwner }: Contact): string {
-  return byOwner ? name : `${name} [named by an operator]`
-}
-
 /** The contacts, which are few, and are held in memory because every call may name one. */
 export class ContactBook {
   readonly #store: Store

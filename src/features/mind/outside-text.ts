@@ -22,6 +22,12 @@ const WALLET_WORDS = new Set([
   'the local network',
 ])
 
+/**
+ * The cause of a failed payment and its place in the queue are the wallet's own text. A contact was named here,
+ * a skill is part of the purpose, and someone else's memo is marked.
+ */
+const UNCHECKED_IN_HISTORY = new Set(['error', 'queue', 'contact', 'skill', 'memo'])
+
 /** Words that name the outside text in a reply, or `undefined` if it has none. */
 export function outsideSourceOf(skills: Registry, name: string, params: Json, reply: Reply): string | undefined {
   const skill = skills.find(name)
@@ -56,8 +62,9 @@ function isOwnText(skills: Registry, name: string, result: JsonObject): boolean 
       VALUE.test(value) || WALLET_WORDS.has(value) || (taskSkill !== undefined && !taskSkill.name.startsWith('mcp.'))
     )
   }
-  // The cause of a failed payment is the wallet's own text, as it is in the reply of wallet.send.
-  return objectsIn(result.transactions).every(({ error: _, ...line }) => Object.values(line).every(isOwnWords))
+  const isOwnLine = (line: JsonObject): boolean =>
+    Object.entries(line).every(([field, value]) => UNCHECKED_IN_HISTORY.has(field) || isOwnWords(value))
+  return !hasMark(result) && objectsIn(result.transactions).every(isOwnLine)
 }
 
 function hasMark(value: Json | undefined): boolean {
@@ -82,6 +89,8 @@ function describeSource(skill: string, params: JsonObject, result: JsonObject): 
     case 'storage.read':
     case 'storage.download':
       return `the file ${params.address}`
+    case 'wallet.history':
+      return 'a memo or a purpose in the list of payments'
     case 'http.fetch':
       return `the page ${params.url}`
     case 'guide.read':

@@ -4,6 +4,9 @@ import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Payments } from '../../core/payments/payments.ts'
 import type { Spending } from '../../core/payments/spending.ts'
 import type { Programs } from '../../networks/programs.ts'
+import { addAccountsSkill } from './accounts/accounts.ts'
+import { addSessionSkill } from './accounts/sessions.ts'
+import { taskViews } from './accounts/task-views.ts'
 import { Buyer } from './buying/buyer.ts'
 import { Delegator } from './buying/delegation.ts'
 import { addDelegationSkill } from './buying/delegation-skill.ts'
@@ -51,6 +54,9 @@ export function addTasks(core: Core, { channel, payments, programs }: Ports): vo
   addRecordSkills(core, records)
   payments.receivables.push((asset) => records.debts.totals('us').get(asset) ?? 0n)
   addTaskSkills({ core, buyer, provider, hiring, keys })
+  const views = taskViews(buyer, provider)
+  addAccountsSkill(core, views)
+  addSessionSkill(core, views)
   addDelegationSkill(core, delegator)
 
   core.status.push(() => ({

@@ -1,16 +1,16 @@
 import * as z from 'zod'
 import { MAX_AMOUNT } from '../../base/values/amount.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
-import { amountSchema, wholeNumber } from '../../base/values/schemas.ts'
+import { amountSchema } from '../../base/values/schemas.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
-import { historyLineSchema } from '../../core/payments/journal-rows.ts'
-import { outlookSchema } from '../../core/payments/outlook.ts'
 import { budgetViewSchema } from '../../core/payments/policy/budgets.ts'
 import { Spending } from '../../core/payments/spending.ts'
 import { ChainReset, type Rail } from '../../networks/rail.ts'
 import { addWalletHealth } from './health.ts'
+import { addHistorySkill } from './history.ts'
+import { Memos } from './memos.ts'
 import { Payees } from './payees.ts'
 import { Refill } from './refill.ts'
 import { addSendSkill } from './send.ts'
@@ -35,7 +35,7 @@ export interface Money {
 export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: Channel }): Money {
   const spending = new Spending(core, rail, channel)
   addSendSkill(core, spending, new Payees(core, channel, spending))
-  addReadSkills(core, spending)
+  addReadSkills(core, spending, new Memos(core, channel, spending))
   addWalletHealth(core, spending)
   addTreasury(core, channel, spending)
   new Refill(core, channel, spending)
@@ -89,7 +89,7 @@ export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: C
   }
 }
 
-function addReadSkills(core: Core, spending: Spending): void {
+function addReadSkills(core: Core, spending: Spending, memos: Memos): void {
   const { rail } = spending
 
   /** Once the chain has been read there is always an answer, with a warning if it may be behind. */
@@ -127,31 +127,7 @@ function addReadSkills(core: Core, spending: Spending): void {
     },
   })
 
-  core.skills.add({
-    name: 'wallet.history',
-    description: 'Lists payments in and out, newest first.',
-    effect: 'read',
-    input: z.strictObject({
-      limit: wholeNumber(1, 1000).default(50).describe('How many to list.'),
-      before: wholeNumber(1, Number.MAX_SAFE_INTEGER).optional().describe('The `next` of the previous page.'),
-    }),
-    output: () =>
-      z.object({
-        transactions: z.array(historyLineSchema.extend({ queue: outlookSchema.optional() })),
-        next: z.number().nullable(),
-        warning: z.string().optional(),
-      }),
-    async run({ limit, before }) {
-      const warning = await warningOnCatchUp()
-      const lines = spending.journal.page(limit + 1, before)
-      const lastShown = lines.length > limit ? lines[limit - 1] : undefined
-      const transactions = lines.slice(0, limit).map((line) => {
-        const entry = line.state === 'queued' || line.state === 'sending' ? spending.journal.withId(line.id) : undefined
-        return entry ? { ...line, queue: spending.outlook(entry.order.key) } : line
-      })
-      return { transactions, next: lastShown?.id ?? null, warning }
-    },
-  })
+  addHistorySkill(core, { spending, memos, warningOnCatchUp })
 
   core.skills.add({
     name: 'wallet.address',

@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { type Address, looksLikeAddress, parseAddress } from '../../base/values/address.ts'
+import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { amountSchema, jsonSchema, parsedBy } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
@@ -12,6 +13,7 @@ import {
 } from '../../core/payments/skill-spends.ts'
 import type { Spending } from '../../core/payments/spending.ts'
 import { type Action, ownWalletError, type Payee } from '../../networks/rail.ts'
+import { memoIn, memoSchema } from './memos.ts'
 import type { Payees } from './payees.ts'
 
 /** An agent, which is asked for its keys, or a payee whose keys were given. */
@@ -50,12 +52,16 @@ export function addSendSkill(core: Core, spending: Spending, payees: Payees): vo
         .refine((amount) => amount > 0n, 'It must be at least 1.')
         .describe('Such as "1.5 LEZ". A bare number is in base units.'),
       idempotency_key: idempotencyKeySchema,
+      memo: memoSchema.optional().describe('What it is for. An agent that is paid is told, and the chain is not.'),
     }),
     output: () => resultSchema,
     aliases: { to: 'recipient' },
-    async run({ recipient, amount, idempotency_key }, context) {
+    async run({ recipient, amount, idempotency_key, memo }, context) {
       const key = spendKey('send', context, idempotency_key)
       const earlier = spending.journal.find(key)
+      if (earlier && memoIn(earlier.order) !== (memo || undefined)) {
+        throw new AgentError('conflict', 'That key belongs to a payment with another memo. Use a new one.')
+      }
       if (!earlier) await spending.prepare()
       const action = earlier?.order.action ?? (await paymentTo(recipient, key, context.signal))
       const { maxFee } = rail.estimate(action)
@@ -69,6 +75,7 @@ export function addSendSkill(core: Core, spending: Spending, payees: Payees): vo
         caller: context.caller,
         allowedBy: allowedByFor(context, maxFee),
         skill: 'wallet.send',
+        terms: memo ? { memo } : undefined,
       })
       return spending.outcome(entry, context, resultSchema)
     },

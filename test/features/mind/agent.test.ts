@@ -23,7 +23,7 @@ const balanceOf = (agent) => expect.poll(async () => (await agent.call('wallet.b
 describe('after outside text', () => {
   /** All that a tainted turn may run unasked. A skill belongs here only if it changes nothing and sends nothing. */
   const HARMLESS = `
-    agent.card agent.discover agent.echo agent.records agent.subscribe agent.task_status agent.tasks agent.verify
+    agent.accounts agent.sessions agent.card agent.discover agent.echo agent.records agent.subscribe agent.task_status agent.tasks agent.verify
     contacts.list guide.list guide.read memory.search_chats memory.search_files model.usage lmao.card lmao.discover
     mcp.tools memory.recall memory.remember messaging.groups messaging.inbox meta.doctor meta.job meta.metrics
     meta.settings meta.skill_logs meta.skills meta.status notary.verify notes.read program.query schedule.list storage.list

@@ -1,5 +1,6 @@
 import type { Command } from 'commander'
 import type { JsonObject } from '../../../base/values/json.ts'
+import { labelOf, Names } from '../../../core/gate/names.ts'
 import { formatTable } from '../format.ts'
 import { examples, Invocation } from '../invocation.ts'
 import { describeHeld } from './options.ts'
@@ -41,4 +42,18 @@ export function registerContacts(program: Command): void {
       const reply = await invocation.call('contacts.remove', { name })
       invocation.output.reply(reply, (result) => describeHeld(result) ?? `Removed ${name}.`)
     })
+}
+
+/** The running agent's contacts, for output that people read. */
+export async function namesAt(invocation: Invocation): Promise<Names> {
+  const names = new Names()
+  const reply = invocation.output.json ? undefined : await invocation.call('contacts.list')
+  const { contacts } = (reply?.ok ? reply.result : { contacts: [] }) as { contacts: Record<string, string>[] }
+  const labels = new Map(
+    contacts
+      .toSorted((a, b) => Number(a.named_by === 'owner') - Number(b.named_by === 'owner'))
+      .map(({ name = '', address, named_by }) => [address, labelOf({ name, byOwner: named_by === 'owner' })]),
+  )
+  names.book.labelOf = (address) => labels.get(address)
+  return names
 }

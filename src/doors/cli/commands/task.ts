@@ -5,8 +5,10 @@ import { oneLine } from '../../../base/values/text.ts'
 import { withUnits } from '../../../base/values/with-units.ts'
 import { formatTable, formatValue } from '../format.ts'
 import { examples, Invocation, readArguments } from '../invocation.ts'
+import { namesAt } from './contacts.ts'
 import { moreOf, type Options, paramsOf } from './options.ts'
 import { registerPeers } from './peers.ts'
+import { registerSessions } from './sessions.ts'
 
 export function registerTask(program: Command): void {
   registerPeers(program)
@@ -22,7 +24,7 @@ export function registerTask(program: Command): void {
   task
     .command('send')
     .description("hire an agent, and pay its card's price within the limits")
-    .argument('<agent>', 'an address, or an allowed URL')
+    .argument('<agent>', 'a contact, an address, or an allowed URL')
     .argument('<skill>', 'a skill on its card')
     .argument('[params]', 'JSON, text, @FILE, or @- for standard input')
     .option('--max-price <amount>', 'refuse if the price is over this')
@@ -96,6 +98,8 @@ export function registerTask(program: Command): void {
       finish(invocation, await invocation.call('agent.subscribe', params, output.json ? {} : { onChunk }))
     })
 
+  registerSessions(task)
+
   task
     .command('list')
     .description('list the tasks that the agent hired, or those that it served')
@@ -111,7 +115,10 @@ export function registerTask(program: Command): void {
         .map((row) => withUnits(row))
         .map((row) => [row.task_id, row.status ?? row.state, row.skill, row.paid, row.updated_at, row.agent_address])
       const table = formatTable(['task', 'state', 'skill', 'paid', 'updated', 'agent'], rows)
-      invocation.output.result(page, rows.length > 0 ? table + moreOf(page.next) : 'No tasks.')
+      invocation.output.result(
+        page,
+        rows.length > 0 ? (await namesAt(invocation)).inText(table) + moreOf(page.next) : 'No tasks.',
+      )
     })
 }
 

@@ -6,6 +6,9 @@ import { formatSeconds } from '../../../base/values/length-of-time.ts'
 import { withUnits } from '../../../base/values/with-units.ts'
 import { formatTable } from '../format.ts'
 import { examples, Invocation, readArguments } from '../invocation.ts'
+import { registerAccounts } from './accounts.ts'
+import { namesAt } from './contacts.ts'
+import { describeHeld } from './options.ts'
 
 type Balance = {
   balance: string
@@ -16,7 +19,6 @@ type Balance = {
   budgets?: JsonObject[]
   warning?: string
 }
-type History = { transactions: JsonObject[]; next: number | null; warning?: string }
 
 const FUNDS_POLL_MS = 5 * SECOND_MS
 
@@ -47,29 +49,28 @@ export function registerWalletCommands(program: Command): void {
   program
     .command('send')
     .description('pay from the wallet; a sum over the limits waits for the owner')
-    .argument('<recipient>', "an agent's address, Public/<id>, or @FILE with shielded keys as JSON")
+    .argument('<recipient>', "a contact, an agent's address, Public/<id>, or @FILE with shielded keys as JSON")
     .argument('<amount...>', 'such as 1.5 LEZ; a bare number is in base units')
+    .option('--memo <text>', 'what it is for; an agent that is paid is told')
     .option('--key <text>', 'an idempotency key: a repeat with the same one pays nothing more')
-    .addHelpText('after', examples('agent send logos1… 1.5 LEZ', 'agent send Public/6iAr… 250 LEZ --key rent-march'))
-    .action(async (to: string, words: string[], { key }: { key?: string }, command: Command) => {
+    .addHelpText(
+      'after',
+      examples('agent send ada 1.5 LEZ --memo "March rent"', 'agent send Public/6iAr… 250 LEZ --key rent-march'),
+    )
+    .action(async (to: string, words: string[], { key, memo }: { key?: string; memo?: string }, command: Command) => {
       const invocation = new Invocation(command)
       const recipient = to.startsWith('@') ? await readArguments(to) : to
-      const reply = await invocation.call('wallet.send', { recipient, amount: words.join(' '), idempotency_key: key })
-      invocation.output.reply(reply, describeSend)
+      const names = await namesAt(invocation)
+      const reply = await invocation.call('wallet.send', {
+        recipient,
+        amount: words.join(' '),
+        idempotency_key: key,
+        memo,
+      })
+      invocation.output.reply(reply, (result) => describeHeld(result) ?? names.inText(describeSend(result)))
     })
 
-  program
-    .command('history')
-    .description('list payments in and out, newest first')
-    .option('--limit <n>', 'how many to list', '20')
-    .option('--before <id>', 'list those older than this one')
-    .action(async (page: { limit: string; before?: string }, command: Command) => {
-      const invocation = new Invocation(command)
-      const history = await invocation.result<History>('wallet.history', page)
-      if (history.warning) invocation.output.note(history.warning)
-      invocation.output.result(history, describeHistory(history))
-      if (history.next) invocation.output.note(`Older ones: agent history --before ${history.next}`)
-    })
+  registerAccounts(program)
 
   program
     .command('fund')
@@ -120,24 +121,6 @@ function describeBudget(budget: JsonObject): string[] {
 }
 
 function describeSend(result: Json): string {
-  const { status, amount, recipient, reason, approval_id } = withUnits(result as JsonObject)
-  if (status === 'executed') return `Paid ${amount} to ${recipient}.`
-  return `Held for the owner: ${reason}\nThey can allow it with \`agent owner approve ${approval_id}\`.`
-}
-
-function describeHistory({ transactions }: History): string {
-  if (transactions.length === 0) return 'No payments yet.'
-  const rows = transactions.map((given) => {
-    const line = withUnits(given)
-    const party = String(line.to ?? line.from ?? '-')
-    return [
-      line.id,
-      String(line.time).slice(0, 19).replace('T', ' '),
-      `${line.direction === 'in' ? '+' : '-'}${line.amount}${given.fee === '0' ? '' : ` (fee ${line.fee})`}`,
-      line.state,
-      party.length > 30 ? `${party.slice(0, 18)}…${party.slice(-8)}` : party,
-      line.purpose,
-    ]
-  })
-  return formatTable(['id', 'time (UTC)', 'amount', 'state', 'with', 'for'], rows)
+  const { amount, recipient } = withUnits(result as JsonObject)
+  return `Paid ${amount} to ${recipient}.`
 }

@@ -3,6 +3,7 @@ import { isoTime } from '../../../base/async/clock.ts'
 import { storedAddress } from '../../../base/store/rows.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
+import { PAYMENT, type Receipt, receiptSchema } from '../protocol/payment-extension.ts'
 import { type Artifact, isTerminal, type Message, type Part, STREAM_ARTIFACT, wireState } from '../protocol/wire.ts'
 import { type TaskRecord, taskViewSchema } from '../task-record.ts'
 import type { Standing } from '../task-table.ts'
@@ -104,6 +105,7 @@ export function saleViewSchema() {
   return taskViewSchema.extend({
     role: z.literal('served'),
     price: z.string(),
+    receipt: receiptSchema.optional(),
     payment: z
       .object({
         state: z.enum([
@@ -135,7 +137,14 @@ export function describeSale(task: Sale): z.infer<ReturnType<typeof saleViewSche
     paid: 'amount' in payment ? payment.amount.toString() : '0',
     payment: payment.state === 'free' ? undefined : { state: payment.state },
     error: stage.name === 'unfulfilled' ? stage.error : undefined,
+    receipt: receiptIn(task),
     created_at: isoTime(task.createdAtMs),
     updated_at: isoTime(task.updatedAtMs),
   }
+}
+
+/** The receipt that the buyer was given, which stays in the task's last message. */
+function receiptIn({ statusMessage }: Sale): Receipt | undefined {
+  const receipts = statusMessage?.metadata?.[PAYMENT.receipts]
+  return Array.isArray(receipts) ? receiptSchema.safeParse(receipts[0]).data : undefined
 }
