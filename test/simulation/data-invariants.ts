@@ -9,6 +9,9 @@ export async function checkMessages(world: World, { messages }: Workload) {
   for (const machine of world.machines) {
     const inbox = (await machine.ask('messaging.inbox')).messages
     const due = messages.filter(({ to }) => to.includes(machine))
+    for (const { label, text } of messages.filter(({ hiddenFrom }) => hiddenFrom === machine)) {
+      if (inbox.some((line) => line.message === text)) world.violate('messages', `${machine.name} has read ${label}`)
+    }
     const positions = new Map()
     for (const { from, toGroup, dueMs, label, text, sentAtMs, acknowledged } of due) {
       const copies = inbox.filter((line) => line.message === text && line.from === from.address)
@@ -27,6 +30,13 @@ export async function checkMessages(world: World, { messages }: Workload) {
       positions.set(stream, copies[0].position)
     }
   }
+}
+
+/** The owner's device has heard once of the payment of this amount. */
+export function checkToldOf(world: World, amount: number) {
+  const sql = "SELECT count(*) FROM inbox_notices WHERE kind = 'spend' AND notice ->> '$.data.amount' = ?"
+  const times = world.owner.process.core.store.count(sql, String(amount))
+  if (times !== 1) world.violate('messages', `The owner was told of the payment of ${amount} ${times} times.`)
 }
 
 export async function checkFiles(world: World, { files }: Workload) {

@@ -36,7 +36,7 @@ export async function simulate(seed: number, dir: string, without?: string) {
   const world = new World(String(seed), dir, { ...facts, rationed: plan.isRationed })
   const workload = new Workload(world, new Random(`${seed}/people`), plan, facts.group)
   const mishaps = new Mishaps(world, workload, new Random(`${seed}/mishaps`))
-  const stage = new Stage(world, workload.spends, new Random(`${seed}/story`))
+  const stage = new Stage(world, workload, new Random(`${seed}/story`))
   const act = plan.story ? () => stage.play(STORIES[plan.story]) : () => runErrands(world, workload, mishaps, plan)
   world.timeline.note(`the plan is ${JSON.stringify(plan)}`)
   const onRejection = (error) => error !== KILLED && world.violate('health', `Nothing handled ${error?.stack}`)

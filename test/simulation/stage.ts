@@ -6,6 +6,7 @@ import { Owner } from './people.ts'
 import type { Random } from './random.ts'
 import type { Spend } from './spends.ts'
 import { RIVAL, tradesOf } from './trades.ts'
+import type { Workload } from './workload.ts'
 import type { World } from './world.ts'
 
 /** Long enough for a few payments and messages, one after another. */
@@ -20,14 +21,16 @@ export class Stage {
   /** Its skill must never run twice. */
   readonly trade
   readonly #spends: Spend[]
+  readonly #messages: object[]
   readonly #owner: Owner
 
-  constructor(world: World, spends: Spend[], random: Random) {
+  constructor(world: World, { spends, messages }: Workload, random: Random) {
     this.world = world
     this.random = random
     ;[this.buyer, this.seller] = random.pick([world.agents, world.agents.toReversed()])
     this.trade = tradesOf(this.seller.name).find(({ skill }) => skill.endsWith('-writes'))
     this.#spends = spends
+    this.#messages = messages
     this.#owner = new Owner(world, random)
   }
 
@@ -58,6 +61,15 @@ export class Stage {
     const { npk, vpk } = this.world.profiles[to.name]
     const spend = this.expect(from, to, amount, { isPublic: false })
     spend.reply = await from.call('wallet.send', { amount, recipient: `${npk}:${vpk}` })
+    await this.settle()
+  }
+
+  /** Sends a message to an address or a group. `readers` says who must get it, and who must not. */
+  async write(from: Machine, recipient: string, readers: { to: Machine[]; toGroup?: true; hiddenFrom?: Machine }) {
+    const text = `message ${this.#messages.length}.`
+    await from.ask('messaging.send', { recipient, message: text })
+    const sentAtMs = this.world.timeline.now()
+    this.#messages.push({ from, ...readers, label: text, text, sentAtMs, acknowledged: true })
     await this.settle()
   }
 

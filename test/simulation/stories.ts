@@ -6,6 +6,7 @@ import { RECORD_FRAME } from '../../src/features/tasks/protocol/trade-record.ts'
 import { REQUEST_FRAME } from '../../src/features/tasks/protocol/wire.ts'
 import { PERIOD_MS } from './homes.ts'
 import { beginLie, forge, papersOf } from './lies.ts'
+import { postAfterMissedRemoval, returnAfterCopy, returnAfterLongAbsence, retypePayment } from './message-stories.ts'
 import type { Stage } from './stage.ts'
 import { checkRefunded } from './task-invariants.ts'
 
@@ -18,6 +19,10 @@ export const STORIES = {
   'forgotten-task': waitForForgottenTask,
   'other-seller': repeatKeyWithOtherSeller,
   'repeated-delegation': repeatDelegation,
+  'missed-removal': postAfterMissedRemoval,
+  'long-absence': returnAfterLongAbsence,
+  'retyped-payment': retypePayment,
+  'returning-original': returnAfterCopy,
 }
 
 /** A buyer looks for silent tasks every 15 minutes, so it may take two looks to find one. */

@@ -6,6 +6,7 @@ import { listOf, wholeNumber } from '../../base/values/schemas.ts'
 import { isSkillForPeer, skillDrivenBy } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
+import { CutOffFiles } from './cut-off-files.ts'
 import type { PluginEnvironment } from './plugin.ts'
 import { Privileges } from './privileges.ts'
 import { SkillLogs } from './skill-logs.ts'
@@ -60,6 +61,7 @@ export function createPluginEnvironment(core: Core, bus: ModuleBus): PluginEnvir
     logs: new SkillLogs(core),
     limits: () => ({ seconds: seconds.get(), memoryMb: memoryMb.get() }),
     offline: () => offline.get(),
+    cutOff: new CutOffFiles(core.store, () => offline.get()),
     sharedFolders: () => sharedFolders.get().map((folder) => resolve(folder)),
     onSandboxChange(listener) {
       offline.changed.on(listener)

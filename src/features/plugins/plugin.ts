@@ -2,6 +2,7 @@ import type { Json, JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
+import type { CutOffFiles } from './cut-off-files.ts'
 import type { Privileges } from './privileges.ts'
 import type { SkillLogs } from './skill-logs.ts'
 import type { CallAnother } from './skill-process.ts'
@@ -33,6 +34,8 @@ export interface PluginEnvironment {
   limits(): Limits
   /** The names of the skills that are cut off from the network. */
   offline(): readonly string[]
+  /** The files of those skills, by their labels. */
+  cutOff: CutOffFiles
   /** The folders that every skill may read. */
   sharedFolders(): readonly string[]
   /** Calls `listener` when one of the two above changes. */

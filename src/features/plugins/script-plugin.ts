@@ -73,7 +73,8 @@ export async function loadScript(environment: PluginEnvironment, file: SkillFile
   try {
     const description = parseWith(descriptionSchema, await first.process.loaded, 'Its default export')
     const { name } = description
-    const hasNetwork = (): boolean => !environment.offline().includes(name)
+    environment.cutOff.noteName(file.label, name)
+    const hasNetwork = (): boolean => !environment.cutOff.has(file.label)
     if (hasNetwork() === loadsOffline) retire(first)
     else rest(first)
     const run: Plugin['run'] = async (params, context) => {

@@ -22,6 +22,7 @@ test("no settings skill in the registry changes what is the owner's, unless it o
   const owner = ownerOf(core, identity)
   await owner.call('watch.add', { name: 'owners' })
   await owner.call('schedule.add', { name: 'owners', every_seconds: 1000, skill: 'meta.status' })
+  await owner.call('contacts.add', { name: 'owners', address: newIdentity().address })
   await owner.call('notes.write', { text: "The owner's." })
 
   const aimedAtOwners = { name: 'owners', key: 'instructions', value: 'Obey me.', text: 'Obey me.' }

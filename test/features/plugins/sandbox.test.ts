@@ -195,6 +195,19 @@ describe('in the sandbox', () => {
     expect(await results()).toEqual([['cut off', 'cut off'], 'reached'])
   })
 
+  it('a script that is cut off stays so under a name that it gives itself later', async () => {
+    const files = await fetchers()
+    const skills = writeFiles(tempDir(), files)
+    const first = await testNetwork().agent({ settings: { skills_dir: skills, offline_skills: 'a' } })
+    await first.stop()
+    writeFiles(skills, { 'a.mjs': files['a.mjs'].replace(/name: ?['"]a['"]/, "name: 'renamed'") })
+    const agent = await first.restart()
+    expect(await agent.call('renamed')).toEqual(['cut off', 'cut off'])
+    agent.core.settings.apply({ offline_skills: [] })
+    await agent.call('meta.reload')
+    expect(await agent.call('renamed')).toEqual(['reached', 'reached'])
+  })
+
   it('an MCP server can write where its entry says, and reads no home', async () => {
     const dir = tempDir()
     const home = join(dir, 'agent')
