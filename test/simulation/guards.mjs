@@ -35,7 +35,8 @@ export const GUARDS = {
   },
   reservation: {
     file: 'src/core/payments/journal.ts',
-    remove: "if (order.allowedBy !== 'exempt') this.#inFlight.counted.add(cost)",
+    remove: 'counted.add(sign * cost)',
+    insert: 'undefined',
     breaks: 'limits',
     needs: { theme: PAYING },
     seed: 30,
@@ -73,11 +74,11 @@ export const GUARDS = {
   },
   'key-conflict': {
     file: 'src/core/gate/gate.ts',
-    remove: 'jobs.termsOf(options.key)',
-    insert: 'undefined',
+    remove: 'earlier.digest !== terms',
+    insert: 'false',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 340,
+    seed: 197,
   },
   'idempotency-key-conflict': {
     file: 'src/core/payments/spending.ts',
@@ -97,7 +98,7 @@ export const GUARDS = {
   },
   'unrecorded-spending': {
     file: 'src/core/payments/accountant.ts',
-    remove: 'limits.record(amount)',
+    remove: 'this.#lose(rail, event.amount, event.asset)',
     breaks: 'limits',
     needs: { theme: PAYING, mishap: RESTORES },
     seed: 72,
@@ -181,7 +182,7 @@ export const GUARDS = {
   },
   'count-once': {
     file: 'src/core/payments/accountant.ts',
-    remove: 'this.#countOnce(event.cost)',
+    remove: 'this.#countOnce(event.key, event.cost)',
     breaks: 'conservation',
     needs: { theme: PAYING, mishap: RESTORES },
     seed: 22,
@@ -234,7 +235,7 @@ export const GUARDS = {
   },
   'shrunk-payment': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
-    remove: 'if (hasShrunk && predatesRestore(task, facts)) return leaveToOwner(task, facts)',
+    remove: 'if (hasChanged && predatesRestore(task, facts)) return leaveToOwner(task, facts)',
     breaks: 'conservation',
     needs: { story: ['denied-result'] },
     seed: 248,
@@ -291,7 +292,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 1,
+    seed: 236,
   },
   'roster-witnesses': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -299,14 +300,14 @@ export const GUARDS = {
     insert: 'answers >= 1',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 1,
+    seed: 236,
   },
   'notices-again': {
     file: 'src/features/owner/notices.ts',
     remove: "if (outcome === 'expired') this.#sendAgain(id)",
     breaks: 'messages',
     needs: { story: ['long-absence'] },
-    seed: 1,
+    seed: 33,
   },
   'second-payment': {
     file: 'src/features/owner/calls.ts',
@@ -314,7 +315,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'once',
     needs: { story: ['retyped-payment'] },
-    seed: 1,
+    seed: 835,
   },
   'skipped-numbers': {
     file: 'src/core/channel/skipped.ts',
