@@ -50,7 +50,7 @@ export function isSecretOfHome(path: string): boolean {
   return isMemoryFolder(path) || /\/logos-agent(-[0-9a-f]{8})?\.service\.env$/.test(path)
 }
 
-function isHome(folder: string): boolean {
+export function isHome(folder: string): boolean {
   const { record, phrase } = homeFiles(folder)
   return isSecretOfHome(folder) || (existsSync(record) && existsSync(phrase))
 }

@@ -10,13 +10,13 @@ import { BLOCK_BYTES } from '../../networks/logos/storage/node-format.ts'
 import type { TransferOptions } from '../../networks/logos/storage/port.ts'
 import { maxSealedBytes, unseal } from './age.ts'
 import { ageSecretKeyOf } from './age-keys.ts'
-import { type FileRecord, isKept, type NewFileRecord } from './catalogue.ts'
+import { type FileRecord, type FolderSummary, isKept, type NewFileRecord } from './catalogue.ts'
 import type { KeptFiles, VaultParts } from './kept-files.ts'
 import { explained } from './local-files.ts'
 import type { Upkeep } from './upkeep.ts'
 
 /** All that someone needs to fetch and open one file. */
-export type Ticket = Parcel & { label: string }
+export type Ticket = Parcel & { label: string; folder?: Pick<FolderSummary, 'files' | 'bytes'> }
 
 export type TransferObserver = { signal?: AbortSignal; progress?: (progress: Progress) => void }
 
@@ -56,22 +56,19 @@ export class Files {
     }
   }
 
-  /** Hands `use` the content, and returns what it returns, with the label. Content over `maxBytes` is not fetched. */
+  /** Hands `use` the content, and returns what it returns, with the record. Content over `maxBytes` is not fetched. */
   async read<T>(
     address: string,
     context: SkillContext,
     use: (plain: Batches) => Promise<T>,
     maxBytes = Number.POSITIVE_INFINITY,
-  ): Promise<{ label?: string; value: T }> {
+  ): Promise<{ record?: FileRecord; value: T }> {
     const { core, catalogue, keyring, transit } = this.#parts
-    const records = await this.#visible(address, context.caller)
+    const records = await this.visible(address, context.caller)
     const [first] = records
-    if (first && records.every(({ size }) => size > maxBytes)) {
-      const sizes = `${formatBytes(first.size)}, over the ${formatBytes(maxBytes)} that can come back as data`
-      throw new AgentError('limit_exceeded', `The file holds ${sizes}. Give storage.download a path.`)
-    }
+    if (first && records.every(({ size }) => size > maxBytes)) throw tooLargeForData(first.size, maxBytes)
     const decrypting = inStage('decrypting', context)
-    if (first && isKept(first)) return { label: first.label, value: await this.#keptFiles.read(first, decrypting, use) }
+    if (first && isKept(first)) return { record: first, value: await this.#keptFiles.read(first, decrypting, use) }
     // An address alone is enough for what was encrypted to this home, but only a person may have it look for one.
     if (!first && !isPerson(context.caller)) throw notInVault(address)
     const ownKeys = isPerson(context.caller) ? [keyring.opener(), ageSecretKeyOf(core.identity)] : []
@@ -82,7 +79,7 @@ export class Files {
         try {
           const value = await use(unseal(readBlocks(path, decrypting), [record.key]))
           catalogue.accept(record)
-          return { label: record.label, value }
+          return { record, value }
         } catch (error) {
           if (!hasCode(error, 'locked')) throw error
         }
@@ -93,11 +90,18 @@ export class Files {
 
   /** Makes sure that the node has the file before anyone is sent to look for it. */
   async ticket(address: string, { caller, signal }: SkillContext): Promise<Ticket> {
-    const [record] = await this.#visible(address, caller)
+    const [record] = await this.visible(address, caller)
     if (!record) throw notInVault(address)
     const isServed = !isKept(record) || (await this.#parts.transit.storage.has(record.cid))
     const cid = isServed ? record.cid : await this.#keptFiles.renew(record, signal)
-    return { cid, key: record.key.toString('base64'), size: record.size, label: record.label }
+    const folder = record.folder ? { files: record.folder.files, bytes: record.folder.bytes } : undefined
+    return {
+      cid,
+      key: record.key.toString('base64'),
+      size: record.size,
+      label: record.label,
+      ...(folder && { folder }),
+    }
   }
 
   async list(caller: Caller, beforeId: number, limit: number): Promise<FileRecord[]> {
@@ -106,17 +110,21 @@ export class Files {
   }
 
   async remove(address: string, caller: Caller): Promise<void> {
-    const records = await this.#visible(address, caller)
+    const records = await this.visible(address, caller)
     if (records.length === 0) throw notInVault(address)
     // Someone else's file is only forgotten. The node may be shared, and its copy the only one.
     for (const record of records.filter((one) => !isKept(one))) this.#parts.catalogue.delete(record)
     for (const record of records.filter(isKept)) await this.#keptFiles.remove(record)
   }
 
-  async #visible(address: string, caller: Caller): Promise<FileRecord[]> {
+  /** The records of an address that this caller may see, the most trusted first. */
+  async visible(address: string, caller: Caller): Promise<FileRecord[]> {
     const peer = tenantOf(caller)
     if (this.#parts.catalogue.at(address).length === 0) await this.#upkeep.settled()
     const records = this.#parts.catalogue.at(address)
+    if (records.some(({ kind }) => kind === 'pack')) {
+      throw new AgentError('not_found', `${address} is a pack of a folder. Name the folder instead.`)
+    }
     return peer === undefined ? records : records.filter(({ kind, party }) => kind === 'peer' && party === peer)
   }
 
@@ -148,6 +156,11 @@ export function inStage(stage: string, { signal, progress }: TransferObserver): 
   }
 }
 
-function notInVault(address: string): AgentError {
+export function tooLargeForData(size: number, maxBytes: number): AgentError {
+  const sizes = `${formatBytes(size)}, over the ${formatBytes(maxBytes)} that can come back as data`
+  return new AgentError('limit_exceeded', `The file holds ${sizes}. Give storage.download a path.`)
+}
+
+export function notInVault(address: string): AgentError {
   return new AgentError('not_found', `No file in the vault has the address ${address}. See storage.list.`)
 }

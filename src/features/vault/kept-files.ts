@@ -50,11 +50,16 @@ export class KeptFiles {
   }
 
   /** Resolves once the file is on the node, and its ciphertext and row are on the disk. A failure keeps nothing. */
-  async add(plain: Blocks, about: AboutFile, options: TransferOptions): Promise<AddedFile> {
+  async add(
+    plain: Blocks,
+    about: AboutFile,
+    options: TransferOptions,
+    name = this.#parts.keyring.newName(),
+  ): Promise<AddedFile> {
     const { keyring } = this.#parts
     let cid: string | undefined
     try {
-      return await this.#admit(keyring.newName(), async (path) => {
+      return await this.#admit(name, async (path) => {
         const storedAtMs = this.#timeOfNew(about)
         const tally = { size: 0 }
         const { fileKey, batches } = await seal(measured(plain, tally), keyring.readers({ ...about, storedAtMs }))

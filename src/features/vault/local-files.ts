@@ -2,7 +2,7 @@ import { mkdir, stat } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { type Batches, writeBatches } from '../../base/store/blocks.ts'
 import { replaceFile } from '../../base/store/files.ts'
-import { AgentError, type ErrorCode } from '../../base/values/errors.ts'
+import { AgentError, type ErrorCode, messageOf } from '../../base/values/errors.ts'
 
 const FILE_ERRORS: Record<string, [ErrorCode, string]> = {
   ENOENT: ['not_found', 'there is no such file'],
@@ -23,17 +23,32 @@ export async function explained<T>(action: string, work: () => Promise<T>): Prom
   try {
     return await work()
   } catch (error) {
-    const known = error instanceof Error && 'code' in error ? FILE_ERRORS[String(error.code)] : undefined
+    const known = knownError(error)
     throw known ? new AgentError(known[0], `Could not ${action}: ${known[1]}.`, { cause: error }) : error
   }
 }
 
-/** The size of a regular file. */
-export async function sizeOfFile(path: string): Promise<number> {
+/** Why the file system refused, as a clause. */
+export function causeOf(error: unknown): string {
+  return knownError(error)?.[1] ?? messageOf(error).replace(/,.*/s, '')
+}
+
+function knownError(error: unknown): [ErrorCode, string] | undefined {
+  return error instanceof Error && 'code' in error ? FILE_ERRORS[String(error.code)] : undefined
+}
+
+export async function sizeOrFolder(path: string): Promise<number | 'folder'> {
   const found = await explained(`read ${path}`, () => stat(path))
   if (found.isFile()) return found.size
-  const hint = found.isDirectory() ? 'a folder. Pack it into one file first, with tar or zip' : 'not a regular file'
-  throw new AgentError('invalid_argument', `${path} is ${hint}.`)
+  if (found.isDirectory()) return 'folder'
+  throw new AgentError('invalid_argument', `${path} is not a regular file.`)
+}
+
+/** The size of a regular file. */
+export async function sizeOfFile(path: string): Promise<number> {
+  const size = await sizeOrFolder(path)
+  if (size !== 'folder') return size
+  throw new AgentError('invalid_argument', `${path} is a folder. Pack it into one file first, with tar or zip.`)
 }
 
 /** Writes a file whole or not at all, and returns its size. */

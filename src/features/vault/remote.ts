@@ -6,10 +6,12 @@ import type { Json, JsonObject } from '../../base/values/json.ts'
 import { parseWith } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Progress } from '../../core/gate/skill.ts'
-import type { Downloads } from './downloads.ts'
-import { type Files, inStage } from './files.ts'
+import { folderSchema } from './catalogue.ts'
+import { ADDRESS_ALIASES, labelSchema, nameField, stored, storedSchema } from './fields.ts'
+import { inStage } from './files.ts'
+import { someOf } from './folders/remarks.ts'
 import { explained, sizeOfFile } from './local-files.ts'
-import { ADDRESS_ALIASES, addressField, labelSchema, stored, storedSchema } from './skills.ts'
+import type { VaultServices } from './skills.ts'
 import { parcelSchema, type Transit } from './transit.ts'
 
 /** Runs a skill on another agent as its owner, waits for its end, and throws its failure. */
@@ -17,12 +19,14 @@ export type RemoteCall = (skill: string, params: JsonObject) => Promise<Json>
 
 export type RemoteOptions = { signal?: AbortSignal; onProgress?: (progress: Progress) => void }
 
-export const ticketSchema = parcelSchema.extend({ label: labelSchema })
+const sharedFolderSchema = folderSchema.pick({ files: true, bytes: true })
+
+export const ticketSchema = parcelSchema.extend({ label: labelSchema, folder: sharedFolderSchema.optional() })
 
 const importedSchema = storedSchema.omit({ cid: true })
 
 /** The agent's end of `RemoteVault`. */
-export function addRemoteSkills(core: Core, files: Files, transit: Transit): void {
+export function addRemoteSkills(core: Core, { files, folders, versions }: VaultServices, transit: Transit): void {
   core.skills.add({
     name: 'storage.import',
     description: 'Takes a file that the owner has put on Logos Storage into the vault. `agent owner put` calls it.',
@@ -37,23 +41,30 @@ export function addRemoteSkills(core: Core, files: Files, transit: Transit): voi
 
   core.skills.add({
     name: 'storage.export',
-    description: "Gives the owner one file's key. `agent owner get` calls it.",
+    description: 'Gives the owner the key of one file or folder. `agent owner get` calls it.',
     effect: 'owner',
-    input: z.strictObject({ address: addressField }),
+    input: z.strictObject({ address: nameField }),
     aliases: ADDRESS_ALIASES,
-    output: () => z.object({ cid: z.string(), key: z.string(), size: z.int(), label: z.string() }),
-    run: ({ address }, context) => files.ticket(address, context),
+    output: () =>
+      z.object({
+        cid: z.string(),
+        key: z.string(),
+        size: z.int(),
+        label: z.string(),
+        folder: sharedFolderSchema.optional(),
+      }),
+    run: async (wanted, context) => folders.ticket(await versions.get(wanted, context.caller), undefined, context),
   })
 }
 
 /** An owner's way into the vault of an agent elsewhere. Content goes through Logos Storage, and keys through `call`. */
 export class RemoteVault {
   readonly #transit: Transit
-  readonly #downloads: Downloads
+  readonly #services: VaultServices
 
-  constructor(transit: Transit, downloads: Downloads) {
+  constructor(transit: Transit, services: VaultServices) {
     this.#transit = transit
-    this.#downloads = downloads
+    this.#services = services
   }
 
   async putRemote(
@@ -87,8 +98,19 @@ export class RemoteVault {
     { signal, onProgress: progress }: RemoteOptions = {},
   ): Promise<{ address: string; label: string; path: string; size: number }> {
     const ticket = parseWith(ticketSchema, await call('storage.export', { address }), "The agent's answer")
+    const { folders, downloads } = this.#services
+    const saved = { address: address.trim(), label: ticket.label, path }
+    if (ticket.folder) {
+      const source = folders.ticketed(ticket, ticket.folder, signal)
+      const { bytes, remarks } = await folders.restore(source, path, {}, { signal, progress })
+      if (remarks.problems === 0) return { ...saved, size: bytes }
+      const tooLong = remarks.listed.filter(({ problem }) => problem).map((remark) => remark.path)
+      throw new AgentError(
+        'limit_exceeded',
+        `All was restored but these, whose paths are too long: ${someOf(tooLong)}.`,
+      )
+    }
     const options = inStage('downloading', { signal, progress })
-    const size = await this.#transit.receive(ticket, options, (plain) => this.#downloads.save(path, plain))
-    return { address: address.trim(), label: ticket.label, path, size }
+    return { ...saved, size: await this.#transit.receive(ticket, options, (plain) => downloads.save(path, plain)) }
   }
 }

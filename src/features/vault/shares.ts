@@ -7,10 +7,10 @@ import { formatBytes } from '../../base/values/size.ts'
 import type { Channel } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Groups } from '../messaging/group-port.ts'
-import type { Catalogue } from './catalogue.ts'
-import type { Files, Ticket } from './files.ts'
+import { ADDRESS_ALIASES, atField, nameField, onlyField } from './fields.ts'
+import type { Ticket } from './files.ts'
 import { ticketSchema } from './remote.ts'
-import { ADDRESS_ALIASES, addressField } from './skills.ts'
+import type { VaultServices } from './skills.ts'
 
 export type SharingPorts = { channel: Pick<Channel, 'send' | 'handle'>; groups?: Groups }
 
@@ -21,10 +21,14 @@ const KIND = 'vault.share'
 const NOTICE_RATE = { burst: 1, intervalMs: 10 * MINUTE_MS }
 
 /** A share is one file's ticket, sent over the encrypted channel. Nothing is fetched until someone asks for it. */
-export function addSharing(core: Core, files: Files, catalogue: Catalogue, { channel, groups }: SharingPorts): void {
+export function addSharing(
+  core: Core,
+  { catalogue, folders, versions }: VaultServices,
+  { channel, groups }: SharingPorts,
+): void {
   const notices = new Throttle(core.clock, NOTICE_RATE)
 
-  function receive(from: Address, { cid, key, size, label }: Ticket): void {
+  function receive(from: Address, { cid, key, size, label, folder }: Ticket): void {
     const isOwner = from === core.config.owner.get()
     if (catalogue.at(cid).some(({ name }) => name !== null)) return
     const isNew = catalogue.add({
@@ -35,6 +39,7 @@ export function addSharing(core: Core, files: Files, catalogue: Catalogue, { cha
       name: null,
       label,
       size,
+      folder,
       key: Buffer.from(key, 'base64'),
       stored_at: Math.floor(core.clock.now()),
       renew_at: null,
@@ -44,8 +49,9 @@ export function addSharing(core: Core, files: Files, catalogue: Catalogue, { cha
     core.counters.add('vault_shares_received')
     // Each notice costs a network message, which a stranger must not be able to spend at will.
     if (isOwner || !notices.take()) return
-    const text = `${from} shared a file of ${formatBytes(size)}: ${cid}`
-    core.notices.emit({ kind: 'share', text, data: { address: cid, from, label, size } })
+    const bytes = folder?.bytes ?? size
+    const text = `${from} shared a ${folder ? 'folder' : 'file'} of ${formatBytes(bytes)}: ${cid}`
+    core.notices.emit({ kind: 'share', text, data: { address: cid, from, label, size: bytes } })
   }
 
   function senderFor(recipient: string): { to: string; send(ticket: Ticket): void } {
@@ -65,18 +71,20 @@ export function addSharing(core: Core, files: Files, catalogue: Catalogue, { cha
 
   core.skills.add({
     name: 'storage.share',
-    description: 'Lets an agent, a person or a group download one file. A share cannot be taken back.',
+    description: 'Lets an agent, a person or a group download one file or folder. A share cannot be taken back.',
     effect: 'send',
     trustedResult: true,
     input: z.strictObject({
-      address: addressField,
+      address: nameField,
       recipient: z.string().trim().toLowerCase().describe('An address (logos1…) or a group id.'),
+      at: atField(core),
+      only: onlyField,
     }),
     output: () => z.object({ status: z.literal('shared'), address: z.string(), recipient: z.string() }),
     aliases: { ...ADDRESS_ALIASES, to: 'recipient' },
-    async run({ address, recipient }, context) {
+    async run({ recipient, only, ...wanted }, context) {
       const { to, send } = senderFor(recipient)
-      const ticket = await files.ticket(address, context)
+      const ticket = await folders.ticket(await versions.get(wanted, context.caller), only, context)
       send(ticket)
       return { status: 'shared' as const, address: ticket.cid, recipient: to }
     },

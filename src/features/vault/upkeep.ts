@@ -56,6 +56,11 @@ export class Upkeep {
     return this.#parts.core.restorations.latest()?.id !== this.#recovered.get()
   }
 
+  /** Whether files that the index lacks may be about to come back. */
+  get mayFindMore(): boolean {
+    return this.recovering || this.#recovery.started !== undefined
+  }
+
   /** Gives a recovery that is under way a moment, so that a first look after a restore finds the files. */
   async settled(): Promise<void> {
     const { started } = this.#recovery
@@ -69,7 +74,7 @@ export class Upkeep {
 
   async findings(): Promise<Finding[]> {
     const { count, example } = this.#parts.catalogue.problems()
-    const { files } = this.#parts.catalogue.totals('own', 'peer')
+    const { files } = this.#parts.catalogue.totals('own', 'pack', 'peer')
     const vault: Finding =
       count === 0
         ? { check: 'vault', state: 'ok', detail: `Files kept and renewed: ${files}.` }

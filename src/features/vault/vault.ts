@@ -1,16 +1,21 @@
 import { wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Storage } from '../../networks/logos/storage/port.ts'
+import { addBackups } from './backups.ts'
 import { Catalogue } from './catalogue.ts'
+import { addDownloadSkills } from './download-skills.ts'
 import { Downloads } from './downloads.ts'
 import { Files } from './files.ts'
+import { Folders } from './folders/folders.ts'
 import { KeptFiles } from './kept-files.ts'
 import { Keyring } from './keyring.ts'
 import { addRemoteSkills, RemoteVault } from './remote.ts'
+import { addSearch } from './search.ts'
 import { addSharing, type SharingPorts } from './shares.ts'
 import { addFileSkills } from './skills.ts'
 import { Transit } from './transit.ts'
 import { Upkeep } from './upkeep.ts'
+import { Versions } from './versions.ts'
 
 export type Vault = RemoteVault
 
@@ -38,17 +43,24 @@ export function addVault(core: Core, { storage, ...sharing }: { storage: Storage
   const upkeep = new Upkeep(parts, keptFiles)
   const files = new Files(parts, keptFiles, upkeep, peerBytes)
   const downloads = new Downloads(core)
+  const folders = new Folders(parts, { keptFiles, upkeep, files, downloads })
+  const versions = new Versions(catalogue, files, folders.packs, upkeep)
+  const services = { catalogue, files, folders, versions, upkeep, downloads }
 
-  addFileSkills(core, files, catalogue, upkeep, downloads)
-  addSharing(core, files, catalogue, sharing)
-  addRemoteSkills(core, files, transit)
+  addFileSkills(core, services)
+  addDownloadSkills(core, services)
+  addSearch(core, catalogue, versions, folders.packs)
+  addBackups(core, folders, versions)
+  addSharing(core, services, sharing)
+  addRemoteSkills(core, services, transit)
   core.status.push(() => ({
     storage: {
-      ...catalogue.totals('own', 'peer'),
+      files: catalogue.totals('own', 'peer').files,
+      bytes: catalogue.totals('own', 'pack', 'peer').bytes,
       shared_with_me: catalogue.totals('shared', 'offered').files,
       recovering: upkeep.recovering || undefined,
     },
   }))
   core.checks.push(() => upkeep.findings())
-  return new RemoteVault(transit, downloads)
+  return new RemoteVault(transit, services)
 }

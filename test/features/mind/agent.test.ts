@@ -27,7 +27,7 @@ describe('after outside text', () => {
     contacts.list guide.list guide.read memory.search_chats memory.search_files model.usage lmao.card lmao.discover
     mcp.tools memory.recall memory.remember messaging.groups messaging.inbox meta.doctor meta.job meta.metrics
     meta.settings meta.skill_logs meta.skills meta.status notary.verify notes.read program.query schedule.list storage.list
-    storage.read strategy.list tab.list tab.statement tab.verify wallet.address wallet.balance wallet.history watch.list`.match(
+    storage.read storage.search strategy.list tab.list tab.statement tab.verify wallet.address wallet.balance wallet.history watch.list`.match(
     /\S+/g,
   )
 

@@ -1,72 +1,77 @@
-import { resolve } from 'node:path'
 import type { Command } from 'commander'
-import { formatBytes } from '../../../base/values/size.ts'
-import { oneLine } from '../../../base/values/text.ts'
-import { formatTable } from '../format.ts'
 import { examples, Invocation } from '../invocation.ts'
+import { get, list, put, remove, share } from './file-actions.ts'
 
-type Listed = { address: string; label: string; size: number; stored_at: string; from?: string; problem?: string }
-type Page = { objects: Listed[]; total: number; next_cursor?: string; recovering?: boolean }
+const AT = 'with a label: its version as of this date, such as 2030-01-31 or "2030-01-31 09:00"'
+const KEEP = 'delete all versions but these: a number, or such as last=3,daily=7,weekly=4,monthly=12'
+
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
 
 export function registerFiles(program: Command): void {
   program
     .command('put')
-    .description('encrypt a file and keep it in the vault; prints its address')
-    .argument('<file>')
-    .option('--label <text>', "a private name for it (default: the file's name)")
-    .addHelpText('after', examples('agent put report.pdf', 'agent put scan.png --label "passport, page 1"'))
-    .action(async (file: string, { label }: { label?: string }, command: Command) => {
-      const invocation = new Invocation(command)
-      const path = resolve(file)
-      const stored = await invocation.result<Listed>('storage.upload', { path, label }, { handedPaths: [path] })
-      invocation.output.result(stored, stored.address)
-    })
+    .description('encrypt files or folders and keep them in the vault; prints the address of each')
+    .argument('<paths...>', 'files or folders, or - for standard input')
+    .option('--label <text>', 'a private name, which its versions share (default: the name of the file or folder)')
+    .option('--exclude <pattern>', 'leave this out of a folder, as in .gitignore; may be repeated', repeated)
+    .option('--exclude-from <file>', 'read such patterns from a file; may be repeated', repeated)
+    .option('--keep <rule>', `afterwards, ${KEEP}`)
+    .addHelpText(
+      'after',
+      examples(
+        'agent put report.pdf scan.png',
+        'agent put ~/work --label work --exclude node_modules --keep daily=7,monthly=12',
+        'pg_dump shop | agent put - --label shop.sql',
+      ),
+    )
+    .action((paths: string[], options, command: Command) => put(new Invocation(command), paths, options))
 
   program
     .command('get')
-    .description('decrypt a stored or shared file; a file already there is replaced')
-    .argument('<address>', 'from `agent put` or `agent files`')
-    .argument('<file>')
-    .addHelpText('after', examples('agent get zDvZRwz… report.pdf'))
-    .action(async (address: string, file: string, _: unknown, command: Command) => {
-      const invocation = new Invocation(command)
-      const path = resolve(file)
-      const saved = await invocation.result<Listed>('storage.download', { address, path }, { handedPaths: [path] })
-      invocation.output.result(saved, `Wrote ${formatBytes(saved.size)} to ${oneLine(path)}`)
-    })
+    .description('decrypt stored or shared files or folders')
+    .usage('[options] <name...> [target]')
+    .argument('<names...>', 'addresses or labels, and last where to write: a file, a folder, or - for standard output')
+    .option('--at <date>', AT)
+    .option('--path <path>', 'only this file or folder of a stored folder')
+    .option('-f, --force', 'replace files that differ; a file that you name as the target is always replaced')
+    .addHelpText(
+      'after',
+      examples(
+        'agent get zDvZRwz… report.pdf',
+        'agent get work restored --at 2030-01-31 --path notes/plan.md',
+        'agent get shop.sql - | psql shop',
+      ),
+    )
+    .action((names: string[], options, command: Command) => get(new Invocation(command), names, options))
 
   program
     .command('files')
     .description('list the vault, newest first')
-    .option('--all', 'list every file, not only the first page')
-    .addHelpText('after', examples('agent files', 'agent files --all --json'))
-    .action(async ({ all }: { all?: boolean }, command: Command) => {
-      const invocation = new Invocation(command)
-      const page = await invocation.result<Page>('storage.list')
-      while (all && page.next_cursor) {
-        const next = await invocation.result<Page>('storage.list', { cursor: page.next_cursor, limit: 1000 })
-        page.objects.push(...next.objects)
-        page.next_cursor = next.next_cursor
-      }
-      invocation.output.result(page, formatPage(page))
-    })
-}
+    .argument('[name]', 'a label, to list its versions; with --search, the one folder to look in')
+    .option('--search <text>', 'find labels, and paths in folders, that hold this text')
+    .option('--at <date>', 'with a label or --search: only the versions up to this date')
+    .option('--all', 'list everything, not only the first page')
+    .addHelpText('after', examples('agent files', 'agent files work', 'agent files --search invoice'))
+    .action((name: string | undefined, options, command: Command) => list(new Invocation(command), name, options))
 
-function formatPage({ objects, total, next_cursor, recovering }: Page): string {
-  const rows = objects.map((file) => [
-    file.address,
-    formatBytes(file.size),
-    `${file.stored_at.slice(0, 16)}Z`,
-    file.from ? `from …${file.from.slice(-8)}` : file.problem && 'not renewed',
-    file.label,
-  ])
-  return [
-    rows.length > 0
-      ? formatTable(['address', 'size', 'stored', 'note', 'label'], rows)
-      : 'The vault is empty. Add a file with `agent put FILE`.',
-    next_cursor && `${objects.length} of ${total} files. See them all with --all.`,
-    recovering && 'Files are still being recovered from the storage node.',
-  ]
-    .filter(Boolean)
-    .join('\n')
+  program
+    .command('share')
+    .description('let someone download a file or a folder; this cannot be taken back')
+    .argument('<name>', 'an address or a label')
+    .argument('<recipient>', 'a contact, an address or a group')
+    .option('--at <date>', AT)
+    .option('--path <path>', 'only this file or folder of a stored folder')
+    .addHelpText('after', examples('agent share report.pdf Ada', 'agent share photos Ada --path 2030/holiday'))
+    .action((name: string, recipient: string, options, command: Command) =>
+      share(new Invocation(command), name, recipient, options),
+    )
+
+  program
+    .command('rm')
+    .description('delete files, or versions of folders, from the vault')
+    .argument('<names...>', 'addresses or labels')
+    .option('--keep <rule>', KEEP)
+    .option('--all', 'delete every version with the label')
+    .addHelpText('after', examples('agent rm zDvZRwz…', 'agent rm work --keep 10', 'agent rm work --all'))
+    .action((names: string[], options, command: Command) => remove(new Invocation(command), names, options))
 }

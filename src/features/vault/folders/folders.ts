@@ -1,0 +1,144 @@
+import { realpath } from 'node:fs/promises'
+import { posix } from 'node:path'
+import type { Batches } from '../../../base/store/blocks.ts'
+import { AgentError } from '../../../base/values/errors.ts'
+import { followLinks, isHome } from '../../../core/gate/paths.ts'
+import type { SkillContext } from '../../../core/gate/skill.ts'
+import { type FileRecord, type FolderSummary, isKept } from '../catalogue.ts'
+import type { Downloads } from '../downloads.ts'
+import type { Files, Ticket, TransferObserver } from '../files.ts'
+import type { KeptFiles, VaultParts } from '../kept-files.ts'
+import { explained } from '../local-files.ts'
+import type { Upkeep } from '../upkeep.ts'
+import { collectFrames } from './frames.ts'
+import { badManifest } from './manifest.ts'
+import { bytesOf, ROOT } from './names.ts'
+import { Packs } from './packs.ts'
+import { fileIn, type OpenSnapshot, type Restored, restoreFolder } from './restore.ts'
+import { sharedCopyOf } from './shared-copy.ts'
+import { type Taken, takeSnapshot } from './snapshot.ts'
+
+/** A snapshot to read: how to get its manifest, and what it is said to hold. */
+export type SnapshotSource = () => Promise<{ frames: Uint8Array[]; summary: FolderSummary; isForeign: boolean }>
+
+/** A manifest is held in memory. This is enough for about five million files. */
+const LARGEST_MANIFEST_BYTES = 256 * 1024 * 1024
+
+/** Folders as snapshots: a manifest of the whole folder, and packs with the content that no earlier pack had. */
+export class Folders {
+  readonly packs: Packs
+  readonly #parts: VaultParts
+  readonly #keptFiles: KeptFiles
+  readonly #files: Files
+  readonly #downloads: Downloads
+
+  constructor(parts: VaultParts, others: { keptFiles: KeptFiles; upkeep: Upkeep; files: Files; downloads: Downloads }) {
+    this.#parts = parts
+    this.#keptFiles = others.keptFiles
+    this.#files = others.files
+    this.#downloads = others.downloads
+    this.packs = new Packs(parts, others.keptFiles, others.upkeep)
+  }
+
+  put(
+    path: string,
+    { label, exclude = [] }: { label: string; exclude?: string[] },
+    context: SkillContext,
+  ): Promise<Taken> {
+    return explained(`store ${path}`, async () => {
+      const root = await realpath(path)
+      if (isHome(root)) {
+        throw new AgentError('invalid_argument', `${path} is an agent's home. Use \`agent backup\` for it.`)
+      }
+      const tree = { root: bytesOf(root), exclude, closed: await this.#closedFolders() }
+      const taken = await takeSnapshot(this.#parts, this.packs, tree, label, context)
+      this.#parts.core.counters.add('vault_bytes_stored', taken.addedBytes)
+      return taken
+    })
+  }
+
+  /** A snapshot that the vault lists. */
+  listed({ address }: FileRecord, context: SkillContext): SnapshotSource {
+    return async () => {
+      const { record, value: frames } = await this.#files.read(address, context, collectFrames, LARGEST_MANIFEST_BYTES)
+      if (!record?.folder) throw badManifest('it is a file, though someone shared it as a folder')
+      return { frames, summary: record.folder, isForeign: !isKept(record) }
+    }
+  }
+
+  /** A snapshot that an agent has given its owner the key to. */
+  ticketed(ticket: Ticket, summary: FolderSummary, signal?: AbortSignal): SnapshotSource {
+    return async () => {
+      if (ticket.size > LARGEST_MANIFEST_BYTES) throw badManifest('its manifest is too large')
+      return { frames: await this.#parts.transit.receive(ticket, { signal }, collectFrames), summary, isForeign: true }
+    }
+  }
+
+  restore(
+    source: SnapshotSource,
+    target: string,
+    options: { only?: string; overwrite?: boolean },
+    observer: TransferObserver,
+  ): Promise<Restored> {
+    const { only, overwrite = false } = options
+    return explained(`write ${target}`, () =>
+      this.#opened(source, observer.signal, async (snapshot) => {
+        const where = { target, only: pathInFolder(only), overwrite, closed: await this.#closedFolders() }
+        return restoreFolder(snapshot, this.#downloads, where, observer)
+      }),
+    )
+  }
+
+  /** Hands `use` the content of one file of a snapshot, and its size. */
+  readFile<T>(
+    source: SnapshotSource,
+    only: string | undefined,
+    signal: AbortSignal,
+    use: (plain: Batches, size: number) => Promise<T>,
+  ): Promise<T> {
+    return this.#opened(source, signal, async (snapshot) => {
+      const pieces = await snapshot.threads[0].call('piecesOfFile', pathInFolder(only), snapshot.summary)
+      return use(
+        fileIn(snapshot, pieces, signal),
+        pieces.reduce((sum, { length }) => sum + length, 0),
+      )
+    })
+  }
+
+  /** What lets someone else fetch a file, or a path of a snapshot, and nothing more. */
+  async ticket(record: FileRecord, only: string | undefined, context: SkillContext): Promise<Ticket> {
+    const path = pathInFolder(only)
+    if (record.folder && isKept(record)) {
+      const copy = await explained('copy the folder', () =>
+        sharedCopyOf(this.#parts, this.#keptFiles, this.packs, { record, only: path }, context.signal),
+      )
+      return { ...(await this.#files.ticket(copy.address, context)), label: copy.label }
+    }
+    if (path === ROOT) return this.#files.ticket(record.address, context)
+    const why = record.folder ? "Someone else's folder can be passed on only whole" : 'That is a file, not a folder'
+    throw new AgentError('invalid_argument', `${why}. Leave out --path (only).`)
+  }
+
+  #opened<T>(
+    source: SnapshotSource,
+    signal: AbortSignal | undefined,
+    use: (snapshot: OpenSnapshot) => Promise<T>,
+  ): Promise<T> {
+    return this.packs.holding(signal, async (threads) => {
+      threads[0].start()
+      const { frames, summary, isForeign } = await source()
+      const head = await threads[0].call('open', frames.splice(0))
+      return use({ threads, head, summary, isForeign, source: isForeign ? this.packs.foreign : this.packs.own })
+    })
+  }
+
+  async #closedFolders(): Promise<string[]> {
+    const { home, closedFolders } = this.#parts.core
+    return (await Promise.all([home, ...closedFolders.map((get) => get())].map(followLinks))).map(bytesOf)
+  }
+}
+
+/** A path in a snapshot as people type it: also with `./` or `/` before it, or `/` after it. */
+function pathInFolder(typed = ''): string {
+  return bytesOf(posix.normalize(`./${typed}`).replace(/\/$/, ''))
+}

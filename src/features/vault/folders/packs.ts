@@ -1,0 +1,129 @@
+import { HOUR_MS, MINUTE_MS } from '../../../base/async/clock.ts'
+import { Lock } from '../../../base/async/concurrency.ts'
+import { type Thread, withThreads } from '../../../base/async/threads.ts'
+import type { Batches, Blocks } from '../../../base/store/blocks.ts'
+import { AgentError } from '../../../base/values/errors.ts'
+import type { FolderSummary, KeptFileRecord } from '../catalogue.ts'
+import type { AddedFile, KeptFiles, VaultParts } from '../kept-files.ts'
+import type { Upkeep } from '../upkeep.ts'
+import { collectFrames, FRAME_BYTES, FRAMES_IN_PACK } from './frames.ts'
+import { badManifest, type Head, type Pack } from './manifest.ts'
+import { PackUses } from './pack-uses.ts'
+import type { FolderOperations } from './thread/operations.ts'
+
+export type FolderThread = Thread<FolderOperations>
+export type FolderThreads = [FolderThread, FolderThread]
+
+/** How a pack's content is reached: the agent's own from its kept copy, and someone else's from the network. */
+export type PackSource = <T>(
+  pack: Pack,
+  signal: AbortSignal | undefined,
+  use: (plain: Batches) => Promise<T>,
+) => Promise<T>
+
+const LARGEST_PACK_BYTES = (FRAMES_IN_PACK + 1) * FRAME_BYTES
+
+export function withFolderThreads<T>(
+  signal: AbortSignal | undefined,
+  work: (threads: FolderThreads) => Promise<T>,
+): Promise<T> {
+  return withThreads('folder-thread', signal, work)
+}
+
+/** The packs and manifests of the agent's snapshots. Packs go in before their manifest, and come out after it. */
+export class Packs {
+  readonly uses: PackUses
+  readonly #parts: VaultParts
+  readonly #keptFiles: KeptFiles
+  readonly #upkeep: Upkeep
+  /** Held by whatever needs packs to stay. It also bounds the memory and the threads that folders take. */
+  readonly #lock = new Lock()
+
+  constructor(parts: VaultParts, keptFiles: KeptFiles, upkeep: Upkeep) {
+    const { background } = parts.core
+    this.#parts = parts
+    this.#keptFiles = keptFiles
+    this.#upkeep = upkeep
+    this.uses = new PackUses(parts.core, parts.catalogue)
+    background.onStart(() => background.every('vault packs', HOUR_MS, () => this.tidy(), MINUTE_MS))
+    background.onStop(() => this.#lock.run(() => {}))
+  }
+
+  /** Runs `work` while no pack is removed. Then removes what it has left without a use, also if it failed. */
+  holding<T>(signal: AbortSignal | undefined, work: (threads: FolderThreads) => Promise<T>): Promise<T> {
+    return this.#lock.run(() => withFolderThreads(signal, work).finally(() => this.#sweep()), { signal })
+  }
+
+  /** Removes the packs that no snapshot needs: now, or when the work that is under way has ended. */
+  async tidy(): Promise<void> {
+    const mustWait = this.#lock.free() === 0
+    const tidied = this.#lock.run(() => this.#sweep())
+    if (!mustWait) await tidied
+  }
+
+  readonly own: PackSource = (pack, signal, use) => {
+    const record = this.#parts.catalogue.named(pack.name)
+    if (record) return this.#keptFiles.read(record, { signal }, use)
+    throw new AgentError(
+      'damaged',
+      `The pack ${pack.address} is not in the vault. storage.recover or a backup may bring it.`,
+    )
+  }
+
+  readonly foreign: PackSource = ({ address, key, size }, signal, use) => {
+    if (size > LARGEST_PACK_BYTES) throw badManifest('one of its packs is too large')
+    return this.#parts.transit.receiveOnce({ cid: address, key, size }, { signal }, use)
+  }
+
+  /** The pack as a new manifest may name it, if its copy is sound. */
+  current(pack: Pack): Pack | undefined {
+    const record = this.#parts.catalogue.named(pack.name)
+    return record && this.#keptFiles.isSound(record) ? { ...pack, address: record.address } : undefined
+  }
+
+  async add(frames: Blocks, signal: AbortSignal): Promise<Pick<Pack, 'address' | 'name' | 'key' | 'size'>> {
+    const name = this.#parts.keyring.newName()
+    this.uses.expect(name)
+    const about = { label: '', party: '', isPack: true }
+    const { address, key, size } = await this.#keptFiles.add(frames, about, { signal }, name)
+    return { address, name, key: key.toString('base64'), size }
+  }
+
+  /** The snapshot exists from the moment that this puts its row on the disk. */
+  async addManifest(
+    manifest: Uint8Array,
+    { packs }: Head,
+    about: { label: string; folder: FolderSummary },
+    signal: AbortSignal,
+  ): Promise<AddedFile> {
+    const record = await this.#keptFiles.add([manifest], { ...about, party: '' }, { signal })
+    this.uses.note(record.name, packs)
+    return record
+  }
+
+  /** Gives a thread one of the agent's manifests to work on. */
+  async open(record: KeptFileRecord, thread: FolderThread, signal?: AbortSignal): Promise<Head> {
+    thread.start()
+    return thread.call('open', await this.#keptFiles.read(record, { signal }, collectFrames))
+  }
+
+  #sweep(): Promise<void> {
+    const { core, catalogue } = this.#parts
+    const { signal } = core.background
+    return core.background.run('vault packs', async () => {
+      await withFolderThreads(signal, async ([thread]) => {
+        for (const name of this.uses.unread()) {
+          const record = catalogue.named(name)
+          if (record) this.uses.note(name, (await this.open(record, thread, signal)).packs)
+        }
+      })
+      for (const name of this.uses.spare(core.clock.now())) {
+        // A manifest that is still to come back may need any pack.
+        if (signal.aborted || this.#upkeep.mayFindMore || this.uses.unread().length > 0) return
+        const record = this.uses.isUsed(name) ? undefined : catalogue.named(name)
+        this.uses.settle(name)
+        if (record) await this.#keptFiles.remove(record)
+      }
+    })
+  }
+}

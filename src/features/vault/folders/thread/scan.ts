@@ -1,0 +1,230 @@
+import { hash as digest } from 'node:crypto'
+import { closeSync, constants, fstatSync, openSync, readlinkSync, readSync, type Stats } from 'node:fs'
+import { hasCode } from '../../../../base/values/errors.ts'
+import { causeOf } from '../../local-files.ts'
+import { FRAMES_IN_PACK, TAR_BLOCK_BYTES } from '../frames.ts'
+import {
+  contentOf,
+  type Entry,
+  type Head,
+  lineOf,
+  NOTHING,
+  PIECE_BYTES,
+  piecesOf,
+  readEntries,
+  UNSTEADY,
+} from '../manifest.ts'
+import { comesBefore, onDisk, textOf } from '../names.ts'
+import { Remarks } from '../remarks.ts'
+import { closeMember, memberBytes } from '../tar.ts'
+import { linesIn, TextFrames } from './compression.ts'
+import { type Tree, walk } from './walk.ts'
+
+/** The snapshot before this one. `usable` holds the numbers of the packs that may serve again. */
+export type Earlier = { frames: Uint8Array[]; head: Head; usable: number[] }
+
+/** `length` is how much of the frame is filled. It is 0 if the scan only reports that it is alive. */
+export type Step = { length: number; isDone: boolean; files: number }
+
+export type ScanResult = {
+  isUnchanged: boolean
+  files: number
+  bytes: number
+  remarks: Remarks
+  /** By the number of a pack, how much of it the snapshot needs. */
+  usedBytes: Map<number, number>
+}
+
+const ENTRIES_IN_STEP = 10_000
+const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
+
+/** Walks a folder beside the manifest of its last snapshot. It writes the new manifest, and fills frames with new pieces. */
+export class Scan {
+  readonly entries = new TextFrames()
+  readonly #tree: Tree
+  readonly #earlier: Earlier | undefined
+  readonly #usable: Set<number>
+  readonly #firstPack: number
+  readonly #remarks = new Remarks()
+  readonly #steps = this.#run()
+  /** By inode, the files that have more than one name. */
+  readonly #groups = new Map<string, Entry>()
+  #known: Map<string, number> | undefined
+  #frame: Buffer = Buffer.alloc(0)
+  #filled = 0
+  #frameCount = 0
+  #files = 0
+  #bytes = 0
+  #isUnchanged = true
+
+  constructor(tree: Tree, firstPack: number, earlier?: Earlier) {
+    this.#tree = tree
+    this.#firstPack = firstPack
+    this.#earlier = earlier
+    this.#usable = new Set(earlier?.usable)
+  }
+
+  /** Goes on until `frame` is full. After a step of length 0, it must be given the same frame again. */
+  fill(frame: Uint8Array): Step {
+    this.#frame = Buffer.from(frame.buffer, frame.byteOffset, frame.length)
+    const step = this.#steps.next()
+    return { length: step.done ? this.#filled : step.value, isDone: step.done === true, files: this.#files }
+  }
+
+  result(): ScanResult {
+    const usedBytes = new Map<number, number>()
+    for (const entry of this.#isUnchanged ? [] : readEntries(linesIn(this.entries.frames()))) {
+      for (const { pack, hash, length } of piecesOf(entry)) {
+        if (this.#knownPieces().delete(hash)) usedBytes.set(pack, (usedBytes.get(pack) ?? 0) + memberBytes(length))
+      }
+    }
+    return { isUnchanged: this.#isUnchanged, files: this.#files, bytes: this.#bytes, remarks: this.#remarks, usedBytes }
+  }
+
+  *#run(): Generator<number, void> {
+    const before = readEntries(linesIn(this.#earlier?.frames ?? []))
+    let next: Entry | undefined = before.next().value
+    let count = 0
+    for (const { path, stats } of walk(this.#tree, this.#remarks)) {
+      for (; next && comesBefore(next.path, path); next = before.next().value) this.#isUnchanged = false
+      const old = next?.path === path ? next : undefined
+      if (old) next = before.next().value
+      let entry: Entry | undefined = entryFor(path, stats)
+      try {
+        if (entry.type === 'link') entry.content = readlinkSync(onDisk(this.#tree.root, path), 'latin1')
+        if (entry.type === 'file' && !this.#takeOver(entry, stats, old)) yield* this.#read(entry, stats)
+      } catch (error) {
+        if (!(error instanceof Error && 'syscall' in error)) throw error
+        if (!hasCode(error, 'ENOENT')) this.#remarks.add(textOf(path), causeOf(error), true)
+        entry = undefined
+      }
+      if (entry) this.#add(entry, stats)
+      if (!isSame(entry, old)) this.#isUnchanged = false
+      if (++count % ENTRIES_IN_STEP === 0) yield 0
+    }
+    if (next) this.#isUnchanged = false
+  }
+
+  #add(entry: Entry, { nlink, dev, ino }: Stats): void {
+    if (entry.type === 'file') {
+      this.#files++
+      this.#bytes += entry.size
+      if (nlink > 1 && entry.group === NOTHING && entry.stamp !== UNSTEADY) {
+        entry.group = String(this.#files)
+        this.#groups.set(`${dev} ${entry.stamp} ${ino}`, entry)
+      }
+    }
+    this.entries.write(`${lineOf(entry)}\n`)
+  }
+
+  /** Gives `entry` its content without reading it, if that is known from another name or from the last snapshot. */
+  #takeOver(entry: Entry, { nlink, dev, ino, ctimeMs }: Stats, old: Entry | undefined): boolean {
+    const twin = nlink > 1 ? this.#groups.get(`${dev} ${entry.stamp} ${ino}`) : undefined
+    if (twin?.size === entry.size && twin.modified === entry.modified) {
+      entry.group = twin.group
+      entry.content = twin.content
+      return true
+    }
+    if (old?.stamp !== entry.stamp || old.size !== entry.size || old.modified !== entry.modified) return false
+    // A file system's clock is coarse, so a file that was read just after a write may have been written again unseen.
+    const tickMs = ctimeMs % 1000 === 0 ? 2000 : 20
+    if (ctimeMs + tickMs >= (this.#earlier?.head.startedMs ?? 0)) return false
+    const areAllUsable = this.#usable.size === this.#earlier?.head.packs.length
+    if (!areAllUsable && !piecesOf(old).every(({ pack }) => this.#usable.has(pack))) return false
+    entry.content = old.content
+    return true
+  }
+
+  *#read(entry: Entry, stats: Stats): Generator<number, void> {
+    const file = openSync(onDisk(this.#tree.root, entry.path), READ_FLAGS)
+    try {
+      const pieces: { pack: number; hash: string }[] = []
+      let size = 0
+      while (size < stats.size) {
+        const wanted = Math.min(PIECE_BYTES, stats.size - size)
+        if (this.#filled + memberBytes(wanted) > this.#frame.length) {
+          yield this.#filled
+          this.#filled = 0
+          this.#frameCount++
+        }
+        const start = this.#filled + TAR_BLOCK_BYTES
+        const piece = readFully(file, this.#frame.subarray(start, start + wanted))
+        if (piece.length > 0) pieces.push(this.#keep(piece))
+        size += piece.length
+        if (piece.length < wanted) break
+      }
+      const after = fstatSync(file)
+      entry.size = size
+      entry.content = contentOf(pieces)
+      if (stampOf(after) === entry.stamp && after.size === size && after.mtimeMs === stats.mtimeMs) return
+      entry.stamp = UNSTEADY
+      this.#remarks.add(textOf(entry.path), 'it changed while it was being read, so its copy may not be whole', true)
+    } finally {
+      closeSync(file)
+    }
+  }
+
+  /** The piece lies at the end of the frame. It stays there only if no pack has it yet. */
+  #keep(piece: Buffer): { pack: number; hash: string } {
+    const hash = digest('sha256', piece, 'base64url')
+    let pack = this.#knownPieces().get(hash)
+    if (pack === undefined) {
+      pack = this.#firstPack + Math.floor(this.#frameCount / FRAMES_IN_PACK)
+      this.#knownPieces().set(hash, pack)
+      this.#filled = closeMember(this.#frame, this.#filled, hash, piece.length)
+    }
+    return { pack, hash }
+  }
+
+  /** By hash, the pack that holds a piece. It is not built until a file has to be read. */
+  #knownPieces(): Map<string, number> {
+    if (this.#known) return this.#known
+    this.#known = new Map()
+    for (const entry of readEntries(linesIn(this.#earlier?.frames ?? []))) {
+      for (const { pack, hash } of piecesOf(entry)) {
+        // A copy, because a slice would keep the manifest's whole text in memory.
+        if (this.#usable.has(pack)) this.#known.set(Buffer.from(hash).toString(), pack)
+      }
+    }
+    return this.#known
+  }
+}
+
+function entryFor(path: string, stats: Stats): Entry {
+  const isFile = stats.isFile()
+  return {
+    type: isFile ? 'file' : stats.isDirectory() ? 'folder' : 'link',
+    mode: (stats.mode & 0o7777).toString(8),
+    modified: secondsOf(stats.mtimeMs),
+    size: isFile ? stats.size : 0,
+    stamp: isFile ? stampOf(stats) : NOTHING,
+    group: NOTHING,
+    content: NOTHING,
+    path,
+  }
+}
+
+/** A time that is out of all range, as damaged file systems give, becomes the nearest that a manifest holds. */
+function secondsOf(timeMs: number): string {
+  return Math.max(-1e11, Math.min(1e11, timeMs / 1000)).toFixed(6)
+}
+
+function stampOf({ ino, ctimeMs }: Stats): string {
+  return `${ino}:${ctimeMs}`
+}
+
+function isSame(entry: Entry | undefined, old: Entry | undefined): boolean {
+  if (!entry || !old) return entry === old
+  const isSameFile = entry.content === old.content && entry.stamp === old.stamp && entry.group === old.group
+  return isSameFile && entry.type === old.type && entry.mode === old.mode && entry.modified === old.modified
+}
+
+export function readFully(file: number, space: Buffer): Buffer {
+  let filled = 0
+  while (filled < space.length) {
+    const count = readSync(file, space, filled, space.length - filled, null)
+    if (count === 0) break
+    filled += count
+  }
+  return space.subarray(0, filled)
+}
