@@ -81,6 +81,12 @@ export class Gate {
     this.#admit(caller, name, this.#withAddresses(caller, name, params))
   }
 
+  /** What the skill says that the call would cost, if it says. Rejects with what the call would be refused with. */
+  async price(caller: Caller, name: string, params: Json, signal: AbortSignal): Promise<bigint | undefined> {
+    const { skill, parsed } = this.#admit(caller, name, params)
+    return skill.price?.(parsed, { caller, signal })
+  }
+
   /** Takes up the jobs that the last process left unfinished. */
   resume(): void {
     for (const { id, skill, call } of this.#parts.jobs.abandoned()) void this.#resume(id, skill, call)
@@ -176,6 +182,7 @@ export class Gate {
         options.onProgress?.(progress)
       },
       emit: (chunk) => options.onChunk?.(chunk),
+      charge: options.onCharge ?? ignoreCharge,
       ask: options.ask ?? cannotAsk,
     }
   }
@@ -213,6 +220,8 @@ function isStorable(call: StoredCall): boolean {
 function abbreviate(text: string): string {
   return text.length > 300 ? `${text.slice(0, 300)}… (${text.length} characters in all)` : text
 }
+
+function ignoreCharge(): void {}
 
 async function cannotAsk(question: string): Promise<Json> {
   throw new AgentError('unsupported', `The skill needs an answer that this caller cannot give: ${question}`)

@@ -29,6 +29,8 @@ export interface CallOptions {
   onProgress?: (progress: Progress) => void
   /** Takes the parts of a streamed result. */
   onChunk?: (chunk: Json) => void
+  /** Takes what a metered skill says that the call has cost. */
+  onCharge?: (amount: bigint) => void
   /** Puts a question to the caller. */
   ask?: (question: string) => Promise<Json>
   /** Absolute paths outside the files folder that the CLI's user, or our own code, hands to this call. */
@@ -46,6 +48,8 @@ export interface SkillContext {
   readonly handedPaths: readonly string[]
   progress(progress: Progress): void
   emit(chunk: Json): void
+  /** For a skill that is sold: what the call has really cost in all. The buyer pays that, or the price if it is less. */
+  charge(amount: bigint): void
   /** Rejects with `unsupported` when the caller cannot answer. */
   ask(question: string): Promise<Json>
 }
@@ -81,6 +85,8 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
   tightens?(params: Params): boolean
   /** Whether the call makes something new for its caller, or changes only what that caller made. */
   touchesOnlyOwn?(params: Params, caller: Caller): boolean
+  /** What this request costs a buyer, or with `charge` the most. The offer's price is then only the ceiling. */
+  price?(params: Params, context: Pick<SkillContext, 'caller' | 'signal'>): bigint | Promise<bigint>
   /** Throws an `AgentError` for every failure that a user can cause. */
   run(params: Params, context: SkillContext): NoInfer<Result> | Promise<NoInfer<Result>>
 }

@@ -1,5 +1,8 @@
 import type { Json, JsonObject } from '../../base/values/json.ts'
 
+/** Whole base units, or text such as `"0.5 LEZ"`. */
+export type StatedAmount = number | bigint | string
+
 /** What a third-party skill can do besides compute. It holds no key. */
 export interface PluginContext {
   /** Who asked. A peer's `address` is authenticated unless it starts with `anonymous:`. */
@@ -7,6 +10,8 @@ export interface PluginContext {
   /** Sends one part of a streamed result. */
   emit(chunk: Json): void
   progress(stage: string, done?: number, total?: number): void
+  /** Says what the call has really cost in all. A buyer pays that, or the price if it is less. */
+  charge(amount: StatedAmount): void
   /** Puts a question to the caller, and waits for the answer. */
   ask(question: string): Promise<Json>
   /** Runs another skill that the owner has granted to this one, within the agent's limits. */
@@ -36,6 +41,8 @@ export interface PluginDefinition<
   description: string
   /** Without it, any object is accepted. */
   input?: TypedSchema<Params, Given> | JsonObject
+  /** What this request costs a buyer, up to the price of the offer. It runs before anything is paid. */
+  price?(params: Params, context: Pick<PluginContext, 'caller' | 'badInput'>): StatedAmount | Promise<StatedAmount>
   run(params: Params, context: PluginContext): Result
 }
 

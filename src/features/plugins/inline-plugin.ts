@@ -1,9 +1,12 @@
 import { inspect } from 'node:util'
 import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
+import type { JsonObject } from '../../base/values/json.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
+import type { SkillContext } from '../../core/gate/skill.ts'
 import type { PluginDefinition } from './define.ts'
 import { badInput, inputSchemaOf, shownCaller, validate } from './definition.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
+import { statedAmount } from './rates.ts'
 import { sha256Of } from './skill-files.ts'
 
 /** A skill that a program hands to the library. It is that program's own code, so it runs in its process. */
@@ -17,21 +20,36 @@ export function inlinePlugin(environment: PluginEnvironment, skill: PluginDefini
     hasOwnProcess: false,
     async run(given, context) {
       const params = await validate(skill, given)
-      try {
+      return logged(async () => {
         const result = await skill.run(params, {
           caller: shownCaller(context.caller),
           emit: context.emit,
+          charge: (amount) => context.charge(statedAmount(amount, 'Its charge')),
           ask: context.ask,
           progress: (stage, done, total) => context.progress({ stage, done, total }),
           call: (name, nested = {}) => environment.callsFrom({ name: skill.name, sha256 }, context)(name, nested),
           badInput,
         })
         return jsonSchema.parse(JSON.parse(JSON.stringify(result ?? null)))
-      } catch (cause) {
-        environment.logs.write(skill.name, inspect(cause))
-        const code = hasCode(cause, 'invalid_argument') ? 'invalid_argument' : 'skill_failed'
-        throw new AgentError(code, messageOf(cause), { cause })
-      }
+      })
     },
+    price: skill.price && price,
+  }
+
+  async function price(given: JsonObject, { caller }: Pick<SkillContext, 'caller'>): Promise<bigint> {
+    const params = await validate(skill, given)
+    return logged(async () =>
+      statedAmount(await skill.price?.(params, { caller: shownCaller(caller), badInput }), 'Its price'),
+    )
+  }
+
+  async function logged<Result>(work: () => Promise<Result>): Promise<Result> {
+    try {
+      return await work()
+    } catch (cause) {
+      environment.logs.write(skill.name, inspect(cause))
+      const code = hasCode(cause, 'invalid_argument') ? 'invalid_argument' : 'skill_failed'
+      throw new AgentError(code, messageOf(cause), { cause })
+    }
   }
 }

@@ -7,13 +7,16 @@ import type { PluginContext } from './define.ts'
 // The agent and a skill's process exchange lines of JSON on descriptor 3. A process runs one call at a time.
 
 export type ToSkill =
-  { type: 'run'; params: Json; caller: PluginContext['caller'] } | { type: 'answer'; id: number; reply: Reply }
+  | { type: 'run' | 'price'; params: Json; caller: PluginContext['caller'] }
+  | { type: 'answer'; id: number; reply: Reply }
 
 export const descriptionSchema = z.object({
   name: z.string(),
   description: z.string().trim().min(1).max(2000),
   input: z.record(z.string(), jsonSchema).default({ type: 'object' }),
 })
+
+export const scriptDescriptionSchema = descriptionSchema.extend({ hasPrice: z.boolean().default(false) })
 
 export const fromSkillSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('loaded'), skill: jsonSchema }),
@@ -24,6 +27,7 @@ export const fromSkillSchema = z.discriminatedUnion('type', [
     done: z.number().optional(),
     total: z.number().optional(),
   }),
+  z.object({ type: z.literal('charge'), amount: z.string() }),
   z.object({ type: z.literal('ask'), id: z.number(), question: z.string() }),
   z.object({ type: z.literal('call'), id: z.number(), skill: z.string(), params: jsonSchema }),
   z.object({ type: z.literal('done'), result: jsonSchema.default(null) }),

@@ -19,6 +19,7 @@ export interface Plugin {
   /** Only such a skill can be cut off from the network. */
   hasOwnProcess: boolean
   run(params: JsonObject, context: SkillContext): Promise<Json>
+  price?(params: JsonObject, context: Pick<SkillContext, 'caller' | 'signal'>): Promise<bigint>
   /** What it may see has changed, so no later call may use a process that runs now. */
   renew?(): void
   /** Calls under way still finish. */

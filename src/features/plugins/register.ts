@@ -2,28 +2,32 @@ import type * as z from 'zod'
 import { type Cancel, SECOND_MS, withTimeout } from '../../base/async/clock.ts'
 import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import type { Json, JsonObject } from '../../base/values/json.ts'
-import type { SkillContext } from '../../core/gate/skill.ts'
+import type { JsonObject } from '../../base/values/json.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
 
 /** How many calls of one skill run at once. More wait their turn. */
 const CONCURRENT_CALLS = 16
+/** Anyone can ask for a price, so that has turns of its own, and takes none from paid work. */
+const CONCURRENT_QUOTES = 4
 
 /** Makes a plugin callable, in the place of what `unloadOld` removes. Returns how to remove it again. */
 export async function register(environment: PluginEnvironment, plugin: Plugin, unloadOld?: Cancel): Promise<Cancel> {
-  const { name, description, input } = plugin
+  const { name, description, input, price } = plugin
   const calls = new ConcurrencyLimit(CONCURRENT_CALLS)
-  const runInTurn = async (params: JsonObject, context: SkillContext): Promise<Json> => {
+  const quotes = new ConcurrencyLimit(CONCURRENT_QUOTES)
+  const inTurn = async <Result>(
+    turns: ConcurrencyLimit,
+    cancel: AbortSignal,
+    work: () => Promise<Result>,
+  ): Promise<Result> => {
     if (!plugin.hasOwnProcess && environment.offline().includes(name)) {
       throw new AgentError('forbidden', 'It is in offline_skills, but only a script or a command can be cut off.')
     }
     const { seconds } = environment.limits()
-    const message = `It was busy with ${CONCURRENT_CALLS} other calls for ${seconds} s.`
+    const message = `It was busy with ${turns === calls ? CONCURRENT_CALLS : CONCURRENT_QUOTES} other calls for ${seconds} s.`
     // This limit ends only the wait for a turn. A call that has started has a time limit of its own.
-    const wait = { timeoutMs: seconds * SECOND_MS, message, signal: context.signal }
-    return withTimeout(environment.core.clock, wait, (signal) =>
-      calls.run(() => plugin.run(params, context), { signal }),
-    )
+    const wait = { timeoutMs: seconds * SECOND_MS, message, signal: cancel }
+    return withTimeout(environment.core.clock, wait, (signal) => turns.run(work, { signal }))
   }
   try {
     const validator = (await import('./input-schema.ts')).patternlessValidatorOf(input) as z.ZodType<JsonObject>
@@ -35,8 +39,9 @@ export async function register(environment: PluginEnvironment, plugin: Plugin, u
       effect: 'send',
       input: validator,
       inputSchema: input,
+      price: price && ((params, context) => inTurn(quotes, context.signal, () => price(params, context))),
       run: (params, context) =>
-        runInTurn(params, context).catch((error: unknown) => {
+        inTurn(calls, context.signal, () => plugin.run(params, context)).catch((error: unknown) => {
           throw error instanceof AgentError ? new AgentError(error.code, `${name}: ${error.message}`) : error
         }),
     })

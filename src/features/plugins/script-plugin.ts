@@ -1,9 +1,10 @@
 import { readFile } from 'node:fs/promises'
 import { type Cancel, SECOND_MS } from '../../base/async/clock.ts'
+import type { Caller } from '../../base/values/caller.ts'
 import { parseWith } from '../../base/values/schemas.ts'
 import { peerBehind } from '../../core/gate/authority.ts'
 import { scriptLaunch } from './launch.ts'
-import { descriptionSchema } from './messages.ts'
+import { scriptDescriptionSchema } from './messages.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
 import { findSandbox } from './sandbox/bubblewrap.ts'
 import { type SkillFile, sha256Of } from './skill-files.ts'
@@ -71,21 +72,41 @@ export async function loadScript(environment: PluginEnvironment, file: SkillFile
   const loadsOffline = environment.offline().length > 0 && (await findSandbox()).works
   const first = await start(!loadsOffline)
   try {
-    const description = parseWith(descriptionSchema, await first.process.loaded, 'Its default export')
+    const { hasPrice, ...description } = parseWith(
+      scriptDescriptionSchema,
+      await first.process.loaded,
+      'Its default export',
+    )
     const { name } = description
     environment.cutOff.noteName(file.label, name)
     const hasNetwork = (): boolean => !environment.cutOff.has(file.label)
     if (hasNetwork() === loadsOffline) retire(first)
     else rest(first)
-    const run: Plugin['run'] = async (params, context) => {
-      const party = peerBehind(context.caller) ?? ''
+    const workerFor = async (caller: Caller): Promise<Worker> => {
+      const party = peerBehind(caller) ?? ''
       const warm = [...idle].findLast((worker) => worker.process.alive && (worker.party ?? party) === party)
       const worker = warm ? leaveIdle(warm) : await start(hasNetwork())
       worker.party = party
+      return worker
+    }
+    const price: Plugin['price'] = async (params, context) => {
+      const worker = await workerFor(context.caller)
+      return worker.process.price(params, context).finally(() => rest(worker))
+    }
+    const run: Plugin['run'] = async (params, context) => {
+      const worker = await workerFor(context.caller)
       const callAnother = environment.callsFrom({ name, sha256: worker.sha256 }, context)
       return worker.process.run(params, context, callAnother).finally(() => rest(worker))
     }
-    return { ...description, sha256: file.sha256, hasOwnProcess: true, run, renew, close }
+    return {
+      ...description,
+      sha256: file.sha256,
+      hasOwnProcess: true,
+      run,
+      price: hasPrice ? price : undefined,
+      renew,
+      close,
+    }
   } catch (error) {
     retire(first)
     throw error

@@ -9,10 +9,12 @@ import { MAX_PAYLOAD_BYTES } from '../../core/gate/gate.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import { shownCaller } from './definition.ts'
 import { fromSkillSchema, type ToSkill } from './messages.ts'
+import { statedAmount } from './rates.ts'
 import type { Launch } from './sandbox/bubblewrap.ts'
 import { SupervisedProcess, type Supervision } from './supervised-process.ts'
 
 type Message = z.output<typeof fromSkillSchema>
+type CallContext = Pick<SkillContext, 'caller' | 'signal' | 'emit' | 'progress' | 'charge' | 'ask'>
 export type CallAnother = (skill: string, params: Json) => Promise<Json>
 
 const LOAD_SECONDS = 10
@@ -55,7 +57,20 @@ export class SkillProcess {
       .finally(this.#process.countDown(LOAD_SECONDS * SECOND_MS, LOAD_SECONDS))
   }
 
-  async run(params: Json, context: SkillContext, callAnother: CallAnother): Promise<Json> {
+  /** Pricing is unpaid work, so whatever else the process asks for meanwhile is refused or dropped. */
+  async price(params: Json, { caller, signal }: Pick<SkillContext, 'caller' | 'signal'>): Promise<bigint> {
+    const refuse = (): Promise<Json> => Promise.reject(new AgentError('forbidden', 'A price is worked out alone.'))
+    const drop = (): void => {}
+    const context = { caller, signal, emit: drop, progress: drop, charge: drop, ask: refuse }
+    return statedAmount(await this.run(params, context, refuse, 'price'), 'Its price')
+  }
+
+  async run(
+    params: Json,
+    context: CallContext,
+    callAnother: CallAnother,
+    type: 'run' | 'price' = 'run',
+  ): Promise<Json> {
     if (!this.alive) throw new AgentError('skill_failed', 'Its process exited before it answered.')
     const { caller, signal } = context
     let running = true
@@ -75,7 +90,7 @@ export class SkillProcess {
     this.#process.allowMoreOutput()
     signal.addEventListener('abort', cancel)
     this.#send({
-      type: 'run',
+      type,
       params,
       caller: shownCaller(caller),
     })
@@ -84,6 +99,7 @@ export class SkillProcess {
         if (message.type === 'chunk') context.emit(message.chunk)
         if (message.type === 'progress')
           context.progress({ stage: message.stage, done: message.done, total: message.total })
+        if (message.type === 'charge') context.charge(statedAmount(message.amount, 'Its charge'))
         if (message.type === 'ask') void answer(message.id, () => context.ask(message.question))
         if (message.type === 'call') void answer(message.id, () => callAnother(message.skill, message.params))
       })

@@ -28,7 +28,10 @@ function request(message: (id: number) => FromSkill): Promise<Json> {
   return waiting.wait(id, undefined).then(resultOf)
 }
 
-async function run(skill: PluginDefinition, params: Json, caller: PluginContext['caller']): Promise<void> {
+async function run(
+  skill: PluginDefinition,
+  { type, params, caller }: Exclude<ToSkill, { type: 'answer' }>,
+): Promise<void> {
   let running = true
   // The process may serve another caller next, who must get nothing of this call.
   const whileRunning = (message: FromSkill): FromSkill => {
@@ -39,12 +42,16 @@ async function run(skill: PluginDefinition, params: Json, caller: PluginContext[
     caller,
     emit: (chunk) => send(whileRunning({ type: 'chunk', chunk })),
     progress: (stage, done, total) => send(whileRunning({ type: 'progress', stage, done, total })),
+    charge: (amount) => send(whileRunning({ type: 'charge', amount: String(amount) })),
     ask: (question) => request((id) => whileRunning({ type: 'ask', id, question })),
     call: (name, given = {}) => request((id) => whileRunning({ type: 'call', id, skill: name, params: given })),
     badInput,
   }
   try {
-    send({ type: 'done', result: (await skill.run(await validate(skill, params), context)) as Json })
+    const valid = await validate(skill, params)
+    const result =
+      type === 'run' ? await skill.run(valid, context) : String(await skill.price?.(valid, { caller, badInput }))
+    send({ type: 'done', result: result as Json })
   } catch (error) {
     send({
       type: 'failed',
@@ -62,11 +69,19 @@ try {
     default?: PluginDefinition
   }
   if (typeof skill?.run !== 'function') throw new Error('It needs `export default { name, description, input, run }`.')
-  send({ type: 'loaded', skill: { name: skill.name, description: skill.description, input: inputSchemaOf(skill) } })
+  send({
+    type: 'loaded',
+    skill: {
+      name: skill.name,
+      description: skill.description,
+      input: inputSchemaOf(skill),
+      hasPrice: typeof skill.price === 'function',
+    },
+  })
   createInterface({ input: agent }).on('line', (line) => {
     // Only the agent writes these lines, and checking them would make every skill's process load zod.
     const message = JSON.parse(line) as ToSkill
-    if (message.type === 'run') return run(skill, message.params, message.caller)
+    if (message.type !== 'answer') return run(skill, message)
     return waiting.answer(message.id, message.reply)
   })
 } catch (error) {

@@ -8,6 +8,7 @@ import type { SkillContext } from '../../core/gate/skill.ts'
 import { commandLaunch } from './launch.ts'
 import { descriptionSchema } from './messages.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
+import { meterBy, meterRuleSchema, priceBy, priceRuleSchema } from './rates.ts'
 import type { SkillFile } from './skill-files.ts'
 import { SupervisedProcess } from './supervised-process.ts'
 
@@ -27,6 +28,8 @@ const manifestSchema = z
     method: z.string().optional(),
     /** The parameters to pass, in order. By default the method gets all of them as one JSON text. */
     arguments: z.array(z.string()).optional(),
+    price: priceRuleSchema.optional(),
+    meter: meterRuleSchema.optional(),
     output: z.enum(['text', 'json']).default('text'),
   })
   .refine(
@@ -42,19 +45,26 @@ type Manifest = z.output<typeof manifestSchema>
  */
 export async function loadWrapper(environment: PluginEnvironment, file: SkillFile): Promise<Plugin> {
   const manifest = parseWith(manifestSchema, JSON.parse(file.text.trim()), 'It is no skill')
-  const { name, description, input } = manifest
+  const { name, description, input, price: rule, meter } = manifest
   const run = async (params: JsonObject, context: SkillContext): Promise<Json> => {
     const output = await (manifest.command
       ? runCommand(environment, manifest, file, params, context.signal)
       : callModule(environment, manifest, params))
-    if (typeof output !== 'string') return output
-    try {
-      return manifest.output === 'json' ? jsonSchema.parse(JSON.parse(output.trim())) : { output }
-    } catch (error) {
-      throw new AgentError('skill_failed', `Its output is not JSON: ${messageOf(error)}.`)
-    }
+    const result = resultFrom(manifest, output)
+    if (meter) context.charge(meterBy(meter, output, result))
+    return result
   }
-  return { name, description, input, sha256: file.sha256, hasOwnProcess: manifest.command !== undefined, run }
+  const price: Plugin['price'] = rule && (async (params) => priceBy(rule, params))
+  return { name, description, input, sha256: file.sha256, hasOwnProcess: manifest.command !== undefined, run, price }
+}
+
+function resultFrom(manifest: Manifest, output: Json): Json {
+  if (typeof output !== 'string') return output
+  try {
+    return manifest.output === 'json' ? jsonSchema.parse(JSON.parse(output.trim())) : { output }
+  } catch (error) {
+    throw new AgentError('skill_failed', `Its output is not JSON: ${messageOf(error)}.`)
+  }
 }
 
 async function runCommand(
