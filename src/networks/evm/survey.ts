@@ -1,0 +1,170 @@
+// Reads what happened to the account between two blocks. It stores nothing.
+import type { Address, Hex } from 'viem'
+import { SECOND_MS } from '../../base/async/clock.ts'
+import { ETH } from '../../base/values/amount.ts'
+import type { Spends } from '../rail.ts'
+import { actionSchema, digestOfCall, marksIn, proofOf, referenceOfAuthorization, tokenCall } from './action.ts'
+import type { Made, Spenders } from './books.ts'
+import type { Header, Log, Receipt, Transaction } from './chain.ts'
+import type { Parts } from './parts.ts'
+import { unlessRefused } from './rpc.ts'
+import {
+  AUTHORIZATION_CANCELED,
+  AUTHORIZATION_USED,
+  authorizationBefore,
+  TRANSFER,
+  topicOf,
+  transferIn,
+} from './token-logs.ts'
+
+/** `balances` leave out what spenders may still take, and `spenders` are those who may take anything. */
+export type Account = { nonce: number; balances: Map<string, bigint>; spenders: Spenders }
+export type Arrival = { id: string; asset: string; amount: bigint; from: Address; reference?: Hex }
+export type AuthorizationEnd = { key: string; end: 'used' | 'canceled' | 'expired'; hash?: Hex }
+
+export interface Survey {
+  account: Account
+  arrivals: Arrival[]
+  made: Made[]
+  /** The receipt of the try that landed, if the transaction under way has ended in one of its own. */
+  receipt?: Receipt
+  authorizations: AuthorizationEnd[]
+  /** The account has sent transactions that could not be found. */
+  isBlind: boolean
+}
+
+type Point = { height: number; nonce: number; ether: bigint }
+
+export async function readAccount({ chain, books, self, tokens }: Parts, height: number): Promise<Account> {
+  const balances = new Map([[ETH.symbol, await chain.balance(self, height)]])
+  const spenders: Spenders = []
+  for (const { symbol, address } of tokens()) {
+    let balance = await chain.tokenNumber(address, 'balanceOf', [self], height)
+    for (const known of (books.spenders.get() ?? []).filter(({ token }) => token === address)) {
+      const allowance = await chain.tokenNumber(address, 'allowance', [self, known.spender], height)
+      if (allowance > 0n) spenders.push(known)
+      balance -= allowance
+    }
+    balances.set(symbol, balance)
+  }
+  return { nonce: await chain.nonce(self, height), balances, spenders }
+}
+
+/** Covers the blocks after `afterHeight`, up to `target`. */
+export async function survey(parts: Parts, spends: Spends, afterHeight: number, target: Header): Promise<Survey> {
+  const { chain, books, self } = parts
+  const account = await readAccount(parts, target.height)
+  const now = { height: target.height, nonce: account.nonce, ether: account.balances.get(ETH.symbol) ?? 0n }
+  const attempt = books.attempt.get()
+  const tries = attempt && attempt.nonce < now.nonce ? attempt.tries : []
+  let receipt: Receipt | undefined
+  for (const { hash } of tries) receipt ??= await chain.findReceipt(hash)
+  if (receipt && receipt.height > target.height) receipt = undefined
+
+  const sentValue = receipt?.succeeded ? (await chain.transaction(receipt.hash)).value : 0n
+  const hasForeignNonce = now.nonce > (books.cursor.get()?.nonce ?? 0) + (receipt ? 1 : 0)
+  const isExplained = !hasForeignNonce && now.ether === books.balance(ETH.symbol) - sentValue - (receipt?.fee ?? 0n)
+  const found = isExplained ? [] : await unlessRefused(ownTransactions(parts, afterHeight, now))
+
+  const arrivals: Arrival[] = []
+  const made: Made[] = []
+  for (const transaction of found ?? []) {
+    const { hash, from, to, value, input } = transaction
+    const [reference] = marksIn(transaction)
+    if (from !== self) {
+      arrivals.push({ id: hash, asset: ETH.symbol, amount: value, from, reference: invoicePaidBy(parts, transaction) })
+    } else if (reference && to) {
+      const its = await chain.receipt(hash)
+      if (tries.some((own) => own.hash === hash)) receipt = its
+      if (its.succeeded) made.push({ reference, digest: digestOfCall({ to, data: input, value }), hash, fee: its.fee })
+    }
+  }
+
+  const address = parts.tokens().map((token) => token.address)
+  const logsOf = (...topics: (Hex | Hex[] | null)[]): Promise<Log[]> =>
+    chain.logs({ address, topics }, afterHeight + 1, target.height)
+  for (const log of await logsOf(TRANSFER, null, topicOf(self))) arrivals.push(...(await tokenArrival(parts, log)))
+  const ended = await logsOf([AUTHORIZATION_USED, AUTHORIZATION_CANCELED], topicOf(self))
+  for (const log of ended) made.push(...(await usedAuthorization(parts, log)))
+
+  const authorizations = await endedAuthorizations(parts, spends, ended, target)
+  await chain.assertStands(target)
+  const fresh = arrivals.filter(({ id, amount }) => amount > 0n && !books.hasIncome(id))
+  return { account, arrivals: fresh, made, receipt, authorizations, isBlind: hasForeignNonce && !found }
+}
+
+/**
+ * A node cannot list an account's transactions, and ETH leaves no logs. But each changes the account's nonce or its
+ * balance, so halving the range finds their blocks. A node that has pruned those states refuses.
+ */
+async function ownTransactions({ chain, self }: Parts, afterHeight: number, now: Point): Promise<Transaction[]> {
+  const pointAt = async (height: number): Promise<Point> => ({
+    height,
+    nonce: await chain.nonce(self, height),
+    ether: await chain.balance(self, height),
+  })
+  async function between(low: Point, high: Point): Promise<Transaction[]> {
+    if (low.height >= high.height || (low.nonce === high.nonce && low.ether === high.ether)) return []
+    if (high.height === low.height + 1) {
+      return (await chain.transactionsIn(high.height)).filter(({ from, to }) => from === self || to === self)
+    }
+    const middle = await pointAt(Math.floor((low.height + high.height) / 2))
+    return [...(await between(low, middle)), ...(await between(middle, high))]
+  }
+  return between(await pointAt(afterHeight), now)
+}
+
+function invoicePaidBy({ secretOf }: Parts, transaction: Transaction): Hex | undefined {
+  const [reference, proof] = marksIn(transaction)
+  return reference && proof === proofOf(secretOf(reference), transaction.from) ? reference : undefined
+}
+
+async function tokenArrival(parts: Parts, log: Log): Promise<Arrival[]> {
+  const { chain, self, tokens } = parts
+  const transfer = transferIn(log)
+  const asset = tokens().find(({ address }) => address === log.address)?.symbol
+  if (!transfer || !asset || transfer.amount === 0n || transfer.from === self) return []
+  const { from, amount } = transfer
+  const { logs } = await chain.receipt(log.transactionHash)
+  const nonce = authorizationBefore(log, logs)
+  const reference = nonce
+    ? referenceOfAuthorization(from, nonce)
+    : invoicePaidBy(parts, await chain.transaction(log.transactionHash))
+  // A log's place in its transaction stays the same when that moves to another block.
+  const place = logs.findIndex(({ logIndex }) => logIndex === log.logIndex)
+  return [{ id: `${log.transactionHash}/${place}`, asset, amount, from, reference }]
+}
+
+async function usedAuthorization({ chain }: Parts, { topics, transactionHash: hash }: Log): Promise<Made[]> {
+  const [kind, , reference] = topics
+  if (kind !== AUTHORIZATION_USED || !reference) return []
+  const { logs } = await chain.receipt(hash)
+  const paid = logs.filter((log) => log.topics[1] === topics[1] && authorizationBefore(log, logs) === reference)
+  return paid
+    .flatMap((log) => transferIn(log) ?? [])
+    .map(({ token, to, amount }) => {
+      return { reference, digest: digestOfCall(tokenCall(token, 'transfer', to, amount)), hash, fee: 0n }
+    })
+}
+
+/** Whatever its payee has answered, an authorization can be cashed until the chain's own time has passed its end. */
+async function endedAuthorizations(
+  { chain, books, self }: Parts,
+  spends: Spends,
+  logs: Log[],
+  target: Header,
+): Promise<AuthorizationEnd[]> {
+  const ends: AuthorizationEnd[] = []
+  for (const key of books.openAuthorizations()) {
+    const action = actionSchema.parse(spends.get(key).action)
+    if (action.kind !== 'authorization') continue
+    const log = logs.find(({ address, topics }) => address === action.token && topics[2] === action.reference)
+    if (log) {
+      ends.push({ key, end: log.topics[0] === AUTHORIZATION_USED ? 'used' : 'canceled', hash: log.transactionHash })
+    } else if (target.timeMs >= (books.authorization(key)?.valid_before ?? 0) * SECOND_MS) {
+      const isUsed = await chain.tokenNumber(action.token, 'authorizationState', [self, action.reference], target.height)
+      ends.push({ key, end: isUsed ? 'used' : 'expired' })
+    }
+  }
+  return ends
+}
