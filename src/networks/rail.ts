@@ -72,6 +72,8 @@ export interface Income {
   /** The rail's own, unless it is named. */
   asset?: string
   amount: bigint
+  /** The sender, where the chain shows one. */
+  from?: string
   /** For the history, if nothing else is known of it. */
   description: string
   reference?: Reference
@@ -115,6 +117,8 @@ export interface Rail {
   /** Each is emitted in the same commit as the rail's own record of it, so a listener's writes are never torn from that. */
   readonly events: Emitter<RailEvent>
   readonly direct: DirectPayments
+  /** The shortest time between two looks, for a chain that is not the network's own. */
+  readonly pollMs?: number
 
   /** Opens the wallet if need be. One turn is used at a time, and one call of it at a time. */
   open(spends: Spends): Promise<Turn>

@@ -117,10 +117,11 @@ export class Accountant {
     }
   }
 
-  #receive(rail: Rail, { amount, asset = rail.asset, description, reference, isWhole }: Income): void {
+  #receive(rail: Rail, income: Income): void {
+    const { amount, asset = rail.asset, description, reference, isWhole } = income
     const { core, wallets, journal, invoices } = this.#parts
     const origin = reference === undefined ? undefined : invoices.originOf(reference)
-    const from = origin?.sender
+    const from = origin?.sender ?? income.from
     const purpose = origin && isWhole ? origin.purpose : description
     journal.observe({ direction: 'in', amount, asset, feeAsset: rail.asset, party: from, purpose, reference })
     const text = `Received ${wallets.show(amount, asset)}${from ? ` from ${from}` : ''}: ${purpose}.`

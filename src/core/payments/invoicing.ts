@@ -58,6 +58,11 @@ export class Invoicing {
     return invoice
   }
 
+  /** Treats a payment whose reference the payer has chosen as that of an invoice for `key`. */
+  adopt(key: string, reference: Reference, asset: string, origin: Origin): void {
+    this.#parts.invoices.issue(key, reference, asset, origin)
+  }
+
   /** Throws `invalid_argument` unless a refund could reach `refundTo`, and it is not ours as the invoice `own` is. */
   assertRefundable(refundTo: Invoice, own: Invoice, asset?: string): void {
     this.#parts.wallets.of(asset).rail.assertRefundable(refundTo, own)

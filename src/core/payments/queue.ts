@@ -100,7 +100,7 @@ export class WalletQueue {
         this.problem = { error, blocking: !opened || error instanceof ChainReset }
       }
       if (this.#woken) continue
-      const shortestMs = Math.max(timings.chainPollMs, this.problem ? SHORTEST_NAP_AFTER_FAILURE_MS : 0)
+      const shortestMs = Math.max(rail.pollMs ?? timings.chainPollMs, this.problem ? SHORTEST_NAP_AFTER_FAILURE_MS : 0)
       await this.#nap(
         Math.min(Math.max(Math.ceil((clock.elapsedMs() - this.#alertAtMs) / 4), shortestMs), LONGEST_NAP_MS),
       )

@@ -176,7 +176,9 @@ export class Chain {
     for (let from = fromHeight; from <= toHeight && filter.address.length > 0; ) {
       const to = Math.min(toHeight, from + span - 1)
       try {
-        pages.push(await this.#need(logsSchema, 'eth_getLogs', { ...filter, fromBlock: tagOf(from), toBlock: tagOf(to) }))
+        pages.push(
+          await this.#need(logsSchema, 'eth_getLogs', { ...filter, fromBlock: tagOf(from), toBlock: tagOf(to) }),
+        )
         from = to + 1
       } catch (error) {
         if (!(error instanceof Refusal) || to === from) throw error

@@ -78,7 +78,8 @@ export class EvmRail implements Rail {
       tag: (label) => ({ reference: this.referenceFor(label) }),
       tagOf: (action) => ({ reference: actionSchema.parse(action).reference }),
       referenceOf: (tag) => tag.reference,
-      payment: async (keys, tag) => this.transfer(ETH.symbol, keysSchema.parse(keys).address, tagSchema.parse(tag).reference),
+      payment: async (keys, tag) =>
+        this.transfer(ETH.symbol, keysSchema.parse(keys).address, tagSchema.parse(tag).reference),
     }
   }
 

@@ -68,7 +68,9 @@ export class Observer {
   async isAnotherChain(): Promise<boolean> {
     const { chain, books } = this.#parts
     const cursor = books.cursor.get()
-    return cursor !== undefined && ((await chain.id()) !== cursor.chainId || (await chain.header(0)).hash !== cursor.genesis)
+    return (
+      cursor !== undefined && ((await chain.id()) !== cursor.chainId || (await chain.header(0)).hash !== cursor.genesis)
+    )
   }
 
   async #checkTokens(): Promise<void> {
@@ -95,7 +97,11 @@ export class Observer {
     const { height, hash, timeMs } = early ? await chain.header(earlyHeight) : target
     const origin = { chainId: await chain.id(), genesis: (await chain.header(0)).hash, firstHeight: height }
     const cursor = { ...origin, height, hash, timeMs, nonce: account.nonce }
-    this.#record(spends, { account, arrivals: [], made: [], authorizations: [], isBlind: mayHavePast && !early }, cursor)
+    this.#record(
+      spends,
+      { account, arrivals: [], made: [], authorizations: [], isBlind: mayHavePast && !early },
+      cursor,
+    )
     return cursor
   }
 

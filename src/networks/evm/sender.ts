@@ -7,7 +7,17 @@ import { actionSchema, assetOf, callOf, type EvmAction, marksFor } from './actio
 import { domainOf, typedAuthorization } from './authorization.ts'
 import type { Attempt, Cursor } from './books.ts'
 import type { Call } from './chain.ts'
-import { feeToReserve, firstPrice, gasLimitFor, least, leastFee, most, type Prices, raised, readPrices } from './fees.ts'
+import {
+  feeToReserve,
+  firstPrice,
+  gasLimitFor,
+  least,
+  leastFee,
+  most,
+  type Prices,
+  raised,
+  readPrices,
+} from './fees.ts'
 import type { Parts } from './parts.ts'
 import { Refusal, unlessRefused } from './rpc.ts'
 import { verdictInTheDark, verdictOnMade } from './verdict.ts'
@@ -134,13 +144,16 @@ export class Sender {
   ): Promise<SpendEvent | (() => undefined)> {
     const { chain, books, clock, account, self } = this.#parts
     const { key, amount: value } = spend
-    if (await chain.tokenNumber(token, 'authorizationState', [self, nonce], cursor.height)) return verdictInTheDark(spend)
+    if (await chain.tokenNumber(token, 'authorizationState', [self, nonce], cursor.height))
+      return verdictInTheDark(spend)
     if (!this.#canPay(asset, value, 0n)) return this.#tooPoor(key)
     const { timeMs } = await chain.header('latest')
     const nowMs = Math.min(Math.max(clock.now(), timeMs), timeMs + MAX_CLOCK_LEAD_MS)
     const validBefore = Math.floor(nowMs / SECOND_MS) + seconds
     const message = { from: self, to, value, validAfter: 0n, validBefore: BigInt(validBefore), nonce }
-    const signature = await account.signTypedData(typedAuthorization(await domainOf(chain, cursor.chainId, token), message))
+    const signature = await account.signTypedData(
+      typedAuthorization(await domainOf(chain, cursor.chainId, token), message),
+    )
     return () => void books.addAuthorization({ key, valid_before: validBefore, signature })
   }
 

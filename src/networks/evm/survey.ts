@@ -162,7 +162,12 @@ async function endedAuthorizations(
     if (log) {
       ends.push({ key, end: log.topics[0] === AUTHORIZATION_USED ? 'used' : 'canceled', hash: log.transactionHash })
     } else if (target.timeMs >= (books.authorization(key)?.valid_before ?? 0) * SECOND_MS) {
-      const isUsed = await chain.tokenNumber(action.token, 'authorizationState', [self, action.reference], target.height)
+      const isUsed = await chain.tokenNumber(
+        action.token,
+        'authorizationState',
+        [self, action.reference],
+        target.height,
+      )
       ends.push({ key, end: isUsed ? 'used' : 'expired' })
     }
   }

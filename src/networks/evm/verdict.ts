@@ -32,7 +32,8 @@ export function verdictOnAuthorization(spend: Spend, { end, hash }: Authorizatio
   const { key, amount } = spend
   if (made && !isMadeAs(spend, made)) return verdictOnMade(spend, made)
   if (end === 'used') return { type: 'landed', key, cost: { amount, fee: 0n }, txHash: hash }
-  const what = end === 'expired' ? 'The payee did not take the payment in time' : 'The payment was canceled on the chain'
+  const what =
+    end === 'expired' ? 'The payee did not take the payment in time' : 'The payment was canceled on the chain'
   return { type: 'dropped', key, reason: `${what}. Nothing was spent.` }
 }
 
