@@ -1,6 +1,7 @@
 // What really happened, seen from outside the agents.
 import { Ledger } from '../../src/networks/embedded/chain/ledger.ts'
 import { hashOf } from '../../src/networks/embedded/chain/rules.ts'
+import { sharesOf } from './coalesced.ts'
 import type { World } from './world.ts'
 
 /** `sentAtMs` is when it left its wallet, and `atMs` when it landed. */
@@ -39,7 +40,8 @@ export class ChainWitness {
         if (height === undefined || this.#ownerOf(from) === this.#ownerOf(to)) return []
         const atMs = Number(ledger.block(height).readBigUInt64LE(72))
         const isPublic = to.note === undefined
-        return { from: this.#ownerOf(from), to: this.#ownerOf(to), amount: Number(amount), sentAtMs, atMs, isPublic }
+        const transfer = { from: this.#ownerOf(from), to: this.#ownerOf(to), sentAtMs, atMs, isPublic }
+        return sharesOf(to.note, Number(amount)).map((share) => ({ ...transfer, amount: share }))
       })
       .concat(this.#paidByPrograms)
       .sort((a, b) => a.atMs - b.atMs)

@@ -55,6 +55,10 @@ export function addTaskSkills(parts: Parts): void {
     throw new AgentError('not_found', `There is no task ${task_id.slice(0, 80)}${whose}. See \`agent task list\`.`)
   }
 
+  function describe(task: Purchase, detail: 'full' | 'brief' = 'full'): PurchaseView {
+    return describePurchase(task, detail, buyer.outlook(task))
+  }
+
   function findHired(ids: Parameters<typeof find>[0]): Purchase {
     const { hired } = find(ids)
     if (hired) return hired
@@ -68,12 +72,12 @@ export function addTaskSkills(parts: Parts): void {
     context: SkillContext,
     from = 0,
   ): Promise<PurchaseView> {
-    if (!options.wait) return describePurchase(buyer.tasks.latest(task))
+    if (!options.wait) return describe(buyer.tasks.latest(task))
     const take = (update: Update): void => void (update.type === 'chunk' && context.emit(update.chunk))
     const timeoutMs = options.wait_seconds * SECOND_MS
-    return describePurchase(
-      await hiring.wait(task, { until: isAtRest, timeoutMs, signal: context.signal, updates: { from, take } }),
-    )
+    const unfollow = task.terms && buyer.followPayment(task.id, (progress) => context.progress(progress))
+    const waiting = hiring.wait(task, { until: isAtRest, timeoutMs, signal: context.signal, updates: { from, take } })
+    return describe(await (unfollow ? waiting.finally(unfollow) : waiting))
   }
 
   skills.add({
@@ -178,7 +182,7 @@ export function addTaskSkills(parts: Parts): void {
       await core.store.durable()
       const { state } = task.stage
       if (isTerminal(state)) take({ type: 'status', state, message: failureIn(task)?.error }, task.output.logged + 1)
-      return { ...describePurchase(task), updates }
+      return { ...describe(task), updates }
     },
   })
 
@@ -198,7 +202,7 @@ export function addTaskSkills(parts: Parts): void {
       }
       const task = findHired(given)
       buyer.cancel(task)
-      return describePurchase(await hiring.wait(task, { until: hasEnded, timeoutMs: CANCEL_WAIT_MS, signal }))
+      return describe(await hiring.wait(task, { until: hasEnded, timeoutMs: CANCEL_WAIT_MS, signal }))
     },
   })
 
@@ -210,7 +214,7 @@ export function addTaskSkills(parts: Parts): void {
     output: eitherViewSchema,
     run(given) {
       const { served } = find(given)
-      return served ? describeSale(served) : describePurchase(findHired(given))
+      return served ? describeSale(served) : describe(findHired(given))
     },
   })
 
@@ -239,7 +243,7 @@ export function addTaskSkills(parts: Parts): void {
         return { tasks: tasks.map(describeSale), next }
       }
       const { tasks, next } = buyer.tasks.page({ peer, state }, limit, cursor)
-      return { tasks: tasks.map((task) => describePurchase(task, 'brief')), next }
+      return { tasks: tasks.map((task) => describe(task, 'brief')), next }
     },
   })
 

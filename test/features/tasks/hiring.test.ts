@@ -155,11 +155,11 @@ describe('a paid task', () => {
     expect((await seller.call('wallet.balance')).available).toBe('5')
   })
 
-  test('five at once at price 1 make five payments', async () => {
+  test('five at once at price 1 are each paid for', async () => {
     const { market, buyer, seller } = await pair('agent.echo=1')
     const order = { agent_address: seller.address }
     const tasks = await market.run(Promise.all([1, 2, 3, 4, 5].map(() => buyer.begin('agent.task', order))))
-    expect(new Set(tasks.map(({ payment }) => payment.tx_hash)).size).toBe(5)
+    expect(tasks.map(({ receipt }) => receipt.amount)).toEqual(['1', '1', '1', '1', '1'])
     await market.balances([buyer, 95], [seller, 5])
   })
 

@@ -8,6 +8,7 @@ import { failureOf } from '../../../base/values/reply.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import { onceAfterRestore } from '../../../core/channel/restored.ts'
 import type { Core } from '../../../core/gate/core.ts'
+import { describeOutlook, type Outlook } from '../../../core/payments/outlook.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
 import type { Directory } from '../discovery/directory.ts'
 import type { EscrowBuying } from '../escrow/buying.ts'
@@ -26,6 +27,7 @@ import { RecordKeeper } from './record-keeper.ts'
 import { storedPurchaseSchema, storePurchase } from './stored-purchase.ts'
 import type { Transport, TransportListener } from './transport.ts'
 
+const OUTLOOK_INTERVAL_MS = 15_000
 const MAX_OPEN_PURCHASES = 10_000
 
 type Parts = {
@@ -118,6 +120,30 @@ export class Buyer {
     this.#machine.apply(id, { type: 'cancel' })
   }
 
+  /** Where the task's payment stands in the wallet's queue, while it is there. */
+  outlook({ id, payment }: Purchase): Outlook | undefined {
+    return payment.state === 'pending' ? this.#parts.payments.outlook(paymentKeyOf(id)) : undefined
+  }
+
+  /** Says how the payment is getting on, for as long as the wallet has it. */
+  followPayment(id: string, tell: (progress: { stage: string }) => void): Cancel {
+    let wasQueued = false
+    const look = (task: Purchase | undefined): void => {
+      const outlook = task && this.outlook(task)
+      if (outlook) timer.set(OUTLOOK_INTERVAL_MS)
+      if (outlook || wasQueued)
+        tell({ stage: outlook ? `paying: ${describeOutlook(outlook)}` : 'waiting for the task' })
+      wasQueued = outlook !== undefined
+    }
+    const timer = this.#parts.core.background.timer('payment outlook', () => look(this.tasks.find(id)))
+    const unfollow = this.follow(id, look)
+    look(this.tasks.find(id))
+    return () => {
+      unfollow()
+      timer.clear()
+    }
+  }
+
   /** `follower` hears of each change to the task. */
   follow(id: string, follower: (task: Purchase) => void): Cancel {
     const followers = this.#followers.get(id) ?? new Set()
@@ -186,6 +212,8 @@ export class Buyer {
         this.#transport(task).followUp(task, paymentSubmittedMessage(id))
         break
       case 'send-cancel':
+        // A restored provider can find the payment of a task that it has lost only with the agreement.
+        if (task.payment.state === 'executed') payments.remind(paymentKeyOf(id))
         this.#transport(task).cancel(task)
         break
       case 'send-record':
@@ -232,6 +260,7 @@ export class Buyer {
         caller: terms.caller,
         authorised: terms.authorisedBy === core.config.owner.get(),
         expiresAtMs,
+        decideByMs: task.deadlineMs,
       }
       const payment = terms.escrow ? this.#parts.escrow.pay(task.id, terms.escrow, request) : payments.pay(request)
       return { type: 'payment-changed', payment }

@@ -5,7 +5,7 @@
 //     either of the first two -> canceling, when the caller cancels
 //     any of those three -> abandoned, when we give up -> completed or unfulfilled, if the provider still answers
 
-import { HOUR_MS, SECOND_MS } from '../../../base/async/clock.ts'
+import { HOUR_MS, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
 import { formatAmount } from '../../../base/values/amount.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
@@ -72,6 +72,7 @@ type Next = Step<Purchase, PurchaseEffect>
 
 /** Time for the provider to see the payment, prove a refund and have it land. */
 const REFUND_GRACE_MS = HOUR_MS
+const TIGHT_DEADLINE_MS = 10 * MINUTE_MS
 const MAX_MESSAGE_CHARACTERS = 16_000
 
 /** How a task ends when its payment does. */
@@ -224,7 +225,13 @@ function paymentChanged(task: Purchase, payment: Payment, facts: Facts): Next {
     const { state, code } = PAYMENT_ENDS[payment.state]
     return andThen(recorded, (latest) => giveUp(latest, state, { code, error: payment.error }, facts))
   }
-  if (isSent(payment) && !isSent(task.payment) && isOpen(task.stage)) {
+  // The longer a provider has waited, the more rarely it looks at the chain. A short deadline is worth a second hint.
+  const isTight =
+    recorded.task.deadlineMs - facts.nowMs < Math.min(facts.nowMs - (task.pausedAtMs ?? Infinity), TIGHT_DEADLINE_MS)
+  const isNews =
+    (isSent(payment) && !isSent(task.payment)) ||
+    (isTight && payment.state === 'executed' && task.stage.state === 'submitted')
+  if (isNews && isOpen(task.stage)) {
     recorded.effects.push({ type: 'send-payment-submitted' })
   }
   return recorded

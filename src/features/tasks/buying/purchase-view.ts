@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { isoTime } from '../../../base/async/clock.ts'
 import { errorCodeSchema, jsonSchema } from '../../../base/values/schemas.ts'
+import { type Outlook, outlookSchema } from '../../../core/payments/outlook.ts'
 import { contentOf } from '../protocol/content.ts'
 import { receiptSchema } from '../protocol/payment-extension.ts'
 import { isInterrupted } from '../protocol/wire.ts'
@@ -22,7 +23,14 @@ export function purchaseViewSchema() {
     code: errorCodeSchema.optional(),
     rpc_code: z.number().optional(),
     note: z.string().optional(),
-    payment: z.object({ state: z.enum(paymentStates), amount: z.string(), tx_hash: z.string().optional() }).optional(),
+    payment: z
+      .object({
+        state: z.enum(paymentStates),
+        amount: z.string(),
+        tx_hash: z.string().optional(),
+        queue: outlookSchema.optional(),
+      })
+      .optional(),
     refund: z.object({ state: z.enum(['owed', 'overdue', 'received']), amount: z.string().optional() }).optional(),
     receipt: receiptSchema.optional(),
     tab_id: z.string().optional(),
@@ -38,7 +46,7 @@ export function numberedUpdateSchema() {
 }
 export type NumberedUpdate = z.infer<ReturnType<typeof numberedUpdateSchema>>
 
-export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'full'): PurchaseView {
+export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'full', queue?: Outlook): PurchaseView {
   const { stage, payment, output } = task
   const failure = failureIn(task)
   const full = detail === 'full'
@@ -60,7 +68,7 @@ export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'ful
     rpc_code: failure?.rpcCode,
     note: noteOn(task),
     paid: payment.state === 'executed' ? payment.amount.toString() : '0',
-    payment: describePayment(task),
+    payment: describePayment(task, queue),
     refund: describeRefund(task),
     receipt: full && stage.name === 'completed' ? stage.receipt : undefined,
     tab_id: task.terms?.tabId,
@@ -69,10 +77,10 @@ export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'ful
   }
 }
 
-function describePayment({ payment }: Purchase): PurchaseView['payment'] {
+function describePayment({ payment }: Purchase, queue?: Outlook): PurchaseView['payment'] {
   if (payment.state === 'none') return undefined
   const txHash = payment.state === 'executed' ? payment.txHash : undefined
-  return { state: payment.state, amount: payment.amount.toString(), tx_hash: txHash }
+  return { state: payment.state, amount: payment.amount.toString(), tx_hash: txHash, queue }
 }
 
 function describeRefund(task: Purchase): PurchaseView['refund'] {

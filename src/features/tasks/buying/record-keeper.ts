@@ -5,6 +5,7 @@ import type { Address } from '../../../base/values/address.ts'
 import { digestOfJson } from '../../../base/values/canonical.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
+import { coalescible } from '../../../core/payments/coalescing/agreement.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
 import { PAYMENT } from '../protocol/payment-extension.ts'
 import {
@@ -16,7 +17,7 @@ import {
 import { type Message, messageSchema } from '../protocol/wire.ts'
 import type { TaskTable } from '../task-table.ts'
 import type { Update } from './output.ts'
-import { isOpen, isWanted, type Purchase, refundKeyOf } from './purchase.ts'
+import { isOpen, isWanted, type Purchase, paymentKeyOf, refundKeyOf } from './purchase.ts'
 import type { Transport } from './transport.ts'
 
 /** How long a paid task may be silent before its provider is reminded of it, in case that has been restored. */
@@ -63,7 +64,8 @@ export class RecordKeeper {
   refundTo({ id, peer, skill, terms }: Purchase, unusable?: Invoice): Invoice {
     if (terms?.escrow) return terms.escrow.refundTo
     const key = unusable ? `${refundKeyOf(id)}/${digestOfJson(unusable)}` : refundKeyOf(id)
-    return this.#parts.payments.invoicing.invoice(key, peer, `a refund for task ${id} (${skill})`)
+    const invoice = this.#parts.payments.invoicing.invoice(key, peer, `a refund for task ${id} (${skill})`)
+    return unusable ? invoice : coalescible(invoice, key)
   }
 
   keepRequest({ id, createdAtMs }: Purchase, message: Message): void {
@@ -87,6 +89,7 @@ export class RecordKeeper {
       refundTo: this.refundTo(task),
       newRefundTo: unusable && this.refundTo(task, unusable),
     }
+    this.#parts.payments.remind(paymentKeyOf(task.id))
     this.#parts.channel.send(task.peer as Address, RECORD_FRAME, record, { expiresAtMs })
   }
 
@@ -111,6 +114,7 @@ export class RecordKeeper {
     const message = core.store.value(messageColumn, sql, task.id)
     if (!message) return
     core.store.run('UPDATE a2a_requests SET is_forgotten = 0 WHERE task = ?', task.id)
+    this.#parts.payments.remind(paymentKeyOf(task.id))
     transport.open(task, { ...message, metadata: { ...message.metadata, [PAYMENT.quote]: task.quote } })
     // Only a provider that knows the task can confirm that it is canceled.
     if (!isWanted(task)) transport.cancel(task)

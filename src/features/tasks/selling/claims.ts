@@ -88,6 +88,7 @@ export class Claims {
     const quote = verifiedQuote(core.identity.address, { taskId, buyer: peer, refundTo }, given)
     const known = provider.tasks.find(taskId)
     if (known && known.peer !== peer) return
+    if (known) payments.invoicing.remindOfRefund(key)
     if (!known) {
       // Anyone can have a quote, so it earns a record only once it is paid. The buyer says its word again later.
       if (!quote || !payments.invoicing.hasBeenPaid(key)) return

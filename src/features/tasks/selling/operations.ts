@@ -19,6 +19,7 @@ import { parseWith } from '../../../base/values/schemas.ts'
 import type { Channel, Device } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
+import { coalescible } from '../../../core/payments/coalescing/agreement.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
 import type { EscrowSelling } from '../escrow/selling.ts'
 import { isEscrow } from '../escrow/terms.ts'
@@ -271,7 +272,7 @@ function takeOrder(
     const invoice = payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
     payments.invoicing.assertRefundable(terms.refundTo, invoice)
     const deadlineMs = terms.timesFromPayment ? nowMs + QUOTE_LIFE_MS : task.deadlineMs
-    return { task: { ...task, payment, deadlineMs }, invoice }
+    return { task: { ...task, payment, deadlineMs }, invoice: coalescible(invoice, invoiceKeyOf(id)) }
   })
 }
 

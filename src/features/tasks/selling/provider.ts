@@ -56,7 +56,7 @@ export class Provider {
       logSchema: storedPartSchema,
       standing: standingOf,
       wakeAtMs: (task) => task.deadlineMs,
-      wake: (id) => this.apply(id, { type: 'time-up' }),
+      wake: (id) => this.apply(id, { type: 'time-up', isWalletBusy: payments.isBusy() }),
       logScale: 1,
       freeBytes: FREE_TASK_BYTES,
     })

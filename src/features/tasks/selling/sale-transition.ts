@@ -36,7 +36,7 @@ export type SaleEvent =
   | { type: 'restarted'; resumable: boolean }
   /** Follows the effect `tell-soon`. */
   | { type: 'telling-due' }
-  | { type: 'time-up' }
+  | { type: 'time-up'; isWalletBusy?: boolean }
 
 export type SaleEffect =
   | { type: 'expect-payment' | 'keep-payment' | 'owe-payment' }
@@ -67,6 +67,7 @@ export type Facts = {
 
 export type Next = Step<Sale, SaleEffect>
 
+const BUSY_WALLET_GRACE_MS = 30 * SECOND_MS
 const MAX_SUBSCRIBERS = 16
 const MAX_ERROR_CHARACTERS = 2000
 const INTERRUPTED = 'The agent stopped while the skill ran, and the skill is not safe to run twice.'
@@ -102,7 +103,7 @@ export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
     case 'telling-due':
       return tell(task, true)
     case 'time-up':
-      return timeUp(task, facts)
+      return timeUp(task, event.isWalletBusy ?? false, facts)
   }
 }
 
@@ -254,8 +255,10 @@ export function unfulfilled(task: Sale, { state, reason, detail, paymentError }:
   return finish(move(task, { name: 'unfulfilled', state, error }, facts, message))
 }
 
-function timeUp(task: Sale, facts: Facts): Next {
+function timeUp(task: Sale, isWalletBusy: boolean, facts: Facts): Next {
   if (task.stage.name === 'quoted') {
+    // The money may have come in time, and our own wallet cannot see it until its proof is done.
+    if (isWalletBusy) return step({ ...task, deadlineMs: Math.floor(facts.nowMs) + BUSY_WALLET_GRACE_MS })
     const reason = 'The quote expired before the payment arrived.'
     return end(task, { state: 'failed', reason, paymentError: 'EXPIRED_PAYMENT' }, facts)
   }
