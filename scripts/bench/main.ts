@@ -1,6 +1,7 @@
 import '../../src/base/async/polyfills.ts'
 import { cpus, totalmem } from 'node:os'
 import { files, hugeFile } from './files.ts'
+import { folder, hugeFolder } from './folders.ts'
 import { interfaces } from './interfaces.ts'
 import { Lab } from './lab.ts'
 import { againstLmao } from './lmao.ts'
@@ -21,6 +22,8 @@ const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
   lmao: againstLmao,
   files,
   'huge-file': hugeFile,
+  folder,
+  'huge-folder': hugeFolder,
   module: throughModule,
   start: startUp,
   idle,

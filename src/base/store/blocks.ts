@@ -39,12 +39,14 @@ export async function* readBlocks(path: string, { signal, onProgress }: ReadOpti
       onProgress?.(doneBytes, Math.max(before.size, doneBytes))
       if (length < blockBytes) break
     }
-    if ((await file.stat()).mtimeMs !== before.mtimeMs) {
-      throw new AgentError('conflict', `${path} changed while it was being read. Try again once it is at rest.`)
-    }
+    if ((await file.stat()).mtimeMs !== before.mtimeMs) throw changedWhileRead(path)
   } finally {
     await file.close()
   }
+}
+
+export function changedWhileRead(path: string): AgentError {
+  return new AgentError('conflict', `${path} changed while it was being read. Try again once it is at rest.`)
 }
 
 async function fill(file: FileHandle, buffer: Buffer): Promise<number> {

@@ -30,18 +30,18 @@ export class AgePayload {
     if (this.#heldBytes > 0) {
       rest = this.#hold(rest)
       if (rest.length === 0) return output
-      output.push(...this.#convert(this.#held, false))
+      output.push(...this.convert(this.#held, this.#counter++, false))
       this.#heldBytes = 0
     }
     for (; rest.length > chunkBytes; rest = rest.subarray(chunkBytes)) {
-      output.push(...this.#convert(rest.subarray(0, chunkBytes), false))
+      output.push(...this.convert(rest.subarray(0, chunkBytes), this.#counter++, false))
     }
     this.#hold(rest)
     return output
   }
 
   end(): Buffer[] {
-    return this.#convert(this.#held.subarray(0, this.#heldBytes), true)
+    return this.convert(this.#held.subarray(0, this.#heldBytes), this.#counter++, true)
   }
 
   /** Returns what did not fit. */
@@ -52,8 +52,8 @@ export class AgePayload {
     return bytes.subarray(taken.length)
   }
 
-  #convert(chunk: Uint8Array, isLast: boolean): Buffer[] {
-    const index = this.#counter++
+  /** One chunk, by its place in the file. No place may be sealed twice. */
+  convert(chunk: Uint8Array, index: number, isLast: boolean): Buffer[] {
     const nonce = Buffer.alloc(12)
     nonce.writeUIntBE(index, 5, 6)
     nonce.writeUInt8(isLast ? 1 : 0, 11)

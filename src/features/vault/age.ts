@@ -13,8 +13,25 @@ const NONCE_BYTES = 16
 const MAX_HEADER_BYTES = 16 * 1024
 const MAC_LINE = { start: '\n--- ', bytes: 5 + 43 + 1 }
 
+/** The most that the header and the nonce after it can take. */
+export const MAX_START_BYTES = MAX_HEADER_BYTES + MAC_LINE.bytes + NONCE_BYTES
+
+type Keys = { fileKey: Uint8Array; nonce: Uint8Array }
+
 /** Encrypts to the age format under a new file key. Nothing is read until the batches are. */
 export async function seal(plain: Blocks, readers: Readers): Promise<{ fileKey: Uint8Array; batches: Batches }> {
+  const { start, fileKey, nonce } = await newStart(readers)
+  async function* batches(): Batches {
+    const payload = new AgePayload('seal', fileKey, nonce)
+    yield [start]
+    for await (const block of plain) yield payload.push(block)
+    yield payload.end()
+  }
+  return { fileKey, batches: batches() }
+}
+
+/** All of a new file that comes before its first chunk. */
+export async function newStart(readers: Readers): Promise<Keys & { start: Uint8Array }> {
   const { Encrypter } = await import('age-encryption')
   const encrypter = new Encrypter()
   let fileKey: Uint8Array | undefined
@@ -31,13 +48,7 @@ export async function seal(plain: Blocks, readers: Readers): Promise<{ fileKey: 
   // The library writes the header of an empty file. Its nonce is reused for nothing: that payload never leaves here.
   const start = (await encrypter.encrypt('')).subarray(0, -TAG_BYTES)
   const key = fileKey ?? (await unlock(start.subarray(0, -NONCE_BYTES), [readers as Opener]))
-  async function* batches(): Batches {
-    const payload = new AgePayload('seal', key, start.subarray(-NONCE_BYTES))
-    yield [start]
-    for await (const block of plain) yield payload.push(block)
-    yield payload.end()
-  }
-  return { fileKey: key, batches: batches() }
+  return { start, fileKey: key, nonce: new Uint8Array(start.subarray(-NONCE_BYTES)) }
 }
 
 /** Decrypts an age file. Every batch is authentic, but only the end proves that none is missing. */
@@ -50,16 +61,27 @@ export async function* unseal(sealed: Blocks, openers: readonly Opener[]): Batch
       continue
     }
     start = Buffer.concat([start, block])
-    const macAt = start.subarray(0, MAX_HEADER_BYTES).indexOf(MAC_LINE.start)
-    if (macAt < 0 && start.length >= MAX_HEADER_BYTES) break
-    const nonceAt = macAt + MAC_LINE.bytes
-    if (macAt < 0 || start.length < nonceAt + NONCE_BYTES) continue
-    const fileKey = await unlock(start.subarray(0, nonceAt), openers)
-    payload = new AgePayload('open', fileKey, start.subarray(nonceAt, nonceAt + NONCE_BYTES))
-    yield payload.push(start.subarray(nonceAt + NONCE_BYTES))
+    const opened = await readStart(start, openers)
+    if (!opened) continue
+    payload = new AgePayload('open', opened.fileKey, opened.nonce)
+    yield payload.push(start.subarray(opened.length))
   }
   if (!payload) throw damagedContent()
   yield payload.end()
+}
+
+/** The keys of a file, and where its first chunk lies. `undefined` if more of the file is needed. */
+export async function readStart(
+  start: Buffer,
+  openers: readonly Opener[],
+): Promise<(Keys & { length: number }) | undefined> {
+  const macAt = start.subarray(0, MAX_HEADER_BYTES).indexOf(MAC_LINE.start)
+  if (macAt < 0 && start.length >= MAX_HEADER_BYTES) throw damagedContent()
+  const nonceAt = macAt + MAC_LINE.bytes
+  const length = nonceAt + NONCE_BYTES
+  if (macAt < 0 || start.length < length) return undefined
+  const fileKey = await unlock(start.subarray(0, nonceAt), openers)
+  return { fileKey, nonce: new Uint8Array(start.subarray(nonceAt, length)), length }
 }
 
 /** The most that `size` bytes can take once sealed. */

@@ -54,7 +54,7 @@ export function addDownloadSkills(core: Core, { files, folders, versions, downlo
     input: z.strictObject({
       address: nameField,
       path: z.string().optional().describe('Where to write it, in the files folder. A file replaces a file there.'),
-      at: atField(core),
+      at: atField,
       only: onlyField,
       overwrite: flagSchema.optional().describe('Let a folder replace files that differ.'),
     }),
@@ -87,7 +87,7 @@ export function addDownloadSkills(core: Core, { files, folders, versions, downlo
     name: 'storage.read',
     description: 'Returns the content of a stored or shared file of up to 1 MiB, and writes nothing.',
     effect: 'read',
-    input: z.strictObject({ address: nameField, at: atField(core), only: onlyField }),
+    input: z.strictObject({ address: nameField, at: atField, only: onlyField }),
     aliases: ADDRESS_ALIASES,
     output: () => dataSchema,
     run: async ({ only, ...wanted }, context) =>

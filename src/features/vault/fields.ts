@@ -1,7 +1,6 @@
 // Parameters and results that several of the vault's skills have.
 import * as z from 'zod'
-import { parsedBy } from '../../base/values/schemas.ts'
-import type { Core } from '../../core/gate/core.ts'
+import { periodFields } from '../../base/values/dates.ts'
 import type { NewFileRecord } from './catalogue.ts'
 import type { Remarks } from './folders/remarks.ts'
 import { keepRuleSchema } from './keep-rule.ts'
@@ -29,13 +28,7 @@ export const excludeField = z
   .optional()
   .describe('What to leave out of a folder, as lines of `.gitignore`.')
 
-export function atField(_core: Core) {
-  return z
-    .string()
-    .transform(parsedBy((text) => Date.parse(text)))
-    .optional()
-    .describe('With a label: its version as of this date.')
-}
+export const atField = periodFields.until.describe('With a label: its version as of this date, such as 2030-01-31.')
 
 /** `cid` repeats the address, under the name that other agents use. Only a folder has `files`. */
 export const storedSchema = z.object({

@@ -1,4 +1,4 @@
-import { type Batches, type Blocks, readBlocks } from '../../base/store/blocks.ts'
+import type { Batches } from '../../base/store/blocks.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
 import { formatBytes } from '../../base/values/size.ts'
@@ -8,10 +8,11 @@ import type { Setting } from '../../core/gate/settings.ts'
 import type { Progress, SkillContext } from '../../core/gate/skill.ts'
 import { BLOCK_BYTES } from '../../networks/logos/storage/node-format.ts'
 import type { TransferOptions } from '../../networks/logos/storage/port.ts'
-import { maxSealedBytes, unseal } from './age.ts'
+import { maxSealedBytes } from './age.ts'
 import { ageSecretKeyOf } from './age-keys.ts'
 import { type FileRecord, type FolderSummary, isKept, type NewFileRecord } from './catalogue.ts'
 import type { KeptFiles, VaultParts } from './kept-files.ts'
+import { type Content, SealedFile } from './large-files.ts'
 import { explained } from './local-files.ts'
 import type { Upkeep } from './upkeep.ts'
 
@@ -39,7 +40,7 @@ export class Files {
   }
 
   async add(
-    plain: Blocks,
+    plain: Content,
     { label, size }: { label: string; size: number },
     context: SkillContext,
   ): Promise<NewFileRecord> {
@@ -77,14 +78,14 @@ export class Files {
     return transit.fetch(address, fetching, async (path) => {
       for (const record of records) {
         try {
-          const value = await use(unseal(readBlocks(path, decrypting), [record.key]))
+          const value = await use(new SealedFile(path, [record.key], decrypting))
           catalogue.accept(record)
           return { record, value }
         } catch (error) {
           if (!hasCode(error, 'locked')) throw error
         }
       }
-      return { value: await use(unseal(readBlocks(path, decrypting), ownKeys)) }
+      return { value: await use(new SealedFile(path, ownKeys, decrypting)) }
     })
   }
 

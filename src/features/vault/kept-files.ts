@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs'
 import { chmod, link, rename, rm, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { DAY_MS } from '../../base/async/clock.ts'
-import { type Batches, type Blocks, readBlocks, writeBatches } from '../../base/store/blocks.ts'
+import { type Batches, readBlocks } from '../../base/store/blocks.ts'
 import { syncPath } from '../../base/store/files.ts'
 import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import { formatBytes } from '../../base/values/size.ts'
@@ -10,10 +10,11 @@ import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
 import { BLOCK_BYTES } from '../../networks/logos/storage/node-format.ts'
 import type { TransferOptions } from '../../networks/logos/storage/port.ts'
-import { maxSealedBytes, type Opener, seal, unseal } from './age.ts'
+import { maxSealedBytes, type Opener, unseal } from './age.ts'
 import type { Catalogue, KeptFileRecord, NewFileRecord } from './catalogue.ts'
 import type { FileDescription, Keyring } from './keyring.ts'
-import { measured, READ_ONLY, type Transit } from './transit.ts'
+import { type Content, SealedFile, sealTo } from './large-files.ts'
+import { READ_ONLY, type Transit } from './transit.ts'
 
 /** The folder in a home that holds each file's ciphertext as `ADDRESS.age`. */
 export const VAULT_FOLDER = 'vault'
@@ -51,7 +52,7 @@ export class KeptFiles {
 
   /** Resolves once the file is on the node, and its ciphertext and row are on the disk. A failure keeps nothing. */
   async add(
-    plain: Blocks,
+    plain: Content,
     about: AboutFile,
     options: TransferOptions,
     name = this.#parts.keyring.newName(),
@@ -61,9 +62,7 @@ export class KeptFiles {
     try {
       return await this.#admit(name, async (path) => {
         const storedAtMs = this.#timeOfNew(about)
-        const tally = { size: 0 }
-        const { fileKey, batches } = await seal(measured(plain, tally), keyring.readers({ ...about, storedAtMs }))
-        const sealedBytes = await writeBatches(path, batches, READ_ONLY)
+        const { fileKey, size, sealedBytes } = await sealTo(path, plain, keyring.readers({ ...about, storedAtMs }))
         const [upload, sync] = await Promise.allSettled([
           this.#upload(path, sealedBytes, options),
           syncWithFolder(path),
@@ -74,7 +73,7 @@ export class KeptFiles {
         return {
           ...columnsOf(about),
           cid,
-          size: tally.size,
+          size,
           key: Buffer.from(fileKey),
           stored_at: storedAtMs,
           renew_at: this.nextRenewalMs(),
@@ -112,7 +111,7 @@ export class KeptFiles {
   async read<T>(record: KeptFileRecord, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
     const attempt = async (): Promise<T> => {
       await this.#assertPresent(record)
-      return use(unseal(readBlocks(this.#pathOf(record), options), [record.key]))
+      return use(new SealedFile(this.#pathOf(record), [record.key], options))
     }
     try {
       return await attempt()

@@ -52,7 +52,11 @@ export async function sizeOfFile(path: string): Promise<number> {
 }
 
 /** Writes a file whole or not at all, and returns its size. */
-export function saveFile(path: string, batches: Batches, temporaryPath?: string): Promise<number> {
+export function saveFile(
+  path: string,
+  content: Batches & { writeTo?(path: string): Promise<number> },
+  temporaryPath?: string,
+): Promise<number> {
   return explained(`write ${path}`, async () => {
     const existing = await stat(path).catch(() => undefined)
     // Renaming over a device such as /dev/null would replace it.
@@ -60,6 +64,6 @@ export function saveFile(path: string, batches: Batches, temporaryPath?: string)
       throw new AgentError('invalid_argument', `${path} is a folder or a device. Name a file to write.`)
     }
     await mkdir(dirname(path), { recursive: true })
-    return replaceFile(path, (draft) => writeBatches(draft, batches), temporaryPath)
+    return replaceFile(path, (draft) => content.writeTo?.(draft) ?? writeBatches(draft, content), temporaryPath)
   })
 }

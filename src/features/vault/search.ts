@@ -43,7 +43,7 @@ export function addSearch(core: Core, catalogue: Catalogue, versions: Versions, 
     input: z.strictObject({
       text: z.string().max(1024).describe('A part of the name, in any letter case.'),
       address: nameField.optional().describe('Search only the folder with this address or label.'),
-      at: atField(core),
+      at: atField,
       limit: wholeNumber(1, 10_000).default(200).describe('The most matches to return.'),
     }),
     output: () =>
@@ -52,10 +52,9 @@ export function addSearch(core: Core, catalogue: Catalogue, versions: Versions, 
       assertOwnVault(caller)
       const wanted = searchForm(text.trim())
       const all = address === undefined ? [...everything()] : [await versions.get({ address, at }, caller)]
+      const lastMs = await versions.lastMsOf(at)
       // After a recovery, rows are not in the order of their dates.
-      const records = all
-        .filter(({ stored_at }) => stored_at <= (at ?? stored_at))
-        .sort((a, b) => b.stored_at - a.stored_at)
+      const records = all.filter(({ stored_at }) => stored_at <= lastMs).sort((a, b) => b.stored_at - a.stored_at)
       const matches: Match[] = []
       const unreadable: string[] = []
       const seen = new Map<string, string[]>()

@@ -77,7 +77,7 @@ export function addSharing(
     input: z.strictObject({
       address: nameField,
       recipient: z.string().trim().toLowerCase().describe('An address (logos1…) or a group id.'),
-      at: atField(core),
+      at: atField,
       only: onlyField,
     }),
     output: () => z.object({ status: z.literal('shared'), address: z.string(), recipient: z.string() }),

@@ -1,7 +1,6 @@
 import { basename, resolve } from 'node:path'
 import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
-import { readBlocks } from '../../base/store/blocks.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { flagSchema, wholeNumber } from '../../base/values/schemas.ts'
 import { isOutsider, isPerson } from '../../core/gate/authority.ts'
@@ -94,7 +93,9 @@ export function addFileSkills(core: Core, { catalogue, files, folders, versions,
     const size = await sizeOrFolder(source)
     if (size !== 'folder') {
       const label = params.label || basename(path)
-      return stored(await files.add(readBlocks(source, inStage('encrypting', context)), { label, size }, context))
+      return stored(
+        await files.add({ path: source, size, ...inStage('encrypting', context) }, { label, size }, context),
+      )
     }
     const label = params.label || basename(resolve('/', path)) || 'files'
     const { record, isUnchanged, addedBytes, remarks } = await folders.put(source, { label, exclude }, context)
@@ -134,7 +135,7 @@ export function addFileSkills(core: Core, { catalogue, files, folders, versions,
         .describe(`How many to list: ${DEFAULT_PAGE} by default, at most ${MAX_PAGE}.`),
       cursor: wholeNumber(1, Number.MAX_SAFE_INTEGER).optional().describe('The next_cursor of the page before.'),
       label: nameField.optional().describe('List only the versions with this label, or what has this address.'),
-      at: atField(core),
+      at: atField,
     }),
     output: () =>
       z.object({
@@ -146,7 +147,8 @@ export function addFileSkills(core: Core, { catalogue, files, folders, versions,
     async run({ limit = DEFAULT_PAGE, cursor, label, at }, { caller }) {
       const recovering = (): true | undefined => upkeep.recovering || undefined
       if (label !== undefined) {
-        const all = (await versions.all(label, caller)).filter(({ stored_at }) => stored_at <= (at ?? stored_at))
+        const lastMs = await versions.lastMsOf(at)
+        const all = (await versions.all(label, caller)).filter(({ stored_at }) => stored_at <= lastMs)
         const end = (cursor ?? 0) + limit
         const objects = all.slice(cursor, end).map(listed)
         return {

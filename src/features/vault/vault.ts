@@ -44,7 +44,7 @@ export function addVault(core: Core, { storage, ...sharing }: { storage: Storage
   const files = new Files(parts, keptFiles, upkeep, peerBytes)
   const downloads = new Downloads(core)
   const folders = new Folders(parts, { keptFiles, upkeep, files, downloads })
-  const versions = new Versions(catalogue, files, folders.packs, upkeep)
+  const versions = new Versions(parts, files, folders.packs, upkeep)
   const services = { catalogue, files, folders, versions, upkeep, downloads }
 
   addFileSkills(core, services)

@@ -1,28 +1,33 @@
-import { isoTime } from '../../base/async/clock.ts'
+import { isoTime, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { tenantOf } from '../../core/gate/authority.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { periodOf } from '../../core/gate/periods.ts'
 import { cidSchema } from '../../networks/logos/storage/node-format.ts'
 import type { Catalogue, FileRecord } from './catalogue.ts'
 import { type Files, notInVault } from './files.ts'
 import type { Packs } from './folders/packs.ts'
 import { expired } from './keep-rule.ts'
+import type { VaultParts } from './kept-files.ts'
 import type { Upkeep } from './upkeep.ts'
 
 /** What a caller asks for: an address, or a label and perhaps a time. */
-export type Wanted = { address: string; at?: number }
+export type Wanted = { address: string; at?: string }
 
 /**
  * All that the agent stored under one label are versions of one thing. A label never finds what someone else shared or
  * stored, so that nobody can put a file in the place of the owner's.
  */
 export class Versions {
+  readonly #core: Core
   readonly #catalogue: Catalogue
   readonly #files: Files
   readonly #packs: Packs
   readonly #upkeep: Upkeep
 
-  constructor(catalogue: Catalogue, files: Files, packs: Packs, upkeep: Upkeep) {
+  constructor({ core, catalogue }: VaultParts, files: Files, packs: Packs, upkeep: Upkeep) {
+    this.#core = core
     this.#catalogue = catalogue
     this.#files = files
     this.#packs = packs
@@ -38,7 +43,7 @@ export class Versions {
       return { address, record: (await this.#files.visible(address, caller))[0] }
     }
     const label = this.#asLabel(name)
-    const record = this.#catalogue.version(label, at)
+    const record = this.#catalogue.version(label, await this.lastMsOf(at))
     if (record) return { address: record.address, record }
     const first = this.#catalogue.versions(label).at(-1)
     if (!first) throw noSuchLabel(name)
@@ -46,6 +51,14 @@ export class Versions {
       'not_found',
       `The oldest version of "${label}" is later than that: ${isoTime(first.stored_at)}.`,
     )
+  }
+
+  /** The end of the day, minute or second that is named, so that a time from a list of versions finds that version. */
+  async lastMsOf(at: string | undefined): Promise<number> {
+    if (at === undefined) return Number.MAX_SAFE_INTEGER
+    const { untilMs } = await periodOf(this.#core, { until: at })
+    const time = /\d:\d\d(:\d\d(\.\d)?)?/.exec(at)
+    return untilMs - 1 + (!time ? 0 : time[2] ? 1 : time[1] ? SECOND_MS : MINUTE_MS)
   }
 
   async get(wanted: Wanted, caller: Caller): Promise<FileRecord> {

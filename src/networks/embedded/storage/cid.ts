@@ -31,6 +31,11 @@ export class TreeHasher {
     return this
   }
 
+  /** In place of `update`, for blocks that were hashed elsewhere. */
+  addLeaves(digests: Uint8Array): void {
+    for (let at = 0; at < digests.length; at += 32) this.#add(0, Buffer.from(digests.subarray(at, at + 32)))
+  }
+
   /** `undefined` for an empty file, which has no tree. */
   digest(): Buffer | undefined {
     if (this.#partial.length > 0) this.#add(0, sha256(Buffer.concat([this.#partial], this.#blockSize)))

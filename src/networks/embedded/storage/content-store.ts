@@ -6,9 +6,10 @@ import Database from 'better-sqlite3-multiple-ciphers'
 import * as z from 'zod'
 import { type Clock, DAY_MS } from '../../../base/async/clock.ts'
 import { Lazy } from '../../../base/async/lazy.ts'
-import { type ReadOptions, readBlocks } from '../../../base/store/blocks.ts'
+import type { ReadOptions } from '../../../base/store/blocks.ts'
 import { syncPath } from '../../../base/store/files.ts'
-import { manifestCid, TreeHasher, treeCid } from './cid.ts'
+import { manifestCid, treeCid } from './cid.ts'
+import { hashFile } from './file-hash.ts'
 
 const manifestSchema = z.object({
   cid: z.string(),
@@ -231,10 +232,4 @@ export class ContentStore {
     this.#statements.set(text, statement)
     return statement
   }
-}
-
-async function hashFile(path: string, blockSize: number, options: ReadOptions): Promise<Buffer | undefined> {
-  const hasher = new TreeHasher(blockSize)
-  for await (const block of readBlocks(path, options)) hasher.update(block)
-  return hasher.digest()
 }

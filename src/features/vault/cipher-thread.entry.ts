@@ -1,0 +1,4 @@
+import { serveThread } from '../../base/async/threads.ts'
+import { cipherOperations } from './cipher-operations.ts'
+
+serveThread(cipherOperations)

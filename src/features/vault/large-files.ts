@@ -1,0 +1,131 @@
+// The chunks of an age file depend only on their places, so two threads can work on one large file. The result is the
+// same ordinary age file that a stream would give.
+import { constants } from 'node:fs'
+import { type FileHandle, open, stat } from 'node:fs/promises'
+import { type Thread, withThreads } from '../../base/async/threads.ts'
+import { type Blocks, changedWhileRead, type ReadOptions, readBlocks, writeBatches } from '../../base/store/blocks.ts'
+import { diskFull, spareBytes } from '../../base/store/room.ts'
+import { MAX_START_BYTES, newStart, type Opener, type Readers, readStart, seal, unseal } from './age.ts'
+import { CHUNK_BYTES, damagedContent, TAG_BYTES } from './age-payload.ts'
+import type { Conversion, cipherOperations } from './cipher-operations.ts'
+import { measured, READ_ONLY } from './transit.ts'
+
+/** Below this size, starting the threads takes longer than they save. */
+export const LARGE_FILE_BYTES = 64 * 1024 * 1024
+const CHUNKS_IN_TURN = 128
+
+/** What is to be stored: a stream, or a file on this machine. */
+export type Content = Blocks | ({ path: string; size: number } & ReadOptions)
+
+/** Encrypts to a new file, and gives the sizes before and after. */
+export async function sealTo(
+  path: string,
+  content: Content,
+  readers: Readers,
+): Promise<{ fileKey: Uint8Array; size: number; sealedBytes: number }> {
+  if (!('path' in content) || content.size < LARGE_FILE_BYTES) {
+    const tally = { size: 0 }
+    const { fileKey, batches } = await seal(
+      measured('path' in content ? readBlocks(content.path, content) : content, tally),
+      readers,
+    )
+    const sealedBytes = await writeBatches(path, batches, READ_ONLY)
+    return { fileKey, size: tally.size, sealedBytes }
+  }
+  const { start, ...keys } = await newStart(readers)
+  return withFiles(content.path, path, READ_ONLY, async (source, target) => {
+    const before = await source.stat()
+    if (!before.isFile() || before.size === 0) throw changedWhileRead(content.path)
+    await target.writeFile(start)
+    const from = { file: source.fd, start: 0, bytes: before.size }
+    const conversion = { direction: 'seal', ...keys, from, to: { file: target.fd, start: start.length } } as const
+    await convert(conversion, { path, target }, content).finally(async () => {
+      const after = await source.stat()
+      if (after.mtimeMs !== before.mtimeMs || after.size !== before.size) throw changedWhileRead(content.path)
+    })
+    return { fileKey: keys.fileKey, size: before.size, sealedBytes: (await target.stat()).size }
+  })
+}
+
+/** The content of an age file on this machine. It can be read as a stream, or be written to a file, which is faster. */
+export class SealedFile {
+  readonly #path: string
+  readonly #openers: readonly Opener[]
+  readonly #options: ReadOptions
+
+  constructor(path: string, openers: readonly Opener[], options: ReadOptions) {
+    this.#path = path
+    this.#openers = openers
+    this.#options = options
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<Uint8Array[]> {
+    return unseal(readBlocks(this.#path, this.#options), this.#openers)[Symbol.asyncIterator]()
+  }
+
+  /** Makes a new file, and returns its size. After a failure it may hold a part of the content. */
+  async writeTo(path: string): Promise<number> {
+    const { size } = await stat(this.#path)
+    if (size < LARGE_FILE_BYTES) return writeBatches(path, this)
+    return withFiles(this.#path, path, 0o600, async (source, target) => {
+      const opened = await readStart((await source.read(Buffer.alloc(MAX_START_BYTES))).buffer, this.#openers)
+      if (!opened) throw damagedContent()
+      const { length, ...keys } = opened
+      const from = { file: source.fd, start: length, bytes: size - length }
+      await convert(
+        { direction: 'open', ...keys, from, to: { file: target.fd, start: 0 } },
+        { path, target },
+        this.#options,
+      )
+      return (await target.stat()).size
+    })
+  }
+}
+
+async function withFiles<T>(
+  from: string,
+  to: string,
+  mode: number,
+  work: (source: FileHandle, target: FileHandle) => Promise<T>,
+): Promise<T> {
+  const source = await open(from, constants.O_RDONLY | constants.O_NONBLOCK)
+  try {
+    const target = await open(to, 'wx', mode)
+    return await work(source, target).finally(() => target.close())
+  } finally {
+    await source.close()
+  }
+}
+
+/** The target is flushed as it grows, so that the caller's final sync has little left to do. */
+async function convert(
+  conversion: Conversion,
+  { path, target }: { path: string; target: FileHandle },
+  { signal, onProgress }: ReadOptions,
+): Promise<void> {
+  const { bytes } = conversion.from
+  const chunkBytes = CHUNK_BYTES + (conversion.direction === 'open' ? TAG_BYTES : 0)
+  const chunks = Math.ceil(bytes / chunkBytes)
+  let next = 0
+  let flushing: Promise<void> | undefined
+  const work = async (thread: Thread<typeof cipherOperations>): Promise<void> => {
+    while (next < chunks) {
+      const first = next
+      next = Math.min(chunks, first + CHUNKS_IN_TURN)
+      const leftBytes = bytes - first * chunkBytes
+      const [, roomBytes] = await Promise.all([thread.call('convert', conversion, first, next), spareBytes(path)])
+      if (roomBytes < leftBytes - CHUNKS_IN_TURN * chunkBytes) throw diskFull()
+      onProgress?.(Math.min(bytes, next * chunkBytes), bytes)
+      // A failed flush stays in place, to be thrown below: the kernel reports a write error only once.
+      flushing ??= target.datasync().then(() => {
+        flushing = undefined
+      })
+      flushing.catch(() => {})
+    }
+  }
+  // Each thread has its next turn waiting, so that it never stands idle.
+  await withThreads<typeof cipherOperations, unknown>('cipher-thread', signal, (threads) =>
+    Promise.all([...threads, ...threads].map(work)),
+  )
+  await flushing
+}
