@@ -3,6 +3,7 @@ import { parseAmount } from '../base/values/amount.ts'
 import { createChannel } from '../core/channel/create.ts'
 import { type Core, startCore, stopCore } from '../core/gate/core.ts'
 import { addMetaSkills } from '../core/gate/meta.ts'
+import { assertNoMisspeltOffer } from '../core/gate/offers.ts'
 import { applyGivenSettings, type GivenSettings } from '../core/gate/standing-settings.ts'
 import { addAutomation } from '../features/automation/automation.ts'
 import { addContacts } from '../features/contacts/contacts.ts'
@@ -55,12 +56,21 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
     const apply = async (setup: Setup): Promise<void> => {
       const funds = fundsOf(setup)
+      assertTypedOffers(core, setup)
       applyGivenSettings(core, setup)
       if (funds !== undefined) await money.fund(funds)
       await core.store.durable()
     }
+    const offersBefore = core.config.offers.get()
     applyGivenSettings(core, options, { isNewHome: created })
     await startCore(core)
+    // Only now have the third-party skills loaded.
+    try {
+      assertTypedOffers(core, options)
+    } catch (error) {
+      core.config.offers.set(offersBefore)
+      throw error
+    }
     if (firstFunds !== undefined) await money.fund(firstFunds)
     // The local wallet opens at once, so the first status has a balance. A real one may take minutes.
     else if (network.local) await money.payments.ready().catch(() => {})
@@ -89,6 +99,12 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   addLmao(core, { channel, storage })
   addAutomation(core, addMind(core))
   return money
+}
+
+/** Offers from a variable are not refused, for an agent that starts unattended must not be kept down by one. */
+function assertTypedOffers({ config, skills }: Core, { typedSettings }: Setup): void {
+  if (typedSettings?.offers !== undefined)
+    assertNoMisspeltOffer(skills, config.offers.parse(typedSettings.offers).keys())
 }
 
 function fundsOf({ fund }: Setup): bigint | undefined {

@@ -2,6 +2,7 @@ import { resolve } from 'node:path'
 import type { Connection, NetworkName } from '../base/store/home.ts'
 import { AgentError } from '../base/values/errors.ts'
 import type { JsonObject } from '../base/values/json.ts'
+import { expandTilde } from '../base/values/typed-path.ts'
 
 /** A flag of `agent up`. Its variable is `AGENT_` and its name; the module reads the same variables. */
 export interface Flag {
@@ -21,10 +22,10 @@ export interface Flag {
 export const FLAGS: readonly Flag[] = [
   { name: 'network', value: 'local|logos', description: 'local is play money on this machine (default for a new home)' },
   { name: 'owner', value: 'address', description: 'who approves spends; without it you get a pairing code', setting: 'owner' },
-  { name: 'per-tx-limit', value: 'amount', description: 'most for one spend without the owner (default 0)', aliases: ['spending-limit'], setting: 'per_tx_limit' },
+  { name: 'per-tx-limit', value: 'amount', description: 'most for one spend without the owner, such as 1.5LEZ (default 0)', aliases: ['spending-limit'], setting: 'per_tx_limit' },
   { name: 'per-period-limit', value: 'amount', description: 'most for all spends in one period (default: the per-tx limit)', aliases: ['period-limit'], setting: 'per_period_limit' },
-  { name: 'period-seconds', value: 'seconds', description: 'length of the sliding period (default 86400)', setting: 'period_seconds' },
-  { name: 'approval-seconds', value: 'seconds', description: 'how long a held spend waits (default 86400)', setting: 'approval_seconds' },
+  { name: 'period-seconds', value: 'seconds', description: 'length of the sliding period, such as 12h (default 1 day)', setting: 'period_seconds' },
+  { name: 'approval-seconds', value: 'seconds', description: 'how long a held spend waits (default 1 day)', setting: 'approval_seconds' },
   { name: 'approvers', value: 'json', description: 'the people of whom several must approve a large spend', setting: 'approvers' },
   { name: 'name', value: 'text', description: "the name on the agent's card", setting: 'name' },
   { name: 'fund', value: 'amount', description: 'local network: start with this much play money' },
@@ -65,8 +66,13 @@ export function readConfiguration(
   environment: NodeJS.ProcessEnv,
   flags: Readonly<Record<string, string | undefined>> = {},
 ): Configuration {
-  const typedFor = (flag: Flag): string | undefined =>
-    [flag.name, ...(flag.aliases ?? [])].map((name) => flags[name]).find((value) => value !== undefined)
+  const typedFor = (flag: Flag): string | undefined => {
+    const [name, other] = [flag.name, ...(flag.aliases ?? [])].filter((spelling) => flags[spelling] !== undefined)
+    if (name && other && flags[name] !== flags[other]) {
+      throw new AgentError('invalid_argument', `--${name} and --${other} are one flag. Give one.`)
+    }
+    return name && flags[name]
+  }
   const variableFor = (flag: Flag): string | undefined =>
     variablesOf(flag)
       .map((variable) => environment[variable])
@@ -115,7 +121,7 @@ function clean(flag: Flag, given: string): string {
   if (flag.value === 'url' && !(/^https?:\/\//i.test(value) && URL.canParse(value))) {
     throw new AgentError('invalid_argument', `--${flag.name} needs a URL that starts with http:// or https://.`)
   }
-  return flag.isPath || (flag.value === 'bin' && value.includes('/')) ? resolve(value) : value
+  return flag.isPath || (flag.value === 'bin' && value.includes('/')) ? resolve(expandTilde(value)) : value
 }
 
 function parseNetwork(given: string | undefined): NetworkName | undefined {

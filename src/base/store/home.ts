@@ -2,6 +2,7 @@ import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
 import type { Address } from '../values/address.ts'
 import { AgentError } from '../values/errors.ts'
+import { expandTilde } from '../values/typed-path.ts'
 import { readTextIfPresent, writePrivateFile } from './files.ts'
 
 export type NetworkName = 'local' | 'logos'
@@ -53,7 +54,7 @@ export function defaultFolder(name: Role | 'local'): string {
 
 /** The given folder, else `AGENT_HOME`, else the role's default. */
 export function resolveHome(given: string | undefined, role: Role): string {
-  return resolve(given || process.env.AGENT_HOME || defaultFolder(role))
+  return resolve(expandTilde(given || process.env.AGENT_HOME || defaultFolder(role)))
 }
 
 export async function readHomeRecord(home: string): Promise<HomeRecord | undefined> {

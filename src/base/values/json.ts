@@ -58,3 +58,13 @@ function tooLarge(maxBytes = MAX_ARGUMENT_BYTES): AgentError {
 function tooDeep(): AgentError {
   return new AgentError('limit_exceeded', `The arguments are nested deeper than the limit of ${MAX_ARGUMENT_DEPTH}.`)
 }
+
+/** A program's value with each `bigint` as decimal text, which is how an amount travels. All else stays as it is. */
+export function withBigintsAsText(value: unknown, levelsLeft = MAX_ARGUMENT_DEPTH): Json {
+  if (typeof value === 'bigint') return String(value)
+  const inner = (item: unknown): Json => withBigintsAsText(item, levelsLeft - 1)
+  if (levelsLeft < 0) throw tooDeep()
+  if (Array.isArray(value)) return value.map(inner)
+  if (!isObject(value) || Object.getPrototypeOf(value) !== Object.prototype) return value as Json
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, inner(item)]))
+}

@@ -75,15 +75,15 @@ function parseOffers(given: Json): Map<string, bigint> {
         .split(',')
         .filter((offer) => offer.trim() !== '')
         .map((offer) => offer.split('='))
-  return new Map(
-    pairs.map(([skill, price, ...rest]) => {
-      if (!skill?.trim() || price === undefined || rest.length > 0) {
-        throw new AgentError(
-          'invalid_argument',
-          `Write each offer as SKILL=PRICE, such as ${skill?.trim() || 'echo'}=5.`,
-        )
-      }
-      return [skill.trim().toLowerCase(), parseAmount(price)]
-    }),
-  )
+  const offers = new Map<string, bigint>()
+  for (const [skill, price, ...rest] of pairs) {
+    if (!skill?.trim() || price === undefined || rest.length > 0) {
+      throw new AgentError('invalid_argument', `Write each offer as SKILL=PRICE, such as ${skill?.trim() || 'echo'}=5.`)
+    }
+    const [name, amount] = [skill.trim().toLowerCase(), parseAmount(price)]
+    if ((offers.get(name) ?? amount) !== amount)
+      throw new AgentError('invalid_argument', `${name} has two prices. Give one.`)
+    offers.set(name, amount)
+  }
+  return offers
 }

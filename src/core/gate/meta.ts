@@ -2,10 +2,13 @@ import * as z from 'zod'
 import { VERSION } from '../../base/package.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
+import type { Json } from '../../base/values/json.ts'
 import { jsonObjectSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
 import { maySeeJob } from './authority.ts'
 import type { Core, Finding } from './core.ts'
 import { openMetrics } from './metrics.ts'
+import { assertNoMisspeltOffer } from './offers.ts'
+import type { Setting } from './settings.ts'
 import { EFFECTS } from './skill.ts'
 
 export const noParams = z.strictObject({})
@@ -138,11 +141,13 @@ export function addMetaSkills(core: Core): void {
     output: () => z.object({ status: z.literal('configured') }).catchall(jsonSchema),
     loosens({ key, value }) {
       const setting = settings.get(key)
-      return setting.loosenedBy(setting.parse(value)) ? `It loosens the setting ${setting.definition.key}.` : undefined
+      return setting.loosenedBy(parseValue(core, setting, value))
+        ? `It loosens the setting ${setting.definition.key}.`
+        : undefined
     },
     run({ key, value }) {
       const setting = settings.get(key)
-      setting.set(setting.parse(value))
+      setting.set(parseValue(core, setting, value))
       return { status: 'configured' as const, [setting.definition.key]: setting.shown() }
     },
   })
@@ -175,6 +180,14 @@ export function addMetaSkills(core: Core): void {
       }),
     run: async () => ({ findings: (await Promise.all(core.checks.map(findingsOf))).flat() }),
   })
+}
+
+function parseValue({ config, skills }: Core, setting: Setting<unknown>, value: Json): unknown {
+  if (setting.definition.key === 'offers') {
+    const added = [...config.offers.parse(value).keys()].filter((name) => !config.offers.get().has(name))
+    assertNoMisspeltOffer(skills, added)
+  }
+  return setting.parse(value)
 }
 
 function describeJob({ jobs, approvals }: Core, id: string, caller: Caller): z.infer<ReturnType<typeof jobSchema>> {

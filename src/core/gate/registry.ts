@@ -2,6 +2,7 @@ import * as z from 'zod'
 import { Emitter } from '../../base/async/emitter.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
+import { didYouMean } from '../../base/values/nearest.ts'
 import { parseWith } from '../../base/values/schemas.ts'
 import type { Effect, Skill } from './skill.ts'
 
@@ -50,7 +51,8 @@ export class Registry {
     const family = `${nameOf(name).split(/[._]/)[0]}.`
     const related = this.all().filter((other) => other.name.startsWith(family))
     const hint = related.length > 0 ? `Similar: ${related.map((other) => other.name).join(', ')}` : 'See meta.skills'
-    throw new AgentError('unknown_skill', `There is no skill "${name.slice(0, 80)}". ${hint}.`)
+    const suggestion = didYouMean(name, this.#skills.keys())
+    throw new AgentError('unknown_skill', `There is no skill "${name.slice(0, 80)}".${suggestion} ${hint}.`)
   }
 
   all(): Skill[] {
@@ -92,7 +94,14 @@ export function respell(skill: Skill, given: Json): Json {
 }
 
 export function parseParams<Params>(skill: Skill<Params>, params: Json): Params {
-  return parseWith(skill.input, params, skill.name)
+  try {
+    return parseWith(skill.input, params, skill.name)
+  } catch (error) {
+    const names = describeSkill(skill).params.map(({ name }) => name)
+    const unknown = Object.keys(isObject(params) ? params : {}).filter((name) => !names.includes(name))
+    const suggestions = unknown.slice(0, 5).map((name) => didYouMean(name, names))
+    throw error instanceof AgentError ? new AgentError(error.code, error.message + suggestions.join('')) : error
+  }
 }
 
 function describeSkill({ name, description, effect, input, inputSchema }: Skill): SkillDescription {

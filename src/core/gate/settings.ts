@@ -3,6 +3,7 @@ import { Emitter } from '../../base/async/emitter.ts'
 import type { Cell, Store } from '../../base/store/store.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../base/values/json.ts'
+import { didYouMean } from '../../base/values/nearest.ts'
 import { jsonSchema, parseWith } from '../../base/values/schemas.ts'
 
 export interface SettingDefinition<Value> {
@@ -91,7 +92,10 @@ export class Settings {
     )
     if (found) return found
     const keys = this.#settings.map(({ definition }) => definition.key).sort()
-    throw new AgentError('invalid_argument', `There is no setting "${key.slice(0, 80)}". Settings: ${keys.join(', ')}.`)
+    throw new AgentError(
+      'invalid_argument',
+      `There is no setting "${key.slice(0, 80)}".${didYouMean(wanted, keys)} Settings: ${keys.join(', ')}.`,
+    )
   }
 
   /** Sets all of `values`, or none if one is wrong. Checks no permission. */

@@ -136,10 +136,6 @@ export class Journal {
     throw new Error('The journal has no spend under that key.')
   }
 
-  withId(id: number): Entry | undefined {
-    return this.#first('id = ? AND key IS NOT NULL', id)
-  }
-
   heldBy(approvalId: string): Entry | undefined {
     return this.#first("approval_id = ? AND state = 'held'", approvalId)
   }

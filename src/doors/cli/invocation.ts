@@ -1,12 +1,13 @@
 import { createReadStream } from 'node:fs'
 import { type Role, resolveHome } from '../../base/store/home.ts'
-import { AgentError, messageOf } from '../../base/values/errors.ts'
+import { decodeText } from '../../base/values/decode.ts'
+import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import { type Json, MAX_ARGUMENT_BYTES, parseArguments } from '../../base/values/json.ts'
 import { type Reply, resultOf } from '../../base/values/reply.ts'
+import { expandTilde } from '../../base/values/typed-path.ts'
 import { ControlClient, type RemoteCallOptions } from '../control/client.ts'
 import { formatResult } from './format.ts'
 import { Output } from './output.ts'
-import { decodeText } from './text-input.ts'
 
 /** What every command has: its home, and where to print. */
 export class Invocation {
@@ -47,7 +48,7 @@ export async function readArguments(given: string | undefined): Promise<Json> {
   if (given === undefined) return {}
   if (!given.startsWith('@')) return parseArguments(given)
   // One byte past the limit is enough for the refusal, however long the input is.
-  const stream = given === '@-' ? process.stdin : createReadStream(given.slice(1))
+  const stream = given === '@-' ? process.stdin : createReadStream(expandTilde(given.slice(1)))
   const parts: Buffer[] = []
   let size = 0
   try {
@@ -57,7 +58,12 @@ export async function readArguments(given: string | undefined): Promise<Json> {
       if (size > MAX_ARGUMENT_BYTES) break
     }
   } catch (error) {
-    throw new AgentError('invalid_argument', `The arguments could not be read: ${messageOf(error)}.`)
+    const cause = hasCode(error, 'ENOENT')
+      ? 'there is no such file'
+      : hasCode(error, 'EISDIR')
+        ? 'it is a folder'
+        : messageOf(error)
+    throw new AgentError('invalid_argument', `The arguments could not be read from ${given.slice(1)}: ${cause}.`)
   }
   const bytes = Buffer.concat(parts)
   // Input over the limit may be cut inside a character, and is refused for its size.

@@ -2,6 +2,7 @@ import { createHash, randomBytes, timingSafeEqual } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
+import { unescape as unescapeUrl } from 'node:querystring'
 import { AGENT_CARD_PATH, AgentCard, formatSSEErrorEvent, formatSSEEvent, SSE_HEADERS } from '@a2a-js/sdk'
 import {
   A2A_ERROR_CODE,
@@ -11,6 +12,7 @@ import {
 } from '@a2a-js/sdk/errors'
 import { JsonRpcTransportHandler, ServerCallContext } from '@a2a-js/sdk/server'
 import { readTextIfPresent, writePrivateFile } from '../../base/store/files.ts'
+import { charsetIn, decodeText } from '../../base/values/decode.ts'
 import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import { isObject, MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
 import { discoveryResultSchema } from '../../features/tasks/discovery/discovery-skills.ts'
@@ -18,7 +20,7 @@ import { isSupportedVersion, PROTOCOL_VERSION } from '../../features/tasks/proto
 import { type CallSkill, HiredAgent } from './hired-agent.ts'
 
 const LOOPBACK = '127.0.0.1'
-const ROUTE = /^\/agents\/(logos1[a-z0-9]+)(?:\/([a-z][a-z0-9_.-]*))?\/?$/
+const ROUTE = /^\/agents\/([^/]+)(?:\/([a-z][a-z0-9_.-]*))?\/?$/
 
 export interface Gateway {
   /** Lists the agents, each with the URL at which an A2A client reaches it. */
@@ -101,7 +103,7 @@ async function route(
       error: `GET /agents lists the agents. Each has its card at URL/${AGENT_CARD_PATH}.`,
     })
   }
-  const agent = new HiredAgent(call, { address, skill, url: `${origin}${path}`, signal })
+  const agent = new HiredAgent(call, { address: unescapeUrl(address), skill, url: `${origin}${path}`, signal })
   if (!wantsCard) return answerRpc(agent, request, response)
   const typed = await agent.getAgentCard()
   const card = AgentCard.toJSON(typed)
@@ -113,7 +115,7 @@ async function route(
 }
 
 async function answerRpc(agent: HiredAgent, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const text = await readBody(request)
+  const bytes = await readBody(request)
   let body: unknown
   const refuse = (error: object): void =>
     sendJson(response, 200, { jsonrpc: '2.0', id: isObject(body) ? (body.id ?? null) : null, error })
@@ -121,17 +123,26 @@ async function answerRpc(agent: HiredAgent, request: IncomingMessage, response: 
     return refuse(toJsonRpcError(new ContentTypeNotSupportedError('Send application/json.')))
   }
   try {
-    body = JSON.parse(text)
-  } catch {
-    return refuse({ code: A2A_ERROR_CODE.PARSE_ERROR, message: 'The body is not JSON.' })
+    body = JSON.parse(decodeText(bytes, 'The body', charsetIn(request.headers['content-type'])))
+  } catch (error) {
+    const message = error instanceof AgentError ? error.message : 'The body is not JSON.'
+    return refuse({ code: A2A_ERROR_CODE.PARSE_ERROR, message })
   }
   if (!isObject(body) || body.jsonrpc !== '2.0' || typeof body.method !== 'string') {
     return refuse({ code: A2A_ERROR_CODE.INVALID_REQUEST, message: 'The body is not a JSON-RPC 2.0 request.' })
   }
-  // An absent version means 0.3, whose methods have other names and are refused as unknown.
-  const version = String(request.headers['a2a-version'] || PROTOCOL_VERSION)
+  // Clients of A2A 0.3 send no version. They are known by their methods, whose names have a slash.
+  const version = String(
+    request.headers['a2a-version'] || (/^(message|tasks|agent)\//.test(body.method) ? '0.3' : PROTOCOL_VERSION),
+  )
   if (!isSupportedVersion(version)) {
-    return refuse(toJsonRpcError(new VersionNotSupportedError(`The gateway speaks A2A ${PROTOCOL_VERSION}.`)))
+    return refuse(
+      toJsonRpcError(
+        new VersionNotSupportedError(
+          `The gateway speaks A2A ${PROTOCOL_VERSION}, and this request is for ${version.slice(0, 20)}.`,
+        ),
+      ),
+    )
   }
   const context = new ServerCallContext({ requestedVersion: version })
   const answer = await new JsonRpcTransportHandler(agent).handle({ params: {}, ...body }, context)
@@ -148,7 +159,7 @@ async function answerRpc(agent: HiredAgent, request: IncomingMessage, response: 
   response.end()
 }
 
-async function readBody(request: IncomingMessage): Promise<string> {
+async function readBody(request: IncomingMessage): Promise<Buffer> {
   const chunks: Buffer[] = []
   let bytes = 0
   for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
@@ -158,7 +169,7 @@ async function readBody(request: IncomingMessage): Promise<string> {
   }
   request.resume()
   if (bytes > MAX_ARGUMENT_BYTES) throw new AgentError('limit_exceeded', 'The request is over the limit of 1 MiB.')
-  return new TextDecoder().decode(Buffer.concat(chunks))
+  return Buffer.concat(chunks)
 }
 
 function sendJson(response: ServerResponse, status: number, body: unknown): void {

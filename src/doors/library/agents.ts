@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path'
 import { startAgent } from '../../agent/agent.ts'
 import { openOwner } from '../../agent/owner.ts'
 import { systemClock } from '../../base/async/clock.ts'
-import type { Json } from '../../base/values/json.ts'
+import { type Json, withBigintsAsText } from '../../base/values/json.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { operatorKey } from '../../core/gate/jobs.ts'
 import type { PluginDefinition } from '../../features/plugins/define.ts'
@@ -26,7 +26,7 @@ export async function createAgent<Own extends readonly OwnSkill[]>(
   })
   const call = async (skill: string, params: Json = {}, options: CallConfig = {}): Promise<Json> => {
     const key = operatorKey(options.key)
-    return resultOf(await core.gate.call(LIBRARY_CALLER, skill, params, { ...options, key }))
+    return resultOf(await core.gate.call(LIBRARY_CALLER, skill, withBigintsAsText(params), { ...options, key }))
   }
   return {
     address,

@@ -1,10 +1,13 @@
 import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
+import { isObject } from '../../base/values/json.ts'
 import { flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
+import { expandTilde } from '../../base/values/typed-path.ts'
 import { grantOf, identityOf, speaksForOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { grantSchema, narrowGrant } from '../../core/gate/grants.ts'
+import { confinePath } from '../../core/gate/paths.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import { nameSchema } from '../mind/input-schemas.ts'
 import type { Mind } from '../mind/mind.ts'
@@ -68,6 +71,16 @@ export class RoutineEditor {
       draft.action = { skill, params: params ?? {} }
     }
     return draft
+  }
+
+  /** Throws if a built-in skill is given a path that a routine could never use. */
+  async assertPathsUsable({ action, id, grant }: RoutineDraft, context: SkillContext): Promise<void> {
+    if (!action || !('skill' in action) || !isObject(action.params)) return
+    if (this.#core.skills.get(action.skill).inputSchema) return
+    const asRoutine = { ...context, caller: delegateFor(id, grant), handedPaths: [] }
+    for (const path of [action.params.path, action.params.binary_path]) {
+      if (typeof path === 'string') await confinePath(this.#core, asRoutine, expandTilde(path))
+    }
   }
 
   add(routine: Routine, firstAtMs: number | null): z.infer<ReturnType<typeof addedSchema>> {

@@ -51,6 +51,7 @@ export function addScheduleSkills(
       const timing = { every_seconds, cron, time_zone: cron && zone, at: once }
       const draft = editor.draft('schedule', { ...given, notify: given.notify || at !== undefined }, context)
       if (!draft.action) throw new AgentError('invalid_argument', 'Say what to run: give prompt or skill.')
+      await editor.assertPathsUsable(draft, context)
       const firstAt = nextTime(timing, core.clock.now())
       if (firstAt === undefined) throw new AgentError('invalid_argument', `The time "${cron ?? at}" never comes.`)
       return editor.add({ ...draft, trigger: timing }, firstAt)

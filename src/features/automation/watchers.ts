@@ -52,17 +52,18 @@ export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineE
       if (from !== undefined && on !== 'message' && on !== 'income') {
         throw new AgentError('invalid_argument', 'from goes with on=message or on=income.')
       }
+      const draft = editor.draft('watch', given, context)
+      await editor.assertPathsUsable(draft, context)
       if (on !== undefined) {
         if (!isOwnBalance || field) throw new AgentError('invalid_argument', 'Give either on, or something to look at.')
         core.gate.check(context.caller, EVENT_SKILLS[on], {})
-        return editor.add({ ...editor.draft('watch', given, context), trigger: { on, from, every_seconds } }, null)
+        return editor.add({ ...draft, trigger: { on, from, every_seconds } }, null)
       }
       const reads = isOwnBalance
         ? { skill: 'wallet.balance', params: {} }
         : { skill: 'program.query', params: { program_id, account, params: query } }
       core.gate.check(context.caller, reads.skill, reads.params)
       const trigger = { every_seconds, reads, field: field ?? (isOwnBalance ? 'balance' : 'state') }
-      const draft = editor.draft('watch', given, context)
       const seen = await look(core, draft.id, trigger)
       const firstAtMs = core.clock.now() + every_seconds * SECOND_MS
       return { ...editor.add({ ...draft, trigger, seen }, firstAtMs), sees: seen.text }

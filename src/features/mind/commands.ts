@@ -1,5 +1,6 @@
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json, type JsonObject, parseArguments } from '../../base/values/json.ts'
+import { didYouMean, isSlipFor } from '../../base/values/nearest.ts'
 import { oneLine } from '../../base/values/text.ts'
 import type { Registry } from '../../core/gate/registry.ts'
 import type { Skill } from '../../core/gate/skill.ts'
@@ -49,7 +50,11 @@ export function parseCommand(skills: Registry, message: string): Command {
   if (name === 'skills') return { kind: 'help', text: skills.all().map(summaryOf).join('\n') }
   const shortcut = SHORTCUTS.get(name)
   if (!shortcut && !name.includes('.') && !skills.find(name)) {
-    throw new AgentError('unknown_skill', `There is no command /${name.slice(0, 80)}. See /help.`)
+    const suggestion = didYouMean(
+      `/${name}`,
+      ['help', 'skills', ...SHORTCUTS.keys()].map((known) => `/${known}`),
+    )
+    throw new AgentError('unknown_skill', `There is no command /${name.slice(0, 80)}.${suggestion} See /help.`)
   }
   const skill = skills.get(shortcut?.skill ?? name)
   if (shortcut?.params) return { kind: 'call', skill, params: shortcut.params }
@@ -78,7 +83,12 @@ function readWords(skills: Registry, skill: Skill, text: string): JsonObject {
   }
   const nameOf = (word: string): string | undefined => {
     const name = /^(\w+)=/.exec(word)?.[1] ?? ''
-    return names.includes(name) || Object.hasOwn(skill.aliases ?? {}, name) ? name : undefined
+    if (names.includes(name) || Object.hasOwn(skill.aliases ?? {}, name)) return name
+    // Other words with an equals sign are text, as in a message.
+    const meant = name.length >= 4 ? names.find((known) => isSlipFor(name, known)) : undefined
+    if (meant === undefined) return undefined
+    const advice = `Did you mean ${meant}? If it is part of a text, put that text in quotes.`
+    throw new AgentError('invalid_argument', `${skill.name} has no parameter ${name}. ${advice}`)
   }
 
   const words = [...text.matchAll(/(?:\w+=)?(?:"[^"]*"(?!\S)|'[^']*'(?!\S))|\S+/g)]

@@ -2,6 +2,7 @@ import { readdir, readFile, realpath, stat } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import * as z from 'zod'
 import { grantCovers } from '../../base/values/caller.ts'
+import { decodeText } from '../../base/values/decode.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { jsonText } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
@@ -74,7 +75,7 @@ export class Guides {
     const about = await stat(path)
     if (!about.isFile()) throw missing
     if (about.size > MAX_FILE_BYTES) throw new AgentError('limit_exceeded', `${file} is over the limit of 256 KiB.`)
-    return readFile(path, 'utf8')
+    return decodeText(await readFile(path), file)
   }
 
   async #describe(name: string): Promise<{ name: string; description?: string; problem?: string }> {

@@ -3,6 +3,7 @@ import { get as getHttp, type IncomingMessage } from 'node:http'
 import { get as getHttps } from 'node:https'
 import { BlockList, type LookupFunction } from 'node:net'
 import { VERSION } from '../../base/package.ts'
+import { charsetIn, decodeText } from '../../base/values/decode.ts'
 import { AgentError } from '../../base/values/errors.ts'
 
 export const MAX_PAGE_BYTES = 1024 * 1024
@@ -69,5 +70,12 @@ export async function get(url: URL, signal: AbortSignal): Promise<Page> {
     if (size > MAX_PAGE_BYTES) throw new AgentError('limit_exceeded', 'The page is over the limit of 1 MiB.')
     chunks.push(chunk)
   }
-  return { status, content_type: headers['content-type'], body: new TextDecoder().decode(Buffer.concat(chunks)) }
+  return { status, content_type: headers['content-type'], body: textOf(Buffer.concat(chunks), headers['content-type']) }
+}
+
+/** A page declares its character set in its content type, or else in a tag near its start. */
+export function textOf(bytes: Buffer, contentType: string | undefined): string {
+  const tag = /<(?:meta\s[^>]*charset|\?xml\s)[^>]*>/i.exec(bytes.toString('latin1', 0, 1024))?.[0]
+  const isMarkup = contentType === undefined || /html|xml/i.test(contentType)
+  return decodeText(bytes, 'The page', charsetIn(contentType) ?? charsetIn(isMarkup ? tag : undefined))
 }

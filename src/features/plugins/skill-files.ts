@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { readdir, readFile, realpath } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
+import { decodeText } from '../../base/values/decode.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { contains } from '../../core/gate/paths.ts'
 import { homeAround } from './sandbox/home-search.ts'
@@ -45,7 +46,13 @@ export async function readSkillFile(folder: string, label: string): Promise<Skil
     throw new AgentError('forbidden', `It leads into the home ${home}.`)
   }
   const bytes = await readFile(real)
-  return { label, path, hasOwnFolder: label !== basename(label), text: bytes.toString(), sha256: sha256Of(bytes) }
+  return {
+    label,
+    path,
+    hasOwnFolder: label !== basename(label),
+    text: decodeText(bytes, 'The file'),
+    sha256: sha256Of(bytes),
+  }
 }
 
 export function sha256Of(content: string | Uint8Array): string {

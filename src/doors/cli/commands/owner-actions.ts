@@ -6,6 +6,7 @@ import { readConfiguration } from '../../../agent/flags.ts'
 import type { OwnerOptions } from '../../../agent/owner.ts'
 import { readPhraseFile } from '../../../base/identity/phrase-file.ts'
 import { homeFiles, readHomeRecord } from '../../../base/store/home.ts'
+import { secondsSchema } from '../../../base/values/duration.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import type { Progress } from '../../../core/gate/skill.ts'
@@ -292,8 +293,9 @@ export class OwnerActions {
 
   async #open(use: (owner: Owner, options: OwnerCallOptions) => Promise<void>): Promise<void> {
     const { agent, timeout } = this.#flags
-    if (timeout !== undefined && !(Number(timeout) > 0)) {
-      throw new AgentError('invalid_argument', '--timeout needs a number of seconds, such as 30.')
+    const seconds = Number(timeout) || (secondsSchema(1, 86_400).safeParse(timeout).data ?? 0)
+    if (timeout !== undefined && seconds <= 0) {
+      throw new AgentError('invalid_argument', '--timeout needs seconds, or a length of time such as 2m.')
     }
     const onProgress = (progress: Progress): void =>
       progress.stage === REPEATED ? this.#output.note(`This ${REPEATED}.`) : this.#output.progress(progress)
@@ -301,7 +303,7 @@ export class OwnerActions {
     try {
       // Pinned, so that a choice in another terminal cannot redirect a command between its steps.
       const chosen = agent ? (await owner.use(agent)).agent : (await owner.agents()).find((a) => a.current)?.address
-      await use(owner, { agent: chosen, timeoutMs: timeout ? Number(timeout) * 1000 : undefined, onProgress })
+      await use(owner, { agent: chosen, timeoutMs: timeout ? seconds * 1000 : undefined, onProgress })
     } finally {
       await owner.close()
     }

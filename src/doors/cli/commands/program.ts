@@ -14,6 +14,7 @@ import { registerOperations } from './operations.ts'
 import { registerOwner } from './owner.ts'
 import { registerPassphrase } from './passphrase.ts'
 import { registerSkill } from './skill.ts'
+import { refuseRepeatedFlags, whereCommandIs } from './slips.ts'
 import { registerTab } from './tab.ts'
 import { registerTask } from './task.ts'
 import { registerUp } from './up.ts'
@@ -54,19 +55,24 @@ export function createProgram(): Command {
     registerDemo,
   ])
     register(program)
+  refuseRepeatedFlags(program)
   return program
 }
 
 export async function runProgram(argv: string[]): Promise<void> {
+  const program = createProgram()
   try {
-    await createProgram().parseAsync(argv)
+    await program.parseAsync(argv)
   } catch (error) {
     const output = new Output(argv.includes('--json'))
     if (!(error instanceof CommanderError)) output.failure(error)
     else if (error.exitCode === 0 || error.code === 'commander.help') process.exitCode = error.exitCode
-    else
-      output.failure(
-        new AgentError('invalid_argument', `${error.message.replace(/^error: /, '')}\nSee \`agent --help\`.`),
-      )
+    else output.failure(new AgentError('invalid_argument', describeMistake(program, error)))
   }
+}
+
+function describeMistake(program: Command, { code, message }: CommanderError): string {
+  const text = message.replace(/^error: /, '')
+  const place = code === 'commander.unknownCommand' && whereCommandIs(program, /'(.*?)'/.exec(text)?.[1] ?? '')
+  return place ? `${text.split('\n')[0]}\n${place}` : `${text}\nSee \`agent --help\`.`
 }

@@ -19,7 +19,7 @@ export function registerTab(program: Command): void {
     .argument('<agent>', 'the seller')
     .argument('<amount>')
     .option('--no-wait', 'return once the deposit is queued')
-    .option('--idempotency-key <key>', 'a repeat with this key deposits nothing more')
+    .option('--key, --idempotency-key <key>', 'a repeat with this key deposits nothing more')
     .action((agent_address: string, amount: string, options: Options, command: Command) =>
       move(command, 'tab.open', { agent_address, amount, ...paramsOf(options) }),
     )

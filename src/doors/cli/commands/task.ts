@@ -32,7 +32,7 @@ export function registerTask(program: Command): void {
     .option('--no-wait', 'return once the task is queued')
     .option('--timeout-seconds <n>', 'cancel the task after this long')
     .option('--context-id <id>', 'group tasks into one session')
-    .option('--idempotency-key <key>', 'a repeat with this key returns the first task')
+    .option('--key, --idempotency-key <key>', 'a repeat with this key returns the first task')
     .action(async (agent: string, skill: string, params: string | undefined, options: Options, command: Command) => {
       await run(command, 'agent.task', {
         agent_address: agent,
@@ -61,7 +61,7 @@ export function registerTask(program: Command): void {
     .option('--topic <name>', 'only agents on this discovery topic')
     .option('--timeout-seconds <n>', 'how long each agent gets')
     .option('--max-agents <n>', 'how many agents to try')
-    .option('--idempotency-key <key>', 'a repeat with this key returns the first outcome')
+    .option('--key, --idempotency-key <key>', 'a repeat with this key returns the first outcome')
     .action(async (skill: string, params: string | undefined, options: Options, command: Command) => {
       await run(command, 'agent.delegate', { skill, params: await readContent(params), ...paramsOf(options) })
     })

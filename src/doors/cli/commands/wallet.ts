@@ -52,7 +52,7 @@ export function registerWalletCommands(program: Command): void {
     .argument('<recipient>', "a contact, an agent's address, Public/<id>, or @FILE with shielded keys as JSON")
     .argument('<amount...>', 'such as 1.5 LEZ; a bare number is in base units')
     .option('--memo <text>', 'what it is for; an agent that is paid is told')
-    .option('--key <text>', 'an idempotency key: a repeat with the same one pays nothing more')
+    .option('--idempotency-key, --key <key>', 'a repeat with the same key pays nothing more')
     .addHelpText(
       'after',
       examples('agent send ada 1.5 LEZ --memo "March rent"', 'agent send Public/6iAr… 250 LEZ --key rent-march'),

@@ -1,5 +1,6 @@
 import { AgentError } from '../../../base/values/errors.ts'
 import { parseArguments } from '../../../base/values/json.ts'
+import { isSlipFor } from '../../../base/values/nearest.ts'
 import { resultOf } from '../../../base/values/reply.ts'
 import { formatResult, formatTable } from '../format.ts'
 import { formatFleet } from '../owner/fleet-format.ts'
@@ -105,14 +106,20 @@ export const COMMANDS: Readonly<Record<string, ConsoleCommand>> = {
 
 /** The agent's own commands, for completion. */
 export const AGENT_COMMANDS =
-  '/balance /clean /files /history /inbox /new /pause /resume /send /set /settings /skills /status /stop /trace /turns'
+  '/add /always /balance /clean /files /history /inbox /new /pause /resume /send /set /settings /skills /status /stop /trace /turns'
 
 /** Runs one line: a command of the console's, or else a message to the agent. */
 export async function runLine(conversation: Conversation, line: string): Promise<void> {
   const [, typed = '', rest = ''] = /^(\S+)\s*(.*)$/s.exec(line) ?? []
   const name = typed.toLowerCase().replace('/exit', '/quit')
   const command = name.startsWith('/') ? COMMANDS[name] : undefined
-  if (!command) return conversation.chat(line)
+  if (!command) {
+    const isAgents = AGENT_COMMANDS.split(' ').includes(name) || conversation.skills.includes(name.slice(1))
+    const meant = name.length > 5 && !isAgents && Object.keys(COMMANDS).find((known) => isSlipFor(name, known))
+    if (meant && /^\/\w+$/.test(name))
+      throw new AgentError('unknown_skill', `There is no command ${name}. Did you mean ${meant}?`)
+    return conversation.chat(line)
+  }
   const words = command.usage.split(' ').filter(Boolean)
   const args = (words.length > 1 ? (/^(\S+)\s*(.*)$/s.exec(rest)?.slice(1) ?? []) : [rest]).filter(Boolean)
   if (args.length < words.filter((word) => !word.startsWith('[')).length) {

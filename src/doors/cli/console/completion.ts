@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs'
-import { homedir } from 'node:os'
 import { printable } from '../../../base/values/text.ts'
+import { expandTilde } from '../../../base/values/typed-path.ts'
 
 /** The words that can follow each command. `files` stands for paths on this device. */
 export type Vocabulary = ReadonlyMap<string, readonly string[] | 'files'>
@@ -21,10 +21,7 @@ export function complete(line: string, vocabulary: Vocabulary): [string[], strin
 
 /** A path as people type one or drop it on a terminal: quoted, or from `~`. */
 export function expandPath(typed: string): string {
-  return typed
-    .trim()
-    .replace(/^(['"])(.*)\1$/, '$2')
-    .replace(/^~(?=\/|$)/, homedir)
+  return expandTilde(typed.trim().replace(/^(['"])(.*)\1$/, '$2'))
 }
 
 function filesLike(word: string): string[] {

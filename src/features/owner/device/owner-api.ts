@@ -1,8 +1,8 @@
 import { resolve } from 'node:path'
 import type * as z from 'zod'
 import type { Address } from '../../../base/values/address.ts'
-import type { Json, JsonObject } from '../../../base/values/json.ts'
-import { type Reply, resultOf } from '../../../base/values/reply.ts'
+import { type Json, type JsonObject, withBigintsAsText } from '../../../base/values/json.ts'
+import { type Reply, replyOf, resultOf } from '../../../base/values/reply.ts'
 import type { Approval } from '../../../core/gate/approval-terms.ts'
 import type { CallOptions } from '../../../core/gate/skill.ts'
 import type { MessagePage } from '../../messaging/results.ts'
@@ -57,8 +57,9 @@ export class Owner {
   }
 
   /** Runs any skill on the agent, as its owner. */
-  call(skill: string, params: Json = {}, options: KeyedCallOptions = {}): Promise<Reply> {
-    return this.#reply('call', { skill, params }, options)
+  async call(skill: string, params: Json = {}, options: KeyedCallOptions = {}): Promise<Reply> {
+    const plain = await replyOf(() => withBigintsAsText(params))
+    return plain.ok ? this.#reply('call', { skill, params: plain.result }, options) : plain
   }
 
   /** Becomes the owner of the agent that printed `code`, and chooses it. Gives its status. */
