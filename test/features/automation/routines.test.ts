@@ -46,7 +46,7 @@ describe('a schedule', () => {
     expect(await firstOf('b', { at: '2035-07-01T09:00' })).toBe('2035-07-01T00:00:00.000Z')
     expect(await firstOf('c', { cron: '0 10 * * *' })).toBe('2027-01-01T01:00:00.000Z')
     expect(await firstOf('d', { every_seconds: '1h' })).toBe('2027-01-01T01:00:00.000Z')
-    await expect(firstOf('e', { at: '2035-02-30 09:00' })).rejects.toThrow('Expected a time such as')
+    await expect(firstOf('e', { at: '2035-02-30 09:00' })).rejects.toThrow('is not understood as a date')
   })
 
   test('never overlaps itself, and waits out a pause', async () => {
@@ -177,11 +177,17 @@ test('a tier is left only well above where it was entered', () => {
   expect(tiers).toEqual(['normal', 'low', 'low', 'critical', 'critical', 'low', 'normal'])
 })
 
-test('a time of day is read in its zone, however it is written', () => {
+test('a time of day is read in its zone, however it is written', async () => {
   const day = fc.date({ min: new Date('2001-01-01'), max: new Date('2099-01-01'), noInvalidDate: true })
-  const property = fc.property(day, fc.constantFrom(' ', 'T'), fc.constantFrom(16, 19), (date, gap, length) => {
-    const local = date.toISOString().slice(0, length)
-    expect(Date.parse(readTime(local.replace('T', gap), 'Asia/Tokyo'))).toBe(Date.parse(`${local}+09:00`))
-  })
-  fc.assert(property, { seed: 1, numRuns: 50 })
+  const property = fc.asyncProperty(
+    day,
+    fc.constantFrom(' ', 'T'),
+    fc.constantFrom(16, 19),
+    async (date, gap, length) => {
+      const local = date.toISOString().slice(0, length)
+      const read = await readTime(local.replace('T', gap), { nowMs: 0, timeZone: 'Asia/Tokyo' })
+      expect(Date.parse(read)).toBe(Date.parse(`${local}+09:00`))
+    },
+  )
+  await fc.assert(property, { seed: 1, numRuns: 50 })
 })
