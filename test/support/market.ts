@@ -46,6 +46,11 @@ export function addTestSkills(core, runs = {}) {
     abortable(new Promise((done) => core.clock.after(ms, () => done('rested'))), signal),
   )
   add('greet', async (_, { ask }) => `Hello, ${await ask('Your name?')} ${await ask('Your surname?')}`)
+  const meter = ({ used }, { charge }) => void (used !== undefined && charge(BigInt(used)))
+  add('priced', meter, {
+    price: ({ price, priceMs }) =>
+      priceMs ? new Promise((done) => core.clock.after(priceMs, () => done(BigInt(price)))) : BigInt(price),
+  })
   add('large', ({ bytes }) => 'x'.repeat(bytes))
   add('strict', ({ n }) => n, { input: z.strictObject({ n: z.number() }) })
   add('measure', ({ files }) => files.map(({ raw }) => Buffer.from(raw, 'base64').length), {

@@ -5,7 +5,7 @@ export const TAB_OFFERS = 'agent.echo=5,fail=5,hang=5,nap=5'
 export const proofsOf = (agent) => agent.core.counters.get('wallet_transactions')
 
 /** A seller whose skills cost 5, and a buyer with 100. After a restart or a restore, put the new agent in `agents`. */
-export async function tabMarket(buyerSettings = {}, network = { proofMs: 2000 }) {
+export async function tabMarket(buyerSettings = {}, network = { chain: { proofMs: 2000 } }) {
   const market = testMarket(network)
   const agents = { seller: await market.seller(TAB_OFFERS), buyer: await market.buyer(buyerSettings) }
   const agent_address = agents.seller.address

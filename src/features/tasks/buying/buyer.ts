@@ -275,7 +275,9 @@ export class Buyer {
     const { network } = this.#parts.core
     const maxAmount = task.terms.maxAmount.toString()
     const refundTo = this.#records.refundTo(task)
-    return { [PAYMENT.terms]: { network, maxAmount, refundTo, keepsQuote: true, timesFromPayment: true } }
+    return {
+      [PAYMENT.terms]: { network, maxAmount, refundTo, keepsQuote: true, takesChange: true, timesFromPayment: true },
+    }
   }
 
   #transport({ peer }: Purchase): Transport {

@@ -1,6 +1,6 @@
 import { abortable, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
-import { formatAmount } from '../../../base/values/amount.ts'
+import { formatAmount, least, MAX_AMOUNT } from '../../../base/values/amount.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
@@ -145,7 +145,9 @@ export class Hiring {
       updatedAtMs: nowMs,
       deadlineMs: Math.floor(nowMs + timeoutSeconds * SECOND_MS),
       output: { artifacts: [], logged: 0 },
-      terms: priced ? { maxAmount: BigInt(offer.price), caller, authorisedBy, escrow } : undefined,
+      terms: priced
+        ? { maxAmount: least(BigInt(offer.price), order.maxPrice ?? MAX_AMOUNT), caller, authorisedBy, escrow }
+        : undefined,
     }
     const metadata = { skill: offer.id || undefined, timeoutSeconds }
     const message = { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata } as const
@@ -229,7 +231,7 @@ function chooseOffer({ address, skills }: Profile, { skill, maxPrice }: Order): 
       throw new AgentError('invalid_argument', `Name the skill to hire ${address} for. ${offered}`)
     throw new AgentError('not_found', `${address} does not offer "${skill}". ${offered}`)
   }
-  if (maxPrice !== undefined && BigInt(offer.price) > maxPrice) {
+  if (maxPrice !== undefined && !offer.quoted && BigInt(offer.price) > maxPrice) {
     throw new AgentError(
       'limit_exceeded',
       `${offer.id} costs ${formatAmount(offer.price)}, which is over the max_price of ${formatAmount(maxPrice)}.`,

@@ -27,6 +27,7 @@ import { isTerminal, type OpenState, type State, type Status, type TaskEvent } f
 import { andThen, type Step } from '../state-machine.ts'
 import { readEvent, resultOf, type Update, withResult } from './output.ts'
 import {
+  changeOf,
   costOf,
   deadlineAt,
   type Failure,
@@ -150,7 +151,8 @@ function statusReported(before: Purchase, { state, message }: Status, facts: Fac
   }
   const text = textOf(message?.parts ?? []).slice(0, MAX_MESSAGE_CHARACTERS) || undefined
   if (isTerminal(state)) {
-    const code = state === 'canceled' ? 'canceled' : 'skill_failed'
+    const isTooDear = message?.metadata?.[PAYMENT.error] === 'PRICE_TOO_HIGH'
+    const code = state === 'canceled' ? 'canceled' : isTooDear ? 'limit_exceeded' : 'skill_failed'
     return end(
       offTab(task),
       { name: 'unfulfilled', state, failure: { code, error: text ?? `The task was ${state}.` } },
@@ -204,7 +206,7 @@ function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
   const { terms } = task
   const amount = option.maxAmountRequired
   if (!terms || amount > terms.maxAmount) {
-    const error = `The agent asked for ${formatAmount(amount)}, and its card said ${formatAmount(terms?.maxAmount ?? 0n)}. Nothing was paid.`
+    const error = `The agent asked for ${formatAmount(amount)}, and the most agreed was ${formatAmount(terms?.maxAmount ?? 0n)}. Nothing was paid.`
     return giveUp(task, 'failed', { code: 'limit_exceeded', error }, facts)
   }
   const longestMs = terms.escrow ? task.deadlineMs - facts.nowMs : LONGEST_PAUSE_MS
@@ -265,7 +267,7 @@ function broken(task: Purchase, cause: Failure, facts: Facts): Next {
 
 function timeUp(task: Purchase, facts: Facts): Next {
   if (task.refund.state === 'owed') {
-    const what = `ended as ${task.stage.state}, and the ${formatAmount(amountOf(task))} paid has not come back`
+    const what = `ended as ${task.stage.state}, and the ${formatAmount(changeOf(task) || amountOf(task))} that is due has not come back`
     return step(
       { ...task, refund: { ...task.refund, state: 'overdue' } },
       { type: 'send-record' },
@@ -316,11 +318,11 @@ function settle(ended: Purchase, facts: Facts): Next {
   }
 }
 
-/** A refund is owed for as long as the money has left and the task has ended without a result. */
+/** A refund is owed for as long as the money has left and the task has ended without a result, or cost less. */
 function trackRefund(task: Purchase, { nowMs }: Facts): Next {
   const { stage, payment, refund } = task
   if (refund.state === 'received' || isOpen(stage)) return step(task)
-  if (stage.name === 'completed') return step({ ...task, refund: { state: 'none' } })
+  if (stage.name === 'completed' && changeOf(task) === 0n) return step({ ...task, refund: { state: 'none' } })
   if (payment.state !== 'executed' || refund.state !== 'none') return step(task)
   const dueAtMs = Math.max(nowMs, Number(task.terms?.escrow?.refundTo.deadlineMs ?? 0)) + REFUND_GRACE_MS
   return step({ ...task, refund: { state: 'owed', dueAtMs } }, { type: 'expect-refund' })
@@ -328,7 +330,8 @@ function trackRefund(task: Purchase, { nowMs }: Facts): Next {
 
 function refundArrived(before: Purchase, amount: bigint): Next {
   const task: Purchase = { ...before, refund: { state: 'received', amount } }
-  if (costOf(task) > 0n) {
+  const isShort = task.stage.name === 'completed' ? amount < changeOf(task) : costOf(task) > 0n
+  if (isShort) {
     const what = `was refunded ${formatAmount(amount)} of the ${formatAmount(amountOf(task))} paid`
     return step(task, { type: 'tell-owner', kind: 'refund_short', what })
   }

@@ -7,7 +7,7 @@ import { receiptSchema } from '../protocol/payment-extension.ts'
 import { isInterrupted } from '../protocol/wire.ts'
 import { taskViewSchema } from '../task-record.ts'
 import { resultOf, updateSchema } from './output.ts'
-import { failureIn, isUnanswered, type Purchase } from './purchase.ts'
+import { changeOf, failureIn, isUnanswered, type Purchase } from './purchase.ts'
 
 /** A hired task, as the task skills show it. Lists leave out `result` and `receipt`. */
 export function purchaseViewSchema() {
@@ -86,7 +86,12 @@ function describePayment({ payment }: Purchase, queue?: Outlook): PurchaseView['
 function describeRefund(task: Purchase): PurchaseView['refund'] {
   const { refund } = task
   if (refund.state === 'none') return undefined
-  const amount = refund.state === 'received' ? refund.amount.toString() : describePayment(task)?.amount
+  const amount =
+    refund.state === 'received'
+      ? refund.amount.toString()
+      : changeOf(task) > 0n
+        ? String(changeOf(task))
+        : describePayment(task)?.amount
   return { state: refund.state, amount }
 }
 

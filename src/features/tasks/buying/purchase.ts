@@ -105,6 +105,12 @@ export function costOf(purchase: Purchase): bigint {
   return cost > 0n ? cost : 0n
 }
 
+/** What a completed task cost less than was paid for it, as its receipt says. */
+export function changeOf({ stage, payment }: Purchase): bigint {
+  if (stage.name !== 'completed' || !stage.receipt || payment.state !== 'executed') return 0n
+  return payment.amount - BigInt(stage.receipt.amount)
+}
+
 export function standingOf({ stage, payment, refund }: Purchase): Standing {
   if (isOpen(stage) || payment.state === 'pending' || refund.state === 'owed') return 'open'
   return payment.state === 'executed' ? 'paid' : 'free'

@@ -17,7 +17,7 @@ import {
 import { type Message, messageSchema } from '../protocol/wire.ts'
 import type { TaskTable } from '../task-table.ts'
 import type { Update } from './output.ts'
-import { isOpen, isWanted, type Purchase, paymentKeyOf, refundKeyOf } from './purchase.ts'
+import { changeOf, isOpen, isWanted, type Purchase, paymentKeyOf, refundKeyOf } from './purchase.ts'
 import type { Transport } from './transport.ts'
 
 /** How long a paid task may be silent before its provider is reminded of it, in case that has been restored. */
@@ -86,6 +86,7 @@ export class RecordKeeper {
       taskId: task.id,
       outcome: task.stage.name === 'completed' ? 'completed' : isWanted(task) ? 'waiting' : 'withdrawn',
       quote: task.quote,
+      charged: task.stage.name === 'completed' && changeOf(task) > 0n ? task.stage.receipt?.amount : undefined,
       refundTo: this.refundTo(task),
       newRefundTo: unusable && this.refundTo(task, unusable),
     }
@@ -131,7 +132,11 @@ export class RecordKeeper {
   }
 }
 
-/** Paid for, with neither a result nor a refund yet. */
+/** Paid for, and its result or its refund is still to come. */
 function isAtStake({ stage, payment, refund }: Purchase): boolean {
-  return payment.state === 'executed' && stage.name !== 'completed' && refund.state !== 'received'
+  return (
+    payment.state === 'executed' &&
+    (stage.name !== 'completed' || refund.state === 'owed') &&
+    refund.state !== 'received'
+  )
 }

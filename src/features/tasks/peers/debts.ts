@@ -1,9 +1,9 @@
 import * as z from 'zod'
 import { storedAmount } from '../../../base/store/rows.ts'
 import type { Store } from '../../../base/store/store.ts'
-import { costOf, failureIn, type Purchase } from '../buying/purchase.ts'
+import { changeOf, costOf, failureIn, type Purchase } from '../buying/purchase.ts'
 import { ASSET } from '../protocol/payment-extension.ts'
-import type { Sale } from '../selling/sale.ts'
+import { type Sale, unearnedOf } from '../selling/sale.ts'
 
 /** `us` if the other side has money of ours that it has not earned, and `them` the other way round. */
 export type Debt = { peer: string; owedTo: 'us' | 'them'; asset: string; amount: bigint }
@@ -49,10 +49,12 @@ export class Debts {
 /** A seller owes what we paid from the moment that we no longer wait for its work, until all of it is back. */
 export function debtOfPurchase(task: Purchase): Debt | undefined {
   const isUnearned = task.stage.name === 'canceling' || failureIn(task) !== undefined
-  const amount = isUnearned && task.payment.state === 'executed' ? costOf(task) : 0n
+  // The change from a metered task follows every such task, so it is a debt only once it is late.
+  const lateChange = task.refund.state === 'overdue' ? changeOf(task) : 0n
+  const amount = isUnearned && task.payment.state === 'executed' ? costOf(task) : lateChange
   return amount > 0n ? { peer: task.peer, owedTo: 'us', asset: ASSET, amount } : undefined
 }
 
 export function debtOfSale({ peer, payment }: Sale): Debt | undefined {
-  return payment.state === 'owed' ? { peer, owedTo: 'them', asset: ASSET, amount: payment.amount } : undefined
+  return payment.state === 'owed' ? { peer, owedTo: 'them', asset: ASSET, amount: unearnedOf(payment) } : undefined
 }

@@ -25,6 +25,8 @@ export const offerSchema = z.object({
   description: z.string(),
   tags: z.array(z.string()),
   price: z.string(),
+  /** Each request gets a price of its own, and `price` is the most. */
+  quoted: z.literal(true).optional(),
 })
 export type Offer = z.infer<typeof offerSchema>
 
@@ -70,6 +72,7 @@ function describe(core: Core, settings: TaskSettings, detail: 'full' | 'brief'):
   const listed = offers.map(({ skill, price }) => ({
     id: skill.name,
     price: price.toString(),
+    quoted: (price > 0n && skill.price !== undefined) || undefined,
     // As text, because a signature does not cover the empty values that a schema may hold.
     inputSchema: full ? JSON.stringify(core.skills.describe(skill).input_schema) : undefined,
   }))
@@ -125,7 +128,7 @@ const offersSchema = z.object({
   address: addressSchema,
   network: z.string().max(64),
   expiresAt: z.iso.datetime(),
-  skills: z.array(z.object({ id: skillIdSchema, price: baseUnitsSchema })).default([]),
+  skills: z.array(z.object({ id: skillIdSchema, price: baseUnitsSchema, quoted: z.boolean().optional() })).default([]),
 })
 
 const tabsSchema = z.object({ tabs: z.array(z.string().max(64)).max(16) })
@@ -154,8 +157,8 @@ export async function verifyCard(given: Json, nowMs: number): Promise<VerifiedCa
   const expiresAtMs = Math.min(Date.parse(expiresAt), nowMs + 7 * CARD_LIFE_MS)
   if (expiresAtMs <= nowMs) throw refuse('has expired')
   const skills = card.skills.flatMap((skill) => {
-    const price = prices.find(({ id }) => id === skill.id)?.price
-    return price === undefined ? [] : [{ ...skill, price: price.toString() }]
+    const { price, quoted } = prices.find(({ id }) => id === skill.id) ?? {}
+    return price === undefined ? [] : [{ ...skill, price: price.toString(), ...(quoted && { quoted }) }]
   })
   const payment = card.capabilities.extensions.find(({ uri }) => uri === PAYMENT_URI)?.params
   const tabAssets = tabsSchema.safeParse(payment).data?.tabs

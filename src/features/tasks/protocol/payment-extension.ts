@@ -20,7 +20,7 @@ export const PAYMENT = {
   voucher: 'logos.payment.voucher',
 } as const
 
-export type PaymentError = 'INVALID_AMOUNT' | 'EXPIRED_PAYMENT'
+export type PaymentError = 'INVALID_AMOUNT' | 'EXPIRED_PAYMENT' | 'PRICE_TOO_HIGH'
 
 /** Sent with the first message, so that no money can arrive before the provider knows where to return it. */
 export const termsSchema = z.object({
@@ -29,6 +29,8 @@ export const termsSchema = z.object({
   refundTo: invoiceSchema,
   /** The buyer keeps its request and the signed quote, and brings them back when asked. */
   keepsQuote: z.boolean().optional(),
+  /** The buyer takes a receipt for less than it paid, and then expects the difference back. */
+  takesChange: z.boolean().optional(),
   /** The buyer's time-out does not run until the payment has arrived, for its wallet may have a long queue. */
   timesFromPayment: z.boolean().optional(),
 })

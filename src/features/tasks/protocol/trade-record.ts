@@ -38,6 +38,11 @@ export const recordSchema = z.object({
   taskId: idSchema,
   outcome: z.enum(['waiting', 'completed', 'withdrawn']),
   quote: signedQuoteSchema.optional(),
+  /** The amount on the receipt of a completed task, if that is less than was paid. */
+  charged: z
+    .string()
+    .regex(/^\d{1,39}$/)
+    .optional(),
   /** As in the task's terms. */
   refundTo: invoiceSchema,
   /** In place of an invoice that is `unusable`. */

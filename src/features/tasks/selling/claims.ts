@@ -81,7 +81,7 @@ export class Claims {
     provider.apply(id, { type: 'money-arrived', amount })
   }
 
-  #takeRecord(from: Device, { taskId, outcome, refundTo, newRefundTo, quote: given }: TradeRecord): void {
+  #takeRecord(from: Device, { taskId, outcome, refundTo, newRefundTo, charged, quote: given }: TradeRecord): void {
     const { core, payments, provider } = this.#parts
     const peer = from.address
     const key = invoiceKeyOf(taskId)
@@ -99,6 +99,7 @@ export class Claims {
       type: 'buyer-said',
       outcome,
       newRefundTo,
+      charged,
       quoted: quote && { price: BigInt(quote.price), refundTo },
     })
     // The stream that would have told the buyer was lost with the record.

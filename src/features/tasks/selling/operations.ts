@@ -11,7 +11,7 @@ import {
 } from '@a2a-js/sdk/errors'
 import * as z from 'zod'
 import { DAY_MS, SECOND_MS } from '../../../base/async/clock.ts'
-import { formatAmount } from '../../../base/values/amount.ts'
+import { formatAmount, least } from '../../../base/values/amount.ts'
 import { canonicalJson } from '../../../base/values/canonical.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { assertWithinLimits, type Json } from '../../../base/values/json.ts'
@@ -241,8 +241,8 @@ function takeOrder(
     begun: false,
   }
   core.gate.check({ kind: 'peer', address: peer }, task.skill, paramsOf(core, task))
-  const price = quote ? BigInt(quote.price) : (core.config.offers.get().get(task.skill) ?? 0n)
-  if (price === 0n) {
+  const listed = quote ? BigInt(quote.price) : (core.config.offers.get().get(task.skill) ?? 0n)
+  if (listed === 0n) {
     admit(provider, peer, 'free')
     return { task }
   }
@@ -250,34 +250,36 @@ function takeOrder(
   const extensions = serviceParameter(rpc, 'a2a-extensions').split(',')
   if (!extensions.some((uri) => uri.trim() === wire.PAYMENT_URI)) {
     throw new ExtensionSupportRequiredError(
-      `${task.skill} costs ${formatAmount(price)}. Paying needs ${wire.PAYMENT_URI}.`,
+      `${task.skill} costs ${formatAmount(listed)}. Paying needs ${wire.PAYMENT_URI}.`,
     )
+  }
+  const isQuoted = !quote && core.skills.find(task.skill)?.price !== undefined
+  const sale: Sale = isQuoted ? { ...task, stage: { name: 'pricing', state: 'submitted' } } : task
+  const priceWithin = (most: bigint): bigint => {
+    if (most >= listed || isQuoted) return least(listed, most)
+    throw new RequestMalformedError(`${task.skill} now costs ${formatAmount(listed)}.`)
   }
   if (message.metadata?.[PAYMENT.voucher] !== undefined && !quote) {
     const voucher = parseWith(taskVoucherSchema, message.metadata[PAYMENT.voucher], PAYMENT.voucher)
-    if (BigInt(voucher.amount) < price) throw nowCosts(task.skill, price)
+    const price = priceWithin(BigInt(voucher.amount))
     admit(provider, peer, 'priced')
     parts.tabs.reserve(task, price, voucher)
-    return { task: { ...task, payment: { state: 'reserved', tabId: voucher.tabId, price } } }
+    return { task: { ...sale, payment: { state: 'reserved', tabId: voucher.tabId, price } } }
   }
   const terms = parseWith(termsSchema, message.metadata?.[PAYMENT.terms], PAYMENT.terms)
   if (terms.network !== core.network)
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
-  if (terms.maxAmount < price) throw nowCosts(task.skill, price)
+  const price = priceWithin(terms.maxAmount)
   admit(provider, peer, 'priced')
-  if (isEscrow(terms.refundTo)) return parts.escrow.takeOrder(task, price, terms.refundTo)
+  if (isEscrow(terms.refundTo)) return parts.escrow.takeOrder(sale, price, terms.refundTo)
   const payment = { state: 'unpaid', price, refundTo: terms.refundTo, keepsQuote: terms.keepsQuote } as const
   // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.
   return core.store.atomically(() => {
     const invoice = payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
     payments.invoicing.assertRefundable(terms.refundTo, invoice)
     const deadlineMs = terms.timesFromPayment ? nowMs + QUOTE_LIFE_MS : task.deadlineMs
-    return { task: { ...task, payment, deadlineMs }, invoice: coalescible(invoice, invoiceKeyOf(id)) }
+    return { task: { ...sale, payment, deadlineMs }, invoice: coalescible(invoice, invoiceKeyOf(id)) }
   })
-}
-
-function nowCosts(skill: string, price: bigint): Error {
-  return new RequestMalformedError(`${skill} now costs ${formatAmount(price)}.`)
 }
 
 function list({ provider: { tasks, replies }, reads }: Parts, rpc: PeerRequest): Json {

@@ -17,7 +17,7 @@ import { type Change, StateMachine, type Step } from '../state-machine.ts'
 import { storedPartSchema, taskIdIn } from '../task-record.ts'
 import { TaskTable } from '../task-table.ts'
 import { Replies } from './replies.ts'
-import { invoiceKeyOf, isAddressLost, type Sale, standingOf } from './sale.ts'
+import { invoiceKeyOf, isAddressLost, type Sale, standingOf, unearnedOf } from './sale.ts'
 import { nextSaleOrRecovery, type RecoveryEvent } from './sale-recovery.ts'
 import type { Ending, SaleEffect, SaleEvent } from './sale-transition.ts'
 import { storedSaleSchema, storeSale } from './stored-sale.ts'
@@ -111,7 +111,7 @@ export class Provider {
 
   /** Frees the place of a quote. A buyer that keeps its quote loses nothing, and any other is told that it has ended. */
   displace(task: Sale): void {
-    if (task.payment.state !== 'unpaid' || !task.payment.keepsQuote) {
+    if (task.stage.name !== 'quoted' || task.payment.state !== 'unpaid' || !task.payment.keepsQuote) {
       this.end(task, 'failed', 'The agent is busy, and gave this place to a newer request. Try again later.')
       return
     }
@@ -137,8 +137,8 @@ export class Provider {
   #askOwner({ id, peer }: Sale, { income, reason }: Extract<SaleEffect, { type: 'ask-owner' }>): Event {
     const { approval_id } = this.#parts.core.approvals.hold({
       kind: REFUND_QUESTION,
-      terms: { task_id: id, amount: String(income.amount), recipient: peer },
-      summary: `Refund ${formatAmount(income.amount)} to ${peer} for the task ${id}. If you deny this, the agent keeps the money.`,
+      terms: { task_id: id, amount: String(unearnedOf(income)), recipient: peer },
+      summary: `Refund ${formatAmount(unearnedOf(income))} to ${peer} for the task ${id}. If you deny this, the agent keeps the money.`,
       reason,
       caller: { kind: 'peer', address: peer as Address },
     })
@@ -191,6 +191,9 @@ export class Provider {
         break
       case 'refund':
         return this.#refund(id, effect)
+      case 'ask-price':
+        this.#runner.price(task)
+        break
       case 'queue-run':
         this.#runner.queue(task)
         break
@@ -240,7 +243,7 @@ export class Provider {
       return { type: 'refund-decided', income, ending, problem: 'The agent no longer has its refund address.' }
     }
     try {
-      this.#parts.payments.invoicing.refund(invoiceKeyOf(id), income.refundTo)
+      this.#parts.payments.invoicing.refund(invoiceKeyOf(id), income.refundTo, unearnedOf(income))
       return { type: 'refund-decided', income, ending }
     } catch (error) {
       // The buyer named an invoice that cannot be paid, such as one that it gave for another task too.

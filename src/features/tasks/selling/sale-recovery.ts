@@ -24,7 +24,7 @@ import {
 } from './sale-transition.ts'
 
 /** `quoted` holds the terms of a quote that has our own signature. */
-type BuyersWord = Pick<TradeRecord, 'outcome' | 'newRefundTo'> & {
+type BuyersWord = Pick<TradeRecord, 'outcome' | 'newRefundTo' | 'charged'> & {
   type: 'buyer-said'
   quoted?: { price: bigint; refundTo: Invoice }
 }
@@ -104,7 +104,7 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   if (!('refundTo' in payment) || (!before.unsure && payment.state !== 'owed')) return step(before)
   const learned = isAddressLost(payment.refundTo) ? word.quoted : undefined
   const task: Sale = { ...before, payment: { ...payment, ...learned } }
-  if (task.unsure && word.outcome === 'completed') return earned(task, facts)
+  if (task.unsure && word.outcome === 'completed') return earned(task, word.charged, facts)
   const hasUntriedAddress = learned !== undefined || (task.unsure && !isAddressLost(payment.refundTo))
   if (payment.state !== 'owed' || hasUntriedAddress) return withoutResult(task, LOST, facts)
   if (!word.newRefundTo) return step(task, { type: 'ask-buyer', unusable: payment.refundTo })
@@ -121,7 +121,17 @@ function predatesRestore({ createdAtMs }: Sale, { restoredAtMs = -1 }: RecoveryF
   return createdAtMs <= restoredAtMs
 }
 
-function earned(task: Sale, facts: Facts): Next {
+function earned(task: Sale, charged: string | undefined, facts: Facts): Next {
+  const { payment } = task
+  // Change that was sent before the restore went to the same address, which the chain lets be paid only once.
+  const isWhole = (payment.state === 'received' || payment.state === 'owed') && payment.amount === payment.price
+  if (isWhole && charged !== undefined && BigInt(charged) < payment.amount) {
+    const income: Income = { ...payment, earned: BigInt(charged) }
+    const done = andThen(closeQuestion(task), (sure) =>
+      finish(move(sure, { name: 'completed', state: 'completed' }, facts)),
+    )
+    return andThen(done, (latest) => step(latest, { type: 'refund', income }))
+  }
   const kept = andThen(closeQuestion(task), keep)
   return andThen(kept, (paid) => finish(move(paid, { name: 'completed', state: 'completed' }, facts)))
 }

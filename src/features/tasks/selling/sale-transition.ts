@@ -1,21 +1,35 @@
 // Every rule for how a sale changes. Nothing here reads or writes anything: provider.ts carries out the effects.
 //
-//     quoted, if it has a price -> queued -> working <-> asking -> completed, which keeps the money
-//     any of the first four -> unfulfilled, which sends back all that has arrived, and all that arrives later
+//     pricing, if the skill names its own price -> quoted, if it needs a payment -> queued -> working <-> asking -> completed, which keeps the money
+//     any before the last -> unfulfilled, which sends back all that has arrived, and all that arrives later
 
 import { isoTime, SECOND_MS } from '../../../base/async/clock.ts'
 import type { Identity } from '../../../base/identity/identity.ts'
-import { formatAmount } from '../../../base/values/amount.ts'
+import { formatAmount, least } from '../../../base/values/amount.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
-import { ASSET, type Deal, PAYMENT, type PaymentError, SCHEME, signReceipt } from '../protocol/payment-extension.ts'
+import { isEscrow } from '../escrow/terms.ts'
+import {
+  ASSET,
+  type Deal,
+  PAYMENT,
+  type PaymentError,
+  SCHEME,
+  signReceipt,
+  termsSchema,
+} from '../protocol/payment-extension.ts'
 import { signQuote } from '../protocol/trade-record.ts'
 import { isInterrupted, isTerminal, type Message, type Part, RESULT_ARTIFACT } from '../protocol/wire.ts'
 import { andThen, type Step } from '../state-machine.ts'
-import type { Income, Sale, Stage, Subscriber, TabPayment } from './sale.ts'
+import { type Income, type Sale, type Stage, type Subscriber, type TabPayment, unearnedOf } from './sale.ts'
 
 /** Why a sale ends without a result. `reason` is for the buyer, and `detail` for the operator. */
-export type Ending = { state: 'failed' | 'canceled'; reason: string; detail?: string; paymentError?: PaymentError }
+export type Ending = {
+  state: 'failed' | 'canceled' | 'rejected'
+  reason: string
+  detail?: string
+  paymentError?: PaymentError
+}
 
 export type SaleEvent =
   /** From the buyer. A priced task is accepted with its invoice. */
@@ -28,9 +42,10 @@ export type SaleEvent =
   | { type: 'refund-failed'; problem: string }
   /** From the runner. `repeatable` says that the skill does no harm if it runs twice. */
   | { type: 'turn-came'; repeatable: boolean }
+  | { type: 'priced'; price: bigint }
   | { type: 'stream-begun' }
   | { type: 'asked'; question: string }
-  | { type: 'completed'; parts: Part[]; directMessage?: string }
+  | { type: 'completed'; parts: Part[]; directMessage?: string; charge?: bigint }
   /** From the buyer, the runner or the operator. */
   | { type: 'end'; ending: Ending }
   | { type: 'restarted'; resumable: boolean }
@@ -45,7 +60,7 @@ export type SaleEffect =
   | { type: 'ask-owner'; income: Income; reason: string }
   | { type: 'withdraw-question'; approvalId: string }
   | { type: 'refund'; income: Income; ending?: Ending }
-  | { type: 'queue-run' | 'start-run' | 'pass-answer' | 'stop-run' | 'clear-stream' }
+  | { type: 'ask-price' | 'queue-run' | 'start-run' | 'pass-answer' | 'stop-run' | 'clear-stream' }
   /** Tells these subscribers where the task stands: all of them if it `changed`, or else those that have heard nothing. */
   | { type: 'tell'; subscribers: Subscriber[]; changed: boolean }
   /** For a change that can wait a turn. A quick task ends first, and so takes one answer and one write. */
@@ -77,7 +92,14 @@ export const step = (task: Sale, ...effects: SaleEffect[]): Next => ({ task, eff
 export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
   switch (event.type) {
     case 'accepted':
-      return accepted(task, event.invoice, facts)
+      if (task.stage.name !== 'pricing') return accepted(task, event.invoice, facts)
+      return step(
+        { ...task, stage: { ...task.stage, payTo: event.invoice } },
+        { type: 'tell-soon' },
+        { type: 'ask-price' },
+      )
+    case 'priced':
+      return priced(task, event.price, facts)
     case 'subscribed':
       return subscribed(task, event.subscriber)
     case 'answered':
@@ -95,7 +117,7 @@ export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
     case 'asked':
       return asked(task, event.question, facts)
     case 'completed':
-      return completed(task, event.parts, event.directMessage, facts)
+      return completed(task, event, facts)
     case 'end':
       return end(task, event.ending, facts)
     case 'restarted':
@@ -130,6 +152,17 @@ function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
   }
   const quote = say(task, `${task.skill} costs ${formatAmount(price)}.`, facts, metadata)
   return tell(move(task, { name: 'quoted', state: 'input-required' }, facts, quote), true)
+}
+
+function priced(task: Sale, price: bigint, facts: Facts): Next {
+  const { stage, payment } = task
+  if (stage.name !== 'pricing' || (payment.state !== 'unpaid' && payment.state !== 'reserved')) return step(task)
+  if (price > payment.price) {
+    const reason = `This request costs ${formatAmount(price)}, and the most for it is ${formatAmount(payment.price)}. Nothing was paid.`
+    return end(task, { state: 'rejected', reason, detail: reason, paymentError: 'PRICE_TOO_HIGH' }, facts)
+  }
+  const isFree = price === 0n && payment.state === 'unpaid'
+  return accepted({ ...task, payment: isFree ? { state: 'free' } : { ...payment, price } }, stage.payTo, facts)
 }
 
 function queue(task: Sale, facts: Facts): Next {
@@ -182,26 +215,43 @@ function answered(task: Sale, message: Message, facts: Facts): Next {
   return andThen(told, (working) => step(working, { type: 'pass-answer' }))
 }
 
-function completed(before: Sale, parts: Part[], directMessage: string | undefined, facts: Facts): Next {
+function completed(
+  before: Sale,
+  { parts, directMessage, charge }: SaleEvent & { type: 'completed' },
+  facts: Facts,
+): Next {
   if (!isUnderWay(before)) return step(before)
   const task = { ...before, artifacts: parts.length > 0 ? [{ artifactId: RESULT_ARTIFACT, parts }] : [] }
   const stage: Stage = { name: 'completed', state: 'completed' }
   const { payment } = task
-  if (payment.state === 'reserved') return completedOnTab(task, payment, parts, facts)
+  if (payment.state === 'reserved')
+    return completedOnTab(task, payment, least(payment.price, charge ?? payment.price), parts, facts)
   if (payment.state !== 'received') {
     const isDirect = directMessage !== undefined && task.history.length === 1 && task.streams === 0
     if (!isDirect) return finish(move(task, stage, facts))
     return finish(move(task, { ...stage, direct: true }, facts, say(task, directMessage, facts)))
+  }
+  // An escrow pays out whole, so there is no change from one.
+  if (charge !== undefined && charge < payment.amount && !isEscrow(payment.refundTo)) {
+    return completedForLess(task, { ...payment, earned: charge }, parts, facts)
   }
   const done = sayDone(task, { amount: String(payment.amount), result: parts }, facts)
   const kept = step({ ...task, payment: { ...payment, state: 'kept' } }, { type: 'keep-payment' })
   return andThen(kept, (paid) => finish(move(paid, stage, facts, done)))
 }
 
-function completedOnTab(task: Sale, { tabId, price }: TabPayment, result: Part[], facts: Facts): Next {
-  const tab = { id: tabId, total: String(facts.totalOnTab(tabId) + price) }
-  const done = sayDone(task, { amount: String(price), result, tab }, facts)
-  const charged: Sale = { ...task, payment: { state: 'charged', tabId, price, amount: price } }
+/** A buyer that does not know of change gets it all the same, but takes only a receipt for what it paid. */
+function completedForLess(task: Sale, income: Income, result: Part[], facts: Facts): Next {
+  const takesChange = termsSchema.safeParse(task.history[0]?.metadata?.[PAYMENT.terms]).data?.takesChange
+  const done = sayDone(task, { amount: String(takesChange ? income.earned : income.amount), result }, facts)
+  const ended = finish(move({ ...task, payment: income }, { name: 'completed', state: 'completed' }, facts, done))
+  return andThen(ended, (latest) => step(latest, { type: 'refund', income }))
+}
+
+function completedOnTab(task: Sale, { tabId, price }: TabPayment, amount: bigint, result: Part[], facts: Facts): Next {
+  const tab = { id: tabId, total: String(facts.totalOnTab(tabId) + amount) }
+  const done = sayDone(task, { amount: String(amount), result, tab }, facts)
+  const charged: Sale = { ...task, payment: { state: 'charged', tabId, price, amount } }
   return finish(move(charged, { name: 'completed', state: 'completed' }, facts, done))
 }
 
@@ -239,7 +289,7 @@ function refundDecided(before: Sale, event: Extract<SaleEvent, { type: 'refund-d
 function owe(task: Sale, income: Income, problem: string): Next {
   const owing = step({ ...task, payment: { ...income, state: 'owed' } }, { type: 'owe-payment' })
   if (task.payment.state === 'owed') return owing
-  const text = `${formatAmount(income.amount)} paid by ${task.peer} for the task ${task.id} is set aside until it can go back: ${problem}`
+  const text = `${formatAmount(unearnedOf(income))} paid by ${task.peer} for the task ${task.id} is set aside until it can go back: ${problem}`
   owing.effects.push(
     { type: 'ask-buyer', unusable: income.refundTo },
     { type: 'tell-owner', kind: 'refund_failed', text },
@@ -268,6 +318,8 @@ function timeUp(task: Sale, isWalletBusy: boolean, facts: Facts): Next {
 
 function restarted(task: Sale, resumable: boolean): Next {
   switch (task.stage.name) {
+    case 'pricing':
+      return step(task, { type: 'tell-soon' }, { type: 'ask-price' })
     case 'quoted':
       return step(task, { type: 'expect-payment' })
     case 'queued':

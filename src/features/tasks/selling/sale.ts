@@ -20,6 +20,8 @@ export type Subscriber = z.infer<typeof subscriberSchema>
 
 /** Where the work stands. */
 export type Stage =
+  /** The skill is working out what this request costs. Until then the payment's `price` is the most that it may be. */
+  | { name: 'pricing'; state: 'submitted'; payTo?: Invoice }
   /** The buyer has the price and an invoice. Nothing runs until our own wallet has seen the money. */
   | { name: 'quoted'; state: 'input-required' }
   | { name: 'queued'; state: 'submitted' }
@@ -38,7 +40,12 @@ type Price = { price: bigint; refundTo: Invoice; keepsQuote?: boolean }
  * Money that has arrived. While it is `received` or `owed`, it is set aside and pays for nothing else. Only homes of
  * format 1 have money that is `unrefundable`, which they kept.
  */
-export type Income = Price & { state: 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'; amount: bigint }
+export type Income = Price & {
+  state: 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'
+  amount: bigint
+  /** What a metered task cost, if that was less than `amount`. Only the difference goes back. */
+  earned?: bigint
+}
 
 /** The price is `reserved` on a tab while the task is open. Then `amount` is `charged`, or the price is `released`. */
 export type TabPayment = { tabId: string; price: bigint } & (
@@ -75,6 +82,8 @@ export interface Sale extends Readonly<TaskRecord> {
 export const invoiceKeyOf = (taskId: string): string => `task:${taskId}`
 
 export const isAddressLost = (refundTo: Invoice): boolean => Object.keys(refundTo).length === 0
+
+export const unearnedOf = ({ amount, earned = 0n }: Income): bigint => amount - earned
 
 export function standingOf({ stage, payment }: Sale): Standing {
   if (!isTerminal(stage.state)) return 'open'

@@ -21,12 +21,14 @@ const fieldsSchema = storedTaskSchema.extend({
   approvalId: z.string().optional(),
   direct: z.literal(true).optional(),
   error: z.string().optional(),
+  pricing: z.object({ payTo: invoiceSchema.optional() }).optional(),
   sale: z
     .object({
       price: storedAmount,
       refundTo: invoiceSchema,
       keepsQuote: z.boolean().optional(),
       received: storedAmount.optional(),
+      earned: storedAmount.optional(),
       outcome: z.enum(['owed', 'kept', 'refunded', 'unrefundable']).optional(),
     })
     .optional(),
@@ -36,9 +38,11 @@ type Stored = z.input<typeof fieldsSchema>
 type Fields = z.output<typeof fieldsSchema>
 
 export const storedSaleSchema = fieldsSchema.transform(
-  ({ state, direct, error, sale, tab, watchers, begun, ...same }): Sale => {
+  ({ state, direct, error, pricing, sale, tab, watchers, begun, ...same }): Sale => {
     const payment = tab ? readTabPayment(tab, state) : readPayment(sale)
-    const stage = readStage({ state, direct, error }, payment)
+    const stage: Stage = pricing
+      ? { name: 'pricing', state: 'submitted', ...pricing }
+      : readStage({ state, direct, error }, payment)
     return { ...same, stage, payment, subscribers: watchers, begun: begun ?? false }
   },
 )
@@ -49,6 +53,7 @@ export function storeSale({ stage, payment, subscribers, begun, ...same }: Sale)
     state: stage.state,
     direct: stage.name === 'completed' ? stage.direct : undefined,
     error: stage.name === 'unfulfilled' ? stage.error : undefined,
+    pricing: stage.name === 'pricing' ? { payTo: stage.payTo } : undefined,
     sale: storePayment(payment),
     tab: 'tabId' in payment ? storeTabPayment(payment) : undefined,
     watchers: subscribers,
@@ -66,9 +71,9 @@ function readStage({ state, direct, error }: Pick<Fields, 'state' | 'direct' | '
 
 function readPayment(stored: Fields['sale']): SalePayment {
   if (!stored) return { state: 'free' }
-  const { price, refundTo, keepsQuote, received, outcome } = stored
+  const { price, refundTo, keepsQuote, received, earned, outcome } = stored
   if (received === undefined) return { state: 'unpaid', price, refundTo, keepsQuote }
-  return { state: outcome ?? 'received', price, refundTo, amount: received }
+  return { state: outcome ?? 'received', price, refundTo, amount: received, earned }
 }
 
 function readTabPayment({ id: tabId, price, charged }: NonNullable<Fields['tab']>, state: Fields['state']): TabPayment {
@@ -86,5 +91,5 @@ function storePayment(payment: SalePayment): Stored['sale'] {
   const asked = { price: payment.price.toString(), refundTo: payment.refundTo }
   if (payment.state === 'unpaid') return { ...asked, keepsQuote: payment.keepsQuote }
   const outcome = payment.state === 'received' ? undefined : payment.state
-  return { ...asked, received: payment.amount.toString(), outcome }
+  return { ...asked, received: payment.amount.toString(), earned: payment.earned?.toString(), outcome }
 }

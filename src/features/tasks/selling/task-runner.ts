@@ -2,7 +2,7 @@ import { ContentTypeNotSupportedError } from '@a2a-js/sdk/errors'
 import { abortable } from '../../../base/async/clock.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { assertWithinLimits, isObject, type Json, type JsonObject } from '../../../base/values/json.ts'
-import type { Reply } from '../../../base/values/reply.ts'
+import { type Reply, replyOf } from '../../../base/values/reply.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
 import type { Skill } from '../../../core/gate/skill.ts'
@@ -14,7 +14,7 @@ import type { SaleEvent } from './sale-transition.ts'
 
 /** Where the runner reports. It says nothing more of a task once that has been stopped. */
 interface RunListener {
-  hear(id: string, event: Extract<SaleEvent, { type: 'turn-came' | 'asked' | 'completed' | 'end' }>): void
+  hear(id: string, event: Extract<SaleEvent, { type: 'priced' | 'turn-came' | 'asked' | 'completed' | 'end' }>): void
   /** Throws if the task can carry no more. */
   streamed(id: string, part: Part): void
 }
@@ -25,6 +25,8 @@ type Run = {
   abort: AbortController
   questions: number
   streamedBytes: number
+  /** What a metered skill last said that the task has cost. */
+  charge?: bigint
   /** Set while the skill waits for an answer. */
   answer?: (answer: Json) => void
 }
@@ -52,6 +54,29 @@ export class TaskRunner {
   queue(task: Sale): void {
     this.#queues[task.payment.state === 'free' ? 'free' : 'paid'].set(task.id, task)
     this.#fill()
+  }
+
+  /** Asks the skill what the task costs, which then gets the event `priced`. That takes no place. */
+  price(task: Sale): void {
+    const { gate, background } = this.#core
+    const run: Run = { task, abort: new AbortController(), questions: 0, streamedBytes: 0 }
+    this.#runs.set(task.id, run)
+    void background.run('task price', async () => {
+      const reply = await replyOf(async () => {
+        const price = await gate.price(
+          { kind: 'peer', address: task.peer },
+          task.skill,
+          paramsOf(this.#core, task),
+          run.abort.signal,
+        )
+        if (price === undefined) throw new AgentError('unavailable', 'The skill no longer names its own price.')
+        return String(price)
+      })
+      if (!this.#isCurrent(run) || background.signal.aborted) return
+      this.#runs.delete(task.id)
+      if (reply.ok) this.#listener.hear(task.id, { type: 'priced', price: BigInt(String(reply.result)) })
+      else this.#finish(run, reply)
+    })
   }
 
   /** Runs a task whose turn has come. */
@@ -124,6 +149,9 @@ export class TaskRunner {
         return run.abort.signal
       },
       onChunk: (chunk) => this.#stream(run, chunk),
+      onCharge: (amount) => {
+        run.charge = amount
+      },
       ask: (question) => this.#ask(run, question),
     })
     if (!this.#isCurrent(run) || (!reply.ok && background.signal.aborted)) return
@@ -173,7 +201,7 @@ export class TaskRunner {
       this.#fail(run, 'The skill gave a result that a task cannot carry.', messageOf(error))
       return
     }
-    this.#listener.hear(run.task.id, { type: 'completed', parts, directMessage })
+    this.#listener.hear(run.task.id, { type: 'completed', parts, directMessage, charge: run.charge })
   }
 
   #fail({ task }: Run, reason: string, detail: string): void {

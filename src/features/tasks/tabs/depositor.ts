@@ -118,7 +118,7 @@ export class Depositor {
     if (!terms || settings.tabBudget.get() === 0n) return
     const seller = peer as Address
     const amount = this.#dueWith(seller, asset, terms.maxAmount)
-    if (amount < LEAST_TASKS_IN_A_DEPOSIT * terms.maxAmount) return
+    if (amount <= 0n || amount < LEAST_TASKS_IN_A_DEPOSIT * terms.maxAmount) return
     const order = { seller, asset, amount, key: `task/${id}`, caller: terms.caller, allowedBy: 'tab_budget' } as const
     void core.background.run('tab deposit', () =>
       this.deposit(order, core.background.signal).catch((error: unknown) => {
