@@ -36,6 +36,11 @@ export function signedBytes(purpose: string, data: Uint8Array): Buffer {
   return Buffer.concat([Buffer.from(`logos-agent/1/${purpose}\0`), data])
 }
 
+/** Reading a key from its address costs as much as a check, and checks mostly come in runs from one signer. */
+let lastSigner: { address: Address; key: KeyObject } | undefined
+
 export function verifySignature(signer: Address, purpose: string, data: Uint8Array, signature: Uint8Array): boolean {
-  return verify(null, signedBytes(purpose, data), publicKeyFrom('Ed25519', signingKeyOf(signer)), signature)
+  if (lastSigner?.address !== signer)
+    lastSigner = { address: signer, key: publicKeyFrom('Ed25519', signingKeyOf(signer)) }
+  return verify(null, signedBytes(purpose, data), lastSigner.key, signature)
 }

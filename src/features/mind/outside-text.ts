@@ -11,7 +11,9 @@ const MARKING_SKILLS = new Set(['memory.recall', 'memory.search_chats', 'schedul
 
 const VALUE = /^(\d+|[\dT:.-]+Z|logos1[a-z0-9]{58}|(Shielded\/|ap-|0x)?[0-9a-f]{12,64}|Public\/\w{32,44})$/
 const TASK_PURPOSE = /^(?:a refund for )?task [0-9a-f-]+ \((.+)\)$/
+const TAB_PURPOSE = /^(?:a refund for )?(?:a deposit on|the rest of) the tab [0-9a-f]{32}$/
 const WALLET_WORDS = new Set([
+  'on_tab',
   ...['in', 'out', 'held', 'queued', 'sending', 'executed', 'failed', 'denied', 'expired', 'canceled', 'LEZ'],
   'a direct payment',
   'a payment to a public account',
@@ -59,7 +61,10 @@ function isOwnText(skills: Registry, name: string, result: JsonObject): boolean 
     if (typeof value !== 'string') return typeof value !== 'object' || value === null
     const taskSkill = skills.find(TASK_PURPOSE.exec(value)?.[1] ?? '')
     return (
-      VALUE.test(value) || WALLET_WORDS.has(value) || (taskSkill !== undefined && !taskSkill.name.startsWith('mcp.'))
+      VALUE.test(value) ||
+      TAB_PURPOSE.test(value) ||
+      WALLET_WORDS.has(value) ||
+      (taskSkill !== undefined && !taskSkill.name.startsWith('mcp.'))
     )
   }
   const isOwnLine = (line: JsonObject): boolean =>
