@@ -1,9 +1,14 @@
+import { flagSchema } from '../base/values/schemas.ts'
 import type { Core } from '../core/gate/core.ts'
 import { LezWallet } from '../networks/logos/wallet/lez-wallet.ts'
-import { LezRail } from '../networks/logos/wallet/rail/lez-rail.ts'
+import { PublicLezRail } from '../networks/logos/wallet/public/public-rail.ts'
+import type { LezRail } from '../networks/logos/wallet/rail/lez-rail.ts'
 import { Sequencer } from '../networks/logos/wallet/sequencer.ts'
 import type { Network } from './network.ts'
 import { walletFiles } from './wallet-files.ts'
+
+/** The labels of a tab's deposits, and of the rests that come back. */
+const TAB_INVOICE = /^invoice\/tab(?:-refund)?:/
 
 /** The rail for LEZ, through the network's `lez_core` module and its sequencer. It opens nothing yet. */
 export function createRail(
@@ -25,7 +30,17 @@ export function createRail(
   })
   const { inclusionWaitMs } = core.timings
   const { sequencerUrl, local } = network
-  return new LezRail({
+  const isPublic = core.settings.define({
+    key: 'public_payments',
+    description:
+      'Whether tabs with agents that allow it too are paid by public transfers, which need no proof and hide nothing.',
+    schema: flagSchema,
+    initial: false,
+    tightens: (next) => !next,
+  })
+  return new PublicLezRail({
+    isOn: () => isPublic.get(),
+    mayBePublic: (label) => TAB_INVOICE.test(label),
     store,
     clock,
     identity,

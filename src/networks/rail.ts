@@ -89,6 +89,8 @@ export type RailEvent =
   | { type: 'income'; income: Income }
   /** Money left the wallet with no spend of the journal behind it: before a restore, or by another user of the keys. */
   | { type: 'loss'; amount: bigint | 'unknown'; asset?: string }
+  /** The rail has moved money between its own accounts. The `amount`, if any, comes back as `income`. */
+  | { type: 'upkeep'; cost: Cost; purpose: string }
   /** The rail starts over on a new chain, so no spend that was on its way can land. */
   | { type: 'reset' }
 

@@ -54,6 +54,9 @@ export class Accountant {
       case 'loss':
         this.#lose(rail, event.amount, event.asset)
         break
+      case 'upkeep':
+        this.#keepUp(rail, event.cost, event.purpose)
+        break
       case 'reset':
         this.#failAllPending(rail)
     }
@@ -133,6 +136,20 @@ export class Accountant {
     if (reference === undefined) return
     core.counters.add('payments_received')
     if (isWhole) invoices.receive(reference, amount, asset)
+  }
+
+  #keepUp({ asset }: Rail, { amount, fee }: Cost, purpose: string): void {
+    const { journal, limits } = this.#parts
+    limits.record(fee, asset)
+    if (amount + fee > 0n)
+      journal.observe({
+        direction: 'out',
+        amount: amount + fee,
+        asset,
+        feeAsset: asset,
+        party: 'the agent itself',
+        purpose,
+      })
   }
 
   #lose(rail: Rail, amount: bigint | 'unknown', asset = rail.asset): void {

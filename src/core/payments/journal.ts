@@ -102,7 +102,7 @@ export class Journal {
   explainLoss(amount: bigint, asset: string): bigint {
     let left = amount
     const sql = `SELECT id, amount FROM journal
-      WHERE state = 'executed' AND direction = 'out' AND key IS NULL AND asset = ? ORDER BY id DESC`
+      WHERE state = 'executed' AND direction = 'out' AND key IS NULL AND party IS NULL AND asset = ? ORDER BY id DESC`
     for (const loss of this.#store.rows(z.object({ id: z.number(), amount: storedAmount }), sql, asset)) {
       if (left === 0n) break
       const unexplained = atLeastZero(loss.amount - left)
@@ -178,7 +178,7 @@ export class Journal {
 
   /** What has left unrecorded, and has not turned out to be a spend since. */
   unexplainedLoss(asset: string): bigint {
-    const sql = "SELECT amount FROM journal WHERE direction = 'out' AND key IS NULL AND asset = ?"
+    const sql = "SELECT amount FROM journal WHERE direction = 'out' AND key IS NULL AND party IS NULL AND asset = ?"
     return this.#store.values(storedAmount, sql, asset).reduce((sum, amount) => sum + amount, 0n)
   }
 

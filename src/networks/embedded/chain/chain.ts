@@ -13,6 +13,7 @@ import { lezCore, newNote } from './lez-core.ts'
 import { GOVERNANCE_PROGRAM, governance, type Program } from './programs.ts'
 import { answer } from './rpc.ts'
 import { EMPTY_ENTRY, hashOf, include, type Rules, type Transaction } from './rules.ts'
+import { readSigned } from './signed-transfers.ts'
 import { TOKEN_PROGRAM, token, VAULT_PROGRAM, vault } from './stock-programs.ts'
 
 /** Goes into the wallet's configuration. Nothing dials it. */
@@ -43,6 +44,8 @@ const environmentSchema = z.object({
   AGENT_LOCAL_BLOCK_MS: wholeNumber(0, DAY_MS).optional(),
   AGENT_LOCAL_BASE_FEE: amountSchema.optional(),
 })
+
+const sendRequestSchema = z.object({ id: z.unknown(), params: z.tuple([z.string()]) })
 
 export function chainOptionsFrom(environment: NodeJS.ProcessEnv): ChainOptions {
   const set = Object.fromEntries(Object.entries(environment).filter(([, value]) => value !== ''))
@@ -100,17 +103,14 @@ export class LocalChain {
         if (this.proofMs > 0) await sleep(this.#clock, this.proofMs, signal)
       },
       blockMs: () => this.blockMs,
-      submit: (transaction) => {
-        const { drop, loseReply, delayMs = this.blockMs } = this.fate(transaction)
-        if (!drop) this.#enqueue(transaction, delayMs, delayMs === 0 && !this.#blockIntervalMs)
-        return loseReply ? undefined : hashOf(transaction)
-      },
+      submit: (transaction) => this.#submit(transaction),
       tick: () => this.#buildBlock(this.#ledger()),
     })
   }
 
   readonly sequencer: SequencerTransport = async (body) => {
     if (!this.isReachable) throw new Error('connection refused')
+    if (body.includes('"sendTransaction"')) return this.#takeSigned(body)
     return answer(this.#ledger(), this.#rules, body)
   }
 
@@ -133,6 +133,23 @@ export class LocalChain {
 
   #now(): number {
     return Math.floor(this.#epochMs + this.#clock.elapsedMs())
+  }
+
+  /** Returns the hash, or nothing if the reply was lost. */
+  #submit(transaction: Transaction): Id | undefined {
+    const { drop, loseReply, delayMs = this.blockMs } = this.fate(transaction)
+    if (!drop) this.#enqueue(transaction, delayMs, delayMs === 0 && !this.#blockIntervalMs)
+    return loseReply ? undefined : hashOf(transaction)
+  }
+
+  async #takeSigned(body: string): Promise<string> {
+    const { id, params } = sendRequestSchema.parse(JSON.parse(body))
+    const transaction = await readSigned(Buffer.from(params[0], 'base64'), this.#rules.release)
+    if (!transaction)
+      return JSON.stringify({ jsonrpc: '2.0', id, error: { code: -32602, message: 'invalid transaction' } })
+    const result = this.#submit(transaction)
+    if (!result) throw new Error('connection reset')
+    return JSON.stringify({ jsonrpc: '2.0', id, result })
   }
 
   #enqueue(transaction: Transaction, delayMs: number, makesBlock: boolean): void {

@@ -1,13 +1,13 @@
 // A stand-in for logos-escrow 0.2, written from its description. No program can call another here, so a controller
 // can be named but never acts.
 import type { Deposit } from '../../escrow.ts'
+import { FieldReader } from '../../logos/wallet/field-reader.ts'
 import { type Id, parseId } from '../../logos/wallet/ids.ts'
 import {
   decodeDeposit,
   depositAccount,
   ESCROW_CALLS,
   encodeDeposit,
-  FieldReader,
   TESTNET_ESCROW,
 } from '../../logos/wallet/programs/escrow-layout.ts'
 import type { Program, ProgramAccount, ProgramContext } from './programs.ts'

@@ -6,12 +6,11 @@ import {
   fromHex,
   fromLittleEndian,
   type Id,
-  littleEndian,
   sha256,
-  toHex,
   ZERO_ID,
 } from '../../logos/wallet/ids.ts'
 import { flawOfBinary } from '../../logos/wallet/programs/binary.ts'
+import { listHex, noncesHex } from '../../logos/wallet/public/transaction.ts'
 import { GAS_LIMIT } from '../../logos/wallet/releases/0.5.ts'
 import type { ReleaseName } from '../../logos/wallet/releases/releases.ts'
 import { type Account, encode, type Ledger, type Note } from './ledger.ts'
@@ -25,6 +24,8 @@ export type Transaction = {
   nonces: Record<Id, bigint>
   /** Who pays the fee. Only public transactions on 0.5 have one. */
   payer?: Id
+  /** One that came as signed bytes has the hash of those. */
+  hash?: Id
 } & (
   | { kind: 'transfer'; from: End | 'mint'; to: End; amount: bigint; salt: string }
   | { kind: 'register'; account: Id }
@@ -46,6 +47,7 @@ const CALL_CYCLES = 50_000n
 const MAX_DATA_BYTES = 100 * 1024
 
 export function hashOf(transaction: Transaction): Id {
+  if (transaction.hash) return transaction.hash
   const unsigned = transaction.kind === 'deploy' && !transaction.header
   return unsigned ? deploymentHash(fromHex(transaction.binary)) : sha256(encode(transaction))
 }
@@ -93,12 +95,11 @@ function inTheClear(transaction: Transaction): string[] {
 
 /** As LEZ v0.3 lays out a call: each list is behind its length, and each account has the program's shard. */
 function messageOf({ program, accounts, nonces, instruction }: Transaction & { kind: 'call' }): string[] {
-  const list = (items: string[], length = items.length) => [toHex(littleEndian(BigInt(length), 4)), ...items]
   return [
     program,
-    ...list(accounts.map((account) => account + program)),
-    ...list(Object.values(nonces).map(amountHex)),
-    ...list([instruction], instruction.length / 2),
+    listHex(accounts.map((account) => account + program)),
+    noncesHex(Object.values(nonces)),
+    listHex([instruction], instruction.length / 2),
   ]
 }
 

@@ -21,6 +21,7 @@ const COUNT_AT = HEADER_BYTES + 64
 /** By the limits that the sequencer is shipped with. */
 const HALF_A_BLOCK = { transactions: 10, bytes: 512 * 1024 }
 const REPLY_TOO_BIG = -32008
+const INVALID_PARAMS = -32602
 
 class RpcError extends Error {
   constructor(readonly code: number) {
@@ -121,6 +122,16 @@ export class Sequencer {
     return raw ? headerOf(raw) : undefined
   }
 
+  /** Hands over a signed transaction, in hex. Unless it is `refused`, it may land, even if no answer came. */
+  async send(wire: string): Promise<'refused' | 'unknown'> {
+    try {
+      await this.#ask('sendTransaction', [fromHex(wire).toString('base64')], z.string())
+    } catch (error) {
+      if (rpcCodeOf(error) === INVALID_PARAMS) return 'refused'
+    }
+    return 'unknown'
+  }
+
   /** Pending and dropped transactions look the same. */
   async isIncluded(txHash: Id): Promise<boolean> {
     return (await this.#ask('getTransaction', [txHash], z.array(z.unknown()).nullable())) !== null
@@ -165,8 +176,7 @@ export class Sequencer {
         end = start - 1
         size = Math.min(BLOCKS_A_REQUEST, size + 1)
       } catch (error) {
-        const isTooBig = error instanceof Error && error.cause instanceof RpcError && error.cause.code === REPLY_TOO_BIG
-        if (!isTooBig || start === end) throw error
+        if (rpcCodeOf(error) !== REPLY_TOO_BIG || start === end) throw error
         size = Math.floor((end - start + 1) / 2)
       }
     }
@@ -186,6 +196,10 @@ export class Sequencer {
       throw new AgentError('unavailable', message, { cause })
     }
   }
+}
+
+function rpcCodeOf(error: unknown): number | undefined {
+  return error instanceof Error && error.cause instanceof RpcError ? error.cause.code : undefined
 }
 
 function occurrences(raw: Buffer, bytes: Buffer): number {

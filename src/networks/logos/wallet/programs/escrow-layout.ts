@@ -1,6 +1,7 @@
 // The accounts and Borsh layouts of logos-escrow 0.2 (github.com/drptbl/logos-escrow), which runs on LEZ v0.3.
 import type { Deposit, DepositName, EscrowCall } from '../../../escrow.ts'
-import { amountHex, fromHex, fromLittleEndian, type Id, littleEndian, programAccountId, sha256, toHex } from '../ids.ts'
+import { FieldReader } from '../field-reader.ts'
+import { amountHex, fromHex, type Id, littleEndian, programAccountId, sha256, toHex } from '../ids.ts'
 
 /** Its author's deployment on the v0.3 testnet. */
 export const TESTNET_ESCROW = 'H1VFAwgBoB8ECWQntzNVE7NpyFneVmtGFmZhJGwcT3sF'
@@ -14,49 +15,6 @@ const SEED_DOMAIN = '/lez-escrow/v1/JobSeed/000000000'
 const timeHex = (timeMs: number): string => toHex(littleEndian(BigInt(timeMs), 8))
 const optionHex = (id: Id | undefined): string => (id === undefined ? '00' : `01${id}`)
 const byteHex = (value: number): string => toHex([value])
-
-/** Reads Borsh fields in their order. It throws a `RangeError` for bytes that do not fit. */
-export class FieldReader {
-  #rest: Buffer
-
-  constructor(bytes: Buffer) {
-    this.#rest = bytes
-  }
-
-  id(): Id {
-    return toHex(this.#take(32))
-  }
-
-  amount(): bigint {
-    return fromLittleEndian(this.#take(16))
-  }
-
-  /** A time that a number cannot hold is later than any clock, and so is the largest that one can. */
-  timeMs(): number {
-    return Math.min(Number(this.#take(8).readBigUInt64LE()), Number.MAX_SAFE_INTEGER)
-  }
-
-  variant<Name>(names: readonly Name[]): Name {
-    const name = names[this.#take(1).readUInt8()]
-    if (name === undefined) throw new RangeError('The variant is unknown.')
-    return name
-  }
-
-  optionalId(): Id | undefined {
-    return this.variant([false, true]) ? this.id() : undefined
-  }
-
-  end(): void {
-    if (this.#rest.length > 0) throw new RangeError('There are bytes after the last field.')
-  }
-
-  #take(length: number): Buffer {
-    if (this.#rest.length < length) throw new RangeError('A field is cut short.')
-    const field = this.#rest.subarray(0, length)
-    this.#rest = this.#rest.subarray(length)
-    return field
-  }
-}
 
 export function depositAccount({ program, buyer, reference }: DepositName): Id {
   return programAccountId(program, fromHex(sha256(SEED_DOMAIN, fromHex(buyer + reference))))

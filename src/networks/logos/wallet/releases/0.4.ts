@@ -1,4 +1,5 @@
-import { deploymentHash } from '../ids.ts'
+import { amountHex, deploymentHash } from '../ids.ts'
+import { listHex, noncesHex } from '../public/transaction.ts'
 import type { Release } from './release.ts'
 
 /** `lez_core` 0.4, on LEZ v0.2. Nothing has a fee, and a deployment is one unsigned transaction. */
@@ -17,6 +18,17 @@ export const release04: Release = {
     stamp: { proofs: 1, blocks: 1 },
     call: { proofs: 0, blocks: 1 },
     callThatSpends: { proofs: 2, blocks: 3 },
+  },
+  // The instruction is in 32-bit words. Variant 0 of the transfer program moves an amount, and variant 1 registers.
+  publicMessages: {
+    async transfer(sequencer, { from, to, amount, nonces }) {
+      const { authenticated_transfer: program } = await sequencer.programs()
+      return program + listHex([from, to]) + noncesHex(nonces) + listHex(['00000000', amountHex(amount)], 5)
+    },
+    async registration(sequencer, account) {
+      const { authenticated_transfer: program } = await sequencer.programs()
+      return program + listHex([account]) + noncesHex([0n]) + listHex(['01000000'])
+    },
   },
   lastCallArguments: () => [],
   deployment: {

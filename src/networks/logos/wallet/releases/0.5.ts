@@ -1,7 +1,13 @@
+import { amountHex, littleEndian, toHex, ZERO_ID } from '../ids.ts'
+import { listHex, noncesHex } from '../public/transaction.ts'
 import type { Release } from './release.ts'
 
 /** The most gas that one public transaction may burn. Its payer must hold the price of all of it. */
 export const GAS_LIMIT = 2_000_000
+
+/** The gas limit, no tip, and the highest fee, all as the stock wallet sets them. */
+const FEE_TERMS =
+  toHex(littleEndian(BigInt(GAS_LIMIT), 8)) + '00'.repeat(8) + amountHex(BigInt(GAS_LIMIT + 100_000) * 64n)
 
 /** A program is stored in one account for each segment of this size. */
 export const SEGMENT_BYTES = 96 * 1024
@@ -37,6 +43,14 @@ export const release05: Release = {
     stamp: { proofs: 1, blocks: 1 },
     call: { proofs: 1, blocks: 2 },
     callThatSpends: { proofs: 3, blocks: 4 },
+  },
+  // The native token is the all-zero program, and its variant 0 moves an amount.
+  publicMessages: {
+    async transfer(_sequencer, { from, to, amount, payer, nonces }) {
+      const accounts = listHex([from + ZERO_ID, to + ZERO_ID])
+      return `${ZERO_ID}${accounts}${noncesHex(nonces)}${listHex(['00', amountHex(amount)], 17)}01${payer}${FEE_TERMS}`
+    },
+    registration: async () => undefined,
   },
   // The empty list gives each account the shard of the program that is called.
   lastCallArguments: (feePayer) => [feePayer, []],

@@ -1,6 +1,9 @@
 import type { Id } from '../ids.ts'
 
 type Prices = { highestNextPrices(): Promise<{ perGas: bigint; perByte: bigint }> }
+type ProgramList = { programs(): Promise<Record<string, Id>> }
+/** `nonces` are those of `from`, and then of `payer` if that is another account and there are fees. */
+type PublicTransfer = { from: Id; to: Id; amount: bigint; payer: Id; nonces: bigint[] }
 type Effort = { proofs: number; blocks: number }
 
 /** All that differs between the releases of `lez_core` and of its chain. No field is optional, so none can be forgotten. */
@@ -27,6 +30,12 @@ export interface Release {
   programFee: 'none' | ((sequencer: Prices, transactions: number, bytes: number) => Promise<bigint>)
   /** With funds that need no joining. docs/money.md shows the same figures. */
   costs: Record<'shieldedPayment' | 'publicPayment' | 'stamp' | 'call' | 'callThatSpends', Effort>
+
+  /** The messages that the agent signs itself, in hex. */
+  publicMessages: {
+    transfer(sequencer: ProgramList, transfer: PublicTransfer): Promise<string>
+    registration(sequencer: ProgramList, account: Id): Promise<string | undefined>
+  }
 
   /** What `send_generic_public_transaction` takes after the program's id. */
   lastCallArguments(feePayer: Id): unknown[]
