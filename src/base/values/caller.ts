@@ -20,11 +20,13 @@ export type Caller =
       taintSource?: string
       /** The address of the peer on whose behalf it works. Inside a skill it is then entitled to what that peer is. */
       actsFor?: string
+      /** The served task that it works on. */
+      taskId?: string
       /** The names of the delegates that set it to work, such as the schedule that runs a skill. */
       drivenBy?: string[]
     }
   /** Another agent. `address` is a Logos address, or `anonymous:…` for a sender that nothing authenticates. */
-  | { kind: 'peer'; address: string }
+  | { kind: 'peer'; address: string; taskId?: string }
 
 /** Reads back a caller that was stored with its work. */
 export const callerSchema: z.ZodType<Caller> = z.discriminatedUnion('kind', [
@@ -38,9 +40,10 @@ export const callerSchema: z.ZodType<Caller> = z.discriminatedUnion('kind', [
     tainted: z.boolean(),
     taintSource: z.string().optional(),
     actsFor: z.string().optional(),
+    taskId: z.string().optional(),
     drivenBy: z.array(z.string()).optional(),
   }),
-  z.object({ kind: z.literal('peer'), address: z.string() }),
+  z.object({ kind: z.literal('peer'), address: z.string(), taskId: z.string().optional() }),
 ])
 
 /** For the owner's eyes, as in "asked by the model (chat)". */

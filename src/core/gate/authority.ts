@@ -108,10 +108,23 @@ export function skillDrivenBy(
   grant: string[],
 ): Caller {
   const drivenBy = driver.kind === 'delegate' ? delegatesBehind(driver) : undefined
-  const skill = { kind: 'delegate', role: 'skill', name, grant, actsFor: peerBehind(driver), drivenBy } as const
+  const skill = {
+    kind: 'delegate',
+    role: 'skill',
+    name,
+    grant,
+    actsFor: peerBehind(driver),
+    taskId: taskBehind(driver),
+    drivenBy,
+  } as const
   if (driver.kind === 'peer') return { ...skill, tainted: true, taintSource: `a task from ${driver.address}` }
   if (driver.kind !== 'delegate' || !driver.tainted || approved) return { ...skill, tainted: false }
   return { ...skill, tainted: true, taintSource: driver.taintSource }
+}
+
+/** The served task for which the call is made. Whatever the call hires is a part of that task. */
+export function taskBehind(caller: Caller): string | undefined {
+  return 'taskId' in caller ? caller.taskId : undefined
 }
 
 /** Whether a third-party skill makes the call for another agent. */

@@ -4,6 +4,7 @@ import { basename, dirname, join, relative, resolve, sep } from 'node:path'
 import { homeFiles } from '../../base/store/home.ts'
 import { isMemoryFolder } from '../../base/store/memory-folder.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
+import { expandTilde } from '../../base/values/typed-path.ts'
 import { isOutsider } from './authority.ts'
 import type { Core } from './core.ts'
 import type { SkillContext } from './skill.ts'
@@ -18,7 +19,7 @@ export async function confinePath(core: Core, context: SkillContext, path: strin
   if (path.includes('\0')) throw new AgentError('invalid_argument', 'A path cannot hold a NUL character.')
   const folder = filesFolderOf(core)
   await mkdir(folder, { recursive: true, mode: 0o700 })
-  const [root, real] = await Promise.all([realpath(folder), followLinks(resolve(folder, path))])
+  const [root, real] = await Promise.all([realpath(folder), followLinks(resolve(folder, expandTilde(path)))])
   const closed = await Promise.all([core.home, ...core.closedFolders.map((get) => get())].map(followLinks))
   const isClosed = (other: string): boolean => contains(root, other) && contains(other, real)
   if ([...closed, ...ancestors(real).filter(isHome)].some(isClosed)) {

@@ -4,8 +4,9 @@ import { storedAmount } from '../../base/store/rows.ts'
 import type { Cell } from '../../base/store/store.ts'
 import { atLeastZero, Tally } from '../../base/store/tally.ts'
 import { LEZ, parseAmount, parseBaseUnits } from '../../base/values/amount.ts'
+import { secondsSchema } from '../../base/values/duration.ts'
 import type { JsonObject } from '../../base/values/json.ts'
-import { amountSchema, jsonText, parsedBy, wholeNumber } from '../../base/values/schemas.ts'
+import { amountSchema, jsonText, parsedBy } from '../../base/values/schemas.ts'
 import type { Core } from '../gate/core.ts'
 import type { Setting } from '../gate/settings.ts'
 import { tallyName } from './journal.ts'
@@ -97,7 +98,7 @@ export class Limits {
     this.#periodSeconds = settings.define({
       key: 'period_seconds',
       description: 'The length of the sliding window for per_period_limit.',
-      schema: wholeNumber(1, 3660 * 86_400),
+      schema: secondsSchema(1, 3660 * 86_400),
       initial: 86_400,
       tightens: (next, current) => next >= current,
     })

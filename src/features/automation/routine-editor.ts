@@ -3,7 +3,6 @@ import { isoTime } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject } from '../../base/values/json.ts'
 import { flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
-import { expandTilde } from '../../base/values/typed-path.ts'
 import { grantOf, identityOf, speaksForOwner } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { grantSchema, narrowGrant } from '../../core/gate/grants.ts'
@@ -79,7 +78,7 @@ export class RoutineEditor {
     if (this.#core.skills.get(action.skill).inputSchema) return
     const asRoutine = { ...context, caller: delegateFor(id, grant), handedPaths: [] }
     for (const path of [action.params.path, action.params.binary_path]) {
-      if (typeof path === 'string') await confinePath(this.#core, asRoutine, expandTilde(path))
+      if (typeof path === 'string') await confinePath(this.#core, asRoutine, path)
     }
   }
 

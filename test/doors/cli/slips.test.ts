@@ -44,7 +44,7 @@ test('a slip at the command line is refused with its cause and the nearest right
   const [header, newest, ...older] = (await buyer.run(['history', '--csv', '--limit', '5000'])).stdout
     .trimEnd()
     .split('\n')
-  expect(header).toMatch(/^\ufeffid,time,state,direction,amount,asset,received,paid,fee,/)
+  expect(header).toMatch(/^id,time,state,direction,amount,asset,received,paid,fee,/)
   expect(newest).toContain(`,out,0.5,LEZ,,0.5,0,LEZ,Shop,${address},,a direct payment,"'=1+1, ""für"" dich;'=2",`)
   expect(older).toHaveLength(2)
 

@@ -9,6 +9,7 @@ import { Identity, parsePhrase } from '../../../base/identity/identity.ts'
 import { assertDecoded, readPhraseFile } from '../../../base/identity/phrase-file.ts'
 import { homeFiles } from '../../../base/store/home.ts'
 import { Store } from '../../../base/store/store.ts'
+import { decodeText } from '../../../base/values/decode.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import { silentLog } from '../../../base/values/log.ts'
 import { resultOf } from '../../../base/values/reply.ts'
@@ -26,7 +27,6 @@ import { ControlClient } from '../../control/client.ts'
 import type { Invocation } from '../invocation.ts'
 import { askNewPassphrase, homePassphrase, passphraseToStart, readPassphraseFile } from '../passphrases.ts'
 import { askSecret } from '../secret-prompt.ts'
-import { decodeText } from '../text-input.ts'
 
 export type BackupFlags = { phrase?: boolean; passphraseFile?: string; files?: boolean; force?: boolean }
 

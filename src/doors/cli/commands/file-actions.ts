@@ -1,12 +1,12 @@
 import { createReadStream, createWriteStream, existsSync, lstatSync, readFileSync, type Stats, statSync } from 'node:fs'
 import { basename, join, resolve } from 'node:path'
+import { decodeText } from '../../../base/values/decode.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
 import { failureOf } from '../../../base/values/reply.ts'
 import { formatBytes } from '../../../base/values/size.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import type { Invocation } from '../invocation.ts'
-import { decodeText } from '../text-input.ts'
 import { counted, formatMatches, formatPage, type Listed, type Matches, type Page, type Stored } from './file-format.ts'
 
 type PutOptions = { label?: string; exclude?: string[]; excludeFrom?: string[]; keep?: string }

@@ -1,9 +1,9 @@
 import { changePassphrase } from '../../../agent/passphrase.ts'
+import { decodeText } from '../../../base/values/decode.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { ControlClient } from '../../control/client.ts'
 import type { Invocation } from '../invocation.ts'
 import { askNewPassphrase, hasPassphrase, homePassphrase, readPassphraseFile } from '../passphrases.ts'
-import { decodeText } from '../text-input.ts'
 
 export type PassphraseFlags = { newPassphraseFile?: string; remove?: boolean }
 

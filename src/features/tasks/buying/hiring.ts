@@ -4,7 +4,7 @@ import { formatAmount, least, MAX_AMOUNT } from '../../../base/values/amount.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
-import { hasOwnersWord } from '../../../core/gate/authority.ts'
+import { hasOwnersWord, taskBehind } from '../../../core/gate/authority.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
@@ -137,6 +137,7 @@ export class Hiring {
       digest,
       skill: offer.id,
       contextId: order.contextId ?? id,
+      parentId: taskBehind(caller),
       stage: { name: 'requested', state: 'submitted' },
       payment: { state: 'none' },
       refund: { state: 'none' },

@@ -14,6 +14,7 @@ export function purchaseViewSchema() {
   const paymentStates = ['held', 'pending', 'reserved', 'executed', 'failed', 'denied', 'expired', 'canceled'] as const
   return taskViewSchema.extend({
     role: z.literal('hired'),
+    parent_task_id: z.string().optional(),
     status: z.literal('needs_owner_approval').optional(),
     approval_id: z.string().optional(),
     result: jsonSchema.optional(),
@@ -56,6 +57,7 @@ export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'ful
     agent_address: task.peer,
     skill: task.skill,
     context_id: task.contextId,
+    parent_task_id: task.parentId,
     state: stage.state,
     status: payment.state === 'held' ? 'needs_owner_approval' : undefined,
     approval_id: payment.state === 'held' ? payment.approvalId : undefined,

@@ -64,6 +64,8 @@ export interface Purchase extends Readonly<TaskRecord> {
   readonly pausedAtMs?: number
   /** Identifies the request, where the caller chose the key. */
   readonly digest?: string
+  /** The served task for which it was hired. */
+  readonly parentId?: string
   /** The id that an HTTP agent picked for the task. */
   readonly remoteId?: string
   /** The id of the message in which we last answered a question. */

@@ -13,6 +13,7 @@ const mark = z.literal(true).optional()
 
 const fieldsSchema = storedTaskSchema.extend({
   digest: z.string().optional(),
+  parentId: z.string().optional(),
   remoteId: z.string().optional(),
   lastAnswerId: z.string().optional(),
   quote: signedQuoteSchema.optional(),
@@ -80,6 +81,7 @@ export const storedPurchaseSchema = fieldsSchema.transform((stored): Purchase =>
     wasHeld: stored.wasHeld ?? false,
     pausedAtMs: stored.pausedAtMs,
     digest: stored.digest,
+    parentId: stored.parentId,
     remoteId: stored.remoteId,
     lastAnswerId: stored.lastAnswerId,
   }

@@ -143,7 +143,8 @@ export class TaskRunner {
     // The skill starts outside its caller's stack, and only once its payment, or the mark that it began, is on the disk.
     await (task.payment.state === 'received' || task.begun ? store.durable() : undefined)
     if (!this.#isCurrent(run)) return
-    const reply = await gate.invoke({ kind: 'peer', address: task.peer }, task.skill, paramsOf(this.#core, task), {
+    const buyer = { kind: 'peer', address: task.peer, taskId: task.id } as const
+    const reply = await gate.invoke(buyer, task.skill, paramsOf(this.#core, task), {
       key: skills.find(task.skill)?.resumable ? `a2a:${task.id}` : undefined,
       get signal() {
         return run.abort.signal

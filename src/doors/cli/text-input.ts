@@ -1,1 +1,0 @@
-export { decodeText } from '../../base/values/decode.ts'
