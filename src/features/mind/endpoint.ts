@@ -1,5 +1,10 @@
-/** Whose protocol a server speaks. `compatible` is the chat protocol of OpenAI as other servers have copied it. */
-export type Provider = 'compatible' | 'openai' | 'anthropic' | 'google' | 'openrouter'
+import { looksLikeAddress, parseAddress } from '../../base/values/address.ts'
+
+/**
+ * Whose protocol a server speaks. `compatible` is the chat protocol of OpenAI as other servers have copied it. A `peer`
+ * is another agent that sells its model, and the model's name is that agent's address.
+ */
+export type Provider = 'compatible' | 'openai' | 'anthropic' | 'google' | 'openrouter' | 'peer'
 
 /** Where and how one model is asked. */
 export interface Endpoint {
@@ -24,6 +29,11 @@ const HOSTED: readonly { provider: Provider; url: string }[] = [
 ]
 
 export function endpointOf({ model, url, key, context_tokens }: ModelChoice): Endpoint {
+  const contextTokens = context_tokens ?? undefined
+  if (looksLikeAddress(model)) {
+    const address = parseAddress(model)
+    return { provider: 'peer', model: address, url: `logos:${address}`, key: '', contextTokens }
+  }
   const prefixed = HOSTED.find(({ provider }) => model.toLowerCase().startsWith(`${provider}:`))
   const isClaude = !url && /^claude-/i.test(model)
   const hosted = prefixed ?? HOSTED.find((known) => (isClaude ? known.provider === 'anthropic' : known.url === url))
@@ -32,11 +42,11 @@ export function endpointOf({ model, url, key, context_tokens }: ModelChoice): En
     model: prefixed ? model.slice(prefixed.provider.length + 1) : model,
     url: url ?? hosted?.url ?? OLLAMA_URL,
     key: key ?? '',
-    contextTokens: context_tokens ?? undefined,
+    contextTokens,
   }
 }
 
 /** Tells one endpoint from another, and holds no secret. */
-export function labelOf({ model, url }: Endpoint): string {
-  return `${model} at ${url}`
+export function labelOf({ provider, model, url }: Endpoint): string {
+  return provider === 'peer' ? `the model of ${model}` : `${model} at ${url}`
 }

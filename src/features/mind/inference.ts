@@ -28,6 +28,8 @@ export interface Answer {
   usage: Usage | undefined
   /** The label of the model that answered. */
   writtenBy: string
+  /** Names the model as a source of outside text, if the owner does not trust it to act for them. */
+  outsideSource?: string
 }
 
 export type Attempt =

@@ -2,6 +2,7 @@ import { AgentError } from '../../base/values/errors.ts'
 import { isObject } from '../../base/values/json.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import { finishCall } from './calls.ts'
+import { COMPLETE_SKILL } from './completion.ts'
 import { callerOf, type LoopParts, nextEvent, type RunningTurn } from './running-turn.ts'
 import { addSource, callsOf, isTainted, messagesOf, type PlannedCall } from './turn.ts'
 
@@ -54,6 +55,10 @@ async function think(parts: LoopParts, { turn, signal, emit }: RunningTurn): Pro
   const { text, content, usage, writtenBy, calls, cutShort } = answer
   if (calls.length > MAX_CALLS_PER_ROUND) {
     throw new AgentError('limit_exceeded', `The model asked for more than ${MAX_CALLS_PER_ROUND} calls at once.`)
+  }
+  if (answer.outsideSource) {
+    addSource(turn, answer.outsideSource)
+    turn.taintedBy ??= COMPLETE_SKILL
   }
   const planned = calls.map(({ id, name, input }): PlannedCall => {
     const call = { id, tool: name, ...tools.callOf(name, input), precedesOutsideText: !isTainted(turn) }

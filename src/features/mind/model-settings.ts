@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto'
 import * as z from 'zod'
+import { looksLikeAddress, parseAddress } from '../../base/values/address.ts'
 import { secondsSchema } from '../../base/values/duration.ts'
-import { jsonText, wholeNumber } from '../../base/values/schemas.ts'
+import { jsonText, parsedBy, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
 import { type Endpoint, endpointOf } from './endpoint.ts'
@@ -19,7 +20,11 @@ export interface ModelSettings {
 
 const KEYS_REMEMBERED = 50
 
-const modelSchema = z.string().trim().max(200)
+const modelSchema = z
+  .string()
+  .trim()
+  .max(200)
+  .transform(parsedBy((name: string) => (looksLikeAddress(name) ? parseAddress(name) : name)))
 const contextSchema = wholeNumber(512, 100_000_000)
 const keySchema = z
   .string()
@@ -38,7 +43,7 @@ export function defineModelSettings(core: Core): ModelSettings {
   const model = settings.define({
     key: 'model',
     description:
-      'The model to think with: `qwen3:8b`, or a name after `openai:`, `anthropic:`, `google:` or `openrouter:`. `none` turns it off.',
+      'The model to think with: `qwen3:8b`, a name after `openai:`, `anthropic:`, `google:` or `openrouter:`, or the address of an agent that sells one. `none` turns it off.',
     schema: unsettable(modelSchema),
     initial: null,
   })
@@ -64,7 +69,7 @@ export function defineModelSettings(core: Core): ModelSettings {
     initial: null,
   })
   const fallback = z.strictObject({
-    model: modelSchema.min(1),
+    model: modelSchema.refine((name) => name !== '', 'Name a model.'),
     url: baseUrlSchema.optional(),
     key: keySchema.optional(),
     context_tokens: contextSchema.optional(),

@@ -6,8 +6,9 @@ import { oneLine } from '../../base/values/text.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { ContextSizes } from './context-sizes.ts'
 import { type Endpoint, labelOf } from './endpoint.ts'
-import type { Answer, Attempt } from './inference.ts'
+import type { Answer, Attempt, attempt } from './inference.ts'
 import { defineModelSettings, type ModelSettings } from './model-settings.ts'
+import { PeerModel } from './peer-model.ts'
 import { estimateTokens, fitted, type Prompt, readableBy } from './prompt.ts'
 import { TokenBudget } from './token-budget.ts'
 
@@ -15,6 +16,10 @@ export interface AskOptions {
   /** Whose tokens these are, such as `chat` or `schedule:NAME`. */
   origin: string
   signal: AbortSignal
+  /** A tighter bound on the answer than `model_reply_tokens`. */
+  maxTokens?: number
+  /** What is sold is never bought from a third agent, which could lead in a circle. */
+  isForSale?: boolean
   /** Takes each piece of the reply, and word that the pieces so far are void because the request is tried again. */
   onChunk?: (chunk: { text: string } | { retry: true }) => void
 }
@@ -46,11 +51,13 @@ export class Model {
   readonly contextSizes: ContextSizes
   readonly #core: Core
   readonly #settings: ModelSettings
+  readonly #peers: PeerModel
   readonly #restsUntilMs = new Map<string, number>()
 
   constructor(core: Core) {
     this.#core = core
     this.#settings = defineModelSettings(core)
+    this.#peers = new PeerModel(core)
     this.budget = new TokenBudget(core)
     this.contextSizes = new ContextSizes(core)
   }
@@ -72,7 +79,9 @@ export class Model {
   async ask(prompt: Prompt, options: AskOptions): Promise<Answer> {
     const { clock } = this.#core
     const failures = new Map<string, AgentError>()
-    const isHopeful = (endpoint: Endpoint): boolean => waitAfter(failures.get(labelOf(endpoint))) <= RETRY.longestMs
+    const isHopeful = (endpoint: Endpoint): boolean =>
+      !(options.isForSale && endpoint.provider === 'peer') &&
+      waitAfter(failures.get(labelOf(endpoint))) <= RETRY.longestMs
     for (let tries = 1; ; tries++) {
       this.assertChosen()
       for (const [index, endpoint] of this.#restedFirst().filter(isHopeful).entries()) {
@@ -101,7 +110,7 @@ export class Model {
     let context = await this.contextSizes.of(endpoint)
     let refusal: ModelFailure | undefined
     for (;;) {
-      const replyTokens = this.#settings.replyTokens.get()
+      const replyTokens = Math.min(this.#settings.replyTokens.get(), options.maxTokens ?? Infinity)
       const room = context - Math.min(replyTokens, Math.floor(context / 8))
       const prompt = fitted(readableBy(labelOf(endpoint), whole), room)
       const promptTokens = estimateTokens(prompt)
@@ -126,10 +135,18 @@ export class Model {
     return this.endpoints().toSorted((one, other) => rests(one) - rests(other))
   }
 
+  /** The wait for a deposit comes first, so that it does not count as the model's silence. */
+  async #attemptAt(endpoint: Endpoint, timeoutSeconds: number, signal: AbortSignal): Promise<typeof attempt> {
+    if (endpoint.provider !== 'peer') return (await import('./inference.ts')).attempt
+    const price = await this.#peers.prepare(endpoint, signal)
+    return (_, prompt, options) => this.#peers.attempt(endpoint, prompt, { ...options, price, timeoutSeconds })
+  }
+
   async #attempt(endpoint: Endpoint, prompt: Prompt, maxTokens: number, options: AskOptions): Promise<Attempt> {
     const { clock, store, counters } = this.#core
     const { origin, signal, onChunk } = options
-    const { attempt } = await import('./inference.ts')
+    const timeoutSeconds = this.#settings.timeoutSeconds.get()
+    const attempt = await this.#attemptAt(endpoint, timeoutSeconds, signal)
     signal.throwIfAborted()
     const input = estimateTokens(prompt)
     const settle = this.budget.reserve(origin, endpoint.model, { input, output: maxTokens })
@@ -137,7 +154,6 @@ export class Model {
     counters.add('model_requests')
 
     const givenUp = new AbortController()
-    const timeoutSeconds = this.#settings.timeoutSeconds.get()
     const silence = new Timer(clock, () => givenUp.abort(`Silent for ${timeoutSeconds} s`))
     let reply = ''
     const onActivity = (text: string): void => {
@@ -195,6 +211,7 @@ function explain({ url, key }: Endpoint, failed: Failed): ModelFailure {
 function advice(status: number | undefined): string {
   if (status === 401 || status === 403) return 'Set model_key: a key is forgotten whenever the URL changes.'
   if (status === 400 || status === 413) return '`agent doctor` checks whether it takes tools, and how much text.'
+  if (status === 402) return 'See per_tx_limit and budgets.'
   if (status === 429) return 'Try again later.'
   return 'Check that the server runs, and the settings model and model_url.'
 }

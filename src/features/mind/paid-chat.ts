@@ -3,7 +3,7 @@ import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { isOutsider, isOwner, peerBehind } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
-import type { SkillContext } from '../../core/gate/skill.ts'
+import { addCompletionSkill, type Serve } from './completion-skill.ts'
 import { Guests } from './guests.ts'
 import type { Model } from './model.ts'
 import type { Turns } from './turns.ts'
@@ -13,7 +13,7 @@ const MAX_AT_ONCE = 8
 
 const promptField = z.string().trim().min(1).max(MAX_PROMPT_CHARACTERS)
 
-/** The model as skills that the owner may offer. Neither sees the owner's instructions, notes, memory or chat. */
+/** The model as skills that the owner may offer. None sees the owner's instructions, notes, memory or chat. */
 export function addPaidChat(core: Core, model: Model, turns: Turns): void {
   const instructions = core.settings.define({
     key: 'paid_chat_instructions',
@@ -24,7 +24,7 @@ export function addPaidChat(core: Core, model: Model, turns: Turns): void {
   const guests = new Guests(core, turns)
   const othersCalls = new ConcurrencyLimit(MAX_AT_ONCE)
 
-  async function serve({ caller, signal }: SkillContext, answer: () => Promise<string>): Promise<{ text: string }> {
+  const serve: Serve = async ({ caller, signal }, answer) => {
     if (core.config.paused.get()) throw new AgentError('paused', 'The agent is paused. Try again later.')
     // Half of the budget is kept for the owner's own work.
     const isShort = model.budget.left() < model.budget.limit.get() / 2
@@ -32,7 +32,7 @@ export function addPaidChat(core: Core, model: Model, turns: Turns): void {
       throw new AgentError('unavailable', 'The model is taking no more questions for now. Try again later.')
     }
     try {
-      return { text: await (isOwner(caller) ? answer() : othersCalls.run(answer)) }
+      return await (isOwner(caller) ? answer() : othersCalls.run(answer))
     } catch (error) {
       if (!isOutsider(caller) || signal.aborted) throw error
       // The cause names the owner's server and budget.
@@ -40,6 +40,8 @@ export function addPaidChat(core: Core, model: Model, turns: Turns): void {
       throw new AgentError('unavailable', 'The model did not answer. Try again later.')
     }
   }
+
+  addCompletionSkill(core, model, serve)
 
   core.skills.add({
     name: 'model.ask',
@@ -56,7 +58,7 @@ export function addPaidChat(core: Core, model: Model, turns: Turns): void {
           messages: [{ role: 'user' as const, content: prompt }],
           tools: [],
         }
-        return (await model.ask(question, { origin: 'model.ask', signal: context.signal })).text
+        return { text: (await model.ask(question, { origin: 'model.ask', signal: context.signal })).text }
       }),
   })
 
@@ -73,7 +75,7 @@ export function addPaidChat(core: Core, model: Model, turns: Turns): void {
       if (guest === undefined) {
         throw new AgentError('forbidden', 'model.chat serves other agents. The owner talks with `agent owner chat`.')
       }
-      return serve(context, () => guests.answer(guest, message, instructions.get(), context))
+      return serve(context, async () => ({ text: await guests.answer(guest, message, instructions.get(), context) }))
     },
   })
 }

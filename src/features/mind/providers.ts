@@ -33,6 +33,8 @@ export function connect({ provider, model, url, key }: Endpoint, wishes: Wishes)
       return openRouter(server, model, wishes)
     case 'openai':
       return openAiResponses(server, model, wishes)
+    case 'peer':
+      throw new Error("Another agent's model is asked through a task.")
     case 'compatible':
       if (OPENAI_NEEDS_RESPONSES.test(model)) return openAiResponses(server, model, wishes)
       return OPENAI_REASONING.test(model) ? openAiChat(server, model, wishes) : compatible(server, model, wishes)

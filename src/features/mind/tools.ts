@@ -29,7 +29,7 @@ const FOUND_AT_ONCE = 4
 const INDEXED_PER_FAMILY = 16
 
 /** They serve other callers, or repeat what the model is told anyway. */
-const NOT_FOR_MODELS = new Set(['meta.metrics', 'meta.skills', 'model.chat', 'owner.pairing_code'])
+const NOT_FOR_MODELS = new Set(['meta.metrics', 'meta.skills', 'model.chat', 'model.complete', 'owner.pairing_code'])
 /** By the start of a skill's name, the setting that switches it off when it is false or empty. */
 const SWITCHES = {
   'http.fetch': 'http_hosts',

@@ -78,3 +78,12 @@ test('an operator can tighten the policy, and cannot loosen it', async () => {
   expect(await status('allowed_recipients', [bob.address])).toBe('configured')
   await expect(status('budgets', [{ amount: 1 }])).rejects.toThrow('Name one contact, skill or schedule')
 })
+
+test('a rule takes a contact by name, and refuses a name that would never match', async () => {
+  const { agent, owner, alice, send } = await withPolicy(() => ({}))
+  const configure = (contact) => agent.call('meta.configure', { key: 'budgets', value: [{ contact, amount: 1 }] })
+  await agent.core.gate.call(owner.caller, 'contacts.add', { name: 'Alice', address: alice.address })
+  await expect(configure('Alicia')).rejects.toThrow('Expected a contact')
+  await configure('alice')
+  expect(await send(alice, 2)).toMatchObject(held('the budget for'))
+})

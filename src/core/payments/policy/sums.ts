@@ -5,6 +5,8 @@ import { LEZ, parseAmount, parseBaseUnits, unitIn } from '../../../base/values/a
 import { parsedBy } from '../../../base/values/schemas.ts'
 import type { Wallets } from '../wallets.ts'
 
+const RECIPIENT = /^(logos1\w+|(Public|Shielded)\/\w{32,64}|0x[\da-f]{40}|program \w{32,64})$/i
+
 export type Sum = { amount: bigint; asset: string }
 
 /** `"2 USDC"`, a bare number of base units of LEZ, or the stored form, which needs no wallet to be read. */
@@ -18,7 +20,11 @@ export function sumSchema(wallets: Wallets): z.ZodType<Sum> {
 }
 
 /** Whom a spend is for, as the history shows it. */
-export const recipientSchema = z.string().trim().min(1).max(300).transform(parsedBy(canonicalRecipient))
+export const recipientSchema = z
+  .string()
+  .trim()
+  .regex(RECIPIENT, "Expected a contact, an agent's address, Public/…, Shielded/…, 0x…, or `program` and an id.")
+  .transform(parsedBy(canonicalRecipient))
 
 /** Addresses of agents and of the EVM are the same in any letter case. Others are not. */
 export function canonicalRecipient(recipient: string): string {
