@@ -12,7 +12,7 @@ export type Outlook = z.infer<typeof outlookSchema>
 
 const TIMES_KEPT = 9
 
-type Parts = { core: Core; rail: Rail; journal: Journal; transferFor(key: string): string | undefined }
+type Parts = { core: Core; rail: Rail; journal: Journal; entryKeysOf(spendKey: string): string[] }
 type Waiting = { isExempt: boolean; group: string }
 
 /** Tells each spend on its way where it stands in one rail's queue, and how long that rail has lately taken. */
@@ -40,29 +40,32 @@ export class Outlooks {
   }
 
   of(key: string): Outlook | undefined {
-    const { core, rail, journal, transferFor } = this.#parts
+    const { core, rail, journal, entryKeysOf } = this.#parts
     const own = this.#waiting.get(key)
     if (!own) return undefined
     const entry = journal.get(key)
     const underWay = rail.underWay()?.key
-    const isUnderWay = (one: string): boolean => underWay !== undefined && underWay === (transferFor(one) ?? one)
-    const ahead = new Set<string>()
-    if (entry.state === 'queued') {
-      const spends = [...this.#waiting].filter(([, { isExempt }]) => !isExempt)
-      const inTurn = own.isExempt ? [...spends, ...[...this.#waiting].filter(([, one]) => one.isExempt)] : spends
-      for (const [other, { group }] of inTurn) {
-        if (other === underWay || (group === own.group && other !== key && isUnderWay(other))) continue
-        if (group === own.group) break
-        if (!ahead.has(group) && !isUnderWay(other)) ahead.add(group)
-      }
-    }
-    const place = 1 + ahead.size + Number(underWay !== undefined && !isUnderWay(key))
+    const paidNow = new Set(underWay === undefined ? [] : entryKeysOf(underWay))
+    const ahead = entry.state === 'queued' ? this.#transfersAhead(own, paidNow) : 0
+    const place = 1 + ahead + Number(underWay !== undefined && !paidNow.has(key))
     const timesMs = [...(this.#timesMs.get() ?? [])].sort((a, b) => a - b)
     const usualMs = timesMs[timesMs.length >> 1]
     if (usualMs === undefined) return { place }
     const spentMs = underWay === undefined ? 0 : core.clock.elapsedMs() - (this.#begunAtMs ?? core.clock.elapsedMs())
     const transfers = place + (rail.movesBefore?.(spendOf(entry)) ?? 0)
     return { place, expected_seconds: Math.ceil((transfers * usualMs - Math.min(spentMs, usualMs)) / SECOND_MS) }
+  }
+
+  /** Spends of one group go in one transfer, at the turn of the oldest. Refunds come after all others. */
+  #transfersAhead(own: Waiting, paidNow: Set<string>): number {
+    const ahead = new Set<string>()
+    let isOlder = true
+    for (const [key, { isExempt, group }] of this.#waiting) {
+      if (paidNow.has(key)) continue
+      if (group === own.group) isOlder = false
+      else if (isExempt === own.isExempt ? isOlder : own.isExempt) ahead.add(group)
+    }
+    return ahead.size
   }
 
   #note(entry: Entry): void {
@@ -73,11 +76,4 @@ export class Outlooks {
       this.#waiting.set(key, { isExempt: allowedBy === 'exempt', group })
     }
   }
-}
-
-/** Such as `number 2 in the wallet's queue, about 5 min to go`. */
-export function describeOutlook({ place, expected_seconds: seconds }: Outlook): string {
-  const where = `number ${place} in the wallet's queue`
-  if (seconds === undefined) return where
-  return `${where}, about ${seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`} to go`
 }

@@ -116,7 +116,7 @@ export class WalletQueue {
     const entry = this.#next()
     if (!entry) return mayTidy() && ((await turn.tidy?.()) ?? false)
     if (entry.state === 'queued') await this.#begin(turn, entry)
-    else if (!coalescing?.transfers.giveUpIfFromLostHome(entry.order.key)) await turn.send(this.#spendFor(entry))
+    else if (!coalescing?.requeueIfInDoubt(entry)) await turn.send(this.#spendFor(entry))
     return true
   }
 

@@ -108,7 +108,10 @@ export class Spending implements Payments {
     rail.events.on((whole) => {
       for (const event of coalescing?.split(whole) ?? [whole]) this.#accountant.record(rail, event)
     })
-    this.#outlooks.set(rail.asset, new Outlooks({ ...parts, transferFor: (key) => coalescing?.transfers.keyFor(key) }))
+    this.#outlooks.set(
+      rail.asset,
+      new Outlooks({ ...parts, entryKeysOf: (key) => [key, ...(coalescing?.transfers.memberKeys(key) ?? [])] }),
+    )
     rail.events.on((event) => this.#waiters.tellProgress(event))
     rail.events.on((event) => event.type === 'loss' && this.policy.noteLoss(event.amount, event.asset ?? rail.asset))
     const holdIfOverLimit = (entry: Entry): boolean => this.#holdIfOverLimit(entry)

@@ -2,6 +2,7 @@ import { abortable, SECOND_MS } from '../../base/async/clock.ts'
 import { PendingReplies } from '../../base/async/pending-replies.ts'
 import type { Timer } from '../../base/async/timer.ts'
 import type { Json } from '../../base/values/json.ts'
+import { describePlace } from '../../base/values/queue-place.ts'
 import { resultOf } from '../../base/values/reply.ts'
 import type { RailEvent } from '../../networks/rail.ts'
 import { heldResult } from '../gate/approvals.ts'
@@ -9,9 +10,12 @@ import type { Core } from '../gate/core.ts'
 import type { SkillContext } from '../gate/skill.ts'
 import { type Entry, hasEnded, isPending, replyFor } from './entry.ts'
 import type { Journal } from './journal.ts'
-import { describeOutlook, type Outlook } from './outlook.ts'
+import type { Outlook } from './outlook.ts'
 
 type Parts = { core: Core; journal: Journal; cancel(key: string): void; outlook(key: string): Outlook | undefined }
+
+/** Those further back hear of their place again once they have come this near. */
+const MOST_RETOLD = 100
 
 /** The skill calls that wait for a spend, by its key. */
 export class Waiters {
@@ -28,7 +32,8 @@ export class Waiters {
     this.#cancel = cancel
     this.#outlook = outlook
     this.#retell = core.background.timer('wallet queue', () => {
-      for (const key of this.#queued) for (const context of this.#waiting.detailsOf(key)) this.#tellPlace(key, context)
+      for (const key of [...this.#queued].slice(0, MOST_RETOLD))
+        for (const context of this.#waiting.detailsOf(key)) this.#tellPlace(key, context)
     })
     journal.changed.on((entry) => {
       if (isPending(entry)) return
@@ -55,7 +60,7 @@ export class Waiters {
 
   #tellPlace(key: string, context: SkillContext): void {
     const outlook = this.#outlook(key)
-    if (outlook) context.progress({ stage: describeOutlook(outlook) })
+    if (outlook) context.progress({ stage: describePlace(outlook) })
   }
 
   /** A caller that cancels stops the spend if it still can. If not, the call goes on, so that its outcome is true. */

@@ -62,12 +62,12 @@ test('a refund goes ahead of a payment that is still joining notes, which says h
 })
 
 test('a merge that is dropped, or cut off by a kill, loses nothing and leaves no line in the history', async () => {
-  const { clock, agent, watch } = await withNotes(9, { onDisk: true })
+  const { clock, agent, watch, until } = await withNotes(9, { onDisk: true })
   const submitted = watch((index) => (index < 3 ? { drop: true } : undefined))
   while (submitted.length < 6) await clock.advance(1000)
-  const again = await agent.restart({ bus: agent.bus })
+  const again = await until(agent.restart({ bus: agent.bus }))
   await clock.advance(10 * MINUTE_MS)
-  expect(await again.call('wallet.balance')).toMatchObject({ balance: '52', available: '45' })
-  expect((await again.history()).filter(({ direction }) => direction === 'out')).toEqual([])
+  expect(await until(again.call('wallet.balance'))).toMatchObject({ balance: '52', available: '45' })
+  expect((await until(again.history())).filter(({ direction }) => direction === 'out')).toEqual([])
   expect(again.notices).toEqual([])
 })

@@ -54,6 +54,8 @@ export class Coalescing {
   readonly #reminders: Throttle
   /** The keys of entries that their payee would not take together with others. */
   readonly #alone = new Set<string>()
+  /** By key, the era in which each entry was last let begin. */
+  readonly #begunIn = new Map<string, string>()
 
   constructor(parts: Parts) {
     const { core, channel, journal } = parts
@@ -81,7 +83,9 @@ export class Coalescing {
       this.shares.recall(from.address, body),
     )
     journal.changed.on((entry) => {
-      if (!isPending(entry)) this.#alone.delete(entry.order.key)
+      if (isPending(entry)) return
+      this.#alone.delete(entry.order.key)
+      this.#begunIn.delete(entry.order.key)
     })
   }
 
@@ -106,6 +110,7 @@ export class Coalescing {
    */
   async begin(turn: Turn, first: Entry, admit: (entry: Entry) => Promise<boolean>): Promise<void> {
     if (!first.order.share) return
+    this.#begunIn.set(first.order.key, this.#doubts.era())
     for (let requests = 0; requests < MAX_REQUESTS && this.#isDue(first); requests++) {
       const group = [first]
       for (const other of this.#companionsOf(first)) if (await admit(other)) group.push(other)
@@ -121,6 +126,16 @@ export class Coalescing {
       const action = this.#actionFor(first, agreement)
       if (action && this.transfers.begin(agreement, action, group)) return
     }
+  }
+
+  /** For an entry that has begun, if the home has found itself behind since then. Returns whether it is queued again. */
+  requeueIfInDoubt(entry: Entry): boolean {
+    const { key, share } = entry.order
+    if (!share) return false
+    if (this.transfers.keyFor(key) !== undefined) return this.transfers.giveUpIfFromLostHome(key)
+    if (!this.#doubts.mustAsk(entry) || this.#begunIn.get(key) === this.#doubts.era()) return false
+    this.#parts.journal.apply(key, { type: 'requeued', notBeforeMs: 0 })
+    return true
   }
 
   #companionsOf(first: Entry): Entry[] {

@@ -80,7 +80,7 @@ export class Transfers {
     const { agreement, action, firstId: id, expiresAtMs } = terms
     const { asset } = this.#parts.rail
     const amount = totalOf(agreement.request.shares)
-    const isWanted = this.#memberKeys(key).length > 0
+    const isWanted = this.memberKeys(key).length > 0
     return { id, key, action, asset, amount, maxFee: 0n, expiresAtMs, round: 0, moves: 0, isWanted }
   }
 
@@ -96,7 +96,7 @@ export class Transfers {
   split(event: RailEvent): RailEvent[] {
     if (!('key' in event) || !event.key.startsWith(PREFIX)) return [event]
     const { core, journal } = this.#parts
-    const keys = this.#memberKeys(event.key)
+    const keys = this.memberKeys(event.key)
     switch (event.type) {
       case 'landed':
       case 'landed_earlier':
@@ -118,7 +118,7 @@ export class Transfers {
 
   #giveUp(key: string): void {
     const { journal } = this.#parts
-    const waiting = this.#memberKeys(key).filter((member) => !hasEnded(journal.get(member)))
+    const waiting = this.memberKeys(key).filter((member) => !hasEnded(journal.get(member)))
     this.#release(key)
     for (const member of waiting) journal.apply(member, { type: 'requeued', notBeforeMs: 0 })
   }
@@ -127,7 +127,7 @@ export class Transfers {
     this.#parts.core.store.run('DELETE FROM coalesced_members WHERE transfer = ?', key)
   }
 
-  #memberKeys(key: string): string[] {
+  memberKeys(key: string): string[] {
     const sql = 'SELECT key FROM coalesced_members JOIN journal USING (key) WHERE transfer = ? ORDER BY id'
     return this.#parts.core.store.values(textColumn, sql, key)
   }

@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
+import { describePlace, type QueuePlace } from '../../../base/values/queue-place.ts'
 import { withUnits } from '../../../base/values/with-units.ts'
 import { csvAmount, printCsv } from '../csv.ts'
 import { formatTable } from '../format.ts'
@@ -130,7 +131,7 @@ function describeHistory({ transactions, totals = [] }: History, isFiltered: boo
       line.id,
       formatUtc(line.time),
       `${line.direction === 'in' ? '+' : '-'}${line.amount}${given.fee === '0' ? '' : ` (fee ${line.fee})`}`,
-      line.state,
+      given.queue ? `${line.state}: ${describePlace(given.queue as QueuePlace)}` : line.state,
       line.contact ?? shortened(line.to ?? line.from),
       line.memo === undefined ? line.purpose : `${line.purpose}, with the memo ${JSON.stringify(line.memo)}`,
     ]

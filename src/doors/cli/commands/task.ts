@@ -1,5 +1,6 @@
 import type { Command } from 'commander'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
+import { describePlace, type QueuePlace } from '../../../base/values/queue-place.ts'
 import type { Reply } from '../../../base/values/reply.ts'
 import { oneLine } from '../../../base/values/text.ts'
 import { withUnits } from '../../../base/values/with-units.ts'
@@ -141,10 +142,12 @@ function formatTask(result: Json): string {
     result as JsonObject,
   )
   const others = (rest.results ?? rest.attempts) as JsonObject[] | undefined
+  const queue = (rest.payment as { queue?: QueuePlace } | undefined)?.queue
   const receipt = rest.receipt ? 'verified' : undefined
   return [
     formatValue({ task_id, state, agent_address, paid, spent, receipt, refund, error, question, note }),
     question && `Answer with: agent task reply ${task_id} ANSWER`,
+    queue && `The payment is ${describePlace(queue)}.`,
     approval_id && `The payment waits for the owner (${approval_id}). The task goes on once it is approved.`,
     others &&
       others.length > 1 &&

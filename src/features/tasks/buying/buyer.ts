@@ -4,11 +4,12 @@ import type { Emitter } from '../../../base/async/emitter.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
+import { describePlace } from '../../../base/values/queue-place.ts'
 import { failureOf } from '../../../base/values/reply.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import { onceAfterRestore } from '../../../core/channel/restored.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import { describeOutlook, type Outlook } from '../../../core/payments/outlook.ts'
+import type { Outlook } from '../../../core/payments/outlook.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
 import type { Directory } from '../discovery/directory.ts'
 import type { EscrowBuying } from '../escrow/buying.ts'
@@ -131,8 +132,7 @@ export class Buyer {
     const look = (task: Purchase | undefined): void => {
       const outlook = task && this.outlook(task)
       if (outlook) timer.set(OUTLOOK_INTERVAL_MS)
-      if (outlook || wasQueued)
-        tell({ stage: outlook ? `paying: ${describeOutlook(outlook)}` : 'waiting for the task' })
+      if (outlook || wasQueued) tell({ stage: outlook ? `paying: ${describePlace(outlook)}` : 'waiting for the task' })
       wasQueued = outlook !== undefined
     }
     const timer = this.#parts.core.background.timer('payment outlook', () => look(this.tasks.find(id)))
