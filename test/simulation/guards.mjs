@@ -174,8 +174,8 @@ export const GUARDS = {
   },
   'receipt-check': {
     file: 'src/features/tasks/protocol/payment-extension.ts',
-    remove: 'valid ? { ...claims, signature: given.signature } : undefined',
-    insert: 'given',
+    remove: 'isSignedReceipt(deal.provider, receipt)',
+    insert: 'true',
     breaks: 'tasks',
     needs: { mishap: ['lies'] },
     seed: 527,
@@ -197,7 +197,7 @@ export const GUARDS = {
   },
   'earned-payment': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
-    remove: "if (task.unsure && word.outcome === 'completed') return earned(task, facts)",
+    remove: "if (task.unsure && word.outcome === 'completed') return earned(task, word.charged, facts)",
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
     seed: 484,
@@ -228,7 +228,7 @@ export const GUARDS = {
   'second-refund': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
     remove:
-      "if (predatesRestore(task, facts)) {\n    const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'\n    return task.approvalId ? step(task) : askOwner({ ...task, payment: income }, income, reason)\n  }",
+      "if (predatesRestore(task, facts)) {\n    const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'\n    const hasBeenShown = task.approvalId && !isAddressLost(payment.refundTo)\n    return hasBeenShown ? step(task) : askOwner({ ...task, payment: income }, income, reason, facts)\n  }",
     breaks: 'once',
     needs: { story: ['second-refund'] },
     seed: 24,

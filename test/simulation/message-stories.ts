@@ -1,7 +1,7 @@
 // Stories about groups, notices and the owner's own calls. See stories.ts.
 import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../src/base/async/clock.ts'
 import { checkToldOf } from './data-invariants.ts'
-import { imageOf, putBack } from './images.ts'
+import { putBack } from './images.ts'
 import type { Stage } from './stage.ts'
 
 /** A member is away while another is removed, and posts while the creator is away and only the removed one answers. */
@@ -61,11 +61,10 @@ export async function returnAfterCopy(stage: Stage) {
   const image = await stage.save(agent)
   agent.shutDown()
   const copy = world.addTwin(agent)
-  const kept = putBack(world, copy, image, 'backup')
+  putBack(world, copy, image, 'backup')
   await copy.restart()
   await stage.write(copy, peer.address, { to: [peer] })
   copy.retire()
-  world.losses.all.push({ agent: agent.name, kept, lost: imageOf(world, copy) })
   await agent.restart()
   await stage.write(agent, peer.address, { to: [peer] })
 }

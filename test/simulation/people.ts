@@ -1,7 +1,7 @@
 import { signApproval } from '../../src/core/gate/approval-terms.ts'
 import type { Machine } from './machine.ts'
 import type { Random } from './random.ts'
-import type { Spend } from './spends.ts'
+import { type Spend, withPayments } from './spends.ts'
 import type { World } from './world.ts'
 
 const MAX_TRIES = 4
@@ -76,10 +76,15 @@ export class Owner {
     }
   }
 
-  /** When buyer and seller have both forgotten a task, its payment stays owed until the seller's owner sends it back. */
-  async refundForgotten({ from, to, taskId, askedAtMs }: Spend) {
-    const { owner, agents, losses } = this.#world
-    if (!taskId || ![from, to].every((name) => losses.forgot(name, askedAtMs, Infinity))) return
+  /**
+   * When buyer and seller have both forgotten a task, or the seller finds its payment spent, the money stays owed until
+   * the seller's owner decides.
+   */
+  async refundForgotten(spend: Spend) {
+    const { from, to, taskId, askedAtMs } = spend
+    const { owner, agents, losses, spentTasks, chain } = this.#world
+    const isSpent = spentTasks.has(taskId)
+    if (!taskId || !(isSpent || [from, to].every((name) => losses.forgot(name, askedAtMs, Infinity)))) return
     const seller = agents.find(({ name }) => name === to)
     if ((await seller.call('agent.task_status', { task_id: taskId }))?.result?.payment?.state !== 'owed') return
     // This puts the question to the owner again, if it has expired.
@@ -87,7 +92,10 @@ export class Owner {
     owner.skewMs = seller.skewMs
     const pending = (await insist(owner, 'device.pending', { agent: seller.address })).result ?? []
     const id = pending.find(({ terms }) => terms.task_id === taskId)?.approval_id
-    if (id) await insist(owner, 'device.approve', { agent: seller.address, id })
+    if (!id) return
+    const isRefunded = isSpent && withPayments(spend, chain.payments()).refunded.length > 0
+    if (isRefunded) await this.call(seller, 'owner.deny', { approval_id: id })
+    else await insist(owner, 'device.approve', { agent: seller.address, id })
   }
 
   /** An agent pauses itself when it cannot rule out that a copy of it is at work. */

@@ -1,5 +1,6 @@
 import { join } from 'node:path'
 import { Emitter } from '../../src/base/async/emitter.ts'
+import { SPENT } from '../../src/features/tasks/selling/sale-recovery.ts'
 import { LocalNetwork } from '../../src/networks/embedded/network.ts'
 import { Faults } from './faults.ts'
 import { forgetLies } from './lies.ts'
@@ -32,6 +33,8 @@ export class World {
   readonly runs: Run[] = []
   /** An agent has taken on a schedule or a paid task, which it will carry out with nobody there. */
   readonly tookOnWork = new Emitter<Machine>()
+  /** The tasks of which a restored seller has asked its owner, because it found their payment spent. */
+  readonly spentTasks = new Set<string>()
   readonly losses = new Losses()
   /** The folders of homes that are gone. What is left of their processes never gets an answer from the disk. */
   readonly formerHomes: string[] = []
@@ -81,6 +84,7 @@ export class World {
 
   equip(machine: Machine, core) {
     if (machine === this.owner) return
+    core.approvals.held.on(({ reason, terms }) => reason === SPENT && this.spentTasks.add(terms.task_id))
     addTrades(core, machine.name, (run) => {
       this.runs.push(run)
       this.tookOnWork.emit(machine)

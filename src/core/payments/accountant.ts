@@ -136,6 +136,7 @@ export class Accountant {
     if (reference === undefined) return
     core.counters.add('payments_received')
     if (isWhole) invoices.receive(reference, amount, asset)
+    else invoices.noteSpentFrom(reference)
   }
 
   #keepUp({ asset }: Rail, { amount, fee }: Cost, purpose: string): void {

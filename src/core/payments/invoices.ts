@@ -18,6 +18,7 @@ const MIGRATIONS = [
    CREATE INDEX invoices_by_state ON invoices (state);
    CREATE TABLE announced_payments (note TEXT PRIMARY KEY, sender TEXT NOT NULL, purpose TEXT NOT NULL) STRICT`,
   `ALTER TABLE invoices ADD COLUMN asset TEXT NOT NULL DEFAULT 'LEZ'`,
+  'CREATE TABLE payments_spent_from (note TEXT PRIMARY KEY) STRICT, WITHOUT ROWID',
 ]
 
 const originRow = z.object({ sender: z.string(), purpose: z.string() })
@@ -67,6 +68,20 @@ export class Invoices {
       this.#store.row(originRow, 'SELECT sender, purpose FROM invoices WHERE note = ?', reference) ??
       this.#store.row(originRow, 'SELECT sender, purpose FROM announced_payments WHERE note = ?', reference)
     )
+  }
+
+  /** The wallet first saw this payment after it had been spent from, so what it holds is not what was paid. */
+  noteSpentFrom(reference: Reference): void {
+    this.#store.insert('payments_spent_from', { note: reference }, 'ignore')
+  }
+
+  wasSpentFrom(reference: Reference): boolean {
+    return this.#store.has('SELECT 1 FROM payments_spent_from WHERE note = ?', reference)
+  }
+
+  /** Makes an unpaid invoice wait for another reference. */
+  redirect(key: string, reference: Reference): void {
+    this.#store.run("UPDATE invoices SET note = ? WHERE key = ? AND state = 'open'", reference, key)
   }
 
   /** Sets new money aside, if an invoice waits for it in that asset. */

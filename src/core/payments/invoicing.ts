@@ -103,14 +103,17 @@ export class Invoicing {
 
   /**
    * Emits `arrived` for a payment that came while its invoice was forgotten. If the agent spent from that payment
-   * before a restore, the amount is what is left of it.
+   * before a restore, the amount is 0, for the chain does not show how much it was.
    */
-  matchEarlierPayment(key: string): void {
+  matchEarlierPayment(key: string, { skipsZero = false } = {}): void {
     const { wallets, journal, invoices, coalescing } = this.#parts
     coalescing.shares.match(key)
+    this.#followPayment(key)
     const invoice = invoices.find(key)
     if (invoice?.state !== 'open' || !wallets.find(invoice.asset)?.rail.hasArrived(invoice.reference)) return
-    invoices.receive(invoice.reference, journal.incomeUnder(invoice.reference, invoice.asset) ?? 0n, invoice.asset)
+    const paid = invoices.wasSpentFrom(invoice.reference) ? 0n : journal.incomeUnder(invoice.reference, invoice.asset)
+    if (!paid && skipsZero) return
+    invoices.receive(invoice.reference, paid ?? 0n, invoice.asset)
     journal.attribute(invoice.reference, invoice.sender)
   }
 
@@ -177,6 +180,16 @@ export class Invoicing {
   /** If the invoice's refund was coalesced, tells its payee so again. */
   remindOfRefund(key: string): void {
     this.#parts.coalescing.remind(`refund:${key}`)
+  }
+
+  /** A wallet that has grown gives a key another invoice. The payer may have paid the one from before it was forgotten. */
+  #followPayment(key: string): void {
+    const { wallets, invoices } = this.#parts
+    const invoice = invoices.find(key)
+    const rail = invoice?.state === 'open' ? wallets.find(invoice.asset)?.rail : undefined
+    if (!invoice || !rail?.isReady() || rail.hasArrived(invoice.reference)) return
+    const paid = rail.referenceOf(rail.invoice(`invoice/${key}`, undefined, invoice.asset))
+    if (rail.hasArrived(paid)) invoices.redirect(key, paid)
   }
 
   #oweIfRefundFailed(entry: Entry): void {

@@ -1,5 +1,7 @@
 import { describe, expect, it } from 'vitest'
+import { MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { MAX_QUEUED } from '../../../src/core/payments/spending.ts'
+import { NOTES_A_KEY } from '../../../src/networks/logos/wallet/key-spread.ts'
 import { RECENT_BLOCKS } from '../../../src/networks/logos/wallet/rail/sender.ts'
 import { operator } from '../../support/core.ts'
 import { RELEASE_NAMES, testEconomy } from '../../support/money.ts'
@@ -24,6 +26,18 @@ describe.each(RELEASE_NAMES)('invoices on lez_core %s', (release) => {
     const balances = async () => [await buyer.balance(), await seller.balance()]
     return { ...economy, buyer, seller, invoice, pay, refund, balances }
   }
+
+  it('finds the payment of a forgotten invoice that the grown wallet has issued anew under other keys', async () => {
+    const { clock, seller, invoice, pay } = await market()
+    const first = invoice('a')
+    for (let note = 0; note < NOTES_A_KEY; note++) await clock.until(seller.call('wallet.fund', { amount: 1 }))
+    seller.core.store.run('DELETE FROM invoices')
+    expect(invoice('a').npk).not.toBe(first.npk)
+    pay('a', 7n, { invoice: first })
+    await clock.advance(MINUTE_MS)
+    seller.payments.invoicing.matchEarlierPayment('a')
+    expect(seller.payments.invoicing.received('a')).toBe(7n)
+  })
 
   it('matches five payments at once to five invoices, and sets them aside until they are kept', async () => {
     const { clock, buyer, seller, pay } = await market()

@@ -137,6 +137,12 @@ function withLostPayment(task: Purchase, metadata: JsonObject | undefined, { was
   return amount > task.terms.maxAmount ? task : { ...task, payment: { state: 'executed', amount } }
 }
 
+/** The payment that ended here was a repeat, if the provider has signed for one from before the restore. */
+function withProvedPayment(task: Purchase, receipt: Receipt | undefined, { wasRestored }: Facts): Purchase {
+  if (!wasRestored || !receipt || !(task.payment.state in PAYMENT_ENDS)) return task
+  return { ...task, payment: { state: 'executed', amount: amountOf(task) } }
+}
+
 function statusReported(before: Purchase, { state, message }: Status, facts: Facts): Next {
   const task = withLostPayment(before, message?.metadata, facts)
   if (state === 'completed') {
@@ -144,7 +150,7 @@ function statusReported(before: Purchase, { state, message }: Status, facts: Fac
     const isAnswer = message && task.remoteId !== undefined && task.output.artifacts.length === 0
     const done = isAnswer ? { ...task, output: withResult(task.output, message.parts) } : task
     const receipt = receiptFor(done, message?.metadata, facts)
-    return end(offTab(done, receipt), { name: 'completed', state, receipt }, facts)
+    return end(offTab(withProvedPayment(done, receipt, facts), receipt), { name: 'completed', state, receipt }, facts)
   }
   if (task.stage.name === 'abandoned') {
     return step(isTerminal(state) ? { ...offTab(task), stage: { ...task.stage, name: 'unfulfilled' } } : task)
@@ -310,8 +316,8 @@ function settle(ended: Purchase, facts: Facts): Next {
     effects.push({ type: 'tell-owner', kind: 'task_ended', what: `ended as ${stage.state}` })
   }
   if (stage.name !== 'abandoned') return { task, effects }
-  // The provider may have finished meanwhile, so if we paid we ask once more.
-  if (hasCost) return step(task, ...effects, { type: 'ask-for-task' })
+  // The provider may have finished meanwhile, so if we paid we ask once more. A home that was lost may have paid too.
+  if (hasCost || (facts.wasRestored && task.terms)) return step(task, ...effects, { type: 'ask-for-task' })
   return {
     task: stage.failure.code === 'timeout' ? task : { ...task, stage: { ...stage, name: 'unfulfilled' } },
     effects,

@@ -1,4 +1,5 @@
 import { DAY_MS, MINUTE_MS } from '../../../base/async/clock.ts'
+import { Throttle } from '../../../base/async/throttle.ts'
 import type { Timer } from '../../../base/async/timer.ts'
 import { jsonColumn } from '../../../base/store/rows.ts'
 import type { Address } from '../../../base/values/address.ts'
@@ -9,6 +10,7 @@ import { coalescible } from '../../../core/payments/coalescing/agreement.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
 import { PAYMENT } from '../protocol/payment-extension.ts'
 import {
+  NEW_ADDRESS_RATE,
   RECORD_FRAME,
   RECORD_REQUEST_FRAME,
   type RecordRequest,
@@ -44,10 +46,12 @@ type Parts = {
 export class RecordKeeper {
   readonly #parts: Parts
   readonly #timer: Timer
+  readonly #newAddresses: Throttle
 
   constructor(parts: Parts) {
     const { core, channel, tasks } = parts
     this.#parts = parts
+    this.#newAddresses = new Throttle(core.clock, NEW_ADDRESS_RATE)
     core.store.migrate('a2a_requests', MIGRATIONS)
     core.retention.keep(KEEP_REQUESTS_MS, 'DELETE FROM a2a_requests WHERE made_at < ?')
     this.#timer = core.background.timer('task reminders', () => this.#remind())
@@ -89,6 +93,7 @@ export class RecordKeeper {
       charged: task.stage.name === 'completed' && changeOf(task) > 0n ? task.stage.receipt?.amount : undefined,
       refundTo: this.refundTo(task),
       newRefundTo: unusable && this.refundTo(task, unusable),
+      refunded: task.refund.state === 'received' || undefined,
     }
     this.#parts.payments.remind(paymentKeyOf(task.id))
     this.#parts.channel.send(task.peer as Address, RECORD_FRAME, record, { expiresAtMs })
@@ -101,8 +106,8 @@ export class RecordKeeper {
       this.changed(task)
       return
     }
-    const isRefundedAlready = unusable !== undefined && task.refund.state === 'received'
-    if (!isRefundedAlready && !this.#isRequestForgotten(task)) this.send(task, { unusable })
+    if (unusable && (task.refund.state === 'received' || !this.#newAddresses.take(task.id))) return
+    if (!this.#isRequestForgotten(task)) this.send(task, { unusable })
   }
 
   #isRequestForgotten({ id }: Purchase): boolean {
@@ -122,12 +127,14 @@ export class RecordKeeper {
   }
 
   #remind(): void {
-    const { core, tasks } = this.#parts
+    const { core, payments, tasks } = this.#parts
     const nowMs = core.clock.now()
     const atStake = tasks.open().filter(isAtStake)
     if (atStake.length > 0) this.#timer.setWithin(REMINDER_MS)
     for (const task of atStake) {
       if (nowMs - task.updatedAtMs >= REMINDER_MS) this.send(task, { expiresAtMs: nowMs + REMINDER_MS })
+      // The refund may have come while its invoice was forgotten.
+      payments.invoicing.matchEarlierPayment(refundKeyOf(task.id), { skipsZero: true })
     }
   }
 }

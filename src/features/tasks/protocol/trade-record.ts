@@ -1,6 +1,7 @@
 // What a buyer keeps of a paid task on its provider's behalf, so that a provider loses nothing by forgetting one.
 
 import * as z from 'zod'
+import { DAY_MS } from '../../../base/async/clock.ts'
 import type { Identity } from '../../../base/identity/identity.ts'
 import { verifySignature } from '../../../base/identity/keys.ts'
 import type { Address } from '../../../base/values/address.ts'
@@ -10,6 +11,9 @@ import { idSchema } from './wire.ts'
 
 export const RECORD_REQUEST_FRAME = 'a2a.record-request'
 export const RECORD_FRAME = 'a2a.record'
+
+/** For one task. Each new refund address costs the buyer an invoice, and the provider a proof. */
+export const NEW_ADDRESS_RATE = { burst: 4, intervalMs: DAY_MS }
 
 const PURPOSE = 'a2a-quote'
 
@@ -47,6 +51,8 @@ export const recordSchema = z.object({
   refundTo: invoiceSchema,
   /** In place of an invoice that is `unusable`. */
   newRefundTo: invoiceSchema.optional(),
+  /** The buyer has had its money back. */
+  refunded: z.boolean().optional(),
 })
 export type TradeRecord = z.infer<typeof recordSchema>
 

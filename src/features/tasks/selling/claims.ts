@@ -1,8 +1,10 @@
+import { Throttle } from '../../../base/async/throttle.ts'
 import type { Channel, Device } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Invoice, Payments } from '../../../core/payments/payments.ts'
 import { PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
 import {
+  NEW_ADDRESS_RATE,
   RECORD_FRAME,
   recordSchema,
   type SignedQuote,
@@ -24,9 +26,11 @@ type Proof = { quote: SignedQuote; refundTo: Invoice }
  */
 export class Claims {
   readonly #parts: Parts
+  readonly #newAddresses: Throttle
 
   constructor(parts: Parts) {
     this.#parts = parts
+    this.#newAddresses = new Throttle(parts.core.clock, NEW_ADDRESS_RATE)
     const { channel, payments } = parts
     channel.handle(RECORD_FRAME, recordSchema, ({ from, body }) => this.#takeRecord(from, body))
     payments.invoicing.arrived.on(({ key, amount }) => {
@@ -57,11 +61,11 @@ export class Claims {
   }
 
   /** For a task that has no record. If it was paid for, it gets one, so that the money is refunded or owed. */
-  recoverIfPaid(id: string, peer: string): Sale | undefined {
+  recoverIfPaid(id: string, peer: string, skill?: string): Sale | undefined {
     const { payments, provider } = this.#parts
     const key = invoiceKeyOf(id)
     if (!payments.invoicing.hasBeenPaid(key) || (payments.invoicing.payerOf(key) ?? peer) !== peer) return undefined
-    this.#rebuild(id, peer)
+    this.#rebuild(id, peer, undefined, skill)
     payments.invoicing.matchEarlierPayment(key)
     return provider.tasks.find(id)
   }
@@ -81,13 +85,19 @@ export class Claims {
     provider.apply(id, { type: 'money-arrived', amount })
   }
 
-  #takeRecord(from: Device, { taskId, outcome, refundTo, newRefundTo, charged, quote: given }: TradeRecord): void {
+  #takeRecord(from: Device, record: TradeRecord): void {
+    const { taskId, outcome, refundTo, newRefundTo, refunded, charged, quote: given } = record
     const { core, payments, provider } = this.#parts
     const peer = from.address
     const key = invoiceKeyOf(taskId)
     const quote = verifiedQuote(core.identity.address, { taskId, buyer: peer, refundTo }, given)
     const known = provider.tasks.find(taskId)
     if (known && known.peer !== peer) return
+    if (known && newRefundTo && !this.#newAddresses.take(taskId)) return
+    // Strangers' requests can push a quote's invoice out of the wallet's memory.
+    if (known?.payment.state === 'unpaid' && !payments.invoicing.payerOf(key) && payments.invoicing.hasBeenPaid(key)) {
+      payments.invoicing.invoice(key, peer, `task ${taskId} (${known.skill})`)
+    }
     if (known) payments.invoicing.remindOfRefund(key)
     if (!known) {
       // Anyone can have a quote, so it earns a record only once it is paid. The buyer says its word again later.
@@ -99,6 +109,7 @@ export class Claims {
       type: 'buyer-said',
       outcome,
       newRefundTo,
+      refunded,
       charged,
       quoted: quote && { price: BigInt(quote.price), refundTo },
     })
@@ -109,8 +120,11 @@ export class Claims {
     }
   }
 
-  /** A sale that waits for the buyer's word, or for its request to come again. Without a proof, its terms and its age are unknown. */
-  #rebuild(id: string, peer: string, proof?: Proof): void {
+  /**
+   * A sale that waits for the buyer's word, or for its request to come again. Without a proof, its age is unknown, and
+   * its price is at best that of the `skill` which the buyer names.
+   */
+  #rebuild(id: string, peer: string, proof?: Proof, skill = ''): void {
     const { core, payments, provider } = this.#parts
     const nowMs = core.clock.now()
     // A task of unknown age may be older than the last restore.
@@ -121,7 +135,11 @@ export class Claims {
       contextId: id,
       skill: proof?.quote.skill ?? '',
       stage: { name: 'quoted', state: 'input-required' },
-      payment: { state: 'unpaid', price: BigInt(proof?.quote.price ?? 0), refundTo: proof?.refundTo ?? {} },
+      payment: {
+        state: 'unpaid',
+        price: BigInt(proof?.quote.price ?? core.config.offers.get().get(skill) ?? 0),
+        refundTo: proof?.refundTo ?? {},
+      },
       createdAtMs,
       updatedAtMs: nowMs,
       wantedByMs: nowMs,

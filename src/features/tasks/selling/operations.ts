@@ -158,7 +158,9 @@ function send(parts: Parts, rpc: PeerRequest): Json | undefined {
   const id = message.taskId || wire.taskIdOf(rpc.from.address, core.identity.address, message.messageId)
   let task = message.taskId ? ownTask(parts, rpc, id) : findTask(parts, rpc, id)
   const quote = message.taskId ? undefined : parts.claims.quoteToHonour(id, rpc.from.address, message, task)
-  if (!quote && message.metadata?.[PAYMENT.terms]) task ??= parts.claims.recoverIfPaid(id, rpc.from.address)
+  if (!quote && message.metadata?.[PAYMENT.terms]) {
+    task ??= parts.claims.recoverIfPaid(id, rpc.from.address, orderSchema.safeParse(message.metadata).data?.skill)
+  }
   if (task && !quote) {
     if (message.taskId) followUp(parts, task, message)
     else assertSameContent(task.history[0], message)

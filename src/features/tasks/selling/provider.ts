@@ -243,7 +243,11 @@ export class Provider {
       return { type: 'refund-decided', income, ending, problem: 'The agent no longer has its refund address.' }
     }
     try {
-      this.#parts.payments.invoicing.refund(invoiceKeyOf(id), income.refundTo, unearnedOf(income))
+      const { invoicing } = this.#parts.payments
+      const key = invoiceKeyOf(id)
+      // The wallet has no sum for a payment that was spent before a restore, so the one that the owner approved goes.
+      const approved = invoicing.received(key) === 0n ? income.amount : undefined
+      invoicing.refund(key, income.refundTo, unearnedOf(income) ?? approved)
       return { type: 'refund-decided', income, ending }
     } catch (error) {
       // The buyer named an invoice that cannot be paid, such as one that it gave for another task too.

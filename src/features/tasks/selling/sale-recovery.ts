@@ -24,7 +24,7 @@ import {
 } from './sale-transition.ts'
 
 /** `quoted` holds the terms of a quote that has our own signature. */
-type BuyersWord = Pick<TradeRecord, 'outcome' | 'newRefundTo' | 'charged'> & {
+type BuyersWord = Pick<TradeRecord, 'outcome' | 'newRefundTo' | 'refunded' | 'charged'> & {
   type: 'buyer-said'
   quoted?: { price: bigint; refundTo: Invoice }
 }
@@ -41,6 +41,8 @@ export type RecoveryEvent =
 export type RecoveryFacts = Facts & { restoredAtMs?: number }
 
 const BUYERS_WORD_WAIT_MS = HOUR_MS
+export const SPENT =
+  'The agent spent from this payment before it was restored, so it cannot tell how much came, or whether it was earned or refunded. This sum is the price.'
 export const LOST: Ending = {
   state: 'failed',
   reason: 'The agent lost its record of the task. What was paid for it goes back.',
@@ -54,14 +56,16 @@ export function nextSaleOrRecovery(task: Sale, event: SaleEvent | RecoveryEvent,
     case 'buyer-said':
       return buyerSaid(task, event, facts)
     case 'owner-wanted':
-      return payment.state === 'owed' ? askOwner(task, payment, 'The money is still owed.') : step(task)
+      return payment.state === 'owed' ? askOwner(task, payment, 'The money is still owed.', facts) : step(task)
     case 'owner-asked':
       return step({ ...task, approvalId: event.approvalId })
     case 'owner-decided': {
       const asked = { ...task, approvalId: undefined }
       if (payment.state !== 'owed' || event.verdict === 'none') return step(asked)
       const decided = { ...asked, unsure: undefined }
-      return event.verdict === 'keep' ? keep(decided) : step(decided, { type: 'refund', income: payment })
+      return event.verdict === 'keep'
+        ? keep(decided)
+        : step(decided, { type: 'refund', income: debtOf(task, payment, facts) })
     }
     default:
       return task.unsure ? whileUnsure(task, event, facts) : nextSale(task, event, facts)
@@ -88,7 +92,10 @@ function whileUnsure(task: Sale, event: SaleEvent, facts: RecoveryFacts): Next {
       return leaveToOwner(task, facts)
     // Only a buyer that has no result cancels, or answers a question.
     case 'end':
-      return isTerminal(task.stage.state) ? step(task) : withoutResult(task, event.ending, facts)
+      // Only the buyer's record, which is on its way, can name the sum of a payment that has been spent.
+      if (isTerminal(task.stage.state) || (isSpent(task) && 'price' in payment && payment.price === 0n))
+        return step(task)
+      return withoutResult(task, event.ending, facts)
     case 'answered':
       return withoutResult(task, LOST, facts)
     case 'subscribed':
@@ -105,6 +112,9 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   const learned = isAddressLost(payment.refundTo) ? word.quoted : undefined
   const task: Sale = { ...before, payment: { ...payment, ...learned } }
   if (task.unsure && word.outcome === 'completed') return earned(task, word.charged, facts)
+  if (word.refunded && isSpent(task)) {
+    return andThen(closeQuestion(task), (sure) => andThen(endAsLost(sure, facts), keep))
+  }
   const hasUntriedAddress = learned !== undefined || (task.unsure && !isAddressLost(payment.refundTo))
   if (payment.state !== 'owed' || hasUntriedAddress) return withoutResult(task, LOST, facts)
   if (!word.newRefundTo) return step(task, { type: 'ask-buyer', unusable: payment.refundTo })
@@ -112,13 +122,24 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   // The chain keeps a second refund from landing only if it goes to the same address as the first.
   if (predatesRestore(task, facts)) {
     const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'
-    return task.approvalId ? step(task) : askOwner({ ...task, payment: income }, income, reason)
+    const hasBeenShown = task.approvalId && !isAddressLost(payment.refundTo)
+    return hasBeenShown ? step(task) : askOwner({ ...task, payment: income }, income, reason, facts)
   }
   return andThen(closeQuestion(task), (closed) => step(closed, { type: 'refund', income }))
 }
 
 function predatesRestore({ createdAtMs }: Sale, { restoredAtMs = -1 }: RecoveryFacts): boolean {
   return createdAtMs <= restoredAtMs
+}
+
+/** The wallet first saw the payment after it had been spent from, which hides how much it was. */
+function isSpent({ payment }: Sale): boolean {
+  return 'amount' in payment && payment.amount === 0n
+}
+
+/** What the owner is asked to send back. A spent payment may have paid for something else while its refund was queued. */
+function debtOf(task: Sale, income: Income, facts: RecoveryFacts): Income {
+  return isSpent(task) && predatesRestore(task, facts) ? { ...income, amount: income.price } : income
 }
 
 function earned(task: Sale, charged: string | undefined, facts: Facts): Next {
@@ -148,28 +169,37 @@ function withoutResult(task: Sale, ending: Ending, facts: RecoveryFacts): Next {
   })
 }
 
-/** Ends the task without a decision about its money. The buyer's word is still taken if it comes before the owner's. */
-function leaveToOwner(task: Sale, facts: Facts): Next {
+function endAsLost(task: Sale, facts: Facts): Next {
   const ending: Ending = {
     state: 'failed',
     reason: 'The agent lost its record of the task, and does not know how it ended.',
   }
-  const ended = isTerminal(task.stage.state) ? step(task) : unfulfilled(task, ending, facts)
+  return isTerminal(task.stage.state) ? step(task) : unfulfilled(task, ending, facts)
+}
+
+/** Ends the task without a decision about its money. The buyer's word is still taken if it comes before the owner's. */
+function leaveToOwner(task: Sale, facts: RecoveryFacts): Next {
+  const ended = endAsLost(task, facts)
   const { payment } = task
   if (payment.state !== 'received' && payment.state !== 'owed') return ended
-  if (payment.amount === 0n) {
+  if (debtOf(task, payment, facts).amount === 0n) {
     const text = `${task.peer} has no result for the task ${task.id}. Its payment was refunded or spent before the restore.`
     ended.effects.push({ type: 'tell-owner', kind: 'refund_failed', text })
     return andThen(ended, (spent) => keep({ ...spent, unsure: undefined }))
   }
   const income: Income = { ...payment, state: 'owed' }
   const owing = andThen(ended, (latest) => step({ ...latest, payment: income }, { type: 'owe-payment' }))
-  const reason = 'The agent lost its record of the task, and could not learn whether it had completed it.'
-  return andThen(owing, (latest) => askOwner(latest, income, reason))
+  if (payment.state === 'received' && isAddressLost(payment.refundTo)) {
+    owing.effects.push({ type: 'ask-buyer', unusable: payment.refundTo })
+  }
+  const reason = isSpent(task)
+    ? SPENT
+    : 'The agent lost its record of the task, and could not learn whether it had completed it.'
+  return andThen(owing, (latest) => askOwner(latest, income, reason, facts))
 }
 
-function askOwner(task: Sale, income: Income, reason: string): Next {
-  return task.approvalId ? step(task) : step(task, { type: 'ask-owner', income, reason })
+function askOwner(task: Sale, income: Income, reason: string, facts: RecoveryFacts): Next {
+  return task.approvalId ? step(task) : step(task, { type: 'ask-owner', income: debtOf(task, income, facts), reason })
 }
 
 function closeQuestion(task: Sale): Next {
