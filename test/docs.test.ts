@@ -49,7 +49,7 @@ it('the skill reference matches the schemas (`npm run docs` writes it)', async (
 
 \`npm run docs\` generates this page from the schemas. \`agent skills NAME\` shows the same for a running agent.
 
-Amounts are whole base units: a JSON number or a decimal string going in, and a string coming out. A reply is
+An amount goes in as \`"1.5 LEZ"\` or as a whole number of base units, and comes out as a string of base units. A reply is
 \`{"ok":true,"result":…}\` or \`{"ok":false,"error":…,"code":…}\`; [the command line's page](cli.md#errors) lists the codes. A skill's
 effect decides [who may call it](security.md#who-may-do-what).
 

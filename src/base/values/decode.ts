@@ -7,7 +7,7 @@ import { AgentError } from './errors.ts'
 export function decodeText(bytes: Uint8Array, subject: string, charset = 'utf-8'): string {
   const isUtf8 = /^utf-?8$/i.test(charset)
   // UTF-16 has a zero byte in each ASCII character, and is then valid UTF-8 too.
-  if (isUtf8 && bytes.includes(0)) throw notUtf8(subject, 'UTF-16')
+  if (isUtf8 && bytes.includes(0)) throw notUtf8(subject, 'UTF-16, for it holds a zero byte')
   try {
     return new TextDecoder(charset, { fatal: true }).decode(bytes)
   } catch {

@@ -67,7 +67,10 @@ export async function readArguments(given: string | undefined): Promise<Json> {
   }
   const bytes = Buffer.concat(parts)
   // Input over the limit may be cut inside a character, and is refused for its size.
-  return parseArguments(size > MAX_ARGUMENT_BYTES ? bytes.toString() : decodeText(bytes, given))
+  const text = size > MAX_ARGUMENT_BYTES ? bytes.toString() : decodeText(bytes, given)
+  // A failed export leaves an empty file, and the call would then run with its defaults.
+  if (text.trim() === '') throw new AgentError('invalid_argument', `${given} is empty. For no arguments, write {}.`)
+  return parseArguments(text)
 }
 
 /** For `addHelpText('after', …)`. */

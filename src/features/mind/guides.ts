@@ -16,7 +16,7 @@ const MAIN_FILE = 'SKILL.md'
 const MAX_GUIDES = 100
 const MAX_FILE_BYTES = 256 * 1024
 const GUIDE_NAME = /^[a-z0-9][a-z0-9-]{0,63}$/
-const FRONT_MATTER = /^\uFEFF?---\r?\n(.*?)\r?\n---[ \t]*(?:\r?\n|$)/s
+const FRONT_MATTER = /^\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)/s
 
 const guideName = z.string().trim().toLowerCase().regex(GUIDE_NAME, 'Use up to 64 letters, digits and dashes.')
 
@@ -75,7 +75,7 @@ export class Guides {
     const about = await stat(path)
     if (!about.isFile()) throw missing
     if (about.size > MAX_FILE_BYTES) throw new AgentError('limit_exceeded', `${file} is over the limit of 256 KiB.`)
-    return decodeText(await readFile(path), file)
+    return decodeText(await readFile(path), file).replace(/\r\n?/g, '\n')
   }
 
   async #describe(name: string): Promise<{ name: string; description?: string; problem?: string }> {

@@ -21,12 +21,23 @@ function withOurTypes(_, schema) {
   return isEmpty ? { tsType: 'Record<string, never>' } : schema
 }
 
+/** The library sends a `bigint` as text, so one fits wherever a number may be given as text. */
+function withBigints(_, schema) {
+  const types = schema?.anyOf?.map(({ type }) => type) ?? schema?.type
+  return String(types) === 'string,number'
+    ? { description: schema.description, tsType: 'string | number | bigint' }
+    : schema
+}
+
 /** An operator's call can wait for the owner only if it changes settings or may loosen something. A spend says so in its own result. */
 function signatureOf(skill, { input_schema }) {
   const output =
     skill.loosens || skill.effect === 'settings' ? z.union([skill.output(), heldResultSchema]) : skill.output()
   const { $schema: _, ...result } = z.toJSONSchema(output, { unrepresentable: 'any' })
-  return { description: skill.description, ...objectOf({ params: input_schema, result }) }
+  return {
+    description: skill.description,
+    ...objectOf({ params: JSON.parse(JSON.stringify(input_schema, withBigints)), result }),
+  }
 }
 
 it("the library's types match the skills' schemas (`npm run docs` writes them)", async () => {

@@ -138,14 +138,25 @@ function finish({ output }: Invocation, reply: Reply): void {
 }
 
 function formatTask(result: Json): string {
-  const { task_id, state, agent_address, paid, spent, refund, error, question, approval_id, note, ...rest } = withUnits(
-    result as JsonObject,
-  )
+  const {
+    task_id,
+    parent_task_id,
+    state,
+    agent_address,
+    paid,
+    spent,
+    refund,
+    error,
+    question,
+    approval_id,
+    note,
+    ...rest
+  } = withUnits(result as JsonObject)
   const others = (rest.results ?? rest.attempts) as JsonObject[] | undefined
   const queue = (rest.payment as { queue?: QueuePlace } | undefined)?.queue
   const receipt = rest.receipt ? 'verified' : undefined
   return [
-    formatValue({ task_id, state, agent_address, paid, spent, receipt, refund, error, question, note }),
+    formatValue({ task_id, parent_task_id, state, agent_address, paid, spent, receipt, refund, error, question, note }),
     question && `Answer with: agent task reply ${task_id} ANSWER`,
     queue && `The payment is ${describePlace(queue)}.`,
     approval_id && `The payment waits for the owner (${approval_id}). The task goes on once it is approved.`,
