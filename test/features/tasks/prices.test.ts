@@ -66,6 +66,14 @@ describe('the change from a metered task', () => {
     expect((await buyer.status(task.task_id)).refund).toEqual({ state: 'received', amount: '5' })
   })
 
+  test('comes back in full when the payments were made together', async () => {
+    const { market, seller, buyer, expectCost } = await trade(false)
+    const hire = (used) => buyer.begin('agent.task', { agent_address: seller.address, params: { price: 9, used } })
+    await market.run(Promise.all([1, 2, 3, 4, 9].map(hire)))
+    await expectCost(19)
+    expect(buyer.core.counters.get('wallet_transactions')).toBeLessThan(5)
+  })
+
   test('also reaches a buyer that knows of none, with a receipt for what it paid', async () => {
     const market = testMarket()
     const [seller, plain] = [await market.seller('priced=20'), await market.outsider()]

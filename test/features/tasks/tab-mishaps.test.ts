@@ -74,6 +74,10 @@ describe('after a restore from a backup, a tab closes at what was really spent',
     await world.market.pass(25 * MINUTE_MS)
     await expectSettled(world)
     expect(await world.tab()).toMatchObject({ state: 'closed', spent: '10' })
+    const lines = (await world.agents.buyer.call('wallet.history')).transactions.filter(
+      ({ state }) => state === 'on_tab',
+    )
+    expect(lines.reduce((sum, { amount }) => sum + Number(amount), 0)).toBe(10)
     expect(world.seller.runs.hang ?? 1).toBe(1)
   })
 })

@@ -18,6 +18,33 @@ describe('a tab', () => {
     expect(proofsOf(buyer) + proofsOf(seller)).toBe(2)
   })
 
+  test('takes no more network messages for its tasks than free ones do', async () => {
+    const { market, buyer, seller, open } = await tabMarket()
+    const free = await market.seller('agent.echo=0')
+    await open(50)
+    const seen = await market.local.delivery.capture()
+    async function messagesFor({ address }, count) {
+      const before = seen.length
+      for (let n = 0; n < count; n++) await buyer.call('agent.task', { agent_address: address, skill: 'agent.echo' })
+      await market.pass(20_000)
+      return seen.length - before
+    }
+    for (const warmed of [free, seller]) await messagesFor(warmed, 1)
+    const forFree = await messagesFor(free, 8)
+    expect(forFree).toBeGreaterThanOrEqual(16)
+    expect(await messagesFor(seller, 8)).toBeLessThanOrEqual(forFree)
+  })
+
+  test("counts each completed task in its contact's budget, and not the deposit too", async () => {
+    const { market, buyer, seller, open, hire } = await tabMarket()
+    const owner = withOwner(buyer.core)
+    await buyer.call('meta.configure', { key: 'budgets', value: [{ contact: seller.address, amount: 12 }] })
+    await open(12)
+    await market.run(buyer.core.gate.call(owner.caller, 'tab.open', { agent_address: seller.address, amount: 30 }))
+    for (const skill of ['agent.echo', 'fail', 'agent.echo']) expect((await hire(skill)).tab_id).toBeDefined()
+    expect(await hire('agent.echo')).toMatchObject({ status: 'needs_owner_approval' })
+  })
+
   test('gives each task a line in both histories, and counts only the deposit in the period', async () => {
     const { seller, buyer, open, hire } = await tabMarket()
     await open(50)

@@ -3,6 +3,7 @@ import { DAY_MS } from '../../../base/async/clock.ts'
 import { jsonColumn, storedAmount, textColumn } from '../../../base/store/rows.ts'
 import { atLeastZero } from '../../../base/store/tally.ts'
 import type { Address } from '../../../base/values/address.ts'
+import { least } from '../../../base/values/amount.ts'
 import { digestOfJson } from '../../../base/values/canonical.ts'
 import type { Income, Rail, Reference } from '../../../networks/rail.ts'
 import type { Core } from '../../gate/core.ts'
@@ -109,7 +110,7 @@ export class Shares {
     let left = income.amount
     for (const share of agreement.request.shares) {
       const invoice = this.#parts.invoices.find(share.name)
-      const amount = lesser(BigInt(share.amount), left)
+      const amount = least(BigInt(share.amount), left)
       if (invoice?.state !== 'open' || amount === 0n) continue
       left -= amount
       this.#take(reference, share.name, amount)
@@ -134,7 +135,7 @@ export class Shares {
     // What was earned before a restore may have been spent, so it is no part of what was found afterwards.
     const isOld = share.issued_at <= (core.restorations.latest()?.atMs ?? -1)
     const given = this.#takenFrom(share.reference, (state) => !isOld || state !== 'kept')
-    const amount = lesser(share.amount, atLeastZero((share.arrived ?? 0n) - given))
+    const amount = least(share.amount, atLeastZero((share.arrived ?? 0n) - given))
     if (amount === 0n && !isOld) return
     this.#take(share.reference, key, amount)
     invoices.receive(invoice.reference, amount, invoice.asset)
@@ -197,5 +198,3 @@ export class Shares {
     return true
   }
 }
-
-const lesser = (a: bigint, b: bigint): bigint => (a < b ? a : b)

@@ -206,7 +206,18 @@ export class BuyerTabs {
         `was closed at ${formatAmountOf(claimed, tab.asset)}, though its tasks came to at most ${formatAmountOf(most, tab.asset)}`,
       )
     }
-    return { ...tab, voucher: missed ?? tab.voucher, finalTotal: least(claimed, most) }
+    const finalTotal = least(claimed, most)
+    if (missed) this.#recordMissed(tab, finalTotal - tab.total - tab.reserved)
+    return { ...tab, voucher: missed ?? tab.voucher, finalTotal }
+  }
+
+  /** The tasks that a restore has lost get one line in the history, and count in the budgets from now. */
+  #recordMissed({ id, peer, asset }: BuyerTab, amount: bigint): void {
+    if (amount <= 0n) return
+    const { prepaid } = this.#parts.payments
+    const caller = { kind: 'peer', address: peer } as const
+    prepaid.reserve({ key: `tab-missed:${id}`, amount, asset, recipient: peer, caller, skill: 'agent.task' })
+    prepaid.record({ direction: 'out', amount, asset, party: peer, purpose: 'tasks on a tab before a restore' })
   }
 
   #paymentChanged(payment: Payment): void {
