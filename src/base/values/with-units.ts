@@ -4,6 +4,7 @@ import { isObject, type Json, type JsonObject } from './json.ts'
 
 /** The families of built-in skills whose results hold amounts. Another skill's `amount` may be anything. */
 const MONEY_SKILLS = /^(agent|evm|meta|tab|wallet)\.|^program\.(call|deploy)$/
+const TAB_AMOUNT_FIELD = /^(deposited|depositing|owed|reserved|returned)$/
 const AMOUNT_FIELD =
   /^(allowance_left|available|limit|owed_to_us|paid|pending|received|set_aside|spent(_in_period)?|per_(tx|period)_limit)$|(^|_)(amount|balance|fees?|price)$|^(tab_)?budget$/
 /** What these hold was written by a skill, a program or a peer, in units of its own. */
@@ -33,7 +34,7 @@ function convert(value: Json, around: { symbol: string; decimals?: number }, isA
   const fields = Object.entries(value).map(([name, field]) => {
     if (field === undefined || FOREIGN_FIELDS.has(name)) return [name, field]
     // A setting is listed as its `key` and its `value`.
-    const holdsAmount = AMOUNT_FIELD.test(name === 'value' ? String(value.key) : name)
+    const holdsAmount = TAB_AMOUNT_FIELD.test(name) || AMOUNT_FIELD.test(name === 'value' ? String(value.key) : name)
     if (name === 'offers' || (name === 'value' && value.key === 'offers')) return [name, pricesIn(field)]
     // A token's fee is paid in its rail's own asset, which is named unless it is LEZ.
     const isFee = /(^|_)fee$/.test(name)

@@ -1,5 +1,6 @@
 import type { Command } from 'commander'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
+import { withUnits } from '../../../base/values/with-units.ts'
 import { formatTable, formatValue } from '../format.ts'
 import { examples, Invocation, readArguments } from '../invocation.ts'
 import { moreOf, type Options, paramsOf } from './options.ts'
@@ -46,12 +47,9 @@ export function registerTab(program: Command): void {
       const invocation = new Invocation(command)
       const page = await invocation.result<{ tabs: JsonObject[]; next?: number }>('tab.list', paramsOf(options))
       const columns = ['deposited', 'spent', 'available', 'returned', 'owed']
-      const rows = page.tabs.map((row) => [
-        row.tab_id,
-        row.status ?? row.state,
-        ...columns.map((column) => row[column]),
-        row.agent_address,
-      ])
+      const rows = page.tabs
+        .map((row) => withUnits(row))
+        .map((row) => [row.tab_id, row.status ?? row.state, ...columns.map((column) => row[column]), row.agent_address])
       const table = formatTable(['tab', 'state', ...columns, 'agent'], rows)
       invocation.output.result(page, rows.length > 0 ? table + moreOf(page.next?.toString()) : 'No tabs.')
     })
@@ -86,7 +84,7 @@ async function move(command: Command, skill: string, params: JsonObject): Promis
 }
 
 function formatTab(result: Json): string {
-  const { role: _role, status: _status, used_at: _usedAt, approval_id, ...shown } = result as JsonObject
+  const { role: _role, status: _status, used_at: _usedAt, approval_id, ...shown } = withUnits(result as JsonObject)
   const held = approval_id
     ? `\n\nThe deposit waits for the owner (${approval_id}). It is made once it is approved.`
     : ''
