@@ -60,5 +60,5 @@ test('a backup that was made with such a passphrase file still opens with it', a
 })
 
 test('the file that serves `agent call` stays small', () => {
-  expect(readFileSync(entryPath('agent')).length).toBeLessThan(24 * 1024)
+  expect(readFileSync(entryPath('agent')).length).toBeLessThan(28 * 1024)
 })

@@ -147,7 +147,7 @@ describe('going live', () => {
   it("gives the membership's account in the form that wallets take", async () => {
     const methods = { wallet_status: () => JSON.stringify({ state: 'ready', payer: '00'.repeat(32) }) }
     const bus = new LocalBus(systemClock, { liblogos_lez_rln_module: { methods, events: new Emitter(), close() {} } })
-    expect((await membershipPayment(bus)).detail).toContain(`send 250,000,000 to Public/${'1'.repeat(32)},`)
+    expect((await membershipPayment(bus)).detail).toContain(`send 0.25 LEZ to Public/${'1'.repeat(32)},`)
   })
 })
 

@@ -165,7 +165,7 @@ function required(given: string | undefined): string {
   if (passphrase) return passphrase
   throw new AgentError(
     'invalid_argument',
-    'A backup needs a passphrase. Set AGENT_BACKUP_PASSPHRASE, or pass --passphrase-file.',
+    `A backup needs a passphrase${given === undefined ? '' : ', and the one given is empty'}. Set AGENT_BACKUP_PASSPHRASE, or pass --passphrase-file.`,
   )
 }
 
