@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto'
 import { HOUR_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { checkFiles, checkMessages } from './data-invariants.ts'
+import { EscrowRun } from './escrow.ts'
 import { copyHomes } from './homes.ts'
 import { KILLED } from './machine.ts'
 import { Mishaps } from './mishaps.ts'
@@ -42,7 +43,8 @@ export async function simulate(seed: number, dir: string, without?: string) {
   const onRejection = (error) => error !== KILLED && world.violate('health', `Nothing handled ${error?.stack}`)
   process.on('unhandledRejection', onRejection)
   try {
-    await world.timeline.run(play(world, workload, act, plan))
+    const escrow = plan.escrow && new EscrowRun(world, new Random(`${seed}/people`), plan.escrow)
+    await world.timeline.run(escrow ? escrow.play() : play(world, workload, act, plan))
   } catch (error) {
     world.violate('health', error.stack)
   }

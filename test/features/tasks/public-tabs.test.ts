@@ -5,6 +5,7 @@ import { readSigned } from '../../../src/networks/embedded/chain/signed-transfer
 import { fromHex, parseId, toHex } from '../../../src/networks/logos/wallet/ids.ts'
 import { accountOf, messageHash, signMessage } from '../../../src/networks/logos/wallet/public/transaction.ts'
 import { release05 } from '../../../src/networks/logos/wallet/releases/0.5.ts'
+import { withOwner } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 
 const PUBLIC = { public_payments: true }
@@ -79,6 +80,22 @@ describe('a tab between two agents with public payments', () => {
     watch(() => ({ loseReply: true, delayMs: 2000 }))
     await buyer.call('tab.open', { ...peer, amount: 40 })
     await market.balances([buyer, 60], [seller, 40])
+  })
+
+  it('does not pay again after a restore from before the transfer', async () => {
+    const { market, seller, buyer, peer } = await trade()
+    await buyer.call('meta.configure', { key: 'per_tx_limit', value: 1 })
+    const owner = withOwner(buyer.core)
+    await buyer.call('tab.open', { ...peer, amount: 40 })
+    const [{ approval_id }] = buyer.core.approvals.pending()
+    const restore = buyer.backUp()
+    owner.approve(approval_id)
+    await market.balances([buyer, 60], [seller, 40])
+    const restored = await restore()
+    owner.approve(approval_id, restored.core)
+    await market.pass(5 * MINUTE_MS)
+    await market.balances([restored, 60], [seller, 40])
+    expect(await historySum(restored)).toBe(60)
   })
 
   it('gives the rest back when the seller has only its phrase', async () => {

@@ -63,7 +63,7 @@ export class EscrowBuying {
 
   /** Like `payments.pay`, for the provider's side of the terms. */
   pay(taskId: string, terms: PurchaseEscrow, { invoice, authorised, ...request }: PaymentRequest): Payment {
-    const { spending, escrow } = this.#parts
+    const { spending, escrow, deposits } = this.#parts
     const { provider, account: payTo } = parseWith(providerTermsSchema, invoice, 'The quote')
     const { account: refundTo, deadlineMs } = terms.refundTo
     const name = depositNameOf(taskId, terms.refundTo)
@@ -81,6 +81,8 @@ export class EscrowBuying {
       allowedBy: authorised && (maxFee === 0n || isOwner(request.caller)) ? 'owner' : 'limits',
       skill: 'agent.task',
     })
+    const watch = deposits.ofTask(taskId)
+    if (watch) deposits.save({ ...watch, seller: request.recipient })
     return paymentOf(entry)
   }
 

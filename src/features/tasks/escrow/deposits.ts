@@ -10,6 +10,7 @@ import { messageOf } from '../../../base/values/errors.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Setting } from '../../../core/gate/settings.ts'
 import { hasEnded } from '../../../core/payments/entry.ts'
+import type { Order } from '../../../core/payments/order.ts'
 import type { Spending } from '../../../core/payments/spending.ts'
 import {
   type Deposit,
@@ -31,6 +32,8 @@ const watchSchema = z.object({
   role: z.enum(['buyer', 'provider']),
   /** A deposit that was found after a restore may have no task. */
   taskId: z.string().optional(),
+  /** The seller, whom a buyer's fees count against, as its deposit did. */
+  seller: z.string().optional(),
   /** A deposit that is `found` is older than a restore, so the agent may have acted on it. */
   state: z.enum(['expected', 'seen', 'found']),
   /** The buyer has said that it has the result. */
@@ -47,6 +50,12 @@ export type Sight = { deposit: Deposit | undefined; chainTimeMs: number; maxFee:
 
 /** What one side does next: a call of the program, nothing yet, or nothing ever again. */
 export type Move = Exclude<EscrowCall, { name: 'open' }> | 'wait' | 'done'
+
+/** Whose spend a call's fee is, for the owner's rules. */
+export function feeTerms(program: string, seller?: string): Pick<Order, 'recipient' | 'caller' | 'skill'> {
+  const caller: Order['caller'] = { kind: 'delegate', role: 'skill', name: 'escrow', grant: [], tainted: false }
+  return { recipient: seller ?? `program ${program}`, caller, skill: 'agent.task' }
+}
 
 type Watched = { watch: Watch; alertAtMs: number; dueAtMs: number; tries: number; retryAtMs: number }
 type Parts = { core: Core; spending: Spending; escrow: Escrow; program: Setting<string> }
@@ -169,7 +178,8 @@ export class Deposits {
     const sight = { ...(await escrow.read(name)), maxFee, isBusy }
     // What is known may have changed during the reading, which then says nothing of it.
     if (core.background.signal.aborted || watched.dueAtMs === 0 || !this.#watched.has(escrow.accountOf(name))) return
-    if (this.#unfinishedSearch()?.endsAtMs === undefined && this.#unfinishedSearch()) return
+    const search = this.#unfinishedSearch()
+    if (search && search.endsAtMs === undefined) return
     if (sight.deposit && watched.watch.state === 'expected') this.save({ ...watched.watch, state: 'seen' })
     const move = this.roles[watched.watch.role]?.(watched.watch, sight) ?? 'wait'
     if (move === 'wait') return
@@ -186,7 +196,7 @@ export class Deposits {
   /** A call moves no money of ours, but its fee passes the limits. It is made again for as long as it is needed. */
   #call(watched: Watched, call: Exclude<Move, string>, maxFee: bigint): void {
     const { core, spending, escrow } = this.#parts
-    const { name, taskId } = watched.watch
+    const { name, taskId, seller } = watched.watch
     const account = escrow.accountOf(name)
     const backoff = { firstMs: core.timings.inclusionWaitMs, longestMs: 12 * HOUR_MS }
     watched.retryAtMs = core.clock.elapsedMs() + backoffMs(backoff, ++watched.tries)
@@ -199,11 +209,9 @@ export class Deposits {
         action: escrow.action(name, call),
         amount: 0n,
         maxFee,
-        recipient: `program ${name.program}`,
+        ...feeTerms(name.program, seller),
         purpose,
-        caller: { kind: 'delegate', role: 'skill', name: 'escrow', grant: [], tainted: false },
         allowedBy: 'limits',
-        skill: 'agent.task',
         expiresAtMs: call.name === 'deliver' || call.name === 'return' ? call.deposit.deadlineMs : undefined,
       })
       this.save({ ...watched.watch, spendKey: key })

@@ -1,5 +1,5 @@
 import { DAY_MS } from '../../../base/async/clock.ts'
-import { formatAmount } from '../../../base/values/amount.ts'
+import { formatAmount, LEZ } from '../../../base/values/amount.ts'
 import { digestOfJson } from '../../../base/values/canonical.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { parseWith } from '../../../base/values/schemas.ts'
@@ -12,7 +12,7 @@ import type { Deposit, Escrow } from '../../../networks/escrow.ts'
 import { isTerminal } from '../protocol/wire.ts'
 import type { Provider } from '../selling/provider.ts'
 import type { Sale } from '../selling/sale.ts'
-import type { Deposits, Move, Sight, Watch } from './deposits.ts'
+import { type Deposits, feeTerms, type Move, type Sight, type Watch } from './deposits.ts'
 import {
   type BuyerTerms,
   buyerTermsSchema,
@@ -95,10 +95,13 @@ export class EscrowSelling {
 
   /** A delivery that waits for the owner or for funds could miss its deadline. */
   #feeProblem(price: bigint): string | undefined {
-    const { spending } = this.#parts
+    const { spending, program } = this.#parts
     const maxFee = this.#maxFee
     if (price < maxFee) return `This agent takes escrow only from a price of ${formatAmount(maxFee)}.`
-    const isHeld = maxFee > 0n && spending.limits.reasonToHold(maxFee, spending.journal.inFlight().counted + maxFee)
+    const charge = { ...feeTerms(program.get()), key: '', amount: 2n * maxFee, asset: LEZ.symbol }
+    const isOverLimit =
+      maxFee > 0n && spending.limits.reasonToHold(maxFee, spending.journal.inFlight().counted + maxFee)
+    const isHeld = isOverLimit || spending.policy.reasonToHoldCharge(charge)
     return isHeld || spending.available() < 2n * maxFee ? "This agent cannot pay the escrow's fees now." : undefined
   }
 
