@@ -325,4 +325,19 @@ export const GUARDS = {
     needs: { story: ['returning-original'] },
     seed: 1,
   },
+  'escrow-terms': {
+    file: 'src/features/tasks/escrow/selling.ts',
+    remove: 'isAsAgreed(deposit, known, terms)',
+    insert: 'true',
+    breaks: 'tasks',
+    needs: { escrow: ['lie'] },
+    seed: 315,
+  },
+  'escrow-search': {
+    file: 'src/features/tasks/escrow/deposits.ts',
+    remove: 'for (const name of found) this.#adopt(name, isFirstPass)',
+    breaks: 'conservation',
+    needs: { escrow: ['phrase'] },
+    seed: 109,
+  },
 }

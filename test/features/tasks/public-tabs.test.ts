@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
+import * as z from 'zod'
 import { MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { readSigned } from '../../../src/networks/embedded/chain/signed-transfers.ts'
 import { fromHex, parseId, toHex } from '../../../src/networks/logos/wallet/ids.ts'
@@ -82,20 +83,26 @@ describe('a tab between two agents with public payments', () => {
     await market.balances([buyer, 60], [seller, 40])
   })
 
-  it('does not pay again after a restore from before the transfer', async () => {
-    const { market, seller, buyer, peer } = await trade()
+  it('pays nothing to an invoice whose account has been paid already', async () => {
+    const { market, seller, buyer, peer, sent } = await trade()
     await buyer.call('meta.configure', { key: 'per_tx_limit', value: 1 })
     const owner = withOwner(buyer.core)
     await buyer.call('tab.open', { ...peer, amount: 40 })
-    const [{ approval_id }] = buyer.core.approvals.pending()
-    const restore = buyer.backUp()
-    owner.approve(approval_id)
-    await market.balances([buyer, 60], [seller, 40])
-    const restored = await restore()
-    owner.approve(approval_id, restored.core)
-    await market.pass(5 * MINUTE_MS)
-    await market.balances([restored, 60], [seller, 40])
-    expect(await historySum(restored)).toBe(60)
+    const account = seller.core.store.value(z.string(), "SELECT id FROM public_accounts WHERE state = 'awaited'")
+    market.local.chain.mint(account, 40n)
+    owner.approve(buyer.core.approvals.pending()[0].approval_id)
+    await market.balances([buyer, 100], [seller, 40])
+    expect(sent).toEqual([])
+  })
+
+  it('is found again, with the purse, by a buyer that has only its phrase and not the setting', async () => {
+    const { market, seller, buyer, peer, hire } = await trade()
+    await buyer.call('tab.open', { ...peer, amount: 40 })
+    await hire()
+    const restored = await buyer.restoreFromPhrase({})
+    await restored.reply('tab.close', peer)
+    await market.balances([restored, 95], [seller, 5])
+    expect(await historySum(restored)).toBe(95)
   })
 
   it('gives the rest back when the seller has only its phrase', async () => {
