@@ -7,6 +7,7 @@ import { assertNoMisspeltOffer } from '../core/gate/offers.ts'
 import { applyGivenSettings, type GivenSettings } from '../core/gate/standing-settings.ts'
 import { addAutomation } from '../features/automation/automation.ts'
 import { addContacts } from '../features/contacts/contacts.ts'
+import type { EvmNode } from '../features/evm/evm.ts'
 import { addLmao } from '../features/lmao/lmao.ts'
 import { addMessaging } from '../features/messaging/messaging.ts'
 import { addMind } from '../features/mind/mind.ts'
@@ -33,6 +34,8 @@ export interface AgentOptions extends Omit<HomeOptions, 'role'>, NetworkOptions,
   skills?: readonly PluginDefinition[]
   /** Runs once every capability is wired, before the agent starts. */
   extend?(core: Core): void
+  /** For tests: another way to the node at `connection.evmRpc`, or a quicker pace. */
+  evm?: Omit<EvmNode, 'url'>
 }
 
 export interface Agent {
@@ -51,7 +54,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const { core, record, created } = await openHome({ ...options, role: 'agent' })
   try {
     const network = await connectNetwork(core, record.connection, options)
-    const money = wire(core, network, options.skills)
+    const money = await wire(core, network, record.connection.evmRpc, options)
     options.extend?.(core)
 
     const apply = async (setup: Setup): Promise<void> => {
@@ -83,7 +86,12 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 }
 
 /** The order is that in which they start: skills exist before the card lists them, and turns resume last. */
-function wire(core: Core, network: Network, skills: AgentOptions['skills']): Money {
+async function wire(
+  core: Core,
+  network: Network,
+  evmRpc: string | undefined,
+  { skills, evm }: AgentOptions,
+): Promise<Money> {
   const { bus, storage } = network
   addMetaSkills(core)
   const channel = createChannel(core, network.messaging, createParcels(core, storage), { hasOneHome: true })
@@ -94,10 +102,13 @@ function wire(core: Core, network: Network, skills: AgentOptions['skills']): Mon
   const money = addMoney(core, { rail, channel })
   addContacts(core, rail.direct)
   addPrograms(core, { spending: money.payments, programs: rail.programs })
+  const webPayer = evmRpc
+    ? (await import('../features/evm/evm.ts')).addEvm(core, money.payments, { ...evm, url: evmRpc })
+    : undefined
   addPlugins(core, bus, skills)
   addTasks(core, { channel, payments: money.payments, programs: rail.programs })
   addLmao(core, { channel, storage })
-  addAutomation(core, addMind(core))
+  addAutomation(core, addMind(core, webPayer))
   return money
 }
 

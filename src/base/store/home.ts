@@ -20,6 +20,8 @@ export type Connection = {
   messagingConfig?: string
   storageUrl?: string
   sequencerUrl?: string
+  /** The JSON-RPC endpoint of an EVM chain. Without one, the agent has no EVM wallet. */
+  evmRpc?: string
   logoscore?: string
   modulesDir?: string
 }

@@ -3,7 +3,7 @@ import { SECOND_MS } from '../../base/async/clock.ts'
 import { storedAmount } from '../../base/store/rows.ts'
 import type { Cell } from '../../base/store/store.ts'
 import { atLeastZero, Tally } from '../../base/store/tally.ts'
-import { LEZ, parseAmount, parseBaseUnits } from '../../base/values/amount.ts'
+import { assetNamed, LEZ, parseAmount, parseBaseUnits } from '../../base/values/amount.ts'
 import { secondsSchema } from '../../base/values/duration.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import { amountSchema, jsonText, parsedBy } from '../../base/values/schemas.ts'
@@ -36,7 +36,7 @@ function assetLimitsSchema(wallets: Wallets): z.ZodType<Map<string, AssetLimit>>
   function read(limits: z.infer<typeof given>): Map<string, AssetLimit> {
     return new Map(
       Object.entries(limits).map(([symbol, { per_tx, per_period = per_tx }]) => {
-        const asset = wallets.asset(symbol.trim())
+        const asset = wallets.asset(symbol.trim()) ?? assetNamed(symbol.trim().toUpperCase())
         const parse = (value: unknown): bigint => (asset ? parseAmount(value, asset) : parseBaseUnits(value))
         return [symbol.trim().toUpperCase(), { per_tx: parse(per_tx), per_period: parse(per_period) }]
       }),

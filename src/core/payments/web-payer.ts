@@ -1,7 +1,7 @@
 // The port by which web requests are paid for. An agent has one only if it runs a rail that x402 can use.
 import * as z from 'zod'
 import type { Caller } from '../../base/values/caller.ts'
-import type { SkillContext } from '../gate/skill.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
 import type { heldSpendSchema } from './skill-spends.ts'
 
 export const CHALLENGE_HEADER = 'payment-required'
@@ -19,6 +19,10 @@ export const webPaymentSchema = () =>
     tx_hash: z.string().optional(),
   })
 export type WebPayment = z.infer<ReturnType<typeof webPaymentSchema>>
+
+/** What the gateway is to answer to a request that it sells. */
+export const webAnswerSchema = () =>
+  z.object({ status: z.number(), headers: z.record(z.string(), z.string()), body: jsonSchema })
 
 export interface WebOrder {
   /** The same key always gives the same signature. */
@@ -39,8 +43,8 @@ export interface WebPayer {
   /** Throws `invalid_argument` unless it is an amount of a listed token. */
   assertPrice(maxPrice: string): void
   /** Applies the limits, and gives the request for approval if the payment is held. */
-  order(order: WebOrder): Promise<z.infer<typeof heldSpendSchema> | undefined>
-  /** The `PAYMENT-SIGNATURE` header, once the payment is allowed and on the disk. Rejects if it has ended unsigned. */
-  header(order: WebOrder, signal: SkillContext['signal']): Promise<string>
+  order(order: WebOrder): Promise<(z.infer<typeof heldSpendSchema> & { asset: string }) | undefined>
+  /** The headers that pay, once the payment is allowed and on the disk. Rejects if it has failed. */
+  headers(order: WebOrder, signal: AbortSignal): Promise<Record<string, string>>
   find(key: string): WebPayment | undefined
 }

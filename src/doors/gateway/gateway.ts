@@ -14,12 +14,15 @@ import { JsonRpcTransportHandler, ServerCallContext } from '@a2a-js/sdk/server'
 import { readTextIfPresent, writePrivateFile } from '../../base/store/files.ts'
 import { charsetIn, decodeText } from '../../base/values/decode.ts'
 import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
-import { isObject, MAX_ARGUMENT_BYTES } from '../../base/values/json.ts'
+import { isObject, type Json, MAX_ARGUMENT_BYTES, parseArguments } from '../../base/values/json.ts'
+import { PAYMENT_HEADER, webAnswerSchema } from '../../core/payments/web-payer.ts'
 import { discoveryResultSchema } from '../../features/tasks/discovery/discovery-skills.ts'
 import { isSupportedVersion, PROTOCOL_VERSION } from '../../features/tasks/protocol/wire.ts'
 import { type CallSkill, HiredAgent } from './hired-agent.ts'
 
 const LOOPBACK = '127.0.0.1'
+/** Here a payment takes the place of the token. */
+const SALES_PATH = '/skills/'
 const ROUTE = /^\/agents\/([^/]+)(?:\/([a-z][a-z0-9_.-]*))?\/?$/
 
 export interface Gateway {
@@ -50,12 +53,14 @@ export async function serveGateway({
   const hashOf = (text: string): Buffer => createHash('sha256').update(text).digest()
   const server = createServer((request, response) => {
     const given = /^Bearer +(\S+)/i.exec(request.headers.authorization ?? '')?.[1] ?? ''
-    if (!timingSafeEqual(hashOf(given), hashOf(token))) {
+    const isSale = request.url?.startsWith(SALES_PATH)
+    if (!isSale && !timingSafeEqual(hashOf(given), hashOf(token))) {
       response.setHeader('www-authenticate', 'Bearer')
       sendJson(response, 401, { error: "Send the gateway's token as `Authorization: Bearer TOKEN`." })
       return
     }
-    route(call, origin(), request, response).catch((error: unknown) => {
+    const answer = isSale ? sell : route
+    answer(call, origin(), request, response).catch((error: unknown) => {
       if (response.headersSent) response.destroy()
       else sendJson(response, hasCode(error, 'limit_exceeded') ? 413 : 502, { error: messageOf(error) })
     })
@@ -112,6 +117,42 @@ async function route(
   response.setHeader('cache-control', 'private, max-age=60')
   response.setHeader('etag', `"${createHash('sha256').update(JSON.stringify(card)).digest('base64url')}"`)
   sendJson(response, 200, card)
+}
+
+/** Sells one run of one of our own skills over x402. Its parameters are a JSON body, or else the query. */
+async function sell(
+  call: CallSkill,
+  origin: string,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
+  const url = new URL(request.url ?? '/', origin)
+  if (request.method !== 'GET' && request.method !== 'POST')
+    return sendJson(response, 405, { error: 'Use GET or POST.' })
+  const bytes = await readBody(request)
+  let params: Json
+  try {
+    const text = decodeText(bytes, 'The body', charsetIn(request.headers['content-type'])).trim()
+    params = text === '' ? Object.fromEntries(url.searchParams) : parseArguments(text)
+  } catch (error) {
+    return sendJson(response, 400, { error: messageOf(error) })
+  }
+  const header = (name: string): string | undefined => request.headers[name]?.toString()
+  const reply = await call('evm.sell', {
+    skill: url.pathname.slice(SALES_PATH.length).replace(/\/$/, ''),
+    params,
+    url: `${origin}${url.pathname}`,
+    payment: header(PAYMENT_HEADER),
+    repeat_key: header('idempotency-key'),
+  })
+  if (!reply.ok) {
+    // The cause may name the agent's limits, funds or node, which are no buyer's business.
+    const status = reply.code === 'unknown_skill' ? 404 : reply.code === 'invalid_argument' ? 400 : 503
+    return sendJson(response, status, { error: 'The agent cannot take this request now.', code: reply.code })
+  }
+  const { status, headers, body } = webAnswerSchema().parse(reply.result)
+  response.setHeaders(new Map(Object.entries({ ...headers, 'cache-control': 'no-store' })))
+  sendJson(response, status, body)
 }
 
 async function answerRpc(agent: HiredAgent, request: IncomingMessage, response: ServerResponse): Promise<void> {

@@ -13,7 +13,12 @@ import type { RoutineTable } from './routine-table.ts'
 import type { EventKind } from './trigger.ts'
 
 /** The skill that shows each kind of event. Whoever may not call it may not watch for that event. */
-export const EVENT_SKILLS = { message: 'messaging.inbox', income: 'wallet.history', task: 'agent.tasks' } as const
+export const EVENT_SKILLS = {
+  message: 'messaging.inbox',
+  income: 'wallet.history',
+  task: 'agent.tasks',
+  contract: 'evm.events',
+} as const
 
 /** A restored home hears again of messages, income and tasks that the lost home has acted on, while it catches up. */
 const CATCHING_UP_MS = DAY_MS
@@ -48,6 +53,10 @@ export function addEventWatchers(core: Core, table: RoutineTable, runner: Routin
   core.events.on(({ name, data }) => {
     if (name === 'message_received' && table.watchersOf('message').length > 0) {
       void background.run('message watchers', () => messageArrived(Number(data.position)))
+    }
+    if (name === 'contract_event') {
+      const page = JSON.stringify({ after: Number(data.position) - 1, limit: 1 })
+      happened('contract', String(data.watcher), `A watched contract has logged an event: evm.events ${page} shows it.`)
     }
     const state = name === 'task_update' ? STATES.find((known) => known === data.state) : undefined
     if (state && isTerminal(state)) {

@@ -22,7 +22,7 @@ export const skillCallSchema = z.object({ skill: z.string(), params: jsonSchema 
 /** What a watcher looks at, and how often. `field` is a path, with dots, into the result of `reads`. */
 export const watchSchema = z.object({ every_seconds: z.number(), reads: skillCallSchema, field: z.string() })
 
-export const eventKindSchema = z.enum(['message', 'income', 'task'])
+export const eventKindSchema = z.enum(['message', 'income', 'task', 'contract'])
 export type EventKind = z.infer<typeof eventKindSchema>
 
 /** What a watcher of events waits for. `every_seconds` is the least time between two of its runs. */

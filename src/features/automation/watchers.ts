@@ -21,7 +21,7 @@ export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineE
   core.skills.add({
     name: 'watch.add',
     description:
-      "Watches for messages, income or finished tasks, or watches a program, a public account or, by default, the agent's balance. " +
+      "Watches for messages, income, finished tasks or contract events, or watches a program, a public account or, by default, the agent's balance. " +
       'On a change it tells the owner, runs a skill, or asks the model.',
     effect: 'settings',
     // It replaces nothing, and what it adds can do no more than its caller.
@@ -45,19 +45,23 @@ export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineE
       ...actionFields,
       on: eventKindSchema.optional().describe('Wait for this event, and look at nothing.'),
       from: addressSchema.optional().describe('Only messages or income from this address.'),
+      contract_watcher: nameSchema.optional().describe('With on=contract, only the events of this one of evm.watch.'),
     }),
     output: () => addedSchema().extend({ sees: z.string().optional() }),
-    async run({ program_id, account, query, field, every_seconds, on, from, ...given }, context) {
+    async run({ program_id, account, query, field, every_seconds, on, from, contract_watcher, ...given }, context) {
       const isOwnBalance = [program_id, account, query].every((part) => part === undefined)
       if (from !== undefined && on !== 'message' && on !== 'income') {
         throw new AgentError('invalid_argument', 'from goes with on=message or on=income.')
       }
       const draft = editor.draft('watch', given, context)
       await editor.assertPathsUsable(draft, context)
+      if (contract_watcher !== undefined && on !== 'contract') {
+        throw new AgentError('invalid_argument', 'contract_watcher goes with on=contract.')
+      }
       if (on !== undefined) {
         if (!isOwnBalance || field) throw new AgentError('invalid_argument', 'Give either on, or something to look at.')
         core.gate.check(context.caller, EVENT_SKILLS[on], {})
-        return editor.add({ ...draft, trigger: { on, from, every_seconds } }, null)
+        return editor.add({ ...draft, trigger: { on, from: from ?? contract_watcher, every_seconds } }, null)
       }
       const reads = isOwnBalance
         ? { skill: 'wallet.balance', params: {} }

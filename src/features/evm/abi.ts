@@ -43,7 +43,8 @@ export function argumentsFor(inputs: readonly AbiParameter[], given: readonly Js
 export function valueFor(parameter: AbiParameter, given: Json, self: Address): unknown {
   const { type } = parameter
   const subject = parameter.name || type
-  const refuse = (expected: string): AgentError => new AgentError('invalid_argument', `${subject}: Expected ${expected}.`)
+  const refuse = (expected: string): AgentError =>
+    new AgentError('invalid_argument', `${subject}: Expected ${expected}.`)
   const [, itemType, length] = /^(.+)\[(\d*)\]$/.exec(type) ?? []
   if (itemType) {
     if (!Array.isArray(given) || (length && given.length !== Number(length))) throw refuse(`a list that fits ${type}`)

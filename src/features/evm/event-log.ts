@@ -57,7 +57,12 @@ export const eventSchema = z.object({
   asset: z.string().optional(),
 })
 type Found = { id: string; event: z.infer<typeof eventSchema> }
-const eventRow = z.object({ position: z.number(), height: z.number(), removed: flagColumn, event: jsonColumn(eventSchema) })
+const eventRow = z.object({
+  position: z.number(),
+  height: z.number(),
+  removed: flagColumn,
+  event: jsonColumn(eventSchema),
+})
 
 /** Reads and keeps the events that the watchers ask for. A cursor moves in the same commit as the events before it. */
 export class EventLog {
@@ -163,7 +168,9 @@ export class EventLog {
       const number = (counts.get(hash) ?? 0) + 1
       counts.set(hash, number)
       if (payment && !payments.has(hash)) {
-        const transfers = transfersIn((await rail.chain.receipt(hash)).logs).filter(({ token }) => token === payment.token)
+        const transfers = transfersIn((await rail.chain.receipt(hash)).logs).filter(
+          ({ token }) => token === payment.token,
+        )
         const sum = (side: 'from' | 'to'): bigint =>
           transfers.reduce((total, transfer) => total + (transfer[side] === rail.address ? transfer.amount : 0n), 0n)
         payments.set(hash, sum('to') - sum('from'))
@@ -206,7 +213,9 @@ export class EventLog {
 function dataOf(signature: string, { data, topics: [selector = '0x', ...indexed] }: Log): Json {
   if (size(data) > MAX_EVENT_BYTES) return null
   try {
-    const decoded = jsonOf(decodeEventLog({ abi: [parseSignature('event', signature)], data, topics: [selector, ...indexed] }).args)
+    const decoded = jsonOf(
+      decodeEventLog({ abi: [parseSignature('event', signature)], data, topics: [selector, ...indexed] }).args,
+    )
     return JSON.stringify(decoded).length > 8 * MAX_EVENT_BYTES ? null : decoded
   } catch {
     return null

@@ -20,7 +20,11 @@ export type EvmNode = { url: string; rpc?: Rpc; pollMs?: number }
 const POLLS_BEFORE_RESENDING = 30
 
 /** Adds the EVM rail, the `evm.*` skills and x402. Wire it after the strategies of LEZ, whose kill switch it shares. */
-export function addEvm(core: Core, spending: Spending, { url, rpc = httpRpc(url), pollMs = SECOND_MS }: EvmNode): WebPayer {
+export function addEvm(
+  core: Core,
+  spending: Spending,
+  { url, rpc = httpRpc(url), pollMs = SECOND_MS }: EvmNode,
+): WebPayer {
   const { store, clock, identity, restorations } = core
   const settings = defineEvmSettings(core)
   const rail = new EvmRail({

@@ -31,6 +31,8 @@ export function addEvmHealth({ core, spending, rail }: EvmPorts): void {
     }
     const detail = `${rail.describe()}, read up to block ${rail.head()?.height}`
     if (rail.funds().total > 0n) return [{ check, state: 'ok', detail }]
-    return [{ check, state: 'warning', detail: `${detail}. There is no ETH for fees.`, mend: `Send some to ${address}.` }]
+    return [
+      { check, state: 'warning', detail: `${detail}. There is no ETH for fees.`, mend: `Send some to ${address}.` },
+    ]
   })
 }

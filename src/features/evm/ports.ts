@@ -17,7 +17,11 @@ export const spendResultSchema = z.discriminatedUnion('status', [executedSchema,
 export const givenAmountSchema = z.union([z.string(), z.number()], 'Expected an amount, such as "2 USDC".')
 
 /** The asset is the one that is named, or else that of the amount's unit. A bare number is in wei. */
-export function parseSum(rail: EvmRail, given: string | number, symbol = unitIn(given)): { asset: Asset; amount: bigint } {
+export function parseSum(
+  rail: EvmRail,
+  given: string | number,
+  symbol = unitIn(given),
+): { asset: Asset; amount: bigint } {
   const wanted = (symbol ?? ETH.symbol).trim().toLowerCase()
   const isMeant = (asset: Asset): boolean =>
     [asset, ...(asset.smallUnits ?? [])].some((unit) => unit.symbol.toLowerCase() === wanted)
@@ -25,5 +29,8 @@ export function parseSum(rail: EvmRail, given: string | number, symbol = unitIn(
   if (asset) return { asset, amount: parseAmount(given, asset) }
   const held = rail.assets().map((one) => one.symbol)
   const advice = `It holds ${held.join(', ')}. The owner can list more in evm_tokens.`
-  throw new AgentError('invalid_argument', `The agent holds no ${wanted.slice(0, 32).toUpperCase()} on the EVM chain. ${advice}`)
+  throw new AgentError(
+    'invalid_argument',
+    `The agent holds no ${wanted.slice(0, 32).toUpperCase()} on the EVM chain. ${advice}`,
+  )
 }

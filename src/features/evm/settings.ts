@@ -45,7 +45,12 @@ const pricesSchema = z
       typeof given === 'string' && !/^\s*\{/.test(given)
         ? Object.fromEntries((given.match(/[^,]*[^,\s]/g) ?? []).map((price) => price.split(/=(.*)/s)))
         : given,
-    jsonText(z.record(z.string(), amountIn(USDC).refine((price) => price > 0n, 'A price must be above 0.'))),
+    jsonText(
+      z.record(
+        z.string(),
+        amountIn(USDC).refine((price) => price > 0n, 'A price must be above 0.'),
+      ),
+    ),
   )
   .transform((prices) => new Map(Object.entries(prices).map(([skill, price]) => [skill.trim().toLowerCase(), price])))
 

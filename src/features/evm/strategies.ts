@@ -14,12 +14,22 @@ import { idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends
 import { shown } from '../../networks/evm/values.ts'
 import { nameSchema } from '../programs/template.ts'
 import { type EvmPorts, executedSchema, heldSchema, spendResultSchema } from './ports.ts'
-import { argumentNames, checked, definitionSchema, describeCalls, refusal, type Step, stepsOf } from './strategy-plan.ts'
+import {
+  argumentNames,
+  checked,
+  definitionSchema,
+  describeCalls,
+  refusal,
+  type Step,
+  stepsOf,
+} from './strategy-plan.ts'
 
 const MAX_STRATEGIES = 256
 const MAX_DEFINITION_BYTES = 16 * 1024
 
-const MIGRATIONS = ['CREATE TABLE evm_strategies (name TEXT PRIMARY KEY, state TEXT NOT NULL, definition TEXT NOT NULL) STRICT']
+const MIGRATIONS = [
+  'CREATE TABLE evm_strategies (name TEXT PRIMARY KEY, state TEXT NOT NULL, definition TEXT NOT NULL) STRICT',
+]
 
 const stateSchema = z.enum(['draft', 'active', 'retired'])
 const strategyRow = z.object({ name: z.string(), state: stateSchema, definition: jsonColumn(definitionSchema) })
@@ -50,7 +60,8 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
   const { store, skills } = core
   store.migrate('evm_strategies', MIGRATIONS)
   const switchedOn = core.settings.get('strategies_enabled')
-  const find = (name: string): Strategy | undefined => store.row(strategyRow, 'SELECT * FROM evm_strategies WHERE name = ?', name)
+  const find = (name: string): Strategy | undefined =>
+    store.row(strategyRow, 'SELECT * FROM evm_strategies WHERE name = ?', name)
 
   function get(name: string): Strategy {
     const strategy = find(name)
@@ -85,7 +96,8 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
   function assertRunnable(strategy: Strategy): void {
     const current = get(strategy.name)
     if (!switchedOn.get()) throw refusal(current, 'cannot run while strategies_enabled is false', 'forbidden')
-    if (current.state !== 'active') throw refusal(current, `is ${current.state === 'draft' ? 'a draft' : 'retired'}`, 'forbidden')
+    if (current.state !== 'active')
+      throw refusal(current, `is ${current.state === 'draft' ? 'a draft' : 'retired'}`, 'forbidden')
     if (digestOf(current) !== digestOf(strategy)) throw refusal(current, 'was just replaced', 'conflict')
   }
 
@@ -101,7 +113,18 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
     const purpose = `${step.what}, in the strategy ${strategy.name}`
     const allowedBy = isOwner(caller) ? 'owner' : 'limits'
     const recipient = shown(step.to)
-    return spending.submit({ key, action, amount, asset, maxFee, recipient, purpose, caller, allowedBy, skill: 'evm.run_strategy' })
+    return spending.submit({
+      key,
+      action,
+      amount,
+      asset,
+      maxFee,
+      recipient,
+      purpose,
+      caller,
+      allowedBy,
+      skill: 'evm.run_strategy',
+    })
   }
 
   async function untilDecided(key: string, signal: AbortSignal): Promise<void> {
@@ -113,18 +136,24 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
 
   skills.add({
     name: 'evm.draft_strategy',
-    description: 'Saves a draft of named contract calls with typed arguments. It cannot run until the owner activates it.',
+    description:
+      'Saves a draft of named contract calls with typed arguments. It cannot run until the owner activates it.',
     effect: 'write',
     resumable: true,
     input: definitionSchema,
     output: overviewSchema,
     run(given) {
       const definition = JSON.stringify(checked(rail, given))
-      if (definition.length > MAX_DEFINITION_BYTES) throw new AgentError('limit_exceeded', 'A strategy may have 16 KiB at most.')
-      if (find(given.name)?.state === 'active') throw refusal(given, 'is active. Retire it, or choose another name', 'conflict')
+      if (definition.length > MAX_DEFINITION_BYTES)
+        throw new AgentError('limit_exceeded', 'A strategy may have 16 KiB at most.')
+      if (find(given.name)?.state === 'active')
+        throw refusal(given, 'is active. Retire it, or choose another name', 'conflict')
       const others = "SELECT count(*) FROM evm_strategies WHERE name != ? AND state != 'retired'"
       if (store.count(others, given.name) >= MAX_STRATEGIES) {
-        throw new AgentError('limit_exceeded', `There are ${MAX_STRATEGIES} strategies, which is the limit. Retire one.`)
+        throw new AgentError(
+          'limit_exceeded',
+          `There are ${MAX_STRATEGIES} strategies, which is the limit. Retire one.`,
+        )
       }
       const oldest = "SELECT name FROM evm_strategies WHERE state = 'retired' ORDER BY rowid DESC LIMIT -1 OFFSET ?"
       store.run(`DELETE FROM evm_strategies WHERE name IN (${oldest})`, MAX_STRATEGIES)
@@ -138,13 +167,17 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
     description: 'Lets a drafted strategy run. It needs the owner.',
     effect: 'settings',
     resumable: true,
-    input: named.extend({ digest: z.string().trim().describe("The draft's digest, so that no later change slips in.") }),
+    input: named.extend({
+      digest: z.string().trim().describe("The draft's digest, so that no later change slips in."),
+    }),
     output: overviewSchema,
-    loosens: ({ name, digest }) => `It lets the strategy ${name} call ${describeCalls(draftToActivate(name, digest).definition)}.`,
+    loosens: ({ name, digest }) =>
+      `It lets the strategy ${name} call ${describeCalls(draftToActivate(name, digest).definition)}.`,
     async run({ name, digest }) {
       for (const { contract } of draftToActivate(name, digest).definition.calls) {
         const address = shown(contract)
-        if (!(await rail.chain.hasCode(address))) throw refusal({ name }, `calls ${address}, where there is no contract`)
+        if (!(await rail.chain.hasCode(address)))
+          throw refusal({ name }, `calls ${address}, where there is no contract`)
       }
       return moveTo(draftToActivate(name, digest).name, 'active')
     },
@@ -193,7 +226,11 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
           let result = await spending.outcome(await submit(strategy, step, key, context), context, spendResultSchema)
           while (result.status !== 'executed') {
             if (!context.approved) {
-              return { ...result, calls, job_id: goOnAsJob(core, context, result.approval_id, 'evm.run_strategy', params) }
+              return {
+                ...result,
+                calls,
+                job_id: goOnAsJob(core, context, result.approval_id, 'evm.run_strategy', params),
+              }
             }
             await untilDecided(key, context.signal)
             result = await spending.outcome(spending.journal.get(key), context, spendResultSchema)
@@ -201,7 +238,10 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
           calls.push(result)
         } catch (error) {
           if (!(error instanceof AgentError) || place === 0) throw error
-          throw new AgentError(error.code, `Call ${place + 1} of ${steps.length} failed, and those before it stand. ${error.message}`)
+          throw new AgentError(
+            error.code,
+            `Call ${place + 1} of ${steps.length} failed, and those before it stand. ${error.message}`,
+          )
         }
       }
       return { status: 'executed' as const, calls }

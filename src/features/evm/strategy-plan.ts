@@ -1,5 +1,12 @@
 // An EVM strategy's definition, and the spends that one run of it comes to.
-import { type AbiFunction, type AbiParameter, type Address, encodeFunctionData, type Hex, toFunctionSignature } from 'viem'
+import {
+  type AbiFunction,
+  type AbiParameter,
+  type Address,
+  encodeFunctionData,
+  type Hex,
+  toFunctionSignature,
+} from 'viem'
 import * as z from 'zod'
 import { ETH, parseAmount } from '../../base/values/amount.ts'
 import { AgentError } from '../../base/values/errors.ts'
@@ -67,7 +74,11 @@ export function checked(rail: EvmRail, given: Definition): Definition {
 }
 
 export function argumentNames({ calls }: Definition): string[] {
-  return [...new Set(calls.flatMap(({ args, value }) => [...args, value ?? null].flatMap((place) => slotIn(place)?.arg ?? [])))]
+  return [
+    ...new Set(
+      calls.flatMap(({ args, value }) => [...args, value ?? null].flatMap((place) => slotIn(place)?.arg ?? [])),
+    ),
+  ]
 }
 
 export function stepsOf(rail: EvmRail, definition: Definition, given: Record<string, Json>): Step[] {
@@ -80,8 +91,10 @@ export function stepsOf(rail: EvmRail, definition: Definition, given: Record<str
     const slot = slotIn(place)
     if (!slot) return read(rail, parameter, place)
     const value = read(rail, parameter, values.get(slot.arg) ?? null)
-    const isSame = (one: Json): boolean => JSON.stringify(jsonOf(read(rail, parameter, one))) === JSON.stringify(jsonOf(value))
-    if (slot.allowed?.some(isSame) === false) throw refusal(definition, `does not allow that as ${slot.arg}`, 'forbidden')
+    const isSame = (one: Json): boolean =>
+      JSON.stringify(jsonOf(read(rail, parameter, one))) === JSON.stringify(jsonOf(value))
+    if (slot.allowed?.some(isSame) === false)
+      throw refusal(definition, `does not allow that as ${slot.arg}`, 'forbidden')
     if (slot.max !== undefined && (value as bigint) > (read(rail, parameter, slot.max) as bigint)) {
       throw refusal(definition, `allows as ${slot.arg} at most ${slot.max}`, 'forbidden')
     }
@@ -130,19 +143,24 @@ function functionOf(definition: Definition, call: Call): AbiFunction {
     .map((signature) => parseSignature('function', signature))
     .filter((one) => one.name === wanted || toFunctionSignature(one) === wanted)
   if (matches[0] && matches.length === 1) return matches[0]
-  throw refusal(definition, `needs exactly one function in its abi for "${wanted.slice(0, 80)}", and has ${matches.length}`)
+  throw refusal(
+    definition,
+    `needs exactly one function in its abi for "${wanted.slice(0, 80)}", and has ${matches.length}`,
+  )
 }
 
 /** The call's value of ETH and then its arguments, each with its type. */
 function placesOf(rail: EvmRail, definition: Definition, call: Call) {
   const called = functionOf(definition, call)
   const token = rail.tokens().find(({ address }) => address === call.contract)
-  const isCounted = /^(approve|transfer)\(address,uint256\)$/.test(toFunctionSignature(called)) && call.value === undefined
+  const isCounted =
+    /^(approve|transfer)\(address,uint256\)$/.test(toFunctionSignature(called)) && call.value === undefined
   if (token ? !isCounted : MOVES_TOKENS.test(called.name)) {
     const rule = 'Tokens may move only by transfer or approve of one in evm_tokens, where the limits count them'
     throw refusal(definition, `calls ${called.name}. ${rule}`, 'forbidden')
   }
-  if (call.args.length !== called.inputs.length) throw refusal(definition, `must give ${called.name} ${called.inputs.length} args`)
+  if (call.args.length !== called.inputs.length)
+    throw refusal(definition, `must give ${called.name} ${called.inputs.length} args`)
   const args = called.inputs.map((input, place): [AbiParameter, Json] => [input, call.args[place] ?? null])
   return { called, token, places: [[VALUE, call.value ?? 0], ...args] satisfies [AbiParameter, Json][] }
 }

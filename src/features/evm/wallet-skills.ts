@@ -144,7 +144,7 @@ export function addWalletSkills({ core, spending, rail }: EvmPorts): void {
     async run({ contract, function: signature, args }) {
       const called = parseSignature('function', signature)
       const to = parseContract(rail, contract)
-      const abi = [called]
+      const abi = [called] as const
       const data = encodeFunctionData({ abi, args: argumentsFor(called.inputs, args, rail.address) })
       const answer = await rail.chain.call({ from: rail.address, to, data }).catch((error: unknown) => {
         if (!(error instanceof Refusal) || error.isOverLimit) throw error
@@ -153,7 +153,8 @@ export function addWalletSkills({ core, spending, rail }: EvmPorts): void {
       if (answer === '0x' && !(await rail.chain.hasCode(to))) {
         throw new AgentError('not_found', `There is no contract at ${shown(to)} on this chain.`)
       }
-      if (size(answer) > MAX_RESULT_BYTES) throw new AgentError('limit_exceeded', 'The result is over the limit of 256 KiB.')
+      if (size(answer) > MAX_RESULT_BYTES)
+        throw new AgentError('limit_exceeded', 'The result is over the limit of 256 KiB.')
       try {
         return { result: called.outputs.length > 0 ? jsonOf(decodeFunctionResult({ abi, data: answer })) : answer }
       } catch {

@@ -46,9 +46,14 @@ export function addWatcherSkills(ports: EvmPorts): void {
         const given = where[input.name ?? '']
         return given === undefined ? null : valueFor(input, given, rail.address)
       })
-    const names = event.inputs.flatMap(({ name, indexed, type }) => (name && indexed && /^(?!tuple)\w+$/.test(type) ? name : []))
+    const names = event.inputs.flatMap(({ name, indexed, type }) =>
+      name && indexed && /^(?!tuple)\w+$/.test(type) ? name : [],
+    )
     if (Object.keys(where).some((name) => !names.includes(name))) {
-      throw new AgentError('invalid_argument', `where takes only these indexed fields: ${names.join(', ') || '(none)'}.`)
+      throw new AgentError(
+        'invalid_argument',
+        `where takes only these indexed fields: ${names.join(', ') || '(none)'}.`,
+      )
     }
     return encodeEventTopics({ abi: [event], args }).map((topic) => (typeof topic === 'string' ? topic : null))
   }
@@ -63,7 +68,8 @@ export function addWatcherSkills(ports: EvmPorts): void {
 
   core.skills.add({
     name: 'evm.watch',
-    description: "Keeps a contract's events once they are confirmed. With min_payment it is an inbox that senders pay for.",
+    description:
+      "Keeps a contract's events once they are confirmed. With min_payment it is an inbox that senders pay for.",
     effect: 'settings',
     touchesOnlyOwn: () => true,
     resumable: true,
@@ -71,7 +77,9 @@ export function addWatcherSkills(ports: EvmPorts): void {
       name: nameSchema.describe('What evm.events calls it.'),
       contract: z.string().describe("Its address, or a listed token's symbol."),
       event: signatureSchema.describe('Such as "Transfer(address indexed from, address indexed to, uint256 value)".'),
-      where: jsonText(jsonObjectSchema).default({}).describe('Values of indexed fields. The address "self" is the agent.'),
+      where: jsonText(jsonObjectSchema)
+        .default({})
+        .describe('Values of indexed fields. The address "self" is the agent.'),
       confirmations: wholeNumber(1, 1000).optional().describe('By default, evm_confirmations.'),
       from_block: wholeNumber(1, Number.MAX_SAFE_INTEGER).optional().describe('By default, from now on.'),
       min_payment: givenAmountSchema.optional().describe("What the event's transaction must have paid the agent."),
@@ -87,7 +95,10 @@ export function addWatcherSkills(ports: EvmPorts): void {
       }
       const confirmed = await rail.chain.confirmed(confirmations ?? settings.confirmations.get())
       if (from_block !== undefined && from_block > confirmed.height + 1) {
-        throw new AgentError('invalid_argument', `from_block can be at most ${confirmed.height + 1}, the next to be confirmed.`)
+        throw new AgentError(
+          'invalid_argument',
+          `from_block can be at most ${confirmed.height + 1}, the next to be confirmed.`,
+        )
       }
       const { height, hash } = from_block === undefined ? confirmed : await rail.chain.header(from_block - 1)
       const existing = log.find(name)
@@ -97,7 +108,17 @@ export function addWatcherSkills(ports: EvmPorts): void {
         throw new AgentError('limit_exceeded', `${MAX_WATCHERS} contract watchers is the limit. Remove one.`)
       }
       const origin = { madeBy: key, maker: describeCaller(caller), firstHeight: height }
-      const watcher = { name, contract, event, where, topics, confirmations, payment, ...origin, cursor: { height, hash } }
+      const watcher = {
+        name,
+        contract,
+        event,
+        where,
+        topics,
+        confirmations,
+        payment,
+        ...origin,
+        cursor: { height, hash },
+      }
       log.add(watcher)
       return overviewOf(watcher)
     },

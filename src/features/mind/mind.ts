@@ -2,6 +2,7 @@ import { wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { grantSchema, narrowGrant } from '../../core/gate/grants.ts'
 import type { Setting } from '../../core/gate/settings.ts'
+import type { WebPayer } from '../../core/payments/web-payer.ts'
 import { addConstitution } from './constitution.ts'
 import { Guides } from './guides.ts'
 import { timeZoneSchema } from './input-schemas.ts'
@@ -22,7 +23,7 @@ import { addWeb } from './web.ts'
 export type Mind = { model: Model; tools: Tools; turns: Turns; tiers: Tiers; timeZone: Setting<string> }
 
 /** Lets the agent think and act on its own. At start it resumes turns, so wire it after the skills that they may call. */
-export function addMind(core: Core): Mind {
+export function addMind(core: Core, webPayer?: WebPayer): Mind {
   const modelSkills = core.settings.define({
     key: 'model_skills',
     description: 'The skills that the model may call: names, `family.*` or `*`.',
@@ -55,7 +56,7 @@ export function addMind(core: Core): Mind {
   addOwnerChat(core, model, turns)
   addPaidChat(core, model, turns)
   addSignatures(core)
-  addWeb(core)
+  addWeb(core, webPayer)
   addMcpTools(core, tools)
 
   core.status.push(() => ({

@@ -5,10 +5,12 @@ import { BlockList, type LookupFunction } from 'node:net'
 import { VERSION } from '../../base/package.ts'
 import { charsetIn, decodeText } from '../../base/values/decode.ts'
 import { AgentError } from '../../base/values/errors.ts'
+import { CHALLENGE_HEADER } from '../../core/payments/web-payer.ts'
 
 export const MAX_PAGE_BYTES = 1024 * 1024
 
-type Page = { location: string } | { status: number | undefined; content_type: string | undefined; body: string }
+/** `challenge` says how a page that costs money is paid for. */
+export type Page = { status: number | undefined; content_type: string | undefined; body: string; challenge?: string }
 
 const PRIVATE_RANGES = [
   '0.0.0.0/8',
@@ -52,8 +54,13 @@ const lookUpPublic: LookupFunction = (hostname, options, callback) =>
   })
 
 /** One GET, which follows no redirect. */
-export async function get(url: URL, signal: AbortSignal): Promise<Page> {
-  const options = { signal, lookup: lookUpPublic, agent: false, headers: { 'user-agent': `logos-agent/${VERSION}` } }
+export async function get(url: URL, signal: AbortSignal, more = {}): Promise<Page | { location: string }> {
+  const options = {
+    signal,
+    lookup: lookUpPublic,
+    agent: false,
+    headers: { 'user-agent': `logos-agent/${VERSION}`, ...more },
+  }
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const send = url.protocol === 'https:' ? getHttps : getHttp
     send(url, options, resolve).on('error', reject)
@@ -70,7 +77,13 @@ export async function get(url: URL, signal: AbortSignal): Promise<Page> {
     if (size > MAX_PAGE_BYTES) throw new AgentError('limit_exceeded', 'The page is over the limit of 1 MiB.')
     chunks.push(chunk)
   }
-  return { status, content_type: headers['content-type'], body: textOf(Buffer.concat(chunks), headers['content-type']) }
+  const challenge = status === 402 ? headers[CHALLENGE_HEADER]?.toString() : undefined
+  return {
+    status,
+    content_type: headers['content-type'],
+    body: textOf(Buffer.concat(chunks), headers['content-type']),
+    challenge,
+  }
 }
 
 /** A page declares its character set in its content type, or else in a tag near its start. */

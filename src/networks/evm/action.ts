@@ -15,7 +15,7 @@ export const actionSchema = z.discriminatedUnion('kind', [
   ofToken.extend({ kind: z.literal('transfer'), token: hexSchema.optional(), secret: hexSchema.optional() }),
   ofToken.extend({ kind: z.literal('allowance') }),
   /** A signature with which the payee takes the money (EIP-3009). Its nonce is the reference. */
-  ofToken.extend({ kind: z.literal('authorization'), seconds: z.number() }),
+  ofToken.extend({ kind: z.literal('authorization'), seconds: z.number(), resource: hexSchema.optional() }),
   /** The spend's amount is the ETH that goes with it. */
   common.extend({ kind: z.literal('call'), data: hexSchema }),
 ])

@@ -10,7 +10,9 @@ export const lower = (text: string) => text.toLowerCase() as `0x${string}`
 
 /** It is rich, and has deployed the contracts. */
 export const FAUCET = accountNamed('faucet')
-export const [TOKEN, SHOP, ORACLE] = [0n, 1n, 2n].map((nonce) => lower(getContractAddress({ from: FAUCET.address, nonce })))
+export const [TOKEN, SHOP, ORACLE] = [0n, 1n, 2n].map((nonce) =>
+  lower(getContractAddress({ from: FAUCET.address, nonce })),
+)
 export const USDC = { symbol: 'USDC', decimals: 6, address: TOKEN }
 export const ETHER = 10n ** 18n
 export const GWEI = 10n ** 9n
@@ -32,7 +34,8 @@ export function toolsFor(rpc) {
     const signed = await account.signTransaction({ type: 'eip1559', chainId: CHAIN_ID, nonce, ...fees, ...request })
     return rpc('eth_sendRawTransaction', [signed])
   }
-  const tokens = async (address) => BigInt(await rpc('eth_call', [{ to: TOKEN, data: dataFor('balanceOf', address) }, 'latest']))
+  const tokens = async (address) =>
+    BigInt(await rpc('eth_call', [{ to: TOKEN, data: dataFor('balanceOf', address) }, 'latest']))
   const mine = async (blocks = 1) => {
     for (let left = blocks; left > 0; left--) await rpc('evm_mine', [])
   }
@@ -48,7 +51,8 @@ export function toolsFor(rpc) {
     payInvoice({ address, reference, secret }, amount, asset, account = FAUCET) {
       const sender = lower(account.address)
       const accessList = [{ address: sender, storageKeys: [reference, proofOf(secret, sender)] }]
-      const call = asset === 'ETH' ? { to: address, value: amount } : { to: TOKEN, data: dataFor('transfer', address, amount) }
+      const call =
+        asset === 'ETH' ? { to: address, value: amount } : { to: TOKEN, data: dataFor('transfer', address, amount) }
       return transact({ ...call, accessList }, account)
     },
     automine: (isOn: boolean) => rpc('evm_setAutomine', [isOn]),

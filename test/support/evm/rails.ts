@@ -61,7 +61,7 @@ export function evmRails(chain, { confirmations = 1, tokens = [USDC] } = {}) {
       store.abandon()
       return start(next[0], identity, next[1]).rail
     }
-    return { rail, store, restart: () => replace(home), restore: () => replace(tempDir(), 'from the phrase') }
+    return { rail, identity, restart: () => replace(home), restore: () => replace(tempDir(), 'from the phrase') }
   }
   return { clock, node, start: () => start(tempDir(), newIdentity()) }
 }

@@ -13,6 +13,7 @@ import {
   toBytes,
 } from 'viem'
 import { typedAuthorization } from '../../../src/networks/evm/authorization.ts'
+import { least } from '../../../src/networks/evm/fees.ts'
 import { Refusal } from '../../../src/networks/evm/rpc.ts'
 import { AUTHORIZATION_USED, TRANSFER } from '../../../src/networks/evm/token-logs.ts'
 import { CHAIN_ID, ETHER, FAUCET, FIXTURE_ABI, GWEI, lower, TOKEN } from './chain-tools.ts'
@@ -57,7 +58,7 @@ export class StandInChain {
     const mined = []
     for (const one of this.pool.toSorted((a, b) => a.nonce - b.nonce)) {
       if (one.nonce !== Number(state.get(`nonce ${one.from}`) ?? 0) || one.price < this.baseFee) continue
-      const price = one.price < this.baseFee + one.tip ? one.price : this.baseFee + one.tip
+      const price = least(one.price, this.baseFee + one.tip)
       const gasUsed = gasOf(one)
       add(state, `nonce ${one.from}`, 1n)
       add(state, `ether ${one.from}`, -gasUsed * price)
@@ -199,7 +200,18 @@ async function opened(signed) {
   const { to, nonce = 0, gas, value = 0n, data = '0x', accessList, ...fees } = parseTransaction(signed)
   const from = lower(await recoverTransactionAddress({ serializedTransaction: signed }))
   const [price, tip] = [fees.maxFeePerGas ?? 0n, fees.maxPriorityFeePerGas ?? 0n]
-  return withAuthorizer({ hash: keccak256(signed), from, to: lower(to), nonce, gas, value, data, accessList, price, tip })
+  return withAuthorizer({
+    hash: keccak256(signed),
+    from,
+    to: lower(to),
+    nonce,
+    gas,
+    value,
+    data,
+    accessList,
+    price,
+    tip,
+  })
 }
 
 /** Blocks are made without waiting, so the signature in a call is read beforehand. */
@@ -245,7 +257,8 @@ function run(state: State, { from: sender, to: target, value, data, authorizer }
   if (functionName !== 'transferWithAuthorization') throw new Reverted()
   const [from, to, amount, validAfter, validBefore, nonce] = args
   const used = `used ${lower(from)} ${nonce}`
-  if (authorizer !== lower(from) || state.has(used) || second <= validAfter || second >= validBefore) throw new Reverted()
+  if (authorizer !== lower(from) || state.has(used) || second <= validAfter || second >= validBefore)
+    throw new Reverted()
   state.set(used, 1n)
   return [{ topics: [AUTHORIZATION_USED, pad(authorizer), nonce], data: '0x' }, transfer(authorizer, to, amount)]
 }

@@ -47,7 +47,19 @@ export class X402Buyer implements WebPayer {
     const { symbol: asset } = token
     const purpose = `a request to ${`${origin}${pathname}`.slice(0, 200)}`
     const allowedBy = authorised ? 'owner' : 'limits'
-    const entry = spending.submit({ key, action, amount, asset, maxFee: 0n, recipient, purpose, caller, allowedBy, skill, expiresAtMs })
+    const entry = spending.submit({
+      key,
+      action,
+      amount,
+      asset,
+      maxFee: 0n,
+      recipient,
+      purpose,
+      caller,
+      allowedBy,
+      skill,
+      expiresAtMs,
+    })
     const approval = entry.state === 'held' ? core.approvals.find(entry.approvalId)?.approval : undefined
     const terms = { amount: String(amount), asset, to: recipient, recipient, limit: String(approval?.terms.limit) }
     return approval && { ...heldResult(approval), ...terms }
@@ -103,7 +115,10 @@ export class X402Buyer implements WebPayer {
     const [entry, signed] = [spending.journal.get(key), rail.authorizationFor(key)]
     if ('failure' in entry) throw new AgentError(entry.failure.code, entry.failure.message)
     if (signed) return signed
-    throw new AgentError('interrupted', 'The agent paid for this request before it was restored, and has lost the answer.')
+    throw new AgentError(
+      'interrupted',
+      'The agent paid for this request before it was restored, and has lost the answer.',
+    )
   }
 
   #ceiling(maxPrice: string): { token: Token; most: bigint } {

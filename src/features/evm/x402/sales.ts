@@ -94,9 +94,9 @@ export class Sales {
 
   #afterPayment(key: string): void {
     const sale = this.find(key)
-    if (!sale) return
     // The buyer was told that it had not paid, and someone has cashed its signature all the same.
-    if (sale.state !== 'settling') return this.#refund(sale)
+    if (sale?.state === 'unpaid') this.#refund(sale)
+    if (sale?.state !== 'settling') return
     this.#ports.core.store.run("UPDATE x402_sales SET state = 'running' WHERE key = ?", key)
     this.#serve(sale)
   }
@@ -104,9 +104,9 @@ export class Sales {
   #serve(sale: Sale): void {
     const { core, spending } = this.#ports
     const { key, payer, skill, params } = sale
-    // The home that was lost may have run it already.
-    if (sale.restoration !== (core.restorations.latest()?.id ?? null)) return this.#refund(sale)
     void core.background.run('x402 sale', async () => {
+      // The home that was lost may have run it already.
+      if (sale.restoration !== (core.restorations.latest()?.id ?? null)) return this.#refund(sale)
       await core.store.durable()
       const reply = await core.gate.invoke(this.callerFor(payer), skill, params, { key })
       if (core.background.signal.aborted) return

@@ -9,7 +9,7 @@ import type { Json } from '../../../base/values/json.ts'
 import { jsonSchema } from '../../../base/values/schemas.ts'
 import { isPerson } from '../../../core/gate/authority.ts'
 import type { Order } from '../../../core/payments/order.ts'
-import { CHALLENGE_HEADER } from '../../../core/payments/web-payer.ts'
+import { CHALLENGE_HEADER, webAnswerSchema } from '../../../core/payments/web-payer.ts'
 import { type EvmAction, referenceOfAuthorization } from '../../../networks/evm/action.ts'
 import { cashing, type Domain, domainOf, typedAuthorization } from '../../../networks/evm/authorization.ts'
 import { shown } from '../../../networks/evm/values.ts'
@@ -31,8 +31,7 @@ const requestSchema = z.strictObject({
 })
 type Request = z.infer<typeof requestSchema>
 
-const answerSchema = () => z.object({ status: z.number(), headers: z.record(z.string(), z.string()), body: jsonSchema })
-type Answer = z.infer<ReturnType<typeof answerSchema>>
+type Answer = z.infer<ReturnType<typeof webAnswerSchema>>
 
 const refusal = (status: number, error: string): Answer => ({ status, headers: {}, body: { error } })
 
@@ -50,9 +49,10 @@ export class X402Seller {
       description: 'Answers one HTTP request for a skill that is sold for USDC over x402. The gateway calls it.',
       effect: 'spend',
       input: requestSchema,
-      output: answerSchema,
+      output: webAnswerSchema,
       run: (request, { caller, signal }) => {
-        if (!isPerson(caller)) throw new AgentError('forbidden', 'Only the gateway brings requests that are paid by x402.')
+        if (!isPerson(caller))
+          throw new AgentError('forbidden', 'Only the gateway brings requests that are paid by x402.')
         return this.#answer(request, signal)
       },
     })
@@ -88,7 +88,8 @@ export class X402Seller {
     // Nothing waits from here to the claim, so of several requests with one payment only one gets it.
     const raced = this.#sales.find(key)
     if (raced) return this.#repeat(raced, digest, signal)
-    if (!order || rail.hasArrived(reference)) return ask('The token would refuse it: it was used, or the funds are missing.')
+    if (!order || rail.hasArrived(reference))
+      return ask('The token would refuse it: it was used, or the funds are missing.')
     const payer = payment.authorization.from
     const open = this.#sales.openPayers()
     if (open.length >= MAX_OPEN_SALES || open.filter((one) => one === payer).length >= MAX_OPEN_SALES_A_PAYER) {
@@ -104,7 +105,10 @@ export class X402Seller {
   /** Anyone can read a settled payment off the chain, so it alone does not entitle its bearer to the result. */
   async #repeat({ key, payer, digest }: Sale, given: string | null, signal: AbortSignal): Promise<Answer> {
     if (digest !== null && digest === given) return this.#outcome(key, payer, signal)
-    return refusal(409, 'That payment has been used. Only the same request with the same Idempotency-Key gets its result.')
+    return refusal(
+      409,
+      'That payment has been used. Only the same request with the same Idempotency-Key gets its result.',
+    )
   }
 
   async #outcome(key: string, payer: Hex, signal: AbortSignal): Promise<Answer> {
@@ -137,7 +141,11 @@ export class X402Seller {
       maxTimeoutSeconds: MAX_TIMEOUT_SECONDS,
       extra: { name: domain.name, version: domain.version },
     }
-    const resource = { url, description: core.skills.get(skill).description.slice(0, 500), mimeType: 'application/json' }
+    const resource = {
+      url,
+      description: core.skills.get(skill).description.slice(0, 500),
+      mimeType: 'application/json',
+    }
     const body = { x402Version: X402_VERSION, error, resource, accepts: [offer] }
     return { status: 402, headers: { [CHALLENGE_HEADER]: encodePaymentRequiredHeader(body) }, body }
   }
@@ -150,21 +158,37 @@ export class X402Seller {
     return this.#domain
   }
 
-  async #flawIn({ authorization, signature }: SignedPayment, domain: Domain, price: bigint): Promise<string | undefined> {
+  async #flawIn(
+    { authorization, signature }: SignedPayment,
+    domain: Domain,
+    price: bigint,
+  ): Promise<string | undefined> {
     const { core, rail } = this.#ports
     const { from, to, value, validBefore } = authorization
     if (to !== rail.address || from === to) return 'The payment is for someone else.'
     if (value !== price) return `It costs exactly ${formatAmount(price, USDC)}.`
-    if (Number(validBefore) * SECOND_MS < core.clock.now() + LEAST_TIME_TO_SETTLE_MS) return 'The payment expires too soon.'
-    const signer = await recoverTypedDataAddress({ ...typedAuthorization(domain, authorization), signature }).catch(() => '')
+    if (Number(validBefore) * SECOND_MS < core.clock.now() + LEAST_TIME_TO_SETTLE_MS)
+      return 'The payment expires too soon.'
+    const signer = await recoverTypedDataAddress({ ...typedAuthorization(domain, authorization), signature }).catch(
+      () => '',
+    )
     return signer.toLowerCase() === from ? undefined : "The signature is not the payer's."
   }
 
   /** The spend that cashes the payment, which costs only its fee. There is none if the token would refuse it. */
-  async #settlement(key: string, skill: string, { authorization, signature }: SignedPayment): Promise<Order | undefined> {
+  async #settlement(
+    key: string,
+    skill: string,
+    { authorization, signature }: SignedPayment,
+  ): Promise<Order | undefined> {
     const { core, rail } = this.#ports
     const to = rail.token(USDC.symbol).address
-    const action: EvmAction = { kind: 'call', to, data: cashing(authorization, signature), reference: rail.referenceFor(key) }
+    const action: EvmAction = {
+      kind: 'call',
+      to,
+      data: cashing(authorization, signature),
+      reference: rail.referenceFor(key),
+    }
     const maxFee = await rail.quote(action, 0n).catch((error: unknown) => {
       if (!hasCode(error, 'payment_failed')) throw error
     })
@@ -181,14 +205,18 @@ export class X402Seller {
       caller: this.#sales.callerFor(authorization.from),
       allowedBy: 'limits',
       skill: 'evm.sell',
-      expiresAtMs: Math.min(Number(authorization.validBefore) * SECOND_MS, core.clock.now() + MAX_TIMEOUT_SECONDS * SECOND_MS),
+      expiresAtMs: Math.min(
+        Number(authorization.validBefore) * SECOND_MS,
+        core.clock.now() + MAX_TIMEOUT_SECONDS * SECOND_MS,
+      ),
     }
   }
 
   /** A buyer does not wait for the owner, and must not be able to flood the owner with requests. */
   #assertWithinLimits(order: Order): void {
     const { limits, policy, journal } = this.#ports.spending
-    const hold = limits.reasonToHold(order.maxFee, journal.inFlight(ETH.symbol).counted, ETH.symbol) ?? policy.reasonToHold(order)
+    const hold =
+      limits.reasonToHold(order.maxFee, journal.inFlight(ETH.symbol).counted, ETH.symbol) ?? policy.reasonToHold(order)
     if (hold) throw new AgentError('limit_exceeded', `The fee for collecting a payment is not allowed: ${hold.reason}`)
   }
 }

@@ -1,0 +1,215 @@
+import { encodePaymentRequiredHeader, encodePaymentSignatureHeader } from '@x402/core/http'
+import { wrapFetchWithPayment } from '@x402/fetch'
+import { describe, expect, it, onTestFinished } from 'vitest'
+import * as z from 'zod'
+import { AgentError } from '../../../src/base/values/errors.ts'
+import { serveGateway } from '../../../src/doors/gateway/gateway.ts'
+import { evmAgents } from '../../support/evm/agents.ts'
+import { sharedAnvil } from '../../support/evm/anvil.ts'
+import { accountNamed, TOKEN } from '../../support/evm/chain-tools.ts'
+import { listen, NETWORK, officialClient, officialServer, SELLER } from '../../support/evm/official-x402.ts'
+
+const anvil = sharedAnvil()
+const PRICE = 250_000n
+
+describe('http.fetch, against the official server', () => {
+  async function setUp(serve = () => ({ status: 200, body: 'the news' }), offer = {}, settings = {}) {
+    const chain = await anvil()
+    const server = await officialServer(chain, ['GET /news', 'GET /other'], serve, offer)
+    const agent = await evmAgents(chain).agent({ settings: { http_hosts: [server.host], ...settings } })
+    const params = { url: `${server.url}/news`, max_price: '0.25 USDC', idempotency_key: 'news' }
+    return { chain, server, agent, params }
+  }
+
+  it('pays only within max_price, and signs for minutes where the seller asks for ten years', async () => {
+    const { chain, server, agent, params } = await setUp(undefined, { maxTimeoutSeconds: 315_360_000 })
+    expect(await agent.call('http.fetch', { url: params.url })).toMatchObject({ status: 402 })
+    expect((await agent.reply('http.fetch', { ...params, max_price: '0.24 USDC' })).error).toContain(
+      'It costs 0.25 USDC',
+    )
+    expect(await agent.reply('http.fetch', { ...params, max_price: '250000' })).toMatchObject({
+      code: 'invalid_argument',
+    })
+    expect(await agent.call('http.fetch', params)).toMatchObject({
+      status: 200,
+      body: '"the news"',
+      payment: { to: SELLER },
+    })
+    expect(server.payments[0].payload.authorization.validBefore - Date.now() / 1000).toBeLessThan(400)
+    await agent.expectTrueBooks()
+    expect([await chain.tokens(SELLER), (await agent.balances()).USDC.spent_in_period]).toEqual([PRICE, '250000'])
+  })
+
+  it('pays once after a lost reply, a kill and a restore, though the server then asks again', async () => {
+    const { chain, server, agent, params } = await setUp(() => undefined)
+    expect(await agent.reply('http.fetch', params)).toMatchObject({ code: 'unavailable' })
+    const again = await agent.killAndRestart()
+    await again.expectTrueBooks()
+    expect(await again.call('http.fetch', params)).toMatchObject({ status: 402, payment: { state: 'executed' } })
+    expect(server.payments[1]).toEqual(server.payments[0])
+    const restored = await again.fromPhrase()
+    expect((await restored.reply('http.fetch', params)).error).toContain('paid for this request before it was restored')
+    await restored.expectTrueBooks()
+    expect(await chain.tokens(SELLER)).toBe(PRICE)
+  })
+
+  it('counts a signature that was refused as spent until it expires, and lets other spends pass it', async () => {
+    const { chain, server, agent, params } = await setUp(() => ({ status: 500, body: 'broken' }))
+    expect(await agent.call('http.fetch', params)).toMatchObject({ status: 500, payment: { state: 'sending' } })
+    expect(await agent.reply('http.fetch', { ...params, url: `${server.url}/other` })).toMatchObject({
+      code: 'conflict',
+    })
+    await agent.call('evm.send', { recipient: SELLER, amount: '1 USDC' })
+    expect((await agent.balances()).USDC).toMatchObject({ pending: '250000', spent_in_period: '1250000' })
+    await chain.passTime(400)
+    await agent.expectTrueBooks()
+    expect((await agent.balances()).USDC).toMatchObject({ pending: '0', spent_in_period: '1000000' })
+  })
+
+  it('fetches a page that is over the limit once the owner approves', async () => {
+    const { chain, server, agent, params } = await setUp(undefined, {}, { asset_limits: {} })
+    const held = await agent.call('http.fetch', params)
+    expect([held.status, server.payments]).toEqual(['needs_owner_approval', []])
+    agent.owner.approve(held.approval_id)
+    expect([(await agent.job(held.job_id)).body, await chain.tokens(SELLER)]).toEqual(['"the news"', PRICE])
+  })
+
+  it('signs nothing for an allowance, another token or another chain', async () => {
+    const offer = { scheme: 'exact', network: NETWORK, amount: '1', asset: TOKEN, payTo: SELLER, maxTimeoutSeconds: 60 }
+    const accepts = [
+      { ...offer, extra: { assetTransferMethod: 'permit2' } },
+      { ...offer, scheme: 'upto' },
+      { ...offer, asset: SELLER, extra: { name: 'USD Coin', version: '2' } },
+      { ...offer, network: 'eip155:8453' },
+    ]
+    const challenge = encodePaymentRequiredHeader({
+      x402Version: 2,
+      accepts,
+      extensions: { erc20ApprovalGasSponsoring: {} },
+    })
+    const server = await listen((_, response) => response.writeHead(402, { 'payment-required': challenge }).end())
+    const agent = await evmAgents(await anvil()).agent({ settings: { http_hosts: [server.host] } })
+    expect(await agent.reply('http.fetch', { url: server.url, max_price: '1 USDC' })).toMatchObject({
+      code: 'unsupported',
+    })
+    expect((await agent.history()).map(({ direction }) => direction)).toEqual(['in', 'in'])
+  })
+})
+
+describe('the gateway, for the official client', () => {
+  const buyer = accountNamed('buyer')
+
+  async function setUp(settings = {}) {
+    const chain = await anvil()
+    const runs = []
+    const extend = (core) =>
+      core.skills.add({
+        name: 'shout',
+        description: 'Shouts.',
+        effect: 'write',
+        input: z.strictObject({ text: z.string() }),
+        async run({ text }) {
+          runs.push(text)
+          if (text === 'fail') throw new AgentError('unavailable', 'No voice.')
+          return text === 'hang' ? new Promise(() => {}) : text.toUpperCase()
+        },
+      })
+    const agents = evmAgents(chain)
+    const shop = {
+      seller: await agents.agent({
+        extend,
+        settings: { offers: 'shout=5', usdc_prices: 'shout=0.25 USDC', ...settings },
+      }),
+    }
+    const call = (...args) => shop.seller.core.gate.call({ kind: 'operator', door: 'gateway' }, ...args)
+    const gateway = await serveGateway({ call, token: 'token', port: 0 })
+    onTestFinished(() => gateway.close())
+    await chain.mint(buyer.address, 10n * PRICE)
+    const url = new URL('/skills/shout', gateway.url).href
+    const post = (text, headers = {}) => fetch(url, { method: 'POST', body: JSON.stringify({ text }), headers })
+    async function payment(change = (offer) => offer, account = buyer) {
+      const challenge = await (await post('')).json()
+      const payload = await officialClient(account).createPaymentPayload({
+        ...challenge,
+        accepts: challenge.accepts.map(change),
+      })
+      return { 'payment-signature': encodePaymentSignatureHeader(payload) }
+    }
+    const spent = async () => 10n * PRICE - (await chain.tokens(buyer.address))
+    return { chain, agents, shop, runs, url, post, payment, spent }
+  }
+
+  it('sells to several requests at once, each for one payment', async () => {
+    const { shop, url, spent } = await setUp()
+    const buy = wrapFetchWithPayment(fetch, officialClient(buyer))
+    const replies = await Promise.all(
+      [...'abcde'].map((text) => buy(url, { method: 'POST', body: JSON.stringify({ text }) })),
+    )
+    expect(await Promise.all(replies.map((reply) => reply.json()))).toEqual([...'ABCDE'])
+    expect(JSON.parse(atob(replies[0].headers.get('payment-response')))).toMatchObject({
+      success: true,
+      payer: buyer.address,
+    })
+    expect(await spent()).toBe(5n * PRICE)
+    await shop.seller.expectTrueBooks()
+  })
+
+  it('runs once for one payment, and gives the result again only with its idempotency key', async () => {
+    const { runs, post, payment, spent } = await setUp()
+    const paid = await payment()
+    const keyed = { ...paid, 'idempotency-key': 'secret' }
+    const replies = await Promise.all([1, 2, 3].map(() => post('a', keyed)))
+    replies.push(await post('a', paid), await post('b', keyed))
+    expect([replies.map(({ status }) => status), runs, await spent()]).toEqual([
+      [200, 200, 200, 409, 409],
+      ['a'],
+      PRICE,
+    ])
+  })
+
+  it('runs nothing for a payment that is short, misdirected, about to expire or uncovered, or for a bad request', async () => {
+    const { chain, shop, runs, url, post, payment } = await setUp()
+    const flawed = [
+      await payment((offer) => ({ ...offer, amount: '1' })),
+      await payment((offer) => ({ ...offer, payTo: SELLER })),
+      await payment((offer) => ({ ...offer, maxTimeoutSeconds: 1 })),
+      await payment((offer) => ({ ...offer, extra: { name: 'USDC', version: '2' } })),
+      await payment(undefined, accountNamed('a pauper')),
+      { 'payment-signature': 'nonsense' },
+    ]
+    for (const headers of flawed) expect((await post('a', headers)).status).toBe(402)
+    expect((await post(7, await payment())).status).toBe(400)
+    expect((await fetch(url.replace('shout', 'wallet.balance'))).status).toBe(404)
+    shop.seller.core.settings.apply({ asset_limits: {} })
+    expect((await post('a', await payment())).status).toBe(503)
+    expect([runs, await chain.nonce(shop.seller.evmAddress), shop.seller.core.approvals.count()]).toEqual([[], 0, 0])
+  })
+
+  it('sends the money back when the skill fails, or a kill cuts it short', async () => {
+    const { shop, runs, post, payment, spent } = await setUp()
+    const failed = await post('fail', await payment())
+    expect([failed.status, (await failed.json()).error]).toEqual([500, 'No voice. The payment is being sent back.'])
+    post('hang', await payment()).catch(() => {})
+    await expect.poll(() => runs).toEqual(['fail', 'hang'])
+    shop.seller = await shop.seller.killAndRestart()
+    await expect.poll(spent).toBe(0n)
+    await shop.seller.expectTrueBooks()
+    expect(runs).toHaveLength(2)
+  })
+
+  it('finishes a sale whose settlement was under way at a kill, for a buyer of its own kind', async () => {
+    const { chain, agents, shop, runs, url } = await setUp()
+    const agent = await agents.agent({ settings: { http_hosts: [new URL(url).host] } })
+    const params = { url: `${url}?text=a`, max_price: '1 USDC', idempotency_key: 'once' }
+    const { node } = shop.seller
+    node.fate = () => ({ drop: true })
+    const first = agent.reply('http.fetch', params)
+    await expect.poll(() => node.submitted.length).toBeGreaterThan(0)
+    shop.seller = await shop.seller.killAndRestart()
+    node.fate = () => undefined
+    await first
+    expect(await agent.call('http.fetch', params)).toMatchObject({ status: 200, body: '"A"' })
+    expect([runs, await chain.tokens(agent.evmAddress)]).toEqual([['a'], 100_000_000n - PRICE])
+    await agent.expectTrueBooks()
+  })
+})
