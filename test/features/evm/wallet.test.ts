@@ -129,7 +129,7 @@ it('refuses a token that has no code, or other decimals than it was listed with'
   const { agent } = await setUp({ isFunded: false })
   const send = async (evm_tokens) => {
     agent.core.settings.apply({ evm_tokens })
-    return (await agent.reply('evm.send', { recipient: PAYEE, amount: '1 DAI' })).error
+    return (await agent.reply('evm.send', { recipient: SHOP, amount: '1 DAI' })).error
   }
   expect(await send(`DAI=${PAYEE}:18`)).toContain('is no token on this chain')
   expect(await send(` dai = ${TOKEN} : 18 ,`)).toContain('has 6 decimals, not 18')

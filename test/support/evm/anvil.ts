@@ -5,7 +5,7 @@ import { createRequire } from 'node:module'
 import { numberToHex } from 'viem'
 import { afterAll, beforeAll, onTestFinished } from 'vitest'
 import { httpRpc } from '../../../src/networks/evm/rpc.ts'
-import { ETHER, FAUCET, toolsFor } from './chain-tools.ts'
+import { ETHER, FAUCET, GWEI, toolsFor } from './chain-tools.ts'
 
 const CONTRACTS = JSON.parse(readFileSync(new URL('contracts.json', import.meta.url), 'utf8'))
 const PLATFORM = `${process.platform}-${process.arch === 'x64' ? 'amd64' : process.arch}`
@@ -50,6 +50,7 @@ export function sharedAnvil() {
       await anvil.rpc('anvil_dropAllTransactions', [])
       await anvil.automine(true)
       await anvil.rpc('evm_revert', [snapshot])
+      await anvil.rpc('anvil_setNextBlockBaseFeePerGas', [numberToHex(GWEI)])
       await anvil.rpc('evm_setTime', [Math.floor(Date.now() / 1000)])
     })
     return anvil
