@@ -96,7 +96,11 @@ async function openWork({ machines, agents, chain, timeline, losses }: World) {
     open[`payments of ${agent.name}`] = pending_payments + pending_approvals > 0
     open[`unseen or set-aside money of ${agent.name}`] = Number(available) !== chain.holdings(agent.name)
     open[`files of ${agent.name}`] = storage.recovering
-    open[`tasks of ${agent.name}`] = tasks.hired_open + tasks.served_open > 0
+    // A quote holds for a day, also when its buyer has been restored and has forgotten it.
+    const served = tasks.served_open > 0 ? (await agent.ask('agent.tasks', { role: 'served' })).tasks : []
+    const quotes = served.filter(({ state, payment }) => state === 'input-required' && payment?.state === 'unpaid')
+    const hasLostBuyer = agents.some(({ name }) => name !== agent.name && losses.of(name).length > 0)
+    open[`tasks of ${agent.name}`] = tasks.hired_open + tasks.served_open > (hasLostBuyer ? quotes.length : 0)
   }
   for (const machine of machines) {
     const { store } = (await machine.running()).core

@@ -7,6 +7,7 @@ import { REQUEST_FRAME } from '../../src/features/tasks/protocol/wire.ts'
 import { PERIOD_MS } from './homes.ts'
 import { beginLie, forge, papersOf } from './lies.ts'
 import { postAfterMissedRemoval, returnAfterCopy, returnAfterLongAbsence, retypePayment } from './message-stories.ts'
+import { loseSharedTransfer } from './shared-stories.ts'
 import type { Stage } from './stage.ts'
 import { checkRefunded } from './task-invariants.ts'
 
@@ -22,6 +23,7 @@ export const STORIES = {
   'missed-removal': postAfterMissedRemoval,
   'long-absence': returnAfterLongAbsence,
   'retyped-payment': retypePayment,
+  'shared-transfer': loseSharedTransfer,
   'returning-original': returnAfterCopy,
 }
 
