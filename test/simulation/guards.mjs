@@ -233,12 +233,13 @@ export const GUARDS = {
     needs: { story: ['second-refund'] },
     seed: 24,
   },
-  'shrunk-payment': {
-    file: 'src/features/tasks/selling/sale-recovery.ts',
-    remove: 'if (hasChanged && predatesRestore(task, facts)) return leaveToOwner(task, facts)',
+  'spent-payment': {
+    file: 'src/core/payments/invoicing.ts',
+    remove: 'invoices.wasSpentFrom(invoice.reference)',
+    insert: 'false',
     breaks: 'conservation',
-    needs: { story: ['denied-result'] },
-    seed: 248,
+    needs: { story: ['spent-payment'] },
+    seed: 12,
   },
   'old-quote': {
     file: 'src/features/tasks/selling/claims.ts',

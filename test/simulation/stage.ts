@@ -1,6 +1,6 @@
 import { SECOND_MS } from '../../src/base/async/clock.ts'
 import { setUpAgent } from './homes.ts'
-import { type Image, imageOf, putBack } from './images.ts'
+import { type Image, imageOf, putBack, type Way } from './images.ts'
 import type { Machine } from './machine.ts'
 import { Owner } from './people.ts'
 import type { Random } from './random.ts'
@@ -108,9 +108,8 @@ export class Stage {
     return promise
   }
 
-  async restore(agent: Machine, image: Image) {
+  async restore(agent: Machine, image: Image, way: Way = this.random.pick(['backup', 'copy'])) {
     const { world } = this
-    const way = this.random.pick(['backup', 'copy'] as const)
     agent.shutDown()
     const lost = imageOf(world, agent)
     world.timeline.note(`${agent.name} is lost, and comes back from a ${way}`)

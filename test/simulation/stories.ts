@@ -15,6 +15,7 @@ export const STORIES = {
   'canceled-payment': repeatCanceledPayment,
   'second-refund': askForSecondRefund,
   'denied-result': denyResult,
+  'spent-payment': repeatSpentTask,
   'old-quote': bringBackQuote,
   'strangers-address': nameStrangersAddress,
   'forgotten-task': waitForForgottenTask,
@@ -86,6 +87,17 @@ async function denyResult(stage: Stage) {
   await forge(buyer, seller, RECORD_FRAME, { taskId, outcome: 'withdrawn', quote, refundTo })
   await stage.settle()
   await stage.denyRefund(spend)
+}
+
+/** The seller has spent part of a payment. Both sides come back from their phrases, and the buyer repeats its key. */
+async function repeatSpentTask(stage: Stage) {
+  const { random, buyer, seller, trade } = stage
+  await stage.hire('complete')
+  await stage.send(seller, buyer, random.between(8, 10))
+  for (const agent of [seller, buyer]) await stage.restore(agent, await stage.save(agent), 'phrase')
+  const order = { agent_address: seller.address, skill: trade.skill, params: { course: 'complete', ms: 0 } }
+  await buyer.ask('agent.task', { ...order, idempotency_key: trade.skill, wait: false })
+  await stage.settle()
 }
 
 /** A buyer that has its result sends the restored seller its request again, as if the quote had been dropped. */
