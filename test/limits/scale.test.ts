@@ -15,7 +15,7 @@ const ROWS = Number(process.env.ROWS ?? 50_000)
 const SMALL_TABLES = [
   // Each has a limit.
   ...['a2a_cards', 'channel_links', 'channel_sessions', 'lmao_agents', 'memories', 'owner_devices', 'routines'],
-  ...['exchanges', 'owner_notice_frames', 'strategies', 'vault_totals'],
+  ...['contacts', 'exchanges', 'owner_notice_frames', 'strategies', 'vault_totals'],
   // A row for each group or agent that the home has chosen to deal with, and a bounded number of invitations.
   ...['chat_groups', 'chat_group_states', 'owned_agents'],
   // Work that is still to do.

@@ -47,12 +47,12 @@ export function addSendSkill(core: Core, spending: Spending, payees: Payees): vo
       recipient: jsonSchema
         .refine((given) => given !== undefined, 'Required.')
         .transform(parsedBy(parseRecipient))
-        .describe("An agent's address (logos1…), Public/<id>, or shielded keys as NPK:VPK."),
+        .describe('A contact, logos1…, Public/<id>, or shielded keys as NPK:VPK.'),
       amount: amountSchema
         .refine((amount) => amount > 0n, 'It must be at least 1.')
-        .describe('Such as "1.5 LEZ". A bare number is in base units.'),
+        .describe('Such as 1.5 LEZ, or base units.'),
       idempotency_key: idempotencyKeySchema,
-      memo: memoSchema.optional().describe('What it is for. An agent that is paid is told, and the chain is not.'),
+      memo: memoSchema.optional().describe('A note for the payee.'),
     }),
     output: () => resultSchema,
     aliases: { to: 'recipient' },
