@@ -95,6 +95,16 @@ describe('a tab between two agents with public payments', () => {
     expect(sent).toEqual([])
   })
 
+  it('is found again, with the purse, by a buyer that has only its phrase and not the setting', async () => {
+    const { market, seller, buyer, peer, hire } = await trade()
+    await buyer.call('tab.open', { ...peer, amount: 40 })
+    await hire()
+    const restored = await buyer.restoreFromPhrase({})
+    await restored.reply('tab.close', peer)
+    await market.balances([restored, 95], [seller, 5])
+    expect(await historySum(restored)).toBe(95)
+  })
+
   it('gives the rest back when the seller has only its phrase', async () => {
     const { market, seller, buyer, peer, hire, proofs } = await trade()
     await buyer.call('tab.open', { ...peer, amount: 40 })

@@ -75,6 +75,9 @@ export class SellerTabs {
       this.#takeRecord(from.address, body),
     )
     channel.handle(wire.TAB_LOST_FRAME, z.object({}), ({ from }) => {
+      // The buyer may have lost the word of a tab's end too, which names the invoices that its rest went to.
+      const [latest] = this.tabs.page(from.address, 1, undefined).tabs
+      if (latest?.state === 'closed') this.#settlement.sendBalance(latest)
       for (const tab of this.tabs.live(from.address)) this.close(tab)
     })
     payments.invoicing.arrived.on(({ key, amount }) => {
