@@ -47,10 +47,8 @@ export function addSendSkill(core: Core, spending: Spending, payees: Payees): vo
       recipient: jsonSchema
         .refine((given) => given !== undefined, 'Required.')
         .transform(parsedBy(parseRecipient))
-        .describe('A contact, logos1…, Public/<id>, or shielded keys as NPK:VPK.'),
-      amount: amountSchema
-        .refine((amount) => amount > 0n, 'It must be at least 1.')
-        .describe('Such as 1.5 LEZ, or base units.'),
+        .describe('A contact, an address, Public/<id> or NPK:VPK.'),
+      amount: amountSchema.refine((amount) => amount > 0n, 'It must be at least 1.').describe('Such as 1.5 LEZ.'),
       idempotency_key: idempotencyKeySchema,
       memo: memoSchema.optional().describe('A note for the payee.'),
     }),
