@@ -9,7 +9,7 @@ type Failure = { message: string; code?: string; isExpected: boolean }
 type Response = { id: number; value: unknown } | { id: number; failure: Failure }
 
 /** A small young generation makes a thread free its buffers soon. The old one bounds what a bad input can take. */
-const HEAP_LIMITS = { maxYoungGenerationSizeMb: 6, maxOldGenerationSizeMb: 1024 }
+const HEAP_LIMITS = { maxYoungGenerationSizeMb: 3, maxOldGenerationSizeMb: 1024 }
 
 /** A worker thread that runs `NAME.entry.ts`, one call at a time, in order. It starts at its first call. */
 export class Thread<Served extends Operations> {

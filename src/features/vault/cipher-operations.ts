@@ -36,10 +36,11 @@ export const cipherOperations = {
   },
 }
 
-function writeAll(file: number, parts: Buffer[], position: number): void {
+/** Without a position, it writes where the last write ended. */
+export function writeAll(file: number, parts: Uint8Array[], position?: number): void {
   const length = parts.reduce((sum, part) => sum + part.length, 0)
   // A short write hides its cause, such as a full disk, until the next one.
-  for (let done = writevSync(file, parts, position); done < length; ) {
-    done += writeSync(file, Buffer.concat(parts), done, length - done, position + done)
+  for (let done = length && writevSync(file, parts, position); done < length; ) {
+    done += writeSync(file, Buffer.concat(parts), done, length - done, position === undefined ? null : position + done)
   }
 }

@@ -1,4 +1,3 @@
-import type { Batches } from '../../base/store/blocks.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
 import { formatBytes } from '../../base/values/size.ts'
@@ -61,7 +60,7 @@ export class Files {
   async read<T>(
     address: string,
     context: SkillContext,
-    use: (plain: Batches) => Promise<T>,
+    use: (plain: SealedFile) => Promise<T>,
     maxBytes = Number.POSITIVE_INFINITY,
   ): Promise<{ record?: FileRecord; value: T }> {
     const { core, catalogue, keyring, transit } = this.#parts

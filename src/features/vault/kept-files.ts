@@ -13,8 +13,8 @@ import type { TransferOptions } from '../../networks/logos/storage/port.ts'
 import { maxSealedBytes, type Opener, unseal } from './age.ts'
 import type { Catalogue, KeptFileRecord, NewFileRecord } from './catalogue.ts'
 import type { FileDescription, Keyring } from './keyring.ts'
-import { type Content, SealedFile, sealTo } from './large-files.ts'
-import { READ_ONLY, type Transit } from './transit.ts'
+import { type Content, READ_ONLY, SealedFile, sealTo } from './large-files.ts'
+import type { Transit } from './transit.ts'
 
 /** The folder in a home that holds each file's ciphertext as `ADDRESS.age`. */
 export const VAULT_FOLDER = 'vault'
@@ -108,7 +108,7 @@ export class KeptFiles {
   }
 
   /** Hands `use` the content. If the kept copy turns out bad, it is mended from the network and `use` runs again. */
-  async read<T>(record: KeptFileRecord, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
+  async read<T>(record: KeptFileRecord, options: TransferOptions, use: (plain: SealedFile) => Promise<T>): Promise<T> {
     const attempt = async (): Promise<T> => {
       await this.#assertPresent(record)
       return use(new SealedFile(this.#pathOf(record), [record.key], options))

@@ -8,14 +8,21 @@ import { diskFull, spareBytes } from '../../base/store/room.ts'
 import { MAX_START_BYTES, newStart, type Opener, type Readers, readStart, seal, unseal } from './age.ts'
 import { CHUNK_BYTES, damagedContent, TAG_BYTES } from './age-payload.ts'
 import type { Conversion, cipherOperations } from './cipher-operations.ts'
-import { measured, READ_ONLY } from './transit.ts'
+
+/** The mode of ciphertext files. The embedded node makes a hard link to a read-only file instead of a copy. */
+export const READ_ONLY = 0o400
 
 /** Below this size, starting the threads takes longer than they save. */
 export const LARGE_FILE_BYTES = 64 * 1024 * 1024
 const CHUNKS_IN_TURN = 128
 
-/** What is to be stored: a stream, or a file on this machine. */
-export type Content = Blocks | ({ path: string; size: number } & ReadOptions)
+/** What is to be stored: a stream, a file on this machine, or what `write` encrypts itself, giving its size. */
+export type Content =
+  Blocks | ({ path: string; size: number } & ReadOptions) | { write(file: NewFile): Promise<number> }
+
+/** All that another thread needs to write an age file, or to read one, whose first chunk lies at `start`. */
+export type NewFile = { path: string; mode: number; header: Uint8Array; fileKey: Uint8Array; nonce: Uint8Array }
+export type OpenedFile = { path: string; start: number; fileKey: Uint8Array; nonce: Uint8Array }
 
 /** Encrypts to a new file, and gives the sizes before and after. */
 export async function sealTo(
@@ -23,6 +30,11 @@ export async function sealTo(
   content: Content,
   readers: Readers,
 ): Promise<{ fileKey: Uint8Array; size: number; sealedBytes: number }> {
+  if ('write' in content) {
+    const { start: header, ...keys } = await newStart(readers)
+    const size = await content.write({ path, mode: READ_ONLY, header, ...keys })
+    return { fileKey: keys.fileKey, size, sealedBytes: (await stat(path)).size }
+  }
   if (!('path' in content) || content.size < LARGE_FILE_BYTES) {
     const tally = { size: 0 }
     const { fileKey, batches } = await seal(
@@ -63,22 +75,35 @@ export class SealedFile {
     return unseal(readBlocks(this.#path, this.#options), this.#openers)[Symbol.asyncIterator]()
   }
 
+  async open(): Promise<OpenedFile> {
+    const file = await open(this.#path)
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(MAX_START_BYTES)).finally(() => file.close())
+    const opened = await readStart(buffer.subarray(0, bytesRead), this.#openers)
+    if (!opened) throw damagedContent()
+    return { path: this.#path, start: opened.length, fileKey: opened.fileKey, nonce: opened.nonce }
+  }
+
   /** Makes a new file, and returns its size. After a failure it may hold a part of the content. */
   async writeTo(path: string): Promise<number> {
     const { size } = await stat(this.#path)
     if (size < LARGE_FILE_BYTES) return writeBatches(path, this)
     return withFiles(this.#path, path, 0o600, async (source, target) => {
-      const opened = await readStart((await source.read(Buffer.alloc(MAX_START_BYTES))).buffer, this.#openers)
-      if (!opened) throw damagedContent()
-      const { length, ...keys } = opened
-      const from = { file: source.fd, start: length, bytes: size - length }
+      const { start, fileKey, nonce } = await this.open()
+      const from = { file: source.fd, start, bytes: size - start }
       await convert(
-        { direction: 'open', ...keys, from, to: { file: target.fd, start: 0 } },
+        { direction: 'open', fileKey, nonce, from, to: { file: target.fd, start: 0 } },
         { path, target },
         this.#options,
       )
       return (await target.stat()).size
     })
+  }
+}
+
+async function* measured(blocks: Blocks, tally: { size: number }): AsyncGenerator<Uint8Array> {
+  for await (const block of blocks) {
+    tally.size += block.length
+    yield block
   }
 }
 

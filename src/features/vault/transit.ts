@@ -3,19 +3,17 @@ import { rmSync } from 'node:fs'
 import { mkdir, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import * as z from 'zod'
-import { type Batches, type Blocks, readBlocks, writeBatches } from '../../base/store/blocks.ts'
+import type { Batches, Blocks } from '../../base/store/blocks.ts'
 import { diskFull, SMALL_FILE_BYTES, spareBytes } from '../../base/store/room.ts'
 import { hasCode } from '../../base/values/errors.ts'
 import type { Parcel } from '../../core/channel/parcels.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { cidSchema } from '../../networks/logos/storage/node-format.ts'
 import type { DownloadOptions, Storage, TransferOptions } from '../../networks/logos/storage/port.ts'
-import { maxSealedBytes, seal, unseal } from './age.ts'
+import { maxSealedBytes } from './age.ts'
 import { damagedContent } from './age-payload.ts'
+import { SealedFile, sealTo } from './large-files.ts'
 import { explained } from './local-files.ts'
-
-/** The mode of ciphertext files. The embedded node makes a hard link to a read-only file instead of a copy. */
-export const READ_ONLY = 0o400
 
 /** The folder in a home for ciphertext on its way to or from the node. It is emptied at each start. */
 export const TRANSIT_FOLDER = 'transit'
@@ -25,6 +23,9 @@ export const parcelSchema = z.object({
   key: z.base64().length(24),
   size: z.int().min(0),
 })
+
+/** `file` is the same content, without the check of its size. */
+type UseContent<T> = (plain: Batches, file: SealedFile) => Promise<T>
 
 /** An age header needs one stanza. A parcel's key is sent over the channel, so this stanza holds no key. */
 const NO_READER = { wrapFileKey: () => [{ args: ['logos-agent/parcel'], body: new Uint8Array() }] }
@@ -42,27 +43,24 @@ export class Transit {
     rmSync(this.#folder, { recursive: true, force: true })
   }
 
-  async send(plain: Blocks, options: TransferOptions = {}): Promise<Parcel> {
-    const tally = { size: 0 }
-    const { fileKey, batches } = await seal(measured(plain, tally), [NO_READER])
-    const cid = await this.inFolder(async (folder) => {
+  send(plain: Blocks, options: TransferOptions = {}): Promise<Parcel> {
+    return this.inFolder(async (folder) => {
       const path = join(folder, `${randomUUID()}.age`)
-      await writeBatches(path, batches, READ_ONLY)
-      return this.storage.upload(path, options)
+      const { fileKey, size } = await sealTo(path, plain, [NO_READER])
+      return { cid: await this.storage.upload(path, options), key: Buffer.from(fileKey).toString('base64'), size }
     })
-    return { cid, key: Buffer.from(fileKey).toString('base64'), size: tally.size }
   }
 
   /** Hands `use` the content, which throws unless it is whole, authentic and of the stated size. */
-  receive<T>(parcel: Parcel, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
+  receive<T>(parcel: Parcel, options: TransferOptions, use: UseContent<T>): Promise<T> {
     return this.fetch(parcel.cid, { ...options, maxBytes: maxSealedBytes(parcel.size) }, (path) => {
-      const plain = unseal(readBlocks(path, { signal: options.signal }), [Buffer.from(parcel.key, 'base64')])
-      return use(ofSize(plain, parcel.size))
+      const file = new SealedFile(path, [Buffer.from(parcel.key, 'base64')], { signal: options.signal })
+      return use(ofSize(file, parcel.size), file)
     })
   }
 
   /** Like `receive`, and drops the copy that fetching leaves on the node, so that senders cannot use up its quota. */
-  async receiveOnce<T>(parcel: Parcel, options: TransferOptions, use: (plain: Batches) => Promise<T>): Promise<T> {
+  async receiveOnce<T>(parcel: Parcel, options: TransferOptions, use: UseContent<T>): Promise<T> {
     // A copy that is there already belongs to a sender who shares this node.
     const wasThere = await this.storage.has(parcel.cid)
     try {
@@ -102,13 +100,6 @@ export class Transit {
     } finally {
       await rm(folder, { recursive: true, force: true, maxRetries: 3 })
     }
-  }
-}
-
-export async function* measured(blocks: Blocks, tally: { size: number }): AsyncGenerator<Uint8Array> {
-  for await (const block of blocks) {
-    tally.size += block.length
-    yield block
   }
 }
 

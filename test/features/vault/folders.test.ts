@@ -265,26 +265,22 @@ test('a restore adds to a folder, replaces only when told to, and never follows 
 })
 
 test('a crash at each commit of a snapshot and its pruning loses no version that the rule keeps', async () => {
+  const { work, ...first } = await withWork({ stays: 'in all' })
+  await first.put()
+  let { vault, put, get } = first
   let crashes = 0
-  for (let commit = 1; ; commit++) {
-    const { vault, work, put } = await withWork({ stays: 'in all' })
-    const contents = ['one', 'two', 'three'].map((text) => ({ stays: 'in all', changes: text }))
-    await put()
-    writeTree(work, contents[0])
-    await put()
-    writeTree(work, contents[1])
+  for (let left = 0; left <= 0; crashes++) {
+    writeTree(work, { changes: `before ${crashes}` })
     const { address } = await put()
-    writeTree(work, contents[2])
-    let left = commit
-    vault.core.store.closing.on(() => --left === 0 && vault.core.store.abandon())
+    writeTree(work, { changes: `during ${crashes}` })
+    const { store } = vault.core
+    left = crashes + 1
+    store.closing.on(() => --left === 0 && store.abandon())
     await vault.reply('storage.upload', { path: 'work', label: 'work', keep: 2 })
-    if (left > 0) break
-    crashes++
-    const after = helpersFor(await vault.crashAndRestart())
-    expect(await after.get({ address })).toEqual(contents[1])
-    await after.put({ keep: 1 })
-    expect(await after.get()).toEqual(contents[2])
-    await expect.poll(() => after.vault.core.store.count('SELECT count(*) FROM vault_files')).toBe(3)
+    ;({ vault, put, get } = helpersFor(await vault.crashAndRestart()))
+    expect(await get({ address })).toEqual({ stays: 'in all', changes: `before ${crashes}` })
   }
-  expect(crashes).toBeGreaterThan(4)
+  expect(crashes).toBeGreaterThan(5)
+  await vault.call('storage.remove', { address: 'work', all: true })
+  expect(vault.core.store.count('SELECT count(*) FROM vault_files')).toBe(0)
 })

@@ -8,18 +8,20 @@ import { type FileRecord, type FolderSummary, isKept } from '../catalogue.ts'
 import type { Downloads } from '../downloads.ts'
 import type { Files, Ticket, TransferObserver } from '../files.ts'
 import type { KeptFiles, VaultParts } from '../kept-files.ts'
+import type { SealedFile } from '../large-files.ts'
 import { explained } from '../local-files.ts'
 import type { Upkeep } from '../upkeep.ts'
-import { collectFrames } from './frames.ts'
-import { badManifest } from './manifest.ts'
+import { badManifest, type Head } from './manifest.ts'
 import { bytesOf, ROOT } from './names.ts'
 import { Packs } from './packs.ts'
 import { fileIn, type OpenSnapshot, type Restored, restoreFolder } from './restore.ts'
 import { sharedCopyOf } from './shared-copy.ts'
 import { type Taken, takeSnapshot } from './snapshot.ts'
 
-/** A snapshot to read: how to get its manifest, and what it is said to hold. */
-export type SnapshotSource = () => Promise<{ frames: Uint8Array[]; summary: FolderSummary; isForeign: boolean }>
+/** A snapshot to read. It has `open` read its manifest, and says what it is meant to hold. */
+export type SnapshotSource = (
+  open: (file: SealedFile) => Promise<Head>,
+) => Promise<Pick<OpenSnapshot, 'head' | 'summary' | 'isForeign'>>
 
 /** A manifest is held in memory. This is enough for about five million files. */
 const LARGEST_MANIFEST_BYTES = 256 * 1024 * 1024
@@ -59,18 +61,22 @@ export class Folders {
 
   /** A snapshot that the vault lists. */
   listed({ address }: FileRecord, context: SkillContext): SnapshotSource {
-    return async () => {
-      const { record, value: frames } = await this.#files.read(address, context, collectFrames, LARGEST_MANIFEST_BYTES)
+    return async (open) => {
+      const { record, value: head } = await this.#files.read(address, context, open, LARGEST_MANIFEST_BYTES)
       if (!record?.folder) throw badManifest('it is a file, though someone shared it as a folder')
-      return { frames, summary: record.folder, isForeign: !isKept(record) }
+      return { head, summary: record.folder, isForeign: !isKept(record) }
     }
   }
 
   /** A snapshot that an agent has given its owner the key to. */
   ticketed(ticket: Ticket, summary: FolderSummary, signal?: AbortSignal): SnapshotSource {
-    return async () => {
+    return async (open) => {
       if (ticket.size > LARGEST_MANIFEST_BYTES) throw badManifest('its manifest is too large')
-      return { frames: await this.#parts.transit.receive(ticket, { signal }, collectFrames), summary, isForeign: true }
+      return {
+        head: await this.#parts.transit.receive(ticket, { signal }, (_, file) => open(file)),
+        summary,
+        isForeign: true,
+      }
     }
   }
 
@@ -126,8 +132,7 @@ export class Folders {
   ): Promise<T> {
     return this.packs.holding(signal, async (threads) => {
       threads[0].start()
-      const { frames, summary, isForeign } = await source()
-      const head = await threads[0].call('open', frames.splice(0))
+      const { head, summary, isForeign } = await source(async (file) => threads[0].call('open', await file.open()))
       return use({ threads, head, summary, isForeign, source: isForeign ? this.packs.foreign : this.packs.own })
     })
   }

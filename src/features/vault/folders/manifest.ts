@@ -60,6 +60,14 @@ export function lineOf({ type, mode, modified, size, stamp, group, content, path
   return `${type}\t${mode}\t${modified}\t${size}\t${stamp}\t${group}\t${shown}\t${escaped(path)}`
 }
 
+/** Whether this is the entry's line, whatever content it names. */
+export function isLineOf(line: string, { type, mode, modified, size, stamp, group, path }: Entry): boolean {
+  return (
+    line.startsWith(`${type}\t${mode}\t${modified}\t${size}\t${stamp}\t${group}\t`) &&
+    line.endsWith(`\t${escaped(path)}`)
+  )
+}
+
 export function readHead(lines: Iterable<string>): Head {
   let head: Head | undefined
   for (const line of lines) {
@@ -79,26 +87,29 @@ export function readHead(lines: Iterable<string>): Head {
   return head
 }
 
+export function* entryLines(lines: Iterable<string>): Generator<string, undefined> {
+  for (const line of lines) if (!line.startsWith('pack\t') && !line.startsWith('snapshot\t')) yield line
+}
+
+export function readEntry(line: string): Entry {
+  const fields = ENTRY_LINE.exec(line)
+  if (!fields) throw badManifest('one of its lines cannot be read')
+  const [, type, mode = '', modified = '', size, stamp = '', group = '', content = '', path = ''] = fields
+  return {
+    type: type as Entry['type'],
+    mode,
+    modified,
+    size: Number(size),
+    stamp,
+    group,
+    content: type === 'link' ? unescaped(content) : content,
+    path: unescaped(path),
+  }
+}
+
 /** Each entry as it stands. Whoever writes files by them reads `checkedEntries` instead. */
 export function* readEntries(lines: Iterable<string>): Generator<Entry> {
-  for (const line of lines) {
-    const fields = ENTRY_LINE.exec(line)
-    if (!fields) {
-      if (line.startsWith('pack\t') || line.startsWith('snapshot\t')) continue
-      throw badManifest('one of its lines cannot be read')
-    }
-    const [, type, mode = '', modified = '', size, stamp = '', group = '', content = '', path = ''] = fields
-    yield {
-      type: type as Entry['type'],
-      mode,
-      modified,
-      size: Number(size),
-      stamp,
-      group,
-      content: type === 'link' ? unescaped(content) : content,
-      path: unescaped(path),
-    }
-  }
+  for (const line of entryLines(lines)) yield readEntry(line)
 }
 
 /** Entries that stay inside their folder: no path comes twice, and each lies in a folder that came before it. */

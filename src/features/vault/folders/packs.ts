@@ -1,14 +1,14 @@
 import { HOUR_MS, MINUTE_MS } from '../../../base/async/clock.ts'
 import { Lock } from '../../../base/async/concurrency.ts'
 import { type Thread, withThreads } from '../../../base/async/threads.ts'
-import type { Batches, Blocks } from '../../../base/store/blocks.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { FolderSummary, KeptFileRecord } from '../catalogue.ts'
 import type { AddedFile, KeptFiles, VaultParts } from '../kept-files.ts'
+import type { NewFile, OpenedFile } from '../large-files.ts'
 import type { Upkeep } from '../upkeep.ts'
-import { collectFrames, FRAME_BYTES, FRAMES_IN_PACK } from './frames.ts'
 import { badManifest, type Head, type Pack } from './manifest.ts'
 import { PackUses } from './pack-uses.ts'
+import { FRAME_BYTES, FRAMES_IN_PACK } from './sizes.ts'
 import type { FolderOperations } from './thread/operations.ts'
 
 export type FolderThread = Thread<FolderOperations>
@@ -18,7 +18,7 @@ export type FolderThreads = [FolderThread, FolderThread]
 export type PackSource = <T>(
   pack: Pack,
   signal: AbortSignal | undefined,
-  use: (plain: Batches) => Promise<T>,
+  use: (file: OpenedFile) => Promise<T>,
 ) => Promise<T>
 
 const LARGEST_PACK_BYTES = (FRAMES_IN_PACK + 1) * FRAME_BYTES
@@ -33,6 +33,7 @@ export function withFolderThreads<T>(
 /** The packs and manifests of the agent's snapshots. Packs go in before their manifest, and come out after it. */
 export class Packs {
   readonly uses: PackUses
+  readonly folder: string
   readonly #parts: VaultParts
   readonly #keptFiles: KeptFiles
   readonly #upkeep: Upkeep
@@ -44,6 +45,7 @@ export class Packs {
     this.#parts = parts
     this.#keptFiles = keptFiles
     this.#upkeep = upkeep
+    this.folder = keptFiles.folder
     this.uses = new PackUses(parts.core, parts.catalogue)
     background.onStart(() => background.every('vault packs', HOUR_MS, () => this.tidy(), MINUTE_MS))
     background.onStop(() => this.#lock.run(() => {}))
@@ -63,7 +65,7 @@ export class Packs {
 
   readonly own: PackSource = (pack, signal, use) => {
     const record = this.#parts.catalogue.named(pack.name)
-    if (record) return this.#keptFiles.read(record, { signal }, use)
+    if (record) return this.#keptFiles.read(record, { signal }, async (file) => use(await file.open()))
     throw new AgentError(
       'damaged',
       `The pack ${pack.address} is not in the vault. storage.recover or a backup may bring it.`,
@@ -72,7 +74,9 @@ export class Packs {
 
   readonly foreign: PackSource = ({ address, key, size }, signal, use) => {
     if (size > LARGEST_PACK_BYTES) throw badManifest('one of its packs is too large')
-    return this.#parts.transit.receiveOnce({ cid: address, key, size }, { signal }, use)
+    return this.#parts.transit.receiveOnce({ cid: address, key, size }, { signal }, async (_, file) =>
+      use(await file.open()),
+    )
   }
 
   /** The pack as a new manifest may name it, if its copy is sound. */
@@ -81,11 +85,22 @@ export class Packs {
     return record && this.#keptFiles.isSound(record) ? { ...pack, address: record.address } : undefined
   }
 
-  async add(frames: Blocks, signal: AbortSignal): Promise<Pick<Pack, 'address' | 'name' | 'key' | 'size'>> {
+  /** Opens a new pack on a thread, and stores it once `fill` has appended all to it. */
+  async add(
+    thread: FolderThread,
+    number: number,
+    fill: () => Promise<unknown>,
+    signal: AbortSignal,
+  ): Promise<Pick<Pack, 'address' | 'name' | 'key' | 'size'>> {
+    const write = async (file: NewFile): Promise<number> => {
+      await thread.call('beginPackFile', number, file)
+      await fill()
+      return thread.call('endPackFile', number)
+    }
     const name = this.#parts.keyring.newName()
     this.uses.expect(name)
     const about = { label: '', party: '', isPack: true }
-    const { address, key, size } = await this.#keptFiles.add(frames, about, { signal }, name)
+    const { address, key, size } = await this.#keptFiles.add({ write }, about, { signal }, name)
     return { address, name, key: key.toString('base64'), size }
   }
 
@@ -104,7 +119,7 @@ export class Packs {
   /** Gives a thread one of the agent's manifests to work on. */
   async open(record: KeptFileRecord, thread: FolderThread, signal?: AbortSignal): Promise<Head> {
     thread.start()
-    return thread.call('open', await this.#keptFiles.read(record, { signal }, collectFrames))
+    return this.#keptFiles.read(record, { signal }, async (file) => thread.call('open', await file.open()))
   }
 
   #sweep(): Promise<void> {

@@ -8,8 +8,7 @@ import { followLinks } from '../../../core/gate/paths.ts'
 import type { FolderSummary } from '../catalogue.ts'
 import type { Downloads } from '../downloads.ts'
 import { inStage, type TransferObserver } from '../files.ts'
-import { FRAME_BYTES, framesIn, sharedBytes } from './frames.ts'
-import { badManifest, type Head, type Pack, type Piece } from './manifest.ts'
+import { badManifest, type Head, type Pack, PIECE_BYTES, type Piece } from './manifest.ts'
 import { bytesOf } from './names.ts'
 import type { FolderThread, FolderThreads, PackSource } from './packs.ts'
 import { type Remarks, someOf } from './remarks.ts'
@@ -27,7 +26,7 @@ export type RestoreOptions = { target: string; only: string; overwrite: boolean;
 export type Restored = { files: number; bytes: number; remarks: Remarks }
 
 /** Pieces of one file that are held in memory together. */
-const PIECES_AT_ONCE = 32
+const PIECES_AT_ONCE = 16
 
 /** Each thread takes one pack after another, and writes its pieces into all the files that need them. */
 export async function restoreFolder(
@@ -56,17 +55,12 @@ export async function restoreFolder(
     let damage: unknown = 'A pack lacks what its manifest names.'
     let doneBytes = 0
     const work = async (thread: FolderThread): Promise<void> => {
-      const space = sharedBytes(2 * FRAME_BYTES)
       for (let pack = waiting.shift(); pack; pack = waiting.shift()) {
         await thread.call('beginPack', to.draft, await planner.call('takePlacements', pack.number))
         try {
-          await source(pack, signal, async (plain) => {
-            for await (const frame of framesIn(plain, space)) {
-              const written = await thread.call('writeFrame', frame)
-              doneBytes += written
-              onProgress?.(doneBytes, plan.bytesToWrite)
-            }
-          })
+          const written = await source(pack, signal, (file) => thread.call('unpack', file))
+          doneBytes += written
+          onProgress?.(doneBytes, plan.bytesToWrite)
         } catch (error) {
           // One lost pack must not cost the owner the files of all the others.
           if (isForeign || !hasCode(error, 'damaged')) throw error
@@ -93,23 +87,19 @@ export async function* fileIn(
   pieces: Piece[],
   signal?: AbortSignal,
 ): Batches {
-  const space = sharedBytes(2 * FRAME_BYTES)
   for (let start = 0; start < pieces.length; start += PIECES_AT_ONCE) {
-    const next = pieces.slice(start, start + PIECES_AT_ONCE)
-    const found = new Map<string, Uint8Array>()
+    const next = pieces
+      .slice(start, start + PIECES_AT_ONCE)
+      .map((piece) => ({ ...piece, offset: piece.offset - start * PIECE_BYTES }))
+    const space = new Uint8Array(new SharedArrayBuffer(next.reduce((sum, { length }) => sum + length, 0)))
     for (const number of new Set(next.map(({ pack }) => pack))) {
-      const hashes = next.map(({ hash }) => hash)
-      await source(packNumbered(head, number), signal, async (plain) => {
-        for await (const frame of framesIn(plain, space)) {
-          for (const [hash, piece] of await thread.call('piecesIn', frame, hashes)) found.set(hash, piece)
-        }
-      })
+      const wanted = next.filter(({ pack }) => pack === number)
+      const found = await source(packNumbered(head, number), signal, (file) =>
+        thread.call('copyPieces', file, wanted, space),
+      )
+      if (found < wanted.length) throw badManifest('a pack lacks what its manifest names')
     }
-    for (const { hash, length } of next) {
-      const piece = found.get(hash)
-      if (piece?.length !== length) throw badManifest('a pack lacks what its manifest names')
-      yield [piece]
-    }
+    yield [space]
   }
 }
 

@@ -1,12 +1,10 @@
 import { basename } from 'node:path'
 import type { KeptFileRecord } from '../catalogue.ts'
 import type { KeptFiles, VaultParts } from '../kept-files.ts'
-import { framesIn } from './frames.ts'
 import type { Pack } from './manifest.ts'
 import { ROOT, textOf } from './names.ts'
 import type { Packs } from './packs.ts'
 import { packNumbered } from './restore.ts'
-import { END_OF_ARCHIVE } from './tar.ts'
 
 /**
  * A snapshot of its own with one path of `record`, for others. A pack's key opens all of the pack, which may hold files
@@ -46,16 +44,9 @@ export function sharedCopyOf(
       const whole = usedBytes === pack.bytes ? await served(pack) : undefined
       const stored =
         whole ??
-        (await packs.own(pack, signal, (plain) => {
-          const filtered = async function* (): AsyncGenerator<Uint8Array> {
-            for await (const frame of framesIn(plain)) {
-              const kept = await thread.call('filterFrame', source, frame)
-              if (kept) yield kept
-            }
-            yield await thread.call('compress', END_OF_ARCHIVE)
-          }
-          return packs.add(filtered(), signal)
-        }))
+        (await packs.own(pack, signal, (file) =>
+          packs.add(thread, number, () => thread.call('appendNeeded', number, source, file), signal),
+        ))
       shared.push({ ...stored, number, bytes: usedBytes, usedBytes })
     }
     const newHead = { startedMs: 0, packs: shared }

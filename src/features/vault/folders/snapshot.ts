@@ -2,11 +2,11 @@ import { hasCode } from '../../../base/values/errors.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { KeptFileRecord } from '../catalogue.ts'
 import type { AddedFile, VaultParts } from '../kept-files.ts'
-import { FRAME_BYTES, FRAMES_IN_PACK, sharedBytes, sizesOf } from './frames.ts'
 import type { Pack } from './manifest.ts'
+import { NewPack } from './new-pack.ts'
 import type { FolderThread, FolderThreads, Packs } from './packs.ts'
 import type { Remarks } from './remarks.ts'
-import { END_OF_ARCHIVE } from './tar.ts'
+import { FRAME_BYTES } from './sizes.ts'
 import type { Tree } from './thread/walk.ts'
 
 export type Taken = { record: AddedFile; isUnchanged: boolean; addedBytes: number; remarks: Remarks }
@@ -15,7 +15,8 @@ type Observer = Pick<SkillContext, 'signal' | 'progress'>
 
 /** Frames that are being compressed while the next is filled. */
 const FRAMES_AHEAD = 3
-const PACKS_AT_ONCE = 3
+/** Packs that may be on their way to the node before the scan waits for it. */
+const PACKS_WAITING = 3
 
 /** Stores what has changed in a folder since the last snapshot with this label. If nothing has, that one is returned. */
 export function takeSnapshot(
@@ -36,8 +37,8 @@ export function takeSnapshot(
     const firstPack = (head?.packs.at(-1)?.number ?? -1) + 1
     // Files are stamped by the system's clock, whatever the agent's says.
     const startedMs = Date.now()
-    await scanner.call('beginScan', tree, firstPack, head && { head, usable: usable.map(({ number }) => number) })
-    const added = await writePacks(packs, compressedFrames(threads, observer), firstPack, scanner, signal)
+    await scanner.call('beginScan', tree, head && { head, usable: usable.map(({ number }) => number) })
+    const added = await writePacks(packs, threads, firstPack, observer)
     const { isUnchanged, files, bytes, remarks, usedBytes } = await scanner.call('scanResult')
     if (last && isUnchanged && catalogue.named(last.name)) return { record: last, isUnchanged, addedBytes: 0, remarks }
 
@@ -60,57 +61,52 @@ function openIfWhole(packs: Packs, record: KeptFileRecord, thread: FolderThread,
   })
 }
 
-/** The first thread scans. The second compresses, and the first helps it whenever it falls behind. */
-async function* compressedFrames([scanner, helper]: FolderThreads, { progress }: Observer): AsyncGenerator<Uint8Array> {
-  const queue: { space: Uint8Array; compressed: Promise<Uint8Array> }[] = []
-  let space = sharedBytes(FRAME_BYTES)
-  for (let isDone = false; !isDone; ) {
-    const step = await scanner.call('fill', space)
-    isDone = step.isDone
-    progress({ stage: 'reading files', done: step.files })
-    if (step.length === 0) continue
-    const thread = isDone || helper.waitingCalls >= FRAMES_AHEAD ? scanner : helper
-    const compressed = thread.call('compress', space.subarray(0, step.length))
-    compressed.catch(() => {})
-    queue.push({ space, compressed })
-    const oldest = queue.length > 2 * FRAMES_AHEAD ? queue.shift() : undefined
-    if (oldest) yield await oldest.compressed
-    space = oldest?.space ?? sharedBytes(FRAME_BYTES)
-  }
-  for (const { compressed } of queue) yield await compressed
-}
-
-/** A pack goes to the node while the next is being written. */
+/**
+ * The first thread scans. The second compresses the frames into a pack, and whenever it falls behind, the first takes a
+ * frame for a pack of its own. A full pack goes to the node while the next is being written.
+ */
 async function writePacks(
   packs: Packs,
-  frames: AsyncGenerator<Uint8Array>,
-  firstPack: number,
-  thread: FolderThread,
-  signal: AbortSignal,
+  [scanner, helper]: FolderThreads,
+  firstNumber: number,
+  { signal, progress }: Observer,
 ): Promise<Pack[]> {
-  const adding: Promise<Pack>[] = []
-  let next = await frames.next()
-  const end = next.done ? undefined : await thread.call('compress', END_OF_ARCHIVE)
+  const all: NewPack[] = []
+  const open = new Map<FolderThread, NewPack>()
+  const spaces: Uint8Array[] = []
   try {
-    while (!next.done && end) {
-      await adding.at(-PACKS_AT_ONCE)
-      const number = firstPack + adding.length
-      const written = Promise.withResolvers<void>()
-      let bytes = 0
-      const content = async function* (): AsyncGenerator<Uint8Array> {
-        for (let count = 0; count < FRAMES_IN_PACK && !next.done; count++, next = await frames.next()) {
-          bytes += sizesOf(next.value).plainBytes
-          yield next.value
-        }
-        yield end
-        written.resolve()
+    for (let isDone = false; !isDone; ) {
+      // A snapshot with little news never starts the second thread.
+      const thread = all.length === 0 || helper.waitingCalls >= FRAMES_AHEAD ? scanner : helper
+      const number = open.get(thread)?.number ?? firstNumber + all.length
+      const space = spaces.pop() ?? new Uint8Array(new SharedArrayBuffer(FRAME_BYTES))
+      let length = 0
+      while (length === 0 && !isDone) {
+        const step = await scanner.call('fill', space, number)
+        progress({ stage: 'reading files', done: step.files })
+        length = step.length
+        isDone = step.isDone
       }
-      const pack = packs.add(content(), signal).then((stored) => ({ ...stored, number, bytes, usedBytes: 0 }))
-      adding.push(pack)
-      await Promise.race([written.promise, pack])
+      if (length === 0) break
+      if (!isDone) helper.start()
+      if (!open.has(thread))
+        await Promise.all(
+          all
+            .slice(0, -PACKS_WAITING)
+            .filter((one) => one.isClosed)
+            .map((one) => one.stored),
+        )
+      const pack = open.get(thread) ?? new NewPack(packs, thread, number, signal)
+      if (!open.has(thread)) all.push(pack)
+      open.set(thread, pack)
+      await pack.append(space.subarray(0, length), () => spaces.push(space))
+      if (pack.isClosed) open.delete(thread)
     }
-    return await Promise.all(adding)
-  } finally {
-    await Promise.allSettled(adding)
+    for (const pack of open.values()) pack.close()
+    return await Promise.all(all.map(({ stored }) => stored))
+  } catch (error) {
+    for (const pack of open.values()) pack.abandon(error)
+    await Promise.allSettled(all.map(({ stored }) => stored))
+    throw error
   }
 }

@@ -1,7 +1,8 @@
 // A pack is a tar archive (ustar) of pieces, each named by its hash. Names, modes and times are in the manifest, so
 // every header is the same but for the name and the size, and a piece can be read from the disk straight into place.
-import { TAR_BLOCK_BYTES } from './frames.ts'
+
 import { badManifest } from './manifest.ts'
+import { TAR_BLOCK_BYTES } from './sizes.ts'
 
 const HASH_LENGTH = 43
 const SIZE_AT = 124

@@ -2,7 +2,7 @@ import { basename } from 'node:path'
 import { contentOf, type Entry, lineOf, NOTHING, piecesOf, UNSTEADY } from '../manifest.ts'
 import { isWithin, ROOT } from '../names.ts'
 import { memberBytes, membersOf } from '../tar.ts'
-import { compress, decompress, TextFrames } from './compression.ts'
+import { decompress, TextFrames } from './compression.ts'
 
 /** What the excerpt needs of one pack of the snapshot, and the number that it gives that pack. */
 export type PackNeed = { number: number; hashes: Set<string>; usedBytes: number }
@@ -30,10 +30,10 @@ export class Excerpt {
     }
   }
 
-  /** A frame of a pack with only the pieces that are needed, unless it has none of them. */
-  filter(pack: number, frame: Uint8Array): Uint8Array | undefined {
+  /** The members of a pack's frame that are needed. */
+  filter(pack: number, frame: Buffer): Buffer {
     const kept = [...membersOf(decompress(frame))].filter(({ hash }) => this.needs.get(pack)?.hashes.has(hash))
-    return kept.length > 0 ? compress(Buffer.concat(kept.map(({ member }) => member))) : undefined
+    return Buffer.concat(kept.map(({ member }) => member))
   }
 
   #add(entry: Entry, path: string): void {

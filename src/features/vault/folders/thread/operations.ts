@@ -1,19 +1,32 @@
 // What the agent can ask of a thread. Files are read and written here with blocking calls, which cost a fraction of the
 // others, and which stall nothing else if a disk hangs. A thread serves one piece of work, and ends with it.
 import { AgentError } from '../../../../base/values/errors.ts'
-import { checkedEntries, type Entry, type Head, headText, piecesOf, readEntries, readHead } from '../manifest.ts'
+import type { NewFile, OpenedFile } from '../../large-files.ts'
+import {
+  checkedEntries,
+  type Entry,
+  type Head,
+  headText,
+  type Piece,
+  piecesOf,
+  readEntries,
+  readHead,
+} from '../manifest.ts'
 import { ROOT, searchForm, textOf } from '../names.ts'
 import { membersOf } from '../tar.ts'
-import { compress, decompress, linesIn, TextFrames } from './compression.ts'
+import { framesOf, PackFile } from './age-files.ts'
+import { decompress, linesIn, TextFrames } from './compression.ts'
 import { Excerpt } from './excerpt.ts'
-import { PieceWriter, type Placement } from './pieces.ts'
+import { PieceWriter } from './pieces.ts'
 import { type Destination, Restoration, selected } from './restoration.ts'
 import { Scan } from './scan.ts'
 import type { Tree } from './walk.ts'
 
 type Size = { files: number; bytes: number }
 
-let manifest: Uint8Array[] = []
+let manifest: Buffer[] = []
+/** By number. One pack may still be ending as the next begins. */
+const packFiles: PackFile[] = []
 let scan: Scan
 let restoration: Restoration
 let writer: PieceWriter
@@ -24,20 +37,28 @@ const manifestOf = (head: Head, entries: TextFrames): Uint8Array =>
   Buffer.concat([...new TextFrames().write(headText(head)).frames(), ...entries.frames()])
 
 export const operations = {
-  compress,
-
   /** Takes the manifest that the calls after it work on. */
-  open(frames: Uint8Array[]): Head {
-    manifest = frames
+  open(file: OpenedFile): Head {
+    manifest = Array.from(framesOf(file), (frame) => Buffer.from(frame))
     return readHead(linesIn(manifest))
   },
 
-  beginScan(tree: Tree, firstPack: number, earlier?: { head: Head; usable: number[] }): void {
-    scan = new Scan(tree, firstPack, earlier && { ...earlier, frames: manifest })
+  beginPackFile(number: number, file: NewFile): void {
+    packFiles[number] = new PackFile(file)
   },
-  fill: (frame: Uint8Array) => scan.fill(frame),
+  append: (number: number, members: Uint8Array) => packFiles[number]?.append(members) ?? 0,
+  endPackFile(number: number): number {
+    const size = packFiles[number]?.end() ?? 0
+    delete packFiles[number]
+    return size
+  },
+
+  beginScan(tree: Tree, earlier?: { head: Head; usable: number[] }): void {
+    scan = new Scan(tree, earlier && { ...earlier, frames: manifest })
+  },
+  fill: (frame: Uint8Array, pack: number) => scan.fill(frame, pack),
   scanResult: () => scan.result(),
-  scannedManifest: (head: Head) => manifestOf(head, scan.entries),
+  scannedManifest: (head: Head) => manifestOf(head, scan.entries()),
 
   planRestoration(to: Destination, only: string, most: Size) {
     restoration = new Restoration(to)
@@ -46,10 +67,15 @@ export const operations = {
   beginRestoration: () => restoration.begin(),
   takePlacements: (pack: number) => restoration.takePlacements(pack),
   finishRestoration: (unfinished: string[]) => restoration.finish(unfinished),
-  beginPack(folder: string, placements: Placement[]): void {
+  beginPack(folder: string, placements: Uint8Array[]): void {
     writer = new PieceWriter(folder, placements)
   },
-  writeFrame: (frame: Uint8Array) => writer.write(frame),
+  /** Returns how many bytes it wrote. */
+  unpack(pack: OpenedFile): number {
+    let written = 0
+    for (const frame of framesOf(pack)) written += writer.write(frame)
+    return written
+  },
   unfinished: () => writer.unfinished(),
 
   piecesOfFile(only: string, most: Size) {
@@ -61,9 +87,19 @@ export const operations = {
     const advice = 'Name one file in it with --path (only), or give a folder to write to.'
     throw new AgentError('invalid_argument', `That is a folder or a link, which has no content to send. ${advice}`)
   },
-  piecesIn(frame: Uint8Array, hashes: string[]): [string, Uint8Array][] {
-    const found = [...membersOf(decompress(frame))].filter(({ hash }) => hashes.includes(hash))
-    return found.map(({ hash, piece }) => [hash, new Uint8Array(piece)])
+  /** Puts pieces of a pack into `space`, each at the places that go with its hash. Returns how many places it filled. */
+  copyPieces(pack: OpenedFile, wanted: Piece[], space: Uint8Array): number {
+    const filled = new Set<Piece>()
+    for (const frame of framesOf(pack)) {
+      for (const { hash, piece } of membersOf(decompress(frame))) {
+        for (const place of wanted.filter((one) => one.hash === hash && one.length === piece.length)) {
+          space.set(piece, place.offset)
+          filled.add(place)
+        }
+      }
+      if (filled.size === wanted.length) break
+    }
+    return filled.size
   },
 
   beginExcerpt(only: string, most: Size) {
@@ -71,7 +107,12 @@ export const operations = {
     const needs = [...excerpt.needs].map(([source, { number, usedBytes }]) => ({ source, number, usedBytes }))
     return { summary: excerpt.summary, needs }
   },
-  filterFrame: (pack: number, frame: Uint8Array) => excerpt.filter(pack, frame),
+  appendNeeded(number: number, source: number, pack: OpenedFile): void {
+    for (const frame of framesOf(pack)) {
+      const members = excerpt.filter(source, frame)
+      if (members.length > 0) packFiles[number]?.append(members)
+    }
+  },
   excerptManifest: (head: Head) => manifestOf(head, excerpt.entries),
 
   /** Up to `limit` entries whose path holds `text`, apart from those that are `known`. */

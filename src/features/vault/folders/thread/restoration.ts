@@ -4,6 +4,7 @@ import { AgentError } from '../../../../base/values/errors.ts'
 import { badManifest, type Entry, NOTHING, PIECE_BYTES, piecesOf, UNSTEADY } from '../manifest.ts'
 import { isWithin, onDisk, parentOf, ROOT, textOf } from '../names.ts'
 import { Remarks, someOf } from '../remarks.ts'
+import { TextFrames } from './compression.ts'
 import type { Placement } from './pieces.ts'
 import { readFully } from './scan.ts'
 import { isClosed } from './walk.ts'
@@ -23,7 +24,7 @@ const LONGEST_NAME = 255
 export class Restoration {
   readonly #to: Destination
   readonly #remarks = new Remarks()
-  readonly #placements = new Map<number, Placement[]>()
+  readonly #placements = new Map<number, TextFrames>()
   /** Folders of the snapshot that the target has already. */
   readonly #merged = new Set<string>()
   /** What goes from the draft to the target, each with all that it holds. */
@@ -75,8 +76,8 @@ export class Restoration {
   }
 
   /** Hands over what is to be done with one pack. */
-  takePlacements(pack: number): Placement[] {
-    const placements = this.#placements.get(pack) ?? []
+  takePlacements(pack: number): Uint8Array[] {
+    const placements = this.#placements.get(pack)?.frames() ?? []
     this.#placements.delete(pack)
     return placements
   }
@@ -161,11 +162,12 @@ export class Restoration {
     }
     if (group !== NOTHING) this.#firstNames.set(group, path)
     const pieces = piecesOf(entry)
-    const closing = pieces.length === 1 ? [this.#modeOf(entry), timeOf(entry.modified)] : ['', '']
+    const closing = pieces.length === 1 ? ([this.#modeOf(entry), timeOf(entry.modified)] as const) : ([] as const)
     if (pieces.length !== 1) this.#filesToClose.push(structuredClone({ ...entry, content: NOTHING }))
     for (const { pack, hash, offset, length } of pieces) {
-      if (!this.#placements.has(pack)) this.#placements.set(pack, [])
-      this.#placements.get(pack)?.push([hash, offset, length, ...closing, path].join('\0'))
+      if (!this.#placements.has(pack)) this.#placements.set(pack, new TextFrames())
+      const placement: Placement = [hash, path, offset, length, ...closing]
+      this.#placements.get(pack)?.write(`${JSON.stringify(placement)}\n`)
     }
     return size
   }

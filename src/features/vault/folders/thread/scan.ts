@@ -2,26 +2,29 @@ import { hash as digest } from 'node:crypto'
 import { closeSync, constants, fstatSync, openSync, readlinkSync, readSync, type Stats } from 'node:fs'
 import { hasCode } from '../../../../base/values/errors.ts'
 import { causeOf } from '../../local-files.ts'
-import { FRAMES_IN_PACK, TAR_BLOCK_BYTES } from '../frames.ts'
 import {
   contentOf,
   type Entry,
+  entryLines,
   type Head,
+  isLineOf,
   lineOf,
   NOTHING,
   PIECE_BYTES,
   piecesOf,
   readEntries,
+  readEntry,
   UNSTEADY,
 } from '../manifest.ts'
 import { comesBefore, onDisk, textOf } from '../names.ts'
 import { Remarks } from '../remarks.ts'
+import { TAR_BLOCK_BYTES } from '../sizes.ts'
 import { closeMember, memberBytes } from '../tar.ts'
 import { linesIn, TextFrames } from './compression.ts'
 import { type Tree, walk } from './walk.ts'
 
 /** The snapshot before this one. `usable` holds the numbers of the packs that may serve again. */
-export type Earlier = { frames: Uint8Array[]; head: Head; usable: number[] }
+export type Earlier = { frames: Buffer[]; head: Head; usable: number[] }
 
 /** `length` is how much of the frame is filled. It is 0 if the scan only reports that it is alive. */
 export type Step = { length: number; isDone: boolean; files: number }
@@ -40,11 +43,10 @@ const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBL
 
 /** Walks a folder beside the manifest of its last snapshot. It writes the new manifest, and fills frames with new pieces. */
 export class Scan {
-  readonly entries = new TextFrames()
   readonly #tree: Tree
   readonly #earlier: Earlier | undefined
   readonly #usable: Set<number>
-  readonly #firstPack: number
+  readonly #areAllUsable: boolean
   readonly #remarks = new Remarks()
   readonly #steps = this.#run()
   /** By inode, the files that have more than one name. */
@@ -52,85 +54,110 @@ export class Scan {
   #known: Map<string, number> | undefined
   #frame: Buffer = Buffer.alloc(0)
   #filled = 0
-  #frameCount = 0
+  #pack = 0
   #files = 0
   #bytes = 0
-  #isUnchanged = true
+  #sameLines = 0
+  #entries: TextFrames | undefined
 
-  constructor(tree: Tree, firstPack: number, earlier?: Earlier) {
+  constructor(tree: Tree, earlier?: Earlier) {
     this.#tree = tree
-    this.#firstPack = firstPack
     this.#earlier = earlier
     this.#usable = new Set(earlier?.usable)
+    this.#areAllUsable = this.#usable.size === earlier?.head.packs.length
   }
 
-  /** Goes on until `frame` is full. After a step of length 0, it must be given the same frame again. */
-  fill(frame: Uint8Array): Step {
+  /** Goes on until `frame`, which is for this pack, is full. After a step of length 0, it must be given both again. */
+  fill(frame: Uint8Array, pack: number): Step {
+    this.#pack = pack
     this.#frame = Buffer.from(frame.buffer, frame.byteOffset, frame.length)
     const step = this.#steps.next()
     return { length: step.done ? this.#filled : step.value, isDone: step.done === true, files: this.#files }
   }
 
+  /** The new manifest's entries. They are not written until they are first asked for, which a difference does. */
+  entries(): TextFrames {
+    if (this.#entries) return this.#entries
+    this.#entries = new TextFrames()
+    const lines = this.#earlierLines()
+    for (let left = this.#sameLines; left > 0; left--) this.#entries.write(`${lines.next().value}\n`)
+    return this.#entries
+  }
+
   result(): ScanResult {
     const usedBytes = new Map<number, number>()
-    for (const entry of this.#isUnchanged ? [] : readEntries(linesIn(this.entries.frames()))) {
+    for (const entry of readEntries(linesIn(this.#entries?.frames() ?? []))) {
       for (const { pack, hash, length } of piecesOf(entry)) {
         if (this.#knownPieces().delete(hash)) usedBytes.set(pack, (usedBytes.get(pack) ?? 0) + memberBytes(length))
       }
     }
-    return { isUnchanged: this.#isUnchanged, files: this.#files, bytes: this.#bytes, remarks: this.#remarks, usedBytes }
+    return { isUnchanged: !this.#entries, files: this.#files, bytes: this.#bytes, remarks: this.#remarks, usedBytes }
   }
 
   *#run(): Generator<number, void> {
-    const before = readEntries(linesIn(this.#earlier?.frames ?? []))
-    let next: Entry | undefined = before.next().value
+    const before = this.#earlierLines()
+    let next = before.next().value
     let count = 0
     for (const { path, stats } of walk(this.#tree, this.#remarks)) {
-      for (; next && comesBefore(next.path, path); next = before.next().value) this.#isUnchanged = false
-      const old = next?.path === path ? next : undefined
+      if (++count % ENTRIES_IN_STEP === 0) yield 0
+      const entry = entryFor(path, stats)
+      // Most files are as they were, and their lines need not even be taken apart.
+      if (next && stats.nlink === 1 && this.#areAllUsable && this.#isSettled(stats) && isLineOf(next, entry)) {
+        this.#add(entry, next, next)
+        next = before.next().value
+        continue
+      }
+      for (; next && comesBefore(readEntry(next).path, path); next = before.next().value) this.entries()
+      const old = next && readEntry(next).path === path ? next : undefined
       if (old) next = before.next().value
-      let entry: Entry | undefined = entryFor(path, stats)
       try {
         if (entry.type === 'link') entry.content = readlinkSync(onDisk(this.#tree.root, path), 'latin1')
         if (entry.type === 'file' && !this.#takeOver(entry, stats, old)) yield* this.#read(entry, stats)
+        if (entry.type === 'file' && stats.nlink > 1) this.#joinGroup(entry, stats)
+        this.#add(entry, lineOf(entry), old)
       } catch (error) {
         if (!(error instanceof Error && 'syscall' in error)) throw error
         if (!hasCode(error, 'ENOENT')) this.#remarks.add(textOf(path), causeOf(error), true)
-        entry = undefined
+        if (old) this.entries()
       }
-      if (entry) this.#add(entry, stats)
-      if (!isSame(entry, old)) this.#isUnchanged = false
-      if (++count % ENTRIES_IN_STEP === 0) yield 0
     }
-    if (next) this.#isUnchanged = false
+    if (next) this.entries()
   }
 
-  #add(entry: Entry, { nlink, dev, ino }: Stats): void {
-    if (entry.type === 'file') {
-      this.#files++
-      this.#bytes += entry.size
-      if (nlink > 1 && entry.group === NOTHING && entry.stamp !== UNSTEADY) {
-        entry.group = String(this.#files)
-        this.#groups.set(`${dev} ${entry.stamp} ${ino}`, entry)
-      }
-    }
-    this.entries.write(`${lineOf(entry)}\n`)
+  #earlierLines(): Generator<string, undefined> {
+    return entryLines(linesIn(this.#earlier?.frames ?? []))
+  }
+
+  #add({ type, size }: Entry, line: string, oldLine: string | undefined): void {
+    if (type === 'file') this.#files++
+    this.#bytes += size
+    if (!this.#entries && line === oldLine) this.#sameLines++
+    else this.entries().write(`${line}\n`)
+  }
+
+  #joinGroup(entry: Entry, { dev }: Stats): void {
+    if (entry.group !== NOTHING || entry.stamp === UNSTEADY) return
+    entry.group = String(this.#groups.size)
+    this.#groups.set(`${dev} ${entry.stamp} ${entry.size} ${entry.modified}`, entry)
+  }
+
+  /** A file system's clock is coarse, so a file that was read just after a write may have been written again unseen. */
+  #isSettled(stats: Stats): boolean {
+    const tickMs = stats.ctimeMs % 1000 === 0 ? 2000 : 20
+    return stats.isFile() && stats.ctimeMs + tickMs < (this.#earlier?.head.startedMs ?? 0)
   }
 
   /** Gives `entry` its content without reading it, if that is known from another name or from the last snapshot. */
-  #takeOver(entry: Entry, { nlink, dev, ino, ctimeMs }: Stats, old: Entry | undefined): boolean {
-    const twin = nlink > 1 ? this.#groups.get(`${dev} ${entry.stamp} ${ino}`) : undefined
-    if (twin?.size === entry.size && twin.modified === entry.modified) {
+  #takeOver(entry: Entry, stats: Stats, oldLine: string | undefined): boolean {
+    const twin = stats.nlink > 1 && this.#groups.get(`${stats.dev} ${entry.stamp} ${entry.size} ${entry.modified}`)
+    if (twin) {
       entry.group = twin.group
       entry.content = twin.content
       return true
     }
-    if (old?.stamp !== entry.stamp || old.size !== entry.size || old.modified !== entry.modified) return false
-    // A file system's clock is coarse, so a file that was read just after a write may have been written again unseen.
-    const tickMs = ctimeMs % 1000 === 0 ? 2000 : 20
-    if (ctimeMs + tickMs >= (this.#earlier?.head.startedMs ?? 0)) return false
-    const areAllUsable = this.#usable.size === this.#earlier?.head.packs.length
-    if (!areAllUsable && !piecesOf(old).every(({ pack }) => this.#usable.has(pack))) return false
+    const old = oldLine === undefined ? undefined : readEntry(oldLine)
+    if (!old || !this.#isSettled(stats) || !isLineOf(oldLine ?? '', { ...entry, group: old.group })) return false
+    if (!piecesOf(old).every(({ pack }) => this.#usable.has(pack))) return false
     entry.content = old.content
     return true
   }
@@ -145,7 +172,6 @@ export class Scan {
         if (this.#filled + memberBytes(wanted) > this.#frame.length) {
           yield this.#filled
           this.#filled = 0
-          this.#frameCount++
         }
         const start = this.#filled + TAR_BLOCK_BYTES
         const piece = readFully(file, this.#frame.subarray(start, start + wanted))
@@ -169,7 +195,7 @@ export class Scan {
     const hash = digest('sha256', piece, 'base64url')
     let pack = this.#knownPieces().get(hash)
     if (pack === undefined) {
-      pack = this.#firstPack + Math.floor(this.#frameCount / FRAMES_IN_PACK)
+      pack = this.#pack
       this.#knownPieces().set(hash, pack)
       this.#filled = closeMember(this.#frame, this.#filled, hash, piece.length)
     }
@@ -211,12 +237,6 @@ function secondsOf(timeMs: number): string {
 
 function stampOf({ ino, ctimeMs }: Stats): string {
   return `${ino}:${ctimeMs}`
-}
-
-function isSame(entry: Entry | undefined, old: Entry | undefined): boolean {
-  if (!entry || !old) return entry === old
-  const isSameFile = entry.content === old.content && entry.stamp === old.stamp && entry.group === old.group
-  return isSameFile && entry.type === old.type && entry.mode === old.mode && entry.modified === old.modified
 }
 
 export function readFully(file: number, space: Buffer): Buffer {
