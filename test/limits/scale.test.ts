@@ -19,8 +19,8 @@ const SMALL_TABLES = [
   // A row for each group or agent that the home has chosen to deal with, and a bounded number of invitations.
   ...['chat_groups', 'chat_group_states', 'owned_agents'],
   // Work that is still to do.
-  ...['channel_outbox', 'chat_group_outbox', 'unfinished_downloads', 'vault_removals'],
-  ...['vault_spare_packs', 'vault_unread_snapshots'],
+  ...['channel_outbox', 'chat_group_outbox', 'notifications', 'unfinished_downloads', 'vault_removals'],
+  ...['escrow_deposits', 'vault_spare_packs', 'vault_unread_snapshots'],
 ]
 
 /** Whether a step of a plan walks a table that may be large. A partial index holds only what is sought. */

@@ -2,6 +2,69 @@
 import type { Json } from '../../base/values/json.ts'
 
 export interface Skills {
+  /** Adds up what paid tasks earned or cost, by skill, contact or month, and lists them with receipts. */
+  'agent.accounts': {
+    params: {
+      /** served for sales, or hired for purchases. */
+      role?: string
+      /** From the start of this: 2030-01-31, 2030-01, yesterday, last month, or 7d. */
+      since?: string | number | bigint
+      /** Up to the end of this day, month or year, or up to this time. */
+      until?: string | number | bigint
+      /** Only tasks with this agent. */
+      agent_address?: string
+      /** Only tasks of this skill. */
+      skill?: string
+      /** A total for each skill, contact or month. */
+      by?: string
+      /** How many tasks to list, newest first. Totals cover all. */
+      limit?: string | number | bigint
+    }
+    result: {
+      totals: {
+        group?: string
+        asset: string
+        tasks: number
+        amount: string
+      }[]
+      tasks: {
+        task_id: string
+        time: string
+        agent_address: string
+        contact?: string
+        skill: string
+        state:
+          | 'submitted'
+          | 'working'
+          | 'input-required'
+          | 'auth-required'
+          | 'completed'
+          | 'failed'
+          | 'canceled'
+          | 'rejected'
+        asset: string
+        paid: string
+        amount: string
+        receipt?: {
+          success: true
+          network: string
+          taskId: string
+          buyer: string
+          provider: string
+          skill: string
+          amount: string
+          resultDigest: string
+          completedAt: string
+          tab?: {
+            id: string
+            total: string
+          }
+          signature: string
+        }
+      }[]
+      unlisted: number
+    }
+  }
   /** Cancels a task that this agent hired or serves. What was paid for it goes back. */
   'agent.cancel': {
     params: {
@@ -30,6 +93,7 @@ export interface Skills {
           created_at: string
           updated_at: string
           role: 'hired'
+          parent_task_id?: string
           status?: 'needs_owner_approval'
           approval_id?: string
           result?: Json
@@ -61,9 +125,13 @@ export interface Skills {
           rpc_code?: number
           note?: string
           payment?: {
-            state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+            state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
             amount: string
             tx_hash?: string
+            queue?: {
+              place: number
+              expected_seconds?: number
+            }
           }
           refund?: {
             state: 'owed' | 'overdue' | 'received'
@@ -79,8 +147,13 @@ export interface Skills {
             amount: string
             resultDigest: string
             completedAt: string
+            tab?: {
+              id: string
+              total: string
+            }
             signature: string
           }
+          tab_id?: string
         }
       | {
           task_id: string
@@ -102,8 +175,33 @@ export interface Skills {
           updated_at: string
           role: 'served'
           price: string
+          receipt?: {
+            success: true
+            network: string
+            taskId: string
+            buyer: string
+            provider: string
+            skill: string
+            amount: string
+            resultDigest: string
+            completedAt: string
+            tab?: {
+              id: string
+              total: string
+            }
+            signature: string
+          }
           payment?: {
-            state: 'unpaid' | 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'
+            state:
+              | 'unpaid'
+              | 'received'
+              | 'owed'
+              | 'kept'
+              | 'refunded'
+              | 'unrefundable'
+              | 'reserved'
+              | 'charged'
+              | 'released'
           }
         }
   }
@@ -127,13 +225,13 @@ export interface Skills {
       /** One of cheapest, first_available, by_skill, round_robin, broadcast. */
       strategy?: string
       /** The most to spend in all. By default, the first choice's price, or in a broadcast the sum. */
-      budget?: string | number
+      budget?: string | number | bigint
       /** Only agents on this discovery topic. */
       topic?: string
       /** How long each agent gets. */
-      timeout_seconds?: string | number
+      timeout_seconds?: string | number | bigint
       /** How many agents to try. */
-      max_agents?: string | number
+      max_agents?: string | number | bigint
       /** A repeat with this key hires nobody anew. */
       idempotency_key?: string
     }
@@ -157,6 +255,7 @@ export interface Skills {
           created_at: string
           updated_at: string
           role: 'hired'
+          parent_task_id?: string
           status?: 'needs_owner_approval'
           approval_id?: string
           result?: Json
@@ -188,9 +287,13 @@ export interface Skills {
           rpc_code?: number
           note?: string
           payment?: {
-            state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+            state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
             amount: string
             tx_hash?: string
+            queue?: {
+              place: number
+              expected_seconds?: number
+            }
           }
           refund?: {
             state: 'owed' | 'overdue' | 'received'
@@ -206,8 +309,13 @@ export interface Skills {
             amount: string
             resultDigest: string
             completedAt: string
+            tab?: {
+              id: string
+              total: string
+            }
             signature: string
           }
+          tab_id?: string
           strategy: 'cheapest' | 'first_available' | 'by_skill' | 'round_robin' | 'broadcast'
           budget: string
           spent: string
@@ -231,6 +339,7 @@ export interface Skills {
                 created_at: string
                 updated_at: string
                 role: 'hired'
+                parent_task_id?: string
                 status?: 'needs_owner_approval'
                 approval_id?: string
                 result?: Json
@@ -262,9 +371,13 @@ export interface Skills {
                 rpc_code?: number
                 note?: string
                 payment?: {
-                  state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+                  state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
                   amount: string
                   tx_hash?: string
+                  queue?: {
+                    place: number
+                    expected_seconds?: number
+                  }
                 }
                 refund?: {
                   state: 'owed' | 'overdue' | 'received'
@@ -280,8 +393,13 @@ export interface Skills {
                   amount: string
                   resultDigest: string
                   completedAt: string
+                  tab?: {
+                    id: string
+                    total: string
+                  }
                   signature: string
                 }
+                tab_id?: string
               }
             | {
                 agent_address: string
@@ -309,6 +427,7 @@ export interface Skills {
                 created_at: string
                 updated_at: string
                 role: 'hired'
+                parent_task_id?: string
                 status?: 'needs_owner_approval'
                 approval_id?: string
                 result?: Json
@@ -340,9 +459,13 @@ export interface Skills {
                 rpc_code?: number
                 note?: string
                 payment?: {
-                  state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+                  state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
                   amount: string
                   tx_hash?: string
+                  queue?: {
+                    place: number
+                    expected_seconds?: number
+                  }
                 }
                 refund?: {
                   state: 'owed' | 'overdue' | 'received'
@@ -358,8 +481,13 @@ export interface Skills {
                   amount: string
                   resultDigest: string
                   completedAt: string
+                  tab?: {
+                    id: string
+                    total: string
+                  }
                   signature: string
                 }
+                tab_id?: string
               }
             | {
                 agent_address: string
@@ -394,6 +522,7 @@ export interface Skills {
                 created_at: string
                 updated_at: string
                 role: 'hired'
+                parent_task_id?: string
                 status?: 'needs_owner_approval'
                 approval_id?: string
                 result?: Json
@@ -425,9 +554,13 @@ export interface Skills {
                 rpc_code?: number
                 note?: string
                 payment?: {
-                  state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+                  state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
                   amount: string
                   tx_hash?: string
+                  queue?: {
+                    place: number
+                    expected_seconds?: number
+                  }
                 }
                 refund?: {
                   state: 'owed' | 'overdue' | 'received'
@@ -443,8 +576,13 @@ export interface Skills {
                   amount: string
                   resultDigest: string
                   completedAt: string
+                  tab?: {
+                    id: string
+                    total: string
+                  }
                   signature: string
                 }
+                tab_id?: string
               }
             | {
                 agent_address: string
@@ -472,6 +610,7 @@ export interface Skills {
                 created_at: string
                 updated_at: string
                 role: 'hired'
+                parent_task_id?: string
                 status?: 'needs_owner_approval'
                 approval_id?: string
                 result?: Json
@@ -503,9 +642,13 @@ export interface Skills {
                 rpc_code?: number
                 note?: string
                 payment?: {
-                  state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+                  state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
                   amount: string
                   tx_hash?: string
+                  queue?: {
+                    place: number
+                    expected_seconds?: number
+                  }
                 }
                 refund?: {
                   state: 'owed' | 'overdue' | 'received'
@@ -521,8 +664,13 @@ export interface Skills {
                   amount: string
                   resultDigest: string
                   completedAt: string
+                  tab?: {
+                    id: string
+                    total: string
+                  }
                   signature: string
                 }
+                tab_id?: string
               }
             | {
                 agent_address: string
@@ -542,13 +690,13 @@ export interface Skills {
       /** Only agents with this tag. */
       tag?: string
       /** Only agents that ask at most this. */
-      max_price?: string | number
+      max_price?: string | number | bigint
       /** The size of a page. */
-      limit?: string | number
+      limit?: string | number | bigint
       /** The `next` of the page before. */
       cursor?: string
       /** How long to listen for answers. 0 reads only what is known. */
-      wait_seconds?: string | number
+      wait_seconds?: string | number | bigint
     }
     result: {
       agents: {
@@ -562,7 +710,36 @@ export interface Skills {
           description: string
           tags: string[]
           price: string
+          quoted?: true
         }[]
+        record?: {
+          address: string
+          as_seller?: {
+            completed: number
+            paid: number
+            failed: number
+            canceled: number
+            refunded: number
+            average_ms?: number
+            last_at: string
+          }
+          as_buyer?: {
+            completed: number
+            paid: number
+            failed: number
+            canceled: number
+            refunded: number
+            average_ms?: number
+            last_at: string
+          }
+          owes_us?: {
+            [k: string]: string
+          }
+          we_owe?: {
+            [k: string]: string
+          }
+          gone_since?: string
+        }
       }[]
       next?: string
     }
@@ -596,6 +773,48 @@ export interface Skills {
       }
     }
   }
+  /** Shows this agent's own record of sellers and buyers: tasks, failures, refunds, debts and speed. */
+  'agent.records': {
+    params: {
+      /** Only this agent. */
+      agent_address?: string
+      /** The size of a page. */
+      limit?: string | number | bigint
+      /** The `next` of the page before. */
+      cursor?: string
+    }
+    result: {
+      records: {
+        address: string
+        as_seller?: {
+          completed: number
+          paid: number
+          failed: number
+          canceled: number
+          refunded: number
+          average_ms?: number
+          last_at: string
+        }
+        as_buyer?: {
+          completed: number
+          paid: number
+          failed: number
+          canceled: number
+          refunded: number
+          average_ms?: number
+          last_at: string
+        }
+        owes_us?: {
+          [k: string]: string
+        }
+        we_owe?: {
+          [k: string]: string
+        }
+        gone_since?: string
+      }[]
+      next?: string
+    }
+  }
   /** Answers the question of a hired task that is in the state input-required. */
   'agent.reply': {
     params: {
@@ -606,7 +825,7 @@ export interface Skills {
       /** Wait until the task ends, asks a question or is held for the owner. */
       wait?: boolean | string
       /** The longest to wait. The task goes on afterwards. */
-      wait_seconds?: string | number
+      wait_seconds?: string | number | bigint
       /** A repeat with this key is not a new answer. */
       idempotency_key?: string
     }
@@ -622,6 +841,7 @@ export interface Skills {
       created_at: string
       updated_at: string
       role: 'hired'
+      parent_task_id?: string
       status?: 'needs_owner_approval'
       approval_id?: string
       result?: Json
@@ -653,9 +873,13 @@ export interface Skills {
       rpc_code?: number
       note?: string
       payment?: {
-        state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
         amount: string
         tx_hash?: string
+        queue?: {
+          place: number
+          expected_seconds?: number
+        }
       }
       refund?: {
         state: 'owed' | 'overdue' | 'received'
@@ -671,8 +895,166 @@ export interface Skills {
         amount: string
         resultDigest: string
         completedAt: string
+        tab?: {
+          id: string
+          total: string
+        }
         signature: string
       }
+      tab_id?: string
+    }
+  }
+  /** Lists the sessions, which are tasks that share a context_id, or shows the tasks of one. */
+  'agent.sessions': {
+    params: {
+      /** Show this session's tasks, oldest first. */
+      context_id?: string
+      /** hired or served. */
+      role?: string
+      /** Only with this agent. */
+      agent_address?: string
+      /** How many of the latest sessions, and tasks, to show. */
+      limit?: string | number | bigint
+    }
+    result: {
+      sessions: {
+        context_id: string
+        agent_address: string
+        tasks: number
+        updated_at: string
+      }[]
+      tasks?: (
+        | {
+            task_id: string
+            agent_address: string
+            skill: string
+            context_id: string
+            state:
+              | 'submitted'
+              | 'working'
+              | 'input-required'
+              | 'auth-required'
+              | 'completed'
+              | 'failed'
+              | 'canceled'
+              | 'rejected'
+            paid: string
+            error?: string
+            created_at: string
+            updated_at: string
+            role: 'hired'
+            parent_task_id?: string
+            status?: 'needs_owner_approval'
+            approval_id?: string
+            result?: Json
+            direct?: true
+            chunks?: number
+            question?: string
+            code?:
+              | 'invalid_argument'
+              | 'unknown_skill'
+              | 'not_found'
+              | 'forbidden'
+              | 'locked'
+              | 'conflict'
+              | 'limit_exceeded'
+              | 'insufficient_funds'
+              | 'payment_failed'
+              | 'denied'
+              | 'expired'
+              | 'paused'
+              | 'canceled'
+              | 'interrupted'
+              | 'timeout'
+              | 'unavailable'
+              | 'unsupported'
+              | 'not_running'
+              | 'damaged'
+              | 'skill_failed'
+              | 'internal'
+            rpc_code?: number
+            note?: string
+            payment?: {
+              state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+              amount: string
+              tx_hash?: string
+              queue?: {
+                place: number
+                expected_seconds?: number
+              }
+            }
+            refund?: {
+              state: 'owed' | 'overdue' | 'received'
+              amount?: string
+            }
+            receipt?: {
+              success: true
+              network: string
+              taskId: string
+              buyer: string
+              provider: string
+              skill: string
+              amount: string
+              resultDigest: string
+              completedAt: string
+              tab?: {
+                id: string
+                total: string
+              }
+              signature: string
+            }
+            tab_id?: string
+          }
+        | {
+            task_id: string
+            agent_address: string
+            skill: string
+            context_id: string
+            state:
+              | 'submitted'
+              | 'working'
+              | 'input-required'
+              | 'auth-required'
+              | 'completed'
+              | 'failed'
+              | 'canceled'
+              | 'rejected'
+            paid: string
+            error?: string
+            created_at: string
+            updated_at: string
+            role: 'served'
+            price: string
+            receipt?: {
+              success: true
+              network: string
+              taskId: string
+              buyer: string
+              provider: string
+              skill: string
+              amount: string
+              resultDigest: string
+              completedAt: string
+              tab?: {
+                id: string
+                total: string
+              }
+              signature: string
+            }
+            payment?: {
+              state:
+                | 'unpaid'
+                | 'received'
+                | 'owed'
+                | 'kept'
+                | 'refunded'
+                | 'unrefundable'
+                | 'reserved'
+                | 'charged'
+                | 'released'
+            }
+          }
+      )[]
     }
   }
   /** Signs a text as this agent. The signature authorises no payment and no approval. */
@@ -694,11 +1076,11 @@ export interface Skills {
       /** The task_id that agent.task returned. */
       task_id: string
       /** The `sequence` of the last update seen. */
-      after?: string | number
+      after?: string | number | bigint
       /** Wait until the task ends, asks a question or is held for the owner. */
       wait?: boolean | string
       /** The longest to wait. The task goes on afterwards. */
-      wait_seconds?: string | number
+      wait_seconds?: string | number | bigint
       /** Keep waiting while the task waits for an answer or an approval. */
       until_end?: boolean | string
     }
@@ -714,6 +1096,7 @@ export interface Skills {
       created_at: string
       updated_at: string
       role: 'hired'
+      parent_task_id?: string
       status?: 'needs_owner_approval'
       approval_id?: string
       result?: Json
@@ -745,9 +1128,13 @@ export interface Skills {
       rpc_code?: number
       note?: string
       payment?: {
-        state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
         amount: string
         tx_hash?: string
+        queue?: {
+          place: number
+          expected_seconds?: number
+        }
       }
       refund?: {
         state: 'owed' | 'overdue' | 'received'
@@ -763,8 +1150,13 @@ export interface Skills {
         amount: string
         resultDigest: string
         completedAt: string
+        tab?: {
+          id: string
+          total: string
+        }
         signature: string
       }
+      tab_id?: string
       updates: (
         | {
             type: 'status'
@@ -802,13 +1194,15 @@ export interface Skills {
       /** The skill's parameters, or text for its first parameter. */
       params?: Json
       /** Refuse if the price is over this. */
-      max_price?: string | number
+      max_price?: string | number | bigint
+      /** Pay into a public escrow, which gives the money back if the agent vanishes. */
+      escrow?: boolean | string
       /** Wait until the task ends, asks a question or is held for the owner. */
       wait?: boolean | string
       /** The longest to wait. The task goes on afterwards. */
-      wait_seconds?: string | number
+      wait_seconds?: string | number | bigint
       /** The task is canceled and refunded after this. */
-      timeout_seconds?: string | number
+      timeout_seconds?: string | number | bigint
       /** Groups tasks into one session. */
       context_id?: string
       /** A repeat with this key returns the first task. */
@@ -826,6 +1220,7 @@ export interface Skills {
       created_at: string
       updated_at: string
       role: 'hired'
+      parent_task_id?: string
       status?: 'needs_owner_approval'
       approval_id?: string
       result?: Json
@@ -857,9 +1252,13 @@ export interface Skills {
       rpc_code?: number
       note?: string
       payment?: {
-        state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
         amount: string
         tx_hash?: string
+        queue?: {
+          place: number
+          expected_seconds?: number
+        }
       }
       refund?: {
         state: 'owed' | 'overdue' | 'received'
@@ -875,8 +1274,13 @@ export interface Skills {
         amount: string
         resultDigest: string
         completedAt: string
+        tab?: {
+          id: string
+          total: string
+        }
         signature: string
       }
+      tab_id?: string
     }
   }
   /** Shows a task that this agent hired or serves, with its result, payment and refund. */
@@ -907,6 +1311,7 @@ export interface Skills {
           created_at: string
           updated_at: string
           role: 'hired'
+          parent_task_id?: string
           status?: 'needs_owner_approval'
           approval_id?: string
           result?: Json
@@ -938,9 +1343,13 @@ export interface Skills {
           rpc_code?: number
           note?: string
           payment?: {
-            state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+            state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
             amount: string
             tx_hash?: string
+            queue?: {
+              place: number
+              expected_seconds?: number
+            }
           }
           refund?: {
             state: 'owed' | 'overdue' | 'received'
@@ -956,8 +1365,13 @@ export interface Skills {
             amount: string
             resultDigest: string
             completedAt: string
+            tab?: {
+              id: string
+              total: string
+            }
             signature: string
           }
+          tab_id?: string
         }
       | {
           task_id: string
@@ -979,8 +1393,33 @@ export interface Skills {
           updated_at: string
           role: 'served'
           price: string
+          receipt?: {
+            success: true
+            network: string
+            taskId: string
+            buyer: string
+            provider: string
+            skill: string
+            amount: string
+            resultDigest: string
+            completedAt: string
+            tab?: {
+              id: string
+              total: string
+            }
+            signature: string
+          }
           payment?: {
-            state: 'unpaid' | 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'
+            state:
+              | 'unpaid'
+              | 'received'
+              | 'owed'
+              | 'kept'
+              | 'refunded'
+              | 'unrefundable'
+              | 'reserved'
+              | 'charged'
+              | 'released'
           }
         }
   }
@@ -994,7 +1433,7 @@ export interface Skills {
       /** Only tasks with this agent. */
       agent_address?: string
       /** The size of a page. */
-      limit?: string | number
+      limit?: string | number | bigint
       /** The `next` of the page before. */
       cursor?: string
     }
@@ -1019,6 +1458,7 @@ export interface Skills {
             created_at: string
             updated_at: string
             role: 'hired'
+            parent_task_id?: string
             status?: 'needs_owner_approval'
             approval_id?: string
             result?: Json
@@ -1050,9 +1490,13 @@ export interface Skills {
             rpc_code?: number
             note?: string
             payment?: {
-              state: 'held' | 'pending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+              state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
               amount: string
               tx_hash?: string
+              queue?: {
+                place: number
+                expected_seconds?: number
+              }
             }
             refund?: {
               state: 'owed' | 'overdue' | 'received'
@@ -1068,8 +1512,13 @@ export interface Skills {
               amount: string
               resultDigest: string
               completedAt: string
+              tab?: {
+                id: string
+                total: string
+              }
               signature: string
             }
+            tab_id?: string
           }
         | {
             task_id: string
@@ -1091,8 +1540,33 @@ export interface Skills {
             updated_at: string
             role: 'served'
             price: string
+            receipt?: {
+              success: true
+              network: string
+              taskId: string
+              buyer: string
+              provider: string
+              skill: string
+              amount: string
+              resultDigest: string
+              completedAt: string
+              tab?: {
+                id: string
+                total: string
+              }
+              signature: string
+            }
             payment?: {
-              state: 'unpaid' | 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'
+              state:
+                | 'unpaid'
+                | 'received'
+                | 'owed'
+                | 'kept'
+                | 'refunded'
+                | 'unrefundable'
+                | 'reserved'
+                | 'charged'
+                | 'released'
             }
           }
       )[]
@@ -1117,7 +1591,7 @@ export interface Skills {
   'chat.history': {
     params: {
       /** The most messages to return. */
-      limit?: string | number
+      limit?: string | number | bigint
     }
     result: {
       messages: {
@@ -1151,6 +1625,57 @@ export interface Skills {
       approval_id?: string
     }
   }
+  /** Gives an address a name, which then works wherever an address does. */
+  'contacts.add': {
+    params: {
+      /** Such as Ada. Letter case makes no difference. */
+      name: string
+      /** logos1…, Public/<id> or 0x…. */
+      address: string
+    }
+    result:
+      | {
+          name: string
+          address: string
+          named_by: 'owner' | 'operator'
+          status: 'added'
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Lists the contacts, with their addresses. */
+  'contacts.list': {
+    params: Record<string, never>
+    result: {
+      contacts: {
+        name: string
+        address: string
+        named_by: 'owner' | 'operator'
+      }[]
+    }
+  }
+  /** Removes a contact. Only the owner can give its name to another address afterwards. */
+  'contacts.remove': {
+    params: {
+      /** The contact's name. */
+      name: string
+    }
+    result:
+      | {
+          status: 'removed'
+          name: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
   /** Lists the guides: folders with a SKILL.md that says how to do some job. */
   'guide.list': {
     params: Record<string, never>
@@ -1175,18 +1700,42 @@ export interface Skills {
       text: string
     }
   }
-  /** Reads a web page or API as text, from a host that the owner has listed. */
+  /** Reads a web page or API as text, from a host that the owner has listed. With max_price it pays a 402. */
   'http.fetch': {
     params: {
       /** What to GET. */
       url: string
+      /** The most to pay over x402, such as "0.05 USDC". By default, nothing. */
+      max_price?: string
+      /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
+      idempotency_key?: string | number
     }
-    result: {
-      url: string
-      status?: number
-      content_type?: string
-      body: string
-    }
+    result:
+      | {
+          url: string
+          status?: number
+          content_type?: string
+          body: string
+          payment?: {
+            state: 'sending' | 'executed' | 'failed'
+            amount: string
+            asset: string
+            to: string
+            tx_hash?: string
+          }
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+          asset: string
+          job_id: string
+        }
   }
   /** This agent's LMAO card: its id there, and the skills that LMAO senders may run. */
   'lmao.card': {
@@ -1210,7 +1759,7 @@ export interface Skills {
       /** Only agents with this capability. */
       capability?: string
       /** How long to wait if none is known yet. */
-      wait_seconds?: string | number
+      wait_seconds?: string | number | bigint
     }
     result: {
       agents: {
@@ -1233,7 +1782,7 @@ export interface Skills {
       /** The task. */
       message: string
       /** How long to wait for the result. */
-      timeout_seconds?: string | number
+      timeout_seconds?: string | number | bigint
       /** Encrypt the task, if the card has a key. The reply may repeat it in the clear. */
       encrypt?: boolean | string
     }
@@ -1260,7 +1809,7 @@ export interface Skills {
   'memory.forget': {
     params: {
       /** From memory.recall. */
-      memory_id: string | number
+      memory_id: string | number | bigint
     }
     result: {
       status: 'forgotten'
@@ -1272,7 +1821,7 @@ export interface Skills {
       /** Words to look for. Without any, the newest facts. */
       query?: string
       /** The most facts to return. */
-      limit?: string | number
+      limit?: string | number | bigint
       /** Only the fact of this name. */
       key?: string
       /** Only facts of this topic. */
@@ -1295,7 +1844,7 @@ export interface Skills {
       /** The fact, in words that make sense on their own. */
       text: string
       /** Forget it after this many days. */
-      keep_days?: string | number
+      keep_days?: string | number | bigint
       /** A name for it. It replaces the fact of that name. */
       key?: string
       /** A topic, such as home. */
@@ -1318,7 +1867,7 @@ export interface Skills {
        *
        * @maxItems 100
        */
-      memory_ids?: (string | number)[]
+      memory_ids?: string | number | bigint[]
       /** The fact, in words that make sense on their own. */
       text: string
     }
@@ -1333,7 +1882,7 @@ export interface Skills {
       /** Words to look for. */
       query?: string
       /** The most matches to return. */
-      limit?: string | number
+      limit?: string | number | bigint
     }
     result: {
       exchanges: {
@@ -1350,7 +1899,7 @@ export interface Skills {
       /** Words to look for. */
       query: string
       /** The most matches to return. */
-      limit?: string | number
+      limit?: string | number | bigint
     }
     result: {
       files: {
@@ -1421,11 +1970,11 @@ export interface Skills {
   'messaging.inbox': {
     params: {
       /** The most messages to return. */
-      limit?: string | number
+      limit?: string | number | bigint
       /** Only messages before this position. */
-      before?: string | number
+      before?: string | number | bigint
       /** The messages that follow this position. 0 starts at the oldest. */
-      after?: string | number
+      after?: string | number | bigint
       /** Only messages from this address. */
       from?: string
       /** Only messages to this group. */
@@ -1619,9 +2168,9 @@ export interface Skills {
       /** The skill's name, or its file in the skills folder. */
       skill: string
       /** How many of the last lines. By default 100. */
-      limit?: string | number
+      limit?: string | number | bigint
       /** Only lines after the one with this id. */
-      after?: string | number
+      after?: string | number | bigint
     }
     result: {
       lines: {
@@ -1685,11 +2234,95 @@ export interface Skills {
       text: string
     }
   }
+  /** Runs one step of this agent's language model on the caller's own conversation, with tool calls. */
+  'model.complete': {
+    params: {
+      /** The system prompt. */
+      system?: string
+      /**
+       * The conversation so far.
+       *
+       * @minItems 1
+       * @maxItems 1000
+       */
+      messages: (
+        | {
+            role: 'user'
+            content: string
+            [k: string]: unknown
+          }
+        | {
+            role: 'assistant'
+            content:
+              | string
+              | (
+                  | {
+                      type: 'text'
+                      text: string
+                      [k: string]: unknown
+                    }
+                  | {
+                      type: 'tool-call'
+                      toolCallId: string
+                      toolName: string
+                      input: Json
+                      [k: string]: unknown
+                    }
+                )[]
+            [k: string]: unknown
+          }
+        | {
+            role: 'tool'
+            content: {
+              type: 'tool-result'
+              toolCallId: string
+              toolName: string
+              output: {
+                type: 'text' | 'error-text'
+                value: string
+                [k: string]: unknown
+              }
+              [k: string]: unknown
+            }[]
+            [k: string]: unknown
+          }
+      )[]
+      /**
+       * Tools that the model may ask for. They are the caller's, and the caller runs them.
+       *
+       * @maxItems 128
+       */
+      tools?: {
+        name: string
+        description: string
+        schema: {
+          [k: string]: Json
+        }
+        [k: string]: unknown
+      }[]
+      /** The most tokens in the answer. */
+      max_tokens?: number
+    }
+    result: {
+      text: string
+      /** @maxItems 128 */
+      calls: {
+        id: string
+        name: string
+        input: Json
+      }[]
+      cut_short: boolean
+      usage: {
+        input: number
+        output: number
+      }
+    }
+  }
   /** Shows the tokens that the models have used, and their cost, by day (UTC), kind of work and model. */
   'model.usage': {
     params: {
       /** How many days, with today. */
-      days?: string | number
+      days?: string | number | bigint
     }
     result: {
       usage: {
@@ -1785,6 +2418,13 @@ export interface Skills {
           expires_at: string
         }
   }
+  /** Sends a test to where the setting `notify` points, and says whether it was taken. */
+  'notify.test': {
+    params: Record<string, never>
+    result: {
+      status: 'delivered'
+    }
+  }
   /** Approves a held request. `agent owner approve` makes the signature. */
   'owner.approve': {
     params: {
@@ -1804,7 +2444,8 @@ export interface Skills {
       requested_by: string
       created_at: string
       expires_at: string
-      status: 'approved'
+      status: 'approved' | 'signed'
+      signatures_missing?: number
     }
   }
   /** Denies a held request. */
@@ -1909,10 +2550,10 @@ export interface Skills {
          */
         accounts?: string[]
         /** The most that the program may take. By default, nothing. */
-        spend?: string | number
+        spend?: string | number | bigint
         /** What makes it a success: {account: place, path, is: changed|increased|decreased|equal, value}. */
         postcondition?: {
-          account?: string | number
+          account?: string | number | bigint
           path?: string
           is: 'changed' | 'increased' | 'decreased' | 'equal'
           value?: Json
@@ -1926,10 +2567,10 @@ export interface Skills {
        */
       accounts?: string[]
       /** The most that the program may take. By default, nothing. */
-      spend?: string | number
+      spend?: string | number | bigint
       /** What makes it a success: {account: place, path, is: changed|increased|decreased|equal, value}. */
       postcondition?: {
-        account?: string | number
+        account?: string | number | bigint
         path?: string
         is: 'changed' | 'increased' | 'decreased' | 'equal'
         value?: Json
@@ -2019,12 +2660,12 @@ export interface Skills {
       /** A short name, such as daily-report. */
       name: string
       /** The time from the end of one run to the next: seconds, or such as 1h. */
-      every_seconds?: string | number
+      every_seconds?: string | number | bigint
       /** A cron pattern, such as `0 9 * * MON-FRI`. */
       cron?: string
       /** For cron and at, such as Europe/Berlin. By default the owner's. */
       time_zone?: string
-      /** Run once, at this time, such as 2030-01-31 09:00. */
+      /** Run once, at this time, such as 2030-01-31 09:00, tomorrow 9am, or in 2 hours. */
       at?: string
       /** What the model is asked to do. */
       prompt?: string
@@ -2103,13 +2744,36 @@ export interface Skills {
           expires_at: string
         }
   }
-  /** Decrypts a stored or shared file to a path. Without a path, up to 1 MiB comes back as data. */
+  /** Stores a new version of a folder from the setting backup_folders. It fails if a file is left out. */
+  'storage.backup': {
+    params: {
+      /** Its label in backup_folders. */
+      label: string
+    }
+    result: {
+      address: string
+      cid: string
+      label: string
+      size: number
+      files?: number
+      unchanged: boolean
+      added_bytes: number
+      removed: string[]
+    }
+  }
+  /** Decrypts a stored or shared file or folder to a path. Without a path, up to 1 MiB comes back as data. */
   'storage.download': {
     params: {
-      /** The address from storage.upload or storage.list. */
+      /** An address, or a label for its newest version. */
       address: string
-      /** Where to write it, in the files folder. A file there is replaced. */
+      /** Where to write it, in the files folder. A file replaces a file there. */
       path?: string
+      /** With a label: its version as of this date, such as 2030-01-31. */
+      at?: string | number | bigint
+      /** One path in the folder. */
+      only?: string
+      /** Let a folder replace files that differ. */
+      overwrite?: boolean | string
     }
     result:
       | {
@@ -2117,6 +2781,13 @@ export interface Skills {
           label?: string
           size: number
           path: string
+          files?: number
+          problems?: number
+          remarks?: {
+            path: string
+            reason: string
+            problem: boolean
+          }[]
         }
       | {
           address: string
@@ -2126,10 +2797,10 @@ export interface Skills {
           data: string
         }
   }
-  /** Gives the owner one file's key. `agent owner get` calls it. */
+  /** Gives the owner the key of one file or folder. `agent owner get` calls it. */
   'storage.export': {
     params: {
-      /** The address from storage.upload or storage.list. */
+      /** An address, or a label for its newest version. */
       address: string
     }
     result: {
@@ -2137,6 +2808,10 @@ export interface Skills {
       key: string
       size: number
       label: string
+      folder?: {
+        files: number
+        bytes: number
+      }
     }
   }
   /** Takes a file that the owner has put on Logos Storage into the vault. `agent owner put` calls it. */
@@ -2148,6 +2823,11 @@ export interface Skills {
         key: string
         size: number
         label: string
+        folder?: {
+          files: number
+          bytes: number
+          [k: string]: unknown
+        }
         [k: string]: unknown
       }
     }
@@ -2156,15 +2836,20 @@ export interface Skills {
       cid: string
       label: string
       size: number
+      files?: number
     }
   }
-  /** Lists stored files, and files that others have shared, newest first. */
+  /** Lists stored files and folders, and those that others have shared, newest first. */
   'storage.list': {
     params: {
       /** How many to list: 200 by default, at most 1000. */
-      limit?: string | number
+      limit?: string | number | bigint
       /** The next_cursor of the page before. */
-      cursor?: string | number
+      cursor?: string | number | bigint
+      /** List only the versions with this label, or what has this address. */
+      label?: string
+      /** With a label: its version as of this date, such as 2030-01-31. */
+      at?: string | number | bigint
     }
     result: {
       objects: {
@@ -2172,10 +2857,13 @@ export interface Skills {
         cid: string
         label: string
         size: number
+        files?: number
         stored_at: string
         from?: string
         stored_for?: string
         problem?: string
+        problems?: number
+        shared_copy?: boolean
       }[]
       total?: number
       next_cursor?: string
@@ -2185,8 +2873,12 @@ export interface Skills {
   /** Returns the content of a stored or shared file of up to 1 MiB, and writes nothing. */
   'storage.read': {
     params: {
-      /** The address from storage.upload or storage.list. */
+      /** An address, or a label for its newest version. */
       address: string
+      /** With a label: its version as of this date, such as 2030-01-31. */
+      at?: string | number | bigint
+      /** One path in the folder. */
+      only?: string
     }
     result: {
       address: string
@@ -2204,24 +2896,60 @@ export interface Skills {
       failed: number
     }
   }
-  /** Deletes a file from the vault and from the storage node. Copies that others have fetched remain. */
+  /** Deletes a file or a version of a folder, here and on the node. Copies that others have fetched remain. */
   'storage.remove': {
     params: {
-      /** The address from storage.upload or storage.list. */
+      /** An address, or a label. */
       address: string
+      /** Delete all versions but these: a number, or such as `last=3,daily=7`. */
+      keep?: string | number | bigint
+      /** Delete every version with the label. */
+      all?: boolean | string
     }
     result: {
       status: 'removed'
       address: string
+      removed?: string[]
     }
   }
-  /** Lets an agent, a person or a group download one file. A share cannot be taken back. */
+  /** Finds labels, and paths in stored folders, that hold some text. Each comes with its newest version. */
+  'storage.search': {
+    params: {
+      /** A part of the name, in any letter case. */
+      text: string
+      /** Search only the folder with this address or label. */
+      address?: string
+      /** With a label: its version as of this date, such as 2030-01-31. */
+      at?: string | number | bigint
+      /** The most matches to return. */
+      limit?: string | number | bigint
+    }
+    result: {
+      matches: {
+        address: string
+        label: string
+        stored_at: string
+        path?: string
+        type: 'file' | 'folder' | 'link'
+        size: number
+        modified_at?: string
+        from?: string
+      }[]
+      more: boolean
+      unreadable?: string[]
+    }
+  }
+  /** Lets an agent, a person or a group download one file or folder. A share cannot be taken back. */
   'storage.share': {
     params: {
-      /** The address from storage.upload or storage.list. */
+      /** An address, or a label for its newest version. */
       address: string
       /** An address (logos1…) or a group id. */
       recipient: string
+      /** With a label: its version as of this date, such as 2030-01-31. */
+      at?: string | number | bigint
+      /** One path in the folder. */
+      only?: string
     }
     result: {
       status: 'shared'
@@ -2229,23 +2957,37 @@ export interface Skills {
       recipient: string
     }
   }
-  /** Encrypts a file, or some data, and keeps it on Logos Storage. Returns its address. */
+  /** Encrypts a file, a folder or some data, and keeps it on Logos Storage. Returns its address. */
   'storage.upload': {
     params: {
-      /** A file in the files folder. Give this or data. */
+      /** A file or a folder in the files folder. Give this or data. */
       path?: string
-      /** A private name for it. By default, the file's name. */
+      /** A private name, which its versions share. By default, the file's name. */
       label?: string
       /** The content itself. */
       data?: string
       /** How data is written. */
       encoding?: 'utf8' | 'base64'
+      /** What to leave out of a folder, as lines of `.gitignore`. */
+      exclude?: string | string[]
+      /** Delete all versions but these: a number, or such as `last=3,daily=7`. */
+      keep?: string | number | bigint
     }
     result: {
       address: string
       cid: string
       label: string
       size: number
+      files?: number
+      unchanged?: boolean
+      added_bytes?: number
+      problems?: number
+      remarks?: {
+        path: string
+        reason: string
+        problem: boolean
+      }[]
+      removed?: string[]
     }
   }
   /** Saves a named program call with typed arguments, or replaces one. It needs the owner. */
@@ -2270,7 +3012,7 @@ export interface Skills {
           }
       )[]
       /** The instruction's enum tag. */
-      variant?: string | number
+      variant?: string | number | bigint
       /**
        * The instruction's fields: {name, type}, with a fixed `value`, or else an argument with an optional `max`.
        *
@@ -2280,13 +3022,13 @@ export interface Skills {
         name: string
         type: 'u8' | 'u16' | 'u32' | 'u64' | 'u128' | 'bool' | 'string' | 'bytes' | 'bytes32' | 'account'
         value?: Json
-        max?: string | number
+        max?: string | number | bigint
       }[]
       /** The most that one run may hand to the program. */
-      max_spend?: string | number
+      max_spend?: string | number | bigint
       /** What makes a run a success: {account: place, path, is: changed|increased|decreased|equal, value}. */
       postcondition?: {
-        account?: string | number
+        account?: string | number | bigint
         path?: string
         is: 'changed' | 'increased' | 'decreased' | 'equal'
         value?: Json
@@ -2488,7 +3230,7 @@ export interface Skills {
         [k: string]: Json
       }
       /** What the program may take, up to the strategy's max_spend. */
-      spend?: string | number
+      spend?: string | number | bigint
       /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
       idempotency_key?: string | number
     }
@@ -2512,6 +3254,183 @@ export interface Skills {
           recipient: string
           limit: string
         }
+  }
+  /** Closes a tab. Once its open tasks have ended, the unspent deposit goes back to the buyer. */
+  'tab.close': {
+    params: {
+      /** The agent on the other side of the tab. */
+      agent_address: string
+      /** This agent's side of the tab: buyer or seller. */
+      role?: string
+      /** One of the tabs with that agent. By default, the newest. */
+      tab_id?: string
+      /** Wait until the money has moved. */
+      wait?: boolean | string
+      /** The longest to wait. The payment goes on afterwards. */
+      wait_seconds?: string | number | bigint
+    }
+    result: {
+      tab_id: string
+      role: 'buyer' | 'seller'
+      agent_address: string
+      asset: string
+      state: 'opening' | 'open' | 'closing' | 'closed'
+      status?: 'needs_owner_approval'
+      approval_id?: string
+      deposited: string
+      depositing?: string
+      spent: string
+      reserved: string
+      available: string
+      returned: string
+      owed: string
+      used_at: string
+    }
+  }
+  /** Lists the tabs that this agent holds with sellers, or that buyers hold with it, newest first. */
+  'tab.list': {
+    params: {
+      /** This agent's side of the tab: buyer or seller. */
+      role?: string
+      /** Only tabs with this agent. */
+      agent_address?: string
+      /** The size of a page. */
+      limit?: string | number | bigint
+      /** The `next` of the page before. */
+      cursor?: string | number | bigint
+    }
+    result: {
+      tabs: {
+        tab_id: string
+        role: 'buyer' | 'seller'
+        agent_address: string
+        asset: string
+        state: 'opening' | 'open' | 'closing' | 'closed'
+        status?: 'needs_owner_approval'
+        approval_id?: string
+        deposited: string
+        depositing?: string
+        spent: string
+        reserved: string
+        available: string
+        returned: string
+        owed: string
+        used_at: string
+      }[]
+      next?: number
+    }
+  }
+  /** Leaves a deposit with a seller, or tops it up. Tasks are then taken from it, with no wait for the chain. */
+  'tab.open': {
+    params: {
+      /** The seller. */
+      agent_address: string
+      /** The deposit. What is not spent comes back when the tab closes. */
+      amount: string | number | bigint
+      /** The kind of money. */
+      asset?: string
+      /** Wait until the money has moved. */
+      wait?: boolean | string
+      /** The longest to wait. The payment goes on afterwards. */
+      wait_seconds?: string | number | bigint
+      /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
+      idempotency_key?: string | number
+    }
+    result: {
+      tab_id: string
+      role: 'buyer' | 'seller'
+      agent_address: string
+      asset: string
+      state: 'opening' | 'open' | 'closing' | 'closed'
+      status?: 'needs_owner_approval'
+      approval_id?: string
+      deposited: string
+      depositing?: string
+      spent: string
+      reserved: string
+      available: string
+      returned: string
+      owed: string
+      used_at: string
+    }
+  }
+  /** Gives what each side has signed for a tab, which anyone can check with tab.verify. */
+  'tab.statement': {
+    params: {
+      /** The agent on the other side of the tab. */
+      agent_address: string
+      /** This agent's side of the tab: buyer or seller. */
+      role?: string
+      /** One of the tabs with that agent. By default, the newest. */
+      tab_id?: string
+    }
+    result: {
+      tabId: string
+      buyer: string
+      provider: string
+      network: string
+      asset: string
+      /** @maxItems 200 */
+      slips: {
+        depositId: string
+        amount: string
+        refundDigest: string
+        issuedAtMs: number
+        signature: string
+      }[]
+      voucher?: {
+        sequence: number
+        taskId?: string
+        amount: string
+        total: string
+        signature: string
+      }
+      balance?: {
+        deposited: string
+        total: string
+        isClosed: boolean
+        signature: string
+      }
+      receipt?: {
+        success: true
+        network: string
+        taskId: string
+        buyer: string
+        provider: string
+        skill: string
+        amount: string
+        resultDigest: string
+        completedAt: string
+        tab?: {
+          id: string
+          total: string
+        }
+        signature: string
+      }
+    }
+  }
+  /** Checks the signatures in a tab's statement, and says what each side has signed. */
+  'tab.verify': {
+    params: {
+      /** What tab.statement gave, on any agent. */
+      statement: Json
+    }
+    result: {
+      tab_id: string
+      buyer: string
+      seller: string
+      network: string
+      asset: string
+      buyer_signed?: {
+        total: string
+        sequence: number
+      }
+      seller_signed: {
+        deposited?: string
+        total?: string
+        closed: boolean
+      }
+    }
   }
   /** Adds to the request of a turn that is under way. Calls that have not begun are decided anew. */
   'turn.add': {
@@ -2545,7 +3464,7 @@ export interface Skills {
   'turn.list': {
     params: {
       /** The most turns to list. */
-      limit?: string | number
+      limit?: string | number | bigint
     }
     result: {
       turns: {
@@ -2637,6 +3556,7 @@ export interface Skills {
       signer: string
       npk: string
       vpk: string
+      public_purse?: string
     }
   }
   /** Shows the agent's balance, and how much of it is free to spend. */
@@ -2651,14 +3571,24 @@ export interface Skills {
       available: string
       pending: string
       set_aside: string
+      owed_to_us: string
+      budgets?: {
+        contact?: string
+        skill?: string
+        schedule?: string
+        asset: string
+        amount: string
+        period_seconds: number
+        available: string
+      }[]
       warning?: string
     }
   }
   /** Mints play money for this agent. Only the local network has this skill. */
   'wallet.fund': {
     params: {
-      /** Whole base units. */
-      amount: string | number
+      /** Such as "1.5 LEZ". A bare number is in base units. */
+      amount: string | number | bigint
     }
     result: {
       token: string
@@ -2666,23 +3596,36 @@ export interface Skills {
       available: string
       pending: string
       set_aside: string
+      owed_to_us: string
     }
   }
-  /** Lists payments in and out, newest first. */
+  /** Lists payments in and out, newest first: all, or those of a period, a contact or a skill. */
   'wallet.history': {
     params: {
       /** How many to list. */
-      limit?: string | number
+      limit?: string | number | bigint
       /** The `next` of the previous page. */
-      before?: string | number
+      before?: string | number | bigint
+      /** From the start of this: 2030-01-31, 2030-01, yesterday, last month, or 7d. */
+      since?: string | number | bigint
+      /** Up to the end of this day, month or year, or up to this time. */
+      until?: string | number | bigint
+      /** Only with this contact or address. */
+      contact?: string
+      /** Only for tasks of this skill, or made by it. */
+      skill?: string
+      /** Also add up all that match, for each asset. */
+      totals?: boolean | string
     }
     result: {
       transactions: {
         id: number
         direction: 'in' | 'out'
-        state: 'held' | 'queued' | 'sending' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        state: 'held' | 'queued' | 'sending' | 'executed' | 'on_tab' | 'failed' | 'denied' | 'expired' | 'canceled'
         amount: string
         fee: string
+        asset?: string
+        fee_asset?: string
         from?: string | null
         to?: string | null
         purpose: string
@@ -2690,6 +3633,22 @@ export interface Skills {
         tx_hash?: string
         approval_id?: string
         error?: string
+        queue?: {
+          place: number
+          expected_seconds?: number
+        }
+        decimals?: number
+        contact?: string
+        skill?: string
+        memo?: string
+        outside_text?: true
+      }[]
+      totals?: {
+        asset: string
+        decimals?: number
+        received: string
+        paid: string
+        fees: string
       }[]
       next: number | null
       warning?: string
@@ -2705,6 +3664,7 @@ export interface Skills {
           available: string
           pending: string
           set_aside: string
+          owed_to_us: string
         }
       | {
           status: 'needs_owner_approval'
@@ -2716,12 +3676,14 @@ export interface Skills {
   /** Pays from the agent's shielded wallet. A sum over the limits waits for the owner. */
   'wallet.send': {
     params: {
-      /** An agent's address (logos1…), Public/<id>, or shielded keys as NPK:VPK. */
+      /** A contact, an address, Public/<id> or NPK:VPK. */
       recipient: Json
-      /** Whole base units. */
-      amount: string | number
+      /** Such as 1.5 LEZ. */
+      amount: string | number | bigint
       /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
       idempotency_key?: string | number
+      /** A note for the payee. */
+      memo?: string
     }
     result:
       | {
@@ -2743,7 +3705,7 @@ export interface Skills {
           limit: string
         }
   }
-  /** Watches for messages, income or finished tasks, or watches a program, a public account or, by default, the agent's balance. On a change it tells the owner, runs a skill, or asks the model. */
+  /** Watches for messages, income, finished tasks or contract events, or watches a program, a public account or, by default, the agent's balance. On a change it tells the owner, runs a skill, or asks the model. */
   'watch.add': {
     params: {
       /** A short name, such as daily-report. */
@@ -2757,7 +3719,7 @@ export interface Skills {
       /** Watch only this part of the result, such as state.balance. */
       field?: string
       /** How often to look, or the least time between two runs for events. */
-      every_seconds?: string | number
+      every_seconds?: string | number | bigint
       /** What the model is asked to do. */
       prompt?: string
       /** A skill to run, with no model, in place of a prompt. */
@@ -2773,9 +3735,11 @@ export interface Skills {
       /** Keep running when money or tokens are short. */
       essential?: boolean | string
       /** Wait for this event, and look at nothing. */
-      on?: 'message' | 'income' | 'task'
+      on?: 'message' | 'income' | 'task' | 'contract'
       /** Only messages or income from this address. */
       from?: string
+      /** With on=contract, only the events of this one of evm.watch. */
+      contract_watcher?: string
     }
     result:
       | {
@@ -2840,7 +3804,7 @@ export interface Skills {
             }
             next_at: string | null
             turn_id?: string
-            on: 'message' | 'income' | 'task'
+            on: 'message' | 'income' | 'task' | 'contract'
             from?: string
             every_seconds: number
           }

@@ -26,7 +26,7 @@ const CORE_SKILLS = [
 const FEW_SKILLS = 10
 export const MAX_LOADED_TOOLS = 24
 const FOUND_AT_ONCE = 4
-const INDEXED_PER_FAMILY = 16
+const INDEXED_PER_FAMILY = 6
 
 /** They serve other callers, or repeat what the model is told anyway. */
 const NOT_FOR_MODELS = new Set(['meta.metrics', 'meta.skills', 'model.chat', 'model.complete', 'owner.pairing_code'])
