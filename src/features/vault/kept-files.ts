@@ -30,12 +30,24 @@ export interface VaultParts {
 export type AboutFile = Pick<FileDescription, 'label' | 'party' | 'folder' | 'isPack'>
 export type AddedFile = NewFileRecord & { name: string }
 
+/** Copies on other machines. */
+export interface Elsewhere {
+  /** How many files have none. */
+  singleCopy(): number
+  isTakingBack(): boolean
+  /** Whether files that the index lacks may yet come from there. */
+  mayHaveMore(): boolean
+  /** Mends a kept copy from there or by `fromNetwork`, whichever can. */
+  mend(record: KeptFileRecord, fromNetwork: () => Promise<void>, signal?: AbortSignal): Promise<void>
+}
+
 /**
  * The files that this agent stored, and must keep on the node. Their exact ciphertext is kept in the home, because a
  * node forgets a file unless the same bytes are uploaded again.
  */
 export class KeptFiles {
   readonly folder: string
+  elsewhere: Elsewhere | undefined
   readonly #parts: VaultParts
   /** A new file waits here, under its public name, until its row is on the disk. */
   readonly #staging: string
@@ -86,12 +98,17 @@ export class KeptFiles {
     }
   }
 
-  /** Takes back a file that the node holds and the index lacks. Returns false if there was nothing to do. */
-  async adopt(cid: string, name: string, signal: AbortSignal): Promise<boolean> {
-    const { catalogue, keyring, transit } = this.#parts
+  /** Takes back a file that the index lacks, by default from the node. Returns false if there was nothing to do. */
+  async adopt(
+    cid: string,
+    name: string,
+    signal: AbortSignal,
+    fetch = <T>(use: (path: string) => Promise<T>): Promise<T> => this.#parts.transit.fetch(cid, { signal }, use),
+  ): Promise<boolean> {
+    const { catalogue, keyring } = this.#parts
     if (this.#arriving.has(name) || catalogue.named(name)) return false
     await this.#admit(name, (path) =>
-      transit.fetch(cid, { signal }, async (fetched) => {
+      fetch(async (fetched) => {
         const descriptions: FileDescription[] = []
         const size = await verify(
           fetched,
@@ -111,7 +128,7 @@ export class KeptFiles {
   async read<T>(record: KeptFileRecord, options: TransferOptions, use: (plain: SealedFile) => Promise<T>): Promise<T> {
     const attempt = async (): Promise<T> => {
       await this.#assertPresent(record)
-      return use(new SealedFile(this.#pathOf(record), [record.key], options))
+      return use(new SealedFile(this.pathOf(record), [record.key], options))
     }
     try {
       return await attempt()
@@ -127,7 +144,7 @@ export class KeptFiles {
     // Checked first: a damaged copy would be stored under another CID while the good one expired.
     await this.read(record, { signal }, sizeOf)
     const cid = await transit.inFolder(async (folder) => {
-      await link(this.#pathOf(record), join(folder, record.name))
+      await link(this.pathOf(record), join(folder, record.name))
       return transit.storage.upload(join(folder, record.name), { signal })
     })
     if (!catalogue.schedule(record, { cid, renew_at: this.nextRenewalMs(), problem: null })) {
@@ -145,7 +162,7 @@ export class KeptFiles {
 
   async finishRemovals(cids: string[]): Promise<void> {
     const { catalogue, transit } = this.#parts
-    for (const address of cids) await rm(this.#pathOf({ address }), { force: true })
+    for (const address of cids) await rm(this.pathOf({ address }), { force: true })
     for (const cid of cids) {
       await transit.storage.remove(cid)
       catalogue.finishRemoval(cid)
@@ -164,7 +181,18 @@ export class KeptFiles {
 
   /** Whether the kept copy is there, and was whole when it was last renewed. */
   isSound(record: KeptFileRecord): boolean {
-    return record.problem === null && existsSync(this.#pathOf(record))
+    return record.problem === null && existsSync(this.pathOf(record))
+  }
+
+  /** Reads all of the kept copy, and mends nothing. */
+  async isWhole(record: KeptFileRecord): Promise<boolean> {
+    try {
+      await verify(this.pathOf(record), record.key, this.#parts.core.background.signal)
+      return true
+    } catch (error) {
+      if (hasCode(error, 'damaged', 'locked', 'EIO', 'ENOENT')) return false
+      throw error
+    }
   }
 
   nextRenewalMs(): number {
@@ -227,12 +255,12 @@ export class KeptFiles {
   /** Moves a staged file into the vault if the index has it. Otherwise no caller was given its address, so it goes. */
   #settle(name: string): void {
     const record = this.#parts.catalogue.named(name)
-    if (record) renameSync(join(this.#staging, name), this.#pathOf(record))
+    if (record) renameSync(join(this.#staging, name), this.pathOf(record))
     else rmSync(join(this.#staging, name), { force: true })
   }
 
   async #assertPresent(record: KeptFileRecord): Promise<void> {
-    await stat(this.#pathOf(record)).catch((error: unknown) => {
+    await stat(this.pathOf(record)).catch((error: unknown) => {
       throw hasCode(error, 'ENOENT') ? new AgentError('damaged', 'The kept copy is missing.') : error
     })
   }
@@ -241,11 +269,13 @@ export class KeptFiles {
     const { core, catalogue, transit } = this.#parts
     if (!hasCode(cause, 'damaged', 'locked', 'EIO')) throw cause
     if (!catalogue.named(record.name)) throw new AgentError('not_found', `${record.address} has just been removed.`)
-    try {
-      await transit.fetch(record.cid, { signal, maxBytes: maxSealedBytes(record.size) }, async (fetched) => {
+    const fromNetwork = (): Promise<void> =>
+      transit.fetch(record.cid, { signal, maxBytes: maxSealedBytes(record.size) }, async (fetched) => {
         await verify(fetched, record.key, signal)
-        await keep(fetched, this.#pathOf(record))
+        await keep(fetched, this.pathOf(record))
       })
+    try {
+      await (this.elsewhere?.mend(record, fromNetwork, signal) ?? fromNetwork())
       core.counters.add('vault_copies_mended')
     } catch (error) {
       signal?.throwIfAborted()
@@ -254,7 +284,7 @@ export class KeptFiles {
     }
   }
 
-  #pathOf({ address }: { address: string }): string {
+  pathOf({ address }: { address: string }): string {
     return join(this.folder, `${address}.age`)
   }
 }
@@ -279,7 +309,8 @@ async function sizeOf(batches: Batches): Promise<number> {
   return size
 }
 
-async function keep(fetched: string, path: string): Promise<void> {
+/** Puts a file that was fetched in its place, for good. */
+export async function keep(fetched: string, path: string): Promise<void> {
   await chmod(fetched, READ_ONLY)
   await rename(fetched, path)
   await syncWithFolder(path)

@@ -58,7 +58,7 @@ export class Upkeep {
 
   /** Whether files that the index lacks may be about to come back. */
   get mayFindMore(): boolean {
-    return this.recovering || this.#recovery.started !== undefined
+    return this.recovering || this.#recovery.started !== undefined || this.#keptFiles.elsewhere?.mayHaveMore() === true
   }
 
   /** Gives a recovery that is under way a moment, so that a first look after a restore finds the files. */

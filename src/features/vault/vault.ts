@@ -7,7 +7,7 @@ import { addDownloadSkills } from './download-skills.ts'
 import { Downloads } from './downloads.ts'
 import { Files } from './files.ts'
 import { Folders } from './folders/folders.ts'
-import { KeptFiles } from './kept-files.ts'
+import { KeptFiles, type VaultParts } from './kept-files.ts'
 import { Keyring } from './keyring.ts'
 import { addRemoteSkills, RemoteVault } from './remote.ts'
 import { addSearch } from './search.ts'
@@ -17,7 +17,10 @@ import { Transit } from './transit.ts'
 import { Upkeep } from './upkeep.ts'
 import { Versions } from './versions.ts'
 
-export type Vault = RemoteVault
+/** What keepers work with. */
+export type VaultInside = Pick<VaultParts, 'catalogue' | 'keyring' | 'transit'> & { keptFiles: KeptFiles }
+
+export type Vault = RemoteVault & { inside: VaultInside }
 
 /** Adds the `storage.*` skills. The storage node is first asked when a file needs it. */
 export function addVault(core: Core, { storage, ...sharing }: { storage: Storage } & SharingPorts): Vault {
@@ -58,9 +61,10 @@ export function addVault(core: Core, { storage, ...sharing }: { storage: Storage
       files: catalogue.totals('own', 'peer').files,
       bytes: catalogue.totals('own', 'pack', 'peer').bytes,
       shared_with_me: catalogue.totals('shared', 'offered').files,
-      recovering: upkeep.recovering || undefined,
+      single_copy: keptFiles.elsewhere?.singleCopy(),
+      recovering: upkeep.recovering || keptFiles.elsewhere?.isTakingBack() || undefined,
     },
   }))
   core.checks.push(() => upkeep.findings())
-  return new RemoteVault(transit, services)
+  return Object.assign(new RemoteVault(transit, services), { inside: { ...parts, keptFiles } })
 }
