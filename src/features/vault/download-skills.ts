@@ -9,6 +9,8 @@ import type { SkillContext } from '../../core/gate/skill.ts'
 import type { FileRecord } from './catalogue.ts'
 import { ADDRESS_ALIASES, atField, nameField, onlyField, remarked, remarksSchema } from './fields.ts'
 import { tooLargeForData } from './files.ts'
+import type { SnapshotSource } from './folders/folders.ts'
+import type { SealedFile } from './large-files.ts'
 import { isPipe, writingPipe } from './pipes.ts'
 import { encodingSchema, pathFor, type VaultServices } from './skills.ts'
 
@@ -17,27 +19,41 @@ const openedSchema = z.object({ address: z.string(), label: z.string().optional(
 const dataSchema = openedSchema.extend({ encoding: encodingSchema, data: z.string() })
 const savedSchema = openedSchema.extend({ path: z.string(), files: z.int().optional(), ...remarksSchema.shape })
 
-/** One file: a stored one, or the path `only` in a snapshot. */
 type Found = { address: string; record?: FileRecord; only?: string }
 
 /** The skills that take something out of the vault. */
 export function addDownloadSkills(core: Core, { files, folders, versions, downloads }: VaultServices): void {
-  async function read<T>(
+  /** Hands what is found to the one of `use` that fits it. */
+  async function open<T>(
     { address, record, only }: Found,
     context: SkillContext,
-    use: (plain: Batches) => Promise<T>,
-    maxBytes = Number.POSITIVE_INFINITY,
+    use: { file(plain: Batches): Promise<T>; folder(source: SnapshotSource): Promise<T> },
+    maxBytes?: number,
   ): Promise<{ label?: string; value: T }> {
-    if (!record?.folder) {
+    if (record?.folder) return { label: record.label, value: await use.folder(folders.listed(record, context)) }
+    const useEither = async (file: SealedFile): Promise<T> => {
+      const source = record ? undefined : await folders.unlisted(file)
+      if (source) return use.folder(source)
       if (only) throw new AgentError('invalid_argument', 'That is a file, not a folder. Leave out --path (only).')
-      const opened = await files.read(address, context, use, maxBytes)
-      return { label: opened.record?.label, value: opened.value }
+      return use.file(file)
     }
-    const value = await folders.readFile(folders.listed(record, context), only, context.signal, (plain, size) => {
-      if (size > maxBytes) throw tooLargeForData(size, maxBytes)
-      return use(plain)
-    })
-    return { label: record.label, value }
+    const opened = await files.read(address, context, useEither, maxBytes)
+    return { label: opened.record?.label, value: opened.value }
+  }
+
+  /** Hands `file` the content of one file: a stored one, or the path `only` of a snapshot. */
+  function read<T>(
+    found: Found,
+    context: SkillContext,
+    file: (plain: Batches) => Promise<T>,
+    maxBytes = Number.POSITIVE_INFINITY,
+  ) {
+    const folder = (source: SnapshotSource): Promise<T> =>
+      folders.readFile(source, found.only, context.signal, (plain, size) => {
+        if (size > maxBytes) throw tooLargeForData(size, maxBytes)
+        return file(plain)
+      })
+    return open(found, context, { file, folder }, maxBytes)
   }
 
   async function readAsData(found: Found, context: SkillContext): Promise<z.infer<typeof dataSchema>> {
@@ -64,22 +80,19 @@ export function addDownloadSkills(core: Core, { files, folders, versions, downlo
       const target = path && (await pathFor(core, path, context))
       const found = { ...(await versions.find(wanted, context.caller)), only }
       if (!target) return readAsData(found, context)
-      const { address, record } = found
+      const { address } = found
       if (isPipe(target, context)) {
         const { label, value: size } = await writingPipe(target, context.signal, (send) => read(found, context, send))
         return { address, label, path: '-', size }
       }
-      if (record?.folder) {
-        const { files, bytes, remarks } = await folders.restore(
-          folders.listed(record, context),
-          target,
-          { only, overwrite },
-          context,
-        )
-        return { address, label: record.label, path: target, size: bytes, files, ...remarked(remarks) }
-      }
-      const { label, value: size } = await read(found, context, (plain) => downloads.save(target, plain))
-      return { address, label, path: target, size }
+      const { label, value } = await open(found, context, {
+        file: async (plain) => ({ size: await downloads.save(target, plain) }),
+        async folder(source) {
+          const { files, bytes, remarks } = await folders.restore(source, target, { only, overwrite }, context)
+          return { size: bytes, files, ...remarked(remarks) }
+        },
+      })
+      return { address, label, path: target, ...value }
     },
   })
 

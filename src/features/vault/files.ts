@@ -122,7 +122,7 @@ export class Files {
     const peer = tenantOf(caller)
     if (this.#parts.catalogue.at(address).length === 0) await this.#upkeep.settled()
     const records = this.#parts.catalogue.at(address)
-    if (records.some(({ kind }) => kind === 'pack')) {
+    if (peer === undefined && records.some(({ kind }) => kind === 'pack')) {
       throw new AgentError('not_found', `${address} is a pack of a folder. Name the folder instead.`)
     }
     return peer === undefined ? records : records.filter(({ kind, party }) => kind === 'peer' && party === peer)

@@ -1,6 +1,6 @@
 import { realpath } from 'node:fs/promises'
 import { posix } from 'node:path'
-import type { Batches } from '../../../base/store/blocks.ts'
+import { type Batches, flatten } from '../../../base/store/blocks.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { followLinks, isHome } from '../../../core/gate/paths.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
@@ -13,9 +13,10 @@ import { explained } from '../local-files.ts'
 import type { Upkeep } from '../upkeep.ts'
 import { badManifest, type Head } from './manifest.ts'
 import { bytesOf, ROOT } from './names.ts'
-import { Packs } from './packs.ts'
+import { type FolderThreads, Packs, withFolderThreads } from './packs.ts'
 import { fileIn, type OpenSnapshot, type Restored, restoreFolder } from './restore.ts'
 import { sharedCopyOf } from './shared-copy.ts'
+import { isFramed } from './sizes.ts'
 import { type Taken, takeSnapshot } from './snapshot.ts'
 
 /** A snapshot to read. It has `open` read its manifest, and says what it is meant to hold. */
@@ -80,6 +81,15 @@ export class Folders {
     }
   }
 
+  /** What was fetched by its address alone, if it is a snapshot. Its packs are fetched in the same way. */
+  async unlisted(file: SealedFile): Promise<SnapshotSource | undefined> {
+    const summary = { files: Number.MAX_SAFE_INTEGER, bytes: Number.MAX_SAFE_INTEGER }
+    for await (const start of flatten(file)) {
+      return isFramed(start) ? async (open) => ({ head: await open(file), summary, isForeign: true }) : undefined
+    }
+    return undefined
+  }
+
   restore(
     source: SnapshotSource,
     target: string,
@@ -88,9 +98,9 @@ export class Folders {
   ): Promise<Restored> {
     const { only, overwrite = false } = options
     return explained(`write ${target}`, () =>
-      this.#opened(source, observer.signal, async (snapshot) => {
+      this.packs.holding(observer.signal, async (threads) => {
         const where = { target, only: pathInFolder(only), overwrite, closed: await this.#closedFolders() }
-        return restoreFolder(snapshot, this.#downloads, where, observer)
+        return restoreFolder(await this.#open(source, threads), this.#downloads, where, observer)
       }),
     )
   }
@@ -102,7 +112,9 @@ export class Folders {
     signal: AbortSignal,
     use: (plain: Batches, size: number) => Promise<T>,
   ): Promise<T> {
-    return this.#opened(source, signal, async (snapshot) => {
+    // It holds no packs, because a reader that stalls must not hold up backups.
+    return withFolderThreads(signal, async (threads) => {
+      const snapshot = await this.#open(source, threads)
       const pieces = await snapshot.threads[0].call('piecesOfFile', pathInFolder(only), snapshot.summary)
       return use(
         fileIn(snapshot, pieces, signal),
@@ -125,16 +137,10 @@ export class Folders {
     throw new AgentError('invalid_argument', `${why}. Leave out --path (only).`)
   }
 
-  #opened<T>(
-    source: SnapshotSource,
-    signal: AbortSignal | undefined,
-    use: (snapshot: OpenSnapshot) => Promise<T>,
-  ): Promise<T> {
-    return this.packs.holding(signal, async (threads) => {
-      threads[0].start()
-      const { head, summary, isForeign } = await source(async (file) => threads[0].call('open', await file.open()))
-      return use({ threads, head, summary, isForeign, source: isForeign ? this.packs.foreign : this.packs.own })
-    })
+  async #open(source: SnapshotSource, threads: FolderThreads): Promise<OpenSnapshot> {
+    threads[0].start()
+    const opened = await source(async (file) => threads[0].call('open', await file.open()))
+    return { ...opened, threads, source: opened.isForeign ? this.packs.foreign : this.packs.own }
   }
 
   async #closedFolders(): Promise<string[]> {

@@ -2,12 +2,11 @@
 // frame behind a "skippable frame" that gives its sizes, which the stock tool passes over (RFC 8878, 3.1.2).
 import loadZstd from '@foxglove/wasm-zstd/dist/wasm-zstd.js'
 import { badManifest } from '../manifest.ts'
-import { FRAME_BYTES } from '../sizes.ts'
+import { FRAME_BYTES, FRAME_MARK, isFramed } from '../sizes.ts'
 
 const LEVEL = 1
 const TEXT_FRAME_BYTES = 64 * 1024
 const PREFIX_BYTES = 16
-const SKIPPABLE_FRAME = 0x184d2a50
 const LARGEST_FRAME_BYTES = FRAME_BYTES + FRAME_BYTES / 8
 
 const zstd = await loadZstd()
@@ -29,8 +28,9 @@ export function compress(plain: Uint8Array): Buffer {
   )
   if (length < 0) throw new Error('The data could not be compressed.')
   const frame = heap(frameAt, PREFIX_BYTES + length)
-  for (const [index, value] of [SKIPPABLE_FRAME, 8, length, plain.length].entries())
-    frame.writeUInt32LE(value, 4 * index)
+  frame.set(FRAME_MARK)
+  for (const [index, value] of [length, plain.length].entries())
+    frame.writeUInt32LE(value, FRAME_MARK.length + 4 * index)
   return frame
 }
 
@@ -61,7 +61,7 @@ export function* framesIn(parts: Iterable<Uint8Array>): Generator<Buffer> {
       }
       wanted += space.readUInt32LE(8)
       const fits = wanted > PREFIX_BYTES && wanted <= space.length && space.readUInt32LE(12) <= FRAME_BYTES
-      if (space.readUInt32LE(0) !== SKIPPABLE_FRAME || !fits) throw badManifest('its compressed data cannot be read')
+      if (!isFramed(space) || !fits) throw badManifest('its compressed data cannot be read')
     }
   }
   if (filled > 0) throw badManifest('its compressed data is cut short')
