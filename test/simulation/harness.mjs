@@ -65,7 +65,7 @@ function withSwitch(source, name) {
   return parts.join(`globalThis.guarded('${name}', () => (${remove}), () => (${insert}))`)
 }
 
-/** A new process. `run` takes `{ seed, without, needs, withTrace }`, and gives no outcome if the plan lacks the needs. */
+/** A new process. `run` takes `{ seed, rail, without, needs, withTrace }`, and gives no outcome if the plan lacks the needs. */
 export function startRunner({ code }) {
   const dir = mkdtempSync(join(SCRATCH, 'simulation-'))
   const program = join(dir, 'runner.mjs')
@@ -108,7 +108,7 @@ export async function seedThatMisses(runner, guard, lastSeed = 5000) {
 export const seedsFrom = (first, count) => Array.from({ length: count }, (_, index) => first + index)
 
 export function describeFailure({ seed, plan, violations }, without) {
-  const replay = `npm run test:soak -- --replay ${seed}${without ? ` --without ${without}` : ''}`
+  const replay = `npm run test:soak -- --replay ${seed}${plan.rail ? ` --rail ${plan.rail}` : ''}${without ? ` --without ${without}` : ''}`
   const lines = violations.map(({ invariant, detail }) => `  ${invariant}: ${detail}`)
   return [
     `Seed ${seed} (${plan.mishap ?? plan.story ?? 'no mishap'}) failed. To see its trace: ${replay}`,

@@ -105,12 +105,12 @@ export class Machine {
 
   /** An operator's call. There is no reply if the process is killed first. */
   async call(skill: string, params = {}, key?: string, signal?: AbortSignal): Promise<Reply | undefined> {
-    const { timeline } = this.#world
+    const { timeline, evm } = this.#world
     const running = await this.running()
     if (!running) return undefined
     timeline.note(`${this.node} is asked for ${skill} ${JSON.stringify(params).slice(0, 300)}`)
     const answer = await Promise.race([
-      running.core.gate.call(OPERATOR, skill, params, { key, signal }),
+      running.core.gate.call(OPERATOR, ...(evm?.translate(skill, params) ?? [skill, params]), { key, signal }),
       running.ended.promise,
     ])
     const reply = running.alive ? answer : undefined
@@ -123,7 +123,7 @@ export class Machine {
   async ask(skill: string, params = {}) {
     const reply = await this.call(skill, params)
     if (!reply?.ok) throw new Error(`${skill} failed on ${this.node}: ${reply?.error}`)
-    return reply.result
+    return this.#world.evm?.translateBack(this, skill, reply.result) ?? reply.result
   }
 }
 
@@ -179,7 +179,8 @@ class Process {
       this.#attach(opened.core)
       await startOwner(opened, options)
     } else {
-      await startAgent({ ...options, ...setup, extend: (core) => this.#attach(core) })
+      const evm = this.#world.evm?.optionsFor((...call) => this.#callOut(...call))
+      await startAgent({ ...options, ...evm, ...setup, extend: (core) => this.#attach(core) })
     }
     this.ready = this.alive
   }

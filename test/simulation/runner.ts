@@ -12,11 +12,11 @@ process.on('SIGINT', () => {})
 process.on('disconnect', () => process.exit())
 process.on('exit', () => rmSync(import.meta.dirname, { recursive: true }))
 
-process.on('message', async ({ seed, without, needs = {}, withTrace }) => {
+process.on('message', async ({ seed, rail, without, needs = {}, withTrace }) => {
   if (!meets(planOf(seed), needs)) return process.send({})
   beginRun()
   const before = process.cpuUsage()
-  const { trace, ...outcome } = await simulate(seed, join(import.meta.dirname, 'world'), without)
+  const { trace, ...outcome } = await simulate(seed, join(import.meta.dirname, 'world'), without, rail)
   const { user, system } = process.cpuUsage(before)
   const cpuMs = Math.round((user + system) / 1000)
   process.send({ outcome: { ...outcome, cpuMs, trace: withTrace ? trace : undefined } })

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto'
 import { HOUR_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { checkFiles, checkMessages } from './data-invariants.ts'
 import { EscrowRun } from './escrow.ts'
+import { EvmStage, evmPlanOf } from './evm.ts'
 import { copyHomes } from './homes.ts'
 import { KILLED } from './machine.ts'
 import { Mishaps } from './mishaps.ts'
@@ -30,11 +31,12 @@ globalThis.hasGuard = (name: string) => name !== missingGuard
 globalThis.guarded = (name: string, withIt, withoutIt) => (name === missingGuard ? withoutIt() : withIt())
 
 /** Runs one seed in `dir`, perhaps `without` one of the guards. The same seed always gives the same trace. */
-export async function simulate(seed: number, dir: string, without?: string) {
-  const plan = planOf(seed)
+export async function simulate(seed: number, dir: string, without?: string, rail = 'lez') {
+  const plan = rail === 'evm' ? evmPlanOf(seed) : planOf(seed)
   const facts = await copyHomes(dir, plan.homes)
   missingGuard = without
   const world = new World(String(seed), dir, { ...facts, rationed: plan.isRationed })
+  if (rail === 'evm') world.chain = world.evm = new EvmStage(world, new Random(`${seed}/chain`))
   const workload = new Workload(world, new Random(`${seed}/people`), plan, facts.group)
   const mishaps = new Mishaps(world, workload, new Random(`${seed}/mishaps`))
   const stage = new Stage(world, workload, new Random(`${seed}/story`))
@@ -65,10 +67,12 @@ async function runErrands({ faults, timeline }: World, workload: Workload, misha
 async function play(world: World, workload: Workload, act: () => Promise<void>, { endsInPowerCut }: Plan) {
   const { machines } = world
   await Promise.all(machines.map((machine) => machine.start()))
+  await world.evm?.begin()
   await act()
   await comeToRest(world, workload)
   if (endsInPowerCut) for (const machine of machines) machine.kill('at the end', { downMs: 1, walletDies: true })
   await checkMoney(world, workload)
+  await world.evm?.checkFees()
   await checkTasks(world, workload.spends)
   await checkMessages(world, workload)
   await checkFiles(world, workload)

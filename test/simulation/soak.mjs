@@ -16,11 +16,13 @@ const { values: given } = parseArgs({
     jobs: text,
     record: text,
     replay: text,
+    rail: text,
     without: text,
     guards: { type: 'boolean' },
   },
 })
-const { without } = given
+const { without, rail = 'lez' } = given
+if (!['lez', 'evm'].includes(rail)) throw new Error('--rail takes lez or evm.')
 const runner = await buildRunner(given.guards ? Object.keys(GUARDS) : without && [without])
 if (given.guards) await findSeeds()
 else process.exitCode = (given.replay === undefined ? await soak() : await replay()).some(hasFailed) ? 1 : 0
@@ -40,7 +42,7 @@ async function findSeeds() {
 }
 
 async function replay() {
-  for await (const outcome of runSeeds(runner, [number('replay')], { without, withTrace: true })) {
+  for await (const outcome of runSeeds(runner, [number('replay')], { rail, without, withTrace: true })) {
     console.log(`${outcome.trace}\nSeed ${outcome.seed} ${hasFailed(outcome) ? 'failed' : 'passed'}: ${outcome.digest}`)
     return [outcome]
   }
@@ -58,7 +60,7 @@ async function soak() {
     for (let taken = 0; taken < SEEDS_A_PROCESS && queue.length > 0; taken++) yield queue.shift()
   }
   const work = async () => {
-    for await (const outcome of runSeeds(runner, share(), { without })) {
+    for await (const outcome of runSeeds(runner, share(), { rail, without })) {
       done.push(outcome)
       if (given.record) appendFileSync(given.record, `${JSON.stringify({ version: runner.version, ...outcome })}\n`)
       if (hasFailed(outcome)) console.log(describeFailure(outcome, given.without))
@@ -75,7 +77,8 @@ async function soak() {
 /** An outcome counts only for the code that gave it. */
 function recorded() {
   const lines = given.record && existsSync(given.record) ? readFileSync(given.record, 'utf8').split('\n') : []
-  return lines.filter((line) => line.startsWith(`{"version":"${runner.version}"`)).map((line) => JSON.parse(line))
+  const outcomes = lines.filter((line) => line.startsWith(`{"version":"${runner.version}"`)).map((line) => JSON.parse(line))
+  return outcomes.filter(({ plan }) => (plan.rail ?? 'lez') === rail)
 }
 
 function number(name, fallback) {

@@ -2,6 +2,7 @@ import { join } from 'node:path'
 import { Emitter } from '../../src/base/async/emitter.ts'
 import { SPENT } from '../../src/features/tasks/selling/sale-recovery.ts'
 import { LocalNetwork } from '../../src/networks/embedded/network.ts'
+import type { EvmStage } from './evm.ts'
 import { Faults } from './faults.ts'
 import { forgetLies } from './lies.ts'
 import { Losses } from './losses.ts'
@@ -22,7 +23,9 @@ export class World {
   readonly timeline: Timeline
   readonly local: LocalNetwork
   readonly faults: Faults
-  readonly chain: ChainWitness
+  chain: ChainWitness | EvmStage
+  /** Set for a run on the EVM rail, in which it is also the `chain`. */
+  evm: EvmStage | undefined
   readonly wire = new WireWitness(this)
   readonly owner: Machine
   readonly agents: Machine[]
@@ -84,6 +87,7 @@ export class World {
 
   equip(machine: Machine, core) {
     if (machine === this.owner) return
+    this.evm?.equip(machine, core)
     core.approvals.held.on(({ reason, terms }) => reason === SPENT && this.spentTasks.add(terms.task_id))
     addTrades(core, machine.name, (run) => {
       this.runs.push(run)
