@@ -8,6 +8,7 @@ import { type RailWorld, railContract } from './rail.ts'
 function inToken(rail) {
   const [funds, payment, direct] = [rail.funds.bind(rail), rail.payment.bind(rail), rail.direct]
   direct.payment = async ({ address }, { reference }) => rail.transfer('USDC', address.toLowerCase(), reference)
+  rail.invoice = (label) => rail.invoiceOf(rail.address, label, 'USDC')
   return Object.assign(rail, { funds: () => funds('USDC'), payment: (invoice) => payment(invoice, 'USDC') })
 }
 

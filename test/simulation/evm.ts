@@ -22,7 +22,7 @@ const MENUS = {
 export function evmPlanOf(seed: number) {
   const { pick, chance } = new Random(`${seed}/evm plan`)
   const mishap = chance(0.5) ? pick(['backup', 'backup', 'phrase', 'copy', 'twin', 'absence']) : undefined
-  const theme = pick(['payments'])
+  const theme = pick(Object.keys(MENUS))
   const homes = { release: '0.5', acquainted: true }
   return { homes, rail: 'evm', endsInPowerCut: chance(0.1), mishap, theme, menu: MENUS[theme] }
 }
@@ -60,7 +60,10 @@ export class EvmStage {
       evm_tokens: `USDC=${TOKEN}`,
       evm_confirmations: CONFIRMATIONS,
       evm_max_fee: '0.01 ETH',
-      asset_limits: { USDC: { per_tx: LIMITS.per_tx_limit, per_period: LIMITS.per_period_limit }, ETH: { per_tx: '1 ETH' } },
+      asset_limits: {
+        USDC: { per_tx: LIMITS.per_tx_limit, per_period: LIMITS.per_period_limit },
+        ETH: { per_tx: '1 ETH' },
+      },
       usdc_prices: Object.fromEntries(tradesOf(name).map(({ skill, price }) => [skill, price])),
     })
   }
@@ -101,7 +104,8 @@ export class EvmStage {
     if (skill === 'agent.task') return [skill, { ...params, max_price: '0.0001 USDC' }]
     if (skill === 'wallet.send') {
       const { agents, profiles } = this.#world
-      const isMeant = ({ name, address }) => [address, profiles[name].npk, profiles[name].deposit].some((id) => params.recipient.includes(id))
+      const isMeant = ({ name, address }) =>
+        [address, profiles[name].npk, profiles[name].deposit].some((id) => params.recipient.includes(id))
       return ['evm.send', { ...params, asset: 'USDC', recipient: this.#addresses[agents.find(isMeant).name] }]
     }
     if (!params.skill || !params.params) return [skill, params]
@@ -129,7 +133,13 @@ export class EvmStage {
     return this.#chain.blocks.flatMap(({ transactions, atMs }) =>
       transactions.flatMap(({ hash, receipt }) =>
         transfersIn(receipt.logs).map(({ from, to, amount }) => {
-          return { from: nameOf(from), to: nameOf(to), amount: Number(amount), sentAtMs: this.#sentAtMs.get(hash), atMs }
+          return {
+            from: nameOf(from),
+            to: nameOf(to),
+            amount: Number(amount),
+            sentAtMs: this.#sentAtMs.get(hash),
+            atMs,
+          }
         }),
       ),
     )

@@ -77,7 +77,9 @@ async function soak() {
 /** An outcome counts only for the code that gave it. */
 function recorded() {
   const lines = given.record && existsSync(given.record) ? readFileSync(given.record, 'utf8').split('\n') : []
-  const outcomes = lines.filter((line) => line.startsWith(`{"version":"${runner.version}"`)).map((line) => JSON.parse(line))
+  const outcomes = lines
+    .filter((line) => line.startsWith(`{"version":"${runner.version}"`))
+    .map((line) => JSON.parse(line))
   return outcomes.filter(({ plan }) => (plan.rail ?? 'lez') === rail)
 }
 

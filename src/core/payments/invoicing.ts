@@ -95,10 +95,12 @@ export class Invoicing {
   }
 
   /** Whether the wallet has seen a payment of the invoice for `key`, even if the invoice has been forgotten. */
-  hasBeenPaid(key: string, asset?: string): boolean {
-    const { rail } = this.#parts.wallets.of(asset)
-    if (this.#parts.coalescing.shares.isPaid(key)) return true
-    return rail.isReady() && rail.hasArrived(rail.referenceOf(rail.invoice(`invoice/${key}`, undefined, asset)))
+  hasBeenPaid(key: string, asset = LEZ.symbol): boolean {
+    const rail = this.#parts.wallets.find(asset)?.rail
+    if (asset === LEZ.symbol && this.#parts.coalescing.shares.isPaid(key)) return true
+    return (
+      rail?.isReady() === true && rail.hasArrived(rail.referenceOf(rail.invoice(`invoice/${key}`, undefined, asset)))
+    )
   }
 
   /**

@@ -2,9 +2,11 @@ import * as z from 'zod'
 import type { Emitter } from '../../base/async/emitter.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import type { Invoice } from '../../networks/rail.ts'
+import type { Setting } from '../gate/settings.ts'
 import type { Invoicing } from './invoicing.ts'
 import type { Outlook } from './outlook.ts'
 import type { Prepaid } from './prepaid.ts'
+import type { WebPayer } from './web-payer.ts'
 
 export type { Invoice }
 
@@ -64,6 +66,10 @@ export interface Payments {
   cancel(key: string): Payment | undefined
   readonly changed: Emitter<Payment>
   readonly invoicing: Invoicing
+  /** By asset, what offered skills cost in other money than LEZ. */
+  readonly prices: Map<string, Setting<ReadonlyMap<string, bigint>>>
+  /** Set by a rail that can pay web servers. */
+  web?: WebPayer
   readonly prepaid: Prepaid
   /** Each gives what others owe the agent in an asset, for the balance to show. */
   readonly receivables: ((asset: string) => bigint)[]

@@ -40,6 +40,8 @@ export class Spending implements Payments {
   readonly invoicing: Invoicing
   readonly prepaid: Prepaid
   readonly receivables: Payments['receivables'] = []
+  readonly prices: Payments['prices'] = new Map()
+  web: Payments['web']
   readonly wallets = new Wallets()
   /** The rail for LEZ, and its queue. */
   readonly rail: Rail

@@ -1,5 +1,6 @@
 // The entry to this folder. Only an agent that was given an EVM node loads it, and with it viem.
 import { SECOND_MS } from '../../base/async/clock.ts'
+import { USDC } from '../../base/values/amount.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Spending } from '../../core/payments/spending.ts'
 import type { WebPayer } from '../../core/payments/web-payer.ts'
@@ -47,5 +48,7 @@ export function addEvm(
   addWatcherSkills(ports)
   addStrategySkills(ports)
   new X402Seller(ports)
-  return new X402Buyer(ports)
+  spending.prices.set(USDC.symbol, settings.prices)
+  spending.web = new X402Buyer(ports)
+  return spending.web
 }

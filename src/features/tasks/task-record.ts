@@ -1,5 +1,6 @@
 // What purchases and sales have in common, in memory and as stored JSON.
 import * as z from 'zod'
+import { formatAmountOf, LEZ } from '../../base/values/amount.ts'
 import { isObject } from '../../base/values/json.ts'
 import { type Part, STATES, type State } from './protocol/wire.ts'
 
@@ -9,6 +10,8 @@ export const storedTaskSchema = z.object({
   peer: z.string(),
   contextId: z.string(),
   skill: z.string(),
+  /** What its amounts count, unless that is LEZ. */
+  asset: z.string().optional(),
   state: z.enum(STATES),
   createdAtMs: z.number(),
   updatedAtMs: z.number(),
@@ -32,10 +35,16 @@ export const taskViewSchema = z.object({
   context_id: z.string(),
   state: z.enum(STATES),
   paid: z.string(),
+  asset: z.string().optional(),
   error: z.string().optional(),
   created_at: z.string(),
   updated_at: z.string(),
 })
+
+/** One of the task's amounts, for people. */
+export function formatFor({ asset = LEZ.symbol }: Pick<TaskRecord, 'asset'>, amount: bigint | string): string {
+  return formatAmountOf(amount, asset)
+}
 
 /** The task that a key in the wallet names, if `keyOf` made that key. */
 export function taskIdIn(key: string, keyOf: (taskId: string) => string): string | undefined {

@@ -1,9 +1,10 @@
 import * as z from 'zod'
 import { SECOND_MS } from '../../base/async/clock.ts'
+import { parseAmount, USDC, unitIn } from '../../base/values/amount.ts'
 import { secondsSchema } from '../../base/values/duration.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
-import { addressSchema, amountSchema, flagSchema, jsonSchema, wholeNumber } from '../../base/values/schemas.ts'
+import { addressSchema, flagSchema, jsonSchema, parsedBy, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { Buyer } from './buying/buyer.ts'
@@ -25,6 +26,16 @@ import { describeSale, type Sale, saleViewSchema } from './selling/sale.ts'
 import { contentSchema, paramsField, peerSchema, wordSchema } from './skill-fields.ts'
 
 type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring; keys: UsedKeys }
+
+const maxPriceSchema = z
+  .union([z.string(), z.number()], 'Expected an amount, such as "1.5 LEZ".')
+  .transform(
+    parsedBy((given: string | number) =>
+      unitIn(given)?.toUpperCase() === USDC.symbol
+        ? { amount: parseAmount(given, USDC), asset: USDC.symbol }
+        : { amount: parseAmount(given), asset: undefined },
+    ),
+  )
 
 const CANCEL_WAIT_MS = 30 * SECOND_MS
 
@@ -89,7 +100,9 @@ export function addTaskSkills(parts: Parts): void {
       agent_address: peerSchema.describe('An address, or the URL of an HTTP A2A agent that the owner has allowed.'),
       skill: z.string().trim().max(128).optional().describe('A skill on its card. Needed if it offers several.'),
       params: paramsField,
-      max_price: amountSchema.optional().describe('Refuse if the price is over this.'),
+      max_price: maxPriceSchema
+        .optional()
+        .describe('Refuse if the price is over this. In USDC, it makes the task be paid in USDC.'),
       escrow: flagSchema
         .default(false)
         .describe('Pay into a public escrow, which gives the money back if the agent vanishes.'),
@@ -109,7 +122,8 @@ export function addTaskSkills(parts: Parts): void {
           peer,
           skill: (peer.startsWith('http') ? given.skill : given.skill?.toLowerCase()) || undefined,
           params: given.params,
-          maxPrice: given.max_price,
+          maxPrice: given.max_price?.amount,
+          asset: given.max_price?.asset,
           statesPrice: given.max_price !== undefined,
           contextId: given.context_id,
           escrow: given.escrow,

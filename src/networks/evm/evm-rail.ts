@@ -30,7 +30,13 @@ import { evmAddressSchema, shown, type Token, wordSchema } from './values.ts'
 
 const keysSchema = z.object({ address: evmAddressSchema })
 const tagSchema = z.object({ reference: wordSchema })
-const invoiceSchema = z.object({ address: evmAddressSchema, reference: wordSchema, secret: wordSchema })
+/** `money` names the chain and the token, since a symbol means something else on each chain. */
+const invoiceSchema = z.object({
+  money: z.string(),
+  address: evmAddressSchema,
+  reference: wordSchema,
+  secret: wordSchema,
+})
 
 /** ETH and the listed tokens on one EVM chain, in the account at m/44'/60'/0'/0/0 of the recovery phrase. */
 export class EvmRail implements Rail {
@@ -56,7 +62,7 @@ export class EvmRail implements Rail {
       chain: this.chain,
       books: new Books(options.store),
       self: this.address,
-      secretOf: (reference) => this.#derive(`secret/${reference}`),
+      secretOf: (reference, asset) => this.#derive(`secret/${asset}/${reference}`),
       emit: (event) => this.events.emit(event),
     }
     this.#observer = new Observer(this.#parts)
@@ -177,15 +183,14 @@ export class EvmRail implements Rail {
     return this.#derive(`spend/${label}`)
   }
 
-  invoice(label: string): Invoice {
-    this.#cursor()
-    return this.invoiceOf(this.address, label)
+  invoice(label: string, _issuedAs?: Reference, asset: string = this.asset): Invoice {
+    return this.invoiceOf(this.address, label, asset)
   }
 
   /** For another address, this is where to pay someone who has given no invoice, once under `label`. */
-  invoiceOf(address: Address, label: string): Invoice {
+  invoiceOf(address: Address, label: string, asset: string): Invoice {
     const reference = this.#derive(`invoice/${label}`)
-    return { address, reference, secret: this.#parts.secretOf(reference) }
+    return { money: this.#moneyOf(asset), address, reference, secret: this.#parts.secretOf(reference, asset) }
   }
 
   referenceOf(invoice: Invoice): Reference {
@@ -200,7 +205,8 @@ export class EvmRail implements Rail {
     this.#parts.books.setAside(reference, isSetAside)
   }
 
-  assertRefundable(refundTo: Invoice): void {
+  assertRefundable(refundTo: Invoice, own: Invoice): void {
+    assertSameMoney(refundTo, own.money)
     this.assertPayable(parseWith(invoiceSchema, refundTo, 'The address for a refund').address)
   }
 
@@ -212,6 +218,7 @@ export class EvmRail implements Rail {
   }
 
   payment(invoice: Invoice, asset: string = this.asset): Action {
+    assertSameMoney(invoice, this.#moneyOf(asset))
     const { address, reference, secret } = parseWith(invoiceSchema, invoice, 'The invoice')
     return { ...this.transfer(asset, address, reference), secret }
   }
@@ -256,6 +263,10 @@ export class EvmRail implements Rail {
     throw new AgentError('forbidden', 'A message of exactly 32 bytes could be a digest. Make it longer or shorter.')
   }
 
+  #moneyOf(asset: string): string {
+    return `eip155:${this.chainId()}${asset === ETH.symbol ? '' : `/erc20:${this.token(asset).address}`}`
+  }
+
   #derive(label: string): Hex {
     return bytesToHex(this.#parts.identity.derive(`evm/${keccak256(stringToBytes(label))}`))
   }
@@ -265,4 +276,9 @@ export class EvmRail implements Rail {
     if (cursor) return cursor
     throw new AgentError('unavailable', 'The EVM chain has not been read yet. See `agent doctor`.')
   }
+}
+
+function assertSameMoney(invoice: Invoice, money: string | undefined): void {
+  if (invoice.money === money) return
+  throw new AgentError('invalid_argument', `The two agents use different chains or tokens. One of them uses ${money}.`)
 }

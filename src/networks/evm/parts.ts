@@ -35,6 +35,6 @@ export interface Parts extends EvmOptions {
   account: LocalAccount
   /** The account's address, in lower case. */
   self: Address
-  secretOf(reference: Hex): Hex
+  secretOf(reference: Hex, asset: string): Hex
   emit(event: RailEvent): void
 }

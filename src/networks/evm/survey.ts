@@ -72,7 +72,13 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
     const { hash, from, to, value, input } = transaction
     const [reference] = marksIn(transaction)
     if (from !== self) {
-      arrivals.push({ id: hash, asset: ETH.symbol, amount: value, from, reference: invoicePaidBy(parts, transaction) })
+      arrivals.push({
+        id: hash,
+        asset: ETH.symbol,
+        amount: value,
+        from,
+        reference: invoicePaidBy(parts, transaction, ETH.symbol),
+      })
     } else if (reference && to) {
       const its = await chain.receipt(hash)
       if (tries.some((own) => own.hash === hash)) receipt = its
@@ -114,9 +120,9 @@ async function ownTransactions({ chain, self }: Parts, afterHeight: number, now:
   return between(await pointAt(afterHeight), now)
 }
 
-function invoicePaidBy({ secretOf }: Parts, transaction: Transaction): Hex | undefined {
+function invoicePaidBy({ secretOf }: Parts, transaction: Transaction, asset: string): Hex | undefined {
   const [reference, proof] = marksIn(transaction)
-  return reference && proof === proofOf(secretOf(reference), transaction.from) ? reference : undefined
+  return reference && proof === proofOf(secretOf(reference, asset), transaction.from) ? reference : undefined
 }
 
 async function tokenArrival(parts: Parts, log: Log): Promise<Arrival[]> {
@@ -129,7 +135,7 @@ async function tokenArrival(parts: Parts, log: Log): Promise<Arrival[]> {
   const nonce = authorizationBefore(log, logs)
   const reference = nonce
     ? referenceOfAuthorization(from, nonce)
-    : invoicePaidBy(parts, await chain.transaction(log.transactionHash))
+    : invoicePaidBy(parts, await chain.transaction(log.transactionHash), asset)
   // A log's place in its transaction stays the same when that moves to another block.
   const place = logs.findIndex(({ logIndex }) => logIndex === log.logIndex)
   return [{ id: `${log.transactionHash}/${place}`, asset, amount, from, reference }]

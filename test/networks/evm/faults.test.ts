@@ -132,7 +132,7 @@ describe.each(Object.entries(bothChains()))('the EVM rail on %s', (_, open) => {
 
   it('finds every payment behind a node that caps its logs, and leaves some out once', async () => {
     const { chain, node, payer, otherWallet } = await setUp()
-    const invoice = payer.rail.invoice('sale')
+    const invoice = payer.rail.invoice('sale', undefined, 'USDC')
     await chain.mine(6)
     await chain.mint(accountNamed('faucet').address, 5n)
     await chain.payInvoice(invoice, 5n, 'USDC')

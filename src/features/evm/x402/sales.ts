@@ -4,6 +4,7 @@ import * as z from 'zod'
 import { DAY_MS } from '../../../base/async/clock.ts'
 import { PendingReplies } from '../../../base/async/pending-replies.ts'
 import { jsonColumn, textColumn } from '../../../base/store/rows.ts'
+import { USDC } from '../../../base/values/amount.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import type { Reply } from '../../../base/values/reply.ts'
 import { jsonSchema } from '../../../base/values/schemas.ts'
@@ -118,7 +119,7 @@ export class Sales {
 
   #refund({ key, payer }: Sale): void {
     const { spending, rail } = this.#ports
-    spending.invoicing.refund(key, rail.invoiceOf(payer, `refund/${key}`))
+    spending.invoicing.refund(key, rail.invoiceOf(payer, `refund/${key}`, USDC.symbol))
     this.#end(key, 'refunded')
   }
 

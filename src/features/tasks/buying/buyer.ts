@@ -74,7 +74,7 @@ export class Buyer {
       hear: (id, event) => this.#machine.apply(id, event),
     }
     this.logos = new LogosTransport(core, channel, listener)
-    this.http = new HttpTransport(core, settings, listener)
+    this.http = new HttpTransport(core, settings, listener, payments.web)
     this.#records = new RecordKeeper({ core, channel, payments, tasks: this.tasks, transport: this.logos })
     payments.changed.on((payment) => {
       const id = taskIdIn(payment.key, paymentKeyOf)
@@ -255,6 +255,7 @@ export class Buyer {
         key: paymentKeyOf(task.id),
         invoice,
         amount,
+        asset: task.asset,
         recipient: task.peer,
         purpose: `task ${task.id} (${task.skill})`,
         caller: terms.caller,
@@ -276,7 +277,15 @@ export class Buyer {
     const maxAmount = task.terms.maxAmount.toString()
     const refundTo = this.#records.refundTo(task)
     return {
-      [PAYMENT.terms]: { network, maxAmount, refundTo, keepsQuote: true, takesChange: true, timesFromPayment: true },
+      [PAYMENT.terms]: {
+        network,
+        maxAmount,
+        asset: task.asset,
+        refundTo,
+        keepsQuote: true,
+        takesChange: true,
+        timesFromPayment: true,
+      },
     }
   }
 

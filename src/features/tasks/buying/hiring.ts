@@ -1,6 +1,6 @@
 import { abortable, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
-import { formatAmount, least, MAX_AMOUNT } from '../../../base/values/amount.ts'
+import { least, MAX_AMOUNT } from '../../../base/values/amount.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
@@ -14,6 +14,7 @@ import type { Offer, Profile } from '../protocol/card.ts'
 import { partsOf } from '../protocol/content.ts'
 import { digestOf, eventSchema, isTerminal, taskIdOf } from '../protocol/wire.ts'
 import type { Tabs } from '../tabs/tabs.ts'
+import { formatFor } from '../task-record.ts'
 import type { Buyer } from './buyer.ts'
 import type { Update } from './output.ts'
 import { deadlineAt, isOpen, isUnanswered, type Purchase } from './purchase.ts'
@@ -25,6 +26,8 @@ export interface Order {
   skill?: string
   params: Json
   maxPrice?: bigint
+  /** What `maxPrice` counts, and so what the task is paid in, unless that is LEZ. */
+  asset?: string
   /** The caller named the most that it would pay. Only then is the owner's call an authorisation. */
   statesPrice: boolean
   contextId?: string
@@ -96,7 +99,7 @@ export class Hiring {
 
   async hire(order: Order, context: SkillContext): Promise<Purchase> {
     const { core, buyer, payments, keys } = this.#parts
-    const { peer, params, timeoutSeconds } = order
+    const { peer, params, timeoutSeconds, asset } = order
     if (peer === core.identity.address)
       throw new AgentError('invalid_argument', 'An agent cannot hire itself. Call the skill.')
     const { id, messageId } = this.#ids(peer, order.key)
@@ -105,6 +108,8 @@ export class Hiring {
       (term) => term ?? null,
     )
     if (order.escrow) asked.push('escrow')
+    if (asset) asked.push(asset)
+    if (asset && order.escrow) throw new AgentError('unsupported', 'An escrow holds only LEZ. Give max_price in LEZ.')
     const earlier = (): Purchase | undefined => {
       const isRepeat = order.keyIsChosen && keys.isRepeat(order.key, asked)
       const task = buyer.tasks.find(id)
@@ -122,9 +127,9 @@ export class Hiring {
     const offer =
       known ?? chooseOffer(await abortable(this.#parts.discovery.lookUp(peer as Address), context.signal), order)
     const priced = offer.price !== '0'
-    if (priced) await payments.ready()
+    if (priced || (asset && !isLogos)) await payments.ready(asset)
     const escrow = priced && order.escrow ? await this.#parts.escrow.terms(timeoutSeconds * SECOND_MS) : undefined
-    const raced = (!known || priced) && earlier()
+    const raced = (!known || priced || asset) && earlier()
     if (raced) return raced
 
     const nowMs = core.clock.now()
@@ -136,6 +141,9 @@ export class Hiring {
       peer,
       digest,
       skill: offer.id,
+      asset: priced || !isLogos ? asset : undefined,
+      webTerms:
+        asset && !isLogos ? { maxPrice: formatFor(order, order.maxPrice ?? 0n), caller, authorisedBy } : undefined,
       contextId: order.contextId ?? id,
       parentId: taskBehind(caller),
       stage: { name: 'requested', state: 'submitted' },
@@ -152,7 +160,7 @@ export class Hiring {
     }
     const metadata = { skill: offer.id || undefined, timeoutSeconds }
     const message = { messageId, role: 'ROLE_USER', contextId: order.contextId, parts, metadata } as const
-    if (priced && !escrow) this.#parts.tabs.startPriced(task, message)
+    if (priced && !escrow && !asset) this.#parts.tabs.startPriced(task, message)
     else buyer.start(task, message)
     if (order.keyIsChosen) keys.use(order.key, asked)
     return priced ? buyer.tasks.latest(task) : task
@@ -224,18 +232,22 @@ export class Hiring {
   }
 }
 
-function chooseOffer({ address, skills }: Profile, { skill, maxPrice }: Order): Offer {
-  const offer = skill === undefined && skills.length === 1 ? skills[0] : skills.find(({ id }) => id === skill)
-  if (!offer) {
+function chooseOffer({ address, skills }: Profile, { skill, maxPrice, asset }: Order): Offer {
+  const listed = skill === undefined && skills.length === 1 ? skills[0] : skills.find(({ id }) => id === skill)
+  if (!listed) {
     const offered = `It offers: ${skills.map(({ id }) => id).join(', ')}.`
     if (skill === undefined)
       throw new AgentError('invalid_argument', `Name the skill to hire ${address} for. ${offered}`)
     throw new AgentError('not_found', `${address} does not offer "${skill}". ${offered}`)
   }
+  const price = asset && listed.price !== '0' ? listed.prices?.[asset] : listed.price
+  if (price === undefined)
+    throw new AgentError('unsupported', `${listed.id} has no price in ${asset}. Give max_price in LEZ.`)
+  const offer = { ...listed, price, quoted: asset ? undefined : listed.quoted }
   if (maxPrice !== undefined && !offer.quoted && BigInt(offer.price) > maxPrice) {
     throw new AgentError(
       'limit_exceeded',
-      `${offer.id} costs ${formatAmount(offer.price)}, which is over the max_price of ${formatAmount(maxPrice)}.`,
+      `${offer.id} costs ${formatFor({ asset }, offer.price)}, which is over the max_price of ${formatFor({ asset }, maxPrice)}.`,
     )
   }
   return offer

@@ -6,12 +6,15 @@ import { Lazy } from '../../../base/async/lazy.ts'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
+import { CHALLENGE_HEADER, type WebPayer } from '../../../core/payments/web-payer.ts'
 import { eventSchema, isInterrupted, type Message } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
-import { type Failure, isOpen, type Purchase } from './purchase.ts'
+import { type Failure, isOpen, isWanted, type Purchase, paymentKeyOf } from './purchase.ts'
 import type { Transport, TransportListener } from './transport.ts'
 
 const REQUEST_TIMEOUT_MS = 60 * SECOND_MS
+/** A seller may wait for the chain before it answers. */
+const PAID_REQUEST_TIMEOUT_MS = 300 * SECOND_MS
 const POLLING: Backoff = { firstMs: 20, longestMs: 10 * SECOND_MS, growth: 1.5 }
 
 type Sdk = typeof import('@a2a-js/sdk')
@@ -28,14 +31,16 @@ type Session = {
   question?: string
 }
 
-/** Hires a standard A2A agent over HTTP, at a URL that the owner has allowed. No money moves this way. */
+/** Hires a standard A2A agent over HTTP, at a URL that the owner has allowed. It is paid only over x402. */
 export class HttpTransport implements Transport {
   readonly #core: Core
   readonly #settings: TaskSettings
   readonly #listener: TransportListener
+  readonly #payer: WebPayer | undefined
   readonly #sessions = new Map<string, Session>()
 
-  constructor(core: Core, settings: TaskSettings, listener: TransportListener) {
+  constructor(core: Core, settings: TaskSettings, listener: TransportListener, payer?: WebPayer) {
+    this.#payer = payer
     this.#core = core
     this.#settings = settings
     this.#listener = listener
@@ -95,9 +100,10 @@ export class HttpTransport implements Transport {
     this.#sessions.delete(task.id)
   }
 
-  #session({ id, peer }: Purchase): Session {
+  #session(task: Purchase): Session {
+    const { id } = task
     const session = this.#sessions.get(id) ?? {
-      client: new Lazy(() => this.#connect(peer)),
+      client: new Lazy(() => this.#connect(task)),
       requests: new Lock(),
       polls: 0,
     }
@@ -149,9 +155,10 @@ export class HttpTransport implements Transport {
     return session.requests.run(() => background.run('HTTP task', attempt))
   }
 
-  async #connect(url: string): Promise<Client> {
+  async #connect(task: Purchase): Promise<Client> {
+    const url = task.peer
     const sdk = await import('@a2a-js/sdk/client')
-    const options = { fetchImpl: this.#fetchFrom(url), legacyCompat: { enabled: true } }
+    const options = { fetchImpl: this.#fetchFor(task), legacyCompat: { enabled: true } }
     const factory = new sdk.ClientFactory({
       transports: [new sdk.JsonRpcTransportFactory(options), new sdk.RestTransportFactory(options)],
       cardResolver: new sdk.DefaultAgentCardResolver(options),
@@ -159,8 +166,31 @@ export class HttpTransport implements Transport {
     return factory.createFromUrl(`${url}/`, '.well-known/agent-card.json')
   }
 
+  #send(request: Request, timeoutMs: number): Promise<Response> {
+    const signal = AbortSignal.any([this.#core.background.signal, AbortSignal.timeout(timeoutMs)])
+    return fetch(request, { redirect: 'error', signal })
+  }
+
+  /** The headers that pay. A task has one payment, however often its agent asks. */
+  async #pay(task: Purchase, url: string, challenge: string): Promise<Record<string, string>> {
+    const { config, background } = this.#core
+    if (!task.webTerms || !this.#payer) throw new Error('It asks to be paid. Allow that with a max_price in USDC.')
+    const { maxPrice, caller, authorisedBy } = task.webTerms
+    const terms = { maxPrice, caller, authorised: authorisedBy === config.owner.get(), expiresAtMs: task.deadlineMs }
+    const order = { key: paymentKeyOf(task.id), challenge, url, skill: 'agent.task', ...terms }
+    const assertWanted = (): void => {
+      if (!isWanted(this.#latest(task))) throw new Error('It asks to be paid for a task that has ended.')
+    }
+    assertWanted()
+    await this.#payer.order(order)
+    const headers = await this.#payer.headers(order, background.signal)
+    assertWanted()
+    return headers
+  }
+
   /** Neither the agent's card nor a redirect can send a request, or the token, to another origin. */
-  #fetchFrom(url: string): typeof fetch {
+  #fetchFor(task: Purchase): typeof fetch {
+    const url = task.peer
     return async (target, init) => {
       this.assertAllowed(url)
       const request = new Request(target, init)
@@ -168,8 +198,14 @@ export class HttpTransport implements Transport {
       if (origin !== new URL(url).origin) throw new Error(`Its card points to ${origin}, which is another origin.`)
       const token = this.#settings.tokens.get()?.[url]
       if (token) request.headers.set('authorization', `Bearer ${token}`)
-      const signal = AbortSignal.any([this.#core.background.signal, AbortSignal.timeout(REQUEST_TIMEOUT_MS)])
-      const response = await fetch(request, { redirect: 'error', signal })
+      let response = await this.#send(request.clone(), REQUEST_TIMEOUT_MS)
+      const challenge = response.status === 402 ? response.headers.get(CHALLENGE_HEADER) : null
+      if (challenge !== null) {
+        await response.body?.cancel()
+        for (const [name, value] of Object.entries(await this.#pay(task, request.url, challenge)))
+          request.headers.set(name, value)
+        response = await this.#send(request, PAID_REQUEST_TIMEOUT_MS)
+      }
       let bytes = 0
       const bounded = new TransformStream<Uint8Array, Uint8Array>({
         transform(chunk, controller) {

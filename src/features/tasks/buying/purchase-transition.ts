@@ -7,7 +7,6 @@
 
 import { HOUR_MS, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
-import { formatAmount } from '../../../base/values/amount.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import { baseUnitsSchema } from '../../../base/values/schemas.ts'
 import type { Invoice, Payment } from '../../../core/payments/payments.ts'
@@ -15,6 +14,7 @@ import { ESCROW_SCHEME } from '../escrow/terms.ts'
 import { textOf } from '../protocol/content.ts'
 import {
   ASSET,
+  EVM_SCHEME,
   PAYMENT,
   quoteSchema,
   type Receipt,
@@ -25,6 +25,7 @@ import {
 import { signedQuoteSchema } from '../protocol/trade-record.ts'
 import { isTerminal, type OpenState, type State, type Status, type TaskEvent } from '../protocol/wire.ts'
 import { andThen, type Step } from '../state-machine.ts'
+import { formatFor } from '../task-record.ts'
 import { readEvent, resultOf, type Update, withResult } from './output.ts'
 import {
   changeOf,
@@ -199,11 +200,11 @@ function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
     return giveUp(task, 'failed', { code: 'conflict', error }, facts)
   }
   if (task.payment.state !== 'none' || !isWanted(task)) return step(task)
-  const wanted = task.terms?.escrow ? ESCROW_SCHEME : SCHEME
+  const wanted = task.terms?.escrow ? ESCROW_SCHEME : task.asset ? EVM_SCHEME : SCHEME
   const option = quoteSchema
     .safeParse(metadata[PAYMENT.required])
     .data?.accepts.find(
-      ({ scheme, network, asset }) => scheme === wanted && network === facts.network && asset === ASSET,
+      ({ scheme, network, asset }) => scheme === wanted && network === facts.network && asset === (task.asset ?? ASSET),
     )
   if (!option) {
     const error = 'The agent asked to be paid in a way that this one cannot pay.'
@@ -212,7 +213,7 @@ function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
   const { terms } = task
   const amount = option.maxAmountRequired
   if (!terms || amount > terms.maxAmount) {
-    const error = `The agent asked for ${formatAmount(amount)}, and the most agreed was ${formatAmount(terms?.maxAmount ?? 0n)}. Nothing was paid.`
+    const error = `The agent asked for ${formatFor(task, amount)}, and the most agreed was ${formatFor(task, terms?.maxAmount ?? 0n)}. Nothing was paid.`
     return giveUp(task, 'failed', { code: 'limit_exceeded', error }, facts)
   }
   const longestMs = terms.escrow ? task.deadlineMs - facts.nowMs : LONGEST_PAUSE_MS
@@ -239,7 +240,7 @@ function paymentChanged(task: Purchase, payment: Payment, facts: Facts): Next {
   const isNews =
     (isSent(payment) && !isSent(task.payment)) ||
     (isTight && payment.state === 'executed' && task.stage.state === 'submitted')
-  if (isNews && isOpen(task.stage)) {
+  if (isNews && isOpen(task.stage) && !task.webTerms) {
     recorded.effects.push({ type: 'send-payment-submitted' })
   }
   return recorded
@@ -273,7 +274,7 @@ function broken(task: Purchase, cause: Failure, facts: Facts): Next {
 
 function timeUp(task: Purchase, facts: Facts): Next {
   if (task.refund.state === 'owed') {
-    const what = `ended as ${task.stage.state}, and the ${formatAmount(changeOf(task) || amountOf(task))} that is due has not come back`
+    const what = `ended as ${task.stage.state}, and the ${formatFor(task, changeOf(task) || amountOf(task))} that is due has not come back`
     return step(
       { ...task, refund: { ...task.refund, state: 'overdue' } },
       { type: 'send-record' },
@@ -309,7 +310,7 @@ function settle(ended: Purchase, facts: Facts): Next {
   const { task, effects } = trackRefund(ended, facts)
   const { stage } = task
   const hasCost = costOf(task) > 0n
-  if (stage.name === 'completed' && !stage.receipt && hasCost) {
+  if (stage.name === 'completed' && !stage.receipt && hasCost && !task.webTerms) {
     effects.push({ type: 'tell-owner', kind: 'receipt_missing', what: 'was completed without a valid receipt' })
   }
   if (task.wasHeld && task.payment.state !== 'denied') {
@@ -327,7 +328,7 @@ function settle(ended: Purchase, facts: Facts): Next {
 /** A refund is owed for as long as the money has left and the task has ended without a result, or cost less. */
 function trackRefund(task: Purchase, { nowMs }: Facts): Next {
   const { stage, payment, refund } = task
-  if (refund.state === 'received' || isOpen(stage)) return step(task)
+  if (refund.state === 'received' || isOpen(stage) || task.webTerms) return step(task)
   if (stage.name === 'completed' && changeOf(task) === 0n) return step({ ...task, refund: { state: 'none' } })
   if (payment.state !== 'executed' || refund.state !== 'none') return step(task)
   const dueAtMs = Math.max(nowMs, Number(task.terms?.escrow?.refundTo.deadlineMs ?? 0)) + REFUND_GRACE_MS
@@ -338,7 +339,7 @@ function refundArrived(before: Purchase, amount: bigint): Next {
   const task: Purchase = { ...before, refund: { state: 'received', amount } }
   const isShort = task.stage.name === 'completed' ? amount < changeOf(task) : costOf(task) > 0n
   if (isShort) {
-    const what = `was refunded ${formatAmount(amount)} of the ${formatAmount(amountOf(task))} paid`
+    const what = `was refunded ${formatFor(task, amount)} of the ${formatFor(task, amountOf(task))} paid`
     return step(task, { type: 'tell-owner', kind: 'refund_short', what })
   }
   if (before.refund.state !== 'overdue') return step(task)
@@ -354,6 +355,7 @@ function receiptFor(task: Purchase, metadata: JsonObject | undefined, { network,
     taskId: task.id,
     skill: task.skill,
     amount: task.payment.amount.toString(),
+    ...(task.asset && { asset: task.asset }),
     result: resultOf(task.output),
   })
 }

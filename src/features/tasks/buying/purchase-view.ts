@@ -70,6 +70,7 @@ export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'ful
     rpc_code: failure?.rpcCode,
     note: noteOn(task),
     paid: payment.state === 'executed' ? payment.amount.toString() : '0',
+    asset: task.asset,
     payment: describePayment(task, queue),
     refund: describeRefund(task),
     receipt: full && stage.name === 'completed' ? stage.receipt : undefined,

@@ -58,6 +58,8 @@ export interface Purchase extends Readonly<TaskRecord> {
   readonly output: Output
   /** A free task has none. */
   readonly terms?: Terms
+  /** What the caller lets an HTTP agent be paid over x402. No refund and no receipt comes that way. */
+  readonly webTerms?: { maxPrice: string; caller: Caller; authorisedBy?: string }
   /** Nobody waits for a task that was held, so the owner is told how it ends. */
   readonly wasHeld: boolean
   /** Since when its payment has been with our own wallet. That time is added to the deadline afterwards. */

@@ -65,11 +65,11 @@ export class RecordKeeper {
   }
 
   /** The task's refund address, or the one that replaces `unusable`. */
-  refundTo({ id, peer, skill, terms }: Purchase, unusable?: Invoice): Invoice {
+  refundTo({ id, peer, skill, terms, asset }: Purchase, unusable?: Invoice): Invoice {
     if (terms?.escrow) return terms.escrow.refundTo
     const key = unusable ? `${refundKeyOf(id)}/${digestOfJson(unusable)}` : refundKeyOf(id)
-    const invoice = this.#parts.payments.invoicing.invoice(key, peer, `a refund for task ${id} (${skill})`)
-    return unusable ? invoice : coalescible(invoice, key)
+    const invoice = this.#parts.payments.invoicing.invoice(key, peer, `a refund for task ${id} (${skill})`, asset)
+    return unusable || asset ? invoice : coalescible(invoice, key)
   }
 
   keepRequest({ id, createdAtMs }: Purchase, message: Message): void {

@@ -17,6 +17,7 @@ const fieldsSchema = storedTaskSchema.extend({
   remoteId: z.string().optional(),
   lastAnswerId: z.string().optional(),
   quote: signedQuoteSchema.optional(),
+  webTerms: z.object({ maxPrice: z.string(), caller: callerSchema, authorisedBy: z.string().optional() }).optional(),
   terms: z
     .object({
       maxAmount: storedAmount,
@@ -76,7 +77,9 @@ export const storedPurchaseSchema = fieldsSchema.transform((stored): Purchase =>
     payment: stored.payment ?? { state: 'none' },
     refund: stored.refund ?? { state: 'none' },
     output: { artifacts, stream, logged, catchingUp, direct, archived },
+    asset: stored.asset,
     terms: stored.terms,
+    webTerms: stored.webTerms,
     quote: stored.quote,
     wasHeld: stored.wasHeld ?? false,
     pausedAtMs: stored.pausedAtMs,

@@ -21,7 +21,14 @@ export class OwnCard {
     this.#core = core
     this.#settings = settings
     const { skills, config } = core
-    for (const { changed } of [skills, config.offers, config.name, settings.description, settings.tags]) {
+    for (const { changed } of [
+      skills,
+      config.offers,
+      config.name,
+      settings.description,
+      settings.tags,
+      ...payments.prices.values(),
+    ]) {
       changed.on(() => {
         this.#signed = undefined
         this.changed.emit()
@@ -32,7 +39,7 @@ export class OwnCard {
   signed(): Promise<JsonObject> {
     const nowMs = this.#core.clock.now()
     if (!this.#signed || Math.abs(nowMs - this.#signed.atMs) > CARD_LIFE_MS / 2) {
-      this.#signed = { atMs: nowMs, card: signCard(this.#core, this.#settings) }
+      this.#signed = { atMs: nowMs, card: signCard(this.#core, this.#settings, this.#payments.prices) }
     }
     return this.#signed.card
   }

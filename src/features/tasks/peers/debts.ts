@@ -52,9 +52,9 @@ export function debtOfPurchase(task: Purchase): Debt | undefined {
   // The change from a metered task follows every such task, so it is a debt only once it is late.
   const lateChange = task.refund.state === 'overdue' ? changeOf(task) : 0n
   const amount = isUnearned && task.payment.state === 'executed' ? costOf(task) : lateChange
-  return amount > 0n ? { peer: task.peer, owedTo: 'us', asset: ASSET, amount } : undefined
+  return amount > 0n ? { peer: task.peer, owedTo: 'us', asset: task.asset ?? ASSET, amount } : undefined
 }
 
-export function debtOfSale({ peer, payment }: Sale): Debt | undefined {
-  return payment.state === 'owed' ? { peer, owedTo: 'them', asset: ASSET, amount: unearnedOf(payment) } : undefined
+export function debtOfSale({ peer, payment, asset = ASSET }: Sale): Debt | undefined {
+  return payment.state === 'owed' ? { peer, owedTo: 'them', asset, amount: unearnedOf(payment) } : undefined
 }

@@ -10,6 +10,7 @@ import { AgentError } from '../../../base/values/errors.ts'
 import { assertWithinLimits, type Json, type JsonObject } from '../../../base/values/json.ts'
 import { addressSchema, baseUnitsSchema, jsonObjectSchema, parseWith } from '../../../base/values/schemas.ts'
 import type { Core } from '../../../core/gate/core.ts'
+import type { Payments } from '../../../core/payments/payments.ts'
 import { labelSchema, type TaskSettings } from '../settings.ts'
 import { takesFiles } from './content.ts'
 import { ASSET, SCHEME } from './payment-extension.ts'
@@ -27,6 +28,8 @@ export const offerSchema = z.object({
   price: z.string(),
   /** Each request gets a price of its own, and `price` is the most. */
   quoted: z.literal(true).optional(),
+  /** By asset, what it costs in other money than LEZ. */
+  prices: z.record(z.string(), z.string()).optional(),
 })
 export type Offer = z.infer<typeof offerSchema>
 
@@ -54,18 +57,23 @@ export function offeredSkills({ config, skills, permissions, identity }: Core) {
 }
 
 /** The agent's own card in its wire form. */
-export async function signCard(core: Core, settings: TaskSettings): Promise<JsonObject> {
+export async function signCard(core: Core, settings: TaskSettings, prices: Payments['prices']): Promise<JsonObject> {
   const { generateAgentCardSignature } = await import('@a2a-js/sdk')
   const { address, signingKey } = core.identity
   const sign = generateAgentCardSignature(signingKey, { alg: 'EdDSA', typ: 'JOSE', kid: address })
-  const full = describe(core, settings, 'full')
+  const full = describe(core, settings, prices, 'full')
   const fits = Buffer.byteLength(JSON.stringify(full)) < MAX_CARD_BYTES - 1024
   // The SDK's types name its in-memory form, but only a signature over the wire form covers every field.
-  const signed = await sign((fits ? full : describe(core, settings, 'brief')) as unknown as AgentCard)
+  const signed = await sign((fits ? full : describe(core, settings, prices, 'brief')) as unknown as AgentCard)
   return jsonObjectSchema.parse(JSON.parse(JSON.stringify(signed)))
 }
 
-function describe(core: Core, settings: TaskSettings, detail: 'full' | 'brief'): JsonObject {
+function describe(
+  core: Core,
+  settings: TaskSettings,
+  prices: Payments['prices'],
+  detail: 'full' | 'brief',
+): JsonObject {
   const { address } = core.identity
   const offers = offeredSkills(core).slice(0, MAX_SKILLS)
   const full = detail === 'full'
@@ -73,6 +81,7 @@ function describe(core: Core, settings: TaskSettings, detail: 'full' | 'brief'):
     id: skill.name,
     price: price.toString(),
     quoted: (price > 0n && skill.price !== undefined) || undefined,
+    prices: price > 0n ? otherPricesOf(skill.name, prices) : undefined,
     // As text, because a signature does not cover the empty values that a schema may hold.
     inputSchema: full ? JSON.stringify(core.skills.describe(skill).input_schema) : undefined,
   }))
@@ -107,6 +116,13 @@ function describe(core: Core, settings: TaskSettings, detail: 'full' | 'brief'):
   }
 }
 
+function otherPricesOf(skill: string, prices: Payments['prices']): JsonObject | undefined {
+  const listed = [...prices].flatMap(([asset, list]) =>
+    list.get().has(skill) ? [[asset, String(list.get().get(skill))]] : [],
+  )
+  return listed.length > 0 ? Object.fromEntries(listed) : undefined
+}
+
 const signaturesSchema = z.object({
   signatures: z.array(z.object({ protected: z.base64url(), signature: z.base64url() })).max(4),
 })
@@ -128,7 +144,16 @@ const offersSchema = z.object({
   address: addressSchema,
   network: z.string().max(64),
   expiresAt: z.iso.datetime(),
-  skills: z.array(z.object({ id: skillIdSchema, price: baseUnitsSchema, quoted: z.boolean().optional() })).default([]),
+  skills: z
+    .array(
+      z.object({
+        id: skillIdSchema,
+        price: baseUnitsSchema,
+        quoted: z.boolean().optional(),
+        prices: z.record(z.string().regex(/^[A-Z0-9.]{1,16}$/), baseUnitsSchema.transform(String)).optional(),
+      }),
+    )
+    .default([]),
 })
 
 const tabsSchema = z.object({ tabs: z.array(z.string().max(64)).max(16) })
@@ -157,8 +182,10 @@ export async function verifyCard(given: Json, nowMs: number): Promise<VerifiedCa
   const expiresAtMs = Math.min(Date.parse(expiresAt), nowMs + 7 * CARD_LIFE_MS)
   if (expiresAtMs <= nowMs) throw refuse('has expired')
   const skills = card.skills.flatMap((skill) => {
-    const { price, quoted } = prices.find(({ id }) => id === skill.id) ?? {}
-    return price === undefined ? [] : [{ ...skill, price: price.toString(), ...(quoted && { quoted }) }]
+    const { price, quoted, prices: others } = prices.find(({ id }) => id === skill.id) ?? {}
+    return price === undefined
+      ? []
+      : [{ ...skill, price: price.toString(), ...(quoted && { quoted }), ...(others && { prices: others }) }]
   })
   const payment = card.capabilities.extensions.find(({ uri }) => uri === PAYMENT_URI)?.params
   const tabAssets = tabsSchema.safeParse(payment).data?.tabs

@@ -26,6 +26,8 @@ export type PaymentError = 'INVALID_AMOUNT' | 'EXPIRED_PAYMENT' | 'PRICE_TOO_HIG
 export const termsSchema = z.object({
   network: z.string(),
   maxAmount: baseUnitsSchema,
+  /** One in which the card has a price for the skill. Without it, the task is paid in LEZ. */
+  asset: z.string().max(16).optional(),
   refundTo: invoiceSchema,
   /** The buyer keeps its request and the signed quote, and brings them back when asked. */
   keepsQuote: z.boolean().optional(),
@@ -37,6 +39,8 @@ export const termsSchema = z.object({
 
 export const SCHEME = 'lez-shielded'
 export const ASSET = 'LEZ'
+/** For a price in a token on an EVM chain. */
+export const EVM_SCHEME = 'evm-transfer'
 
 export const quoteSchema = z.object({
   accepts: z.array(
@@ -59,6 +63,8 @@ export const receiptSchema = z.strictObject({
   provider: z.string(),
   skill: z.string(),
   amount: z.string(),
+  /** Missing for LEZ. */
+  asset: z.string().optional(),
   resultDigest: z.string(),
   completedAt: z.iso.datetime(),
   /** For a task on a tab: what the provider has earned on that, this task included. */
@@ -69,7 +75,7 @@ export type Receipt = z.infer<typeof receiptSchema>
 const receiptsSchema = z.tuple([receiptSchema])
 
 /** What both sides know of a sale. */
-export type Deal = Pick<Receipt, 'network' | 'taskId' | 'buyer' | 'skill' | 'amount' | 'tab'> & {
+export type Deal = Pick<Receipt, 'asset' | 'network' | 'taskId' | 'buyer' | 'skill' | 'amount' | 'tab'> & {
   provider: Address
   result: readonly Part[]
 }

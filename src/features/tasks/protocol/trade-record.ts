@@ -20,6 +20,7 @@ const PURPOSE = 'a2a-quote'
 export const signedQuoteSchema = z.object({
   skill: z.string().max(128),
   price: z.string().regex(/^\d{1,39}$/),
+  asset: z.string().max(16).optional(),
   issuedAtMs: z.int().nonnegative(),
   signature: z.base64url().length(86),
 })
@@ -68,6 +69,6 @@ export function verifiedQuote(provider: Address, task: QuotedTask, given: unknow
   return verifySignature(provider, PURPOSE, signedBytes(task, quote), signature) ? quote : undefined
 }
 
-function signedBytes(task: QuotedTask, { skill, price, issuedAtMs }: Omit<SignedQuote, 'signature'>): Buffer {
-  return Buffer.from(canonicalJson({ ...task, skill, price, issuedAtMs }))
+function signedBytes(task: QuotedTask, { skill, price, asset, issuedAtMs }: Omit<SignedQuote, 'signature'>): Buffer {
+  return Buffer.from(canonicalJson({ ...task, skill, price, issuedAtMs, ...(asset && { asset }) }))
 }

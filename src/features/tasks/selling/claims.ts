@@ -64,10 +64,20 @@ export class Claims {
   recoverIfPaid(id: string, peer: string, skill?: string): Sale | undefined {
     const { payments, provider } = this.#parts
     const key = invoiceKeyOf(id)
-    if (!payments.invoicing.hasBeenPaid(key) || (payments.invoicing.payerOf(key) ?? peer) !== peer) return undefined
+    if (!this.#hasBeenPaid(key) || (payments.invoicing.payerOf(key) ?? peer) !== peer) return undefined
     this.#rebuild(id, peer, undefined, skill)
     payments.invoicing.matchEarlierPayment(key)
     return provider.tasks.find(id)
+  }
+
+  /** The asset in which the invoice was paid, unless that is LEZ or it is unpaid. */
+  #otherAssetPaid(key: string): string | undefined {
+    const { invoicing, prices } = this.#parts.payments
+    return [...prices].find(([asset]) => invoicing.hasBeenPaid(key, asset))?.[0]
+  }
+
+  #hasBeenPaid(key: string): boolean {
+    return this.#parts.payments.invoicing.hasBeenPaid(key) || this.#otherAssetPaid(key) !== undefined
   }
 
   #takeMoney(id: string, amount: bigint): void {
@@ -90,18 +100,23 @@ export class Claims {
     const { core, payments, provider } = this.#parts
     const peer = from.address
     const key = invoiceKeyOf(taskId)
-    const quote = verifiedQuote(core.identity.address, { taskId, buyer: peer, refundTo }, given)
     const known = provider.tasks.find(taskId)
+    const signed = verifiedQuote(core.identity.address, { taskId, buyer: peer, refundTo }, given)
+    const quote = signed?.asset === (known ? known.asset : this.#otherAssetPaid(key)) ? signed : undefined
     if (known && known.peer !== peer) return
     if (known && newRefundTo && !this.#newAddresses.take(taskId)) return
     // Strangers' requests can push a quote's invoice out of the wallet's memory.
-    if (known?.payment.state === 'unpaid' && !payments.invoicing.payerOf(key) && payments.invoicing.hasBeenPaid(key)) {
-      payments.invoicing.invoice(key, peer, `task ${taskId} (${known.skill})`)
+    if (
+      known?.payment.state === 'unpaid' &&
+      !payments.invoicing.payerOf(key) &&
+      payments.invoicing.hasBeenPaid(key, known.asset)
+    ) {
+      payments.invoicing.invoice(key, peer, `task ${taskId} (${known.skill})`, known.asset)
     }
     if (known) payments.invoicing.remindOfRefund(key)
     if (!known) {
       // Anyone can have a quote, so it earns a record only once it is paid. The buyer says its word again later.
-      if (!quote || !payments.invoicing.hasBeenPaid(key)) return
+      if (!quote || !this.#hasBeenPaid(key)) return
       this.#rebuild(taskId, peer, { quote, refundTo })
     }
     payments.invoicing.matchEarlierPayment(key)
@@ -129,7 +144,10 @@ export class Claims {
     const nowMs = core.clock.now()
     // A task of unknown age may be older than the last restore.
     const createdAtMs = proof?.quote.issuedAtMs ?? core.restorations.latest()?.atMs ?? nowMs
+    const asset = this.#otherAssetPaid(invoiceKeyOf(id))
+    const offers = asset ? payments.prices.get(asset) : core.config.offers
     const task: Sale = {
+      asset,
       id,
       peer,
       contextId: id,
@@ -137,7 +155,7 @@ export class Claims {
       stage: { name: 'quoted', state: 'input-required' },
       payment: {
         state: 'unpaid',
-        price: BigInt(proof?.quote.price ?? core.config.offers.get().get(skill) ?? 0),
+        price: BigInt(proof?.quote.price ?? offers?.get().get(skill) ?? 0),
         refundTo: proof?.refundTo ?? {},
       },
       createdAtMs,
@@ -151,7 +169,7 @@ export class Claims {
       streams: 0,
       begun: false,
     }
-    payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id}`)
+    payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id}`, asset)
     provider.tasks.save(task)
     provider.apply(id, { type: 'restored', repeatable: false })
   }

@@ -11,7 +11,7 @@ import {
 } from '@a2a-js/sdk/errors'
 import * as z from 'zod'
 import { DAY_MS, SECOND_MS } from '../../../base/async/clock.ts'
-import { formatAmount, least } from '../../../base/values/amount.ts'
+import { least } from '../../../base/values/amount.ts'
 import { canonicalJson } from '../../../base/values/canonical.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { assertWithinLimits, type Json } from '../../../base/values/json.ts'
@@ -30,6 +30,7 @@ import { taskVoucherSchema } from '../protocol/tab-extension.ts'
 import type { SignedQuote } from '../protocol/trade-record.ts'
 import * as wire from '../protocol/wire.ts'
 import type { SellerTabs } from '../tabs/seller-tabs.ts'
+import { formatFor } from '../task-record.ts'
 import { admit, MAX_OPEN_BYTES, ReadLimit } from './admission.ts'
 import type { Claims } from './claims.ts'
 import type { Provider } from './provider.ts'
@@ -224,7 +225,9 @@ function takeOrder(
   const order = parseWith(orderSchema, message.metadata ?? {}, 'metadata')
   const contextId = message.contextId || id
   const wantedByMs = nowMs + order.timeoutSeconds * SECOND_MS
+  const asset = quote ? quote.asset : termsSchema.safeParse(message.metadata?.[PAYMENT.terms]).data?.asset
   const task: Sale = {
+    asset,
     id,
     peer,
     contextId,
@@ -243,25 +246,28 @@ function takeOrder(
     begun: false,
   }
   core.gate.check({ kind: 'peer', address: peer }, task.skill, paramsOf(core, task))
-  const listed = quote ? BigInt(quote.price) : (core.config.offers.get().get(task.skill) ?? 0n)
+  const inLez = core.config.offers.get().get(task.skill) ?? 0n
+  const offered = asset === undefined || inLez === 0n ? inLez : payments.prices.get(asset)?.get().get(task.skill)
+  const listed = quote ? BigInt(quote.price) : offered
+  if (listed === undefined) throw new RequestMalformedError(`${task.skill} has no price in that asset.`)
   if (listed === 0n) {
     admit(provider, peer, 'free')
-    return { task }
+    return { task: { ...task, asset: undefined } }
   }
 
   const extensions = serviceParameter(rpc, 'a2a-extensions').split(',')
   if (!extensions.some((uri) => uri.trim() === wire.PAYMENT_URI)) {
     throw new ExtensionSupportRequiredError(
-      `${task.skill} costs ${formatAmount(listed)}. Paying needs ${wire.PAYMENT_URI}.`,
+      `${task.skill} costs ${formatFor(task, listed)}. Paying needs ${wire.PAYMENT_URI}.`,
     )
   }
-  const isQuoted = !quote && core.skills.find(task.skill)?.price !== undefined
+  const isQuoted = !quote && !asset && core.skills.find(task.skill)?.price !== undefined
   const sale: Sale = isQuoted ? { ...task, stage: { name: 'pricing', state: 'submitted' } } : task
   const priceWithin = (most: bigint): bigint => {
     if (most >= listed || isQuoted) return least(listed, most)
-    throw new RequestMalformedError(`${task.skill} now costs ${formatAmount(listed)}.`)
+    throw new RequestMalformedError(`${task.skill} now costs ${formatFor(task, listed)}.`)
   }
-  if (message.metadata?.[PAYMENT.voucher] !== undefined && !quote) {
+  if (message.metadata?.[PAYMENT.voucher] !== undefined && !quote && !asset) {
     const voucher = parseWith(taskVoucherSchema, message.metadata[PAYMENT.voucher], PAYMENT.voucher)
     const price = priceWithin(BigInt(voucher.amount))
     admit(provider, peer, 'priced')
@@ -273,14 +279,14 @@ function takeOrder(
     throw new RequestMalformedError(`This agent is paid on the ${core.network} network.`)
   const price = priceWithin(terms.maxAmount)
   admit(provider, peer, 'priced')
-  if (isEscrow(terms.refundTo)) return parts.escrow.takeOrder(sale, price, terms.refundTo)
+  if (isEscrow(terms.refundTo) && !asset) return parts.escrow.takeOrder(sale, price, terms.refundTo)
   const payment = { state: 'unpaid', price, refundTo: terms.refundTo, keepsQuote: terms.keepsQuote } as const
   // The wallet remembers a bounded number of unpaid invoices, so a refused request must leave none.
   return core.store.atomically(() => {
-    const invoice = payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`)
-    payments.invoicing.assertRefundable(terms.refundTo, invoice)
+    const invoice = payments.invoicing.invoice(invoiceKeyOf(id), peer, `task ${id} (${task.skill})`, asset)
+    payments.invoicing.assertRefundable(terms.refundTo, invoice, asset)
     const deadlineMs = terms.timesFromPayment ? nowMs + QUOTE_LIFE_MS : task.deadlineMs
-    return { task: { ...sale, payment, deadlineMs }, invoice: coalescible(invoice, invoiceKeyOf(id)) }
+    return { task: { ...sale, payment, deadlineMs }, invoice: asset ? invoice : coalescible(invoice, invoiceKeyOf(id)) }
   })
 }
 

@@ -3,7 +3,6 @@ import { UnsupportedOperationError } from '@a2a-js/sdk/errors'
 import { SECOND_MS } from '../../../base/async/clock.ts'
 import type { Emitter } from '../../../base/async/emitter.ts'
 import type { Address } from '../../../base/values/address.ts'
-import { formatAmount } from '../../../base/values/amount.ts'
 import { hasCode, messageOf } from '../../../base/values/errors.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import { onceAfterRestore } from '../../../core/channel/restored.ts'
@@ -14,7 +13,7 @@ import { RECORD_REQUEST_FRAME, type RecordRequest } from '../protocol/trade-reco
 import type { Part } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
 import { type Change, StateMachine, type Step } from '../state-machine.ts'
-import { storedPartSchema, taskIdIn } from '../task-record.ts'
+import { formatFor, storedPartSchema, taskIdIn } from '../task-record.ts'
 import { TaskTable } from '../task-table.ts'
 import { Replies } from './replies.ts'
 import { invoiceKeyOf, isAddressLost, type Sale, standingOf, unearnedOf } from './sale.ts'
@@ -134,11 +133,11 @@ export class Provider {
     this.#parts.channel.send(peer as Address, RECORD_REQUEST_FRAME, { ...request, taskId: id })
   }
 
-  #askOwner({ id, peer }: Sale, { income, reason }: Extract<SaleEffect, { type: 'ask-owner' }>): Event {
+  #askOwner({ id, peer, asset }: Sale, { income, reason }: Extract<SaleEffect, { type: 'ask-owner' }>): Event {
     const { approval_id } = this.#parts.core.approvals.hold({
       kind: REFUND_QUESTION,
-      terms: { task_id: id, amount: String(unearnedOf(income)), recipient: peer },
-      summary: `Refund ${formatAmount(unearnedOf(income))} to ${peer} for the task ${id}. If you deny this, the agent keeps the money.`,
+      terms: { task_id: id, amount: String(unearnedOf(income)), asset, recipient: peer },
+      summary: `Refund ${formatFor({ asset }, unearnedOf(income))} to ${peer} for the task ${id}. If you deny this, the agent keeps the money.`,
       reason,
       caller: { kind: 'peer', address: peer as Address },
     })

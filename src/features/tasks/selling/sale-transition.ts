@@ -5,13 +5,14 @@
 
 import { isoTime, SECOND_MS } from '../../../base/async/clock.ts'
 import type { Identity } from '../../../base/identity/identity.ts'
-import { formatAmount, least } from '../../../base/values/amount.ts'
+import { least } from '../../../base/values/amount.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
 import { isEscrow } from '../escrow/terms.ts'
 import {
   ASSET,
   type Deal,
+  EVM_SCHEME,
   PAYMENT,
   type PaymentError,
   SCHEME,
@@ -21,6 +22,7 @@ import {
 import { signQuote } from '../protocol/trade-record.ts'
 import { isInterrupted, isTerminal, type Message, type Part, RESULT_ARTIFACT } from '../protocol/wire.ts'
 import { andThen, type Step } from '../state-machine.ts'
+import { formatFor } from '../task-record.ts'
 import { type Income, type Sale, type Stage, type Subscriber, type TabPayment, unearnedOf } from './sale.ts'
 
 /** Why a sale ends without a result. `reason` is for the buyer, and `detail` for the operator. */
@@ -133,9 +135,9 @@ function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
   if (!('refundTo' in task.payment)) return queue(task, facts)
   const price = task.payment.price.toString()
   const option = {
-    scheme: payTo?.scheme ?? SCHEME,
+    scheme: task.asset ? EVM_SCHEME : (payTo?.scheme ?? SCHEME),
     network: facts.network,
-    asset: ASSET,
+    asset: task.asset ?? ASSET,
     payTo,
     maxAmountRequired: price,
     maxTimeoutSeconds: Math.floor((task.deadlineMs - task.createdAtMs) / SECOND_MS),
@@ -143,14 +145,14 @@ function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
   const signed = signQuote(
     facts.identity,
     { taskId: task.id, buyer: task.peer, refundTo: task.payment.refundTo },
-    { skill: task.skill, price, issuedAtMs: Math.floor(task.createdAtMs) },
+    { skill: task.skill, price, asset: task.asset, issuedAtMs: Math.floor(task.createdAtMs) },
   )
   const metadata = {
     [PAYMENT.status]: 'payment-required',
     [PAYMENT.required]: { accepts: [option] },
     [PAYMENT.quote]: signed,
   }
-  const quote = say(task, `${task.skill} costs ${formatAmount(price)}.`, facts, metadata)
+  const quote = say(task, `${task.skill} costs ${formatFor(task, price)}.`, facts, metadata)
   return tell(move(task, { name: 'quoted', state: 'input-required' }, facts, quote), true)
 }
 
@@ -158,7 +160,7 @@ function priced(task: Sale, price: bigint, facts: Facts): Next {
   const { stage, payment } = task
   if (stage.name !== 'pricing' || (payment.state !== 'unpaid' && payment.state !== 'reserved')) return step(task)
   if (price > payment.price) {
-    const reason = `This request costs ${formatAmount(price)}, and the most for it is ${formatAmount(payment.price)}. Nothing was paid.`
+    const reason = `This request costs ${formatFor(task, price)}, and the most for it is ${formatFor(task, payment.price)}. Nothing was paid.`
     return end(task, { state: 'rejected', reason, detail: reason, paymentError: 'PRICE_TOO_HIGH' }, facts)
   }
   const isFree = price === 0n && payment.state === 'unpaid'
@@ -182,7 +184,7 @@ function moneyArrived(task: Sale, amount: bigint, facts: Facts): Next {
     return step({ ...task, payment: { ...income, state: 'kept' } }, { type: 'keep-payment' })
   if (stage.name !== 'quoted') return step(task, { type: 'refund', income })
   if (amount >= payment.price) return queue({ ...task, payment: income }, facts)
-  const reason = `${formatAmount(amount)} arrived, and the price is ${formatAmount(payment.price)}. It is on its way back.`
+  const reason = `${formatFor(task, amount)} arrived, and the price is ${formatFor(task, payment.price)}. It is on its way back.`
   return step(task, { type: 'refund', income, ending: { state: 'failed', reason, paymentError: 'INVALID_AMOUNT' } })
 }
 
@@ -231,8 +233,8 @@ function completed(
     if (!isDirect) return finish(move(task, stage, facts))
     return finish(move(task, { ...stage, direct: true }, facts, say(task, directMessage, facts)))
   }
-  // An escrow pays out whole, so there is no change from one.
-  if (charge !== undefined && charge < payment.amount && !isEscrow(payment.refundTo)) {
+  // An escrow pays out whole, so there is no change from one. A skill charges in LEZ, so other prices are flat.
+  if (charge !== undefined && charge < payment.amount && !isEscrow(payment.refundTo) && !task.asset) {
     return completedForLess(task, { ...payment, earned: charge }, parts, facts)
   }
   const done = sayDone(task, { amount: String(payment.amount), result: parts }, facts)
@@ -258,7 +260,7 @@ function completedOnTab(task: Sale, { tabId, price }: TabPayment, amount: bigint
 function sayDone(task: Sale, sold: Pick<Deal, 'amount' | 'result' | 'tab'>, facts: Facts): Message {
   const { identity, network, nowMs } = facts
   const deal = { buyer: task.peer, provider: identity.address, network, taskId: task.id, skill: task.skill, ...sold }
-  const receipts = [signReceipt(identity, deal, isoTime(nowMs))]
+  const receipts = [signReceipt(identity, { ...deal, ...(task.asset && { asset: task.asset }) }, isoTime(nowMs))]
   return say(task, 'Done.', facts, { [PAYMENT.status]: 'payment-completed', [PAYMENT.receipts]: receipts })
 }
 
@@ -289,7 +291,7 @@ function refundDecided(before: Sale, event: Extract<SaleEvent, { type: 'refund-d
 function owe(task: Sale, income: Income, problem: string): Next {
   const owing = step({ ...task, payment: { ...income, state: 'owed' } }, { type: 'owe-payment' })
   if (task.payment.state === 'owed') return owing
-  const text = `${formatAmount(unearnedOf(income))} paid by ${task.peer} for the task ${task.id} is set aside until it can go back: ${problem}`
+  const text = `${formatFor(task, unearnedOf(income))} paid by ${task.peer} for the task ${task.id} is set aside until it can go back: ${problem}`
   owing.effects.push(
     { type: 'ask-buyer', unusable: income.refundTo },
     { type: 'tell-owner', kind: 'refund_failed', text },

@@ -144,6 +144,7 @@ export function describeSale(task: Sale): z.infer<ReturnType<typeof saleViewSche
     state: stage.state,
     price: payment.state === 'free' ? '0' : payment.price.toString(),
     paid: 'amount' in payment ? payment.amount.toString() : '0',
+    asset: task.asset,
     payment: payment.state === 'free' ? undefined : { state: payment.state },
     error: stage.name === 'unfulfilled' ? stage.error : undefined,
     receipt: receiptIn(task),
