@@ -57,7 +57,11 @@ export function offeredSkills({ config, skills, permissions, identity }: Core) {
 }
 
 /** The agent's own card in its wire form. */
-export async function signCard(core: Core, settings: TaskSettings, prices: Payments['prices']): Promise<JsonObject> {
+export async function signCard(
+  core: Core,
+  settings: TaskSettings,
+  prices: Payments['prices'] = new Map(),
+): Promise<JsonObject> {
   const { generateAgentCardSignature } = await import('@a2a-js/sdk')
   const { address, signingKey } = core.identity
   const sign = generateAgentCardSignature(signingKey, { alg: 'EdDSA', typ: 'JOSE', kid: address })

@@ -100,6 +100,8 @@ export class Provider {
   }
 
   apply(id: string, event: Event): void {
+    // A wallet can find money while the agent is still starting, and that must not set a lost home's task going again.
+    if (event.type === 'money-arrived') this.#doubtAfterRestore()
     this.#machine.apply(id, event)
   }
 
