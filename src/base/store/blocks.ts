@@ -117,7 +117,7 @@ function lengthOf(batch: Uint8Array[]): number {
 }
 
 /** Keeps a rejection from ending the process before the promise is awaited. */
-function handledLater<T>(work: Promise<T>): Promise<T> {
+export function handledLater<T>(work: Promise<T>): Promise<T> {
   work.catch(() => {})
   return work
 }

@@ -29,16 +29,15 @@ export class NewPack {
     void Promise.allSettled([this.stored, this.#filled.promise])
   }
 
-  /** Returns once the thread has been asked. `onDone` is told when `members` may be overwritten. */
-  async append(members: Uint8Array, onDone: () => void): Promise<void> {
-    await Promise.race([this.stored, this.#begun.promise])
+  /** Resolves once `members` may be overwritten. */
+  append(members: Uint8Array): Promise<void> {
     this.#bytes += members.length
-    const appended = this.#thread.call('append', this.number, members).then(async (size) => {
-      onDone()
+    const appended = Promise.race([this.stored, this.#begun.promise]).then(async () => {
+      const size = await this.#thread.call('append', this.number, members)
       if (size > SMALL_FILE_BYTES && (await spareBytes(this.#folder)) < 0) throw diskFull()
     })
-    appended.catch((error: unknown) => this.abandon(error))
     if (this.#appends.push(appended) === FRAMES_IN_PACK) this.close()
+    return appended
   }
 
   close(): void {

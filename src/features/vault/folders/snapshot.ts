@@ -1,3 +1,4 @@
+import { handledLater } from '../../../base/store/blocks.ts'
 import { hasCode } from '../../../base/values/errors.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { KeptFileRecord } from '../catalogue.ts'
@@ -6,15 +7,15 @@ import type { Pack } from './manifest.ts'
 import { NewPack } from './new-pack.ts'
 import type { FolderThread, FolderThreads, Packs } from './packs.ts'
 import type { Remarks } from './remarks.ts'
-import { FRAME_BYTES } from './sizes.ts'
+import { FRAME_BYTES, FRAMES_IN_PACK } from './sizes.ts'
 import type { Tree } from './thread/walk.ts'
 
 export type Taken = { record: AddedFile; isUnchanged: boolean; addedBytes: number; remarks: Remarks }
 
 type Observer = Pick<SkillContext, 'signal' | 'progress'>
 
-/** Frames that are being compressed while the next is filled. */
-const FRAMES_AHEAD = 3
+/** Frames that may be meant for the second thread at one time. */
+const FRAMES_AHEAD = 4
 /** Packs that may be on their way to the node before the scan waits for it. */
 const PACKS_WAITING = 3
 
@@ -62,51 +63,54 @@ function openIfWhole(packs: Packs, record: KeptFileRecord, thread: FolderThread,
 }
 
 /**
- * The first thread scans. The second compresses the frames into a pack, and whenever it falls behind, the first takes a
- * frame for a pack of its own. A full pack goes to the node while the next is being written.
+ * The first thread scans, and always has its next frame to fill. The second compresses the frames into a pack, and
+ * whenever it falls behind, the first takes a frame for a pack of its own. A full pack goes to the node meanwhile.
  */
 async function writePacks(
   packs: Packs,
-  [scanner, helper]: FolderThreads,
+  threads: FolderThreads,
   firstNumber: number,
   { signal, progress }: Observer,
 ): Promise<Pack[]> {
-  const all: NewPack[] = []
-  const open = new Map<FolderThread, NewPack>()
+  const laneOf = (thread: FolderThread) => ({ thread, number: firstNumber, frames: 0, unfinished: 0 })
+  const [scanner, helper] = [laneOf(threads[0]), laneOf(threads[1])]
+  const all = new Map<number, NewPack>()
   const spaces: Uint8Array[] = []
+  const appends: Promise<void>[] = []
+  let nextNumber = firstNumber
+
+  function fillNext() {
+    // A snapshot with little news never starts the second thread.
+    const lane = scanner.frames >= 2 && helper.unfinished < FRAMES_AHEAD ? helper : scanner
+    if (lane.frames++ % FRAMES_IN_PACK === 0) lane.number = nextNumber++
+    lane.unfinished++
+    const space = spaces.pop() ?? new Uint8Array(new SharedArrayBuffer(FRAME_BYTES))
+    return { lane, number: lane.number, space, filled: handledLater(scanner.thread.call('fill', space, lane.number)) }
+  }
+
   try {
-    for (let isDone = false; !isDone; ) {
-      // A snapshot with little news never starts the second thread.
-      const thread = all.length === 0 || helper.waitingCalls >= FRAMES_AHEAD ? scanner : helper
-      const number = open.get(thread)?.number ?? firstNumber + all.length
-      const space = spaces.pop() ?? new Uint8Array(new SharedArrayBuffer(FRAME_BYTES))
-      let length = 0
-      while (length === 0 && !isDone) {
-        const step = await scanner.call('fill', space, number)
-        progress({ stage: 'reading files', done: step.files })
-        length = step.length
-        isDone = step.isDone
-      }
+    for (let [frame, next] = [fillNext(), fillNext()]; ; [frame, next] = [next, fillNext()]) {
+      const { lane, number, space, filled } = frame
+      const { length, isDone, files } = await filled
+      progress({ stage: 'reading files', done: files })
       if (length === 0) break
-      if (!isDone) helper.start()
-      if (!open.has(thread))
-        await Promise.all(
-          all
-            .slice(0, -PACKS_WAITING)
-            .filter((one) => one.isClosed)
-            .map((one) => one.stored),
-        )
-      const pack = open.get(thread) ?? new NewPack(packs, thread, number, signal)
-      if (!open.has(thread)) all.push(pack)
-      open.set(thread, pack)
-      await pack.append(space.subarray(0, length), () => spaces.push(space))
-      if (pack.isClosed) open.delete(thread)
+      const pack = all.get(number) ?? new NewPack(packs, lane.thread, number, signal)
+      all.set(number, pack)
+      const release = (): void => {
+        spaces.push(space)
+        lane.unfinished--
+      }
+      appends.push(handledLater(pack.append(space.subarray(0, length)).then(release)))
+      if (isDone) break
+      helper.thread.start()
+      await appends.at(-FRAMES_AHEAD - 2)
+      await [...all.values()].filter(({ isClosed }) => isClosed).at(-PACKS_WAITING)?.stored
     }
-    for (const pack of open.values()) pack.close()
-    return await Promise.all(all.map(({ stored }) => stored))
+    for (const pack of all.values()) pack.close()
+    return (await Promise.all([...all.values()].map(({ stored }) => stored))).sort((a, b) => a.number - b.number)
   } catch (error) {
-    for (const pack of open.values()) pack.abandon(error)
-    await Promise.allSettled(all.map(({ stored }) => stored))
+    for (const pack of all.values()) pack.abandon(error)
+    await Promise.allSettled([...all.values()].map(({ stored }) => stored))
     throw error
   }
 }

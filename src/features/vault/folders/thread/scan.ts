@@ -26,7 +26,7 @@ import { type Tree, walk } from './walk.ts'
 /** The snapshot before this one. `usable` holds the numbers of the packs that may serve again. */
 export type Earlier = { frames: Buffer[]; head: Head; usable: number[] }
 
-/** `length` is how much of the frame is filled. It is 0 if the scan only reports that it is alive. */
+/** `length` is how much of the frame is filled. It is 0 only at the end. */
 export type Step = { length: number; isDone: boolean; files: number }
 
 export type ScanResult = {
@@ -38,7 +38,6 @@ export type ScanResult = {
   usedBytes: Map<number, number>
 }
 
-const ENTRIES_IN_STEP = 10_000
 const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
 
 /** Walks a folder beside the manifest of its last snapshot. It writes the new manifest, and fills frames with new pieces. */
@@ -67,12 +66,13 @@ export class Scan {
     this.#areAllUsable = this.#usable.size === earlier?.head.packs.length
   }
 
-  /** Goes on until `frame`, which is for this pack, is full. After a step of length 0, it must be given both again. */
+  /** Goes on until `frame`, which is for this pack, is full. */
   fill(frame: Uint8Array, pack: number): Step {
     this.#pack = pack
     this.#frame = Buffer.from(frame.buffer, frame.byteOffset, frame.length)
-    const step = this.#steps.next()
-    return { length: step.done ? this.#filled : step.value, isDone: step.done === true, files: this.#files }
+    this.#filled = 0
+    const isDone = this.#steps.next().done === true
+    return { length: this.#filled, isDone, files: this.#files }
   }
 
   /** The new manifest's entries. They are not written until they are first asked for, which a difference does. */
@@ -94,12 +94,10 @@ export class Scan {
     return { isUnchanged: !this.#entries, files: this.#files, bytes: this.#bytes, remarks: this.#remarks, usedBytes }
   }
 
-  *#run(): Generator<number, void> {
+  *#run(): Generator<void, void> {
     const before = this.#earlierLines()
     let next = before.next().value
-    let count = 0
     for (const { path, stats } of walk(this.#tree, this.#remarks)) {
-      if (++count % ENTRIES_IN_STEP === 0) yield 0
       const entry = entryFor(path, stats)
       // Most files are as they were, and their lines need not even be taken apart.
       if (next && stats.nlink === 1 && this.#areAllUsable && this.#isSettled(stats) && isLineOf(next, entry)) {
@@ -162,7 +160,7 @@ export class Scan {
     return true
   }
 
-  *#read(entry: Entry, stats: Stats): Generator<number, void> {
+  *#read(entry: Entry, stats: Stats): Generator<void, void> {
     const file = openSync(onDisk(this.#tree.root, entry.path), READ_FLAGS)
     try {
       const pieces: { pack: number; hash: string }[] = []
@@ -170,8 +168,7 @@ export class Scan {
       while (size < stats.size) {
         const wanted = Math.min(PIECE_BYTES, stats.size - size)
         if (this.#filled + memberBytes(wanted) > this.#frame.length) {
-          yield this.#filled
-          this.#filled = 0
+          yield
         }
         const start = this.#filled + TAR_BLOCK_BYTES
         const piece = readFully(file, this.#frame.subarray(start, start + wanted))
