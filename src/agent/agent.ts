@@ -8,6 +8,8 @@ import { applyGivenSettings, type GivenSettings } from '../core/gate/standing-se
 import { addAutomation } from '../features/automation/automation.ts'
 import { addContacts } from '../features/contacts/contacts.ts'
 import type { EvmNode } from '../features/evm/evm.ts'
+import { offerKeeping } from '../features/keepers/keeping/keeping.ts'
+import { addKeepers, type Keepers } from '../features/keepers/using/keepers.ts'
 import { addLmao } from '../features/lmao/lmao.ts'
 import { addMessaging } from '../features/messaging/messaging.ts'
 import { addMind } from '../features/mind/mind.ts'
@@ -54,7 +56,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const { core, record, created } = await openHome({ ...options, role: 'agent' })
   try {
     const network = await connectNetwork(core, record.connection, options)
-    const money = await wire(core, network, record.connection.evmRpc, options)
+    const { money, keepers } = await wire(core, network, record.connection.evmRpc, options)
     options.extend?.(core)
 
     const apply = async (setup: Setup): Promise<void> => {
@@ -67,6 +69,10 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     const offersBefore = core.config.offers.get()
     applyGivenSettings(core, options, { isNewHome: created })
     await startCore(core)
+    if (await keepers.comeHome()) {
+      await stopCore(core)
+      return startAgent(options)
+    }
     // Only now have the third-party skills loaded.
     try {
       assertTypedOffers(core, options)
@@ -91,12 +97,13 @@ async function wire(
   network: Network,
   evmRpc: string | undefined,
   { skills, evm }: AgentOptions,
-): Promise<Money> {
+): Promise<{ money: Money; keepers: Keepers }> {
   const { bus, storage } = network
   addMetaSkills(core)
   const channel = createChannel(core, network.messaging, createParcels(core, storage), { hasOneHome: true })
   const { groups } = addMessaging(core, channel)
-  addVault(core, { storage, channel, groups })
+  const vault = addVault(core, { storage, channel, groups }).inside
+  offerKeeping(core, channel, vault)
   addOwnerSide(core, channel)
   const rail = createRail(core, network)
   const money = addMoney(core, { rail, channel })
@@ -109,7 +116,7 @@ async function wire(
   addTasks(core, { channel, payments: money.payments, programs: rail.programs })
   addLmao(core, { channel, storage })
   addAutomation(core, addMind(core, webPayer))
-  return money
+  return { money, keepers: addKeepers(core, channel, vault) }
 }
 
 /** Offers from a variable are not refused, for an agent that starts unattended must not be kept down by one. */

@@ -20,10 +20,10 @@ import {
 import { MemoryFolder } from '../base/store/memory-folder.ts'
 import { Restorations } from '../base/store/restored.ts'
 import { storedAddress } from '../base/store/rows.ts'
-import { Store } from '../base/store/store.ts'
 import { AgentError } from '../base/values/errors.ts'
 import type { Log } from '../base/values/log.ts'
 import { type Core, createCore } from '../core/gate/core.ts'
+import { openStore } from '../features/keepers/returned-database.ts'
 import { assertHidable } from '../features/plugins/sandbox/home-search.ts'
 import { openLogFile } from './log-file.ts'
 import { convertFiles } from './protection.ts'
@@ -71,7 +71,7 @@ export async function openHome(options: HomeOptions): Promise<OpenHome> {
   const memory = hasPassphrase ? new MemoryFolder(home) : undefined
   // An agent cannot run without that folder, and is refused before anything is encrypted.
   if (options.role === 'agent') memory?.make()
-  const store = new Store(files.database, clock, { key: homeKey(identity, 'database'), isOn: hasPassphrase })
+  const store = openStore(home, clock, { key: homeKey(identity, 'database'), isOn: hasPassphrase })
   try {
     const restorations = new Restorations(store, clock)
     const owned = store.cell('address', storedAddress)

@@ -1,7 +1,9 @@
 import { failureOf } from '../base/values/reply.ts'
 import { createChannel } from '../core/channel/create.ts'
 import { type Core, startCore, stopCore } from '../core/gate/core.ts'
+import { keepForOwnAgents } from '../features/keepers/keeping/keeping.ts'
 import { addMessaging } from '../features/messaging/messaging.ts'
+import { KnownAgents } from '../features/owner/device/agents.ts'
 import { addDeviceSide } from '../features/owner/device/device-side.ts'
 import { type DeviceCall, Owner } from '../features/owner/device/owner-api.ts'
 import { createParcels } from '../features/vault/parcels.ts'
@@ -34,7 +36,9 @@ export async function startOwner({ core, record }: OpenHome, options: NetworkOpt
   const { messaging, storage } = await connectNetwork(core, record.connection, options)
   const channel = createChannel(core, messaging, createParcels(core, storage))
   const { groups } = addMessaging(core, channel)
-  addDeviceSide(core, channel, addVault(core, { storage, channel, groups }))
+  const vault = addVault(core, { storage, channel, groups })
+  addDeviceSide(core, channel, vault)
+  keepForOwnAgents(core, { channel, vault: vault.inside }, new KnownAgents(core.store))
   await startCore(core)
   // An agent's answer is on the agent's disk already, so it need not wait for ours.
   const device: DeviceCall = (skill, params, callOptions) =>
