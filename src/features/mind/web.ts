@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { abortable, SECOND_MS, withTimeout } from '../../base/async/clock.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { listOf } from '../../base/values/schemas.ts'
-import { hasOwnersWord } from '../../core/gate/authority.ts'
+import { hasOwnersWord, isOutsider } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { goOnAsJob } from '../../core/payments/held-call.ts'
 import { heldSpendSchema, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
@@ -107,6 +107,9 @@ export function addWeb(core: Core, payer?: WebPayer): void {
     async run({ url, max_price: maxPrice, idempotency_key }, context) {
       const { caller, signal } = context
       if (maxPrice !== undefined && !payer) throw new AgentError('unsupported', NO_WEB_PAYER)
+      if (maxPrice !== undefined && isOutsider(caller)) {
+        throw new AgentError('forbidden', 'The agent pays for no page on behalf of another agent. Leave out max_price.')
+      }
       if (maxPrice !== undefined) payer?.assertPrice(maxPrice)
       const { challenge, ...page } = await read(url, signal)
       if (challenge === undefined || maxPrice === undefined || !payer) return page

@@ -135,6 +135,16 @@ it('refuses a token that has no code, or other decimals than it was listed with'
   expect(await send(` dai = ${TOKEN} : 18 ,`)).toContain('has 6 decimals, not 18')
 })
 
+it('does not call a token paid that logs no transfer', async () => {
+  const { chain, agent } = await setUp()
+  const token = accountNamed('a token that answers 6 to everything').address
+  await chain.rpc('anvil_setCode', [token, '0x600660005260206000f3'])
+  await chain.mine()
+  agent.core.settings.apply({ evm_tokens: `SIX=${token}:6`, asset_limits: { ...ROOMY_LIMITS, SIX: { per_tx: 1 } } })
+  const { error } = await agent.reply('evm.send', { recipient: PAYEE, amount: 1, asset: 'SIX' })
+  expect(error).toContain('moved no tokens')
+})
+
 it('signs text under the prefix of EIP-191, and never a digest', async () => {
   const { agent } = await setUp({ isFunded: false })
   const digest = keccak256('0x01')

@@ -1,12 +1,14 @@
 import { encodePaymentRequiredHeader, encodePaymentSignatureHeader } from '@x402/core/http'
 import { wrapFetchWithPayment } from '@x402/fetch'
-import { describe, expect, it, onTestFinished } from 'vitest'
+import { parseAbiParameters, parseSignature } from 'viem'
+import { mnemonicToAccount } from 'viem/accounts'
+import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import * as z from 'zod'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { serveGateway } from '../../../src/doors/gateway/gateway.ts'
 import { evmAgents } from '../../support/evm/agents.ts'
 import { sharedAnvil } from '../../support/evm/anvil.ts'
-import { accountNamed, TOKEN } from '../../support/evm/chain-tools.ts'
+import { accountNamed, CHAIN_ID, dataFor, TOKEN } from '../../support/evm/chain-tools.ts'
 import { listen, NETWORK, officialClient, officialServer, SELLER } from '../../support/evm/official-x402.ts'
 
 const anvil = sharedAnvil()
@@ -35,6 +37,9 @@ describe('http.fetch, against the official server', () => {
       body: '"the news"',
       payment: { to: SELLER },
     })
+    agent.core.settings.apply({ offers: 'http.fetch=0' })
+    const forPeer = await agent.core.gate.call({ kind: 'peer', address: 'a peer' }, 'http.fetch', params)
+    expect(forPeer.error).toContain('on behalf of another agent')
     expect(server.payments[0].payload.authorization.validBefore - Date.now() / 1000).toBeLessThan(400)
     await agent.expectTrueBooks()
     expect([await chain.tokens(SELLER), (await agent.balances()).USDC.spent_in_period]).toEqual([PRICE, '250000'])
@@ -64,6 +69,24 @@ describe('http.fetch, against the official server', () => {
     await chain.passTime(400)
     await agent.expectTrueBooks()
     expect((await agent.balances()).USDC).toMatchObject({ pending: '0', spent_in_period: '1000000' })
+  })
+
+  it('frees a payment that is canceled on the chain, and signs by the time of the chain when its clock is wrong', async () => {
+    const { chain, server, agent, params } = await setUp(() => ({ status: 500, body: 'broken' }))
+    const wrongClock = vi.spyOn(agent.core.clock, 'now').mockReturnValue(Date.now() + 315_360_000_000)
+    await agent.call('http.fetch', params).finally(() => wrongClock.mockRestore())
+    const { from: authorizer, nonce, validBefore } = server.payments[0].payload.authorization
+    expect(validBefore - Date.now() / 1000).toBeLessThan(700)
+    const signature = await mnemonicToAccount(agent.core.identity.phrase()).signTypedData({
+      domain: { name: 'USD Coin', version: '2', chainId: CHAIN_ID, verifyingContract: TOKEN },
+      types: { CancelAuthorization: parseAbiParameters('address authorizer, bytes32 nonce') },
+      primaryType: 'CancelAuthorization',
+      message: { authorizer, nonce },
+    })
+    const { v, r, s } = parseSignature(signature)
+    await chain.transact({ to: TOKEN, data: dataFor('cancelAuthorization', authorizer, nonce, Number(v), r, s) })
+    await agent.expectTrueBooks()
+    expect((await agent.history())[0]).toMatchObject({ state: 'failed', error: expect.stringContaining('canceled') })
   })
 
   it('fetches a page that is over the limit once the owner approves', async () => {
@@ -185,13 +208,19 @@ describe('the gateway, for the official client', () => {
     expect([runs, await chain.nonce(shop.seller.evmAddress), shop.seller.core.approvals.count()]).toEqual([[], 0, 0])
   })
 
-  it('sends the money back when the skill fails, or a kill cuts it short', async () => {
+  it('sends the money back when the skill fails, a kill cuts it short, or a lost home may have run it', async () => {
     const { shop, runs, post, payment, spent } = await setUp()
     const failed = await post('fail', await payment())
     expect([failed.status, (await failed.json()).error]).toEqual([500, 'No voice. The payment is being sent back.'])
     post('hang', await payment()).catch(() => {})
     await expect.poll(() => runs).toEqual(['fail', 'hang'])
     shop.seller = await shop.seller.killAndRestart()
+    await expect.poll(spent).toBe(0n)
+    shop.seller.node.fate = () => {
+      shop.seller.node.fate = () => undefined
+      shop.seller.core.restorations.note('copy')
+    }
+    expect((await post('a', await payment())).status).toBe(500)
     await expect.poll(spent).toBe(0n)
     await shop.seller.expectTrueBooks()
     expect(runs).toHaveLength(2)
