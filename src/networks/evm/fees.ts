@@ -1,4 +1,5 @@
 import { encodeFunctionData, parseAbi } from 'viem'
+import { least } from '../../base/values/amount.ts'
 import type { Chain, Header } from './chain.ts'
 import { unlessRefused } from './rpc.ts'
 
@@ -56,6 +57,3 @@ export function feeToReserve(prices: Prices, gas: bigint, cap: bigint): bigint {
 export function raised(price: bigint): bigint {
   return price + price / 8n + 1n
 }
-
-export const least = (a: bigint, b: bigint): bigint => (a < b ? a : b)
-export const most = (a: bigint, b: bigint): bigint => (a > b ? a : b)

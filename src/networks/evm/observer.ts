@@ -1,4 +1,5 @@
-import { ETH } from '../../base/values/amount.ts'
+import { atLeastZero } from '../../base/store/tally.ts'
+import { ETH, sumOf } from '../../base/values/amount.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { ChainReset, type SpendEvent, type Spends } from '../rail.ts'
 import { actionSchema, assetOf } from './action.ts'
@@ -99,7 +100,7 @@ export class Observer {
     const cursor = { ...origin, height, hash, timeMs, nonce: account.nonce }
     this.#record(
       spends,
-      { account, arrivals: [], made: [], authorizations: [], isBlind: mayHavePast && !early },
+      { account, arrivals: [], made: [], departures: [], authorizations: [], isBlind: mayHavePast && !early },
       cursor,
     )
     return cursor
@@ -134,11 +135,12 @@ export class Observer {
     return [...verdicts, { type: 'dropped', key: attempt.key, reason }]
   }
 
-  /** What the books would hold of each asset after the survey's income and our own spends. */
+  /** What the books would hold of each asset after all that the survey has found. */
   #expected(spends: Spends, found: Survey): Map<string, bigint> {
     const balances = new Map(Object.entries(this.#parts.books.balances.get() ?? {}).map(([a, b]) => [a, BigInt(b)]))
     const add = (asset: string, amount: bigint): unknown => balances.set(asset, (balances.get(asset) ?? 0n) + amount)
     for (const { asset, amount } of found.arrivals) add(asset, amount)
+    for (const { asset, amount } of found.departures) add(asset, -amount)
     for (const verdict of this.#verdicts(spends, found)) {
       const cost = verdict.type === 'landed' || verdict.type === 'failed' ? verdict.cost : undefined
       add(assetOf(actionSchema.parse(spends.get(verdict.key).action)), -(cost?.amount ?? 0n))
@@ -160,6 +162,11 @@ export class Observer {
     const balances = [...this.#expected(spends, found), ...account.balances]
     const attempt = books.attempt.get()
     const landed = attempt?.tries.find(({ hash }) => hash === receipt?.hash)
+    const lost = unexplained.flatMap(([asset, rest]) => {
+      const seen = sumOf(found.departures.flatMap((one) => (one.asset === asset ? one.amount : [])))
+      const amount = seen + atLeastZero(-rest)
+      return amount > 0n ? [{ asset, amount }] : []
+    })
     const isOpening = books.cursor.get() === undefined
 
     books.cursor.set({ ...cursor, nonce: account.nonce })
@@ -170,7 +177,7 @@ export class Observer {
     for (const made of found.made) books.addMade(made)
     for (const { key } of found.authorizations) books.closeAuthorization(key)
     const losses = books.losses.get() ?? { lastId: 0, blindId: 0 }
-    const mayHaveLost = isBlind || losses.restoration !== restoration() || unexplained.some(([, amount]) => amount < 0n)
+    const mayHaveLost = isBlind || losses.restoration !== restoration() || lost.length > 0
     books.losses.set({
       lastId: mayHaveLost ? spends.lastId() : losses.lastId,
       blindId: isBlind ? spends.lastId() : losses.blindId,
@@ -188,9 +195,9 @@ export class Observer {
       : 'funds from a contract, an unused allowance or a change of the chain'
     for (const [asset, amount] of unexplained) {
       if (amount > 0n) emit({ type: 'income', income: { asset, amount, description, isWhole: false } })
-      if (amount < 0n) emit({ type: 'loss', asset, amount: -amount })
       if (isBlind) emit({ type: 'loss', asset, amount: 'unknown' })
     }
+    for (const loss of lost) emit({ type: 'loss', ...loss })
     for (const verdict of verdicts) emit(verdict)
   }
 }

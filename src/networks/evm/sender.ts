@@ -1,23 +1,13 @@
 import { type Hex, keccak256, size } from 'viem'
 import { MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
-import { ETH, formatAmount } from '../../base/values/amount.ts'
+import { ETH, formatAmount, greatest, least } from '../../base/values/amount.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Spend, SpendEvent, Spends } from '../rail.ts'
 import { actionSchema, assetOf, callOf, type EvmAction, marksFor } from './action.ts'
 import { domainOf, typedAuthorization } from './authorization.ts'
 import type { Attempt, Cursor } from './books.ts'
 import type { Call } from './chain.ts'
-import {
-  feeToReserve,
-  firstPrice,
-  gasLimitFor,
-  least,
-  leastFee,
-  most,
-  type Prices,
-  raised,
-  readPrices,
-} from './fees.ts'
+import { feeToReserve, firstPrice, gasLimitFor, leastFee, type Prices, raised, readPrices } from './fees.ts'
 import type { Parts } from './parts.ts'
 import { Refusal, unlessRefused } from './rpc.ts'
 import { verdictInTheDark, verdictOnMade } from './verdict.ts'
@@ -95,10 +85,10 @@ export class Sender {
     const dataBytes = size(callOf(action, spend.amount).data)
     const prices = await readPrices(chain, await chain.header('latest'), { gas, dataBytes })
     const lowest = raised(BigInt(last.price))
-    const price = least(most(lowest, firstPrice(prices)), (spend.maxFee - prices.surcharge) / gas)
+    const price = least(greatest(lowest, firstPrice(prices)), (spend.maxFee - prices.surcharge) / gas)
     let { signed } = last
     if (price >= lowest && clock.now() < (spend.expiresAtMs ?? Infinity)) {
-      const tip = least(price, most(raised(BigInt(last.tip)), prices.tip))
+      const tip = least(price, greatest(raised(BigInt(last.tip)), prices.tip))
       const higher = await this.#sign(cursor, spend, { nonce: attempt.nonce, gas, price, tip })
       books.attempt.set({ ...attempt, tries: [...attempt.tries, higher] })
       await store.durable()

@@ -13,8 +13,10 @@ import {
   AUTHORIZATION_USED,
   authorizationBefore,
   TRANSFER,
+  type Transfer,
   topicOf,
   transferIn,
+  transfersIn,
 } from './token-logs.ts'
 
 /** `balances` leave out what spenders may still take, and `spenders` are those who may take anything. */
@@ -26,6 +28,8 @@ export interface Survey {
   account: Account
   arrivals: Arrival[]
   made: Made[]
+  /** What transactions and authorizations that this home did not make are seen to have taken. */
+  departures: { asset: string; amount: bigint }[]
   /** The receipt of the try that landed, if the transaction under way has ended in one of its own. */
   receipt?: Receipt
   authorizations: AuthorizationEnd[]
@@ -62,12 +66,18 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
   if (receipt && receipt.height > target.height) receipt = undefined
 
   const sentValue = receipt?.succeeded ? (await chain.transaction(receipt.hash)).value : 0n
-  const hasForeignNonce = now.nonce > (books.cursor.get()?.nonce ?? 0) + (receipt ? 1 : 0)
+  const knownNonce = books.cursor.get()?.nonce ?? 0
+  const hasForeignNonce = now.nonce > knownNonce + (receipt ? 1 : 0)
   const isExplained = !hasForeignNonce && now.ether === books.balance(ETH.symbol) - sentValue - (receipt?.fee ?? 0n)
   const found = isExplained ? [] : await unlessRefused(ownTransactions(parts, afterHeight, now))
 
   const arrivals: Arrival[] = []
   const made: Made[] = []
+  const departures: Survey['departures'] = []
+  const departure = ({ token, from, to, amount }: Transfer): Survey['departures'] => {
+    const asset = parts.tokens().find(({ address }) => address === token)?.symbol
+    return asset && from === self && to !== self ? [{ asset, amount }] : []
+  }
   for (const transaction of found ?? []) {
     const { hash, from, to, value, input } = transaction
     const [reference] = marksIn(transaction)
@@ -79,10 +89,21 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
         from,
         reference: invoicePaidBy(parts, transaction, ETH.symbol),
       })
-    } else if (reference && to) {
-      const its = await chain.receipt(hash)
-      if (tries.some((own) => own.hash === hash)) receipt = its
-      if (its.succeeded) made.push({ reference, digest: digestOfCall({ to, data: input, value }), hash, fee: its.fee })
+      continue
+    }
+    const its = await chain.receipt(hash)
+    if (its.succeeded && reference && to) {
+      made.push({ reference, digest: digestOfCall({ to, data: input, value }), hash, fee: its.fee })
+    }
+    if (tries.some((own) => own.hash === hash)) receipt = its
+    else if ((transaction.nonce ?? 0) >= knownNonce) {
+      departures.push({ asset: ETH.symbol, amount: its.fee + (its.succeeded && to !== self ? value : 0n) })
+      // What another contract takes comes out of an allowance, which may have been counted when it was given.
+      departures.push(
+        ...transfersIn(its.logs)
+          .filter(({ token }) => token === to)
+          .flatMap(departure),
+      )
     }
   }
 
@@ -91,12 +112,22 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
     chain.logs({ address, topics }, afterHeight + 1, target.height)
   for (const log of await logsOf(TRANSFER, null, topicOf(self))) arrivals.push(...(await tokenArrival(parts, log)))
   const ended = await logsOf([AUTHORIZATION_USED, AUTHORIZATION_CANCELED], topicOf(self))
-  for (const log of ended) made.push(...(await usedAuthorization(parts, log)))
-
   const authorizations = await endedAuthorizations(parts, spends, ended, target)
+  const ownReferences = authorizations.map(({ key }) => spends.get(key).action.reference)
+  for (const {
+    topics: [, , reference = '0x'],
+    transactionHash: hash,
+  } of ended) {
+    const transfer = await authorizedTransfer(parts, hash, reference)
+    if (!transfer || books.made(reference)) continue
+    const digest = digestOfCall(tokenCall(transfer.token, 'transfer', transfer.to, transfer.amount))
+    made.push({ reference, digest, hash, fee: 0n })
+    if (!ownReferences.includes(reference)) departures.push(...departure(transfer))
+  }
+
   await chain.assertStands(target)
   const fresh = arrivals.filter(({ id, amount }) => amount > 0n && !books.hasIncome(id))
-  return { account, arrivals: fresh, made, receipt, authorizations, isBlind: hasForeignNonce && !found }
+  return { account, arrivals: fresh, made, departures, receipt, authorizations, isBlind: hasForeignNonce && !found }
 }
 
 /**
@@ -141,16 +172,10 @@ async function tokenArrival(parts: Parts, log: Log): Promise<Arrival[]> {
   return [{ id: `${log.transactionHash}/${place}`, asset, amount, from, reference }]
 }
 
-async function usedAuthorization({ chain }: Parts, { topics, transactionHash: hash }: Log): Promise<Made[]> {
-  const [kind, , reference] = topics
-  if (kind !== AUTHORIZATION_USED || !reference) return []
+/** There is none for an authorization that was canceled. */
+async function authorizedTransfer({ chain, self }: Parts, hash: Hex, nonce: Hex): Promise<Transfer | undefined> {
   const { logs } = await chain.receipt(hash)
-  const paid = logs.filter((log) => log.topics[1] === topics[1] && authorizationBefore(log, logs) === reference)
-  return paid
-    .flatMap((log) => transferIn(log) ?? [])
-    .map(({ token, to, amount }) => {
-      return { reference, digest: digestOfCall(tokenCall(token, 'transfer', to, amount)), hash, fee: 0n }
-    })
+  return transfersIn(logs.filter((log) => authorizationBefore(log, logs) === nonce)).find(({ from }) => from === self)
 }
 
 /** Whatever its payee has answered, an authorization can be cashed until the chain's own time has passed its end. */

@@ -12,8 +12,8 @@ import {
   serializeSignature,
   toBytes,
 } from 'viem'
+import { least } from '../../../src/base/values/amount.ts'
 import { typedAuthorization } from '../../../src/networks/evm/authorization.ts'
-import { least } from '../../../src/networks/evm/fees.ts'
 import { Refusal } from '../../../src/networks/evm/rpc.ts'
 import { AUTHORIZATION_USED, TRANSFER } from '../../../src/networks/evm/token-logs.ts'
 import { CHAIN_ID, ETHER, FAUCET, FIXTURE_ABI, GWEI, lower, TOKEN } from './chain-tools.ts'
