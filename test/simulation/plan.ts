@@ -1,3 +1,4 @@
+import { bulkPlanOf } from './bulk.ts'
 import { ESCROW_MISHAPS } from './escrow.ts'
 import { MISHAPS } from './mishaps.ts'
 import { Random } from './random.ts'
@@ -19,6 +20,8 @@ export function planOf(seed: number) {
   const homes = { release: pick(['0.4', '0.5', '0.5']), acquainted: chance(0.85) }
   const other = new Random(`${seed}/escrow`)
   if (homes.release === '0.5' && other.chance(0.15)) return { homes, escrow: other.pick(ESCROW_MISHAPS) }
+  const bulk = new Random(`${seed}/bulk`)
+  if (bulk.chance(0.14)) return { homes, ...bulkPlanOf(bulk, homes.release) }
   const [isRationed, endsInPowerCut] = [chance(0.1), chance(0.1)]
   const [anyTheme, anyMishap] = [pick(Object.keys(MENUS)), pick(MISHAPS)]
   const mishap = chance(0.5) ? anyMishap : undefined

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto'
 import { HOUR_MS, SECOND_MS } from '../../src/base/async/clock.ts'
+import { BulkRun } from './bulk.ts'
 import { checkFiles, checkMessages } from './data-invariants.ts'
 import { EscrowRun } from './escrow.ts'
 import { EvmStage, evmPlanOf } from './evm.ts'
@@ -8,6 +9,7 @@ import { KILLED } from './machine.ts'
 import { Mishaps } from './mishaps.ts'
 import { checkMoney } from './money-invariants.ts'
 import { type Plan, planOf } from './plan.ts'
+import { openQuotes, sitOutQuotes } from './quotes.ts'
 import { Random } from './random.ts'
 import { Stage } from './stage.ts'
 import { STORIES } from './stories.ts'
@@ -46,7 +48,8 @@ export async function simulate(seed: number, dir: string, without?: string, rail
   process.on('unhandledRejection', onRejection)
   try {
     const escrow = plan.escrow && new EscrowRun(world, new Random(`${seed}/people`), plan.escrow)
-    await world.timeline.run(escrow ? escrow.play() : play(world, workload, act, plan))
+    const bulk = plan.bulk && new BulkRun(world, new Random(`${seed}/people`), plan)
+    await world.timeline.run((escrow || bulk)?.play() ?? play(world, workload, act, plan))
   } catch (error) {
     world.violate('health', error.stack)
   }
@@ -86,6 +89,7 @@ async function comeToRest(world: World, workload: Workload) {
     await timeline.sleep(waitMs)
     open = await openWork(world)
     if (open.length === 0) return
+    if (String(open) === 'forgotten quotes') await sitOutQuotes(world)
     await workload.settleDebts()
   }
   world.violate('health', `It never came to rest: ${open.join(', ')}.`)
@@ -100,11 +104,10 @@ async function openWork({ machines, agents, chain, timeline, losses }: World) {
     open[`payments of ${agent.name}`] = pending_payments + pending_approvals > 0
     open[`unseen or set-aside money of ${agent.name}`] = Number(available) !== chain.holdings(agent.name)
     open[`files of ${agent.name}`] = storage.recovering
-    // A quote holds for a day, also when its buyer has been restored and has forgotten it.
-    const served = tasks.served_open > 0 ? (await agent.ask('agent.tasks', { role: 'served' })).tasks : []
-    const quotes = served.filter(({ state, payment }) => state === 'input-required' && payment?.state === 'unpaid')
     const hasLostBuyer = agents.some(({ name }) => name !== agent.name && losses.of(name).length > 0)
-    open[`tasks of ${agent.name}`] = tasks.hired_open + tasks.served_open > (hasLostBuyer ? quotes.length : 0)
+    const quotes = hasLostBuyer && tasks.served_open > 0 ? await openQuotes(agent) : 0
+    open[`tasks of ${agent.name}`] = tasks.hired_open + tasks.served_open > quotes
+    open['forgotten quotes'] ||= quotes > 0
   }
   for (const machine of machines) {
     const { store } = (await machine.running()).core

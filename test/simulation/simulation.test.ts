@@ -37,6 +37,7 @@ describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
         ...['paid tasks with a result', 'paid tasks with a refund', 'acknowledged messages', 'files read back'],
         ...['restores from a backup', 'restores from a phrase', 'restores from a copy', 'live copies out of reach'],
         ...['schedules', 'payments by a program', 'lies', 'absences', 'keys used for other terms'],
+        ...['tabs', 'bulk tasks on a tab that completed', 'transfers saved by coalescing'],
       ]),
     )
   })
