@@ -27,7 +27,7 @@ export class Setting<Value> {
   #value: Value
 
   constructor(definition: SettingDefinition<Value>, store: Store) {
-    const cell = store.cell(`setting.${definition.key}`, jsonSchema)
+    const cell = settingCell(store, definition.key)
     const stored = cell.get()
     this.definition = definition
     this.#cell = cell
@@ -110,6 +110,11 @@ export class Settings {
   all(): readonly Setting<unknown>[] {
     return this.#settings
   }
+}
+
+/** Where a setting is stored. It is empty until someone changes the setting. */
+export function settingCell(store: Store, key: string): Cell<Json> {
+  return store.cell(`setting.${key}`, jsonSchema)
 }
 
 /** A setting's value as it is stored. */

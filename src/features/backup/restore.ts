@@ -13,6 +13,8 @@ import { MemoryFolder } from '../../base/store/memory-folder.ts'
 import { type Restoration, Restorations } from '../../base/store/restored.ts'
 import { Store } from '../../base/store/store.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
+import type { Json, JsonObject } from '../../base/values/json.ts'
+import { settingCell } from '../../core/gate/settings.ts'
 import type { Progress } from '../../core/gate/skill.ts'
 import { assertHidable } from '../plugins/sandbox/home-search.ts'
 import { unseal } from '../vault/age.ts'
@@ -24,7 +26,10 @@ import { type Unpacked, unpackHome } from './unpack-home.ts'
 const DRAFT_PREFIX = '.restoring-'
 const SYNCS_AT_ONCE = 64
 
-export type Restored = Pick<HomeRecord, 'address' | 'network' | 'role'> & { moved: MovedPath[] }
+export type Restored = Pick<HomeRecord, 'address' | 'network' | 'role'> & { moved: MovedPath[]; authority: JsonObject }
+
+/** The settings that say who commands the agent and what it may spend. A backup cannot know if they changed later. */
+const AUTHORITY_SETTINGS = ['owner', 'approvers', 'per_tx_limit', 'per_period_limit', 'asset_limits']
 
 type HomePassphrase = (draft: string) => Promise<string | undefined>
 
@@ -78,6 +83,7 @@ export function restoreHome(
       const encryption = await unlock(draft, homePassphrase)
       const store = new Store(database, systemClock, encryption)
       let moved: MovedPath[] = []
+      const authority: Record<string, Json | undefined> = {}
       try {
         if (unpacked) {
           const remembered = mergeConnection(store, record.network, record.connection)
@@ -86,6 +92,7 @@ export function restoreHome(
           await writeHomeRecord(draft, { ...record, connection })
           moved = relocated.moved
         }
+        for (const key of AUTHORITY_SETTINGS) authority[key] = settingCell(store, key).get()
         new Restorations(store, systemClock).note(from)
         forgetMarker(store)
         await store.durable()
@@ -101,7 +108,7 @@ export function restoreHome(
         renameSync(join(draft, name), join(home, name))
       }
       await syncPath(home)
-      return { address: record.address, network: record.network, role: record.role, moved }
+      return { address: record.address, network: record.network, role: record.role, moved, authority }
     } finally {
       await rm(draft, { recursive: true, force: true })
       memory.remove()

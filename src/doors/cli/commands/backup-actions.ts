@@ -14,6 +14,7 @@ import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import { silentLog } from '../../../base/values/log.ts'
 import { resultOf } from '../../../base/values/reply.ts'
 import { formatBytes } from '../../../base/values/size.ts'
+import { withUnits } from '../../../base/values/with-units.ts'
 import { stopCore } from '../../../core/gate/core.ts'
 import { writeBackup } from '../../../features/backup/backup.ts'
 import {
@@ -24,6 +25,7 @@ import {
   restoreHome,
 } from '../../../features/backup/restore.ts'
 import { ControlClient } from '../../control/client.ts'
+import { formatValue } from '../format.ts'
 import type { Invocation } from '../invocation.ts'
 import { askNewPassphrase, homePassphrase, passphraseToStart, readPassphraseFile } from '../passphrases.ts'
 import { askSecret } from '../secret-prompt.ts'
@@ -71,7 +73,7 @@ export async function restoreAgent(
     throw new AgentError('invalid_argument', 'Give either a backup file, or --phrase to be asked for the 24 words.')
   }
   assertEmpty(home)
-  const { address, network, role, moved } =
+  const { address, network, role, moved, authority } =
     file === undefined
       ? await restorePhrase(home, upFlags)
       : await restoreFile(
@@ -81,10 +83,14 @@ export async function restoreAgent(
         )
   const lines = [`Restored ${address} on the ${network} network in ${home}`]
   for (const { name, from, to } of moved) lines.push(`${name} was ${from}, and is now ${to}`)
+  if (Object.values(authority).some((value) => value !== undefined)) {
+    lines.push('These are as they were at the backup. If one has changed since, give it to `agent up`:')
+    lines.push(formatValue(withUnits(authority)))
+  }
   if (role === 'agent')
     lines.push('Make sure that the old agent is stopped for good, then run `agent up` on this home.')
   if (file === undefined) lines.push('The phrase holds no settings: give `agent up` the owner and the limits again.')
-  output.result({ address, network, home, moved }, lines.join('\n'))
+  output.result({ address, network, home, moved, settings: authority }, lines.join('\n'))
 }
 
 async function restorePhrase(home: string, upFlags: Record<string, string | undefined>): Promise<Restored> {

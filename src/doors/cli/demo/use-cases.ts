@@ -63,17 +63,17 @@ async function marketplace(stage: Stage): Promise<void> {
   const done = await hire('divide', { a: 84, b: 2 })
   check('The task', [done.state, done.result, done.paid], ['completed', 42, '5'])
   await checkSoon(stage, 'The balances', balances, ['95', '5'])
-  say('The buyer found a seller and paid 5 for a task, with no owner involved: 95 and 5.')
+  say('The buyer found a seller and paid 5 nanoLEZ of its 100 for a task, with no owner involved.')
 
   check('The failing task', (await hire('divide', { a: 1, b: 0 })).state, 'failed')
   await checkSoon(stage, 'The balances after the refund', balances, ['95', '5'])
-  say('A second task failed, and its payment came back: still 95 and 5.')
+  say('A second task failed, and its payment came back.')
 
   const held = await hire('agent.echo', { text: 'worth it' })
   check('A task over the limit', [held.status, await balances()], ['needs_owner_approval', ['95', '5']])
   await owner.approve(String(held.approval_id), { agent: buyer.address })
   await checkSoon(stage, 'The balances after the approval', balances, ['35', '65'])
-  say('A task at 60 was over the limit of 10, and waited until the owner approved: 35 and 65.')
+  say('A task at 60 nanoLEZ was over the limit of 10 nanoLEZ, and waited until the owner approved.')
 }
 
 async function alerter(stage: Stage): Promise<void> {
@@ -86,7 +86,7 @@ async function alerter(stage: Stage): Promise<void> {
   const alert = async (): Promise<string | undefined> =>
     (await owner.notices()).find(({ text }) => text.includes('treasury') && text.includes('42'))?.text
   await checkSoon(stage, 'Whether the owner was told', async () => (await alert()) !== undefined, true)
-  say(`Someone paid 42 into it, and the owner was told: ${await alert()}`)
+  say(`Someone paid 42 nanoLEZ into it, and the owner was told: ${await alert()}`)
 }
 
 async function dao(stage: Stage): Promise<void> {
@@ -165,7 +165,7 @@ async function pipeline(stage: Stage): Promise<void> {
     '0',
     '3',
   ])
-  say('One agent hired the cheaper of two to split a text, and a third to rank the words: "rose", for 2 + 3.')
+  say('One agent hired the cheaper of two to split a text, and a third to rank the words: "rose", for 2 and 3 nanoLEZ.')
 }
 
 async function balanceOf(actor: Actor): Promise<Json | undefined> {
