@@ -12,6 +12,7 @@ export class Background {
   readonly #log: Log
   readonly #stopping = new AbortController()
   readonly #timers = new Set<Cancel>()
+  #hasStarted = false
   readonly #onStart: Work[] = []
   readonly #onStop: Work[] = []
 
@@ -67,12 +68,19 @@ export class Background {
     this.#onStart.push(work)
   }
 
+  /** Runs a loop from the start on, or from now if the agent has started. */
+  runFromStart(name: string, work: Work): void {
+    if (this.#hasStarted) void this.run(name, work)
+    else this.onStart(() => void this.run(name, work))
+  }
+
   /** `work` runs after `signal` aborts, last added first, while the store is still open. */
   onStop(work: Work): void {
     this.#onStop.push(work)
   }
 
   async start(): Promise<void> {
+    this.#hasStarted = true
     for (const work of this.#onStart.splice(0)) await work()
   }
 

@@ -42,10 +42,10 @@ export class WalletQueue {
       isPaused: () => config.paused.get() || spendingHold.isOn,
     }
     this.#alertAtMs = clock.elapsedMs() - 4 * SECOND_MS
-    background.onStart(() => void background.run('wallet', () => this.#run()))
     background.signal.addEventListener('abort', () => this.wake())
     config.paused.changed.on(() => this.wake())
     spendingHold.ended.on(() => this.wake())
+    background.runFromStart('wallet', () => this.#run())
   }
 
   /** Takes a turn as soon as the wallet is free. */

@@ -7,13 +7,15 @@ import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import { budgetViewSchema } from '../../core/payments/policy/budgets.ts'
 import { Spending } from '../../core/payments/spending.ts'
-import { ChainReset, type Rail } from '../../networks/rail.ts'
+import type { LezRail } from '../../networks/logos/wallet/rail/lez-rail.ts'
+import { ChainReset } from '../../networks/rail.ts'
 import { addWalletHealth } from './health.ts'
 import { addHistorySkill } from './history.ts'
 import { Memos } from './memos.ts'
 import { Payees } from './payees.ts'
 import { Refill } from './refill.ts'
 import { addSendSkill } from './send.ts'
+import { Tokens } from './tokens/tokens.ts'
 import { addTreasury } from './treasury.ts'
 
 const balanceSchema = z.object({
@@ -32,13 +34,14 @@ export interface Money {
 }
 
 /** The wallet, its limits and the `wallet.*` skills. The wallet opens in the background, and delays nothing else. */
-export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: Channel }): Money {
+export function addMoney(core: Core, { rail, channel }: { rail: LezRail; channel: Channel }): Money {
   const spending = new Spending(core, rail, channel)
   addSendSkill(core, spending, new Payees(core, channel, spending))
   addReadSkills(core, spending, new Memos(core, channel, spending))
   addWalletHealth(core, spending)
   addTreasury(core, channel, spending)
   new Refill(core, channel, spending)
+  const tokens = new Tokens(core, { spending, channel, rail })
 
   core.skills.add({
     name: 'wallet.rescan',
@@ -50,7 +53,7 @@ export function addMoney(core: Core, { rail, channel }: { rail: Rail; channel: C
     output: () => balanceSchema,
     // Whether the chain was reset shows only once it runs.
     loosens: () => 'If the chain was reset, it forgets the old funds and lets spending go on.',
-    run: () => spending.queue.rescan().then(() => balanceOf(spending)),
+    run: () => Promise.all([spending.queue.rescan(), tokens.rescan()]).then(() => balanceOf(spending)),
   })
 
   async function fund(amount: bigint, label: string): Promise<void> {
@@ -114,7 +117,7 @@ function addReadSkills(core: Core, spending: Spending, memos: Memos): void {
       token: z
         .string()
         .trim()
-        .regex(/^(lez|native)?$/i, 'The agent holds only the native token, LEZ.')
+        .regex(/^(lez|native)?$/i, 'This shows only the native token, LEZ. token.balance shows listed tokens.')
         .optional()
         .describe('Only the native token, LEZ, is held.'),
     }),

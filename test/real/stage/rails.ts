@@ -67,6 +67,7 @@ export async function realRails({ inclusionWaitMs, ...chainOptions }: Options = 
 
   return {
     chain,
+    transport,
     rail,
     agent,
     wallet,

@@ -29,7 +29,7 @@ export type Transaction = {
 } & (
   | { kind: 'transfer'; from: End | 'mint'; to: End; amount: bigint; salt: string }
   | { kind: 'register'; account: Id }
-  | { kind: 'call'; program: Id; accounts: Id[]; signers: Id[]; instruction: string }
+  | { kind: 'call'; program: Id; accounts: Id[]; signers: Id[]; instruction: string; wire?: string }
   | { kind: 'deploy'; binary: string; header?: Id }
 )
 
@@ -80,6 +80,8 @@ export function include(ledger: Ledger, rules: Rules, transaction: Transaction, 
     attempt(ledger, () => execute(ledger, rules, transaction, published, timeMs))
   })
   if (!applied) return undefined
+  // A call that came as signed bytes stands in its block as it came.
+  if (transaction.kind === 'call' && transaction.wire) return fromHex(transaction.wire)
   return fromHex(
     [published.length > 0 ? '01' : '00', ...published, ...inTheClear(transaction), hashOf(transaction)].join(''),
   )

@@ -1,4 +1,4 @@
-// `sendTransaction`, for the public transfers and registrations that an agent signs itself.
+// `sendTransaction`, for the public transfers, registrations and token calls that an agent signs itself.
 
 import { FieldReader } from '../../logos/wallet/field-reader.ts'
 import { fromHex, fromLittleEndian, type Id, publicAccountId, sha256, toHex, ZERO_ID } from '../../logos/wallet/ids.ts'
@@ -6,6 +6,7 @@ import { messageHash } from '../../logos/wallet/public/transaction.ts'
 import type { ReleaseName } from '../../logos/wallet/releases/releases.ts'
 import { TRANSFER_PROGRAM } from './programs.ts'
 import type { Transaction } from './rules.ts'
+import { TOKEN_PROGRAM } from './stock-programs.ts'
 
 const WITNESS_BYTES = 96
 
@@ -31,14 +32,15 @@ export async function readSigned(wire: Buffer, release: ReleaseName): Promise<Tr
       return undefined
     const signers: Id[] = witnesses.map((witness) => publicAccountId(toHex(witness.subarray(64))))
     const [from = '', to] = accounts
-    const isSigned =
-      signers.length === nonces.length && signers.includes(from) && (!hasFees || signers.includes(payer ?? ''))
-    if (!isSigned || program !== (hasFees ? ZERO_ID : TRANSFER_PROGRAM)) return undefined
+    if (signers.length !== nonces.length || (hasFees && !signers.includes(payer ?? ''))) return undefined
     const signed = {
       hash: sha256(wire.subarray(1)),
       nonces: Object.fromEntries(signers.map((id, index) => [id, nonces[index] ?? 0n])),
       payer,
     }
+    if (!hasFees && program === TOKEN_PROGRAM)
+      return { ...signed, kind: 'call', program, accounts, signers, instruction: toHex(instruction), wire: toHex(wire) }
+    if (!signers.includes(from) || program !== (hasFees ? ZERO_ID : TRANSFER_PROGRAM)) return undefined
     if (!hasFees && instruction.equals(fromHex('01000000'))) return { ...signed, kind: 'register', account: from }
     if (!to || instruction.length !== (hasFees ? 17 : 20) || instruction[0] !== 0) return undefined
     const amount = fromLittleEndian(instruction.subarray(-16))

@@ -36,7 +36,9 @@ export const token: Program = ([first, second], instruction) => {
   demand(first && second, 'two accounts')
   const variant = instruction.readUInt32LE(0)
   if (variant === 0) {
-    const amount = fromLittleEndian(instruction.subarray(4))
+    // The program reads no further than the amount.
+    demand(instruction.length >= 20, 'an amount')
+    const amount = fromLittleEndian(instruction.subarray(4, 20))
     demand(first.signed && first.data !== '' && tokensOf(first) >= amount, 'a signer with the tokens')
     demand(canClaim(second) || definitionOf(second) === definitionOf(first), 'a holding of the same token')
     second.data = holding(definitionOf(first), tokensOf(second) + amount)

@@ -8,6 +8,10 @@ export class FieldReader {
     this.#rest = bytes
   }
 
+  get bytesLeft(): number {
+    return this.#rest.length
+  }
+
   id(): Id {
     return toHex(this.bytes(32))
   }

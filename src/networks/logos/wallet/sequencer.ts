@@ -137,6 +137,11 @@ export class Sequencer {
     return (await this.#ask('getTransaction', [txHash], z.array(z.unknown()).nullable())) !== null
   }
 
+  /** The block that holds the transaction, if one does. */
+  async heightOf(txHash: Id): Promise<number | undefined> {
+    return (await this.#ask('getTransaction', [txHash], z.tuple([z.unknown(), z.int()]).nullable()))?.[1]
+  }
+
   /** The latest block from `first` to `last` that holds `nullifier`. */
   async find(nullifier: Id, first: number, last: number): Promise<BlockHeader | undefined> {
     for await (const raw of this.blocksBackwards(first, last)) {

@@ -12,6 +12,7 @@ import {
   ChainReset,
   type DirectPayments,
   type Estimate,
+  type Failure,
   type Fields,
   type Rail,
   type RailEvent,
@@ -61,7 +62,10 @@ export class LezRail implements Rail {
   readonly events = new Emitter<RailEvent>()
   readonly direct: DirectPayments
   readonly programs: Programs
+  readonly sequencer: Sequencer
   readonly mint: Rail['mint']
+  /** Asked before each transaction of a spend, which fails if there is an answer. */
+  refusalOf: ((action: Action) => Promise<Failure | undefined>) | undefined
   readonly sharing: Sharing = {
     setAside: (note, amount) => this.#books.markSetAside(note, amount > 0n, amount > 0n ? amount : null),
     payment: (invoice, from) => ({ kind: 'shielded', invoice: parseWith(peerInvoiceSchema, invoice, 'invoice'), from }),
@@ -91,6 +95,7 @@ export class LezRail implements Rail {
     })
     this.#ownKeys = ownKeys
     this.#options = options
+    this.sequencer = sequencer
     this.#books = books
     this.#observer = observer
     this.#reconciler = new Reconciler(parts)
@@ -131,7 +136,11 @@ export class LezRail implements Rail {
       tend: () => this.#sender.register(),
       follow: () => this.#sender.follow(profile, spends),
       endIfMade: (spend) => this.#sender.endIfMade(lezSpend(spend), spends),
-      send: (spend) => this.#sender.send(profile, lezSpend(spend), spends),
+      send: async (spend) => {
+        const failure = spend.action.kind === 'call' ? await this.refusalOf?.(spend.action) : undefined
+        if (!failure) await this.#sender.send(profile, lezSpend(spend), spends)
+        else if (spends.get(spend.key).isWanted) this.events.emit({ type: 'failed', key: spend.key, failure })
+      },
       tidy: async () => {
         if (!this.#merging.isDue(releaseOf(profile).transferFee)) return false
         await this.#sender.send(profile, lezSpend(spends.get(MERGE_KEY)), spends)

@@ -1,0 +1,53 @@
+import * as z from 'zod'
+import type { Clock } from '../../../../base/async/clock.ts'
+import type { Identity } from '../../../../base/identity/identity.ts'
+import type { Store } from '../../../../base/store/store.ts'
+import type { Asset } from '../../../../base/values/amount.ts'
+import type { RailEvent, Reference } from '../../../rail.ts'
+import { fromHex, type Id } from '../ids.ts'
+import { accountOf } from '../public/transaction.ts'
+import type { Sequencer } from '../sequencer.ts'
+import type { TokenBooks } from './books.ts'
+
+/** A fungible token, known by the account of its definition. The chain has no symbol or decimals: they are the owner's. */
+export type Token = Asset & { definition: Id }
+
+export interface TokenRailOptions {
+  store: Store
+  clock: Clock
+  identity: Identity
+  sequencer: Sequencer
+  inclusionWaitMs: number
+  /** Names the latest restore of the home, if there was one. */
+  restoration(): string | undefined
+}
+
+export interface Parts extends TokenRailOptions {
+  token: Token
+  books: TokenBooks
+  holding: Id
+  /** The key for `label`, from the recovery phrase. That of the holding is `holding`. */
+  secretOf(label: string): Buffer
+  emit(event: RailEvent): void
+}
+
+export const hexIdSchema = z.string().regex(/^[0-9a-f]{64}$/, 'Expected 64 lower-case hex digits.')
+
+/** The order of secp256k1. */
+const KEYS = 0xfffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141n
+
+/** The secret key of a payment's marker: an empty account that signs that one payment, and so can never sign again with nonce 0. */
+export const markerSchema = z
+  .string()
+  .refine(
+    (secret) => /^[0-9a-f]{64}$/.test(secret) && BigInt(`0x${secret}`) > 0n && BigInt(`0x${secret}`) < KEYS,
+    'Expected a secret key.',
+  )
+
+/** An invoice, and also the action that pays it. */
+export const tokenInvoiceSchema = z.object({ definition: hexIdSchema, holding: hexIdSchema, marker: markerSchema })
+
+/** A payment's reference is the id of its marker. */
+export function referenceFor(marker: string): Reference {
+  return accountOf(fromHex(marker))
+}
