@@ -1,6 +1,6 @@
 import type { Command } from 'commander'
 import { SECOND_MS, sleep, systemClock } from '../../../base/async/clock.ts'
-import { formatAmount, parseAmount } from '../../../base/values/amount.ts'
+import { formatAmount, LEZ, parseAmount, unitIn } from '../../../base/values/amount.ts'
 import type { Json, JsonObject } from '../../../base/values/json.ts'
 import { formatSeconds } from '../../../base/values/length-of-time.ts'
 import { withUnits } from '../../../base/values/with-units.ts'
@@ -32,6 +32,9 @@ export function registerWalletCommands(program: Command): void {
       const status = await invocation.result<JsonObject>('meta.status')
       if (balance.warning) invocation.output.note(balance.warning)
       const [shown, limits] = [withUnits(balance), withUnits(status)]
+      const tokens = status.tokens
+        ? (await invocation.result<{ balances: JsonObject[] }>('token.balance')).balances
+        : []
       const period = formatSeconds(Number(status.period_seconds))
       const rows = [
         ['balance', status.network === 'local' ? `${shown.balance} (play money)` : shown.balance],
@@ -42,15 +45,19 @@ export function registerWalletCommands(program: Command): void {
         ['limit for one spend', limits.per_tx_limit],
         ['allowance left', `${limits.allowance_left} of ${limits.per_period_limit} in ${period}`],
         ...(balance.budgets ?? []).map(describeBudget),
+        ...tokens.map(describeToken),
       ]
-      invocation.output.result({ ...balance, allowance_left: status.allowance_left }, formatTable([], rows))
+      invocation.output.result(
+        { ...balance, allowance_left: status.allowance_left, tokens: status.tokens && tokens },
+        formatTable([], rows),
+      )
     })
 
   program
     .command('send')
     .description('pay from the wallet; a sum over the limits waits for the owner')
     .argument('<recipient>', "a contact, an agent's address, Public/<id>, or @FILE with shielded keys as JSON")
-    .argument('<amount...>', 'such as 1.5 LEZ; a bare number is in base units')
+    .argument('<amount...>', 'such as 1.5 LEZ, or 2 ACORN of a listed token; a bare number is in base units')
     .option('--memo <text>', 'what it is for; an agent that is paid is told')
     .option('--idempotency-key, --key <key>', 'a repeat with the same key pays nothing more')
     .addHelpText(
@@ -61,9 +68,10 @@ export function registerWalletCommands(program: Command): void {
       const invocation = new Invocation(command)
       const recipient = to.startsWith('@') ? await readArguments(to) : to
       const names = await namesAt(invocation)
-      const reply = await invocation.call('wallet.send', {
+      const amount = words.join(' ')
+      const reply = await invocation.call((await isInToken(invocation, amount)) ? 'token.send' : 'wallet.send', {
         recipient,
-        amount: words.join(' '),
+        amount,
         idempotency_key: key,
         memo,
       })
@@ -119,6 +127,18 @@ function describeBudget(budget: JsonObject): string[] {
   const { contact, skill, schedule, available, amount } = withUnits(budget)
   const period = formatSeconds(Number(budget.period_seconds))
   return [`budget for ${contact ?? skill ?? schedule}`, `${available} left of ${amount} in ${period}`]
+}
+
+async function isInToken(invocation: Invocation, amount: string): Promise<boolean> {
+  const unit = unitIn(amount)?.toUpperCase() ?? LEZ.symbol
+  if (unit === LEZ.symbol) return false
+  const { tokens = [] } = await invocation.result<{ tokens?: { asset: string }[] }>('meta.status')
+  return tokens.some(({ asset }) => asset === unit)
+}
+
+function describeToken(token: JsonObject): Json[] {
+  const { asset, balance, available, holding, warning } = withUnits(token)
+  return [String(asset), String(warning ?? `${balance} (${available} available), in public, at ${holding}`)]
 }
 
 function describeSend(result: Json): string {

@@ -21,7 +21,10 @@ import type { TokenPayees } from './payees.ts'
 type Parts = { spending: Spending; payees: TokenPayees; listed(): TokenRail[] }
 type Recipient = { name: string; agent: Address } | { name: string; holding: Id }
 
-const resultSchema = z.discriminatedUnion('status', [executedSpendSchema, heldSpendSchema])
+const outcomeSchema = z.discriminatedUnion('status', [executedSpendSchema, heldSpendSchema])
+const tokenFields = { asset: z.string(), decimals: z.number() }
+const resultSchema = () =>
+  z.discriminatedUnion('status', [executedSpendSchema.extend(tokenFields), heldSpendSchema.extend(tokenFields)])
 
 const balanceSchema = () =>
   z.object({
@@ -42,7 +45,7 @@ const balanceSchema = () =>
     warning: z.string().optional(),
   })
 
-/** `token.balance`, `token.send`, and the tokens' part of `agent doctor`. */
+/** `token.balance`, `token.send`, and the tokens' part of `meta.status` and `agent doctor`. */
 export function addTokenSkills(core: Core, parts: Parts): void {
   const { spending, listed } = parts
   const problemOf = ({ asset }: TokenRail): Promise<string | undefined> =>
@@ -77,6 +80,13 @@ export function addTokenSkills(core: Core, parts: Parts): void {
   })
 
   addSendSkill(core, parts)
+  core.status.push(() => ({
+    tokens: listed().map((rail) => ({
+      asset: rail.asset,
+      decimals: rail.token.decimals,
+      balance: rail.isReady() ? String(rail.funds().total) : null,
+    })),
+  }))
 
   async function findingOf(rail: TokenRail): Promise<Finding> {
     const detail = await problemOf(rail)
@@ -123,7 +133,7 @@ function addSendSkill(core: Core, { spending, payees, listed }: Parts): void {
       asset: z.string().optional().describe('The token, if the amount is a bare number of base units.'),
       idempotency_key: idempotencyKeySchema,
     }),
-    output: () => resultSchema,
+    output: resultSchema,
     aliases: { to: 'recipient', token: 'asset' },
     async run({ recipient, amount: given, asset, idempotency_key }, context) {
       const rail = railFor(asset ?? unitIn(given))
@@ -142,7 +152,11 @@ function addSendSkill(core: Core, { spending, payees, listed }: Parts): void {
         allowedBy: allowedByFor(context, 0n),
         skill: 'token.send',
       })
-      return spending.outcome(entry, context, resultSchema)
+      return {
+        ...(await spending.outcome(entry, context, outcomeSchema)),
+        asset: rail.asset,
+        decimals: rail.token.decimals,
+      }
     },
   })
 }

@@ -124,8 +124,10 @@ export class TokenObserver {
     const { books, emit } = this.#parts
     const reference = named && signers.includes(named) && !books.find('in', named) ? named : undefined
     if (reference) books.record('in', reference, from, amount)
-    const income = { amount, from: publicName(from), description: 'tokens received', reference, isWhole }
-    emit({ type: 'income', income })
+    // An agent that pays says so afterwards, and its address then takes the place of the sender.
+    const sender = reference ? undefined : publicName(from)
+    const description = `tokens from ${publicName(from)}`
+    emit({ type: 'income', income: { amount, from: sender, description, reference, isWhole } })
   }
 
   /** If it was not taken back, a lost home has used its nonce, and the spend is sent anew. */
