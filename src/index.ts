@@ -11,7 +11,13 @@ export type { Json, JsonObject } from './base/values/json.ts'
 export type { CallConfig } from './doors/library/calls.ts'
 export type { Skills } from './doors/library/skills.generated.ts'
 export type { AgentConfig, AgentEvents, LogosAgent, MemoryNetwork, OwnerConfig } from './doors/library/types.ts'
-export { defineSkill, type PluginContext, type PluginDefinition } from './features/plugins/define.ts'
+export {
+  defineSkill,
+  type PluginContext,
+  type PluginDefinition,
+  type PluginFile,
+  type PriceContext,
+} from './features/plugins/define.ts'
 export type { Owner }
 
 // The agent loads on first use, so that a sandboxed skill can import `defineSkill` alone.

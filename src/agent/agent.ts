@@ -17,6 +17,7 @@ import { addOwnerSide } from '../features/owner/agent-side.ts'
 import type { PluginDefinition } from '../features/plugins/define.ts'
 import { addPlugins } from '../features/plugins/plugins.ts'
 import { addPrograms } from '../features/programs/programs.ts'
+import { TaskFiles } from '../features/tasks/files/task-files.ts'
 import { addTasks } from '../features/tasks/tasks.ts'
 import { createParcels } from '../features/vault/parcels.ts'
 import { addVault } from '../features/vault/vault.ts'
@@ -112,8 +113,9 @@ async function wire(
   const webPayer = evmRpc
     ? (await import('../features/evm/evm.ts')).addEvm(core, money.payments, { ...evm, url: evmRpc })
     : undefined
-  addPlugins(core, bus, skills)
-  addTasks(core, { channel, payments: money.payments, programs: rail.programs })
+  const files = new TaskFiles(core, storage)
+  addPlugins(core, { bus, files: files.calls }, skills)
+  addTasks(core, { channel, payments: money.payments, programs: rail.programs, files })
   addLmao(core, { channel, storage })
   addAutomation(core, addMind(core, webPayer))
   return { money, keepers: addKeepers(core, channel, vault) }

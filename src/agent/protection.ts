@@ -8,12 +8,13 @@ import type { Identity } from '../base/identity/identity.ts'
 import { draftPathOf } from '../base/store/encryption.ts'
 import { isTemporaryName, syncPath, temporaryPathFor } from '../base/store/files.ts'
 import { homeFiles } from '../base/store/home.ts'
+import { TASK_FILES_FOLDER } from '../features/tasks/files/call-files.ts'
 import { TRANSIT_FOLDER } from '../features/vault/transit.ts'
 import { convertLog } from './log-file.ts'
 import { packWallet, unpackWallet, walletPaths } from './wallet-archive.ts'
 
 /** What a home without a passphrase may hold in the clear, and can do without. */
-const DISPENSABLE = [TRANSIT_FOLDER, 'lmao', 'console-history']
+const DISPENSABLE = [TRANSIT_FOLDER, TASK_FILES_FOLDER, 'lmao', 'console-history']
 
 /** The database converts itself as it opens, and the caller must hold it. */
 export async function convertFiles(home: string, identity: Identity, hasPassphrase: boolean): Promise<void> {

@@ -41,7 +41,7 @@ export function writeFiles(folder, files) {
 export async function agentWith(files, settings = {}, modules = {}) {
   const core = testCore()
   const folder = writeFiles(settings.skills_dir ?? join(core.home, 'skills'), files)
-  addPlugins(core, new LocalBus(core.clock, modules))
+  addPlugins(core, { bus: new LocalBus(core.clock, modules) })
   core.settings.apply(settings)
   await startCore(core)
   return { core, folder, call: (name, params = {}, options = {}) => core.gate.call(operator, name, params, options) }

@@ -1,6 +1,7 @@
 import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
 import type { Update } from '../../features/tasks/buying/output.ts'
 import type { NumberedUpdate, PurchaseView } from '../../features/tasks/buying/purchase-view.ts'
+import { partOf } from '../../features/tasks/files/stored-file.ts'
 import { partsOf } from '../../features/tasks/protocol/content.ts'
 import { PAYMENT } from '../../features/tasks/protocol/payment-extension.ts'
 import { digestOf, RESULT_ARTIFACT, STREAM_ARTIFACT, wireState } from '../../features/tasks/protocol/wire.ts'
@@ -24,8 +25,9 @@ export function currentStatusOf(view: TaskView): JsonObject {
   return statusOf(view, 'auth-required', `The payment waits for the owner's approval (${view.approval_id}).`)
 }
 
-export function resultArtifactOf({ result = null }: TaskView): JsonObject[] {
-  return result === null ? [] : [{ artifactId: RESULT_ARTIFACT, parts: partsOf(result) }]
+export function resultArtifactOf({ result = null, files = [] }: TaskView): JsonObject[] {
+  const parts = [...partsOf(result), ...files.map(partOf)]
+  return parts.length === 0 ? [] : [{ artifactId: RESULT_ARTIFACT, parts }]
 }
 
 export function paymentOf({ paid, receipt, refund, approval_id, tab_id }: TaskView): JsonObject {

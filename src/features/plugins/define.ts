@@ -3,10 +3,26 @@ import type { Json, JsonObject } from '../../base/values/json.ts'
 /** Whole base units, or text such as `"0.5 LEZ"`. */
 export type StatedAmount = number | bigint | string
 
+/** A file of the call. `name` is the sender's, made safe to use as the name of a file. */
+export interface PluginFile {
+  readonly name: string
+  readonly size: number
+  readonly path: string
+}
+
+/** What `price` knows. No file has been fetched yet, and one that turns out to have another size is refused. */
+export interface PriceContext extends Pick<PluginContext, 'caller' | 'badInput'> {
+  readonly files: readonly Omit<PluginFile, 'path'>[]
+}
+
 /** What a third-party skill can do besides compute. It holds no key. */
 export interface PluginContext {
   /** Who asked. A peer's `address` is authenticated unless it starts with `anonymous:`. */
   readonly caller: { kind: 'owner' | 'operator' | 'delegate' | 'peer'; address?: string }
+  /** With `takesFiles`: the files to read, in the order in which they were sent. */
+  readonly files: readonly PluginFile[]
+  /** With `givesFiles`: an empty folder. Each file that the call leaves there is a part of its result. */
+  readonly outputFolder?: string
   /** Sends one part of a streamed result. */
   emit(chunk: Json): void
   progress(stage: string, done?: number, total?: number): void
@@ -41,8 +57,12 @@ export interface PluginDefinition<
   description: string
   /** Without it, any object is accepted. */
   input?: TypedSchema<Params, Given> | JsonObject
+  /** It needs at least one file, and gets them as `context.files`. */
+  takesFiles?: boolean
+  /** It may write files in `context.outputFolder`. */
+  givesFiles?: boolean
   /** What this request costs a buyer, up to the price of the offer. It runs before anything is paid. */
-  price?(params: Params, context: Pick<PluginContext, 'caller' | 'badInput'>): StatedAmount | Promise<StatedAmount>
+  price?(params: Params, context: PriceContext): StatedAmount | Promise<StatedAmount>
   run(params: Params, context: PluginContext): Result
 }
 

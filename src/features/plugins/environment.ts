@@ -6,6 +6,7 @@ import { listOf, wholeNumber } from '../../base/values/schemas.ts'
 import { isSkillForPeer, skillDrivenBy } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
+import type { CallFiles } from '../tasks/files/call-files.ts'
 import { CutOffFiles } from './cut-off-files.ts'
 import type { PluginEnvironment } from './plugin.ts'
 import { Privileges } from './privileges.ts'
@@ -17,7 +18,7 @@ const CONFINED_TO_PEER = ['storage.upload', 'storage.download', 'storage.remove'
 const lower = (next: number, current: number): boolean => next < current
 
 /** The limits and grants that the owner gives third-party skills. */
-export function createPluginEnvironment(core: Core, bus: ModuleBus): PluginEnvironment {
+export function createPluginEnvironment(core: Core, bus: ModuleBus, files: CallFiles): PluginEnvironment {
   const seconds = core.settings.define({
     key: 'skill_seconds',
     description: 'How long one call of a third-party skill may run.',
@@ -58,6 +59,7 @@ export function createPluginEnvironment(core: Core, bus: ModuleBus): PluginEnvir
     core,
     bus,
     privileges,
+    files,
     logs: new SkillLogs(core),
     limits: () => ({ seconds: seconds.get(), memoryMb: memoryMb.get() }),
     offline: () => offline.get(),

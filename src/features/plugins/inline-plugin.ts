@@ -3,7 +3,7 @@ import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
-import type { PluginDefinition } from './define.ts'
+import type { PluginDefinition, PriceContext } from './define.ts'
 import { badInput, inputSchemaOf, shownCaller, validate } from './definition.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
 import { statedAmount } from './rates.ts'
@@ -18,11 +18,15 @@ export function inlinePlugin(environment: PluginEnvironment, skill: PluginDefini
     input: inputSchemaOf(skill),
     sha256,
     hasOwnProcess: false,
-    async run(given, context) {
+    takesFiles: skill.takesFiles,
+    givesFiles: skill.givesFiles,
+    async run(given, context, lent) {
       const params = await validate(skill, given)
       return logged(async () => {
         const result = await skill.run(params, {
           caller: shownCaller(context.caller),
+          files: lent?.files ?? [],
+          outputFolder: lent?.outputFolder,
           emit: context.emit,
           charge: (amount) => context.charge(statedAmount(amount, 'Its charge')),
           ask: context.ask,
@@ -36,10 +40,14 @@ export function inlinePlugin(environment: PluginEnvironment, skill: PluginDefini
     price: skill.price && price,
   }
 
-  async function price(given: JsonObject, { caller }: Pick<SkillContext, 'caller'>): Promise<bigint> {
+  async function price(
+    given: JsonObject,
+    { caller }: Pick<SkillContext, 'caller'>,
+    files: PriceContext['files'],
+  ): Promise<bigint> {
     const params = await validate(skill, given)
     return logged(async () =>
-      statedAmount(await skill.price?.(params, { caller: shownCaller(caller), badInput }), 'Its price'),
+      statedAmount(await skill.price?.(params, { caller: shownCaller(caller), files, badInput }), 'Its price'),
     )
   }
 

@@ -3,6 +3,7 @@ import { dirname } from 'node:path'
 import { entryPath } from '../../base/package.ts'
 import { findProgram, nodeProgram } from '../../base/programs.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
+import type { LentFiles } from '../tasks/files/call-files.ts'
 import type { PluginEnvironment } from './plugin.ts'
 import { findSandbox, inSandbox, type Launch, withoutSandbox } from './sandbox/bubblewrap.ts'
 import { mayShow, realPaths, type View } from './sandbox/mounts.ts'
@@ -12,8 +13,13 @@ import { type SkillFile, skillFoldersIn } from './skill-files.ts'
 
 const CUT_OFF = 'It cannot be cut off from the network.'
 
-export async function scriptLaunch(environment: PluginEnvironment, file: SkillFile, network: boolean): Promise<Launch> {
-  const view = await viewOf(environment, file)
+export async function scriptLaunch(
+  environment: PluginEnvironment,
+  file: SkillFile,
+  network: boolean,
+  lent?: LentFiles,
+): Promise<Launch> {
+  const view = await viewOf(environment, file, lent)
   const runner = [`--max-old-space-size=${environment.limits().memoryMb}`, entryPath('skill-runner')]
   const sandbox = await findSandbox()
   if (sandbox.works) return inSandbox(sandbox, [nodeProgram(), ...runner, file.path], { ...view, network })
@@ -45,7 +51,7 @@ export async function commandLaunch(
   throw refusal(sandbox, "It would have all the rights of the agent's user.", otherwise)
 }
 
-async function viewOf(environment: PluginEnvironment, file: SkillFile): Promise<View> {
+async function viewOf(environment: PluginEnvironment, file: SkillFile, lent?: LentFiles): Promise<View> {
   const own = dirname(file.path)
   const hidden = [environment.core.home, ...(file.hasOwnFolder ? [] : await skillFoldersIn(own))]
   if (!realPaths([own]).every((path) => mayShow(path, { own, hidden }))) {
@@ -53,9 +59,10 @@ async function viewOf(environment: PluginEnvironment, file: SkillFile): Promise<
   }
   return {
     own,
+    lent: lent?.folder,
     software: packagesFor(own),
-    readable: [file.path, ...environment.sharedFolders()],
-    writable: [],
+    readable: [file.path, ...environment.sharedFolders(), ...(lent?.files.map(({ path }) => dirname(path)) ?? [])],
+    writable: lent?.outputFolder ? [lent.outputFolder] : [],
     hidden,
     scratchMb: environment.limits().memoryMb,
   }

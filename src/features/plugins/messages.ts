@@ -2,12 +2,18 @@ import * as z from 'zod'
 import type { Json } from '../../base/values/json.ts'
 import type { Reply } from '../../base/values/reply.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
-import type { PluginContext } from './define.ts'
+import type { PluginContext, PriceContext } from './define.ts'
 
 // The agent and a skill's process exchange lines of JSON on descriptor 3. A process runs one call at a time.
 
 export type ToSkill =
-  | { type: 'run' | 'price'; params: Json; caller: PluginContext['caller'] }
+  | {
+      type: 'run' | 'price'
+      params: Json
+      caller: PluginContext['caller']
+      files: PriceContext['files']
+      outputFolder?: string
+    }
   | { type: 'answer'; id: number; reply: Reply }
 
 export const descriptionSchema = z.object({
@@ -16,7 +22,11 @@ export const descriptionSchema = z.object({
   input: z.record(z.string(), jsonSchema).default({ type: 'object' }),
 })
 
-export const scriptDescriptionSchema = descriptionSchema.extend({ hasPrice: z.boolean().default(false) })
+export const scriptDescriptionSchema = descriptionSchema.extend({
+  hasPrice: z.boolean().default(false),
+  takesFiles: z.boolean().optional(),
+  givesFiles: z.boolean().optional(),
+})
 
 export const fromSkillSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('loaded'), skill: jsonSchema }),

@@ -2,14 +2,17 @@ import type { Json, JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
+import type { FileUse } from '../tasks/files/call-fields.ts'
+import type { CallFiles, LentFiles } from '../tasks/files/call-files.ts'
 import type { CutOffFiles } from './cut-off-files.ts'
+import type { PriceContext } from './define.ts'
 import type { Privileges } from './privileges.ts'
 import type { SkillLogs } from './skill-logs.ts'
 import type { CallAnother } from './skill-process.ts'
 import type { Limits } from './supervised-process.ts'
 
 /** A third-party skill, however it is served. */
-export interface Plugin {
+export interface Plugin extends FileUse {
   name: string
   description: string
   /** JSON Schema. */
@@ -18,8 +21,12 @@ export interface Plugin {
   sha256: string
   /** Only such a skill can be cut off from the network. */
   hasOwnProcess: boolean
-  run(params: JsonObject, context: SkillContext): Promise<Json>
-  price?(params: JsonObject, context: Pick<SkillContext, 'caller' | 'signal'>): Promise<bigint>
+  run(params: JsonObject, context: SkillContext, lent?: LentFiles): Promise<Json>
+  price?(
+    params: JsonObject,
+    context: Pick<SkillContext, 'caller' | 'signal'>,
+    files: PriceContext['files'],
+  ): Promise<bigint>
   /** What it may see has changed, so no later call may use a process that runs now. */
   renew?(): void
   /** Calls under way still finish. */
@@ -32,6 +39,7 @@ export interface PluginEnvironment {
   bus: ModuleBus
   privileges: Privileges
   logs: SkillLogs
+  files: CallFiles
   limits(): Limits
   /** The names of the skills that are cut off from the network. */
   offline(): readonly string[]

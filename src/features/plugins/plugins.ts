@@ -10,6 +10,7 @@ import { folderSchema } from '../../core/gate/core-settings.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import { filesFolderOf, followLinks } from '../../core/gate/paths.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
+import type { CallFiles } from '../tasks/files/call-files.ts'
 import type { PluginDefinition } from './define.ts'
 import { createPluginEnvironment } from './environment.ts'
 import { inlinePlugin } from './inline-plugin.ts'
@@ -26,6 +27,8 @@ type LoadResult = { path: string; sha256?: string; name: string; unload: Cancel 
   | { error: string }
 )
 
+type Ports = { bus: ModuleBus; files: CallFiles }
+
 /** Editors save a file in several steps. */
 const SETTLE_MS = 100
 
@@ -33,9 +36,9 @@ const SETTLE_MS = 100
 const ignoreDebugSignal = (): void => {}
 
 /** Loads the skills folder, and keeps up with changes to it. */
-export function addPlugins(core: Core, bus: ModuleBus, inline: readonly PluginDefinition[] = []): void {
+export function addPlugins(core: Core, { bus, files }: Ports, inline: readonly PluginDefinition[] = []): void {
   const { background } = core
-  const environment = createPluginEnvironment(core, bus)
+  const environment = createPluginEnvironment(core, bus, files)
   const folderSetting = core.settings.define({
     key: 'skills_dir',
     description: 'The folder of third-party skills. By default, `skills` in the home.',

@@ -3,6 +3,7 @@ import { type Cancel, SECOND_MS, withTimeout } from '../../base/async/clock.ts'
 import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { JsonObject } from '../../base/values/json.ts'
+import { fileCallSchema, refusingStoredFiles, withFileFields, withoutFileFields } from '../tasks/files/call-fields.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
 
 /** How many calls of one skill run at once. More wait their turn. */
@@ -30,21 +31,38 @@ export async function register(environment: PluginEnvironment, plugin: Plugin, u
     return withTimeout(environment.core.clock, wait, (signal) => turns.run(work, { signal }))
   }
   try {
-    const validator = (await import('./input-schema.ts')).patternlessValidatorOf(input) as z.ZodType<JsonObject>
+    const { patternlessValidatorOf } = await import('./input-schema.ts')
+    const validator = patternlessValidatorOf(withoutFileFields(input, plugin)) as z.ZodType<JsonObject>
+    const { core, files } = environment
+    const named = (error: unknown): never => {
+      throw error instanceof AgentError ? new AgentError(error.code, `${name}: ${error.message}`) : error
+    }
+    // A skill may use the network, or call one that does.
+    const skill = { name, description, effect: 'send', inputSchema: withFileFields(input, plugin) } as const
+    const addPlain = (): Cancel =>
+      core.skills.add({
+        ...skill,
+        input: refusingStoredFiles(validator, input),
+        price: price && ((params, context) => inTurn(quotes, context.signal, () => price(params, context, []))),
+        run: (params, context) => inTurn(calls, context.signal, () => plugin.run(params, context)).catch(named),
+      })
+    // Files are fetched before the call takes its turn, so that a slow sender holds up nobody else.
+    const addWithFiles = (): Cancel =>
+      core.skills.add({
+        ...skill,
+        input: fileCallSchema(validator, plugin),
+        price:
+          price &&
+          ((call, context) => inTurn(quotes, context.signal, () => price(call.params, context, files.stated(call)))),
+        run: (call, context) =>
+          files
+            .lend(call, plugin, context, (lent, signal) =>
+              inTurn(calls, signal, () => plugin.run(call.params, { ...context, signal }, lent)),
+            )
+            .catch(named),
+      })
     unloadOld?.()
-    const remove = environment.core.skills.add({
-      name,
-      description,
-      // A skill may use the network, or call one that does.
-      effect: 'send',
-      input: validator,
-      inputSchema: input,
-      price: price && ((params, context) => inTurn(quotes, context.signal, () => price(params, context))),
-      run: (params, context) =>
-        inTurn(calls, context.signal, () => plugin.run(params, context)).catch((error: unknown) => {
-          throw error instanceof AgentError ? new AgentError(error.code, `${name}: ${error.message}`) : error
-        }),
-    })
+    const remove = plugin.takesFiles || plugin.givesFiles ? addWithFiles() : addPlain()
     environment.privileges.loaded.set(name, plugin.sha256)
     return () => {
       remove()

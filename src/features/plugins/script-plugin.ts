@@ -3,6 +3,7 @@ import { type Cancel, SECOND_MS } from '../../base/async/clock.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { parseWith } from '../../base/values/schemas.ts'
 import { peerBehind } from '../../core/gate/authority.ts'
+import type { LentFiles } from '../tasks/files/call-files.ts'
 import { scriptLaunch } from './launch.ts'
 import { scriptDescriptionSchema } from './messages.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
@@ -34,9 +35,9 @@ export async function loadScript(environment: PluginEnvironment, file: SkillFile
   let closed = false
 
   const contentNow = (): Promise<string | undefined> => readFile(file.path).then(sha256Of, () => undefined)
-  const start = async (network: boolean): Promise<Worker> => {
+  const start = async (network: boolean, lent?: LentFiles): Promise<Worker> => {
     const started = { renewals, expiresMs: core.clock.elapsedMs() + KEEP_WARM_MS }
-    const launch = await scriptLaunch(environment, file, network)
+    const launch = await scriptLaunch(environment, file, network, lent)
     const before = await contentNow()
     const print = (text: string): void => logs.write(file.label, text)
     const process = new SkillProcess(launch, { clock: core.clock, limits: environment.limits(), print })
@@ -89,14 +90,18 @@ export async function loadScript(environment: PluginEnvironment, file: SkillFile
       worker.party = party
       return worker
     }
-    const price: Plugin['price'] = async (params, context) => {
+    const price: Plugin['price'] = async (params, context, files) => {
       const worker = await workerFor(context.caller)
-      return worker.process.price(params, context).finally(() => rest(worker))
+      return worker.process.price(params, context, files).finally(() => rest(worker))
     }
-    const run: Plugin['run'] = async (params, context) => {
-      const worker = await workerFor(context.caller)
+    const run: Plugin['run'] = async (params, context, lent) => {
+      // A call with files has a process to itself, which is shown those files and ends with the call.
+      const worker = await (lent ? start(hasNetwork(), lent) : workerFor(context.caller))
       const callAnother = environment.callsFrom({ name, sha256: worker.sha256 }, context)
-      return worker.process.run(params, context, callAnother).finally(() => rest(worker))
+      const request = { type: 'run', files: lent?.files ?? [], outputFolder: lent?.outputFolder } as const
+      return worker.process
+        .run(params, context, callAnother, request)
+        .finally(() => (lent ? worker.process.stop() : rest(worker)))
     }
     return {
       ...description,

@@ -7,6 +7,7 @@ import type { Json } from '../../base/values/json.ts'
 import { replyOf } from '../../base/values/reply.ts'
 import { MAX_PAYLOAD_BYTES } from '../../core/gate/gate.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
+import type { PriceContext } from './define.ts'
 import { shownCaller } from './definition.ts'
 import { fromSkillSchema, type ToSkill } from './messages.ts'
 import { statedAmount } from './rates.ts'
@@ -58,18 +59,22 @@ export class SkillProcess {
   }
 
   /** Pricing is unpaid work, so whatever else the process asks for meanwhile is refused or dropped. */
-  async price(params: Json, { caller, signal }: Pick<SkillContext, 'caller' | 'signal'>): Promise<bigint> {
+  async price(
+    params: Json,
+    { caller, signal }: Pick<SkillContext, 'caller' | 'signal'>,
+    files: PriceContext['files'],
+  ): Promise<bigint> {
     const refuse = (): Promise<Json> => Promise.reject(new AgentError('forbidden', 'A price is worked out alone.'))
     const drop = (): void => {}
     const context = { caller, signal, emit: drop, progress: drop, charge: drop, ask: refuse }
-    return statedAmount(await this.run(params, context, refuse, 'price'), 'Its price')
+    return statedAmount(await this.run(params, context, refuse, { type: 'price', files }), 'Its price')
   }
 
   async run(
     params: Json,
     context: CallContext,
     callAnother: CallAnother,
-    type: 'run' | 'price' = 'run',
+    request: Omit<Extract<ToSkill, { params: Json }>, 'params' | 'caller'>,
   ): Promise<Json> {
     if (!this.alive) throw new AgentError('skill_failed', 'Its process exited before it answered.')
     const { caller, signal } = context
@@ -89,11 +94,7 @@ export class SkillProcess {
     if (signal.aborted) cancel()
     this.#process.allowMoreOutput()
     signal.addEventListener('abort', cancel)
-    this.#send({
-      type,
-      params,
-      caller: shownCaller(caller),
-    })
+    this.#send({ ...request, params, caller: shownCaller(caller) })
     try {
       return await this.#exchange((message) => {
         if (message.type === 'chunk') context.emit(message.chunk)
@@ -113,6 +114,12 @@ export class SkillProcess {
   kill(reason = new AgentError('canceled', 'The skill was unloaded.')): void {
     this.alive = false
     this.#process.kill(reason)
+  }
+
+  /** Resolves once the process has ended. */
+  async stop(): Promise<void> {
+    this.kill()
+    await this.#process.ended
   }
 
   #exchange(onOther: (message: Message) => void): Promise<Json> {

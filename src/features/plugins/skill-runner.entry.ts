@@ -30,7 +30,7 @@ function request(message: (id: number) => FromSkill): Promise<Json> {
 
 async function run(
   skill: PluginDefinition,
-  { type, params, caller }: Exclude<ToSkill, { type: 'answer' }>,
+  { type, params, caller, files, outputFolder }: Exclude<ToSkill, { type: 'answer' }>,
 ): Promise<void> {
   let running = true
   // The process may serve another caller next, who must get nothing of this call.
@@ -40,6 +40,9 @@ async function run(
   }
   const context: PluginContext = {
     caller,
+    // Only a call of `price` has files without paths, and that is not given this context.
+    files: files as PluginContext['files'],
+    outputFolder,
     emit: (chunk) => send(whileRunning({ type: 'chunk', chunk })),
     progress: (stage, done, total) => send(whileRunning({ type: 'progress', stage, done, total })),
     charge: (amount) => send(whileRunning({ type: 'charge', amount: String(amount) })),
@@ -50,7 +53,7 @@ async function run(
   try {
     const valid = await validate(skill, params)
     const result =
-      type === 'run' ? await skill.run(valid, context) : String(await skill.price?.(valid, { caller, badInput }))
+      type === 'run' ? await skill.run(valid, context) : String(await skill.price?.(valid, { caller, files, badInput }))
     send({ type: 'done', result: result as Json })
   } catch (error) {
     send({
@@ -75,6 +78,8 @@ try {
       name: skill.name,
       description: skill.description,
       input: inputSchemaOf(skill),
+      takesFiles: skill.takesFiles,
+      givesFiles: skill.givesFiles,
       hasPrice: typeof skill.price === 'function',
     },
   })

@@ -19,13 +19,14 @@ import {
   purchaseViewSchema,
 } from './buying/purchase-view.ts'
 import { chosenKey, type UsedKeys } from './buying/used-keys.ts'
+import { type Attachments, filesField, type HiredFiles, outputField } from './files/hired-files.ts'
 import { partsOf } from './protocol/content.ts'
 import { digestOf, isInterrupted, isTerminal, responseSchema, STATES } from './protocol/wire.ts'
 import type { Provider } from './selling/provider.ts'
 import { describeSale, type Sale, saleViewSchema } from './selling/sale.ts'
 import { contentSchema, paramsField, peerSchema, wordSchema } from './skill-fields.ts'
 
-type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring; keys: UsedKeys }
+type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring; keys: UsedKeys; files: HiredFiles }
 
 const maxPriceSchema = z
   .union([z.string(), z.number()], 'Expected an amount, such as "1.5 LEZ".')
@@ -51,7 +52,7 @@ const waitFields = {
 const eitherViewSchema = () => z.discriminatedUnion('role', [purchaseViewSchema(), saleViewSchema()])
 
 export function addTaskSkills(parts: Parts): void {
-  const { core, buyer, provider, hiring, keys } = parts
+  const { core, buyer, provider, hiring, keys, files } = parts
   const { skills } = core
 
   function find({ agent_address, task_id }: { agent_address?: string; task_id: string }): {
@@ -112,28 +113,49 @@ export function addTaskSkills(parts: Parts): void {
         .describe('The task is canceled and refunded after this.'),
       context_id: z.string().trim().min(1).max(256).optional().describe('Groups tasks into one session.'),
       idempotency_key: z.string().min(1).max(256).optional().describe('A repeat with this key returns the first task.'),
+      files: filesField,
+      output: outputField.optional(),
     }),
     output: purchaseViewSchema,
     aliases: { address: 'agent_address', agent: 'agent_address', url: 'agent_address' },
     async run(given, context) {
       const { agent_address: peer, idempotency_key: key } = given
-      const task = await hiring.hire(
-        {
-          peer,
-          skill: (peer.startsWith('http') ? given.skill : given.skill?.toLowerCase()) || undefined,
-          params: given.params,
-          maxPrice: given.max_price?.amount,
-          asset: given.max_price?.asset,
-          statesPrice: given.max_price !== undefined,
-          contextId: given.context_id,
-          escrow: given.escrow,
-          timeoutSeconds: given.timeout_seconds,
-          key: key === undefined ? context.key : hiring.keyFor(peer, context.caller, key),
-          keyIsChosen: key !== undefined,
-        },
-        context,
-      )
-      return outcome(task, given, context)
+      const hire = (attachments?: Attachments): Promise<Purchase> =>
+        hiring.hire(
+          {
+            peer,
+            skill: (peer.startsWith('http') ? given.skill : given.skill?.toLowerCase()) || undefined,
+            params: given.params,
+            files: attachments,
+            maxPrice: given.max_price?.amount,
+            asset: given.max_price?.asset,
+            statesPrice: given.max_price !== undefined,
+            contextId: given.context_id,
+            escrow: given.escrow,
+            timeoutSeconds: given.timeout_seconds,
+            key: key === undefined ? context.key : hiring.keyFor(peer, context.caller, key),
+            keyIsChosen: key !== undefined,
+          },
+          context,
+        )
+      const folder = given.output === undefined ? undefined : await files.folder(given.output, context)
+      const task = await (given.files?.length ? files.attaching(given.files, context, hire) : hire())
+      if (!folder) return outcome(task, given, context)
+      const view = await outcome(task, given, context)
+      return view.state === 'completed' ? { ...view, ...(await files.trySave(findHired(view), folder, context)) } : view
+    },
+  })
+
+  skills.add({
+    name: 'agent.fetch',
+    description: "Saves the files of a completed task's result in a folder. It costs nothing, and can be repeated.",
+    effect: 'write',
+    resumable: true,
+    input: z.strictObject({ task_id: taskIdField, output: outputField }),
+    output: purchaseViewSchema,
+    async run(given, context) {
+      const task = findHired(given)
+      return { ...describe(task), saved: await files.save(task, await files.folder(given.output, context)) }
     },
   })
 

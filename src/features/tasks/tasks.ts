@@ -16,6 +16,7 @@ import { Discovery } from './discovery/discovery.ts'
 import { addDiscoverySkills } from './discovery/discovery-skills.ts'
 import { OwnCard } from './discovery/own-card.ts'
 import { addEscrow } from './escrow/escrow.ts'
+import type { TaskFiles } from './files/task-files.ts'
 import { PeerRecords } from './peers/peer-records.ts'
 import { addRecordSkills } from './peers/record-skills.ts'
 import { MAX_SKILLS, offeredSkills } from './protocol/card.ts'
@@ -26,10 +27,10 @@ import { defineTaskSettings } from './settings.ts'
 import { addTabs } from './tabs/tabs.ts'
 import { addTaskSkills } from './task-skills.ts'
 
-type Ports = { channel: Channel; payments: Spending; programs: Programs }
+type Ports = { channel: Channel; payments: Spending; programs: Programs; files: TaskFiles }
 
 /** Lets the agent hire and be hired. Add it after whatever loads skills at start, for it resumes tasks that need them. */
-export function addTasks(core: Core, { channel, payments, programs }: Ports): void {
+export function addTasks(core: Core, { channel, payments, programs, files }: Ports): void {
   const settings = defineTaskSettings(core.settings)
   const card = new OwnCard(core, settings, payments)
   const discovery = new Discovery(core, channel, settings, card)
@@ -38,6 +39,7 @@ export function addTasks(core: Core, { channel, payments, programs }: Ports): vo
   const escrow = addEscrow(core, { channel, spending: payments, programs, provider })
   const buyer = new Buyer({ core, escrow: escrow.buying, channel, payments, settings, directory: discovery.directory })
   escrow.buying.serve(buyer)
+  files.follow(buyer, provider)
   const records = new PeerRecords({
     core,
     directory: discovery.directory,
@@ -53,7 +55,7 @@ export function addTasks(core: Core, { channel, payments, programs }: Ports): vo
   addDiscoverySkills(core, discovery, card, settings, records)
   addRecordSkills(core, records)
   payments.receivables.push((asset) => records.debts.totals('us').get(asset) ?? 0n)
-  addTaskSkills({ core, buyer, provider, hiring, keys })
+  addTaskSkills({ core, buyer, provider, hiring, keys, files: files.hired })
   const views = taskViews(buyer, provider)
   addAccountsSkill(core, views)
   addSessionSkill(core, views)

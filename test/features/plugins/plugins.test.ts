@@ -172,7 +172,7 @@ it('runs 16 calls of one skill at once, and lets more wait for as long as a call
   const core = testCore({ clock })
   const finish = []
   const slow = { name: 'slow', description: 'A test.', run: () => new Promise((resolve) => finish.push(resolve)) }
-  addPlugins(core, new LocalBus(clock, {}), [slow])
+  addPlugins(core, { bus: new LocalBus(clock, {}) }, [slow])
   await startCore(core)
   const replies = Array.from({ length: 18 }, () => core.gate.invoke(operator, 'slow', {}))
   await clock.advance(1000)

@@ -2,11 +2,12 @@ import { mkdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Command } from 'commander'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
-import type { Json } from '../../../base/values/json.ts'
+import { isObject, type Json } from '../../../base/values/json.ts'
 import type { SkillDescription } from '../../../core/gate/registry.ts'
 import type { SkillLog } from '../../../features/plugins/skill-logs.ts'
 import { templateOf } from '../../../features/plugins/template.ts'
 import { examples, Invocation, readArguments } from '../invocation.ts'
+import { type FileFlags, fileOption, type NamedPaths, pathsOf } from './task-files.ts'
 
 export function registerSkill(program: Command): void {
   const skill = program
@@ -35,8 +36,10 @@ export function registerSkill(program: Command): void {
     .description('load a skill afresh, run it once, and show all that it prints or throws')
     .argument('<name>')
     .argument('[params]', 'JSON, @FILE, or @- for standard input')
-    .action(async (name: string, params: string | undefined, _: unknown, command: Command) =>
-      testSkill(new Invocation(command), name, await readArguments(params)),
+    .addOption(fileOption('give it this file; repeat it for more'))
+    .option('--output <dir>', 'save the files that it makes in this folder')
+    .action(async (name: string, params: string | undefined, options: FileFlags, command: Command) =>
+      testSkill(new Invocation(command), name, await readArguments(params), pathsOf(options)),
     )
 
   skill
@@ -71,7 +74,7 @@ async function createSkill(invocation: Invocation, name: string, kind: 'script' 
   invocation.output.result({ name, folder, file }, `Made ${file}\nTry it: agent skill test ${name} '{"text":"hello"}'`)
 }
 
-async function testSkill(invocation: Invocation, name: string, params: Json): Promise<void> {
+async function testSkill(invocation: Invocation, name: string, given: Json, paths: NamedPaths): Promise<void> {
   const { output } = invocation
   // A file that was saved a moment ago has no log yet.
   const earlier = await invocation.result<SkillLog>('meta.skill_logs', { skill: name, limit: 1 }).catch((error) => {
@@ -87,7 +90,9 @@ async function testSkill(invocation: Invocation, name: string, params: Json): Pr
   // This also refuses the name of a built-in skill, which a test must not run.
   await showLog()
   const onChunk = (chunk: Json): void => output.note(`streamed: ${JSON.stringify(chunk)}`)
-  const reply = await invocation.call(name, params, { onChunk })
+  const { files, output: output_dir, handedPaths } = paths
+  const params = isObject(given) ? { ...given, ...(files && { files }), ...(output_dir && { output_dir }) } : given
+  const reply = await invocation.call(name, params, { onChunk, handedPaths })
   await showLog()
   output.reply(reply)
 }

@@ -10,6 +10,9 @@ import { namesAt } from './contacts.ts'
 import { moreOf, type Options, paramsOf } from './options.ts'
 import { registerPeers } from './peers.ts'
 import { registerSessions } from './sessions.ts'
+import { type FileFlags, fileOption, formatTaskFiles, pathsOf } from './task-files.ts'
+
+type SendFlags = Options & FileFlags
 
 export function registerTask(program: Command): void {
   registerPeers(program)
@@ -28,19 +31,30 @@ export function registerTask(program: Command): void {
     .argument('<agent>', 'a contact, an address, or an allowed URL')
     .argument('<skill>', 'a skill on its card')
     .argument('[params]', 'JSON, text, @FILE, or @- for standard input')
+    .addOption(fileOption('send this file, of any size; repeat it for more'))
+    .option('--output <dir>', "save the result's files in this folder")
     .option('--max-price <amount>', 'refuse if the price is over this')
     .option('--escrow', 'pay into a public escrow, which gives the money back if the agent vanishes')
     .option('--no-wait', 'return once the task is queued')
     .option('--timeout-seconds <n>', 'cancel the task after this long')
     .option('--context-id <id>', 'group tasks into one session')
     .option('--key, --idempotency-key <key>', 'a repeat with this key returns the first task')
-    .action(async (agent: string, skill: string, params: string | undefined, options: Options, command: Command) => {
-      await run(command, 'agent.task', {
-        agent_address: agent,
-        skill,
-        params: await readContent(params),
-        ...paramsOf(options),
-      })
+    .action(async (agent: string, skill: string, params: string | undefined, flags: SendFlags, command: Command) => {
+      const { file, output, ...options } = flags
+      const { handedPaths, ...paths } = pathsOf({ file, output })
+      const request = { agent_address: agent, skill, params: await readContent(params), ...paths }
+      await run(command, 'agent.task', { ...request, ...paramsOf(options) }, handedPaths)
+    })
+
+  task
+    .command('fetch')
+    .description("save the files of a completed task's result; it costs nothing")
+    .argument('<task_id>')
+    .requiredOption('--output <dir>', 'the folder to save them in')
+    .action(async (id: string, flags: FileFlags, command: Command) => {
+      const invocation = new Invocation(command)
+      const { output, handedPaths } = pathsOf(flags)
+      finish(invocation, await invocation.call('agent.fetch', { task_id: id, output }, { handedPaths }))
     })
 
   task
@@ -124,17 +138,20 @@ export function registerTask(program: Command): void {
 }
 
 /** Runs a skill that hires. Streamed chunks go to stderr, so that stdout is the outcome alone. */
-async function run(command: Command, skill: string, params: JsonObject): Promise<void> {
+async function run(command: Command, skill: string, params: JsonObject, handedPaths?: string[]): Promise<void> {
   const invocation = new Invocation(command)
   const { output } = invocation
   output.progress({ stage: 'waiting for the task' })
-  finish(invocation, await invocation.call(skill, params, { onChunk: (chunk) => output.note(formatChunk(chunk)) }))
+  finish(
+    invocation,
+    await invocation.call(skill, params, { handedPaths, onChunk: (chunk) => output.note(formatChunk(chunk)) }),
+  )
 }
 
 function finish({ output }: Invocation, reply: Reply): void {
   output.reply(reply, formatTask)
-  const state = reply.ok ? (reply.result as JsonObject).state : undefined
-  if (state === 'failed' || state === 'rejected' || state === 'canceled') process.exitCode = 1
+  const { state, download_error } = reply.ok ? (reply.result as JsonObject) : {}
+  if (download_error || state === 'failed' || state === 'rejected' || state === 'canceled') process.exitCode = 1
 }
 
 function formatTask(result: Json): string {
@@ -173,6 +190,7 @@ function formatTask(result: Json): string {
           })),
       ),
     rest.result !== undefined && rest.result !== null && formatValue(rest.result),
+    formatTaskFiles(result as JsonObject),
   ]
     .filter(Boolean)
     .join('\n\n')

@@ -6,8 +6,10 @@ import { runtimeFiles, systemSettings, systemSoftware } from './software.ts'
 
 /** What a program is shown, besides the system's software and Node. Paths that do not exist are left out. */
 export interface View {
-  /** The skill's folder, as a real path. Unlike any other path here, it may lie inside a home. */
+  /** The skill's folder, as a real path. It may lie inside a home. */
   own?: string
+  /** The real path of the folder of this call's files. What is named in it is the only other part of a home to be shown. */
+  lent?: string
   /** Installed programs and packages. */
   software: string[]
   readable: string[]
@@ -39,10 +41,10 @@ export function outermost(paths: readonly string[]): string[] {
 }
 
 /** Whether a real path may be shown. A link must not bring in a part of a home, or of the agent's process. */
-export function mayShow(path: string, { own, hidden }: Pick<View, 'own' | 'hidden'>): boolean {
+export function mayShow(path: string, { own, lent, hidden }: Pick<View, 'own' | 'lent' | 'hidden'>): boolean {
   const closed = [homeAround(path) ?? [], realPaths(hidden), '/proc', '/dev'].flat()
   const isOwn = (folder: string): boolean =>
-    own !== undefined && own !== folder && contains(folder, own) && contains(own, path)
+    [own, lent].some((open) => open !== undefined && open !== folder && contains(folder, open) && contains(open, path))
   return closed.every((folder) => !contains(folder, path) || isOwn(folder))
 }
 

@@ -7,11 +7,11 @@ import { findUnder, homesIn } from './home-search.ts'
 import { mayShow, outermost, realPaths, type View } from './mounts.ts'
 
 /**
- * Node's flags for a script where there is no sandbox. It may then read `view`, and may not write files, start
+ * Node's flags for a script where there is no sandbox. It may then read `view`, and may not write elsewhere, start
  * processes or threads, or load native code. Node follows every link, so this throws if one leads out.
  */
 export async function permissionFlags(view: View): Promise<string[]> {
-  const wanted = realPaths([...(view.own ? [view.own] : []), ...view.software, ...view.readable])
+  const wanted = realPaths([...(view.own ? [view.own] : []), ...view.software, ...view.readable, ...view.writable])
   const allowed = wanted.filter((path) => mayShow(path, view))
   const closed = [...(await homesIn(outermost(allowed))), ...realPaths(view.hidden)]
   const open = allowed.flatMap((path) => partsBeside(closed, path))
@@ -27,6 +27,7 @@ export async function permissionFlags(view: View): Promise<string[]> {
   return [
     process.allowedNodeEnvironmentFlags.has('--permission') ? '--permission' : '--experimental-permission',
     ...readable.map((path) => `--allow-fs-read=${path}`),
+    ...view.writable.map((path) => `--allow-fs-write=${path}`),
     '--no-warnings',
   ]
 }

@@ -10,6 +10,7 @@ import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
 import { ANSWER_TIMEOUT_MS, type Discovery } from '../discovery/discovery.ts'
 import type { EscrowBuying } from '../escrow/buying.ts'
+import type { Attachments } from '../files/hired-files.ts'
 import type { Offer, Profile } from '../protocol/card.ts'
 import { partsOf } from '../protocol/content.ts'
 import { digestOf, eventSchema, isTerminal, taskIdOf } from '../protocol/wire.ts'
@@ -25,6 +26,7 @@ export interface Order {
   peer: string
   skill?: string
   params: Json
+  files?: Attachments
   maxPrice?: bigint
   /** What `maxPrice` counts, and so what the task is paid in, unless that is LEZ. */
   asset?: string
@@ -99,12 +101,13 @@ export class Hiring {
 
   async hire(order: Order, context: SkillContext): Promise<Purchase> {
     const { core, buyer, payments, keys } = this.#parts
-    const { peer, params, timeoutSeconds, asset } = order
+    const { peer, params, timeoutSeconds, asset, files } = order
     if (peer === core.identity.address)
       throw new AgentError('invalid_argument', 'An agent cannot hire itself. Call the skill.')
     const { id, messageId } = this.#ids(peer, order.key)
-    const digest = order.keyIsChosen ? digestOf(JSON.stringify([order.skill, params, order.contextId])) : undefined
-    const asked = ['agent.task', peer, order.skill, params, order.contextId, order.maxPrice?.toString()].map(
+    const content = files && order.keyIsChosen ? [params, await files.terms()] : params
+    const digest = order.keyIsChosen ? digestOf(JSON.stringify([order.skill, content, order.contextId])) : undefined
+    const asked = ['agent.task', peer, order.skill, content, order.contextId, order.maxPrice?.toString()].map(
       (term) => term ?? null,
     )
     if (order.escrow) asked.push('escrow')
@@ -123,13 +126,16 @@ export class Hiring {
     const parts = partsOf(params ?? {})
     const isLogos = looksLikeAddress(peer)
     if (!isLogos) buyer.http.assertAllowed(peer)
+    if (!isLogos && files)
+      throw new AgentError('unsupported', 'Files go through Logos Storage, so not to an HTTP agent.')
     const known = isLogos ? this.#knownOffer(order) : { id: order.skill ?? '', price: '0' }
     const offer =
       known ?? chooseOffer(await abortable(this.#parts.discovery.lookUp(peer as Address), context.signal), order)
     const priced = offer.price !== '0'
     if (priced || (asset && !isLogos)) await payments.ready(asset)
+    if (files) parts.push(...(await files.send(id)))
     const escrow = priced && order.escrow ? await this.#parts.escrow.terms(timeoutSeconds * SECOND_MS) : undefined
-    const raced = (!known || priced || asset) && earlier()
+    const raced = (!known || priced || asset || files) && earlier()
     if (raced) return raced
 
     const nowMs = core.clock.now()

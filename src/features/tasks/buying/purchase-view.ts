@@ -2,6 +2,7 @@ import * as z from 'zod'
 import { isoTime } from '../../../base/async/clock.ts'
 import { errorCodeSchema, jsonSchema } from '../../../base/values/schemas.ts'
 import { type Outlook, outlookSchema } from '../../../core/payments/outlook.ts'
+import { storedFileIn, storedFileSchema } from '../files/stored-file.ts'
 import { contentOf } from '../protocol/content.ts'
 import { receiptSchema } from '../protocol/payment-extension.ts'
 import { isInterrupted } from '../protocol/wire.ts'
@@ -18,6 +19,11 @@ export function purchaseViewSchema() {
     status: z.literal('needs_owner_approval').optional(),
     approval_id: z.string().optional(),
     result: jsonSchema.optional(),
+    /** The result's files, as they lie on Logos Storage. */
+    files: z.array(storedFileSchema).optional(),
+    /** Where they were saved, or why they were not. */
+    saved: z.array(z.object({ name: z.string(), size: z.int(), sha256: z.string(), path: z.string() })).optional(),
+    download_error: z.string().optional(),
     direct: z.literal(true).optional(),
     chunks: z.number().optional(),
     question: z.string().optional(),
@@ -51,6 +57,8 @@ export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'ful
   const { stage, payment, output } = task
   const failure = failureIn(task)
   const full = detail === 'full'
+  const parts = full ? resultOf(output) : []
+  const files = parts.flatMap((part) => storedFileIn(part) ?? [])
   return {
     task_id: task.id,
     role: 'hired',
@@ -61,7 +69,8 @@ export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'ful
     state: stage.state,
     status: payment.state === 'held' ? 'needs_owner_approval' : undefined,
     approval_id: payment.state === 'held' ? payment.approvalId : undefined,
-    result: full ? contentOf(resultOf(output)) : undefined,
+    result: full ? contentOf(parts.filter((part) => !storedFileIn(part))) : undefined,
+    files: files.length > 0 ? files : undefined,
     direct: output.direct,
     chunks: output.stream?.chunks,
     question: isInterrupted(stage.state) && 'message' in stage ? stage.message : undefined,

@@ -10,18 +10,9 @@ import type { TradeRecord } from '../protocol/trade-record.ts'
 import { isTerminal } from '../protocol/wire.ts'
 import { andThen } from '../state-machine.ts'
 import { type Income, isAddressLost, type Sale } from './sale.ts'
-import {
-  type Ending,
-  end,
-  type Facts,
-  finish,
-  move,
-  type Next,
-  nextSale,
-  type SaleEvent,
-  step,
-  unfulfilled,
-} from './sale-transition.ts'
+import type { Ending, Facts, Next, SaleEvent } from './sale-events.ts'
+import { finish, move, step } from './sale-steps.ts'
+import { end, nextSale, unfulfilled } from './sale-transition.ts'
 
 /** `quoted` holds the terms of a quote that has our own signature. */
 type BuyersWord = Pick<TradeRecord, 'outcome' | 'newRefundTo' | 'refunded' | 'charged'> & {

@@ -1,95 +1,24 @@
-// Every rule for how a sale changes. Nothing here reads or writes anything: provider.ts carries out the effects.
+// The rules for how a sale changes. Nothing here reads or writes anything: provider.ts carries out the effects.
 //
 //     pricing, if the skill names its own price -> quoted, if it needs a payment -> queued -> working <-> asking -> completed, which keeps the money
 //     any before the last -> unfulfilled, which sends back all that has arrived, and all that arrives later
 
-import { isoTime, SECOND_MS } from '../../../base/async/clock.ts'
-import type { Identity } from '../../../base/identity/identity.ts'
-import { least } from '../../../base/values/amount.ts'
-import type { JsonObject } from '../../../base/values/json.ts'
+import { SECOND_MS } from '../../../base/async/clock.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
-import { isEscrow } from '../escrow/terms.ts'
-import {
-  ASSET,
-  type Deal,
-  EVM_SCHEME,
-  PAYMENT,
-  type PaymentError,
-  SCHEME,
-  signReceipt,
-  termsSchema,
-} from '../protocol/payment-extension.ts'
+import { ASSET, EVM_SCHEME, PAYMENT, SCHEME } from '../protocol/payment-extension.ts'
 import { signQuote } from '../protocol/trade-record.ts'
-import { isInterrupted, isTerminal, type Message, type Part, RESULT_ARTIFACT } from '../protocol/wire.ts'
-import { andThen, type Step } from '../state-machine.ts'
+import { isTerminal, type Message } from '../protocol/wire.ts'
+import { andThen } from '../state-machine.ts'
 import { formatFor } from '../task-record.ts'
-import { type Income, type Sale, type Stage, type Subscriber, type TabPayment, unearnedOf } from './sale.ts'
-
-/** Why a sale ends without a result. `reason` is for the buyer, and `detail` for the operator. */
-export type Ending = {
-  state: 'failed' | 'canceled' | 'rejected'
-  reason: string
-  detail?: string
-  paymentError?: PaymentError
-}
-
-export type SaleEvent =
-  /** From the buyer. A priced task is accepted with its invoice. */
-  | { type: 'accepted'; invoice?: Invoice }
-  | { type: 'subscribed'; subscriber: Subscriber }
-  | { type: 'answered'; message: Message }
-  /** From our wallet. `refund-decided` answers the effect `refund`, with a `problem` if the money cannot go back. */
-  | { type: 'money-arrived'; amount: bigint }
-  | { type: 'refund-decided'; income: Income; ending?: Ending; problem?: string }
-  | { type: 'refund-failed'; problem: string }
-  /** From the runner. `repeatable` says that the skill does no harm if it runs twice. */
-  | { type: 'turn-came'; repeatable: boolean }
-  | { type: 'priced'; price: bigint }
-  | { type: 'stream-begun' }
-  | { type: 'asked'; question: string }
-  | { type: 'completed'; parts: Part[]; directMessage?: string; charge?: bigint }
-  /** From the buyer, the runner or the operator. */
-  | { type: 'end'; ending: Ending }
-  | { type: 'restarted'; resumable: boolean }
-  /** Follows the effect `tell-soon`. */
-  | { type: 'telling-due' }
-  | { type: 'time-up'; isWalletBusy?: boolean }
-
-export type SaleEffect =
-  | { type: 'expect-payment' | 'keep-payment' | 'owe-payment' }
-  /** Asks for the buyer's record of the task, and for another refund address if one is `unusable`. */
-  | { type: 'ask-buyer'; unusable?: Invoice }
-  | { type: 'ask-owner'; income: Income; reason: string }
-  | { type: 'withdraw-question'; approvalId: string }
-  | { type: 'refund'; income: Income; ending?: Ending }
-  | { type: 'ask-price' | 'queue-run' | 'start-run' | 'pass-answer' | 'stop-run' | 'clear-stream' }
-  /** Tells these subscribers where the task stands: all of them if it `changed`, or else those that have heard nothing. */
-  | { type: 'tell'; subscribers: Subscriber[]; changed: boolean }
-  /** For a change that can wait a turn. A quick task ends first, and so takes one answer and one write. */
-  | { type: 'tell-soon' }
-  | { type: 'dismiss'; subscriber: Subscriber; reason: string }
-  | { type: 'count'; counter: string }
-  | { type: 'tell-owner'; kind: string; text: string }
-
-/** All that a transition knows besides the sale and the event. `messageId` is for the message that it may write. */
-export type Facts = {
-  nowMs: number
-  network: string
-  identity: Identity
-  taskMs: number
-  messageId: string
-  /** What had been earned on a tab before this step. */
-  totalOnTab(tabId: string): bigint
-}
-
-export type Next = Step<Sale, SaleEffect>
+import { type Income, type Sale, type Subscriber, unearnedOf } from './sale.ts'
+import { completed } from './sale-completion.ts'
+import type { Ending, Facts, Next, SaleEffect, SaleEvent } from './sale-events.ts'
+import { finish, isUnderWay, move, say, step, tell } from './sale-steps.ts'
 
 const BUSY_WALLET_GRACE_MS = 30 * SECOND_MS
 const MAX_SUBSCRIBERS = 16
 const MAX_ERROR_CHARACTERS = 2000
 const INTERRUPTED = 'The agent stopped while the skill ran, and the skill is not safe to run twice.'
-
-export const step = (task: Sale, ...effects: SaleEffect[]): Next => ({ task, effects })
 
 export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
   switch (event.type) {
@@ -217,53 +146,6 @@ function answered(task: Sale, message: Message, facts: Facts): Next {
   return andThen(told, (working) => step(working, { type: 'pass-answer' }))
 }
 
-function completed(
-  before: Sale,
-  { parts, directMessage, charge }: SaleEvent & { type: 'completed' },
-  facts: Facts,
-): Next {
-  if (!isUnderWay(before)) return step(before)
-  const task = { ...before, artifacts: parts.length > 0 ? [{ artifactId: RESULT_ARTIFACT, parts }] : [] }
-  const stage: Stage = { name: 'completed', state: 'completed' }
-  const { payment } = task
-  if (payment.state === 'reserved')
-    return completedOnTab(task, payment, least(payment.price, charge ?? payment.price), parts, facts)
-  if (payment.state !== 'received') {
-    const isDirect = directMessage !== undefined && task.history.length === 1 && task.streams === 0
-    if (!isDirect) return finish(move(task, stage, facts))
-    return finish(move(task, { ...stage, direct: true }, facts, say(task, directMessage, facts)))
-  }
-  // An escrow pays out whole, so there is no change from one. A skill charges in LEZ, so other prices are flat.
-  if (charge !== undefined && charge < payment.amount && !isEscrow(payment.refundTo) && !task.asset) {
-    return completedForLess(task, { ...payment, earned: charge }, parts, facts)
-  }
-  const done = sayDone(task, { amount: String(payment.amount), result: parts }, facts)
-  const kept = step({ ...task, payment: { ...payment, state: 'kept' } }, { type: 'keep-payment' })
-  return andThen(kept, (paid) => finish(move(paid, stage, facts, done)))
-}
-
-/** A buyer that does not know of change gets it all the same, but takes only a receipt for what it paid. */
-function completedForLess(task: Sale, income: Income, result: Part[], facts: Facts): Next {
-  const takesChange = termsSchema.safeParse(task.history[0]?.metadata?.[PAYMENT.terms]).data?.takesChange
-  const done = sayDone(task, { amount: String(takesChange ? income.earned : income.amount), result }, facts)
-  const ended = finish(move({ ...task, payment: income }, { name: 'completed', state: 'completed' }, facts, done))
-  return andThen(ended, (latest) => step(latest, { type: 'refund', income }))
-}
-
-function completedOnTab(task: Sale, { tabId, price }: TabPayment, amount: bigint, result: Part[], facts: Facts): Next {
-  const tab = { id: tabId, total: String(facts.totalOnTab(tabId) + amount) }
-  const done = sayDone(task, { amount: String(amount), result, tab }, facts)
-  const charged: Sale = { ...task, payment: { state: 'charged', tabId, price, amount } }
-  return finish(move(charged, { name: 'completed', state: 'completed' }, facts, done))
-}
-
-function sayDone(task: Sale, sold: Pick<Deal, 'amount' | 'result' | 'tab'>, facts: Facts): Message {
-  const { identity, network, nowMs } = facts
-  const deal = { buyer: task.peer, provider: identity.address, network, taskId: task.id, skill: task.skill, ...sold }
-  const receipts = [signReceipt(identity, { ...deal, ...(task.asset && { asset: task.asset }) }, isoTime(nowMs))]
-  return say(task, 'Done.', facts, { [PAYMENT.status]: 'payment-completed', [PAYMENT.receipts]: receipts })
-}
-
 /** A paid sale stays open until the wallet has recorded its refund, so that it never ends with the money forgotten. */
 export function end(task: Sale, ending: Ending, facts: Facts): Next {
   if (isTerminal(task.stage.state)) return step(task)
@@ -347,33 +229,4 @@ function subscribed(task: Sale, subscriber: Subscriber): Next {
   const reason = `A task has at most ${MAX_SUBSCRIBERS} subscribers.`
   if (oldest) added.effects.push({ type: 'dismiss', subscriber: oldest, reason })
   return andThen(added, (latest) => tell(latest, false))
-}
-
-/** A blocking request is owed one answer, when the task ends or asks. A stream is owed every change until the end. */
-function tell(task: Sale, changed: boolean): Next {
-  const { state } = task.stage
-  const waitsOn = ({ mode }: Subscriber): boolean => mode === 'blocking' && !isTerminal(state) && !isInterrupted(state)
-  const subscribers = task.subscribers.flatMap((subscriber): Subscriber[] => {
-    if (waitsOn(subscriber)) return [subscriber]
-    return subscriber.mode === 'blocking' || isTerminal(state) ? [] : [{ ...subscriber, mode: 'streaming' }]
-  })
-  const due = task.subscribers.filter((subscriber) => !waitsOn(subscriber))
-  return step({ ...task, subscribers }, { type: 'tell', subscribers: due, changed })
-}
-
-export function finish(task: Sale): Next {
-  return andThen(tell(task, true), (told) => step(told, { type: 'count', counter: `tasks_served_${told.stage.state}` }))
-}
-
-/** Paid for or free, and not yet ended. */
-function isUnderWay({ stage }: Sale): boolean {
-  return stage.name === 'queued' || stage.name === 'working' || stage.name === 'asking'
-}
-
-export function move(task: Sale, stage: Stage, { nowMs }: Facts, statusMessage?: Message): Sale {
-  return { ...task, stage, statusMessage, updatedAtMs: nowMs }
-}
-
-function say({ id, contextId }: Sale, text: string, { messageId }: Facts, metadata?: JsonObject): Message {
-  return { messageId, role: 'ROLE_AGENT', taskId: id, contextId, parts: [{ text }], metadata }
 }

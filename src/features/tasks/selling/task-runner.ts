@@ -10,7 +10,7 @@ import { contentOf, directMessageOf, partsOf, takesFiles, textOf } from '../prot
 import type { Message, Part } from '../protocol/wire.ts'
 import type { TaskSettings } from '../settings.ts'
 import type { Sale } from './sale.ts'
-import type { SaleEvent } from './sale-transition.ts'
+import type { SaleEvent } from './sale-events.ts'
 
 /** Where the runner reports. It says nothing more of a task once that has been stopped. */
 interface RunListener {
