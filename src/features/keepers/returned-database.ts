@@ -23,6 +23,11 @@ export function searchCell(store: Store): Cell<string> {
   return store.cell('keepers.search', z.string())
 }
 
+/** When the backup was made that this home has become, until the owner has been told. */
+export function returnedCell(store: Store): Cell<number> {
+  return store.cell('keepers.returned', z.number())
+}
+
 export function hasReturnedDatabase(home: string): boolean {
   return existsSync(join(home, RETURNED_FILE))
 }
@@ -32,14 +37,16 @@ export function discardReturnedDatabase(home: string): Promise<void> {
 }
 
 /** The backup of a home that had no passphrase is in the clear, so it is encrypted in the work folder first. */
-export async function saveReturnedDatabase(core: Core, content: Batches): Promise<void> {
+export async function saveReturnedDatabase(core: Core, madeAtMs: number, content: Batches): Promise<void> {
   const folder = core.workFolder('returning')
   await rm(folder, { recursive: true, force: true })
   await mkdir(folder, { recursive: true, mode: 0o700 })
   try {
     const path = homeFiles(folder).database
     await writeBatches(path, content)
-    new Store(path, core.clock, { key: homeKey(core.identity, 'database'), isOn: core.hasPassphrase }).close()
+    const store = new Store(path, core.clock, { key: homeKey(core.identity, 'database'), isOn: core.hasPassphrase })
+    returnedCell(store).set(madeAtMs)
+    store.close()
     await replaceFile(join(core.home, RETURNED_FILE), (draft) => copyFile(path, draft))
   } finally {
     await rm(folder, { recursive: true, force: true })

@@ -28,7 +28,10 @@ test('with the phrase and one keeper, every file and folder, the settings, the c
   await ada.sync()
   const { objects } = await ada.call('storage.list')
 
-  const back = await agent({ phrase: await ada.lose() })
+  const told = []
+  const extend = (core) => core.notices.on(({ text }) => told.push(text))
+  const back = await agent({ phrase: await ada.lose(), extend })
+  expect(told).toContainEqual(expect.stringContaining("restored from a keeper's backup of 2027-01-01"))
   expect(back.core.restorations.latest().from).toBe('backup')
   expect(['name', 'per_tx_limit', 'keepers'].map(back.setting)).toEqual(['Ada', '9', [bob.address]])
   expect((await back.call('contacts.list')).contacts).toMatchObject([{ name: 'Bob' }])
@@ -123,7 +126,7 @@ test('of two backups the newer is taken, and one that turns up later is noticed'
   await until(() => !heldFor(current, ada).includes(newest))
   await old.lose()
   behind = await behind.restart()
-  expect((await agent({ phrase })).setting('name')).toMatch(/newest/)
+  expect((await agent({ phrase })).setting('name')).toBe('newest')
 })
 
 test('a keeper cannot pass off an altered backup, or one file as another', async () => {

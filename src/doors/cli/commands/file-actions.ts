@@ -29,6 +29,14 @@ export async function put(invocation: Invocation, paths: string[], options: PutO
     const { withInput } = await import('../pipe.ts')
     return describePut(invocation, given, await withInput(isPiped ? process.stdin : createReadStream(given), upload))
   })
+  if (!invocation.output.json && !process.exitCode) await noteSingleCopies(invocation)
+}
+
+async function noteSingleCopies(invocation: Invocation): Promise<void> {
+  const { storage } = await invocation.result<{ storage: { single_copy: number } }>('meta.status')
+  if (!storage.single_copy) return
+  const files = `${counted(storage.single_copy, 'file')} ${storage.single_copy === 1 ? 'is' : 'are'}`
+  invocation.output.note(`${files} on this machine only so far. \`agent doctor\` shows the keepers.`)
 }
 
 function describePut({ output }: Invocation, given: string, stored: Stored): [Json, string] {

@@ -22,8 +22,8 @@ const BACKUP_RATE = { burst: 6, intervalMs: HOUR_MS }
 const FIRST_LINE = 'first'
 
 /**
- * A version vector. Each restore begins a new line of the agent's history, and this counts the backups of each line
- * that a home descends from. So no clock decides whether one backup knows all that another does.
+ * Each restore begins a new line of the agent's history. This has, for each line, the serial number of the last backup
+ * that the home descends from. So no clock decides whether a home knows all that a backup does.
  */
 const historySchema = z.record(z.string(), z.int())
 
@@ -32,7 +32,9 @@ const headSchema = z.object({
   key: z.base64(),
   size: z.int(),
   madeAtMs: z.number(),
-  history: historySchema,
+  line: z.string(),
+  /** Above that of every backup that it descends from. */
+  serial: z.int(),
 })
 export type Head = z.infer<typeof headSchema>
 
@@ -47,11 +49,6 @@ const madeSchema = z.object({
 })
 export type Backup = z.infer<typeof madeSchema>
 
-/** Of two backups, one that descends from the other has the greater length. */
-export function lengthOf({ history }: Head): number {
-  return Object.values(history).reduce((sum, count) => sum + count, 0)
-}
-
 /** The backups that go to keepers: the database as one `age` file, and a sealed head that holds its key. */
 export class Backups {
   readonly #core: Core
@@ -59,7 +56,7 @@ export class Backups {
   readonly #copies: CopyTable
   readonly #folder: string
   readonly #heads: Lane
-  readonly #history: Cell<Head['history']>
+  readonly #history: Cell<z.infer<typeof historySchema>>
   /** The latest comes last. An earlier one stays while a keeper may still come for it. */
   readonly #made: Cell<Backup[]>
   readonly #making = new Lock()
@@ -87,16 +84,13 @@ export class Backups {
   }
 
   /** Whether this home descends from that backup, so that nothing is lost if its own takes that one's place. */
-  supersedes({ history }: Head): boolean {
-    const own = this.#history.get() ?? {}
-    return Object.entries(history).every(([line, count]) => count <= (own[line] ?? 0))
+  supersedes({ line, serial }: Head): boolean {
+    return serial <= (this.#history.get()?.[line] ?? 0)
   }
 
   /** Goes on as if this home descended from it. */
-  disregard({ history }: Head): void {
-    const own = this.#history.get() ?? {}
-    for (const [line, count] of Object.entries(history)) own[line] = Math.max(count, own[line] ?? 0)
-    this.#history.set(own)
+  disregard(head: Head): void {
+    if (!this.supersedes(head)) this.#history.set({ ...this.#history.get(), [head.line]: head.serial })
     this.noteChange('urgent')
   }
 
@@ -142,9 +136,9 @@ export class Backups {
     return this.#transit.inFolder(async (folder) => {
       const { line } = this
       const earlier = this.#history.get() ?? {}
-      const history = { ...earlier, [line]: (earlier[line] ?? 0) + 1 }
+      const serial = Math.max(0, ...Object.values(earlier)) + 1
       const madeAtMs = Math.floor(clock.now())
-      this.#history.set(history)
+      this.#history.set({ ...earlier, [line]: serial })
       this.#copies.releaseDrops()
       this.#change = 'none'
       this.#rate.take()
@@ -156,7 +150,7 @@ export class Backups {
         const sealed = await sealTo(this.pathOf({ name }), { path, size: (await stat(path)).size }, [reader])
         await syncPath(this.pathOf({ name }))
         const key = Buffer.from(sealed.fileKey).toString('base64')
-        const described: Head = { name, key, size: sealed.size, madeAtMs, history }
+        const described: Head = { name, key, size: sealed.size, madeAtMs, line, serial }
         const head = this.#heads.wrap(Buffer.from(JSON.stringify(described))).toString('base64')
         const made = { name, bytes: sealed.sealedBytes, head, line, madeAtMs }
         this.#made.set([...(this.#made.get() ?? []), made])

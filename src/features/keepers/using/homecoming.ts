@@ -4,7 +4,7 @@ import { readBlocks } from '../../../base/store/blocks.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { maxSealedBytes, unseal } from '../../vault/age.ts'
 import { saveReturnedDatabase } from '../returned-database.ts'
-import { type Head, lengthOf } from './backups.ts'
+import type { Head } from './backups.ts'
 import type { Keeper, KeeperParts } from './keeper.ts'
 import type { Roster } from './roster.ts'
 import type { KeeperSearch } from './search.ts'
@@ -44,7 +44,7 @@ export async function findBackups(
   return roster
     .sources()
     .flatMap((keeper) => (keeper.ahead ? [{ keeper, head: keeper.ahead }] : []))
-    .sort((one, other) => lengthOf(other.head) - lengthOf(one.head) || other.head.madeAtMs - one.head.madeAtMs)
+    .sort((one, other) => other.head.serial - one.head.serial || other.head.madeAtMs - one.head.madeAtMs)
 }
 
 /**
@@ -65,7 +65,11 @@ export async function fetchBackup(parts: KeeperParts, backups: { keeper: Keeper;
       if (!served[0]) throw new AgentError('not_found', 'It did not give it.')
       // The head is authentic and holds the file's key, so only the backup that it describes opens.
       await transit.fetch(served[0].cid, { signal, maxBytes: maxSealedBytes(head.size) }, (path) =>
-        saveReturnedDatabase(core, unseal(readBlocks(path, { signal }), [Buffer.from(head.key, 'base64')])),
+        saveReturnedDatabase(
+          core,
+          head.madeAtMs,
+          unseal(readBlocks(path, { signal }), [Buffer.from(head.key, 'base64')]),
+        ),
       )
       return head
     } catch (error) {

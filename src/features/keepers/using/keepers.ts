@@ -9,7 +9,7 @@ import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Elsewhere } from '../../vault/kept-files.ts'
 import type { VaultInside } from '../../vault/vault.ts'
-import { discardReturnedDatabase, hasReturnedDatabase, searchCell } from '../returned-database.ts'
+import { discardReturnedDatabase, hasReturnedDatabase, returnedCell, searchCell } from '../returned-database.ts'
 import { ANSWER_FRAME, answerSchema, machineTag, thisMachine } from '../wire.ts'
 import { Backups } from './backups.ts'
 import { CopyTable } from './copy-table.ts'
@@ -64,6 +64,7 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
   background.onStart(() => {
     for (const source of [vault.catalogue.added, vault.catalogue.removed, restorations.noted]) source.on(noteChange)
     for (const setting of core.settings.all()) setting.changed.on(noteChange)
+    tellOfReturn(core)
     if (sought.get() === backups.line && search.isWorthIt) search.begin()
     // The last run may have ended between a change and its backup.
     noteChange()
@@ -84,6 +85,18 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
       return false
     },
   }
+}
+
+function tellOfReturn({ store, notices, log }: Core): void {
+  const madeAtMs = returnedCell(store).get()
+  if (madeAtMs === undefined) return
+  returnedCell(store).set(undefined)
+  log.info({ made_at: isoTime(madeAtMs) }, "restored from a keeper's backup")
+  const advice = 'If you changed a limit, a device or the owner after that, do it again.'
+  notices.emit({
+    kind: 'vault',
+    text: `The agent was restored from a keeper's backup of ${isoTime(madeAtMs)}. ${advice}`,
+  })
 }
 
 function defineSettings({ settings, identity }: Core): KeeperSettings {
@@ -155,7 +168,6 @@ function addSkills(parts: KeeperParts, roster: Roster, search: KeeperSearch): vo
     description:
       "Fetches a keeper's backup that this home does not have. At the next start it replaces the agent's settings, contacts and history.",
     effect: 'settings',
-    trustedResult: true,
     input: z.strictObject({
       discard: flagSchema.default(false).describe("Keep this home as it is, and let its backups replace the keepers'."),
     }),

@@ -31,7 +31,7 @@ export async function takeBack(parts: KeeperParts, keeper: Keeper, settled: (nam
   const { core, copies, catalogue } = parts
   const serve = copies.due(keeper.id, 'back', core.clock.now())
   if (serve.length === 0) return false
-  const { served = [], lacks = [] } = await keeper.ask({ serve }, core.timings.payeeAnswerMs)
+  const { served = [], lacks = [] } = await keeper.ask({ serve }, HOUR_MS)
   let problem: string | undefined = 'It gave nothing.'
   for (const name of lacks.filter((lacked) => serve.includes(lacked))) {
     if (catalogue.named(name)) copies.set(keeper.id, name, 'send')
@@ -63,8 +63,10 @@ export async function takeBack(parts: KeeperParts, keeper: Keeper, settled: (nam
 async function admit(parts: KeeperParts, { name, address, cid, bytes, tag }: KeptObject): Promise<void> {
   const { core, copies, catalogue, keptFiles, transit } = parts
   const { signal } = core.background
+  const wasThere = await transit.storage.has(cid)
   await transit.fetch(cid, { signal, maxBytes: bytes }, async (fetched) => {
     if (tag !== (await tagOf(core, name, address, fetched))) {
+      if (!wasThere) await transit.drop(cid)
       throw new AgentError('damaged', 'What it gave is not what it was given.')
     }
     if (copies.isDeleted(name)) return
