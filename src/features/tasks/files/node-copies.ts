@@ -43,6 +43,8 @@ export class NodeCopies {
     core.store.migrate('task_files', MIGRATIONS)
     core.retention.keep(KEEP_MS, (beforeMs) => {
       core.store.run(`UPDATE task_files SET use = 'spent' WHERE use IN ('paid', 'free') AND at < ?`, beforeMs)
+      // What the node would not remove in all that time has expired there.
+      core.store.run(`DELETE FROM task_files WHERE use = 'spent' AND at < ?`, beforeMs - KEEP_MS)
       return this.#removeSpent()
     })
   }
@@ -66,9 +68,9 @@ export class NodeCopies {
     if (use === 'free') void this.#trimAndRemove()
   }
 
-  remove(files: readonly { cid: string }[]): Promise<void> {
+  async remove(files: readonly { cid: string }[]): Promise<void> {
     for (const { cid } of files) this.#spend(cid)
-    return this.#removeSpent()
+    for (const { cid } of files) await this.#removeFromNode(cid)
   }
 
   /** Gives an ended task's copies their last use, in the same commit as that ending. */
@@ -92,16 +94,21 @@ export class NodeCopies {
     return this.#removeSpent()
   }
 
-  /** What the node cannot remove now stays on record, for the next time. */
   #removeSpent(): Promise<void> {
     const { store, background } = this.#core
     return background.run('task files', async () => {
       const spent = store.values(textColumn, `SELECT cid FROM task_files WHERE use = 'spent'`)
       if (spent.length > 0) await store.durable()
-      for (const cid of spent) {
-        await this.#storage.remove(cid)
-        store.run(`DELETE FROM task_files WHERE cid = ? AND use = 'spent'`, cid)
-      }
+      for (const cid of spent) await this.#removeFromNode(cid)
+    })
+  }
+
+  /** What the node cannot remove now stays on record for the next time, and holds up no other removal. */
+  #removeFromNode(cid: string): Promise<void> {
+    const { store, background } = this.#core
+    return background.run('task files', async () => {
+      await this.#storage.remove(cid)
+      store.run(`DELETE FROM task_files WHERE cid = ? AND use = 'spent'`, cid)
     })
   }
 }
