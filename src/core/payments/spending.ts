@@ -42,6 +42,8 @@ export class Spending implements Payments {
   readonly receivables: Payments['receivables'] = []
   readonly prices: Payments['prices'] = new Map()
   web: Payments['web']
+  /** For prices that come and go while the agent runs. */
+  readonly pricesChanged = new Emitter<void>()
   readonly wallets = new Wallets()
   /** The rail for LEZ, and its queue. */
   readonly rail: Rail
@@ -103,7 +105,7 @@ export class Spending implements Payments {
     })
   }
 
-  /** Puts another rail under the same journal, limits and approvals. It is called before the agent starts. */
+  /** Puts another rail under the same journal, limits and approvals. */
   addRail(rail: Rail): WalletQueue {
     const coalescing = rail === this.rail ? this.#coalescing : undefined
     const parts = { core: this.#core, rail, journal: this.journal }

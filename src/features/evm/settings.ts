@@ -3,6 +3,7 @@ import { ETH, LEZ, USDC } from '../../base/values/amount.ts'
 import { amountIn, jsonText, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
+import { definePrices } from '../../core/payments/prices.ts'
 import { evmAddressSchema, type Token } from '../../networks/evm/values.ts'
 
 const MAX_TOKENS = 32
@@ -39,21 +40,6 @@ export const tokensSchema = z.preprocess(
   ),
 )
 
-const pricesSchema = z
-  .preprocess(
-    (given) =>
-      typeof given === 'string' && !/^\s*\{/.test(given)
-        ? Object.fromEntries((given.match(/[^,]*[^,\s]/g) ?? []).map((price) => price.split(/=(.*)/s)))
-        : given,
-    jsonText(
-      z.record(
-        z.string(),
-        amountIn(USDC).refine((price) => price > 0n, 'A price must be above 0.'),
-      ),
-    ),
-  )
-  .transform((prices) => new Map(Object.entries(prices).map(([skill, price]) => [skill.trim().toLowerCase(), price])))
-
 export interface EvmSettings {
   tokens: Setting<Token[]>
   confirmations: Setting<number>
@@ -84,12 +70,6 @@ export function defineEvmSettings({ settings }: Core): EvmSettings {
       initial: 10n ** 15n,
       tightens: (next, current) => next < current,
     }),
-    prices: settings.define<ReadonlyMap<string, bigint>>({
-      key: 'usdc_prices',
-      description: 'What offered skills cost in USDC: `{"echo": "0.01 USDC"}` or `echo=0.01 USDC`.',
-      schema: pricesSchema,
-      initial: new Map(),
-      tightens: (next, current) => [...next].every(([skill, price]) => price === current.get(skill)),
-    }),
+    prices: definePrices(settings, () => USDC),
   }
 }

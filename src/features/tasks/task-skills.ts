@@ -7,6 +7,7 @@ import { isObject, type Json } from '../../base/values/json.ts'
 import { addressSchema, flagSchema, jsonSchema, parsedBy, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
+import type { Spending } from '../../core/payments/spending.ts'
 import type { Buyer } from './buying/buyer.ts'
 import type { Hiring } from './buying/hiring.ts'
 import type { Update } from './buying/output.ts'
@@ -26,17 +27,25 @@ import type { Provider } from './selling/provider.ts'
 import { describeSale, type Sale, saleViewSchema } from './selling/sale.ts'
 import { contentSchema, paramsField, peerSchema, wordSchema } from './skill-fields.ts'
 
-type Parts = { core: Core; buyer: Buyer; provider: Provider; hiring: Hiring; keys: UsedKeys; files: HiredFiles }
+type Parts = {
+  payments: Spending
+  core: Core
+  buyer: Buyer
+  provider: Provider
+  hiring: Hiring
+  keys: UsedKeys
+  files: HiredFiles
+}
 
-const maxPriceSchema = z
-  .union([z.string(), z.number()], 'Expected an amount, such as "1.5 LEZ".')
-  .transform(
-    parsedBy((given: string | number) =>
-      unitIn(given)?.toUpperCase() === USDC.symbol
-        ? { amount: parseAmount(given, USDC), asset: USDC.symbol }
-        : { amount: parseAmount(given), asset: undefined },
-    ),
-  )
+/** A price in USDC or in a listed token makes the task be paid in that. */
+function maxPriceSchema({ prices, wallets }: Spending) {
+  function read(given: string | number): { amount: bigint; asset: string | undefined } {
+    const symbol = unitIn(given)?.toUpperCase() ?? ''
+    const asset = symbol === USDC.symbol ? USDC : prices.has(symbol) ? wallets.asset(symbol) : undefined
+    return { amount: parseAmount(given, asset), asset: asset?.symbol }
+  }
+  return z.union([z.string(), z.number()], 'Expected an amount, such as "1.5 LEZ".').transform(parsedBy(read))
+}
 
 const CANCEL_WAIT_MS = 30 * SECOND_MS
 
@@ -101,9 +110,9 @@ export function addTaskSkills(parts: Parts): void {
       agent_address: peerSchema.describe('An address, or the URL of an HTTP A2A agent that the owner has allowed.'),
       skill: z.string().trim().max(128).optional().describe('A skill on its card. Needed if it offers several.'),
       params: paramsField,
-      max_price: maxPriceSchema
+      max_price: maxPriceSchema(parts.payments)
         .optional()
-        .describe('Refuse if the price is over this. In USDC, it makes the task be paid in USDC.'),
+        .describe('Refuse if the price is over this. In USDC or a token, the task is paid in that.'),
       escrow: flagSchema
         .default(false)
         .describe('Pay into a public escrow, which gives the money back if the agent vanishes.'),

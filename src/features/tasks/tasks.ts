@@ -55,7 +55,7 @@ export function addTasks(core: Core, { channel, payments, programs, files }: Por
   addDiscoverySkills(core, discovery, card, settings, records)
   addRecordSkills(core, records)
   payments.receivables.push((asset) => records.debts.totals('us').get(asset) ?? 0n)
-  addTaskSkills({ core, buyer, provider, hiring, keys, files: files.hired })
+  addTaskSkills({ core, payments, buyer, provider, hiring, keys, files: files.hired })
   const views = taskViews(buyer, provider)
   addAccountsSkill(core, views)
   addSessionSkill(core, views)

@@ -14,12 +14,12 @@ import { ESCROW_SCHEME } from '../escrow/terms.ts'
 import { textOf } from '../protocol/content.ts'
 import {
   ASSET,
-  EVM_SCHEME,
   PAYMENT,
   quoteSchema,
   type Receipt,
   receiptSchema,
   SCHEME,
+  schemeFor,
   verifiedReceipt,
 } from '../protocol/payment-extension.ts'
 import { signedQuoteSchema } from '../protocol/trade-record.ts'
@@ -200,7 +200,7 @@ function quoted(task: Purchase, metadata: JsonObject, facts: Facts): Next {
     return giveUp(task, 'failed', { code: 'conflict', error }, facts)
   }
   if (task.payment.state !== 'none' || !isWanted(task)) return step(task)
-  const wanted = task.terms?.escrow ? ESCROW_SCHEME : task.asset ? EVM_SCHEME : SCHEME
+  const wanted = task.terms?.escrow ? ESCROW_SCHEME : task.asset ? schemeFor(task.asset) : SCHEME
   const option = quoteSchema
     .safeParse(metadata[PAYMENT.required])
     .data?.accepts.find(

@@ -2,7 +2,7 @@ import { SECOND_MS, within } from '../../../base/async/clock.ts'
 import { Emitter } from '../../../base/async/emitter.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import type { Core } from '../../../core/gate/core.ts'
-import type { Payments } from '../../../core/payments/payments.ts'
+import type { Spending } from '../../../core/payments/spending.ts'
 import { CARD_LIFE_MS, offeredSkills, signCard } from '../protocol/card.ts'
 import type { TaskSettings } from '../settings.ts'
 
@@ -13,10 +13,10 @@ export class OwnCard {
   readonly changed = new Emitter<void>()
   readonly #core: Core
   readonly #settings: TaskSettings
-  readonly #payments: Payments
+  readonly #payments: Spending
   #signed: { atMs: number; card: Promise<JsonObject> } | undefined
 
-  constructor(core: Core, settings: TaskSettings, payments: Payments) {
+  constructor(core: Core, settings: TaskSettings, payments: Spending) {
     this.#payments = payments
     this.#core = core
     this.#settings = settings
@@ -28,6 +28,7 @@ export class OwnCard {
       settings.description,
       settings.tags,
       ...payments.prices.values(),
+      { changed: payments.pricesChanged },
     ]) {
       changed.on(() => {
         this.#signed = undefined

@@ -2,6 +2,7 @@ import * as z from 'zod'
 import type { Identity } from '../../../base/identity/identity.ts'
 import { verifySignature } from '../../../base/identity/keys.ts'
 import type { Address } from '../../../base/values/address.ts'
+import { USDC } from '../../../base/values/amount.ts'
 import { canonicalJson } from '../../../base/values/canonical.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { baseUnitsSchema } from '../../../base/values/schemas.ts'
@@ -39,8 +40,11 @@ export const termsSchema = z.object({
 
 export const SCHEME = 'lez-shielded'
 export const ASSET = 'LEZ'
-/** For a price in a token on an EVM chain. */
-export const EVM_SCHEME = 'evm-transfer'
+
+/** For a price that is not in LEZ: USDC is on an EVM chain, and any other asset is of LEZ's token program. */
+export function schemeFor(asset: string): string {
+  return asset === USDC.symbol ? 'evm-transfer' : 'lez-token-transfer'
+}
 
 export const quoteSchema = z.object({
   accepts: z.array(

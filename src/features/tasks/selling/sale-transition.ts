@@ -5,7 +5,7 @@
 
 import { SECOND_MS } from '../../../base/async/clock.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
-import { ASSET, EVM_SCHEME, PAYMENT, SCHEME } from '../protocol/payment-extension.ts'
+import { ASSET, PAYMENT, SCHEME, schemeFor } from '../protocol/payment-extension.ts'
 import { signQuote } from '../protocol/trade-record.ts'
 import { isTerminal, type Message } from '../protocol/wire.ts'
 import { andThen } from '../state-machine.ts'
@@ -64,7 +64,7 @@ function accepted(task: Sale, payTo: Invoice | undefined, facts: Facts): Next {
   if (!('refundTo' in task.payment)) return queue(task, facts)
   const price = task.payment.price.toString()
   const option = {
-    scheme: task.asset ? EVM_SCHEME : (payTo?.scheme ?? SCHEME),
+    scheme: task.asset ? schemeFor(task.asset) : (payTo?.scheme ?? SCHEME),
     network: facts.network,
     asset: task.asset ?? ASSET,
     payTo,

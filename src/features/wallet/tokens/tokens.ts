@@ -4,6 +4,7 @@ import { parsedBy } from '../../../base/values/schemas.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Setting } from '../../../core/gate/settings.ts'
+import { definePrices, type Prices } from '../../../core/payments/prices.ts'
 import type { Spending } from '../../../core/payments/spending.ts'
 import { publicName } from '../../../networks/logos/wallet/ids.ts'
 import type { LezRail } from '../../../networks/logos/wallet/rail/lez-rail.ts'
@@ -27,6 +28,7 @@ export class Tokens {
   readonly #payees: TokenPayees
   readonly #list: Setting<Token[]>
   readonly #rails = new Map<string, TokenRail>()
+  readonly #prices = new Map<string, Prices>()
 
   constructor(core: Core, { spending, channel, rail }: { spending: Spending; channel: Channel; rail: LezRail }) {
     this.#core = core
@@ -85,6 +87,11 @@ export class Tokens {
       rail.relist(token)
       this.#spending.wallets.of(token.symbol).queue.watchClosely()
     }
+    for (const [symbol, prices] of this.#prices) {
+      if (this.listed().some(({ asset }) => asset === symbol)) this.#spending.prices.set(symbol, prices)
+      else this.#spending.prices.delete(symbol)
+    }
+    this.#spending.pricesChanged.emit()
   }
 
   #add(token: Token): TokenRail {
@@ -96,6 +103,9 @@ export class Tokens {
     }
     this.#rails.set(token.symbol, rail)
     this.#spending.addRail(rail)
+    const prices = definePrices(this.#core.settings, () => rail.token)
+    prices.changed.on(() => this.#spending.pricesChanged.emit())
+    this.#prices.set(token.symbol, prices)
     rail.events.on(({ type }) => {
       if (type !== 'income' && type !== 'reset') return
       const others = (this.#held().get() ?? []).filter(({ symbol }) => symbol !== rail.asset)
