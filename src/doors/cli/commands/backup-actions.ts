@@ -89,7 +89,10 @@ export async function restoreAgent(
   }
   if (role === 'agent')
     lines.push('Make sure that the old agent is stopped for good, then run `agent up` on this home.')
-  if (file === undefined) lines.push('The phrase holds no settings: give `agent up` the owner and the limits again.')
+  if (file === undefined) {
+    lines.push("That start gets the files and settings from a keeper, so have one running, such as the owner's device.")
+    lines.push('If the agent had no keeper, give `agent up` the owner and the limits again.')
+  }
   output.result({ address, network, home, moved, settings: authority }, lines.join('\n'))
 }
 

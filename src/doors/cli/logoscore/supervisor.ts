@@ -14,6 +14,9 @@ import { HostProgram } from './host-program.ts'
 import { daemonFiles, stockModules } from './logoscore.ts'
 import { Reloader, Restarts } from './reloader.ts'
 
+/** Each waits 15 seconds. */
+const START_ASKS = 60
+
 interface Stack {
   home: string
   program: HostProgram
@@ -95,7 +98,7 @@ async function runDaemon(stack: Stack, onLoaded: () => Promise<unknown>): Promis
 }
 
 /** Returns the modules to keep loaded, among which are those that the stock ones brought with them. */
-async function loadModules({ program, stock }: Stack): Promise<Set<string>> {
+async function loadModules({ program, stock, signal }: Stack): Promise<Set<string>> {
   // Newer releases start a storage node unasked, which would join the public network for nothing.
   if (!stock.includes('storage_module') && (await program.loadedModules()).has('storage_module')) {
     await program.unload('storage_module')
@@ -108,8 +111,16 @@ async function loadModules({ program, stock }: Stack): Promise<Set<string>> {
   }
   await program.load('agent')
   // A load is reported as done even if the plugin cannot be opened.
-  resultOf(replySchema.parse(JSON.parse(String(await program.call('agent', 'startSessionJson', 'up')))))
+  await startSession(program, signal)
   return new Set([...(await program.loadedModules()).keys(), ...stock, 'agent'])
+}
+
+/** The module says `timeout` while its start goes on, as one does that fetches a backup from a keeper. */
+async function startSession(program: HostProgram, signal: AbortSignal): Promise<void> {
+  for (let asked = 1; ; asked++) {
+    const reply = replySchema.parse(JSON.parse(String(await program.call('agent', 'startSessionJson', 'up'))))
+    if (reply.ok || reply.code !== 'timeout' || asked === START_ASKS || signal.aborted) return void resultOf(reply)
+  }
 }
 
 async function applyFlags(home: string, given: Configuration): Promise<void> {
