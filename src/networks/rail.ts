@@ -183,7 +183,7 @@ export interface Sharing {
   setAside(reference: Reference, amount: bigint): void
   /**
    * Like the rail's own `payment`. It is made out of the money that arrived under `from`, while that has enough, so that
-   * of two homes which both refund from it, only one succeeds.
+   * of two homes which both refund from it, only one succeeds. A payee's keys together with a tag serve as an invoice.
    */
   payment(invoice: Invoice, from?: Reference): Action
 }

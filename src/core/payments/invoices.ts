@@ -63,6 +63,10 @@ export class Invoices {
     return this.#store.row(invoiceRow, 'SELECT *, note AS reference FROM invoices WHERE key = ?', key)
   }
 
+  keyOf(reference: Reference): string | undefined {
+    return this.#store.value(textColumn, 'SELECT key FROM invoices WHERE note = ?', reference)
+  }
+
   originOf(reference: Reference): Origin | undefined {
     return (
       this.#store.row(originRow, 'SELECT sender, purpose FROM invoices WHERE note = ?', reference) ??

@@ -3,6 +3,7 @@ import { HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { Outbox } from '../../../src/core/channel/outbox.ts'
 import { isSignedAgreement, signRequest } from '../../../src/core/payments/coalescing/agreement.ts'
 import { COALESCE_FRAMES } from '../../../src/core/payments/coalescing/coalescing.ts'
+import { PAYMENT } from '../../../src/features/tasks/protocol/payment-extension.ts'
 import { withOwner } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 
@@ -120,7 +121,7 @@ test("a buyer gets no more than it pays for, and cannot name another's tasks", a
   }
   async function ask(taskIds) {
     const shares = taskIds.map((id) => ({ name: `task:${id}`, amount: '5' }))
-    const request = signRequest(cheat.core.identity, seller.address, taskIds[0], shares)
+    const request = signRequest(cheat.core.identity, seller.address, { id: taskIds[0], shares })
     cheat.channel.send(seller.address, COALESCE_FRAMES.request, request)
     await market.until(() => answers.length > 0, 10)
     return answers.pop()
@@ -139,6 +140,82 @@ test("a buyer gets no more than it pays for, and cannot name another's tasks", a
     { state: 'failed', paid: '2', payment: { state: 'refunded' } },
     { state: 'input-required', paid: '0' },
   ])
+})
+
+describe('a task that is paid twice, as by two copies of its buyer', () => {
+  /** Each of `ways` is a transfer: for the tasks with those numbers together, or for one under its own invoice. */
+  async function payIn(ways: (number | number[])[]) {
+    const market = testMarket()
+    const seller = await market.seller('hang=5', { task_seconds: 86_400 })
+    const buyer = await market.outsider()
+    const tasks = []
+    for (const messageId of ['a', 'b', 'c']) {
+      const refundTo = buyer.payments.invoicing.invoice(messageId, seller.address, 'a refund')
+      const metadata = { 'logos.payment.terms': { network: 'local', maxAmount: '5', refundTo } }
+      const message = { messageId, role: 'ROLE_USER', parts: [{ data: {} }], metadata }
+      tasks.push((await buyer.request(seller, 'SendMessage', { message })).result.task)
+    }
+    const answers = []
+    tamper(COALESCE_FRAMES.answer, (answer) => void answers.push(answer))
+    const { npk, vpk } = await buyer.begin('wallet.address')
+    const transfers = []
+    for (const way of ways) {
+      if (typeof way === 'number') {
+        const [{ payTo }] = tasks[way].status.message.metadata[PAYMENT.required].accepts
+        transfers.push({ invoice: payTo, amount: 5n })
+        continue
+      }
+      const shares = way.map((index) => ({ name: `task:${tasks[index].id}`, amount: '5' }))
+      const terms = { id: String(way), shares, returnTo: { npk, vpk } }
+      buyer.channel.send(
+        seller.address,
+        COALESCE_FRAMES.request,
+        signRequest(buyer.core.identity, seller.address, terms),
+      )
+      await market.until(() => answers.length > 0, 10)
+      transfers.push({ invoice: answers.pop().agreement.invoice, amount: BigInt(5 * way.length) })
+    }
+    const restore = seller.backUp()
+    for (const [index, transfer] of transfers.entries()) {
+      const caller = { kind: 'operator', door: 'library' }
+      buyer.payments.pay({
+        ...transfer,
+        key: `${index}`,
+        recipient: 'the seller',
+        purpose: 'tasks',
+        caller,
+        authorised: true,
+      })
+      await market.pass(MINUTE_MS)
+    }
+    return { market, seller, buyer, restore, ids: tasks.map(({ id }) => id) }
+  }
+
+  test.each([
+    ['alone, and then with others', [0, [0, 1, 2]]],
+    ['with others, and then alone', [[0, 1, 2], 0]],
+    [
+      'in two groups',
+      [
+        [0, 1],
+        [0, 2],
+      ],
+    ],
+  ])('costs its price once, and can still be refunded: %s', async (_, ways) => {
+    const { market, seller, buyer, ids } = await payIn(ways)
+    await market.balances([buyer, 85], [seller, 15])
+    expect(await seller.call('wallet.balance')).toMatchObject({ available: '0', set_aside: '15' })
+    await seller.call('agent.cancel', { task_id: ids[0] })
+    await market.balances([buyer, 90], [seller, 10])
+  })
+
+  test('is not sent back again by a restored seller', async () => {
+    const { market, seller, buyer, restore } = await payIn([[0, 1, 2], 0])
+    await seller.call('wallet.fund', { amount: 50 })
+    const back = await restore()
+    await market.pass(10 * MINUTE_MS)
+    await market.balances([buyer, 85], [back, 65])
+  })
 })
 
 test('both sides may be killed during the proof', async () => {
@@ -206,6 +283,22 @@ test('a buyer that has only its phrase does not pay again while the lost transfe
 })
 
 describe('a restored seller', () => {
+  test('does not refund a note that others were merged into, and asks its owner about the price', async () => {
+    const { market, seller, buyer, sums, order, reach } = await trade('nap=20')
+    const { task_id } = await buyer.call('agent.task', { ...order('nap'), params: { ms: 5000 }, timeout_seconds: 7200 })
+    await reach(buyer, [task_id], 'working')
+    const restoreBuyer = buyer.backUp()
+    for (let note = 0; note < 8; note++) await seller.call('wallet.fund', { amount: 2 })
+    await market.pass(5 * MINUTE_MS)
+    expect(sums).toEqual([20, ...Array(8).fill(2)])
+    const back = await seller.restoreFromPhrase({ offers: 'nap=20' })
+    withOwner(back.core)
+    const withoutResult = await restoreBuyer()
+    await market.pass(20 * MINUTE_MS)
+    await market.balances([withoutResult, 80], [back, 36])
+    expect(back.core.approvals.pending()).toMatchObject([{ terms: { task_id, amount: '20' } }])
+  })
+
   test('that has only its phrase is shown the agreement, and refunds each share', async () => {
     const { market, seller, buyer, queue, reach } = await trade('hang=5')
     const ids = await queue('hang', 'hang')

@@ -28,6 +28,8 @@ export const requestSchema = z.object({
     .min(1)
     .max(MAX_SHARES)
     .refine((shares) => new Set(shares.map(({ name }) => name)).size === shares.length, 'Each name may come once.'),
+  /** The payer's keys, to which a share goes back if it is paid twice. */
+  returnTo: invoiceSchema.optional(),
   signature: signatureSchema,
 })
 export type CoalesceRequest = z.infer<typeof requestSchema>
@@ -68,9 +70,13 @@ export function totalOf(shares: readonly Share[]): bigint {
   return shares.reduce((sum, { amount }) => sum + BigInt(amount), 0n)
 }
 
-export function signRequest(payer: Identity, payee: Address, id: string, shares: Share[]): CoalesceRequest {
-  const signature = payer.sign(REQUEST_PURPOSE, bytesOf({ payer: payer.address, payee, id, shares }))
-  return { id, shares, signature: signature.toString('base64url') }
+export function signRequest(
+  payer: Identity,
+  payee: Address,
+  terms: Omit<CoalesceRequest, 'signature'>,
+): CoalesceRequest {
+  const signature = payer.sign(REQUEST_PURPOSE, bytesOf({ payer: payer.address, payee, ...terms }))
+  return { ...terms, signature: signature.toString('base64url') }
 }
 
 export function signAgreement(payee: Identity, payer: Address, terms: Omit<Agreement, 'signature'>): Agreement {

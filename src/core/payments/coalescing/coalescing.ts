@@ -157,7 +157,9 @@ export class Coalescing {
 
   #requestFor(first: Entry, group: Entry[]): CoalesceRequest {
     const shares = group.map(({ order }) => ({ name: order.share?.name ?? '', amount: String(order.amount) }))
-    return signRequest(this.#parts.core.identity, payeeOf(first), `${this.#doubts.era()}/${randomUUID()}`, shares)
+    const { core, rail } = this.#parts
+    const id = `${this.#doubts.era()}/${randomUUID()}`
+    return signRequest(core.identity, payeeOf(first), { id, shares, returnTo: rail.direct.ownKeys() })
   }
 
   async #ask(payee: Address, request: CoalesceRequest): Promise<Answer | undefined> {

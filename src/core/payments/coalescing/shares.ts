@@ -5,10 +5,12 @@ import { atLeastZero } from '../../../base/store/tally.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { least } from '../../../base/values/amount.ts'
 import { digestOfJson } from '../../../base/values/canonical.ts'
+import { hasCode } from '../../../base/values/errors.ts'
 import type { Income, Rail, Reference } from '../../../networks/rail.ts'
 import type { Core } from '../../gate/core.ts'
 import type { Invoices } from '../invoices.ts'
 import type { Journal } from '../journal.ts'
+import type { Order } from '../order.ts'
 import {
   type Agreement,
   type Answer,
@@ -17,6 +19,7 @@ import {
   isSignedAgreement,
   isSignedRequest,
   MAX_AGREEMENTS_A_SHARE,
+  type Share,
   signAgreement,
   totalOf,
 } from './agreement.ts'
@@ -104,13 +107,24 @@ export class Shares {
   *split(income: Income): Generator<Income> {
     const { reference } = income
     const agreement = reference === undefined ? undefined : this.#agreement(reference)
-    if (reference === undefined || !agreement) return yield income
+    if (reference === undefined) return yield income
+    if (!agreement) {
+      const key = income.isWhole ? this.#parts.invoices.keyOf(reference) : undefined
+      const isSecond = key !== undefined && this.#wasGivenShare(key)
+      yield income
+      if (!isSecond) return
+      // The invoice's money is in the coalesced payment, and is set aside there.
+      this.#parts.rail.setAside(reference, false)
+      return this.#sendBack(key, income.amount, reference)
+    }
     this.#noteArrival(reference, income.amount)
     if (!income.isWhole) return yield income
     let left = income.amount
+    const paidAlready: Share[] = []
     for (const share of agreement.request.shares) {
       const invoice = this.#parts.invoices.find(share.name)
       const amount = least(BigInt(share.amount), left)
+      if (invoice && invoice.state !== 'open' && !this.#wasGivenShare(share.name, reference)) paidAlready.push(share)
       if (invoice?.state !== 'open' || amount === 0n) continue
       left -= amount
       this.#take(reference, share.name, amount)
@@ -118,6 +132,9 @@ export class Shares {
     }
     if (left > 0n)
       yield { ...income, amount: left, description: 'a part of a coalesced payment that no invoice awaited' }
+    // A payment that is short cannot say which of its shares it leaves out.
+    if (income.amount < totalOf(agreement.request.shares)) return
+    for (const { name, amount } of paidAlready) this.#sendBack(name, BigInt(amount), reference)
   }
 
   /** Whether a coalesced payment has arrived that names the invoice, even if the invoice has been forgotten. */
@@ -146,6 +163,48 @@ export class Shares {
     const sql = `SELECT reference, payer, issued_at, arrived, amount FROM ${SHARES} WHERE key = ? AND taken IS NOT NULL`
     const share = this.#parts.core.store.row(shareRow, sql, key)
     return share && { reference: share.reference, issuedAtMs: share.issued_at }
+  }
+
+  /**
+   * Two copies of a payer that do not know of each other may pay one invoice in two ways. The second payment goes back
+   * under a tag that only the invoice decides, so the chain takes it once, whichever home of this agent sends it.
+   */
+  #sendBack(name: string, amount: bigint, from: Reference): void {
+    const { rail, journal, invoices } = this.#parts
+    const invoice = invoices.find(name)
+    const [first] = this.#sharesFor(name, invoice?.sender).sort((a, b) => a.issued_at - b.issued_at)
+    const keys = first && this.#agreement(first.reference)?.request.returnTo
+    const key = `second-payment:${name}`
+    if (!invoice || !keys || !rail.sharing || journal.find(key)) return
+    const to = { ...keys, ...rail.direct.tag(key) }
+    try {
+      rail.assertRefundable(to, rail.invoice('coalescing'))
+    } catch (error) {
+      if (!hasCode(error, 'invalid_argument')) throw error
+      return
+    }
+    const action = rail.sharing.payment(to, from)
+    const order: Order = {
+      key,
+      action,
+      amount,
+      asset: rail.asset,
+      feeAsset: rail.asset,
+      maxFee: 0n,
+      recipient: invoice.sender,
+      purpose: `a refund of a second payment for ${invoice.purpose}`,
+      caller: { kind: 'peer', address: invoice.sender },
+      allowedBy: 'exempt',
+      skill: 'agent.cancel',
+    }
+    const reference = rail.check(action)
+    if (reference === undefined || !journal.pays(reference)) journal.add(order, reference, undefined)
+  }
+
+  /** Whether the invoice has had money from that coalesced payment, or from any. */
+  #wasGivenShare(key: string, reference?: Reference): boolean {
+    const sql = "SELECT 1 FROM shares WHERE key = ? AND taken != '0' AND reference = coalesce(?, reference)"
+    return this.#parts.core.store.has(sql, key, reference ?? null)
   }
 
   /** Once the invoice's state has changed, sets aside just what its coalesced payment may still have to refund. */

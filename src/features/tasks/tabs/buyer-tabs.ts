@@ -173,8 +173,12 @@ export class BuyerTabs {
     const tab = this.#withFinalTotal(this.#withMissedDeposits({ ...closed, balance }, frame.slips), frame)
     this.save(tab)
     for (const { id } of tab.deposits) {
-      payments.invoicing.matchEarlierPayment(depositRefundKeyOf(id))
-      payments.invoicing.expect(depositRefundKeyOf(id))
+      const key = depositRefundKeyOf(id)
+      payments.invoicing.matchEarlierPayment(key)
+      payments.invoicing.expect(key)
+      // After a restore, the wallet may have seen the rest before the provider has told of its deposit or its total.
+      const returned = payments.invoicing.received(key)
+      if (returned !== undefined) this.#refundArrived(key, returned)
     }
     const underWay = depositUnderWay(before)
     if (underWay) payments.cancel(depositPaymentKeyOf(underWay.id))
@@ -237,13 +241,17 @@ export class BuyerTabs {
     this.save(state === 'executed' ? this.#sendRecord(moved) : moved)
   }
 
-  #refundArrived(key: string, returned: bigint): void {
+  #refundArrived(key: string, arrived: bigint): void {
     const id = taskIdIn(key, depositRefundKeyOf)
     if (id === undefined) return
     this.#parts.payments.invoicing.keep(key)
     const found = this.tabs.findDeposit(id)
     if (!found) return
-    const tab = withDeposit(found.tab, { ...found.deposit, returned })
+    // A rest that a lost home has spent from no longer shows how much it was, so it counts as whole.
+    const { finalTotal } = found.tab
+    const isHidden = arrived === 0n && finalTotal !== undefined && this.#parts.core.restorations.latest()
+    const whole = isHidden && restsOf(landedOf(found.tab), finalTotal).find(({ deposit }) => deposit.id === id)?.rest
+    const tab = withDeposit(found.tab, { ...found.deposit, returned: whole || arrived })
     // A provider sends money back only from a tab that it has closed.
     if (tab.state === 'open') this.close(tab)
     else this.save(tab)
