@@ -47,6 +47,7 @@ export function addTreasury(core: Core, channel: Channel, payments: Payments): v
         amount,
         recipient: address,
         purpose: REFILL_PURPOSE,
+        skill: 'refill',
         caller: { kind: 'peer', address },
       })
       lastKey.set(key)

@@ -6,16 +6,35 @@ import { addressSchema, jsonText, listOf, wholeNumber } from '../../../base/valu
 import type { Approval } from '../../gate/approval-terms.ts'
 import type { Quorum } from '../../gate/approvals.ts'
 import type { Core } from '../../gate/core.ts'
-import type { Setting } from '../../gate/settings.ts'
+import { type Setting, toJson } from '../../gate/settings.ts'
 import { costsOf, type Order } from '../order.ts'
 import type { Wallets } from '../wallets.ts'
+import type { Charge } from './budgets.ts'
 import { type Sum, sumSchema } from './sums.ts'
 import type { Window, Windows } from './windows.ts'
 
 const MAX_PEOPLE = 20
 
 /** With any of these, one person could release what needs several, so loosening them needs several too. */
-const GUARDED_SETTINGS = ['approvers', 'per_tx_limit', 'per_period_limit', 'period_seconds', 'asset_limits']
+const GUARDED_SETTINGS = [
+  'approvers',
+  'per_tx_limit',
+  'per_period_limit',
+  'period_seconds',
+  'asset_limits',
+  'budgets',
+  'allowed_recipients',
+  // These say what a symbol in a limit stands for, and whose word it is that money has been paid in.
+  'evm_tokens',
+  'escrow_program',
+  // These choose code that runs on the machine, and what it can read there.
+  'skills_dir',
+  'sandbox_folders',
+  'trusted_commands',
+]
+
+/** A command in one of these that is `trusted` may run outside the sandbox, where it could read the keys. */
+const COMMAND_SETTINGS = ['notify', 'mcp_servers']
 
 type Rule = Quorum & { above: Sum[] }
 type Costs = [asset: string, cost: bigint][]
@@ -75,6 +94,16 @@ export class Approvers {
     for (const [asset, cost] of costsOf(order)) this.#windows.add(windowOf(asset), order.key, cost)
   }
 
+  /** Whether a charge on a deposit goes ahead without them. The deposit was a spend, so these have a sum of their own. */
+  allowsFromDeposit({ asset, amount }: Charge, { isReleasedByOwner }: { isReleasedByOwner: boolean }): boolean {
+    return !this.#excess([[asset, amount]], { isReleasedByOwner }, depositsWindowOf)
+  }
+
+  /** Counts a charge on a deposit that goes ahead on the owner's word alone. */
+  countFromDeposit({ key, asset, amount }: Charge): void {
+    if (this.isSet) this.#windows.add(depositsWindowOf(asset), key, amount)
+  }
+
   #mustDecide({ kind, terms }: Pick<Approval, 'kind' | 'terms'>): boolean {
     if (kind === 'call') return this.#loosensGuardedSetting(String(terms.skill), terms.params)
     if (kind !== 'spend') return false
@@ -88,14 +117,18 @@ export class Approvers {
   }
 
   /** Of an asset that the rule does not name, the limits still let spends through, and the owner alone releases none. */
-  #excess(costs: Costs, { isReleasedByOwner }: { isReleasedByOwner: boolean }): ReturnType<Approvers['reasonToHold']> {
+  #excess(
+    costs: Costs,
+    { isReleasedByOwner }: { isReleasedByOwner: boolean },
+    windowFor = windowOf,
+  ): ReturnType<Approvers['reasonToHold']> {
     const rule = this.#rule.get()
     for (const [asset, cost] of rule ? costs : []) {
       const named = rule?.above.find((sum) => sum.asset === asset)?.amount
       const limit = named ?? 0n
       const sum = this.#wallets.show(limit, asset)
       if (named !== undefined && cost > named) return { reason: `It is above ${sum}.`, limit, asset }
-      if (isReleasedByOwner && cost > 0n && this.#windows.total(windowOf(asset)) + cost > limit) {
+      if (isReleasedByOwner && cost > 0n && this.#windows.total(windowFor(asset)) + cost > limit) {
         return { reason: `The owner alone can release ${sum} in a day, and this would pass that.`, limit, asset }
       }
     }
@@ -105,10 +138,21 @@ export class Approvers {
   #loosensGuardedSetting(skill: string, params: Json | undefined): boolean {
     if (!this.isSet || skill !== 'meta.configure' || !isObject(params)) return false
     const setting = this.#core.settings.get(String(params.key))
-    if (!GUARDED_SETTINGS.includes(setting.definition.key)) return false
-    const next = setting.definition.schema.safeParse(params.value)
-    return !next.success || setting.loosenedBy(next.data)
+    const { key, schema } = setting.definition
+    if (!GUARDED_SETTINGS.includes(key) && !COMMAND_SETTINGS.includes(key)) return false
+    const next = schema.safeParse(params.value)
+    if (GUARDED_SETTINGS.includes(key)) return !next.success || setting.loosenedBy(next.data)
+    return next.success && hasTrustedCommand(toJson(next.data)) && setting.loosenedBy(next.data)
   }
+}
+
+function hasTrustedCommand(value: Json | undefined): boolean {
+  if (!isObject(value)) return false
+  return (value.command !== undefined && value.trusted === true) || Object.values(value).some(hasTrustedCommand)
+}
+
+function depositsWindowOf(asset: string): Window {
+  return { ...windowOf(asset), name: `owner alone from deposits ${asset}` }
 }
 
 function windowOf(asset: string): Window {

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { SECOND_MS } from '../../../base/async/clock.ts'
 import { atLeastZero } from '../../../base/store/tally.ts'
+import { least } from '../../../base/values/amount.ts'
 import { secondsSchema } from '../../../base/values/duration.ts'
 import { formatSeconds } from '../../../base/values/length-of-time.ts'
 import { jsonText } from '../../../base/values/schemas.ts'
@@ -16,7 +17,8 @@ const MAX_BUDGETS = 200
 const SCOPES = ['contact', 'skill', 'schedule'] as const
 
 /** What a budget looks at. `key` names the spend, so that it counts once. */
-export type Charge = Pick<Order, 'key' | 'amount' | 'asset' | 'recipient' | 'caller' | 'skill'>
+export type Charge = Spender & Pick<Order, 'key' | 'amount'> & { isFromDeposit?: boolean }
+export type Spender = Pick<Order, 'asset' | 'recipient' | 'caller' | 'skill'>
 
 type Budget = Partial<Record<(typeof SCOPES)[number], string>> & { amount: Sum; per: number }
 
@@ -48,7 +50,12 @@ function budgetsSchema(wallets: Wallets): z.ZodType<Budget[]> {
   )
 }
 
-/** Further bounds beside the limits, each on what goes to one recipient, or is spent by one skill or schedule. */
+/**
+ * Further bounds beside the limits, each on what goes to one recipient, or is spent by one skill or schedule.
+ *
+ * A budget bounds two sums: what has left the wallet, and what has been paid for. They differ only for tabs, whose
+ * deposits are in the first and whose tasks are in the second. So each is bound, and no money counts twice.
+ */
 export class Budgets {
   readonly #budgets: Setting<Budget[]>
   readonly #windows: Windows
@@ -70,7 +77,8 @@ export class Budgets {
     })
     let before = this.#budgets.get()
     this.#budgets.changed.on((now) => {
-      for (const old of before) if (!now.map(nameOf).includes(nameOf(old))) windows.clear(windowOf(old))
+      const removed = before.filter((old) => !now.map(nameOf).includes(nameOf(old)))
+      for (const window of removed.flatMap(windowsOf)) windows.clear(window)
       before = now
     })
   }
@@ -81,26 +89,34 @@ export class Budgets {
 
   /** Why the charge needs the owner, if it does not fit in a budget. It must not have been counted yet. */
   reasonToHold(charge: Charge): { reason: string; limit: bigint } | undefined {
-    const over = this.#covering(charge).find((budget) => charge.amount > this.#left(budget))
+    const left = (budget: Budget): bigint =>
+      charge.isFromDeposit ? this.#leftIn(paidWindowOf(budget), budget) : this.#left(budget)
+    const over = this.#covering(charge).find((budget) => charge.amount > left(budget))
     if (!over) return undefined
     const show = (amount: bigint): string => this.#wallets.show(amount, charge.asset)
     const budget = `the budget for ${subjectOf(over)}: ${show(over.amount.amount)} in ${formatSeconds(over.per)}`
-    const reason = `${show(charge.amount)} is over the ${show(this.#left(over))} that is left of ${budget}.`
+    const reason = `${show(charge.amount)} is over the ${show(left(over))} that is left of ${budget}.`
     return { reason, limit: over.amount.amount }
   }
 
   count(charge: Charge): void {
     for (const budget of this.#covering(charge)) {
-      // A deposit must fit in its contact's budget, but what counts there is each task that is taken from it.
-      if (!budget.contact || charge.skill !== 'tab.open') this.#windows.add(windowOf(budget), charge.key, charge.amount)
+      if (!charge.isFromDeposit) this.#windows.add(sentWindowOf(budget), charge.key, charge.amount)
+      if (charge.skill !== 'tab.open') this.#windows.add(paidWindowOf(budget), charge.key, charge.amount)
     }
+  }
+
+  /** What may still leave the wallet under each budget that covers the spender. */
+  leftFor(spender: Spender): bigint[] {
+    return this.#covering(spender).map((budget) => this.#left(budget))
   }
 
   /** Money that left unrecorded, as before a restore, may have come out of any budget. */
   countLoss(key: string, amount: bigint | 'unknown', asset: string): void {
     for (const budget of this.#budgets.get()) {
       if (budget.amount.asset !== asset) continue
-      this.#windows.add(windowOf(budget), key, amount === 'unknown' ? budget.amount.amount : amount)
+      const lost = amount === 'unknown' ? budget.amount.amount : amount
+      for (const window of windowsOf(budget)) this.#windows.add(window, key, lost)
     }
   }
 
@@ -118,10 +134,14 @@ export class Budgets {
   }
 
   #left(budget: Budget): bigint {
-    return atLeastZero(budget.amount.amount - this.#windows.total(windowOf(budget)))
+    return least(this.#leftIn(sentWindowOf(budget), budget), this.#leftIn(paidWindowOf(budget), budget))
   }
 
-  #covering({ asset, recipient, skill, caller }: Charge): Budget[] {
+  #leftIn(window: Window, budget: Budget): bigint {
+    return atLeastZero(budget.amount.amount - this.#windows.total(window))
+  }
+
+  #covering({ asset, recipient, skill, caller }: Spender): Budget[] {
     if (this.isEmpty) return []
     const delegates = delegatesBehind(caller).map((name) => name.toLowerCase())
     const covers = (budget: Budget): boolean => {
@@ -141,6 +161,14 @@ function nameOf(budget: Budget): string {
   return `budget ${budget.per} ${budget.amount.asset} ${subjectOf(budget)}`
 }
 
-function windowOf(budget: Budget): Window {
+function paidWindowOf(budget: Budget): Window {
   return { name: nameOf(budget), asset: budget.amount.asset, periodMs: budget.per * SECOND_MS }
+}
+
+function sentWindowOf(budget: Budget): Window {
+  return { ...paidWindowOf(budget), name: `sent under ${nameOf(budget)}` }
+}
+
+function windowsOf(budget: Budget): Window[] {
+  return [sentWindowOf(budget), paidWindowOf(budget)]
 }

@@ -18,14 +18,14 @@ export type Hold = { reason: string; limit: bigint; asset: string }
 /** The owner's rules beside the limits: budgets, a list of who may be paid, and approvers. None of them widens a limit. */
 export class Policy {
   readonly budgets: Budgets
-  readonly #approvers: Approvers
+  readonly approvers: Approvers
   readonly #allowed: Setting<string[] | null>
   readonly #windows: Windows
 
   constructor(core: Core, wallets: Wallets, limits: Limits) {
     this.#windows = new Windows(core.store, limits)
     this.budgets = new Budgets(core, wallets, this.#windows)
-    this.#approvers = new Approvers(core, wallets, this.#windows)
+    this.approvers = new Approvers(core, wallets, this.#windows)
     this.#allowed = core.settings.define<string[] | null>({
       key: 'allowed_recipients',
       description: 'Unless it is null, a spend for anyone who is not on this list waits for the owner.',
@@ -38,7 +38,7 @@ export class Policy {
   /** Why a new order must wait, if it must. The owner's word overrides all but the approvers. */
   reasonToHold(order: Order): Hold | undefined {
     if (order.allowedBy === 'exempt') return undefined
-    const forApprovers = this.#approvers.reasonToHold(order)
+    const forApprovers = this.approvers.reasonToHold(order)
     return forApprovers ?? (order.allowedBy === 'limits' ? this.reasonToHoldCharge(order) : undefined)
   }
 
@@ -55,18 +55,18 @@ export class Policy {
   /** A spend counts from when it is queued, and stops counting if it turns out not to be made. */
   follow(entry: Entry): void {
     const { order } = entry
-    if (order.allowedBy === 'exempt' || (this.budgets.isEmpty && !this.#approvers.isSet)) return
+    if (order.allowedBy === 'exempt' || (this.budgets.isEmpty && !this.approvers.isSet)) return
     if (isPending(entry)) {
       this.budgets.count(order)
-      this.#approvers.count(order, entry.approvalId)
+      this.approvers.count(order, entry.approvalId)
     } else if (entry.state !== 'executed') {
       this.#windows.release(order.key)
     }
   }
 
-  /** Takes a charge that came back out of the budgets, but for the part that was `kept`. */
+  /** Takes a charge that came back out of the budgets and the owner's daily sum, but for the part that was `kept`. */
   release(key: string, kept = 0n): void {
-    if (!this.budgets.isEmpty) this.#windows.release(key, kept)
+    if (!this.budgets.isEmpty || this.approvers.isSet) this.#windows.release(key, kept)
   }
 
   noteLoss(amount: bigint | 'unknown', asset: string): void {

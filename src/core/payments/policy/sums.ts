@@ -5,7 +5,7 @@ import { LEZ, parseAmount, parseBaseUnits, unitIn } from '../../../base/values/a
 import { parsedBy } from '../../../base/values/schemas.ts'
 import type { Wallets } from '../wallets.ts'
 
-const RECIPIENT = /^(logos1\w+|(Public|Shielded)\/\w{32,64}|0x[\da-f]{40}|program \w{32,64})$/i
+const RECIPIENT = /^(logos1\w+|Public\/\w{32,44}|(Shielded\/|program )[\da-f]{64}|0x[\da-f]{40})$/i
 
 export type Sum = { amount: bigint; asset: string }
 
@@ -23,11 +23,15 @@ export function sumSchema(wallets: Wallets): z.ZodType<Sum> {
 export const recipientSchema = z
   .string()
   .trim()
-  .regex(RECIPIENT, "Expected a contact, an agent's address, Public/…, Shielded/…, 0x…, or `program` and an id.")
+  .regex(
+    RECIPIENT,
+    'Expected a contact, or a recipient as the history shows it: logos1…, Public/…, Shielded/…, 0x… or program ….',
+  )
   .transform(parsedBy(canonicalRecipient))
 
-/** Addresses of agents and of the EVM are the same in any letter case. Others are not. */
+/** Letter case makes no difference, except in the id of a public account. */
 export function canonicalRecipient(recipient: string): string {
   if (looksLikeAddress(recipient)) return parseAddress(recipient)
-  return /^0x[0-9a-f]+$/i.test(recipient) ? recipient.toLowerCase() : recipient
+  if (/^public\//i.test(recipient)) return recipient.replace(/^public/i, 'Public')
+  return recipient.toLowerCase().replace(/^shielded/, 'Shielded')
 }

@@ -22,7 +22,16 @@ import { TaskTable } from '../task-table.ts'
 import { HttpTransport } from './http-transport.ts'
 import { LogosTransport } from './logos-transport.ts'
 import { type Update, updateSchema } from './output.ts'
-import { type Failure, isOpen, type Purchase, paymentKeyOf, refundKeyOf, standingOf, wakeAtMs } from './purchase.ts'
+import {
+  costOf,
+  type Failure,
+  isOpen,
+  type Purchase,
+  paymentKeyOf,
+  refundKeyOf,
+  standingOf,
+  wakeAtMs,
+} from './purchase.ts'
 import { nextPurchase, type PurchaseEffect, type PurchaseEvent } from './purchase-transition.ts'
 import { RecordKeeper } from './record-keeper.ts'
 import { storedPurchaseSchema, storePurchase } from './stored-purchase.ts'
@@ -86,6 +95,10 @@ export class Buyer {
       if (!id) return
       payments.invoicing.keep(key)
       this.#machine.apply(id, { type: 'refund-arrived', amount })
+    })
+    this.changed.on(({ before, task }) => {
+      if (task.refund.state !== 'received' || task.refund === before.refund) return
+      payments.prepaid.settle(paymentKeyOf(task.id), costOf(task))
     })
     core.background.onStart(() => this.#resume())
     core.restorations.noted.on(() => this.#refreshAfterRestore())

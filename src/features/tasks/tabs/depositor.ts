@@ -8,7 +8,7 @@ import type { Channel } from '../../../core/channel/channel.ts'
 import { Questions } from '../../../core/channel/questions.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Payments } from '../../../core/payments/payments.ts'
-import type { Purchase } from '../buying/purchase.ts'
+import type { Purchase, Terms } from '../buying/purchase.ts'
 import type { Discovery } from '../discovery/discovery.ts'
 import type { PeerRecords } from '../peers/peer-records.ts'
 import * as wire from '../protocol/tab-extension.ts'
@@ -80,6 +80,11 @@ export class Depositor {
       respond: ({ from, body }) => parts.invoiceFor(from.address, body),
       silence: (seller) => `${seller} did not answer within ${timeoutMs / SECOND_MS} seconds. Nothing was paid.`,
     })
+    parts.held.changed.on(({ deposits }) => {
+      for (const { id, amount, returned } of deposits) {
+        if (returned > 0n) parts.payments.prepaid.settle(depositPaymentKeyOf(id), amount - least(returned, amount))
+      }
+    })
   }
 
   /** Resolves with the deposit's id once its payment is in the journal. Until then nothing of it is stored. */
@@ -117,7 +122,7 @@ export class Depositor {
     const { core, settings } = this.#parts
     if (!terms || settings.tabBudget.get() === 0n) return
     const seller = peer as Address
-    const amount = this.#dueWith(seller, asset, terms.maxAmount)
+    const amount = this.#dueWith(seller, asset, terms)
     if (amount <= 0n || amount < LEAST_TASKS_IN_A_DEPOSIT * terms.maxAmount) return
     const order = { seller, asset, amount, key: `task/${id}`, caller: terms.caller, allowedBy: 'tab_budget' } as const
     void core.background.run('tab deposit', () =>
@@ -129,7 +134,7 @@ export class Depositor {
   }
 
   /** A deposit takes a proof and a block, so the next is made when half of the last is left. Each may double the tab. */
-  #dueWith(seller: Address, asset: string, price: bigint): bigint {
+  #dueWith(seller: Address, asset: string, { maxAmount: price, caller }: Terms): bigint {
     const { core, payments, discovery, records, held } = this.#parts
     const tab = held.openWith(seller, asset)
     if (tab) {
@@ -138,9 +143,9 @@ export class Depositor {
     }
     if (this.#asking.has(seller) || core.clock.elapsedMs() < (this.#pausedUntilMs.get(seller) ?? 0)) return 0n
     if (!discovery.directory.profile(seller)?.tabAssets?.includes(asset) || !records.hasGoodRecord(seller)) return 0n
-    // Half of what the limits and the funds allow stays for other spends, such as the task that is paid meanwhile.
+    // Half of what limits, budgets and funds allow stays for other spends, such as the task that is paid meanwhile.
     const wanted = greatest(TASKS_IN_A_DEPOSIT * price, tab?.total ?? 0n)
-    const { forOneSpend, inAll } = payments.prepaid.room(asset)
+    const { forOneSpend, inAll } = payments.prepaid.room({ asset, recipient: seller, caller, skill: 'tab.open' })
     return least(wanted, this.#budgetLeft(), forOneSpend, inAll / 2n)
   }
 
@@ -186,7 +191,7 @@ export class Depositor {
     const isAutomatic = allowedBy === 'tab_budget'
     const spend = { key: depositPaymentKeyOf(id), amount, asset, recipient: seller, caller, skill: 'tab.open' }
     // Nobody asked for this deposit, so the owner is not troubled with it.
-    if (isAutomatic && (amount > payments.prepaid.room(asset).inAll || !payments.prepaid.allows(spend, false))) {
+    if (isAutomatic && (amount > payments.prepaid.room(spend).inAll || !payments.prepaid.allows(spend, false))) {
       throw new AgentError('limit_exceeded', `A deposit with ${seller} would need the owner, so none was made.`)
     }
     const purpose = `a deposit on the tab ${named.id}`
