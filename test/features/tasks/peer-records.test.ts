@@ -103,3 +103,12 @@ test('strangers with free tasks cannot grow the records without end, or push out
   expect(tallies.peers(2 * MAX_UNPAID_RECORDS)).toHaveLength(MAX_UNPAID_RECORDS + 1)
   expect(tallies.find('customer', 'buyer')).toMatchObject({ paid: 1 })
 })
+
+test('a quote over max_price, or input that is refused, is no failure of the seller', async () => {
+  const market = testMarket()
+  const seller = await market.seller('priced=9,strict=1')
+  const buyer = await market.buyer()
+  expect(await hire(buyer, seller, 'priced', { params: { price: 8 }, max_price: 4 })).toMatchObject({ paid: '0' })
+  expect(await hire(buyer, seller, 'strict')).toMatchObject({ state: 'rejected' })
+  expect((await recordOf(buyer, seller)).as_seller).toMatchObject({ failed: 0, canceled: 2 })
+})

@@ -21,11 +21,19 @@ const OUR_OWN_CAUSES: ReadonlySet<ErrorCode> = new Set([
   'payment_failed',
 ])
 
+/** Nor does a request that it would not take, or a price that we would not pay, as long as no money has gone to it. */
+function wasNoDeal({ stage, terms, payment }: Purchase, code: ErrorCode): boolean {
+  if (payment.state === 'executed' || payment.state === 'reserved') return false
+  if (code === 'invalid_argument') return stage.state === 'rejected'
+  return code === 'limit_exceeded' && terms !== undefined
+}
+
 export function countsOfPurchase(task: Purchase): Counts {
   if (isOpen(task.stage)) return NOTHING
   const failure = failureIn(task)
   if (!failure) return completed(task, costOf(task) > 0n)
-  return unfulfilled(OUR_OWN_CAUSES.has(failure.code), task.refund.state === 'received')
+  const isOurs = OUR_OWN_CAUSES.has(failure.code) || wasNoDeal(task, failure.code)
+  return unfulfilled(isOurs, task.refund.state === 'received')
 }
 
 /** A quote that was never paid is left out, so that asking for quotes makes a seller store nothing. */
