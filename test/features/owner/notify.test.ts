@@ -108,3 +108,11 @@ test('a target is read as typed, and reads back from its stored form', () => {
     { seed: 1, numRuns: 300 },
   )
 })
+
+test("details leave out a held call's parameters, which can be a key or a private text", async () => {
+  const hook = await webhook()
+  const { market, agent } = await notifying(hook.url, { notify_details: true })
+  await agent.call('meta.configure', { key: 'model_key', value: 'sk-private' })
+  await market.until(() => hook.taken.length > 0)
+  expect(JSON.parse(hook.taken[0].body).text).toBe('Clerk: A request was held for your approval. Run meta.configure.')
+})

@@ -53,7 +53,10 @@ export class Notifier {
       tightens: (next) => !next,
     })
     this.#timer = background.timer('notifications', () => this.#sendAll())
-    approvals.held.on(({ summary }) => this.#add(APPROVAL_HELD, summary))
+    // A call's parameters can be a key, a passphrase or a private text.
+    approvals.held.on(({ kind, terms, summary }) =>
+      this.#add(APPROVAL_HELD, kind === 'call' ? `Run ${terms.skill}.` : summary),
+    )
     core.notices.on(({ kind, text }) => ROUTINE_KINDS.includes(kind) || this.#add(kind, text))
     background.onStart(() => this.#timer.set(0))
     this.#target.changed.on((target) => {
