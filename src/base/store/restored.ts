@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
-import type { Clock } from '../async/clock.ts'
+import { type Clock, DAY_MS } from '../async/clock.ts'
 import { Emitter } from '../async/emitter.ts'
 import type { Cell, Store } from './store.ts'
 
@@ -32,6 +32,11 @@ export class Restorations {
 
   latest(): Restoration | undefined {
     return this.#cell.get()
+  }
+
+  /** Whether a request made at this time may be one that the lost home carried out: an older one, or a repeat of one. */
+  callersMayRepeat(atMs = this.#clock.now()): boolean {
+    return atMs - (this.latest()?.atMs ?? -Infinity) < DAY_MS
   }
 
   /** A running agent notes `copy` when a peer proves that this home has been rolled back. */

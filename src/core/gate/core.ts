@@ -93,8 +93,10 @@ export function createCore(options: CoreOptions): Core {
   const retention = new Retention(store, clock, background)
   const approvals = new Approvals({ store, clock, background, retention, config, names, self: identity.address })
   const jobs = new Jobs(store, clock, background, retention)
+  const restorations = new Restorations(store, clock)
   const gate = new Gate({
     store,
+    restorations,
     log,
     skills,
     names,
@@ -114,7 +116,7 @@ export function createCore(options: CoreOptions): Core {
     clock,
     log,
     store,
-    restorations: new Restorations(store, clock),
+    restorations,
     retention,
     background,
     settings,

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto'
+import type { Restorations } from '../../base/store/restored.ts'
 import type { Store } from '../../base/store/store.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError } from '../../base/values/errors.ts'
@@ -19,6 +20,7 @@ export const MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 
 interface Parts {
   store: Store
+  restorations: Restorations
   log: Log
   skills: Registry
   names: Names
@@ -199,12 +201,14 @@ export class Gate {
       void this.#job(id, skill, { caller, params, approved: true, heldKey: callKey, handedPaths: [] }, {})
       return
     }
-    const code = verdict === 'withdrawn' ? 'canceled' : verdict
-    this.#parts.jobs.finish(id, skill, {
-      ok: false,
-      code,
-      error: `The request ${id} ended as ${verdict}. Nothing was done.`,
-    })
+    const { jobs, restorations } = this.#parts
+    // A setting that the lost home changed was lost with it. Anything else may have left its mark in the world.
+    const mayBeDone = skill !== 'meta.configure' && restorations.callersMayRepeat(Date.parse(approval.created_at))
+    const code = mayBeDone ? 'interrupted' : verdict === 'withdrawn' ? 'canceled' : verdict
+    const effect = mayBeDone
+      ? 'The agent may have done it before it was restored, so check before you ask again.'
+      : 'Nothing was done.'
+    jobs.finish(id, skill, { ok: false, code, error: `The request ${id} ended as ${verdict}. ${effect}` })
   }
 }
 
