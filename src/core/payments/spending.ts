@@ -1,5 +1,5 @@
 import type * as z from 'zod'
-import { DAY_MS, SECOND_MS, within } from '../../base/async/clock.ts'
+import { SECOND_MS, within } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import { atLeastZero } from '../../base/store/tally.ts'
 import { looksLikeAddress } from '../../base/values/address.ts'
@@ -33,6 +33,8 @@ export const MAX_QUEUED = 1000
 
 /** A read waits this long for the chain before it answers from what is stored. */
 const FRESHNESS_WAIT_MS = 2 * SECOND_MS
+
+const MAY_HAVE_PAID = 'The agent may have paid it before it was restored, so ask the payee before you pay again.'
 
 /** The one path out for money: the limits, the owner's approval, the journal, and each rail's queue. */
 export class Spending implements Payments {
@@ -243,12 +245,6 @@ export class Spending implements Payments {
     return this.wallets.find(order.feeAsset)?.rail.predatesLoss(id) ?? true
   }
 
-  /** For a while after a restore, a new spend may be a caller's repeat of one that the lost home has made. */
-  #callersMayRepeat(): boolean {
-    const { clock, restorations } = this.#core
-    return clock.now() - (restorations.latest()?.atMs ?? -Infinity) < DAY_MS
-  }
-
   /** A listener that throws must not keep the books from being written, or the wallet would stop for good. */
   #tell<Event>(emitter: Emitter<Event>, event: Event): void {
     void this.#core.background.run('payment listener', () => emitter.emit(event))
@@ -267,15 +263,19 @@ export class Spending implements Payments {
 
   #shortfall(order: Order): Failure | undefined {
     for (const [asset, cost] of costsOf(order)) {
-      const available = this.wallets.find(asset) ? this.availableIn(asset) : 0n
+      const hasWallet = this.wallets.find(asset) !== undefined
+      const available = hasWallet ? this.availableIn(asset) : 0n
       if (cost <= available) continue
+      // The funds may be missing because the lost home made this very spend. Of a task, its seller says so.
+      const mayBeMade = hasWallet && order.amount > 0n && !order.share && this.#core.restorations.callersMayRepeat()
+      // The rail finds that out. It is asked only if it could not pay with money that is promised to other spends.
+      if (mayBeMade && cost > this.availableIn(asset, 0n)) return undefined
       const show = (amount: bigint): string => this.wallets.show(amount, asset)
       const fee = order.maxFee && asset === order.feeAsset ? `, with ${show(order.maxFee)} held for the fee,` : ''
       const advice = order.feeAsset === LEZ.symbol ? 'See `agent fund`.' : `Send the agent more ${asset}.`
-      return {
-        code: 'insufficient_funds',
-        message: `It needs ${show(cost)}${fee} and ${show(available)} is available. ${advice}`,
-      }
+      const lack = `It needs ${show(cost)}${fee} and ${show(available)} is available.`
+      if (mayBeMade) return { code: 'interrupted', message: `${lack} ${MAY_HAVE_PAID}` }
+      return { code: 'insufficient_funds', message: `${lack} ${advice}` }
     }
     return undefined
   }
@@ -322,10 +322,9 @@ export class Spending implements Payments {
 
   /** To say that nothing was spent invites a second payment, so it is not said of one that a lost home may have made. */
   #endUnmade(entry: Entry, ending: 'canceled' | 'denied' | 'expired', what: string): void {
-    const doubt = 'The agent may have paid it before it was restored, so ask the payee before you pay again.'
     const failure: Failure =
-      this.#predatesLoss(entry) || this.#callersMayRepeat()
-        ? { code: 'interrupted', message: `${what} ${doubt}` }
+      this.#predatesLoss(entry) || this.#core.restorations.callersMayRepeat()
+        ? { code: 'interrupted', message: `${what} ${MAY_HAVE_PAID}` }
         : { code: ending, message: `${what} Nothing was spent.` }
     this.journal.apply(entry.order.key, { type: 'ended', ending, failure })
   }
