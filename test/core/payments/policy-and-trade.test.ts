@@ -99,6 +99,7 @@ describe('the approvers', () => {
     for (const [key, value] of Object.entries({
       allowed_recipients: null,
       budgets: [],
+      lez_tokens: `ACORN=${'cd'.repeat(32)}:2`,
       escrow_program: 'ab'.repeat(32),
       sandbox_folders: ['/srv/tools'],
       skills_dir: '/srv/skills',

@@ -24,8 +24,9 @@ const GUARDED_SETTINGS = [
   'asset_limits',
   'budgets',
   'allowed_recipients',
-  // These say what a symbol in a limit stands for, and whose word it is that money has been paid in.
+  // These say which tokens the limits count, and whose word it is that money has been paid in.
   'evm_tokens',
+  'lez_tokens',
   'escrow_program',
   // These choose code that runs on the machine, and what it can read there.
   'skills_dir',
