@@ -53,6 +53,7 @@ export interface Skills {
           provider: string
           skill: string
           amount: string
+          asset?: string
           resultDigest: string
           completedAt: string
           tab?: {
@@ -89,6 +90,7 @@ export interface Skills {
             | 'canceled'
             | 'rejected'
           paid: string
+          asset?: string
           error?: string
           created_at: string
           updated_at: string
@@ -97,6 +99,20 @@ export interface Skills {
           status?: 'needs_owner_approval'
           approval_id?: string
           result?: Json
+          files?: {
+            cid: string
+            key: string
+            size: number
+            name: string
+            sha256: string
+          }[]
+          saved?: {
+            name: string
+            size: number
+            sha256: string
+            path: string
+          }[]
+          download_error?: string
           direct?: true
           chunks?: number
           question?: string
@@ -145,6 +161,7 @@ export interface Skills {
             provider: string
             skill: string
             amount: string
+            asset?: string
             resultDigest: string
             completedAt: string
             tab?: {
@@ -170,6 +187,7 @@ export interface Skills {
             | 'canceled'
             | 'rejected'
           paid: string
+          asset?: string
           error?: string
           created_at: string
           updated_at: string
@@ -183,6 +201,7 @@ export interface Skills {
             provider: string
             skill: string
             amount: string
+            asset?: string
             resultDigest: string
             completedAt: string
             tab?: {
@@ -251,6 +270,7 @@ export interface Skills {
             | 'canceled'
             | 'rejected'
           paid: string
+          asset?: string
           error?: string
           created_at: string
           updated_at: string
@@ -259,6 +279,20 @@ export interface Skills {
           status?: 'needs_owner_approval'
           approval_id?: string
           result?: Json
+          files?: {
+            cid: string
+            key: string
+            size: number
+            name: string
+            sha256: string
+          }[]
+          saved?: {
+            name: string
+            size: number
+            sha256: string
+            path: string
+          }[]
+          download_error?: string
           direct?: true
           chunks?: number
           question?: string
@@ -307,6 +341,7 @@ export interface Skills {
             provider: string
             skill: string
             amount: string
+            asset?: string
             resultDigest: string
             completedAt: string
             tab?: {
@@ -335,6 +370,7 @@ export interface Skills {
                   | 'canceled'
                   | 'rejected'
                 paid: string
+                asset?: string
                 error?: string
                 created_at: string
                 updated_at: string
@@ -343,6 +379,20 @@ export interface Skills {
                 status?: 'needs_owner_approval'
                 approval_id?: string
                 result?: Json
+                files?: {
+                  cid: string
+                  key: string
+                  size: number
+                  name: string
+                  sha256: string
+                }[]
+                saved?: {
+                  name: string
+                  size: number
+                  sha256: string
+                  path: string
+                }[]
+                download_error?: string
                 direct?: true
                 chunks?: number
                 question?: string
@@ -391,6 +441,7 @@ export interface Skills {
                   provider: string
                   skill: string
                   amount: string
+                  asset?: string
                   resultDigest: string
                   completedAt: string
                   tab?: {
@@ -423,6 +474,7 @@ export interface Skills {
                   | 'canceled'
                   | 'rejected'
                 paid: string
+                asset?: string
                 error?: string
                 created_at: string
                 updated_at: string
@@ -431,6 +483,20 @@ export interface Skills {
                 status?: 'needs_owner_approval'
                 approval_id?: string
                 result?: Json
+                files?: {
+                  cid: string
+                  key: string
+                  size: number
+                  name: string
+                  sha256: string
+                }[]
+                saved?: {
+                  name: string
+                  size: number
+                  sha256: string
+                  path: string
+                }[]
+                download_error?: string
                 direct?: true
                 chunks?: number
                 question?: string
@@ -479,6 +545,7 @@ export interface Skills {
                   provider: string
                   skill: string
                   amount: string
+                  asset?: string
                   resultDigest: string
                   completedAt: string
                   tab?: {
@@ -518,6 +585,7 @@ export interface Skills {
                   | 'canceled'
                   | 'rejected'
                 paid: string
+                asset?: string
                 error?: string
                 created_at: string
                 updated_at: string
@@ -526,6 +594,20 @@ export interface Skills {
                 status?: 'needs_owner_approval'
                 approval_id?: string
                 result?: Json
+                files?: {
+                  cid: string
+                  key: string
+                  size: number
+                  name: string
+                  sha256: string
+                }[]
+                saved?: {
+                  name: string
+                  size: number
+                  sha256: string
+                  path: string
+                }[]
+                download_error?: string
                 direct?: true
                 chunks?: number
                 question?: string
@@ -574,6 +656,7 @@ export interface Skills {
                   provider: string
                   skill: string
                   amount: string
+                  asset?: string
                   resultDigest: string
                   completedAt: string
                   tab?: {
@@ -606,6 +689,7 @@ export interface Skills {
                   | 'canceled'
                   | 'rejected'
                 paid: string
+                asset?: string
                 error?: string
                 created_at: string
                 updated_at: string
@@ -614,6 +698,20 @@ export interface Skills {
                 status?: 'needs_owner_approval'
                 approval_id?: string
                 result?: Json
+                files?: {
+                  cid: string
+                  key: string
+                  size: number
+                  name: string
+                  sha256: string
+                }[]
+                saved?: {
+                  name: string
+                  size: number
+                  sha256: string
+                  path: string
+                }[]
+                download_error?: string
                 direct?: true
                 chunks?: number
                 question?: string
@@ -662,6 +760,7 @@ export interface Skills {
                   provider: string
                   skill: string
                   amount: string
+                  asset?: string
                   resultDigest: string
                   completedAt: string
                   tab?: {
@@ -711,6 +810,9 @@ export interface Skills {
           tags: string[]
           price: string
           quoted?: true
+          prices?: {
+            [k: string]: string
+          }
         }[]
         record?: {
           address: string
@@ -753,6 +855,105 @@ export interface Skills {
     }
     result: {
       [k: string]: Json
+    }
+  }
+  /** Saves the files of a completed task's result in a folder. It costs nothing, and can be repeated. */
+  'agent.fetch': {
+    params: {
+      /** The task_id that agent.task returned. */
+      task_id: string
+      /** A folder in the files folder, in which to save the result's files. */
+      output: string
+    }
+    result: {
+      task_id: string
+      agent_address: string
+      skill: string
+      context_id: string
+      state:
+        'submitted' | 'working' | 'input-required' | 'auth-required' | 'completed' | 'failed' | 'canceled' | 'rejected'
+      paid: string
+      asset?: string
+      error?: string
+      created_at: string
+      updated_at: string
+      role: 'hired'
+      parent_task_id?: string
+      status?: 'needs_owner_approval'
+      approval_id?: string
+      result?: Json
+      files?: {
+        cid: string
+        key: string
+        size: number
+        name: string
+        sha256: string
+      }[]
+      saved?: {
+        name: string
+        size: number
+        sha256: string
+        path: string
+      }[]
+      download_error?: string
+      direct?: true
+      chunks?: number
+      question?: string
+      code?:
+        | 'invalid_argument'
+        | 'unknown_skill'
+        | 'not_found'
+        | 'forbidden'
+        | 'locked'
+        | 'conflict'
+        | 'limit_exceeded'
+        | 'insufficient_funds'
+        | 'payment_failed'
+        | 'denied'
+        | 'expired'
+        | 'paused'
+        | 'canceled'
+        | 'interrupted'
+        | 'timeout'
+        | 'unavailable'
+        | 'unsupported'
+        | 'not_running'
+        | 'damaged'
+        | 'skill_failed'
+        | 'internal'
+      rpc_code?: number
+      note?: string
+      payment?: {
+        state: 'held' | 'pending' | 'reserved' | 'executed' | 'failed' | 'denied' | 'expired' | 'canceled'
+        amount: string
+        tx_hash?: string
+        queue?: {
+          place: number
+          expected_seconds?: number
+        }
+      }
+      refund?: {
+        state: 'owed' | 'overdue' | 'received'
+        amount?: string
+      }
+      receipt?: {
+        success: true
+        network: string
+        taskId: string
+        buyer: string
+        provider: string
+        skill: string
+        amount: string
+        asset?: string
+        resultDigest: string
+        completedAt: string
+        tab?: {
+          id: string
+          total: string
+        }
+        signature: string
+      }
+      tab_id?: string
     }
   }
   /** Asks another agent for its own record of this agent's tasks, with A2A's GetTask or ListTasks. */
@@ -837,6 +1038,7 @@ export interface Skills {
       state:
         'submitted' | 'working' | 'input-required' | 'auth-required' | 'completed' | 'failed' | 'canceled' | 'rejected'
       paid: string
+      asset?: string
       error?: string
       created_at: string
       updated_at: string
@@ -845,6 +1047,20 @@ export interface Skills {
       status?: 'needs_owner_approval'
       approval_id?: string
       result?: Json
+      files?: {
+        cid: string
+        key: string
+        size: number
+        name: string
+        sha256: string
+      }[]
+      saved?: {
+        name: string
+        size: number
+        sha256: string
+        path: string
+      }[]
+      download_error?: string
       direct?: true
       chunks?: number
       question?: string
@@ -893,6 +1109,7 @@ export interface Skills {
         provider: string
         skill: string
         amount: string
+        asset?: string
         resultDigest: string
         completedAt: string
         tab?: {
@@ -939,6 +1156,7 @@ export interface Skills {
               | 'canceled'
               | 'rejected'
             paid: string
+            asset?: string
             error?: string
             created_at: string
             updated_at: string
@@ -947,6 +1165,20 @@ export interface Skills {
             status?: 'needs_owner_approval'
             approval_id?: string
             result?: Json
+            files?: {
+              cid: string
+              key: string
+              size: number
+              name: string
+              sha256: string
+            }[]
+            saved?: {
+              name: string
+              size: number
+              sha256: string
+              path: string
+            }[]
+            download_error?: string
             direct?: true
             chunks?: number
             question?: string
@@ -995,6 +1227,7 @@ export interface Skills {
               provider: string
               skill: string
               amount: string
+              asset?: string
               resultDigest: string
               completedAt: string
               tab?: {
@@ -1020,6 +1253,7 @@ export interface Skills {
               | 'canceled'
               | 'rejected'
             paid: string
+            asset?: string
             error?: string
             created_at: string
             updated_at: string
@@ -1033,6 +1267,7 @@ export interface Skills {
               provider: string
               skill: string
               amount: string
+              asset?: string
               resultDigest: string
               completedAt: string
               tab?: {
@@ -1092,6 +1327,7 @@ export interface Skills {
       state:
         'submitted' | 'working' | 'input-required' | 'auth-required' | 'completed' | 'failed' | 'canceled' | 'rejected'
       paid: string
+      asset?: string
       error?: string
       created_at: string
       updated_at: string
@@ -1100,6 +1336,20 @@ export interface Skills {
       status?: 'needs_owner_approval'
       approval_id?: string
       result?: Json
+      files?: {
+        cid: string
+        key: string
+        size: number
+        name: string
+        sha256: string
+      }[]
+      saved?: {
+        name: string
+        size: number
+        sha256: string
+        path: string
+      }[]
+      download_error?: string
       direct?: true
       chunks?: number
       question?: string
@@ -1148,6 +1398,7 @@ export interface Skills {
         provider: string
         skill: string
         amount: string
+        asset?: string
         resultDigest: string
         completedAt: string
         tab?: {
@@ -1193,7 +1444,7 @@ export interface Skills {
       skill?: string
       /** The skill's parameters, or text for its first parameter. */
       params?: Json
-      /** Refuse if the price is over this. */
+      /** Refuse if the price is over this. In USDC or a token, the task is paid in that. */
       max_price?: string | number | bigint
       /** Pay into a public escrow, which gives the money back if the agent vanishes. */
       escrow?: boolean | string
@@ -1207,6 +1458,14 @@ export interface Skills {
       context_id?: string
       /** A repeat with this key returns the first task. */
       idempotency_key?: string
+      /**
+       * Files to send, of any size: paths in the files folder.
+       *
+       * @maxItems 100
+       */
+      files?: string[]
+      /** A folder in the files folder, in which to save the result's files. */
+      output?: string
     }
     result: {
       task_id: string
@@ -1216,6 +1475,7 @@ export interface Skills {
       state:
         'submitted' | 'working' | 'input-required' | 'auth-required' | 'completed' | 'failed' | 'canceled' | 'rejected'
       paid: string
+      asset?: string
       error?: string
       created_at: string
       updated_at: string
@@ -1224,6 +1484,20 @@ export interface Skills {
       status?: 'needs_owner_approval'
       approval_id?: string
       result?: Json
+      files?: {
+        cid: string
+        key: string
+        size: number
+        name: string
+        sha256: string
+      }[]
+      saved?: {
+        name: string
+        size: number
+        sha256: string
+        path: string
+      }[]
+      download_error?: string
       direct?: true
       chunks?: number
       question?: string
@@ -1272,6 +1546,7 @@ export interface Skills {
         provider: string
         skill: string
         amount: string
+        asset?: string
         resultDigest: string
         completedAt: string
         tab?: {
@@ -1307,6 +1582,7 @@ export interface Skills {
             | 'canceled'
             | 'rejected'
           paid: string
+          asset?: string
           error?: string
           created_at: string
           updated_at: string
@@ -1315,6 +1591,20 @@ export interface Skills {
           status?: 'needs_owner_approval'
           approval_id?: string
           result?: Json
+          files?: {
+            cid: string
+            key: string
+            size: number
+            name: string
+            sha256: string
+          }[]
+          saved?: {
+            name: string
+            size: number
+            sha256: string
+            path: string
+          }[]
+          download_error?: string
           direct?: true
           chunks?: number
           question?: string
@@ -1363,6 +1653,7 @@ export interface Skills {
             provider: string
             skill: string
             amount: string
+            asset?: string
             resultDigest: string
             completedAt: string
             tab?: {
@@ -1388,6 +1679,7 @@ export interface Skills {
             | 'canceled'
             | 'rejected'
           paid: string
+          asset?: string
           error?: string
           created_at: string
           updated_at: string
@@ -1401,6 +1693,7 @@ export interface Skills {
             provider: string
             skill: string
             amount: string
+            asset?: string
             resultDigest: string
             completedAt: string
             tab?: {
@@ -1454,6 +1747,7 @@ export interface Skills {
               | 'canceled'
               | 'rejected'
             paid: string
+            asset?: string
             error?: string
             created_at: string
             updated_at: string
@@ -1462,6 +1756,20 @@ export interface Skills {
             status?: 'needs_owner_approval'
             approval_id?: string
             result?: Json
+            files?: {
+              cid: string
+              key: string
+              size: number
+              name: string
+              sha256: string
+            }[]
+            saved?: {
+              name: string
+              size: number
+              sha256: string
+              path: string
+            }[]
+            download_error?: string
             direct?: true
             chunks?: number
             question?: string
@@ -1510,6 +1818,7 @@ export interface Skills {
               provider: string
               skill: string
               amount: string
+              asset?: string
               resultDigest: string
               completedAt: string
               tab?: {
@@ -1535,6 +1844,7 @@ export interface Skills {
               | 'canceled'
               | 'rejected'
             paid: string
+            asset?: string
             error?: string
             created_at: string
             updated_at: string
@@ -1548,6 +1858,7 @@ export interface Skills {
               provider: string
               skill: string
               amount: string
+              asset?: string
               resultDigest: string
               completedAt: string
               tab?: {
@@ -2839,6 +3150,19 @@ export interface Skills {
       files?: number
     }
   }
+  /** Promises room for another agent's encrypted files and backup. An agent hires it by itself for each of its `keepers`. */
+  'storage.keep': {
+    params: {
+      /** How much room, in all. */
+      bytes: string | number | bigint
+      /** For how long, from now. */
+      days?: string | number | bigint
+    }
+    result: {
+      bytes: number
+      until: string
+    }
+  }
   /** Lists stored files and folders, and those that others have shared, newest first. */
   'storage.list': {
     params: {
@@ -2912,6 +3236,25 @@ export interface Skills {
       removed?: string[]
     }
   }
+  /** Fetches a keeper's backup that this home does not have. At the next start it replaces the agent's settings, contacts and history. */
+  'storage.restore': {
+    params: {
+      /** Keep this home as it is, and let its backups replace the keepers'. */
+      discard?: boolean | string
+    }
+    result:
+      | {
+          status: 'fetched' | 'discarded'
+          made_at: string
+          note: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
   /** Finds labels, and paths in stored folders, that hold some text. Each comes with its newest version. */
   'storage.search': {
     params: {
@@ -2955,6 +3298,18 @@ export interface Skills {
       status: 'shared'
       address: string
       recipient: string
+    }
+  }
+  /** Sends the keepers a new backup and all that they lack now, and waits for them. */
+  'storage.sync': {
+    params: {
+      /** The longest to wait. The work goes on afterwards. */
+      wait_seconds?: string | number | bigint
+    }
+    result: {
+      single_copy: number
+      keepers: number
+      up_to_date: number
     }
   }
   /** Encrypts a file, a folder or some data, and keeps it on Logos Storage. Returns its address. */
@@ -3399,6 +3754,7 @@ export interface Skills {
         provider: string
         skill: string
         amount: string
+        asset?: string
         resultDigest: string
         completedAt: string
         tab?: {

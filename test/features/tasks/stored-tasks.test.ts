@@ -36,7 +36,10 @@ test('every sale of the first release reads, shows and is written back as it was
   const tasks = rowsOf('a2a_served').map(({ record, standing, shown }) => {
     const task = storedSaleSchema.parse(record)
     expect(standingOfSale(task)).toBe(standing)
-    expect(describeSale(task)).toEqual(shown)
+    // That release stored the seller's receipt, and did not show it.
+    const { receipt, ...view } = describeSale(task)
+    expect(view).toEqual(shown)
+    expect(receipt?.amount).toBe(shown.state === 'completed' && shown.paid !== '0' ? shown.paid : undefined)
     expect(saleViewSchema().parse(shown)).toEqual(shown)
     expect(storeSale(task)).toEqual(record)
     return task
