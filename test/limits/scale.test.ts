@@ -15,9 +15,9 @@ const ROWS = Number(process.env.ROWS ?? 50_000)
 const SMALL_TABLES = [
   // Each has a limit.
   ...['a2a_cards', 'channel_links', 'channel_sessions', 'lmao_agents', 'memories', 'owner_devices', 'routines'],
-  ...['contacts', 'exchanges', 'owner_notice_frames', 'strategies', 'vault_totals'],
+  ...['contacts', 'exchanges', 'owner_notice_frames', 'keep_clients', 'strategies', 'vault_totals'],
   // A row for each group or agent that the home has chosen to deal with, and a bounded number of invitations.
-  ...['chat_groups', 'chat_group_states', 'owned_agents'],
+  ...['chat_groups', 'chat_group_states', 'keepers', 'owned_agents'],
   // Work that is still to do.
   ...['channel_outbox', 'chat_group_outbox', 'notifications', 'unfinished_downloads', 'vault_removals'],
   ...['escrow_deposits', 'vault_spare_packs', 'vault_unread_snapshots'],

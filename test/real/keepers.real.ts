@@ -4,7 +4,7 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { entryPath } from '../../src/base/package.ts'
-import { describeTree, writeTree } from '../support/trees.ts'
+import { readTree, writeTree } from '../support/trees.ts'
 import { startStorageNode } from './stage/nodes.ts'
 import { realStage } from './stage/stage.ts'
 
@@ -42,7 +42,7 @@ test('an agent loses its home and its storage node, and gets all back from the p
   await back.cli('get', 'deed', join(dir, 'deed again'))
   await back.cli('get', 'work', join(dir, 'work again'))
   expect(readFileSync(join(dir, 'deed again')).equals(deed)).toBe(true)
-  expect(describeTree(join(dir, 'work again'))).toEqual(describeTree(work))
+  expect(readTree(join(dir, 'work again'))).toEqual(readTree(work))
   expect((await back.call('storage.list')).objects).toEqual(objects)
   say('From the phrase alone, on an empty node, all came back.')
 

@@ -9,7 +9,7 @@ import { readCall, wrapCall } from '../../../src/features/keepers/wire.ts'
 import { heldFor, keeperNetwork } from '../../support/keepers.ts'
 import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { revealedIn } from '../../support/secrets.ts'
-import { describeTree, writeTree } from '../../support/trees.ts'
+import { readTree, writeTree } from '../../support/trees.ts'
 import { flipLastByte } from '../../support/vaults.ts'
 
 const backupAt = (keeper, { address }) =>
@@ -22,7 +22,7 @@ test('with the phrase and one keeper, every file and folder, the settings, the c
   await ada.call('contacts.add', { name: 'Bob', address: bob.address })
   await ada.call('wallet.send', { recipient: 'Bob', amount: 7, memo: 'for the shelf' })
   const files = { 'notes/a.txt': 'alpha', 'noise.bin': randomBytes(1_500_000), empty: '' }
-  const tree = describeTree(writeTree(join(ada.home, 'files/work'), files))
+  const tree = readTree(writeTree(join(ada.home, 'files/work'), files))
   await ada.call('storage.upload', { path: 'work' })
   await ada.put('the deed', 'deed')
   await ada.sync()
@@ -40,7 +40,7 @@ test('with the phrase and one keeper, every file and folder, the settings, the c
   )
   expect((await back.call('storage.read', { address: 'deed' })).data).toBe('the deed')
   await back.call('storage.download', { address: 'work', path: 'again' })
-  expect(describeTree(join(back.home, 'files/again'))).toEqual(tree)
+  expect(readTree(join(back.home, 'files/again'))).toEqual(tree)
   expect((await back.call('storage.list')).objects).toEqual(objects)
 
   await until(async () => (await back.status()).single_copy === 0)

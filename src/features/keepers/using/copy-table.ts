@@ -26,6 +26,8 @@ const keeperStateSchema = z.object({
   place: placeSchema,
   /** The line of this home's history in which it last listed what it holds. */
   listedIn: z.string().optional(),
+  /** It has been used, so each object has a row for it. */
+  isTracked: z.boolean().optional(),
   isOnThisMachine: z.boolean().optional(),
   /** What it last said. */
   room: roomSchema.optional(),
@@ -60,7 +62,10 @@ export class CopyTable {
     this.#catalogue = catalogue
     store.migrate('keepers', MIGRATIONS)
     catalogue.added.on(({ name }) => {
-      this.#write(`INSERT OR IGNORE INTO keeper_copies SELECT id, ?, 'send', 0 FROM keepers`, name)
+      this.#write(
+        `INSERT OR IGNORE INTO keeper_copies SELECT id, ?, 'send', 0 FROM keepers WHERE state ->> 'isTracked'`,
+        name,
+      )
     })
     catalogue.removed.on(({ name }) => {
       this.#write(`UPDATE keeper_copies SET state = 'drop', due_at = ? WHERE name = ?`, NEVER, name)
@@ -71,10 +76,10 @@ export class CopyTable {
     return this.#store.values(stateColumn, 'SELECT state FROM keepers')
   }
 
-  enrol(state: KeeperState): void {
-    this.save(state)
+  /** Notes all that is stored as to be sent, unless the keeper has listed it. */
+  track(keeper: string): void {
     const sql = `INSERT OR IGNORE INTO keeper_copies SELECT ?, name, 'send', 0 FROM vault_files WHERE name IS NOT NULL ORDER BY id`
-    this.#write(sql, keeperId(state.place))
+    this.#write(sql, keeper)
   }
 
   save(state: KeeperState): void {

@@ -133,10 +133,12 @@ function elsewhere({ core, copies, transit, keptFiles }: KeeperParts, roster: Ro
         return keptFiles.isWhole(record)
       }
       // A search of the network for what only a keeper has takes a minute to fail.
-      if (!(await transit.storage.has(record.cid))) return (await fromKeeper()) ? undefined : fromNetwork()
-      await fromNetwork().catch(async (error: unknown) => {
-        if (!(await fromKeeper())) throw error
-      })
+      if (await transit.storage.has(record.cid)) {
+        await fromNetwork().catch(async (error: unknown) => {
+          if (!(await fromKeeper())) throw error
+        })
+      } else if (!(await fromKeeper())) await fromNetwork()
+      copies.arrived(record.name)
     },
   }
 }

@@ -14,6 +14,7 @@ import { bringUpToDate } from './sending.ts'
 import { listHoldings, takeBack } from './taking-back.ts'
 
 const RETRY = { firstMs: MINUTE_MS, growth: 3, longestMs: 6 * HOUR_MS }
+const HELD = ['claimed', 'proved', 'back'] as const
 const MAX_DEVICES = 3
 /** Whoever has been a keeper can answer a search, under any number of addresses. */
 const MAX_FOUND = 32
@@ -117,7 +118,8 @@ export class Roster {
   async bringBack({ name }: KeptFileRecord, signal: AbortSignal | undefined): Promise<void> {
     const { core, copies } = this.#parts
     const isWaitedFor = ({ id }: Keeper): boolean => copies.due(id, 'back', -1).includes(name)
-    const holders = this.sources().filter((keeper) => !keeper.isListed || !copies.is(keeper.id, name, 'send'))
+    const mayHold = ({ id, isListed }: Keeper): boolean => !isListed || HELD.some((state) => copies.is(id, name, state))
+    const holders = this.sources().filter(mayHold)
     // A time before all others puts it first in line.
     for (const { id } of holders) copies.set(id, name, 'back', -1)
     this.wake(0)
@@ -148,7 +150,7 @@ export class Roster {
 
   #enrol(place: Place): void {
     if (this.#workers.has(keeperId(place))) return
-    this.#parts.copies.enrol({ place })
+    this.#parts.copies.save({ place })
     this.#add(new Keeper(this.#parts, { place }))
   }
 
@@ -187,8 +189,9 @@ export class Roster {
     const parts = this.#parts
     const { core, channel } = parts
     const isInUse = this.inUse().includes(keeper)
-    // A spare keeper is left alone until it is needed, or may have what a restored home lacks.
-    const isWanted = isInUse || keeper.isDevice || core.restorations.latest() !== undefined
+    // A spare keeper is left alone until it is needed, or may have what this home lacks.
+    const isWanted =
+      isInUse || keeper.isDevice || core.restorations.latest() !== undefined || parts.copies.has(keeper.id, 'back')
     if (!this.sources().includes(keeper) || (!isWanted && !keeper.isListed)) return false
     // Its terms may have changed since it refused.
     if (!keeper.isListed || (isInUse && keeper.state.room?.mostBytes === 0 && keeper.state.trouble)) {

@@ -21,6 +21,10 @@ export async function bringUpToDate(
 ): Promise<boolean> {
   const { core, copies, catalogue, backups } = parts
   const { id } = keeper
+  if (!keeper.state.isTracked) {
+    copies.track(id)
+    keeper.update({ isTracked: true })
+  }
   const latest = keeper.ahead ? undefined : await backups.latest(inUse)
   keeper.sending = latest?.name
   // Room is left for the backup to grow, so that files never crowd it out.
