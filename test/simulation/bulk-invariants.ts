@@ -23,6 +23,7 @@ export class BulkAudit {
   /** The purses, and the accounts of public invoices, each with its agent. */
   readonly #accounts = new Map<string, Machine>()
   #minted = 2 * FUNDS
+  #approved = 0
 
   constructor(world: World, plan: BulkPlan, trade: Trade) {
     const { chain } = world.local
@@ -39,6 +40,12 @@ export class BulkAudit {
 
   addFunds(amount: number) {
     this.#minted += amount
+  }
+
+  /** The owner has approved a payment, which may go over the period's limit. */
+  allow(amount: number) {
+    this.#approved += amount
+    this.#world.count('payments approved in spite of a doubt')
   }
 
   addAccount(agent: Machine, account: string) {
@@ -203,7 +210,7 @@ export class BulkAudit {
     }
   }
 
-  /** The owner approves nothing here, so all that the buyer pays is within its limits. */
+  /** The owner approves nothing here for being over a limit. */
   #checkLimits() {
     const world = this.#world
     const { buyer, deposits } = this.#trade
@@ -220,7 +227,7 @@ export class BulkAudit {
       const copies = world.losses.ranTwice(buyer.name, atMs - 2 * PERIOD_MS, atMs) ? 2 : 1
       const total = sum(window, (other) => other.amount)
       if (amount > LIMITS.per_tx_limit) world.violate('limits', `${buyer.name} paid ${amount} unasked.`)
-      if (total > copies * LIMITS.per_period_limit)
+      if (total > copies * LIMITS.per_period_limit + this.#approved)
         world.violate('limits', `${buyer.name} paid ${total} in one period.`)
     }
     for (const { amount } of deposits) {

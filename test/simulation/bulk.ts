@@ -91,6 +91,20 @@ export class BulkRun {
     await new Owner(this.#world, this.#random).resume(agent)
     if (agent === this.#buyer) await this.#repeatOn(agent)
     await this.#burst(this.#random.between(0, 2))
+    if (agent === this.#buyer && this.#plan.bulk === 'burst') await this.#payInSpiteOfDoubt()
+  }
+
+  /** The owner approves the payments that may have been made already. Each that was must come back by itself. */
+  async #payInSpiteOfDoubt() {
+    const { owner, timeline } = this.#world
+    const agent = this.#buyer.address
+    await timeline.sleep(20 * SECOND_MS)
+    owner.skewMs = this.#buyer.skewMs
+    for (const { approval_id: id, terms } of (await insist(owner, 'device.pending', { agent })).result ?? []) {
+      if (!terms.doubt) continue
+      this.#audit.allow(Number(terms.amount))
+      await insist(owner, 'device.approve', { agent, id })
+    }
   }
 
   /** A second copy of the buyer is asked for what the first was. One of the seller just hears the same requests. */
@@ -195,7 +209,7 @@ export class BulkRun {
     ])
   }
 
-  /** Nobody closes a tab that is left open, or answers a question to the owner. */
+  /** Nobody closes a tab that is left open, or decides about a debt. */
   async #comeToRest() {
     const { timeline } = this.#world
     let open: string[]

@@ -7,6 +7,7 @@
  * - `needs` says what a seed's plan must hold for that to be worth it.
  */
 const RESTORES = ['backup', 'copy', 'phrase']
+const TABS = ['tab', 'public-tab']
 const PAYING = ['payments', 'unattended']
 
 export const GUARDS = {
@@ -340,5 +341,52 @@ export const GUARDS = {
     breaks: 'conservation',
     needs: { escrow: ['phrase'] },
     seed: 109,
+  },
+  'voucher-total': {
+    file: 'src/features/tasks/tabs/seller-tabs.ts',
+    remove: 'total < tab.total + tab.reserved + price',
+    insert: 'false',
+    breaks: 'tasks',
+    needs: { lie: ['lower-total'] },
+    seed: 416,
+  },
+  'sellers-total': {
+    file: 'src/features/tasks/tabs/seller-tabs.ts',
+    remove: 'greatest(before.total, BigInt(spent.total))',
+    insert: 'BigInt(spent.total)',
+    breaks: 'tasks',
+    needs: { lie: ['nothing-spent'] },
+    seed: 182,
+  },
+  'buyers-total': {
+    file: 'src/features/tasks/tabs/seller-tabs.ts',
+    remove: 'greatest(before.total, BigInt(spent.total))',
+    insert: 'before.total',
+    breaks: 'tasks',
+    needs: { bulk: TABS, mishap: RESTORES },
+    seed: 875,
+  },
+  'closing-total': {
+    file: 'src/features/tasks/tabs/buyer-tabs.ts',
+    remove: 'least(claimed, most)',
+    insert: 'claimed',
+    breaks: 'once',
+    needs: { lie: ['overcharge'] },
+    seed: 131,
+  },
+  'limit-on-a-tab': {
+    file: 'src/features/tasks/tabs/buyer-tabs.ts',
+    remove: 'payments.prepaid.allows(charge, authorisedBy !== undefined)',
+    insert: 'true',
+    breaks: 'limits',
+    needs: { bulk: TABS },
+    seed: 131,
+  },
+  'share-counted-once': {
+    file: 'src/core/payments/coalescing/shares.ts',
+    remove: 'left -= amount',
+    breaks: 'conservation',
+    needs: { bulk: ['burst'] },
+    seed: 47,
   },
 }
