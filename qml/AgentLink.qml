@@ -13,6 +13,12 @@ Item {
     property var approvals: null
     property string problem: ""
     property bool refreshing: false
+    /** An approver who is not the owner can only list, approve and deny. */
+    readonly property bool isApprover: status?.role === "approver"
+    readonly property bool isOwned: status !== null && !isApprover
+    /** The form that is open, if any. */
+    property var form: null
+    property int _opened: 0
 
     /** The screen in front should read its lists again. */
     signal stale()
@@ -47,12 +53,21 @@ Item {
         problem = code === "timeout" ? "The agent does not answer. Check that it is running." : error
     }
 
-    function configure(key, value, said, done) {
-        ask("meta.configure", { key, value }, () => {
-            told(said, true)
-            if (done) done()
-            refresh()
-        })
+    function open(next) {
+        _opened++
+        form = null
+        form = next
+    }
+
+    /** Carries out a `Step`. Its answer never takes the place of a form that the person has opened since. */
+    function act(step, fields, onFailure) {
+        const opened = _opened
+        run("act", { action: step.action, given: step.given, fields }, outcome => {
+            if (opened === _opened) open(outcome.form ?? null)
+            else if (outcome.form && fields) told(outcome.form.title + ": the agent has answered.", true)
+            if (outcome.said) told(outcome.said, true)
+            if (outcome.said || fields) refresh()
+        }, { failure: error => onFailure && opened === _opened ? onFailure(error) : told(error, false) })
     }
 
     /** `report` gets a line of progress, and an empty one at the end. */
@@ -76,20 +91,23 @@ Item {
             refreshing = false
             problem = ""
             status = result
+            stale()
         }, {
             failure: (error, code) => {
                 refreshing = false
                 complain(error, code)
             }
         })
-        run("pending", {}, result => approvals = result, { failure: () => {} })
-        stale()
+        run("requests", {}, result => approvals = result, { failure: () => {} })
     }
 
     function hear(notice) {
         const others = id => (approvals ?? []).filter(approval => approval.approval_id !== id)
         if (notice.kind === "approval_ended" && approvals) approvals = others(notice.data.approval_id)
-        if (notice.kind === "approval_held" && approvals) approvals = others(notice.data.approval_id).concat([notice.data])
+        if (notice.kind === "approval_held" && approvals) {
+            const id = notice.data.approval_id
+            run("requests", { id }, found => approvals = others(id).concat(found), { failure: () => {} })
+        }
         noticed(notice)
         if (!soon.running) soon.start()
     }

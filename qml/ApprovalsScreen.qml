@@ -14,6 +14,8 @@ Sheet {
     property var decided: []
     property double now: Date.now()
 
+    signal forget()
+
     function note(approval, state, tint, detail) {
         const entry = { id: approval.approval_id, summary: approval.summary, state, tint, detail: detail ?? "" }
         decided = [entry].concat(decided.filter(other => other.id !== entry.id)).slice(0, 20)
@@ -23,7 +25,9 @@ Sheet {
         const id = approval.approval_id
         const failed = state => ({ failure: error => note(approval, state, Theme.error, error) })
         note(approval, "Approving…", Theme.secondary)
-        link.run("approve", { id }, () => {
+        link.run("approve", { id }, result => {
+            const missing = result.signatures_missing
+            if (result.status === "signed") return note(approval, "Signed", Theme.warning, "It needs " + Format.count(missing, "more signature") + ".")
             note(approval, "Under way…", Theme.warning)
             link.ask("owner.outcome", { approval_id: id }, () => note(approval, "Done", Theme.success), failed("Not confirmed"))
         }, failed("Not confirmed"))
@@ -45,21 +49,9 @@ Sheet {
     Timer { id: settling; interval: 700 }
     Timer { interval: 1000; repeat: true; triggeredOnStart: true; running: screen.visible; onTriggered: screen.now = Date.now() }
 
-    component Term: Item {
-        id: term
-        property alias name: key.text
-        property alias value: content.text
-        property bool stacked
-
-        Layout.fillWidth: true
-        implicitHeight: Math.max(key.height, content.y + content.height)
-        Words { id: key; width: term.stacked ? term.width : 110; quiet: true; size: term.stacked ? Theme.smallText : Theme.bodyText }
-        Copyable { id: content; x: term.stacked ? 0 : 120; y: term.stacked ? key.height + 2 : 0; width: term.width - x }
-    }
-
     Card {
         visible: !screen.link.approvals?.length
-        Absence { list: screen.link.approvals; offline: screen.link.problem !== ""; empty: "Nothing waits for you. Spends above your limits will show here." }
+        Absence { list: screen.link.approvals; offline: screen.link.problem !== ""; empty: "Nothing waits for you. Spends above " + (screen.link.isApprover ? "the approvers’ sum" : "your limits") + " will show here." }
     }
     Repeater {
         model: screen.shown
@@ -69,15 +61,12 @@ Sheet {
             readonly property double leftMs: Date.parse(approval.expires_at) - screen.now
             readonly property bool open: !settling.running && leftMs > 0
                 && !screen.decided.some(entry => entry.id === approval.approval_id && entry.state.endsWith("…"))
+            readonly property bool signed: screen.decided.some(entry => entry.id === approval.approval_id && entry.state === "Signed")
 
-            Words { size: Theme.headingText; strong: true; text: Format.brief(card.approval.summary) }
+            Words { size: Theme.bodyText + 2; strong: true; text: Format.brief(card.approval.summary) }
             Repeater {
-                model: Object.keys(card.approval.terms)
-                Term {
-                    stacked: screen.narrow
-                    name: Format.line(modelData).replace(/_/g, " ").replace(/^./, letter => letter.toUpperCase())
-                    value: Format.line(card.approval.terms[modelData])
-                }
+                model: card.approval.lines
+                Term { stacked: screen.narrow; name: modelData.name; value: Format.line(modelData.value) }
             }
             Rectangle { Layout.fillWidth: true; implicitHeight: 1; color: Theme.border }
             Term { stacked: screen.narrow; name: "Asked by"; value: Format.line(card.approval.requested_by) }
@@ -86,7 +75,7 @@ Sheet {
                 spacing: Theme.small
                 Words { color: card.leftMs < 300000 ? Theme.warning : Theme.secondary; text: card.leftMs > 0 ? Format.span(card.leftMs) + " left" : "Expired" }
                 Push { text: "Deny"; enabled: card.open; onClicked: screen.deny(card.approval) }
-                Push { text: "Approve"; primary: true; enabled: card.open; onClicked: screen.approve(card.approval) }
+                Push { text: card.signed ? "You have signed" : "Approve"; primary: true; enabled: card.open && !card.signed; onClicked: screen.approve(card.approval) }
             }
         }
     }
@@ -101,6 +90,14 @@ Sheet {
         Repeater {
             model: screen.decided
             Entry { title: Format.brief(modelData.summary); detail: Format.line(modelData.detail); value: modelData.state; tint: modelData.tint }
+        }
+    }
+    Card {
+        visible: screen.link.isApprover
+        Entry {
+            title: "You are an approver of this agent, not its owner."
+            detail: "You see the requests that need several signatures, and nothing else."
+            Push { small: true; text: "Remove"; Accessible.name: "Remove from this device"; onClicked: screen.forget() }
         }
     }
 }

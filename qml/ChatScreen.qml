@@ -62,7 +62,7 @@ Item {
     Connections {
         target: screen.link
         function onStale() {
-            if (!screen.visible || screen.loaded) return
+            if (!screen.visible || screen.loaded || !screen.link.isOwned) return
             screen.link.read("chat.history", { limit: 100 }, result => {
                 if (screen.loaded) return
                 screen.loaded = true

@@ -16,14 +16,17 @@ function prose(text) {
     return visible(text).replace(/`([^`]*)`/g, "“$1”")
 }
 
-/** Amounts are decimal text, and too large for a number. */
-function amount(digits) {
-    return digits === undefined || digits === null ? "–" : String(digits).replace(/\B(?=(\d{3})+$)/g, ",")
+/** Words for a `Party`. Only the owner's name for it stands alone. */
+function party(given) {
+    if (!given) return ""
+    if (given.namedBy === "owner") return given.name
+    if (given.namedBy === "operator") return given.name + ", named by an operator"
+    return (given.namedBy === "itself" ? "calls itself “" + given.name + "” " : "") + brief(given.address)
 }
 
 /** Shortens the addresses in a text. Not for terms, which are shown whole. */
 function brief(text) {
-    return line(text ?? "").replace(/\b(logos1\w{6})\w{46}(\w{6})\b/g, "$1…$2")
+    return line(text ?? "").replace(/\b(logos1\w{6})\w{46}(\w{6})\b/g, "$1…$2").replace(/\b(Public\/\w{6}|0x\w{6})\w{20,}(\w{6})\b/g, "$1…$2")
 }
 
 function network(name) {

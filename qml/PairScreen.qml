@@ -36,7 +36,7 @@ Sheet {
     Component.onCompleted: code.take()
 
     Words { size: Theme.titleText; strong: true; text: "Pair an agent" }
-    Words { quiet: true; text: "Run “agent up” on the agent’s machine, and type the code that it prints. For an agent that you own already, give its address." }
+    Words { quiet: true; text: "Run “agent up” on the agent’s machine, and type the code that it prints. For an agent that you own already, or that names you as an approver, give its address." }
     Field { id: code; label: "Pairing code or address"; hint: "XXXXX-XXXXX-XXXXX-XXXXX-XXXXX"; onTextChanged: screen.problem = ""; onAccepted: screen.submit() }
     Words { visible: text !== ""; text: screen.problem; color: Theme.error }
     Push { Layout.fillWidth: true; primary: true; enabled: screen.canReach && !screen.busy && code.text.trim() !== ""; text: screen.busy ? "Looking for the agent…" : "Pair"; onClicked: screen.submit() }
@@ -47,7 +47,7 @@ Sheet {
     }
     ColumnLayout {
         spacing: Theme.tiny
-        Words { quiet: true; size: Theme.smallText; text: "Your own address, for “agent up --owner” or a handover to you" }
+        Words { quiet: true; size: Theme.smallText; text: "Your own address, for “agent up --owner”, a handover or a list of approvers" }
         Copyable { text: screen.bridge.address; color: Theme.secondary; font.pixelSize: Theme.smallText }
     }
 }

@@ -6,14 +6,16 @@ Button {
     id: button
 
     property bool primary: false
+    property bool small: false
 
-    implicitHeight: 36
-    horizontalPadding: flat ? Theme.medium : Theme.large
+    implicitHeight: small ? 30 : 36
+    horizontalPadding: flat || small ? Theme.medium : Theme.large
     Keys.onReturnPressed: clicked()
 
     contentItem: Words {
         text: button.text
-        strong: !button.flat
+        size: button.small ? Theme.smallText + 1 : Theme.bodyText
+        strong: button.primary || (!button.flat && !button.small)
         color: !button.enabled ? Theme.faint : button.primary ? Theme.background : button.flat ? Theme.secondary : Theme.text
         wrapMode: Text.NoWrap
         horizontalAlignment: Text.AlignHCenter

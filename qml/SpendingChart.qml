@@ -1,21 +1,11 @@
 import QtQuick
 import QtQuick.Layouts
-import "Format.js" as Format
 import "Theme.js" as Theme
 
 RowLayout {
     id: chart
 
-    required property var transactions
-    required property int days
-    readonly property var spends: transactions.filter(entry => entry.direction === "out" && entry.state === "executed")
-    readonly property var bars: Array.from({ length: days }, (_, index) => {
-        const date = new Date()
-        date.setDate(date.getDate() - (days - 1 - index))
-        const onDay = spends.filter(entry => new Date(entry.time).toDateString() === date.toDateString())
-        return { date, total: onDay.reduce((sum, entry) => sum + Number(entry.amount), 0) }
-    })
-    readonly property real highest: Math.max(1, ...bars.map(bar => bar.total))
+    required property var bars
 
     spacing: Theme.tiny
 
@@ -30,20 +20,20 @@ RowLayout {
                 size: Theme.smallText
                 wrapMode: Text.NoWrap
                 horizontalAlignment: Text.AlignHCenter
-                text: modelData.total === 0 ? "" : modelData.total < 1e4 ? Format.amount(modelData.total) : modelData.total.toExponential(1).replace("+", "")
+                text: modelData.text
             }
             Rectangle {
                 Layout.fillWidth: true
-                implicitHeight: Math.max(2, 80 * modelData.total / chart.highest)
+                implicitHeight: Math.max(2, 56 * modelData.share)
                 radius: 2
-                color: modelData.total > 0 ? Theme.primary : Theme.border
+                color: modelData.share > 0 ? Theme.primary : Theme.border
             }
             Words {
                 quiet: true
                 size: Theme.smallText
                 wrapMode: Text.NoWrap
                 horizontalAlignment: Text.AlignHCenter
-                text: Qt.formatDate(modelData.date, chart.days > 7 ? "d" : "ddd")
+                text: Qt.formatDate(new Date(modelData.day), chart.bars.length > 7 ? "d" : "ddd")
             }
         }
     }

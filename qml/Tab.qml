@@ -13,15 +13,16 @@ AbstractButton {
 
     Layout.fillWidth: true
     Layout.preferredWidth: 100
-    implicitHeight: 36
-    horizontalPadding: compact ? Theme.small : Theme.medium
+    implicitHeight: compact ? 32 : 36
+    horizontalPadding: compact ? 2 : Theme.medium
     focusPolicy: Qt.TabFocus
     Keys.onReturnPressed: clicked()
 
     contentItem: RowLayout {
-        spacing: Theme.tiny
+        spacing: tab.compact ? 1 : Theme.tiny
         Words {
             text: tab.text
+            size: tab.compact ? Theme.smallText + 1 : Theme.bodyText
             quiet: !tab.current
             wrapMode: Text.NoWrap
             elide: Text.ElideRight
@@ -29,11 +30,11 @@ AbstractButton {
         }
         Rectangle {
             visible: tab.badge !== ""
-            implicitWidth: Math.max(18, number.implicitWidth + Theme.small)
-            implicitHeight: 18
+            implicitWidth: Math.max(implicitHeight, number.implicitWidth + Theme.tiny)
+            implicitHeight: tab.compact ? 15 : 18
             radius: 9
             color: Theme.primary
-            Words { id: number; anchors.centerIn: parent; text: tab.badge; size: Theme.smallText; strong: true; color: Theme.background }
+            Words { id: number; anchors.centerIn: parent; text: tab.badge; size: Theme.smallText - (tab.compact ? 2 : 0); strong: true; color: Theme.background }
         }
         Words { visible: tab.opens; Layout.fillWidth: false; quiet: true; text: "▾" }
     }

@@ -7,6 +7,7 @@ Rectangle {
     id: toast
 
     property bool good: true
+    property bool takesEscape: true
 
     function show(text, isGood) {
         words.text = Format.prose(text)
@@ -27,6 +28,6 @@ Rectangle {
 
     Words { id: words; x: Theme.large; y: Theme.medium; width: toast.width - 2 * Theme.large }
     MouseArea { anchors.fill: parent; onClicked: toast.visible = false }
-    Shortcut { sequence: "Esc"; enabled: toast.visible; onActivated: toast.visible = false }
+    Shortcut { sequence: "Esc"; enabled: toast.visible && toast.takesEscape; onActivated: toast.visible = false }
     Timer { id: fade; interval: 4000; onTriggered: toast.visible = !toast.good }
 }

@@ -8,6 +8,7 @@ Item {
     required property Bridge bridge
     property var agents: null
     property string chosen: ""
+    property string firstScreen: "Overview"
     property bool pairing: false
     property bool changingNetwork: false
     property string problem: ""
@@ -59,9 +60,16 @@ Item {
             agents: workspace.agents
             calling: workspace.calling
             address: workspace.chosen
-            onChoose: agent => workspace.bridge.run("use", { agent }, { reply: workspace.reload })
+            wanted: workspace.firstScreen
+            onChoose: (agent, screen) => {
+                workspace.firstScreen = screen
+                workspace.bridge.run("use", { agent }, { reply: workspace.reload })
+            }
             onForget: workspace.bridge.run("forget", { agent: address }, { reply: workspace.reload })
-            onAdd: workspace.pairing = true
+            onAdd: {
+                workspace.firstScreen = "Overview"
+                workspace.pairing = true
+            }
         }
     }
     Loader {

@@ -1,0 +1,167 @@
+import * as z from 'zod'
+import { type Json, type JsonObject, parseArguments } from '../../../../base/values/json.ts'
+import { jsonSchema, parseWith } from '../../../../base/values/schemas.ts'
+import { outlookSchema } from '../../../../core/payments/outlook.ts'
+import { discoveryResultSchema } from '../../../tasks/discovery/discovery-skills.ts'
+import { describeSeller } from '../../../tasks/peers/record-words.ts'
+import { isTerminal, OFFERS_URI } from '../../../tasks/protocol/wire.ts'
+import { taskViewSchema } from '../../../tasks/task-record.ts'
+import { nameButton } from './contacts.ts'
+import { field, fieldsOf } from './forms.ts'
+import { tabButton } from './money.ts'
+import type { Action, Contacts, Screen } from './remote.ts'
+import { type Button, calling, type Form, type Row } from './shapes.ts'
+import { joined, linesOf, money, queueWords, resultLines, stateOf } from './words.ts'
+
+const MOST_OFFERS = 100
+
+const taskSchema = taskViewSchema.extend({
+  role: z.enum(['hired', 'served']),
+  status: z.string().optional(),
+  question: z.string().optional(),
+  note: z.string().optional(),
+  result: jsonSchema.optional(),
+  tab_id: z.string().optional(),
+  payment: z.object({ state: z.string(), queue: outlookSchema.optional() }).optional(),
+  refund: z.object({ state: z.string(), amount: z.string().optional() }).optional(),
+})
+type Task = z.infer<typeof taskSchema>
+
+function remarksOn({ tab_id, payment, refund, error, note }: Task): string {
+  const back = refund && `${refund.amount ? money(refund.amount) : 'the price'} `
+  return joined(
+    tab_id && 'on a tab',
+    queueWords(payment?.queue),
+    back && back + (refund.state === 'received' ? 'came back' : 'is owed to the agent'),
+    error,
+    note,
+  )
+}
+
+function taskRow(task: Task, contacts: Contacts): Row {
+  const { task_id, agent_address, state, question } = task
+  const ids = { task_id, agent_address }
+  const buttons: Button[] = [{ label: 'Details', step: { action: 'show_task', given: ids } }]
+  if (!isTerminal(state)) buttons.push({ label: 'Cancel the task', step: calling('agent.cancel', ids, 'Canceled.') })
+  return {
+    title: task.skill,
+    party: contacts.party(agent_address),
+    at: task.updated_at,
+    detail: joined(question && `asks: “${question}”`, remarksOn(task)),
+    value: task.paid === '0' ? undefined : money(task.paid),
+    ...stateOf(task.status ? 'held' : state),
+    buttons,
+  }
+}
+
+export const tasks: Screen = async (remote) => {
+  const list = (role: string) => remote.read(z.object({ tasks: z.array(taskSchema) }), 'agent.tasks', { role, limit: 20 })
+  const [hired, served, contacts] = await Promise.all([list('hired'), list('served'), remote.contacts()])
+  const rows = (found: typeof hired): Row[] => found.tasks.map((task) => taskRow(task, contacts))
+  return {
+    sections: [
+      { title: 'Hired by your agent', empty: 'Nothing yet. The marketplace shows what is on offer.', rows: rows(hired) },
+      { title: 'Done for others', empty: 'Nobody has hired it yet.', rows: rows(served) },
+    ],
+  }
+}
+
+function taskForm(answer: Json): Form {
+  const task = parseWith(taskSchema, answer, "The agent's answer")
+  const { task_id, question } = task
+  const isAsking = task.role === 'hired' && task.state === 'input-required' && question !== undefined
+  const facts = { state: stateOf(task.status ? 'held' : task.state).state, paid: money(task.paid), question }
+  return {
+    title: task.skill,
+    note: remarksOn(task),
+    lines: [...linesOf(facts), ...resultLines(task.result, 'Result')],
+    fields: isAsking ? [field('answer', 'text', 'Your answer')] : [],
+    submit: isAsking ? { label: 'Answer', action: 'answer_task', given: { task_id } } : undefined,
+  }
+}
+
+export const showTask: Action = async (remote, ids) => ({ form: taskForm(await remote.call('agent.task_status', ids)) })
+
+export const answerTask: Action = async (remote, { task_id }, { answer }) => ({
+  form: taskForm(await remote.call('agent.reply', { task_id, answer })),
+})
+
+/** `listen` asks the network who is there. Without it, this is what the agent has heard already. */
+export const market: Screen = async (remote, { search = '', listen }) => {
+  const [{ agents }, contacts] = await Promise.all([
+    remote.read(discoveryResultSchema(), 'agent.discover', { wait_seconds: listen ? undefined : 0 }),
+    remote.contacts(),
+  ])
+  const rows = agents.flatMap(({ address, name, online, skills, record }) =>
+    skills.map(({ id, description, price, quoted }): Row => {
+      const party = contacts.party(address, name)
+      const sum = price === '0' ? 'Free' : `${quoted ? 'up to ' : ''}${money(price)}`
+      const given = { agent_address: address, skill: id, price, sum, name, description }
+      return {
+        title: id,
+        party,
+        detail: description,
+        // The seller writes its description, so the agent's own record of it stands apart from that.
+        record: (record && describeSeller(record)) || 'never hired',
+        value: sum,
+        ...(online ? {} : { state: 'Away', tone: 'quiet' }),
+        buttons: [
+          { label: 'Hire', step: { action: 'offer_form', given } },
+          tabButton('Open a tab', contacts, contacts.typed(address)),
+          ...(party.namedBy === 'owner' ? [] : [nameButton('Give it a name', address)]),
+        ],
+      }
+    }),
+  )
+  const wanted = search.toLowerCase()
+  const found = rows.filter((row) => joined(row.title, row.detail, row.party?.name).toLowerCase().includes(wanted))
+  return {
+    search: 'Search skills and sellers',
+    sections: [
+      {
+        title: 'On offer',
+        note: found.length > MOST_OFFERS ? `The first ${MOST_OFFERS} of ${found.length}. Search to see others.` : '',
+        empty: search ? 'Nothing matches.' : 'No agent offers a skill just now.',
+        buttons: [{ label: 'Look again', show: { listen: 'yes' } }],
+        rows: found.slice(0, MOST_OFFERS),
+      },
+    ],
+  }
+}
+
+const cardSchema = z.object({
+  capabilities: z.object({ extensions: z.array(z.object({ uri: z.string(), params: jsonSchema.optional() })) }),
+})
+const offersSchema = z.object({ skills: z.array(z.object({ id: z.string(), inputSchema: z.string().optional() })) })
+
+/** A card need not hold a schema, and a peer's may be anything. */
+function inputSchemaIn(card: Json, skill: Json | undefined): Json | undefined {
+  const offers = cardSchema.safeParse(card).data?.capabilities.extensions.find(({ uri }) => uri === OFFERS_URI)
+  const text = offersSchema.safeParse(offers?.params).data?.skills.find(({ id }) => id === skill)?.inputSchema
+  try {
+    return parseArguments(text ?? '')
+  } catch {
+    return undefined
+  }
+}
+
+export const offerForm: Action = async (remote, { agent_address, skill, price, sum, name, description }) => {
+  const [card, contacts] = await Promise.all([remote.call('agent.card', { agent_address }), remote.contacts()])
+  const help = 'You get the price back if the seller vanishes. The payment is public, and the seller must accept escrow.'
+  const escrow = price === '0' ? [] : [field('escrow', 'flag', 'Pay through escrow', { help })]
+  // The price that was shown is the most that is paid.
+  const given: JsonObject = { agent_address, skill, max_price: price }
+  return {
+    form: {
+      title: `Hire for ${skill}`,
+      party: contacts.party(String(agent_address), String(name)),
+      note: String(description),
+      fields: [...fieldsOf(inputSchemaIn(card, skill), 'params', 'What to send'), ...escrow],
+      submit: { label: price === '0' ? 'Hire for free' : `Hire for ${sum}`, action: 'hire', given },
+    },
+  }
+}
+
+export const hire: Action = async (remote, given, { params, escrow }) => ({
+  form: taskForm(await remote.call('agent.task', { ...given, params, escrow: escrow === true || undefined })),
+})
