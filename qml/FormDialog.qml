@@ -63,6 +63,7 @@ Rectangle {
                 id: inputs
                 model: dialog.fields.length
                 FormField {
+                    required property int index
                     field: dialog.fields[index]
                     marksOptional: dialog.fields.length > 1
                     onValueChanged: dialog.link.bridge.notePresence()

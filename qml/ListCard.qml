@@ -36,6 +36,7 @@ Card {
     Repeater {
         model: card.section.rows.length
         ListRow {
+            required property int index
             row: card.section.rows[index] ?? { title: "" }
             narrow: card.narrow
             leavesRoom: card.section.rows.some(other => other.buttons?.length > 1)

@@ -159,6 +159,7 @@ Sheet {
     Repeater {
         model: screen.view?.sections.length ?? 0
         ListCard {
+            required property int index
             section: screen.view?.sections[index] ?? { title: "", rows: [] }
             narrow: screen.narrow
             onPressed: button => screen.press(button)

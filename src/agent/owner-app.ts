@@ -15,6 +15,7 @@ import { stopCore } from '../core/gate/core.ts'
 import { Guesses } from '../features/owner/app/guesses.ts'
 import { addMissingModules } from '../features/owner/app/missing-modules.ts'
 import { type NetworkChoice, networkChoiceOf, networkChoiceSchema } from '../features/owner/app/network-choice.ts'
+import { addScreens } from '../features/owner/app/screens/screens.ts'
 import { ViewSessions } from '../features/owner/app/sessions.ts'
 import { LocalBus } from '../networks/embedded/bus.ts'
 import { type OpenHome, openHome } from './home.ts'
@@ -71,6 +72,7 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
       const connection = { ...choice?.connection, ...options.connection }
       const opened = await openHome({ ...options, role: 'owner', network, connection, passphrase, phrase })
       addMissingModules(opened.core, opened.record.connection, options.bus ?? new LocalBus(clock))
+      addScreens(opened.core)
       open = { ...opened, owner: startOwner(opened, options) }
       // Each call reports a failure to start.
       open.owner.catch(() => {})

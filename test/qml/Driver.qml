@@ -77,8 +77,9 @@ Item {
             usable: label => void button(label),
             click: label => void reach(button(label)),
             type: (name, text) => {
-                reach(find(name, item => item.echoMode !== undefined && item.Accessible.name === name)).selectAll()
-                for (const character of text) keyClick(character)
+                reach(find(name, item => item.placeholderText !== undefined && item.cursorPosition !== undefined && item.Accessible.name === name)).selectAll()
+                keyClick(Qt.Key_Backspace)
+                for (const character of text) keyClick(character === "\n" ? Qt.Key_Return : character)
             },
             press: keys => void keySequence(keys),
             // A file dialog is the system's, so the test answers for it.

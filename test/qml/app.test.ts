@@ -1,10 +1,11 @@
-import { readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { bundlesFolder } from '../support/bundles.ts'
 import { testMachine } from '../support/processes.ts'
 import { installStockModules } from '../support/stock-modules.ts'
 import { LOADERS, openApp } from './basecamp.ts'
+import { hireAndAccount, keepFiles, nameAndPay, sellerFlags, setPolicy } from './daily-work.ts'
 
 const PASSPHRASE = 'correct horse battery'
 const bundles = bundlesFolder()
@@ -35,7 +36,7 @@ async function createKey(app, network) {
 async function pair(app, agent) {
   await app.type('Pairing code or address', (await agent.call('owner.pairing_code')).code)
   await app.click('Pair')
-  await app.shows('Balance\n100\n')
+  await app.shows('Balance\n100 nanoLEZ\n')
 }
 
 async function expectShutOut(host, approvalId) {
@@ -52,12 +53,13 @@ describe.each(LOADERS)('the app in $name', { timeout: 300_000 }, ({ start, isHer
   it.runIf(isHere)('owns an agent from a plain `agent up` after a plain side-load, with clicks', async () => {
     const { machine, userDir } = await sideLoaded(bundles)
     const [agent, seller] = ['agent', 'seller'].map(machine.home)
+    const limits = ['--per-tx-limit', '10 LEZ', '--per-period-limit', '200 LEZ']
     const [running, { address: recipient }, app] = await Promise.all([
-      agent.up(['--name', 'Scout', '--fund', '100', '--per-tx-limit', '10', '--per-period-limit', '200']),
-      seller.up(['--name', '<b>Echo</b> Works', '--offer', 'agent.echo=5']),
+      agent.up(['--name', 'Scout', '--fund', '500 LEZ', ...limits]),
+      seller.up(['--name', 'Wordsmith', ...sellerFlags(machine.dir)]),
       openApp(start, userDir, machine.env),
     ])
-    const send = (amount) => agent.call('wallet.send', { recipient, amount })
+    const send = (amount, memo) => agent.call('wallet.send', { recipient, amount, memo })
 
     // First run and pairing.
     await app.shows('Own an agent')
@@ -82,8 +84,7 @@ describe.each(LOADERS)('the app in $name', { timeout: 300_000 }, ({ start, isHer
     await app.type('Pairing code or address', code)
     await app.look('pairing')
     await app.click('Pair')
-    await app.shows('Balance\n100\n')
-    await app.shows('Nothing spent yet')
+    await app.shows('Balance\n500 LEZ\n')
     await app.look('overview-empty')
 
     // Chat, with a file.
@@ -91,7 +92,7 @@ describe.each(LOADERS)('the app in $name', { timeout: 300_000 }, ({ start, isHer
     await app.shows('Tell your agent what to do')
     await app.type('Message', '/balance')
     await app.click('Send')
-    await app.shows(/balance\W+100/i)
+    await app.shows(/balance\W+500 LEZ/i)
     const file = join(machine.dir, 'Trip plan #1.txt')
     writeFileSync(file, 'a private plan')
     await app.click('File')
@@ -104,70 +105,75 @@ describe.each(LOADERS)('the app in $name', { timeout: 300_000 }, ({ start, isHer
     await app.press('Return')
     await app.shows(`Keep this safe\nFile “Trip plan #1.txt” is in the vault at ${stored.address}`)
 
-    // Approve: 100 becomes 50. No other caller of the host can do it first, or learns anything from its events.
-    const held = await send(50)
+    await hireAndAccount(app, { agent, seller, recipient })
+    await nameAndPay(app, { agent, recipient })
+
+    // Approve. No other caller of the host can do it first, or learns anything from its events.
+    const held = await send('50 LEZ', 'Editing, first half')
     if (app.host) await expectShutOut(app.host, held.approval_id)
     await app.press('Alt+3')
     await app.shows(`Recipient\n${recipient}`)
     await app.shows('Asked by\nan operator (cli)')
     await app.click('Approve')
     await app.shows('Done')
-    expect(await agent.call('wallet.balance')).toMatchObject({ balance: '50' })
+    expect((await agent.call('wallet.history', { limit: 1 })).transactions).toMatchObject([
+      { amount: '50000000000', state: 'executed' },
+    ])
 
     // Deny.
-    await send(30)
-    await app.shows('Amount\n30')
+    await send('32.5 LEZ', 'Editing, second half')
+    await app.shows('Amount\n32.5 LEZ')
     await app.usable('Deny')
     await app.look('approvals')
     await app.click('Deny')
     await app.shows('Denied')
-    expect(await agent.call('meta.status')).toMatchObject({ balance: '50', pending_approvals: 0 })
+    expect(await agent.call('meta.status')).toMatchObject({ pending_approvals: 0 })
 
-    // Raise the limit, and see the agent spend on its own.
-    await app.click('Settings')
-    await app.type('Most for one spend', '25')
-    await app.click('Save')
-    await app.shows('Saved.')
-    await app.type('Skill', 'agent.echo')
-    await app.type('Price', '3')
-    await app.click('Offer')
-    await app.shows('Withdraw')
-    await app.press('Esc')
-    await app.look('settings')
+    await setPolicy(app, { agent, recipient })
     await app.click('Overview')
-    expect(await send(20)).toMatchObject({ status: 'executed' })
-    await app.shows('Balance\n30\n')
-    await app.shows('Allowance left\n130\n')
-    await app.shows(/Recent activity\n[^\n]*20/)
+    expect(await send('20 LEZ', 'Glossary')).toMatchObject({ status: 'executed' })
+    await app.shows(/Recent activity\n[^\n]*20 LEZ/)
+    await app.shows('Balance\n411.25 LEZ\n')
     await app.look('overview')
+    await app.click('Money')
+    await app.click('Payments')
+    await app.shows('memo: “Glossary”')
+    await app.look('payments')
 
-    // The vault and the marketplace.
-    await app.click('Vault')
-    await app.click('Save')
-    await app.choose('download', join(machine.dir, 'copy.txt'))
-    await app.shows('copy.txt')
-    expect(readFileSync(join(machine.dir, 'copy.txt'), 'utf8')).toBe('a private plan')
-    await app.press('Esc')
-    await app.look('vault')
-    await app.click('Tasks')
-    await app.shows('agent.echo by <b>Echo</b> Works')
-    await app.click('Hire')
-    await app.type('Parameters, as JSON', '{"text":"hello"}')
-    await app.click('Hire for 5')
-    await app.shows('completed: {"text":"hello"}')
-    await app.shows('paid 5')
-    await app.look('tasks')
+    await keepFiles(app, { agent, seller, recipient, dir: machine.dir })
 
-    // A second agent.
+    // A second agent, and both together.
     await app.click('Choose an agent')
     await app.click('Pair another agent…')
     await app.type('Pairing code or address', (await seller.call('owner.pairing_code')).code)
     await app.press('Return')
-    await app.shows('Balance\n75\n')
+    await app.shows('Limit for one spend\n0 LEZ')
+    await send('40 LEZ', 'Index')
     await app.click('Choose an agent')
+    await app.click('All agents')
+    await app.shows('1 request waiting')
     await app.look('agents')
-    await app.click('Scout')
-    await app.shows('Balance\n25\n')
+    await app.click('Pause all')
+    await app.shows('Paused 2 agents.')
+    for (const home of [agent, seller]) expect(await home.call('meta.status')).toMatchObject({ paused: true })
+    await app.click('Resume all')
+    await app.shows('Resumed 2 agents.')
+    await app.click('Review')
+    await app.shows('Amount\n40 LEZ')
+
+    // With approvers, one signature is not enough.
+    await app.click('Settings')
+    await app.click('Name approvers')
+    await app.type('People', `${(await agent.call('meta.status')).owner}\nwordsmith`)
+    await app.type('For a spend above', '30 LEZ')
+    await app.look('approvers-form')
+    await app.click('Save')
+    await app.shows('2 of these must sign a spend above 30 LEZ.')
+    await app.click('Approvals')
+    await app.click('Approve')
+    await app.shows('It needs 1 more signature.')
+    await app.look('signed')
+    expect(await agent.call('meta.status')).toMatchObject({ pending_approvals: 1 })
 
     // Pause, lock, and an agent that is away.
     await app.click('Settings')

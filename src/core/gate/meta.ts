@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { VERSION } from '../../base/package.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
-import type { Json } from '../../base/values/json.ts'
+import type { Json, JsonObject } from '../../base/values/json.ts'
 import { jsonObjectSchema, jsonSchema, replySchema } from '../../base/values/schemas.ts'
 import { maySeeJob } from './authority.ts'
 import type { Core, Finding } from './core.ts'
@@ -29,6 +29,15 @@ const statusSchema = () =>
       pending_approvals: z.number(),
     })
     .catchall(jsonSchema)
+
+const settingSchema = () =>
+  z.object({
+    key: z.string(),
+    value: jsonSchema,
+    description: z.string(),
+    schema: jsonObjectSchema.optional(),
+    secret: z.boolean().optional(),
+  })
 
 const jobSchema = () =>
   z.object({
@@ -116,15 +125,15 @@ export function addMetaSkills(core: Core): void {
     description: 'Lists every setting with its value. Secrets are not shown.',
     effect: 'read',
     trustedResult: true,
-    input: noParams,
-    output: () =>
-      z.object({ settings: z.array(z.object({ key: z.string(), value: jsonSchema, description: z.string() })) }),
-    run: () => ({
-      settings: settings.all().map((setting) => {
-        const { key, description } = setting.definition
-        return { key, value: setting.shown(), description }
-      }),
-    }),
+    input: z.strictObject({ key: z.string().optional().describe('Only this one, with its JSON Schema.') }),
+    output: () => z.object({ settings: z.array(settingSchema()) }),
+    run({ key }) {
+      if (key === undefined) return { settings: settings.all().map(describeSetting) }
+      const setting = settings.get(key)
+      const { schema, secret } = setting.definition
+      const { $schema: _, ...described } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' })
+      return { settings: [{ ...describeSetting(setting), schema: described as JsonObject, secret }] }
+    },
   })
 
   skills.add({
@@ -180,6 +189,11 @@ export function addMetaSkills(core: Core): void {
       }),
     run: async () => ({ findings: (await Promise.all(core.checks.map(findingsOf))).flat() }),
   })
+}
+
+function describeSetting(setting: Setting<unknown>): z.infer<ReturnType<typeof settingSchema>> {
+  const { key, description } = setting.definition
+  return { key, value: setting.shown(), description }
 }
 
 function parseValue({ config, skills }: Core, setting: Setting<unknown>, value: Json): unknown {

@@ -50,7 +50,9 @@ export const contacts: Screen = async (remote, { search = '' }) => {
       return { title: '', party: { address }, record: recordOf(address), buttons: [nameButton('Name', address)] }
     })
   const matching = (rows: Row[]) => {
-    const found = rows.filter(({ party }) => joined(party?.name, party?.address).toLowerCase().includes(search.toLowerCase()))
+    const found = rows.filter(({ party }) =>
+      joined(party?.name, party?.address).toLowerCase().includes(search.toLowerCase()),
+    )
     const note = found.length > MOST_ROWS ? `The first ${MOST_ROWS} of ${found.length}. Search to see others.` : ''
     return { note, rows: found.slice(0, MOST_ROWS) }
   }

@@ -51,7 +51,9 @@ export const pause: Action = async (remote, { paused, only }) => {
     known.filter(({ address }) => (only ?? address) === address),
     (agent) => remote.device('call', { agent, skill: 'meta.configure', params }).then(() => ({})),
   )
-  const missed = results.flatMap((result) => ('error' in result ? [`${result.name || result.address}: ${result.error}`] : []))
+  const missed = results.flatMap((result) =>
+    'error' in result ? [`${result.name || result.address}: ${result.error}`] : [],
+  )
   const said = `${paused ? 'Paused' : 'Resumed'} ${counted(results.length - missed.length, 'agent')}.`
   if (missed.length > 0) throw new AgentError('unavailable', `${said} Not ${missed.join(' Not ')}`)
   return { said }

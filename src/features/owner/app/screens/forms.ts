@@ -115,7 +115,9 @@ function nested(entries: { path: string[]; value: Json | undefined }[]): JsonObj
   const keys = new Set(given.map(({ path }) => path[0]))
   return Object.fromEntries(
     [...keys].map((key) => {
-      const inner = given.filter(({ path }) => path[0] === key).map(({ path, value }) => ({ path: path.slice(1), value }))
+      const inner = given
+        .filter(({ path }) => path[0] === key)
+        .map(({ path, value }) => ({ path: path.slice(1), value }))
       return [key, inner[0]?.path.length === 0 ? inner[0].value : nested(inner)]
     }),
   )

@@ -1,8 +1,8 @@
 import * as z from 'zod'
 import { formatAmount, parseAmount } from '../../../../base/values/amount.ts'
 import { historyLineSchema } from '../../../../core/payments/journal-rows.ts'
-import { budgetViewSchema } from '../../../../core/payments/policy/budgets.ts'
 import { outlookSchema } from '../../../../core/payments/outlook.ts'
+import { budgetViewSchema } from '../../../../core/payments/policy/budgets.ts'
 import { tabViewSchema } from '../../../tasks/tabs/tab-view.ts'
 import { field } from './forms.ts'
 import type { Action, Contacts, Screen } from './remote.ts'
@@ -60,7 +60,10 @@ export function payButton(contacts: Contacts, recipient = ''): Button {
     field('amount', 'amount', 'Amount'),
     field('memo', 'text', 'Memo', { required: false, help: 'An agent gets it encrypted. It is never on the chain.' }),
   ]
-  return { label: 'Pay', form: { title: 'Pay', fields, submit: { label: 'Review', action: 'review_payment', given: {} } } }
+  return {
+    label: 'Pay',
+    form: { title: 'Pay', fields, submit: { label: 'Review', action: 'review_payment', given: {} } },
+  }
 }
 
 /** The owner's own payment is not held, so they first see the address that a name stands for, and then pay that. */

@@ -60,13 +60,16 @@ export const allSettings: Screen = async (remote, { search = '' }) => {
   const { settings } = await remote.read(settingsSchema, 'meta.settings')
   const rows = settings
     .filter(({ key }) => !SHOWN_ELSEWHERE.includes(key))
-    .filter(({ key, description }) => joined(key, labelFor(key), description).toLowerCase().includes(search.toLowerCase()))
+    .filter(({ key, description }) =>
+      joined(key, labelFor(key), description).toLowerCase().includes(search.toLowerCase()),
+    )
     .map(settingRow)
   return { search: 'Search settings', sections: [{ title: 'Settings', empty: 'Nothing matches.', rows }] }
 }
 
 export const settingForm: Action = async (remote, { key }) => {
-  const [setting] = (await remote.read(z.object({ settings: z.tuple([settingSchema]) }), 'meta.settings', { key })).settings
+  const [setting] = (await remote.read(z.object({ settings: z.tuple([settingSchema]) }), 'meta.settings', { key }))
+    .settings
   const label = labelFor(setting.key)
   const isAmount = withUnits({ key, value: '1' }).value !== '1'
   const current = shownValue(setting)

@@ -64,7 +64,8 @@ export const skillForm: Action = async (remote, { skill }) => {
   return {
     form: {
       title: found.name,
-      note: found.description + (found.effect === 'spend' ? ' You run it as the owner, so the limits do not hold it.' : ''),
+      note:
+        found.description + (found.effect === 'spend' ? ' You run it as the owner, so the limits do not hold it.' : ''),
       fields: fields.map((one) => (isAmount(one) ? { ...one, kind: 'amount' } : one)),
       submit: { label: 'Run it', action: 'run_skill', given: { skill } },
     },

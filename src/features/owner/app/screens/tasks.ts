@@ -55,12 +55,17 @@ function taskRow(task: Task, contacts: Contacts): Row {
 }
 
 export const tasks: Screen = async (remote) => {
-  const list = (role: string) => remote.read(z.object({ tasks: z.array(taskSchema) }), 'agent.tasks', { role, limit: 20 })
+  const list = (role: string) =>
+    remote.read(z.object({ tasks: z.array(taskSchema) }), 'agent.tasks', { role, limit: 20 })
   const [hired, served, contacts] = await Promise.all([list('hired'), list('served'), remote.contacts()])
   const rows = (found: typeof hired): Row[] => found.tasks.map((task) => taskRow(task, contacts))
   return {
     sections: [
-      { title: 'Hired by your agent', empty: 'Nothing yet. The marketplace shows what is on offer.', rows: rows(hired) },
+      {
+        title: 'Hired by your agent',
+        empty: 'Nothing yet. The marketplace shows what is on offer.',
+        rows: rows(hired),
+      },
       { title: 'Done for others', empty: 'Nobody has hired it yet.', rows: rows(served) },
     ],
   }
@@ -147,7 +152,8 @@ function inputSchemaIn(card: Json, skill: Json | undefined): Json | undefined {
 
 export const offerForm: Action = async (remote, { agent_address, skill, price, sum, name, description }) => {
   const [card, contacts] = await Promise.all([remote.call('agent.card', { agent_address }), remote.contacts()])
-  const help = 'You get the price back if the seller vanishes. The payment is public, and the seller must accept escrow.'
+  const help =
+    'You get the price back if the seller vanishes. The payment is public, and the seller must accept escrow.'
   const escrow = price === '0' ? [] : [field('escrow', 'flag', 'Pay through escrow', { help })]
   // The price that was shown is the most that is paid.
   const given: JsonObject = { agent_address, skill, max_price: price }

@@ -79,7 +79,10 @@ function fileRow(file: Stored, contacts: Contacts, versions = 1): Row {
 export const vault: Screen = async (remote, { search = '', label, folder, before }, status) => {
   async function matches(): Promise<Section> {
     const query = { text: search, address: folder || undefined, limit: PAGE }
-    const [found, contacts] = await Promise.all([remote.read(matchesSchema, 'storage.search', query), remote.contacts()])
+    const [found, contacts] = await Promise.all([
+      remote.read(matchesSchema, 'storage.search', query),
+      remote.contacts(),
+    ])
     const shown = found.matches.filter(({ path }) => path !== '' && (!folder || path !== undefined))
     return {
       title: folder ? `In “${found.matches[0]?.label ?? 'the folder'}”` : 'Found',
@@ -90,7 +93,10 @@ export const vault: Screen = async (remote, { search = '', label, folder, before
         if (match.path === undefined) return fileRow(match, contacts)
         return {
           title: match.path,
-          detail: joined(!folder && `in “${match.label}”`, match.type === 'file' ? formatBytes(match.size) : match.type),
+          detail: joined(
+            !folder && `in “${match.label}”`,
+            match.type === 'file' ? formatBytes(match.size) : match.type,
+          ),
           buttons: [shareButton(match, contacts, match.path), { label: 'Save the whole folder', save: match.address }],
         }
       }),
