@@ -14,7 +14,10 @@ ColumnLayout {
 
     signal accepted()
 
-    function take() { input.forceActiveFocus() }
+    function take() {
+        input.forceActiveFocus()
+        input.cursorPosition = input.length
+    }
 
     Layout.fillWidth: true
     Layout.preferredWidth: 160
@@ -34,6 +37,8 @@ ColumnLayout {
         font { family: Theme.family; pixelSize: Theme.bodyText }
         Accessible.name: field.name
         onAccepted: field.accepted()
+        // A long text, such as an address, shows its start.
+        onTextChanged: if (!activeFocus) cursorPosition = 0
         background: Rectangle {
             radius: Theme.radius
             color: Theme.sunken

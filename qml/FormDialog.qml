@@ -66,7 +66,10 @@ Rectangle {
                     required property int index
                     field: dialog.fields[index]
                     marksOptional: dialog.fields.length > 1
-                    onValueChanged: dialog.link.bridge.notePresence()
+                    onValueChanged: {
+                        dialog.problem = ""
+                        dialog.link.bridge.notePresence()
+                    }
                     onAccepted: dialog.submit()
                 }
             }

@@ -16,7 +16,7 @@ ColumnLayout {
     readonly property string subject: row.title || row.party?.name || row.party?.address || ""
     readonly property bool hasValue: !!(row.value || row.state)
     /** In a narrow list, a value and buttons together would squeeze the text. */
-    readonly property bool stacked: narrow && hasValue && buttons.length > 0
+    readonly property bool stacked: narrow && hasValue && buttons.length > 0 && !!(row.detail || row.party)
 
     signal pressed(var button)
 
@@ -39,10 +39,10 @@ ColumnLayout {
             Flow {
                 id: heading
                 Layout.fillWidth: true
-                spacing: Theme.small
                 Words {
                     visible: text !== ""
                     width: Math.min(Math.ceil(implicitWidth), heading.width)
+                    rightPadding: Theme.small
                     topPadding: 2
                     bottomPadding: 2
                     text: Format.brief(item.row.title)

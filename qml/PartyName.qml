@@ -25,8 +25,6 @@ Rectangle {
         x: tag.inset
         y: 2
         width: tag.width - 2 * tag.inset
-        wrapMode: Text.NoWrap
-        elide: Text.ElideMiddle
         size: tag.namedBy === "owner" ? Theme.bodyText : Theme.smallText + 1
         quiet: tag.namedBy !== "owner"
         font.italic: tag.namedBy === "itself"

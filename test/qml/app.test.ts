@@ -5,7 +5,7 @@ import { bundlesFolder } from '../support/bundles.ts'
 import { testMachine } from '../support/processes.ts'
 import { installStockModules } from '../support/stock-modules.ts'
 import { LOADERS, openApp } from './basecamp.ts'
-import { hireAndAccount, keepFiles, nameAndPay, sellerFlags, setPolicy } from './daily-work.ts'
+import { approveForAnother, hireAndAccount, keepFiles, nameAndPay, sellerFlags, setPolicy } from './daily-work.ts'
 
 const PASSPHRASE = 'correct horse battery'
 const bundles = bundlesFolder()
@@ -123,7 +123,7 @@ describe.each(LOADERS)('the app in $name', { timeout: 300_000 }, ({ start, isHer
     // Deny.
     await send('32.5 LEZ', 'Editing, second half')
     await app.shows('Amount\n32.5 LEZ')
-    await app.usable('Deny')
+    await app.usable('Approve')
     await app.look('approvals')
     await app.click('Deny')
     await app.shows('Denied')
@@ -174,6 +174,8 @@ describe.each(LOADERS)('the app in $name', { timeout: 300_000 }, ({ start, isHer
     await app.shows('It needs 1 more signature.')
     await app.look('signed')
     expect(await agent.call('meta.status')).toMatchObject({ pending_approvals: 1 })
+
+    await approveForAnother(app, { agent, seller, recipient })
 
     // Pause, lock, and an agent that is away.
     await app.click('Settings')

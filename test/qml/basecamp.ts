@@ -62,8 +62,9 @@ export async function openApp(start, userDir, env) {
       expect(await read()).not.toContain('NOT PLAIN')
       const dir = process.env.SCREENSHOT_DIR
       if (!dir) return
-      await act('photograph', join(dir, `${name}.png`), 1000, 680)
+      // The change of size makes Qt draw all of the window again. The driver's own drawing leaves stale parts in it.
       await act('photograph', join(dir, `${name}-narrow.png`), 380, 680)
+      await act('photograph', join(dir, `${name}.png`), 1000, 680)
     },
   }
 }

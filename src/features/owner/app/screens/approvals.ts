@@ -6,6 +6,9 @@ import type { Remote } from './remote.ts'
 import type { Line } from './shapes.ts'
 import { linesOf, money } from './words.ts'
 
+/** In a call of one of these, a bare amount is in base units of LEZ, or of the asset that the call names. */
+const BASE_UNIT_SKILLS = ['meta.configure', 'wallet.send', 'agent.task', 'tab.open']
+
 /** The held requests, each with all its terms in words. With `id` it is only that one, and no message is sent. */
 export async function requests(remote: Remote, id?: string): Promise<(Approval & { lines: Line[] })[]> {
   const held = id === undefined ? await remote.device('pending') : [await remote.device('terms', { id })]
@@ -24,9 +27,8 @@ function termsInWords({ kind, terms }: Approval): JsonObject {
   return { amount, recipient, ...others, limit: passed }
 }
 
-/** A bare number in a call is in base units, whether it came as text or not. */
 function paramsInWords(skill: string, params: Json): Json {
-  if (!isObject(params)) return params
+  if (!isObject(params) || !BASE_UNIT_SKILLS.includes(skill)) return params
   const asText = Object.entries(params).map(([key, value]) => [key, typeof value === 'number' ? String(value) : value])
   return resultWithUnits(skill, Object.fromEntries(asText))
 }

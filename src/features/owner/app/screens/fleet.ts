@@ -4,7 +4,7 @@ import { fleetOutput, onEach } from '../../device/fleet.ts'
 import { knownAgentOutput } from '../../results.ts'
 import type { Action, Screen } from './remote.ts'
 import type { Button, Row } from './shapes.ts'
-import { counted, joined, labelFor, money } from './words.ts'
+import { capitalised, counted, joined, money } from './words.ts'
 
 function pauseButton(label: string, paused: boolean, only?: string): Button {
   return { label, step: { action: 'pause', given: { paused, only } } }
@@ -24,7 +24,7 @@ export const fleet: Screen = async (remote) => {
       title,
       detail,
       value: typeof status.balance === 'string' ? money(status.balance) : undefined,
-      state: labelFor(problems.join(', ') || 'running'),
+      state: capitalised(problems.join(', ') || 'running'),
       tone: problems.length > 0 ? 'waiting' : 'good',
       buttons: [open, pauseButton(status.paused ? 'Resume' : 'Pause', !status.paused, address)],
     }

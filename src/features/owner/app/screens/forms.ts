@@ -4,7 +4,7 @@ import { unitIn } from '../../../../base/values/amount.ts'
 import { AgentError, messageOf } from '../../../../base/values/errors.ts'
 import { isObject, type Json, type JsonObject, parseArguments } from '../../../../base/values/json.ts'
 import { FIELD_KINDS, type Field } from './shapes.ts'
-import { inWords, labelFor } from './words.ts'
+import { inWords, labelFor, timeLabelFor } from './words.ts'
 
 const MOST_FIELDS = 40
 const MOST_LEVELS = 4
@@ -44,7 +44,8 @@ function fieldsAt(given: Json | undefined, place: Place, current: Json | undefin
   const isRoot = place.path.length === 1
   if (objects.length === 1 && place.path.length < MOST_LEVELS && (named.length > 0 || additionalProperties === false)) {
     return named.slice(0, MOST_FIELDS + 1).flatMap(([key, inner]) => {
-      const label = (isRoot ? '' : `${place.label} › `) + labelFor(key).slice(0, 60)
+      const words = takesTimeInWords(key, inner) ? timeLabelFor(key) : labelFor(key)
+      const label = (isRoot ? '' : `${place.label} › `) + words.slice(0, 60)
       const isRequired = (isRoot || place.required) && listIn(required).includes(key)
       const value = isObject(current) && Object.hasOwn(current, key) ? current[key] : undefined
       return fieldsAt(inner, { path: [...place.path, key], label, required: isRequired }, value)
@@ -62,10 +63,21 @@ function fieldsAt(given: Json | undefined, place: Place, current: Json | undefin
       kind,
       value: textOf(kind, current ?? (kind === 'flag' || isChoice ? schema.default : undefined)),
       help: typeof schema.description === 'string' ? schema.description.slice(0, 300) : undefined,
-      hint: HINTS[kind] ?? textOf('text', inWords(key, schema.default)).slice(0, 60),
+      hint: HINTS[kind] ?? hintFor(key, schema),
       options: isChoice ? options : undefined,
     },
   ]
+}
+
+/** Our own lengths of time take seconds or words. Anyone else's `_seconds` is a plain number. */
+function takesTimeInWords(key: string, schema: Json | undefined): boolean {
+  const forms = isObject(schema) ? listIn(schema.anyOf).filter(isObject) : []
+  return key.endsWith('_seconds') && typesOf(forms).join() === 'string,number'
+}
+
+function hintFor(key: string, schema: JsonObject): string {
+  if (takesTimeInWords(key, schema)) return textOf('text', inWords(key, schema.default)) || 'Such as 15 minutes'
+  return textOf('text', schema.default).slice(0, 60)
 }
 
 const HINTS: Partial<Record<Field['kind'], string>> = {

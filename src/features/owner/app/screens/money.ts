@@ -7,7 +7,7 @@ import { tabViewSchema } from '../../../tasks/tabs/tab-view.ts'
 import { field } from './forms.ts'
 import type { Action, Contacts, Screen } from './remote.ts'
 import { type Button, calling, choice, type Row, type Section } from './shapes.ts'
-import { counted, joined, labelFor, linesOf, money, queueWords, stateOf } from './words.ts'
+import { capitalised, counted, joined, linesOf, money, queueWords, stateOf } from './words.ts'
 
 const PAGE = 50
 const PERIODS = { '': 'All time', 'this month': 'This month', 'last month': 'Last month' }
@@ -15,7 +15,6 @@ const PERIODS = { '': 'All time', 'this month': 'This month', 'last month': 'Las
 const paymentSchema = historyLineSchema.extend({
   queue: outlookSchema.optional(),
   decimals: z.number().optional(),
-  skill: z.string().optional(),
   memo: z.string().optional(),
 })
 export type Payment = z.infer<typeof paymentSchema>
@@ -36,18 +35,18 @@ export const balanceSchema = z.object({
 })
 
 export function paymentRow(payment: Payment, contacts: Contacts): Row {
-  const { direction, state, amount, asset, decimals, fee, fee_asset, purpose, skill, memo } = payment
+  const { direction, state, amount, asset, decimals, fee, fee_asset, purpose, memo } = payment
   const other = payment.from ?? payment.to
   const sign = state === 'executed' ? (direction === 'in' ? '+' : '−') : ''
   return {
-    title: skill ? purpose.replace(/task \S+ \(.+\)/, skill).replace(/^a /, 'A ') : labelFor(purpose),
+    title: capitalised(purpose.replace(/task \S+ \((.+)\)/, 'the task $1').replace(/the tab [0-9a-f]{32}/, 'a tab')),
     party: other ? contacts.party(other) : undefined,
     at: payment.time,
     detail: joined(
       memo && `memo: “${memo}”`,
       fee !== '0' && `fee ${money(fee, fee_asset)}`,
       queueWords(payment.queue),
-      payment.error,
+      state !== 'denied' && payment.error,
     ),
     value: sign + money(amount, asset, decimals),
     ...(state === 'executed' ? { tone: direction === 'in' ? 'good' : undefined } : stateOf(state)),

@@ -7,7 +7,7 @@ import { agentNoticeSchema } from '../../device/notice-log.ts'
 import { balanceSchema, historySchema, type Payment, paymentRow } from './money.ts'
 import type { Screen } from './remote.ts'
 import type { View } from './shapes.ts'
-import { counted, labelFor, money } from './words.ts'
+import { capitalised, counted, money } from './words.ts'
 
 const CHART_DAYS = 14
 const CHART_PAYMENTS = 100
@@ -41,7 +41,7 @@ export const overview: Screen = async (remote, _, given) => {
   const underWay = history?.transactions.filter(({ state }) => state === 'queued' || state === 'sending') ?? []
   const contacts = underWay.length > 0 ? await remote.contacts() : undefined
   const owed = balance && balance.owed_to_us !== '0' && `${money(balance.owed_to_us)} more is owed to it`
-  const problems = problemsIn({ ...given, paused: false }).map((problem) => `${labelFor(problem)}.`)
+  const problems = problemsIn({ ...given, paused: false }).map((problem) => `${capitalised(problem)}.`)
   const latest = notices.filter(({ agent }) => agent === remote.agent).slice(-8)
   return {
     warnings: [...problems, ...(balance?.warning ? [balance.warning] : []), ...singleCopyWarnings(given)],

@@ -8,7 +8,7 @@ import { balanceSchema } from './money.ts'
 import { statusSchema } from './overview.ts'
 import type { Action, Contacts, Screen } from './remote.ts'
 import { changeSetting, settingsOf } from './settings.ts'
-import { type Button, configuring, type Field, type Row, type Section } from './shapes.ts'
+import { asking, type Button, configuring, type Field, type Row, type Section } from './shapes.ts'
 import { money } from './words.ts'
 
 const sumSchema = z.object({ amount: z.string(), asset: z.string() })
@@ -71,12 +71,14 @@ function budgets(policy: Policy, standing: { available: string }[], contacts: Co
       const { amount, asset } = sumSchema.parse(budget.amount)
       const { contact, skill, schedule } = budget
       const left = standing.length === policy.budgets.length ? standing[place]?.available : undefined
+      const title = `${money(amount, asset)} in ${formatSeconds(Number(budget.per))}`
+      const removal = { action: 'change_budgets', given: { without: JSON.stringify(budget) } }
       return {
-        title: `${money(amount, asset)} in ${formatSeconds(Number(budget.per))}`,
+        title,
         party: typeof contact === 'string' ? contacts.party(contact) : undefined,
         detail: skill ? `for the skill ${skill}` : schedule ? `for the schedule ${schedule}` : undefined,
         value: left && `${money(left, asset)} left`,
-        buttons: [{ label: 'Remove', step: { action: 'change_budgets', given: { without: JSON.stringify(budget) } } }],
+        buttons: [asking('Remove', `Remove the budget of ${title}?`, 'The limits still hold.', removal)],
       }
     }),
   }
@@ -92,11 +94,11 @@ export const changeBudgets: Action = async (remote, { without }, { scope, name, 
 function peopleField(name: string, label: string, addresses: string[], contacts: Contacts): Field {
   const value = addresses.map((address) => contacts.typed(address)).join('\n')
   const hint = 'A contact or an address on each line'
-  return { ...contacts.field('', label, value), path: name.split('.'), kind: 'list', hint }
+  return { ...contacts.field('', label), value, path: name.split('.'), kind: 'list', hint }
 }
 
 function turnOff(key: string, label: string, note: string): Button {
-  return { label, form: { title: `${label}?`, note, submit: { label: 'Yes', ...configuring(key, 'Saved.', null) } } }
+  return asking(label, `${label}?`, note, configuring(key, 'Saved.', null))
 }
 
 function allowed({ allowed_recipients: list }: Policy, contacts: Contacts): Section {

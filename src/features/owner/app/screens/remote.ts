@@ -63,6 +63,14 @@ export class Contacts {
       .filter(({ named_by }) => named_by === 'owner')
       .slice(0, MOST_SUGGESTIONS)
       .map((contact) => ({ label: contact.name, value: contact.name }))
-    return { path: [name], kind: 'text', label, value, required: true, hint: 'A contact or an address', options }
+    return {
+      path: [name],
+      kind: 'text',
+      label,
+      value,
+      required: true,
+      hint: 'A contact or an address',
+      options: value ? [] : options,
+    }
   }
 }

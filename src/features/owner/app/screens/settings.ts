@@ -1,15 +1,25 @@
 import * as z from 'zod'
 import { isObject, type Json, type JsonObject } from '../../../../base/values/json.ts'
 import { jsonSchema } from '../../../../base/values/schemas.ts'
+import { formatBytes } from '../../../../base/values/size.ts'
 import { withUnits } from '../../../../base/values/with-units.ts'
 import { ownerDeviceOutput } from '../../results.ts'
 import { field, fieldsOf } from './forms.ts'
 import type { Action, Remote, Screen } from './remote.ts'
-import { type Button, calling, configuring, type Field, type Outcome, type Row } from './shapes.ts'
+import { asking, type Button, calling, configuring, type Field, type Outcome, type Row } from './shapes.ts'
 import { counted, inWords, joined, labelFor, linesOf } from './words.ts'
 
 /** These have a place and a form of their own. */
-const SHOWN_ELSEWHERE = ['owner', 'offers', 'budgets', 'approvers', 'allowed_recipients', 'notify']
+const SHOWN_ELSEWHERE = [
+  'owner',
+  'offers',
+  'budgets',
+  'approvers',
+  'allowed_recipients',
+  'notify',
+  'notify_details',
+  'paused',
+]
 const HIDDEN_VALUE = '(set)'
 
 const settingSchema = z.object({
@@ -41,14 +51,27 @@ function shownValue({ key, value }: Setting): Json {
   return inWords(key, withUnits({ key, value }).value) ?? null
 }
 
+function titleOf(key: string): string {
+  const plain = key.replace(/(timeout|period)_seconds$/, '$1').replace(/_seconds$/, '_time')
+  return labelFor(plain.replace(/_dir$/, '_folder'))
+}
+
+function summaryOf(setting: Setting): string | undefined {
+  const { key, value } = setting
+  const size = typeof value === 'object' && value !== null ? Object.keys(value).length : 0
+  if (size > 0) return counted(size, 'item')
+  if (key.endsWith('_bytes') && typeof value === 'number') return formatBytes(value)
+  return value === HIDDEN_VALUE ? 'Set' : linesOf(shownValue(setting))[0]?.value || 'None'
+}
+
 function settingRow(setting: Setting): Row {
   const { key, value, description } = setting
-  const size = typeof value === 'object' && value !== null ? Object.keys(value).length : 0
   const removal = { label: 'Remove', step: configuring(key, 'Removed.', null) }
   return {
-    title: labelFor(key),
-    detail: description,
-    value: size > 0 ? counted(size, 'item') : value === HIDDEN_VALUE ? 'Set' : linesOf(shownValue(setting))[0]?.value,
+    title: titleOf(key),
+    // An example in JSON is for the form.
+    detail: description.replace(/(:|, as) `?[[{].*$/, '.'),
+    value: summaryOf(setting),
     buttons: [
       { label: 'Change', step: { action: 'setting_form', given: { key } } },
       ...(value === HIDDEN_VALUE ? [removal] : []),
@@ -61,7 +84,7 @@ export const allSettings: Screen = async (remote, { search = '' }) => {
   const rows = settings
     .filter(({ key }) => !SHOWN_ELSEWHERE.includes(key))
     .filter(({ key, description }) =>
-      joined(key, labelFor(key), description).toLowerCase().includes(search.toLowerCase()),
+      joined(key, titleOf(key), description).toLowerCase().includes(search.toLowerCase()),
     )
     .map(settingRow)
   return { search: 'Search settings', sections: [{ title: 'Settings', empty: 'Nothing matches.', rows }] }
@@ -70,7 +93,7 @@ export const allSettings: Screen = async (remote, { search = '' }) => {
 export const settingForm: Action = async (remote, { key }) => {
   const [setting] = (await remote.read(z.object({ settings: z.tuple([settingSchema]) }), 'meta.settings', { key }))
     .settings
-  const label = labelFor(setting.key)
+  const label = titleOf(setting.key)
   const isAmount = withUnits({ key, value: '1' }).value !== '1'
   const current = shownValue(setting)
   const fields: Field[] = setting.secret
@@ -131,7 +154,16 @@ export const reachingYou: Screen = async (remote) => {
           title: (name || device) + (this_device ? ' (this one)' : ''),
           at: last_seen,
           detail: device,
-          buttons: this_device ? [] : [{ label: 'Revoke', step: calling('owner.revoke', { device }, 'Revoked.') }],
+          buttons: this_device
+            ? []
+            : [
+                asking(
+                  'Revoke',
+                  `Revoke ${name || device}?`,
+                  'Its session ends for good.',
+                  calling('owner.revoke', { device }, 'Revoked.'),
+                ),
+              ],
         })),
       },
     ],

@@ -97,6 +97,11 @@ export function configuring(key: string, said: string, value?: JsonObject[string
   return calling('meta.configure', { key, value }, said)
 }
 
+/** A button that asks before it takes its step. */
+export function asking(label: string, title: string, note: string, step: Step): Button {
+  return { label, form: { title, note, submit: { label: 'Yes', ...step } } }
+}
+
 export function choice(name: string, chosen: string | undefined, labels: Record<string, string>) {
   const options = Object.entries(labels).map(([value, label]) => ({ label, value }))
   return { name, options, value: chosen ?? options[0]?.value ?? '' }

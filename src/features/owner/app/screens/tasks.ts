@@ -10,7 +10,7 @@ import { nameButton } from './contacts.ts'
 import { field, fieldsOf } from './forms.ts'
 import { tabButton } from './money.ts'
 import type { Action, Contacts, Screen } from './remote.ts'
-import { type Button, calling, type Form, type Row } from './shapes.ts'
+import { asking, type Button, calling, type Form, type Row } from './shapes.ts'
 import { joined, linesOf, money, queueWords, resultLines, stateOf } from './words.ts'
 
 const MOST_OFFERS = 100
@@ -27,8 +27,8 @@ const taskSchema = taskViewSchema.extend({
 })
 type Task = z.infer<typeof taskSchema>
 
-function remarksOn({ tab_id, payment, refund, error, note }: Task): string {
-  const back = refund && `${refund.amount ? money(refund.amount) : 'the price'} `
+function remarksOn({ tab_id, payment, refund, error, note, asset }: Task): string {
+  const back = refund && `${refund.amount ? money(refund.amount, asset) : 'the price'} `
   return joined(
     tab_id && 'on a tab',
     queueWords(payment?.queue),
@@ -42,13 +42,15 @@ function taskRow(task: Task, contacts: Contacts): Row {
   const { task_id, agent_address, state, question } = task
   const ids = { task_id, agent_address }
   const buttons: Button[] = [{ label: 'Details', step: { action: 'show_task', given: ids } }]
-  if (!isTerminal(state)) buttons.push({ label: 'Cancel the task', step: calling('agent.cancel', ids, 'Canceled.') })
+  const cancel = calling('agent.cancel', ids, 'Asked to cancel it.')
+  if (!isTerminal(state))
+    buttons.push(asking('Cancel the task', `Cancel ${task.skill}?`, 'What was paid for it goes back.', cancel))
   return {
     title: task.skill,
     party: contacts.party(agent_address),
     at: task.updated_at,
     detail: joined(question && `asks: “${question}”`, remarksOn(task)),
-    value: task.paid === '0' ? undefined : money(task.paid),
+    value: task.paid === '0' ? undefined : money(task.paid, task.asset),
     ...stateOf(task.status ? 'held' : state),
     buttons,
   }
@@ -75,7 +77,11 @@ function taskForm(answer: Json): Form {
   const task = parseWith(taskSchema, answer, "The agent's answer")
   const { task_id, question } = task
   const isAsking = task.role === 'hired' && task.state === 'input-required' && question !== undefined
-  const facts = { state: stateOf(task.status ? 'held' : task.state).state, paid: money(task.paid), question }
+  const facts = {
+    state: stateOf(task.status ? 'held' : task.state).state,
+    paid: money(task.paid, task.asset),
+    question,
+  }
   return {
     title: task.skill,
     note: remarksOn(task),
@@ -91,24 +97,27 @@ export const answerTask: Action = async (remote, { task_id }, { answer }) => ({
   form: taskForm(await remote.call('agent.reply', { task_id, answer })),
 })
 
-/** `listen` asks the network who is there. Without it, this is what the agent has heard already. */
-export const market: Screen = async (remote, { search = '', listen }) => {
+/** `listen` asks the network who is there. Without it, an agent that has heard of any tells of those. */
+export const market: Screen = async (remote, { search = '', listen }, status) => {
   const [{ agents }, contacts] = await Promise.all([
-    remote.read(discoveryResultSchema(), 'agent.discover', { wait_seconds: listen ? undefined : 0 }),
+    remote.read(discoveryResultSchema(), 'agent.discover', {
+      wait_seconds: listen || !status.known_agents ? undefined : 0,
+    }),
     remote.contacts(),
   ])
   const rows = agents.flatMap(({ address, name, online, skills, record }) =>
-    skills.map(({ id, description, price, quoted }): Row => {
+    skills.map(({ id, description, price, prices = {}, quoted }): Row => {
       const party = contacts.party(address, name)
       const sum = price === '0' ? 'Free' : `${quoted ? 'up to ' : ''}${money(price)}`
-      const given = { agent_address: address, skill: id, price, sum, name, description }
+      const others = Object.entries(prices).map(([asset, amount]) => money(amount, asset))
+      const given = { agent_address: address, skill: id, price, sum, others, name, description }
       return {
         title: id,
         party,
         detail: description,
         // The seller writes its description, so the agent's own record of it stands apart from that.
         record: (record && describeSeller(record)) || 'never hired',
-        value: sum,
+        value: [sum, ...others].join(' or '),
         ...(online ? {} : { state: 'Away', tone: 'quiet' }),
         buttons: [
           { label: 'Hire', step: { action: 'offer_form', given } },
@@ -150,11 +159,14 @@ function inputSchemaIn(card: Json, skill: Json | undefined): Json | undefined {
   }
 }
 
-export const offerForm: Action = async (remote, { agent_address, skill, price, sum, name, description }) => {
+export const offerForm: Action = async (remote, { agent_address, skill, price, sum, others, name, description }) => {
   const [card, contacts] = await Promise.all([remote.call('agent.card', { agent_address }), remote.contacts()])
   const help =
     'You get the price back if the seller vanishes. The payment is public, and the seller must accept escrow.'
   const escrow = price === '0' ? [] : [field('escrow', 'flag', 'Pay through escrow', { help })]
+  const sums = [money(String(price)), ...z.array(z.string()).parse(others)]
+  const options = sums.map((label) => ({ label, value: JSON.stringify(label) }))
+  const payWith = sums.length > 1 ? [field('max_price', 'choice', 'Pay at most', { options })] : []
   // The price that was shown is the most that is paid.
   const given: JsonObject = { agent_address, skill, max_price: price }
   return {
@@ -162,12 +174,16 @@ export const offerForm: Action = async (remote, { agent_address, skill, price, s
       title: `Hire for ${skill}`,
       party: contacts.party(String(agent_address), String(name)),
       note: String(description),
-      fields: [...fieldsOf(inputSchemaIn(card, skill), 'params', 'What to send'), ...escrow],
-      submit: { label: price === '0' ? 'Hire for free' : `Hire for ${sum}`, action: 'hire', given },
+      fields: [...fieldsOf(inputSchemaIn(card, skill), 'params', 'What to send'), ...payWith, ...escrow],
+      submit: {
+        label: price === '0' ? 'Hire for free' : payWith.length > 0 ? 'Hire and pay' : `Hire for ${sum}`,
+        action: 'hire',
+        given,
+      },
     },
   }
 }
 
-export const hire: Action = async (remote, given, { params, escrow }) => ({
-  form: taskForm(await remote.call('agent.task', { ...given, params, escrow: escrow === true || undefined })),
+export const hire: Action = async (remote, given, { escrow, ...values }) => ({
+  form: taskForm(await remote.call('agent.task', { ...given, ...values, escrow: escrow === true || undefined })),
 })

@@ -14,10 +14,18 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`
 }
 
+export function capitalised(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1)
+}
+
 /** `max_price` as `Max price`. */
 export function labelFor(name: string): string {
-  const words = name.replace(/(?<=.)_seconds$/, '').replace(/[_-]/g, ' ')
-  return words.charAt(0).toUpperCase() + words.slice(1)
+  return capitalised(name.replaceAll('_', ' '))
+}
+
+/** For a length of time that is shown or typed in words, and so is not in seconds. */
+export function timeLabelFor(name: string): string {
+  return labelFor(name.replace(/(?<=.)_seconds$/, ''))
 }
 
 export function joined(...parts: (string | false | undefined)[]): string {
@@ -31,7 +39,10 @@ export function linesOf(value: Json | undefined, name = ''): Line[] {
   const parts = Array.isArray(value)
     ? value.flatMap((item, place) => linesOf(item, within(String(place + 1))))
     : isObject(value)
-      ? Object.entries(value).flatMap(([key, item]) => linesOf(inWords(key, item), within(labelFor(key))))
+      ? Object.entries(value).flatMap(([key, item]) => {
+          const shown = inWords(key, item)
+          return linesOf(shown, within(shown === item ? labelFor(key) : timeLabelFor(key)))
+        })
       : [{ name, value: typeof value === 'boolean' ? (value ? 'Yes' : 'No') : String(value ?? 'None') }]
   return parts.length > 0 ? parts : [{ name, value: 'None' }]
 }
