@@ -24,6 +24,8 @@ Item {
     signal stale()
     signal noticed(var notice)
     signal told(string text, bool good)
+    /** A button that saves or stores a file was pressed. */
+    signal transferring(var button)
 
     /** `onResult` is for success. A failure goes to `listeners.failure`, or else to the person. */
     function run(skill, params, onResult, listeners) {

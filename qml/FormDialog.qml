@@ -60,6 +60,10 @@ Rectangle {
                 Term { stacked: dialog.narrow; name: modelData.name; value: modelData.value }
             }
             Repeater {
+                model: dialog.form.buttons?.length ?? 0
+                Push { small: true; text: dialog.form.buttons?.[index]?.label ?? ""; onClicked: dialog.link.transferring(dialog.form.buttons[index]) }
+            }
+            Repeater {
                 id: inputs
                 model: dialog.fields.length
                 FormField {

@@ -1,5 +1,6 @@
 import QtQuick
 import QtQuick.Controls.Basic
+import QtQuick.Dialogs
 import QtQuick.Layouts
 import "Format.js" as Format
 import "Theme.js" as Theme
@@ -11,7 +12,7 @@ ColumnLayout {
     required property var field
     property string value: field.value
     property bool marksOptional: false
-    readonly property bool isList: ["list", "numbers"].includes(field.kind)
+    readonly property bool isList: ["list", "numbers", "files"].includes(field.kind)
     readonly property bool isTall: isList || ["long", "json"].includes(field.kind)
     readonly property bool isLine: !isTall && !["flag", "choice"].includes(field.kind)
 
@@ -67,6 +68,16 @@ ColumnLayout {
         onTextChanged: if (row.isTall) row.value = text
         Keys.onTabPressed: nextItemInFocusChain().forceActiveFocus(Qt.TabFocusReason)
         background: Rectangle { radius: Theme.radius; color: Theme.sunken; border.color: area.activeFocus ? Theme.primary : Theme.border }
+    }
+    Loader {
+        active: row.field.kind === "files"
+        visible: active
+        sourceComponent: Push {
+            small: true
+            text: "Choose a file"
+            onClicked: picker.open()
+            FileDialog { id: picker; objectName: "request"; title: "Choose a file to send"; onAccepted: row.pick(Format.path(selectedFile)) }
+        }
     }
     Flow {
         visible: options.count > 0

@@ -39,9 +39,12 @@ ColumnLayout {
             Flow {
                 id: heading
                 Layout.fillWidth: true
+                Layout.preferredWidth: 100
+                TextMetrics { id: measure; font: title.font; text: title.text }
                 Words {
+                    id: title
                     visible: text !== ""
-                    width: Math.min(Math.ceil(implicitWidth), heading.width)
+                    width: Math.min(Math.ceil(measure.advanceWidth) + 2 + rightPadding, heading.width)
                     rightPadding: Theme.small
                     topPadding: 2
                     bottomPadding: 2
@@ -67,7 +70,7 @@ ColumnLayout {
 
             visible: item.hasValue
             Layout.fillWidth: item.stacked
-            Layout.maximumWidth: item.stacked ? item.width : item.narrow ? 130 : 220
+            Layout.maximumWidth: item.stacked ? 560 : item.narrow ? 130 : 220
             spacing: 2
             Words {
                 visible: text !== ""
@@ -102,6 +105,7 @@ ColumnLayout {
     Flow {
         visible: item.unfolded
         Layout.fillWidth: true
+        Layout.preferredWidth: 100
         spacing: Theme.small
         Repeater {
             model: item.unfolded ? Math.max(0, item.buttons.length - 1) : 0

@@ -14,12 +14,13 @@ Rectangle {
     property real room: parent.width
 
     visible: !!party
-    implicitWidth: Math.min(Math.ceil(words.implicitWidth) + 2 * inset, room)
+    implicitWidth: Math.min(Math.ceil(measure.advanceWidth) + 2 + 2 * inset, room)
     implicitHeight: words.implicitHeight + 4
     radius: 10
     color: namedBy === "owner" ? Theme.primaryWash : "transparent"
     border { width: namedBy === "operator" ? 1 : 0; color: Theme.faint }
 
+    TextMetrics { id: measure; font: words.font; text: words.text }
     Words {
         id: words
         x: tag.inset

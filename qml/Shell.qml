@@ -146,6 +146,7 @@ Item {
 
                 Push { visible: banner.problem !== ""; enabled: !shell.link.refreshing; text: enabled ? "Try again" : "Trying…"; onClicked: shell.link.refresh() }
             }
+            Transfers { link: shell.link }
             StackLayout {
                 currentIndex: shell.screens.indexOf(shell.current)
 
@@ -159,7 +160,7 @@ Item {
                 ApprovalsScreen { link: shell.link; onForget: shell.forget() }
                 ViewScreen { link: shell.link; parts: ({ payments: "Payments", accounts: "Accounts", tabs: "Tabs" }) }
                 ViewScreen { link: shell.link; parts: ({ tasks: "History", market: "Marketplace", skills: "Skills" }) }
-                VaultScreen { link: shell.link }
+                ViewScreen { link: shell.link; parts: ({ vault: "Vault" }) }
                 ViewScreen { link: shell.link; parts: ({ contacts: "Contacts" }) }
                 SettingsScreen { link: shell.link; onForget: shell.forget() }
                 ViewScreen { link: shell.link; parts: ({ fleet: "All agents" }); needsAgent: false; onPressed: button => shell.follow(button) }

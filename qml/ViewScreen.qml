@@ -18,7 +18,7 @@ Sheet {
     property string problem: ""
     property int asked: 0
 
-    /** A button that this screen cannot carry out by itself. */
+    /** A button that leads to another screen or agent. */
     signal pressed(var button)
 
     function load(once) {
@@ -48,7 +48,8 @@ Sheet {
         if (button.show) show(button.show)
         else if (button.form) link.open(button.form)
         else if (button.step) link.act(button.step)
-        else pressed(button)
+        else if (button.agent) pressed(button)
+        else link.transferring(button)
     }
 
     // Leaving the screen also leaves an older page.

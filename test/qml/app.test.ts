@@ -105,7 +105,7 @@ describe.each(LOADERS)('the app in $name', { timeout: 300_000 }, ({ start, isHer
     await app.press('Return')
     await app.shows(`Keep this safe\nFile “Trip plan #1.txt” is in the vault at ${stored.address}`)
 
-    await hireAndAccount(app, { agent, seller, recipient })
+    await hireAndAccount(app, { agent, recipient, dir: machine.dir })
     await nameAndPay(app, { agent, recipient })
 
     // Approve. No other caller of the host can do it first, or learns anything from its events.
@@ -140,7 +140,7 @@ describe.each(LOADERS)('the app in $name', { timeout: 300_000 }, ({ start, isHer
     await app.shows('memo: “Glossary”')
     await app.look('payments')
 
-    await keepFiles(app, { agent, seller, recipient, dir: machine.dir })
+    await keepFiles(app, { agent, seller, dir: machine.dir })
 
     // A second agent, and both together.
     await app.click('Choose an agent')

@@ -21,18 +21,32 @@ const SHORTEN = `export default {
   },
 }`
 
+const SORT = `import { readFileSync, writeFileSync } from 'node:fs'
+export default {
+  name: 'list.sort',
+  description: 'Sorts the lines of a file.',
+  takesFiles: true,
+  givesFiles: true,
+  run(_, { files, outputFolder }) {
+    const lines = readFileSync(files[0].path, 'utf8').split('\\n').sort()
+    writeFileSync(outputFolder + '/sorted.txt', lines.join('\\n'))
+    return { lines: lines.length }
+  },
+}`
+
 export function sellerFlags(dir) {
   const folder = join(dir, 'skills')
   mkdirSync(folder)
   writeFileSync(join(folder, 'shorten.mjs'), SHORTEN)
-  return ['--skills-dir', folder, '--offer', 'text.shorten=1.25 LEZ,agent.echo=0']
+  writeFileSync(join(folder, 'sort.mjs'), SORT)
+  return ['--skills-dir', folder, '--offer', 'text.shorten=1.25 LEZ,list.sort=0']
 }
 
 async function setting(agent, key) {
   return (await agent.call('meta.settings', { key })).settings[0].value
 }
 
-export async function hireAndAccount(app, { agent, recipient }) {
+export async function hireAndAccount(app, { agent, recipient, dir }) {
   await app.click('Tasks')
   await app.click('Marketplace')
   await app.click('Look again')
@@ -51,6 +65,19 @@ export async function hireAndAccount(app, { agent, recipient }) {
   await app.press('Esc')
   await app.shows('Record: 1 done')
   await app.look('marketplace')
+
+  writeFileSync(join(dir, 'Guests.txt'), 'Noor\nAda')
+  await app.click('Hire: list.sort')
+  await app.click('Choose a file')
+  await app.choose('request', join(dir, 'Guests.txt'))
+  await app.look('hire-files')
+  await app.click('Hire for free')
+  await app.click('Save sorted.txt (8 B)')
+  await app.choose('download', join(dir, 'sorted.txt'))
+  await app.shows(`Saved ${join(dir, 'sorted.txt')}`)
+  expect(readFileSync(join(dir, 'sorted.txt'), 'utf8')).toBe('Ada\nNoor')
+  await app.look('result-files')
+  await app.click('Close')
   await app.click('History')
   await app.shows('1.25 LEZ\nDone')
 

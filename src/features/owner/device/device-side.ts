@@ -10,6 +10,7 @@ import { type Approval, approvalSchema, signApproval } from '../../../core/gate/
 import type { Core } from '../../../core/gate/core.ts'
 import type { CallOptions, SkillContext } from '../../../core/gate/skill.ts'
 import { addressOutput, type MessagePage, messagePageOutput } from '../../messaging/results.ts'
+import { storedFileSchema } from '../../tasks/files/stored-file.ts'
 import { FRAMES, receivedApprovalSchema } from '../frames.ts'
 import { parsePairingCode } from '../pairing-code.ts'
 import { knownAgentOutput } from '../results.ts'
@@ -277,5 +278,24 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
     params: { address: z.string(), path: z.string() },
     output: passedOnOutput,
     run: ({ address, path }, { ask, options }) => files.getRemote(ask, address, path, options),
+  })
+  addRemote({
+    name: 'get_result',
+    description: "Saves one file of a hired task's result on this device.",
+    params: { task_id: z.string(), cid: z.string(), path: z.string() },
+    output: passedOnOutput,
+    async run({ task_id, cid, path }, { ask, options }) {
+      const schema = z.object({ files: z.array(storedFileSchema).default([]) })
+      const task = parseWith(schema, await ask('agent.task_status', { task_id }), "The agent's answer")
+      const file = task.files.find((listed) => listed.cid === cid)
+      if (!file) throw new AgentError('not_found', 'The result has no such file. Results are kept for 30 days.')
+      // The result holds the file's key, so the agent need not fetch it first.
+      return files.getRemote(
+        async () => ({ cid, key: file.key, size: file.size, label: file.name }),
+        cid,
+        path,
+        options,
+      )
+    },
   })
 }

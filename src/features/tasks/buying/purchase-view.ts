@@ -41,6 +41,7 @@ export function purchaseViewSchema() {
     refund: z.object({ state: z.enum(['owed', 'overdue', 'received']), amount: z.string().optional() }).optional(),
     receipt: receiptSchema.optional(),
     tab_id: z.string().optional(),
+    escrow: z.literal(true).optional(),
   })
 }
 export type PurchaseView = z.infer<ReturnType<typeof purchaseViewSchema>>
@@ -84,6 +85,7 @@ export function describePurchase(task: Purchase, detail: 'full' | 'brief' = 'ful
     refund: describeRefund(task),
     receipt: full && stage.name === 'completed' ? stage.receipt : undefined,
     tab_id: task.terms?.tabId,
+    escrow: task.terms?.escrow ? true : undefined,
     created_at: isoTime(task.createdAtMs),
     updated_at: isoTime(task.updatedAtMs),
   }

@@ -164,6 +164,7 @@ function read({ kind, label, value, required }: Filled): Json | undefined {
       if (text !== '0' && !unitIn(text)) throw wrong('Write the amount with its unit, such as 1.5 LEZ.')
       return text
     case 'list':
+    case 'files':
       return items
     case 'numbers':
       return items.map(number)

@@ -1,12 +1,13 @@
 import * as z from 'zod'
-import { formatAmount, parseAmount } from '../../../../base/values/amount.ts'
+import { formatAmount, LEZ, parseAmount, unitIn } from '../../../../base/values/amount.ts'
+import { AgentError } from '../../../../base/values/errors.ts'
 import { historyLineSchema } from '../../../../core/payments/journal-rows.ts'
 import { outlookSchema } from '../../../../core/payments/outlook.ts'
 import { budgetViewSchema } from '../../../../core/payments/policy/budgets.ts'
 import { tabViewSchema } from '../../../tasks/tabs/tab-view.ts'
 import { field } from './forms.ts'
 import type { Action, Contacts, Screen } from './remote.ts'
-import { type Button, calling, choice, type Row, type Section } from './shapes.ts'
+import { type Button, calling, choice, type Row, type Section, type View } from './shapes.ts'
 import { capitalised, counted, joined, linesOf, money, queueWords, stateOf } from './words.ts'
 
 const PAGE = 50
@@ -70,14 +71,18 @@ export const reviewPayment: Action = async (remote, _, { recipient: typed, amoun
   const contacts = await remote.contacts()
   const named = contacts.all.find(({ name }) => name.toLowerCase() === String(typed).toLowerCase())
   const recipient = named?.address ?? String(typed)
-  const sum = formatAmount(parseAmount(amount))
+  const unit = (unitIn(amount) ?? LEZ.symbol).toLowerCase()
+  const isLez = [LEZ, ...(LEZ.smallUnits ?? [])].some(({ symbol }) => symbol.toLowerCase() === unit)
+  const skill = isLez ? 'wallet.send' : recipient.startsWith('0x') ? 'evm.send' : 'token.send'
+  if (!isLez && memo) throw new AgentError('invalid_argument', 'Memo: Only a payment in LEZ can carry one.')
+  const sum = isLez ? formatAmount(parseAmount(amount)) : String(amount)
   return {
     form: {
       title: `Pay ${sum}?`,
-      note: 'Your own payment is not held by the limits, and cannot be taken back.',
+      note: `Your own payment is not held by the limits, and cannot be taken back.${isLez ? '' : ' It is public.'}`,
       party: contacts.party(recipient),
       lines: linesOf({ amount: sum, recipient, memo }),
-      submit: { label: `Pay ${sum}`, ...calling('wallet.send', { recipient, amount: sum, memo }, `Paid ${sum}.`) },
+      submit: { label: `Pay ${sum}`, ...calling(skill, { recipient, amount: sum, memo }, `Paid ${sum}.`) },
     },
   }
 }
@@ -86,7 +91,14 @@ function datesOf(period: string): { since?: string; until?: string } {
   return period ? { since: period, until: period } : {}
 }
 
-const evmSchema = z.object({ balances: z.array(z.object({ ...assetFields, balance: z.string() })) })
+const holdingsSchema = z.array(z.object({ ...assetFields, balance: z.string().nullable() }))
+const evmSchema = z.object({ balances: holdingsSchema })
+
+function figuresOf(holdings: z.infer<typeof holdingsSchema>, note: string): NonNullable<View['figures']> {
+  return holdings.map(({ asset, decimals, balance }) => {
+    return { label: asset, value: balance === null ? 'Not known yet' : money(balance, asset, decimals), note }
+  })
+}
 
 export const payments: Screen = async (remote, { period = '', search, before }, status) => {
   const query = { ...datesOf(period), contact: search || undefined, before, limit: PAGE, totals: true }
@@ -101,9 +113,10 @@ export const payments: Screen = async (remote, { period = '', search, before }, 
   })
   return {
     warnings: history.warning ? [history.warning] : [],
-    figures: evm?.balances.map(({ asset, decimals, balance }) => {
-      return { label: asset, value: money(balance, asset, decimals), note: 'on the EVM chain' }
-    }),
+    figures: [
+      ...figuresOf(holdingsSchema.parse(status.tokens ?? []), 'a token on LEZ'),
+      ...figuresOf(evm?.balances ?? [], 'on the EVM chain'),
+    ],
     search: 'Only this contact or address',
     choices: [choice('period', period, PERIODS)],
     sections: [

@@ -20,6 +20,7 @@ export const FIELD_KINDS = [
   'numbers',
   'json',
   'any',
+  'files',
 ] as const
 
 /** `value` is always text: a flag is `true` or `false`, a list has an item on each line, and a choice is JSON. */
@@ -44,6 +45,7 @@ export type Form = {
   party?: Party
   lines?: Line[]
   fields?: Field[]
+  buttons?: Button[]
   /** A form without it only shows something. */
   submit?: Step & { label: string }
 }
@@ -53,8 +55,8 @@ export type Button = { label: string; primary?: boolean } & (
   | { form: Form }
   /** The same screen, with other choices. */
   | { show: Record<string, string> }
-  /** A file's address in the vault. */
-  | { save: string }
+  /** A `device.*` skill that saves a file, once the person has chosen its `path`. */
+  | { save: { skill: string; params: JsonObject } }
   | { upload: true }
   | { agent: string; screen: 'Overview' | 'Approvals' }
 )

@@ -1,6 +1,8 @@
+import { basename } from 'node:path'
 import * as z from 'zod'
 import { type Json, type JsonObject, parseArguments } from '../../../../base/values/json.ts'
 import { jsonSchema, parseWith } from '../../../../base/values/schemas.ts'
+import { formatBytes } from '../../../../base/values/size.ts'
 import { outlookSchema } from '../../../../core/payments/outlook.ts'
 import { discoveryResultSchema } from '../../../tasks/discovery/discovery-skills.ts'
 import { describeSeller } from '../../../tasks/peers/record-words.ts'
@@ -9,8 +11,8 @@ import { taskViewSchema } from '../../../tasks/task-record.ts'
 import { nameButton } from './contacts.ts'
 import { field, fieldsOf } from './forms.ts'
 import { tabButton } from './money.ts'
-import type { Action, Contacts, Screen } from './remote.ts'
-import { asking, type Button, calling, type Form, type Row } from './shapes.ts'
+import type { Action, Contacts, Remote, Screen } from './remote.ts'
+import { asking, type Button, calling, type Field, type Form, type Row } from './shapes.ts'
 import { joined, linesOf, money, queueWords, resultLines, stateOf } from './words.ts'
 
 const MOST_OFFERS = 100
@@ -22,15 +24,18 @@ const taskSchema = taskViewSchema.extend({
   note: z.string().optional(),
   result: jsonSchema.optional(),
   tab_id: z.string().optional(),
+  escrow: z.boolean().optional(),
+  files: z.array(z.object({ cid: z.string(), name: z.string(), size: z.number() })).optional(),
   payment: z.object({ state: z.string(), queue: outlookSchema.optional() }).optional(),
   refund: z.object({ state: z.string(), amount: z.string().optional() }).optional(),
 })
 type Task = z.infer<typeof taskSchema>
 
-function remarksOn({ tab_id, payment, refund, error, note, asset }: Task): string {
+function remarksOn({ tab_id, escrow, payment, refund, error, note, asset }: Task): string {
   const back = refund && `${refund.amount ? money(refund.amount, asset) : 'the price'} `
   return joined(
     tab_id && 'on a tab',
+    escrow && 'through escrow',
     queueWords(payment?.queue),
     back && back + (refund.state === 'received' ? 'came back' : 'is owed to the agent'),
     error,
@@ -86,6 +91,10 @@ function taskForm(answer: Json): Form {
     title: task.skill,
     note: remarksOn(task),
     lines: [...linesOf(facts), ...resultLines(task.result, 'Result')],
+    buttons: task.files?.map(({ cid, name, size }) => ({
+      label: `Save ${name.slice(0, 24)} (${formatBytes(size)})`,
+      save: { skill: 'get_result', params: { task_id, cid } },
+    })),
     fields: isAsking ? [field('answer', 'text', 'Your answer')] : [],
     submit: isAsking ? { label: 'Answer', action: 'answer_task', given: { task_id } } : undefined,
   }
@@ -159,6 +168,25 @@ function inputSchemaIn(card: Json, skill: Json | undefined): Json | undefined {
   }
 }
 
+/** A skill's `files` come from this device, and its `output_dir` is not the buyer's to choose. */
+function requestFields(schema: Json | undefined): Field[] {
+  const help = 'A copy stays in the vault, and one in the agent’s files folder, from which it is sent.'
+  return fieldsOf(schema, 'params', 'What to send').flatMap((one) => {
+    const name = one.path.slice(1).join('.')
+    if (name === 'files') return [field('files', 'files', 'Files', { required: one.required, help })]
+    return name === 'output_dir' && !one.required ? [] : [one]
+  })
+}
+
+/** Brings a file of this device to the agent's files folder, and gives its path there. */
+async function handOver(remote: Remote, localPath: string): Promise<string> {
+  const stored = await remote.device('put', { path: localPath })
+  const { address } = parseWith(z.object({ address: z.string() }), stored, "The agent's answer")
+  const path = `sent/${address}/${basename(localPath)}`
+  await remote.call('storage.download', { address, path })
+  return path
+}
+
 export const offerForm: Action = async (remote, { agent_address, skill, price, sum, others, name, description }) => {
   const [card, contacts] = await Promise.all([remote.call('agent.card', { agent_address }), remote.contacts()])
   const help =
@@ -174,7 +202,7 @@ export const offerForm: Action = async (remote, { agent_address, skill, price, s
       title: `Hire for ${skill}`,
       party: contacts.party(String(agent_address), String(name)),
       note: String(description),
-      fields: [...fieldsOf(inputSchemaIn(card, skill), 'params', 'What to send'), ...payWith, ...escrow],
+      fields: [...requestFields(inputSchemaIn(card, skill)), ...payWith, ...escrow],
       submit: {
         label: price === '0' ? 'Hire for free' : payWith.length > 0 ? 'Hire and pay' : `Hire for ${sum}`,
         action: 'hire',
@@ -184,6 +212,9 @@ export const offerForm: Action = async (remote, { agent_address, skill, price, s
   }
 }
 
-export const hire: Action = async (remote, given, { escrow, ...values }) => ({
-  form: taskForm(await remote.call('agent.task', { ...given, ...values, escrow: escrow === true || undefined })),
-})
+export const hire: Action = async (remote, given, { escrow, files: chosen, ...values }) => {
+  const paths = z.array(z.string()).optional().parse(chosen)
+  const files = paths && (await Promise.all(paths.map((path) => handOver(remote, path))))
+  const order = { ...given, ...values, files, escrow: escrow === true || undefined }
+  return { form: taskForm(await remote.call('agent.task', order)) }
+}

@@ -34,6 +34,10 @@ function hasVersions({ label, from, stored_for }: Stored): boolean {
   return label !== '' && !from && !stored_for
 }
 
+function saveButton(label: string, address: string): Button {
+  return { label, save: { skill: 'get', params: { address } } }
+}
+
 function shareButton({ address, label }: Stored, contacts: Contacts, only?: string): Button {
   const form = {
     title: `Share “${only ?? label}”`,
@@ -67,7 +71,7 @@ function fileRow(file: Stored, contacts: Contacts, versions = 1): Row {
     ),
     ...(problems ? { state: `${problems} missing or in doubt`, tone: 'bad' } : {}),
     buttons: [
-      { label: 'Save', save: address },
+      saveButton('Save', address),
       ...(files === undefined || file.from ? [] : [{ label: 'Look inside', show: { folder: address } }]),
       ...(hasVersions(file) ? [{ label: 'Versions', show: { label, search: '' } }] : []),
       shareButton(file, contacts),
@@ -97,7 +101,7 @@ export const vault: Screen = async (remote, { search = '', label, folder, before
             !folder && `in “${match.label}”`,
             match.type === 'file' ? formatBytes(match.size) : match.type,
           ),
-          buttons: [shareButton(match, contacts, match.path), { label: 'Save the whole folder', save: match.address }],
+          buttons: [shareButton(match, contacts, match.path), saveButton('Save the whole folder', match.address)],
         }
       }),
     }
