@@ -114,7 +114,7 @@ Item {
                         model: shell.titles
                         Tab {
                             text: modelData
-                            compact: shell.narrow
+                            compact: shell.narrow && shell.titles.length > 1
                             current: shell.current === modelData
                             badge: modelData === "Approvals" && shell.link.approvals?.length ? shell.link.approvals.length : ""
                             onClicked: shell.wanted = modelData

@@ -84,7 +84,8 @@ Item {
             press: keys => void keySequence(keys),
             // A file dialog is the system's, so the test answers for it.
             choose: (name, url) => {
-                const dialog = findChild(app.item, name)
+                // A delegate is no child of the list that made it.
+                const dialog = findChild(app.item, name) ?? items().map(item => findChild(item, name)).find(Boolean)
                 if (!dialog.visible) throw new Error("The dialog is not open: " + name)
                 dialog.selectedFile = url
                 dialog.accepted()

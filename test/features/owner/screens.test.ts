@@ -1,5 +1,7 @@
+import { once } from 'node:events'
+import { createServer } from 'node:http'
 import fc from 'fast-check'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { resultOf } from '../../../src/base/values/reply.ts'
 import { fieldsOf, valuesOf } from '../../../src/features/owner/app/screens/forms.ts'
@@ -112,6 +114,24 @@ test('removing a budget keeps one that another device has added since the screen
   await add('tab.open')
   await app.submit(row.buttons[0].form)
   expect((await agent.call('wallet.balance')).budgets).toMatchObject([{ skill: 'tab.open' }])
+})
+
+test('notifications are set up, tried and turned off, and their URL is never shown again', async () => {
+  const { app } = await ownedWithApp()
+  const paths = []
+  const server = createServer((request, response) => response.end(String(paths.push(request.url))))
+  onTestFinished(() => void server.close())
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  const row = async () => (await app.screen('reaching_you')).sections[0].rows[0]
+  await app.submit((await row()).buttons[0].form, {
+    'URL or command': `http://127.0.0.1:${server.address().port}/hush`,
+  })
+  const on = await row()
+  expect(JSON.stringify(on)).not.toContain('hush')
+  await app.act(on.buttons[0].step)
+  expect(paths).toEqual(['/hush'])
+  await app.act(on.buttons[2].step)
+  expect(await row()).toMatchObject({ value: 'Off' })
 })
 
 test('files on no other machine are warned of', async () => {

@@ -60,7 +60,7 @@ function summaryOf(setting: Setting): string | undefined {
   const { key, value } = setting
   const size = typeof value === 'object' && value !== null ? Object.keys(value).length : 0
   if (size > 0) return counted(size, 'item')
-  if (key.endsWith('_bytes') && typeof value === 'number') return formatBytes(value)
+  if (key.includes('_bytes') && typeof value === 'number') return formatBytes(value)
   return value === HIDDEN_VALUE ? 'Set' : linesOf(shownValue(setting))[0]?.value || 'None'
 }
 
