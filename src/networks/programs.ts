@@ -71,7 +71,7 @@ export interface Programs {
 
 /** All that is needed to look for a stamp. `digest` is the content's SHA-256, in hex. */
 export type Claim = JsonObject & { digest: string }
-export type StampReceipt = Claim & { block: number }
+export type StampReceipt = Claim & { block: number; chain?: string }
 
 export interface Notary {
   readonly receiptSchema: z.ZodType<StampReceipt>
@@ -80,6 +80,8 @@ export interface Notary {
    * `recorded` is the action that the journal has for this stamp already.
    */
   stamp(digest: string, salt: string, recorded?: Action): { action: Action; amount: bigint; claim: Claim }
+  /** Tells this chain from any other, and from itself before a reset. A chain that is too short has no name yet. */
+  chain(): Promise<string | undefined>
   /** The block from `first` to `last` that holds the stamp. It needs no wallet. */
   find(claim: Claim, first: number, last: number): Promise<Block | undefined>
 }

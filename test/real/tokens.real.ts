@@ -28,7 +28,7 @@ test('whole agents send a token, and pay for a task in it', async ({ task }) => 
     stage.agent('buyer', 0, settings),
     stage.agent('seller', 0, { ...settings, offers: 'agent.echo=5' }),
   ])
-  await seller.call('meta.configure', { key: 'acorn_prices', value: 'agent.echo=1.5 ACORN' })
+  await seller.command('meta.configure', { key: 'acorn_prices', value: 'agent.echo=1.5 ACORN' })
   const holdingOf = async (agent) => parseId((await agent.call('token.balance')).balances[0].holding)
   const holdings = await Promise.all([buyer, seller].map(holdingOf))
   await issuer.pay({ holding: holdings[0] }, 1000n)

@@ -4,6 +4,7 @@ import type { Cost, Income, Rail, RailEvent } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
 import { type EndedEntry, type Entry, hasEnded, isPending, replyFor } from './entry.ts'
 import type { Invoices } from './invoices.ts'
+import { REFUND_KEY } from './invoicing.ts'
 import type { Journal } from './journal.ts'
 import type { Limits } from './limits.ts'
 import { costsOf } from './order.ts'
@@ -58,6 +59,8 @@ export class Accountant {
         this.#keepUp(rail, event.cost, event.purpose)
         break
       case 'reset':
+        this.#writeOff(rail)
+        this.#voidInvoices(rail)
         this.#failAllPending(rail)
     }
   }
@@ -108,6 +111,33 @@ export class Accountant {
     } else {
       journal.apply(key, { type: 'ended', ending: 'failed', failure: { code: 'payment_failed', message: reason } })
     }
+  }
+
+  /** The history must add up to the balance on the new chain. It is no spend, so it counts in no limit. */
+  #writeOff({ asset: feeAsset }: Rail): void {
+    const { core, wallets, journal } = this.#parts
+    const lost = [...wallets.of(feeAsset).queue.fundsBeforeRescan].filter(([, amount]) => amount > 0n)
+    for (const [asset, amount] of lost) {
+      journal.observe({ direction: 'out', amount, asset, feeAsset, purpose: 'left behind on a chain that was reset' })
+    }
+    const sums = lost.map(([asset, amount]) => wallets.show(amount, asset)).join(' and ') || `No ${feeAsset}`
+    core.notices.emit({
+      kind: 'wallet',
+      text: `The agent has started over on a new chain. ${sums} stayed on the old one.`,
+    })
+  }
+
+  /** It comes before the refunds on their way fail, which would make them debts. */
+  #voidInvoices({ asset }: Rail): void {
+    const { wallets, journal, invoices } = this.#parts
+    const refunds = journal
+      .openKeys()
+      .filter((key) => REFUND_KEY.test(key) && journal.get(key).order.feeAsset === asset)
+    const assets = [...wallets.of(asset).queue.fundsBeforeRescan.keys()]
+    invoices.voidAll(
+      assets,
+      refunds.map((key) => key.replace(REFUND_KEY, '')),
+    )
   }
 
   #failAllPending(rail: Rail): void {

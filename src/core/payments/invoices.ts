@@ -27,7 +27,7 @@ export type Origin = z.infer<typeof originRow>
 const issuedRow = originRow.extend({ key: z.string(), reference: z.string(), asset: z.string() })
 const invoiceRow = z.discriminatedUnion('state', [
   issuedRow.extend({ state: z.literal('open') }),
-  issuedRow.extend({ state: z.enum(['arrived', 'owed', 'kept', 'refunded']), amount: storedAmount }),
+  issuedRow.extend({ state: z.enum(['arrived', 'owed', 'kept', 'refunded', 'void']), amount: storedAmount }),
 ])
 type IssuedInvoice = z.infer<typeof invoiceRow>
 
@@ -36,6 +36,8 @@ export class Invoices {
   readonly arrived = new Emitter<{ key: string; amount: bigint }>()
   /** The key of an invoice whose money has been set aside or freed. */
   readonly settled = new Emitter<string>()
+  /** A chain was reset. The money that had arrived for the invoices `keys` is gone, and can be neither kept nor sent back. */
+  readonly voided = new Emitter<{ assets: string[]; keys: string[] }>()
   readonly #store: Store
   readonly #wallets: Wallets
 
@@ -108,6 +110,14 @@ export class Invoices {
 
   owedAmounts(asset: string): bigint[] {
     return this.#store.values(storedAmount, "SELECT amount FROM invoices WHERE state = 'owed' AND asset = ?", asset)
+  }
+
+  /** Voids what is set aside in these assets, and the invoices `refunding`, whose refunds have not landed. */
+  voidAll(assets: string[], refunding: string[]): void {
+    const sql = "SELECT key FROM invoices WHERE state IN ('arrived', 'owed') AND asset = ?"
+    const keys = [...assets.flatMap((asset) => this.#store.values(textColumn, sql, asset)), ...refunding]
+    for (const key of keys) this.#store.run("UPDATE invoices SET state = 'void' WHERE key = ?", key)
+    this.voided.emit({ assets, keys })
   }
 
   /** Frees the money that was set aside. */

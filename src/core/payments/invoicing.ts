@@ -23,7 +23,7 @@ interface Parts {
 }
 
 /** A refund's key is `refund:` and its invoice's key. One that follows a failed refund begins `refund-2:`, and so on. */
-const REFUND_KEY = /^refund(?:-\d+)?:/
+export const REFUND_KEY = /^refund(?:-\d+)?:/
 
 /** A refund expires only if the owner was asked about it and gave no answer. The money is then still owed. */
 function hasMissed(refund: Entry | undefined): refund is Entry & { state: 'failed' | 'expired' } {
@@ -36,6 +36,7 @@ export class Invoicing {
   readonly arrived = new Emitter<{ key: string; amount: bigint }>()
   /** A refund could not reach its address, so the money is owed and set aside again. */
   readonly refundFailed = new Emitter<{ key: string; problem: string }>()
+  readonly voided: Invoices['voided'] = new Emitter()
   readonly #parts: Parts
 
   constructor(parts: Parts) {
@@ -43,6 +44,9 @@ export class Invoicing {
     // A listener that throws must not keep the books from being written, or the wallet would stop for good.
     parts.invoices.arrived.on(
       (arrival) => void parts.core.background.run('payment listener', () => this.arrived.emit(arrival)),
+    )
+    parts.invoices.voided.on(
+      (voided) => void parts.core.background.run('payment listener', () => this.voided.emit(voided)),
     )
     parts.journal.changed.on((entry) => this.#oweIfRefundFailed(entry))
   }

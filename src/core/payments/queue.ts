@@ -1,5 +1,6 @@
 import { abortable, type Cancel, MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
-import { messageOf } from '../../base/values/errors.ts'
+import { Emitter } from '../../base/async/emitter.ts'
+import { hasCode, messageOf } from '../../base/values/errors.ts'
 import { ChainReset, type Rail, type Spend, type Spends, type Turn } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
 import type { Coalescing } from './coalescing/coalescing.ts'
@@ -21,10 +22,14 @@ interface Parts {
 
 /** The one loop that uses a rail. It polls the chain often while money is expected, and ever more rarely after. */
 export class WalletQueue {
-  /** Why the last turn failed. `blocking` means that no spend can be taken on: no wallet, or a chain reset. */
+  /** Why the last turn failed. `blocking` means that no spend can be taken on: no wallet, or another chain. */
   problem: { error: unknown; blocking: boolean } | undefined
   /** Whether the chain has been read since the agent started. Until then, what is stored may be far from true. */
   hasCaughtUp = false
+  /** Emitted when `problem` comes, goes or is another. */
+  readonly problemChanged = new Emitter<void>()
+  /** By asset, what the rail held when it was last told to rescan. If the chain was reset, that is gone. */
+  fundsBeforeRescan = new Map<string, bigint>()
   readonly #parts: Parts
   readonly #spends: Spends
   #alertAtMs: number
@@ -79,10 +84,13 @@ export class WalletQueue {
       this.#woken = false
       const waiting = this.#nextLook
       this.#nextLook = undefined
+      const problemBefore = this.problem && messageOf(this.problem.error)
       let opened = false
       try {
         if (this.#rescanWanted) {
           this.#rescanWanted = false
+          const symbols = rail.assets?.().map(({ symbol }) => symbol) ?? [rail.asset]
+          this.fundsBeforeRescan = new Map(symbols.map((symbol) => [symbol, rail.funds(symbol).total]))
           await rail.rescan()
         }
         const turn = await rail.open(this.#spends)
@@ -97,8 +105,9 @@ export class WalletQueue {
         if (background.signal.aborted) return
         if (messageOf(error) !== messageOf(this.problem?.error)) log.warn({ error: messageOf(error) }, 'wallet problem')
         rail.noteFailure(error)
-        this.problem = { error, blocking: !opened || error instanceof ChainReset }
+        this.problem = { error, blocking: !opened || error instanceof ChainReset || hasCode(error, 'unsupported') }
       }
+      if (problemBefore !== (this.problem && messageOf(this.problem.error))) this.problemChanged.emit()
       if (this.#woken) continue
       const shortestMs = Math.max(rail.pollMs ?? timings.chainPollMs, this.problem ? SHORTEST_NAP_AFTER_FAILURE_MS : 0)
       await this.#nap(

@@ -33,6 +33,8 @@ const verificationSchema = z.discriminatedUnion('valid', [
     time: z.string(),
   }),
   z.object({ valid: z.literal(false), reason: z.string() }),
+  /** It can be checked only against another chain. */
+  z.object({ valid: z.null(), reason: z.string() }),
 ])
 
 const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex')
@@ -90,7 +92,8 @@ export function addNotarySkills(core: Core, { spending, programs: { notary } }: 
       if (!block)
         throw new AgentError('unavailable', 'The stamp is in no block that the sequencer has. Stamp it again.')
       const time = isoTime(block.timeMs)
-      return { digest, block: block.height, time, tx_hash: seen.tx_hash, receipt: { ...claim, block: block.height } }
+      const receipt = { ...claim, block: block.height, chain: await notary.chain() }
+      return { digest, block: block.height, time, tx_hash: seen.tx_hash, receipt }
     },
   })
 
@@ -117,9 +120,18 @@ async function verify(
     return { valid: false, reason: 'The content is not what the receipt is for.' }
   }
   const block = await notary.find(receipt, receipt.block, receipt.block)
-  if (!block) return { valid: false, reason: `Block ${receipt.block} of this chain does not hold the stamp.` }
+  if (!block) return whyNotFound(receipt, await notary.chain())
   const time = isoTime(block.timeMs)
   return { valid: true, digest: receipt.digest, content_checked: digest !== undefined, block: block.height, time }
+}
+
+function whyNotFound(receipt: StampReceipt, chain: string | undefined): z.infer<typeof verificationSchema> {
+  const absent = `Block ${receipt.block} of this chain does not hold the stamp.`
+  if (receipt.chain !== undefined && receipt.chain === chain) return { valid: false, reason: absent }
+  const doubt = receipt.chain
+    ? 'The receipt is of another chain, or of this one before a reset.'
+    : `${absent} The receipt names no chain, so it may be of another.`
+  return { valid: null, reason: `${doubt} Check it with an agent whose --sequencer serves its own chain.` }
 }
 
 /** People save the whole reply of `notary.stamp`, or its result, as often as the receipt alone. */

@@ -12,6 +12,7 @@ import { Delegator } from './buying/delegation.ts'
 import { addDelegationSkill } from './buying/delegation-skill.ts'
 import { Hiring } from './buying/hiring.ts'
 import { UsedKeys } from './buying/used-keys.ts'
+import { endTradeAtReset } from './chain-reset.ts'
 import { Discovery } from './discovery/discovery.ts'
 import { addDiscoverySkills } from './discovery/discovery-skills.ts'
 import { OwnCard } from './discovery/own-card.ts'
@@ -52,6 +53,7 @@ export function addTasks(core: Core, { channel, payments, programs, files }: Por
   const delegator = new Delegator({ core, buyer, hiring, discovery, keys, records })
   const claims = new Claims({ core, channel, payments, provider })
   serveOperations({ core, escrow: escrow.selling, channel, payments, provider, claims, tabs: tabs.given })
+  endTradeAtReset({ core, payments, buyer, provider, tabs, debts: records.debts, deposits: escrow.deposits })
   addDiscoverySkills(core, discovery, card, settings, records)
   addRecordSkills(core, records)
   payments.receivables.push((asset) => records.debts.totals('us').get(asset) ?? 0n)

@@ -1,17 +1,22 @@
+import * as z from 'zod'
 import { MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
 import { Throttle } from '../../base/async/throttle.ts'
 import { formatAmount } from '../../base/values/amount.ts'
-import { messageOf } from '../../base/values/errors.ts'
+import { hasCode, messageOf } from '../../base/values/errors.ts'
 import type { Core, Finding } from '../../core/gate/core.ts'
 import type { Spending } from '../../core/payments/spending.ts'
-import type { Rail } from '../../networks/rail.ts'
+import { ChainReset, type Rail } from '../../networks/rail.ts'
 
 const STALE_BLOCK_MS = 30 * MINUTE_MS
+const KEPT =
+  'The agent keeps its address, history and vault. Its funds, tabs and debts are on the old chain, and starting over ends them.'
 
 /** The wallet's part of `meta.status` and `agent doctor`. */
 export function addWalletHealth(core: Core, spending: Spending): void {
   const { rail, journal, limits, queue } = spending
   const nudges = new Throttle(core.clock, { burst: 1, intervalMs: SECOND_MS })
+
+  tellOfChainChanges(core, spending)
 
   core.status.push(() => {
     // Somebody is looking, so the next answer should be current.
@@ -20,6 +25,7 @@ export function addWalletHealth(core: Core, spending: Spending): void {
     const inFlight = journal.inFlight()
     return {
       wallet: queue.problem ? 'unavailable' : queue.hasCaughtUp ? 'ready' : 'opening',
+      wallet_problem: queue.problem && messageOf(queue.problem.error),
       balance: known ? String(rail.funds().total) : null,
       available: known ? String(spending.available(inFlight.all)) : null,
       pending_payments: inFlight.count,
@@ -31,7 +37,9 @@ export function addWalletHealth(core: Core, spending: Spending): void {
     try {
       await spending.catchUp()
     } catch (error) {
-      const mend = 'Check that lez_core is loaded and that the sequencer runs. The agent keeps trying.'
+      const mend = isChainChange(error)
+        ? KEPT
+        : 'Check that lez_core is loaded and that the sequencer runs. The agent keeps trying.'
       const chain = rail.isReady() ? [await chainFinding(core, rail)] : []
       return [{ check: 'wallet', state: 'failed', detail: messageOf(error), mend }, ...chain]
     }
@@ -47,6 +55,22 @@ export function addWalletHealth(core: Core, spending: Spending): void {
         'Run `agent up --per-tx-limit N --per-period-limit N`.',
       ),
     ]
+  })
+}
+
+function isChainChange(error: unknown): boolean {
+  return error instanceof ChainReset || hasCode(error, 'unsupported')
+}
+
+/** The owner is told once, however often the agent is restarted meanwhile. */
+function tellOfChainChanges({ store, notices }: Core, { rail, queue }: Spending): void {
+  const told = store.cell('wallet.told_of_chain', z.string())
+  queue.problemChanged.on(() => {
+    if (!queue.problem) return told.set(undefined)
+    const text = messageOf(queue.problem.error)
+    if (!isChainChange(queue.problem.error) || !rail.head() || told.get() === text) return
+    told.set(text)
+    notices.emit({ kind: 'wallet', text: `${text} ${KEPT}` })
   })
 }
 

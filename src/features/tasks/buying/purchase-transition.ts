@@ -53,6 +53,7 @@ export type PurchaseEvent =
   | { type: 'payment-changed' | 'payment-stopped'; payment: Payment }
   | { type: 'payment-refused'; failure: Failure }
   | { type: 'refund-arrived'; amount: bigint }
+  | { type: 'chain-reset' }
   | { type: 'time-up' }
 
 export type PurchaseEffect =
@@ -110,6 +111,16 @@ export function nextPurchase(task: Purchase, event: PurchaseEvent, facts: Facts)
       return giveUp(task, 'failed', event.failure, facts)
     case 'refund-arrived':
       return refundArrived(task, event.amount)
+    case 'chain-reset': {
+      const error = 'The chain was reset. Whatever was paid for the task stayed on the old one.'
+      const isAtStake = task.payment.state === 'executed' && task.refund.state !== 'received'
+      return giveUp(
+        isAtStake ? { ...task, refund: { state: 'void' } } : task,
+        'failed',
+        { code: 'payment_failed', error },
+        facts,
+      )
+    }
     case 'time-up':
       return timeUp(task, facts)
   }
@@ -328,7 +339,7 @@ function settle(ended: Purchase, facts: Facts): Next {
 /** A refund is owed for as long as the money has left and the task has ended without a result, or cost less. */
 function trackRefund(task: Purchase, { nowMs }: Facts): Next {
   const { stage, payment, refund } = task
-  if (refund.state === 'received' || isOpen(stage) || task.webTerms) return step(task)
+  if (refund.state === 'received' || refund.state === 'void' || isOpen(stage) || task.webTerms) return step(task)
   if (stage.name === 'completed' && changeOf(task) === 0n) return step({ ...task, refund: { state: 'none' } })
   if (payment.state !== 'executed' || refund.state !== 'none') return step(task)
   const dueAtMs = Math.max(nowMs, Number(task.terms?.escrow?.refundTo.deadlineMs ?? 0)) + REFUND_GRACE_MS

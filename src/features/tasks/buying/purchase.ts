@@ -37,9 +37,15 @@ export type PurchasePayment =
   | { state: 'executed'; amount: bigint; txHash?: string }
   | { state: 'failed' | 'denied' | 'expired' | 'canceled'; amount: bigint }
 
-/** This is apart from the payment, because the wallet may see a refund before it has seen that payment land. */
+/**
+ * This is apart from the payment, because the wallet may see a refund before it has seen that payment land.
+ * It is `void` if the chain of the payment was reset, so that none can be owed.
+ */
 export type Refund =
-  { state: 'none' } | { state: 'owed' | 'overdue'; dueAtMs: number } | { state: 'received'; amount: bigint }
+  | { state: 'none' }
+  | { state: 'void' }
+  | { state: 'owed' | 'overdue'; dueAtMs: number }
+  | { state: 'received'; amount: bigint }
 
 /** What the caller of a priced task agreed to. An owner's word for the price holds only while they are the owner. */
 export type Terms = {

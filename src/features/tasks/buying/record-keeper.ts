@@ -144,6 +144,7 @@ function isAtStake({ stage, payment, refund }: Purchase): boolean {
   return (
     payment.state === 'executed' &&
     (stage.name !== 'completed' || refund.state === 'owed') &&
-    refund.state !== 'received'
+    refund.state !== 'received' &&
+    refund.state !== 'void'
   )
 }

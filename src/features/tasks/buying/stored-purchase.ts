@@ -43,6 +43,7 @@ const fieldsSchema = storedTaskSchema.extend({
     .discriminatedUnion('state', [
       z.object({ state: z.enum(['owed', 'overdue']), dueAtMs: z.number() }),
       z.object({ state: z.literal('received'), amount: storedAmount }),
+      z.object({ state: z.literal('void') }),
     ])
     .optional(),
   // The stage.

@@ -119,6 +119,16 @@ export class Deposits {
     if (watched) this.#alert(watched)
   }
 
+  /** For a chain that no longer exists. Returns how many of the deposits had been seen there. */
+  forgetAll(): number {
+    const watches = [...this.#watched.values()].map(({ watch }) => watch)
+    for (const watch of watches) this.#forget(watch)
+    for (const { spendKey } of watches) if (spendKey) this.#parts.spending.cancel(spendKey)
+    const search = this.#search.get()
+    if (search) this.#search.set({ ...search, nextBlock: 1 })
+    return watches.filter(({ state }) => state !== 'expected').length
+  }
+
   #alert(watched: Watched): void {
     watched.alertAtMs = this.#parts.core.clock.elapsedMs()
     watched.dueAtMs = 0

@@ -12,7 +12,10 @@ import { EscrowSelling } from './selling.ts'
 type Ports = { channel: Channel; spending: Spending; programs: Programs; provider: Provider }
 
 /** Tasks whose price waits in a program on the chain, where the buyer can take it back. */
-export function addEscrow(core: Core, { programs, ...ports }: Ports): { buying: EscrowBuying; selling: EscrowSelling } {
+export function addEscrow(
+  core: Core,
+  { programs, ...ports }: Ports,
+): { buying: EscrowBuying; selling: EscrowSelling; deposits: Deposits } {
   const { escrow } = programs
   const program = core.settings.define({
     key: 'escrow_program',
@@ -31,6 +34,7 @@ export function addEscrow(core: Core, { programs, ...ports }: Ports): { buying: 
   const parts = { ...ports, core, escrow, program }
   const deposits = new Deposits(parts)
   return {
+    deposits,
     buying: new EscrowBuying({ ...parts, deposits }),
     selling: new EscrowSelling({ ...parts, deposits, isAccepted }),
   }

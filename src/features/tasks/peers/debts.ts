@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { storedAmount } from '../../../base/store/rows.ts'
+import { storedAmount, textColumn } from '../../../base/store/rows.ts'
 import type { Store } from '../../../base/store/store.ts'
 import { changeOf, costOf, failureIn, type Purchase } from '../buying/purchase.ts'
 import { ASSET } from '../protocol/payment-extension.ts'
@@ -34,6 +34,10 @@ export class Debts {
     else this.#store.run('DELETE FROM peer_debts WHERE key = ?', key)
   }
 
+  keysIn(asset: string): string[] {
+    return this.#store.values(textColumn, 'SELECT key FROM peer_debts WHERE asset = ?', asset)
+  }
+
   /** The sum in each asset, with one peer or with all. */
   totals(owedTo: Debt['owedTo'], peer?: string): Map<string, bigint> {
     const debts =
@@ -48,6 +52,7 @@ export class Debts {
 
 /** A seller owes what we paid from the moment that we no longer wait for its work, until all of it is back. */
 export function debtOfPurchase(task: Purchase): Debt | undefined {
+  if (task.refund.state === 'void') return undefined
   const isUnearned = task.stage.name === 'canceling' || failureIn(task) !== undefined
   // The change from a metered task follows every such task, so it is a debt only once it is late.
   const lateChange = task.refund.state === 'overdue' ? changeOf(task) : 0n

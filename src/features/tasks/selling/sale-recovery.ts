@@ -23,6 +23,8 @@ type BuyersWord = Pick<TradeRecord, 'outcome' | 'newRefundTo' | 'refunded' | 'ch
 export type RecoveryEvent =
   | { type: 'restored'; repeatable: boolean }
   | BuyersWord
+  /** What was paid for it, or would have been, is on a chain that no longer exists. */
+  | { type: 'chain-reset' }
   /** `owner-wanted` is the operator's request to have the question put to the owner again. */
   | { type: 'owner-wanted' }
   | { type: 'owner-asked'; approvalId: string }
@@ -44,6 +46,8 @@ export function nextSaleOrRecovery(task: Sale, event: SaleEvent | RecoveryEvent,
   switch (event.type) {
     case 'restored':
       return restored(task, event.repeatable, facts)
+    case 'chain-reset':
+      return chainReset(task, facts)
     case 'buyer-said':
       return buyerSaid(task, event, facts)
     case 'owner-wanted':
@@ -203,4 +207,18 @@ function keep(task: Sale): Next {
   const { payment } = task
   if (!('amount' in payment) || payment.state === 'charged') return step(task)
   return step({ ...task, payment: { ...payment, state: 'kept' } }, { type: 'keep-payment' })
+}
+
+function chainReset(before: Sale, facts: Facts): Next {
+  const { payment, approvalId } = before
+  const isUnsettled = payment.state === 'received' || payment.state === 'owed' || payment.state === 'refunded'
+  const task: Sale = {
+    ...before,
+    unsure: undefined,
+    approvalId: undefined,
+    payment: isUnsettled ? { ...payment, state: 'void' } : payment,
+  }
+  const reason = 'The chain was reset. Whatever was paid for the task stayed on the old one.'
+  const voided = approvalId ? step(task, { type: 'withdraw-question', approvalId }) : step(task)
+  return andThen(voided, (latest) => end(latest, { state: 'failed', reason, detail: reason }, facts))
 }

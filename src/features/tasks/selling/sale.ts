@@ -38,10 +38,10 @@ type Price = { price: bigint; refundTo: Invoice; keepsQuote?: boolean }
 
 /**
  * Money that has arrived. While it is `received` or `owed`, it is set aside and pays for nothing else. Only homes of
- * format 1 have money that is `unrefundable`, which they kept.
+ * format 1 have money that is `unrefundable`, which they kept. Money is `void` if its chain was reset first.
  */
 export type Income = Price & {
-  state: 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable'
+  state: 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable' | 'void'
   amount: bigint
   /** What a metered task cost, if that was less than `amount`. Only the difference goes back. */
   earned?: bigint
@@ -124,6 +124,7 @@ export function saleViewSchema() {
           'kept',
           'refunded',
           'unrefundable',
+          'void',
           'reserved',
           'charged',
           'released',

@@ -29,7 +29,7 @@ const fieldsSchema = storedTaskSchema.extend({
       keepsQuote: z.boolean().optional(),
       received: storedAmount.optional(),
       earned: storedAmount.optional(),
-      outcome: z.enum(['owed', 'kept', 'refunded', 'unrefundable']).optional(),
+      outcome: z.enum(['owed', 'kept', 'refunded', 'unrefundable', 'void']).optional(),
     })
     .optional(),
   tab: z.object({ id: z.string(), price: storedAmount, charged: storedAmount.optional() }).optional(),

@@ -32,6 +32,8 @@ export function tabViewSchema() {
     available: z.string(),
     returned: z.string(),
     owed: z.string(),
+    /** It was closed because its chain was reset, and its rest stayed there. */
+    void: z.literal(true).optional(),
     used_at: z.string(),
   })
 }
@@ -76,6 +78,7 @@ function describeShared(tab: BuyerTab | SellerTab) {
     tab_id: tab.id,
     agent_address: tab.peer,
     asset: tab.asset,
+    void: tab.isVoid,
     deposited: String(depositedOn(tab)),
     reserved: String(tab.reserved),
     used_at: isoTime(tab.usedAtMs),

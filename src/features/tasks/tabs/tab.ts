@@ -20,6 +20,8 @@ const sharedSchema = z.object({
   voucher: voucherSchema.optional(),
   receipt: receiptSchema.optional(),
   usedAtMs: z.number(),
+  /** It was closed because its chain was reset, so neither side owes the other anything. */
+  isVoid: z.literal(true).optional(),
 })
 
 export const paidDepositSchema = z.object({
@@ -53,7 +55,7 @@ export const takenDepositSchema = z.object({
   amount: storedAmount,
   slip: slipSchema,
   /** While it is `received` or `owed`, all of it is set aside. */
-  state: z.enum(['unpaid', 'received', 'owed', 'kept', 'refunded']),
+  state: z.enum(['unpaid', 'received', 'owed', 'kept', 'refunded', 'void']),
   /** Absent once the buyer claims nothing of it. */
   refundTo: invoiceSchema.optional(),
   /** Why its rest goes back only on the owner's word. */
@@ -135,5 +137,6 @@ export function returnedOn({ deposits }: BuyerTab): bigint {
 
 /** What the provider holds of ours and has not earned. */
 export function unspentOn(tab: BuyerTab): bigint {
+  if (tab.isVoid) return 0n
   return atLeastZero(depositedOn(tab) - greatest(tab.finalTotal ?? 0n, tab.total) - returnedOn(tab))
 }

@@ -28,6 +28,8 @@ type Parts = {
 export interface Tabs {
   /** The tabs that buyers hold with this agent. */
   given: SellerTabs
+  /** Those that it holds with sellers. */
+  held: BuyerTabs
   /** Starts a priced task: on a tab if there is one that it may use, and otherwise with a payment of its own. */
   startPriced(task: Purchase, message: Message): void
 }
@@ -41,6 +43,7 @@ export function addTabs(parts: Parts): Tabs {
   addTabSkills({ ...parts, held, given, depositor })
   return {
     given,
+    held,
     startPriced(task, message) {
       if (!held.startOnTab(task, message, ASSET)) parts.buyer.start(task, message)
       depositor.depositIfLow(task, ASSET)

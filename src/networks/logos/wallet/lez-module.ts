@@ -41,6 +41,12 @@ export function detectRelease(methods: readonly MethodInfo[]): { release: Releas
     const signature = RELEASES[release].signatures.find(({ argumentCounts }) => argumentCounts.join() === counts.join())
     if (signature) return { release, takesStatistics: signature.takesStatistics }
   }
+  if (counts[0] === 4 && counts[1] === 4) {
+    throw new AgentError(
+      'unsupported',
+      `This ${WALLET_MODULE} looks like 0.6 or later, for LEZ v0.4, on which this agent cannot pay. Install ${KNOWN_RELEASES}.`,
+    )
+  }
   const found = telling.map((name, index) => `${name}/${counts[index]}`).join(', ')
   throw new AgentError(
     'unsupported',

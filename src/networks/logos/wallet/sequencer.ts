@@ -99,15 +99,34 @@ export class Sequencer {
     return this.#ask('getAccount', [toBase58(id)], account)
   }
 
-  /** Only a chain on which accounts are registered gives each an owner. */
+  /** Throws `unsupported` if the chain runs another release of LEZ than this release of `lez_core` is made for. */
   async assertFits(release: ReleaseName): Promise<void> {
-    const hasOwners = (await this.account(ZERO_ID)).owner !== undefined
-    if (hasOwners === RELEASES[release].registersAccounts) return
+    const version = await this.#version()
+    if (version === (RELEASES[release].registersAccounts ? 'v0.2' : 'v0.3')) return
+    const advice =
+      version === 'v0.4 or later'
+        ? 'This agent cannot pay on that release. Give --sequencer the address of a chain that fits.'
+        : 'Give --sequencer the address of one that fits, or install the lez_core for this one.'
     throw new AgentError(
       'unsupported',
-      `The sequencer runs another LEZ release than lez_core ${release} is made for. Give --sequencer the address of ` +
-        'one that fits, or install the lez_core for this one. docs/going-live.md lists them.',
+      `The sequencer runs LEZ ${version}, another LEZ release than lez_core ${release} is made for. ${advice} ` +
+        'docs/going-live.md lists them.',
     )
+  }
+
+  /** Only v0.2 gives each account an owner. From v0.4 on, accounts have another form, and there is `getRecoveryBinding`. */
+  async #version(): Promise<'v0.2' | 'v0.3' | 'v0.4 or later'> {
+    try {
+      return (await this.account(ZERO_ID)).owner === undefined ? 'v0.3' : 'v0.2'
+    } catch (error) {
+      // A chain that has the method finds fault with its missing parameters.
+      const hasMethod = await this.#ask('getRecoveryBinding', [], z.unknown()).then(
+        () => true,
+        (refusal: unknown) => rpcCodeOf(refusal) === INVALID_PARAMS,
+      )
+      if (hasMethod && error instanceof Error && error.cause instanceof z.ZodError) return 'v0.4 or later'
+      throw error
+    }
   }
 
   /** Whether the block is far from full, so that the sequencer had no transaction left waiting when it made it. */

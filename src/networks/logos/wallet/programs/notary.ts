@@ -21,7 +21,9 @@ const claimSchema = z.object({
  */
 export function lezNotary(sequencer: Sequencer, profile: () => Profile, ownKeys: OwnKeys): Notary {
   return {
-    receiptSchema: claimSchema.extend({ block: z.int().min(1) }),
+    receiptSchema: claimSchema.extend({ block: z.int().min(1), chain: hexOfLength(32).optional() }),
+    // The first block comes from the configuration, so two chains can share it. The second has the time when it was made.
+    chain: async () => (await sequencer.header(2))?.hash,
     stamp(digest, salt, recorded) {
       const { identifierBytes } = releaseOf(profile())
       const earlier = actionSchema.optional().parse(recorded)

@@ -156,9 +156,9 @@ export class LezRail implements Rail {
 
   async rescan(): Promise<void> {
     const { wallet } = this.#options
-    await wallet.open()
+    const profile = await wallet.open()
     try {
-      await this.#observer.assertSameChain()
+      await this.#observer.assertSameChain(profile)
     } catch (error) {
       if (!(error instanceof ChainReset)) throw error
       this.#books.clear()

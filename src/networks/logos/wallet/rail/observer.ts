@@ -20,10 +20,6 @@ export interface View {
   overtaken: boolean
 }
 
-const RESET =
-  'Spending has stopped after a chain reset: the sequencer lacks blocks that the wallet has read. ' +
-  'If it is the right sequencer, `agent call wallet.rescan` starts over on the new chain.'
-
 /** Reads the chain and the wallet, as little of them as it can. */
 export class Observer {
   /** Public accounts of ours that cannot be paid yet, on a release that registers them. */
@@ -58,7 +54,7 @@ export class Observer {
     // only if neither moved meanwhile.
     let before = await this.#publicHoldings(profile)
     for (;;) {
-      await this.assertSameChain()
+      await this.assertSameChain(profile)
       const view = await this.#read(step, thorough || isJustRestored)
       const after = await this.#publicHoldings(profile)
       if (!differ(before, after) && (await this.#wallet.syncedHeight()) === view.head.height) {
@@ -76,11 +72,20 @@ export class Observer {
     return found.nonce === nonce && found.balance === balance
   }
 
-  async assertSameChain(): Promise<void> {
+  /** A chain that the wallet does not fit is not called reset, for there is no starting over on it. */
+  async assertSameChain({ dialect }: Profile): Promise<void> {
     const known = this.#books.head.get()
     const read = Math.max(known?.height ?? 0, await this.#wallet.syncedHeight())
-    if ((await this.#sequencer.height()) < read) throw new ChainReset(RESET)
-    if (known && (await this.#sequencer.header(known.height))?.hash !== known.hash) throw new ChainReset(RESET)
+    const isLongEnough = (await this.#sequencer.height()) >= read
+    if (isLongEnough && (!known || (await this.#sequencer.header(known.height))?.hash === known.hash)) return
+    await this.#sequencer.assertFits(dialect)
+    const before = this.#books.profile.get()?.dialect ?? dialect
+    const cause =
+      before === dialect ? 'a chain reset' : `a chain reset, and a change from lez_core ${before} to ${dialect}`
+    throw new ChainReset(
+      `Spending has stopped after ${cause}: the sequencer lacks blocks that the wallet has read. ` +
+        'If it is the right sequencer, `agent call wallet.rescan` starts over on the new chain.',
+    )
   }
 
   async #read(step: Step | undefined, thorough: boolean): Promise<View> {

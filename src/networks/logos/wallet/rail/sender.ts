@@ -82,7 +82,7 @@ export class Sender {
     const obstacle = this.#obstacle(profile, spend, next)
     if (obstacle) return events.emit(obstacle)
 
-    await observer.assertSameChain()
+    await observer.assertSameChain(profile)
     const { act, final, guard, touches, hashes } =
       next.next === 'transfer' ? transferStep(spend.action, next) : await this.#programStep(profile, spend.action)
     if (guard && !(await observer.confirms(guard))) return observer.distrust()
