@@ -38,7 +38,9 @@ export function purchaseViewSchema() {
         queue: outlookSchema.optional(),
       })
       .optional(),
-    refund: z.object({ state: z.enum(['owed', 'overdue', 'received', 'void']), amount: z.string().optional() }).optional(),
+    refund: z
+      .object({ state: z.enum(['owed', 'overdue', 'received', 'void']), amount: z.string().optional() })
+      .optional(),
     receipt: receiptSchema.optional(),
     tab_id: z.string().optional(),
     escrow: z.literal(true).optional(),
