@@ -20,7 +20,7 @@ export class BulkAudit {
   readonly #plan: BulkPlan
   readonly #trade: Trade
   readonly #ledger: Ledger
-  /** The purses, and the accounts of public invoices, each with its agent. */
+  /** The purses, the accounts of public invoices and the later keys of a wallet that has grown, each with its agent. */
   readonly #accounts = new Map<string, Machine>()
   #minted = 2 * FUNDS
   #approved = 0
@@ -54,18 +54,18 @@ export class BulkAudit {
     profiles[agent.name] = { ...profiles[agent.name], [account]: account }
   }
 
-  /** Money that goes to an account which nobody is known to have is for the other agent's invoice. */
+  /** Money that goes to an account or a key which nobody is known to have is for the other agent's invoice. */
   #watch({ from, to }) {
     const { agents, profiles } = this.#world
     const ownerOf = ({ note, account }) =>
       agents.find(({ name }) => Object.values(profiles[name]).includes(note?.npk ?? account))
     if (from.note && to.note && ownerOf(from) === ownerOf(to)) this.#world.count('merges of notes')
-    if (!to.account || ownerOf(to)) return
+    if (ownerOf(to)) return
     this.addAccount(
       agents.find((agent) => agent !== ownerOf(from)),
-      to.account,
+      to.account ?? to.note.npk,
     )
-    this.#world.count('public deposits and rests')
+    if (to.account) this.#world.count('public deposits and rests')
   }
 
   async openWork(): Promise<string[]> {
@@ -238,7 +238,10 @@ export class BulkAudit {
 
   #holdings(agent: Machine): number {
     const own = [...this.#accounts].filter(([, owner]) => owner === agent)
-    return this.#world.chain.holdings(agent.name) + sum(own, ([id]) => this.#ledger.account(id).balance)
+    const ledger = this.#ledger
+    const notes = new Map(own.flatMap(([npk]) => ledger.notes(npk, 0, ledger.height())).map((note) => [note.id, note]))
+    const holdings = [...notes.values(), ...own.map(([id]) => ledger.account(id))]
+    return this.#world.chain.holdings(agent.name) + sum(holdings, ({ balance }) => balance)
   }
 
   #isCheating(): boolean {

@@ -217,6 +217,11 @@ export class BulkRun {
       await timeline.sleep(waitMs)
       open = await this.#audit.openWork()
       if (open.length === 0) return
+      // After a restore from the phrase, the public rest of a forgotten tab is seen only once `tab.close` has asked for it.
+      const { name } = this.#buyer
+      if (open.includes(`unseen money of ${name}`) && this.#world.losses.wasRestoredFromPhrase(name)) {
+        await this.#buyer.call('tab.close', { agent_address: this.#seller.address, wait: false })
+      }
       if (String(open) === 'quotes' && this.#world.losses.all.length > 0) await sitOutQuotes(this.#world)
     }
     this.#world.violate('health', `It never came to rest: ${open.join(', ')}.`)

@@ -105,6 +105,22 @@ describe('a tab between two agents with public payments', () => {
     expect(await historySum(restored)).toBe(95)
   })
 
+  it('is found again by a buyer that has only its phrase, though it has had another tab since', async () => {
+    const { market, seller, buyer, peer, hire, watch } = await trade()
+    await buyer.call('tab.open', { ...peer, amount: 40 })
+    await hire()
+    watch(() => ({ delayMs: 30_000 }))
+    await buyer.call('tab.close', { ...peer, wait: false })
+    await market.pass(5000)
+    watch()
+    const restored = await buyer.restoreFromPhrase(PUBLIC)
+    await market.pass(MINUTE_MS)
+    await restored.call('tab.open', { ...peer, amount: 1000, wait: false }).catch(() => {})
+    await restored.reply('tab.close', peer)
+    await restored.reply('tab.close', peer)
+    await market.balances([restored, 95], [seller, 5])
+  })
+
   it('gives the rest back when the seller has only its phrase', async () => {
     const { market, seller, buyer, peer, hire, proofs } = await trade()
     await buyer.call('tab.open', { ...peer, amount: 40 })

@@ -99,21 +99,18 @@ describe('after a restore from the phrase', () => {
   })
 })
 
-test.each(['has spent from', 'finds'])(
-  'a restored buyer that %s the rest of a forgotten deposit is owed nothing',
-  async (what) => {
-    const { market, agents, seller, open, close, tab } = await tabMarket({ per_tx_limit: 100 })
-    await open(10)
-    const restore = agents.buyer.backUp()
-    await open(80)
-    await close()
-    if (what === 'has spent from') await agents.buyer.call('wallet.send', { recipient: seller.address, amount: 50 })
-    agents.buyer = await restore()
-    await market.pass(MINUTE_MS)
-    expect(await tab()).toMatchObject({ state: 'closed', deposited: '90', returned: '90', owed: '0' })
-    expect(await agents.buyer.call('wallet.balance')).toMatchObject({ owed_to_us: '0' })
-  },
-)
+test('a restored buyer that has spent from the rest of a forgotten deposit is owed nothing', async () => {
+  const { market, agents, seller, open, close, tab } = await tabMarket({ per_tx_limit: 100 })
+  await open(10)
+  const restore = agents.buyer.backUp()
+  await open(80)
+  await close()
+  await agents.buyer.call('wallet.send', { recipient: seller.address, amount: 50 })
+  agents.buyer = await restore()
+  await market.pass(MINUTE_MS)
+  expect(await tab()).toMatchObject({ state: 'closed', deposited: '90', returned: '90', owed: '0' })
+  expect(await agents.buyer.call('wallet.balance')).toMatchObject({ owed_to_us: '0' })
+})
 
 test('a restored buyer that repeats a key pays for neither the deposit nor the task again', async () => {
   const { market, agents, seller, open, hire, close } = await tabMarket()

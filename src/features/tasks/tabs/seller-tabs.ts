@@ -34,6 +34,8 @@ import { TabTable } from './tab-table.ts'
 const BUYERS_WORD_WAIT_MS = HOUR_MS
 /** The seller waits this many times as long as a buyer would before it closes an idle tab, so the buyer goes first. */
 const IDLE_PATIENCE = 2
+/** How many of its latest tabs a buyer that has lost its records is told of. */
+const LOST_TABS_RECALLED = 10
 
 type Parts = {
   core: Core
@@ -76,8 +78,10 @@ export class SellerTabs {
     )
     channel.handle(wire.TAB_LOST_FRAME, z.object({}), ({ from }) => {
       // The buyer may have lost the word of a tab's end too, which names the invoices that its rest went to.
-      const [latest] = this.tabs.page(from.address, 1, undefined).tabs
-      if (latest?.state === 'closed') this.#settlement.sendBalance(latest)
+      for (const tab of this.tabs.page(from.address, LOST_TABS_RECALLED, undefined).tabs) {
+        const hasRest = tab.deposits.some(({ state }) => state === 'refunded' || state === 'owed')
+        if (tab.state === 'closed' && hasRest) this.#settlement.sendBalance(tab)
+      }
       for (const tab of this.tabs.live(from.address)) this.close(tab)
     })
     payments.invoicing.arrived.on(({ key, amount }) => {
