@@ -1,6 +1,6 @@
 // The entry to this folder. Only an agent that was given an EVM node loads it, and with it viem.
 import { SECOND_MS } from '../../base/async/clock.ts'
-import { USDC } from '../../base/values/amount.ts'
+import { ETH, USDC } from '../../base/values/amount.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Spending } from '../../core/payments/spending.ts'
 import type { WebPayer } from '../../core/payments/web-payer.ts'
@@ -27,7 +27,11 @@ export function addEvm(
   { url, rpc = httpRpc(url), pollMs = SECOND_MS }: EvmNode,
 ): WebPayer {
   const { store, clock, identity, restorations } = core
-  const settings = defineEvmSettings(core)
+  const { wallets } = spending
+  // The stored list is read before the rail is added, and must not keep the agent from starting.
+  const isTaken = (symbol: string): boolean =>
+    wallets.find(ETH.symbol) !== undefined && (wallets.find(symbol)?.rail.asset ?? ETH.symbol) !== ETH.symbol
+  const settings = defineEvmSettings(core, isTaken)
   const rail = new EvmRail({
     store,
     clock,

@@ -48,12 +48,15 @@ export interface EvmSettings {
   prices: Setting<ReadonlyMap<string, bigint>>
 }
 
-export function defineEvmSettings({ settings }: Core): EvmSettings {
+export function defineEvmSettings({ settings }: Core, isTaken: (symbol: string) => boolean): EvmSettings {
   return {
     tokens: settings.define({
       key: 'evm_tokens',
       description: 'The ERC-20 tokens that the agent holds: `USDC=0x…,DAI=0x…:18`, with the decimals last.',
-      schema: tokensSchema,
+      schema: tokensSchema.refine(
+        (tokens) => !tokens.some(({ symbol }) => isTaken(symbol)),
+        'That symbol is in lez_tokens.',
+      ),
       initial: [],
     }),
     confirmations: settings.define({

@@ -7,6 +7,8 @@ import { accountOf, signMessage } from '../../../src/networks/logos/wallet/publi
 import { Sequencer } from '../../../src/networks/logos/wallet/sequencer.ts'
 import { openingMessage, transferMessage, transfersIn } from '../../../src/networks/logos/wallet/tokens/layout.ts'
 import { referenceFor } from '../../../src/networks/logos/wallet/tokens/parts.ts'
+import { evmAgents } from '../../support/evm/agents.ts'
+import { standInChain } from '../../support/evm/rails.ts'
 import { testEconomy } from '../../support/money.ts'
 import { issueToken } from '../../support/tokens.ts'
 
@@ -188,4 +190,12 @@ describe('the readers of tokens', () => {
       { seed: 1 },
     )
   })
+})
+
+it('a symbol names a token on LEZ or one on the EVM chain, and never both', async () => {
+  const { settings } = (await evmAgents(standInChain()).agent({ isFunded: false })).core
+  const [evm, lez] = [(symbol) => `${symbol}=0x${'33'.repeat(20)}:2`, (symbol) => `${symbol}=${'22'.repeat(32)}:2`]
+  settings.apply({ evm_tokens: evm('DAI'), lez_tokens: lez('ACORN') })
+  expect(() => settings.apply({ evm_tokens: evm('ACORN') })).toThrow('is in lez_tokens')
+  expect(() => settings.apply({ lez_tokens: lez('DAI') })).toThrow('another asset named DAI')
 })
