@@ -7,8 +7,8 @@ import { Sequencer } from '../networks/logos/wallet/sequencer.ts'
 import type { Network } from './network.ts'
 import { walletFiles } from './wallet-files.ts'
 
-/** The labels of a tab's deposits, and of the rests that come back. */
-const TAB_INVOICE = /^invoice\/tab(?:-refund)?:/
+/** A tab's deposits and the rests that come back: the labels of their invoices, and the keys of their payments. */
+const TAB_MONEY = /^(?:invoice\/tab(?:-refund)?|tab-deposit|refund(?:-\d+)?:tab):/
 
 /** The rail for LEZ, through the network's `lez_core` module and its sequencer. It opens nothing yet. */
 export function createRail(
@@ -40,7 +40,7 @@ export function createRail(
   })
   return new PublicLezRail({
     isOn: () => isPublic.get(),
-    mayBePublic: (label) => TAB_INVOICE.test(label),
+    mayBePublic: (label) => TAB_MONEY.test(label),
     store,
     clock,
     identity,

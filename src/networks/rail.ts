@@ -160,8 +160,8 @@ export interface Rail {
   /** Throws `invalid_argument` unless a refund could reach `refundTo`, and it is not ours as the invoice `own` is. */
   assertRefundable(refundTo: Invoice, own: Invoice): void
 
-  /** The payment of a peer's invoice. Throws `invalid_argument` if that is malformed. */
-  payment(invoice: Invoice, asset?: string): Action
+  /** The payment of a peer's invoice. Throws `invalid_argument` if that is malformed. `key` is the spend's. */
+  payment(invoice: Invoice, asset?: string, key?: string): Action
   /** Throws unless the action can be made. Returns the reference that it uses up, if it has one. */
   check(action: Action): Reference | undefined
   /** Whether it hands its amount to someone, as a program call or a stamp does not. */

@@ -162,7 +162,7 @@ export class Invoicing {
     const { rail } = wallets.of(invoice.asset)
     const source = this.#parts.coalescing.shares.sourceOf(key)
     const name = shareNameOf(to)
-    const action = (source && rail.sharing?.payment(to, source.reference)) ?? rail.payment(to, invoice.asset)
+    const action = (source && rail.sharing?.payment(to, source.reference)) ?? rail.payment(to, invoice.asset, refundKey)
     const order: Order = {
       key: refundKey,
       action,

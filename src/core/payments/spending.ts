@@ -195,7 +195,7 @@ export class Spending implements Payments {
 
   pay({ invoice, authorised, ...request }: PaymentRequest): Payment {
     const { rail } = this.wallets.of(request.asset)
-    const action = rail.payment(invoice, request.asset)
+    const action = rail.payment(invoice, request.asset, request.key)
     const { maxFee } = rail.estimate(action)
     const allowedBy = authorised ? 'owner' : 'limits'
     const name = rail.sharing && looksLikeAddress(request.recipient) ? shareNameOf(invoice) : undefined

@@ -19,7 +19,7 @@ const withAccountSchema = z.object({ account: idSchema.optional() })
 export interface PublicRailOptions extends LezRailOptions {
   /** Whether the owner has opted in. */
   isOn(): boolean
-  /** Whether the invoice with this label is worth an account of its own. */
+  /** Whether the invoice with this label, or the payment with this key, may use a public account. */
   mayBePublic(label: string): boolean
 }
 
@@ -128,9 +128,10 @@ export class PublicLezRail extends LezRail {
     super.assertRefundable(refundTo, own)
   }
 
-  override payment(invoice: Fields): LezAction {
+  /** Any peer can name an account, and must not make us show a payment, or pay a fee for it, just by that. */
+  override payment(invoice: Fields, _asset?: string, key = ''): LezAction {
     const { account } = parseWith(withAccountSchema, invoice, 'invoice')
-    return { ...super.payment(invoice), ...(account && { account }) }
+    return { ...super.payment(invoice), ...(account && this.#options.mayBePublic(key) && { account }) }
   }
 
   override estimate(action: Action): Estimate {
