@@ -83,7 +83,7 @@ export class BulkAudit {
     if (busy().length > 0) return busy()
     const given = await tabsOf(seller, 'seller')
     const isInDoubt = losses.of(seller.name).length > 0 && (await this.#leftToOwner()) > 0
-    const mayStayOwed = isInDoubt || this.#isCheating() || this.#haveBothLost()
+    const mayStayOwed = isInDoubt || this.#mayKeepRests() || this.#haveBothLost()
     open['tabs of the seller'] = given.some(({ state, deposited }) => state !== 'closed' && deposited !== '0')
     open['tabs of the buyer'] = (await tabsOf(buyer, 'buyer')).some(
       ({ state }) => state !== 'closed' && !(state === 'closing' && mayStayOwed),
@@ -154,7 +154,7 @@ export class BulkAudit {
     // A result may have gone to a home that is lost.
     const mayBeLost = (job: Job) => losses.forgot(buyer.name, job.askedAtMs, Infinity)
     const earned = costOf(done.filter((job) => delivered.includes(job) || mayBeLost(job)))
-    const owed = this.#isCheating() ? await this.#restsClaimed() : 0
+    const owed = this.#mayKeepRests() ? await this.#restsClaimed() : 0
     const inDoubt = losses.of(seller.name).length > 0 ? await this.#leftToOwner() : 0
 
     const story = `${seller.name} has gained ${gain}, for results that cost ${costOf(delivered)}`
@@ -244,8 +244,10 @@ export class BulkAudit {
     return this.#world.chain.holdings(agent.name) + sum(holdings, ({ balance }) => balance)
   }
 
-  #isCheating(): boolean {
-    return BULK_LIES[this.#plan.lie]?.keepsRest === true
+  /** A seller may lie, or a copy of it that is out of reach may charge for a task that the other has refused. */
+  #mayKeepRests(): boolean {
+    const ranTwice = this.#world.losses.ranTwice(this.#trade.seller.name, -Infinity, Infinity)
+    return ranTwice || BULK_LIES[this.#plan.lie]?.keepsRest === true
   }
 
   /** Then nobody may be left who knows what a payment was for. */

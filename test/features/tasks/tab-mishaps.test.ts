@@ -1,7 +1,8 @@
 import fc from 'fast-check'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import * as z from 'zod'
 import { HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
+import { Outbox } from '../../../src/core/channel/outbox.ts'
 import { PAYMENT } from '../../../src/features/tasks/protocol/payment-extension.ts'
 import * as wire from '../../../src/features/tasks/protocol/tab-extension.ts'
 import { taskIdOf } from '../../../src/features/tasks/protocol/wire.ts'
@@ -209,6 +210,25 @@ describe('a peer that lies', () => {
     await market.until(async () => (await tab()).state !== 'open')
     expect(await tab()).toMatchObject({ state: 'closing', spent: '5', owed: '45' })
     expect(buyer.notices.map(({ kind }) => kind)).toContain('tab_disputed')
+  })
+
+  test('as a seller is not owed for a task that was open at the close, and did not complete', async () => {
+    const { market, seller, buyer, open, hire, tab } = await tabMarket()
+    const { tab_id: tabId } = await open(20)
+    const { task_id } = await hire('hang', { wait: false })
+    const parties = { tabId, buyer: buyer.address, provider: seller.address, network: 'local', asset: 'LEZ' }
+    const terms = { deposited: '30', total: '5', isClosed: true }
+    const lie = JSON.stringify({ tabId, balance: wire.signOnTab(seller.core.identity, 'balance', parties, terms) })
+    const { add } = Outbox.prototype
+    const spy = vi.spyOn(Outbox.prototype, 'add').mockImplementation(function (to, device, kind, body, expiresAtMs) {
+      return add.call(this, to, device, kind, kind === wire.TAB_BALANCE_FRAME ? lie : body, expiresAtMs)
+    })
+    onTestFinished(() => spy.mockRestore())
+    await open(10)
+    await market.until(async () => (await tab()).state === 'closing')
+    expect(await tab()).toMatchObject({ spent: '5', owed: '25' })
+    await buyer.call('agent.cancel', { task_id })
+    expect(await tab()).toMatchObject({ spent: '0', owed: '30' })
   })
 })
 

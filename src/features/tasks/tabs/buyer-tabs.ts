@@ -149,16 +149,23 @@ export class BuyerTabs {
     payments.prepaid.settle(paymentKeyOf(task.id), BigInt(receipt?.amount ?? 0))
     // After a restore, a repeated task may turn out to have been paid for in another way.
     if (receipt?.tab?.id !== tab.id) {
-      this.tabs.save(tab)
+      this.#saveAfterTask(tab)
       if (tab.state === 'open' && failureIn(task)?.rpcCode === wire.TAB_REFUSED_CODE) this.close(tab)
       return
     }
     const amount = BigInt(receipt.amount)
-    const charged = { ...tab, total: tab.total + amount, receipt }
-    if (tab.state === 'open') this.tabs.save(charged)
-    else this.save(charged)
+    this.#saveAfterTask({ ...tab, total: tab.total + amount, receipt })
     const purpose = `task ${task.id} (${task.skill})`
     payments.prepaid.record({ direction: 'out', amount, asset: tab.asset, party: tab.peer, purpose })
+  }
+
+  /** A closing total was taken up to the most that the open tasks might cost. It falls as they turn out to cost less. */
+  #saveAfterTask(tab: BuyerTab): void {
+    const most = tab.total + tab.reserved
+    // After a restore, the total may also hold tasks that this home never knew.
+    const isTooHigh = (tab.finalTotal ?? 0n) > most && !this.#parts.core.restorations.latest()
+    if (tab.state === 'open') this.tabs.save(tab)
+    else this.save(isTooHigh ? { ...tab, state: 'closing', finalTotal: most } : tab)
   }
 
   #takeBalance(before: BuyerTab, frame: wire.BalanceFrame): void {
