@@ -1,5 +1,7 @@
 import { once } from 'node:events'
+import { mkdirSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
+import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
 import { AgentError } from '../../../src/base/values/errors.ts'
@@ -132,6 +134,17 @@ test('notifications are set up, tried and turned off, and their URL is never sho
   expect(paths).toEqual(['/hush'])
   await app.act(on.buttons[2].step)
   expect(await row()).toMatchObject({ value: 'Off' })
+})
+
+test('a folder of the vault can be looked into', async () => {
+  const { agent, app } = await ownedWithApp()
+  const folder = join(agent.core.home, 'files/Receipts')
+  mkdirSync(folder, { recursive: true })
+  writeFileSync(join(folder, 'hotel.txt'), 'paid')
+  await agent.call('storage.upload', { path: 'Receipts' })
+  const [{ buttons }] = (await app.screen('vault')).sections[0].rows
+  const inside = await app.screen('vault', buttons.find(({ label }) => label === 'Look inside').show)
+  expect(inside.sections).toMatchObject([{ title: 'In “Receipts”', rows: [{ title: 'hotel.txt', detail: '4 B' }] }])
 })
 
 test('files on no other machine are warned of', async () => {

@@ -9,10 +9,12 @@ export class Remote {
   readonly device: (skill: string, params?: JsonObject) => Promise<Json>
   readonly agent: string
   readonly nowMs: number
+  readonly signal: AbortSignal
 
-  constructor(agent: string, nowMs: number, device: Remote['device']) {
+  constructor(agent: string, nowMs: number, signal: AbortSignal, device: Remote['device']) {
     this.agent = agent
     this.nowMs = nowMs
+    this.signal = signal
     this.device = device
   }
 

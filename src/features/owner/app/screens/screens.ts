@@ -62,7 +62,7 @@ export function addScreens(core: Core): void {
   const keyOf = <Table extends object>(table: Table) => z.enum(Object.keys(table) as (keyof Table & string)[])
 
   function remote({ agent, timeout_ms }: { agent: string; timeout_ms?: number }, { signal }: SkillContext): Remote {
-    return new Remote(agent, core.clock.now(), async (skill, params) => {
+    return new Remote(agent, core.clock.now(), signal, async (skill, params) => {
       const caller = { kind: 'operator', door: 'library' } as const
       return resultOf(await core.gate.invoke(caller, `device.${skill}`, { agent, timeout_ms, ...params }, { signal }))
     })

@@ -5,6 +5,7 @@ import { jsonSchema, parseWith } from '../../../../base/values/schemas.ts'
 import { formatBytes } from '../../../../base/values/size.ts'
 import { outlookSchema } from '../../../../core/payments/outlook.ts'
 import { discoveryResultSchema } from '../../../tasks/discovery/discovery-skills.ts'
+import { sha256OfFile } from '../../../tasks/files/transfers.ts'
 import { describeSeller } from '../../../tasks/peers/record-words.ts'
 import { isTerminal, OFFERS_URI } from '../../../tasks/protocol/wire.ts'
 import { taskViewSchema } from '../../../tasks/task-record.ts'
@@ -182,7 +183,8 @@ function requestFields(schema: Json | undefined): Field[] {
 async function handOver(remote: Remote, localPath: string): Promise<string> {
   const stored = await remote.device('put', { path: localPath })
   const { address } = parseWith(z.object({ address: z.string() }), stored, "The agent's answer")
-  const path = `sent/${address}/${basename(localPath)}`
+  // The same file gets the same path, so that the agent can tell a repeated order from a new one.
+  const path = `sent/${await sha256OfFile(localPath, remote.signal)}/${basename(localPath)}`
   await remote.call('storage.download', { address, path })
   return path
 }
