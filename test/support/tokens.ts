@@ -4,7 +4,7 @@ import { accountOf, listHex, noncesHex, signMessage } from '../../src/networks/l
 import type { Sequencer } from '../../src/networks/logos/wallet/sequencer.ts'
 import { holdingIn, transferMessage } from '../../src/networks/logos/wallet/tokens/layout.ts'
 import { referenceFor } from '../../src/networks/logos/wallet/tokens/parts.ts'
-import { TokenRail } from '../../src/networks/logos/wallet/tokens/token-rail.ts'
+import { LezTokenRail } from '../../src/networks/logos/wallet/tokens/token-rail.ts'
 import type { RailWorld } from '../contracts/rail.ts'
 import { newIdentity, tempDir, testCore } from './core.ts'
 
@@ -56,7 +56,7 @@ export function tokenRails({ clock, sequencer, inclusionWaitMs }, token): RailWo
       await background.stop()
       return start(nextHome, identity).rail
     }
-    return { rail: new TokenRail(options, token), restart: () => replace(home), restore: () => replace(tempDir()) }
+    return { rail: new LezTokenRail(options, token), restart: () => replace(home), restore: () => replace(tempDir()) }
   }
   return async () => start(tempDir(), newIdentity())
 }

@@ -7,8 +7,8 @@ import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import { budgetViewSchema } from '../../core/payments/policy/budgets.ts'
 import { Spending } from '../../core/payments/spending.ts'
-import type { LezRail } from '../../networks/logos/wallet/rail/lez-rail.ts'
-import { ChainReset } from '../../networks/rail.ts'
+import { ChainReset, type Rail } from '../../networks/rail.ts'
+import type { TokenProgram } from '../../networks/tokens.ts'
 import { addWalletHealth } from './health.ts'
 import { addHistorySkill } from './history.ts'
 import { Memos } from './memos.ts'
@@ -34,14 +34,17 @@ export interface Money {
 }
 
 /** The wallet, its limits and the `wallet.*` skills. The wallet opens in the background, and delays nothing else. */
-export function addMoney(core: Core, { rail, channel }: { rail: LezRail; channel: Channel }): Money {
+export function addMoney(
+  core: Core,
+  { rail, channel }: { rail: Rail & { tokens: TokenProgram }; channel: Channel },
+): Money {
   const spending = new Spending(core, rail, channel)
   addSendSkill(core, spending, new Payees(core, channel, spending))
   addReadSkills(core, spending, new Memos(core, channel, spending))
   addWalletHealth(core, spending)
   addTreasury(core, channel, spending)
   new Refill(core, channel, spending)
-  const tokens = new Tokens(core, { spending, channel, rail })
+  const tokens = new Tokens(core, { spending, channel, program: rail.tokens })
 
   core.skills.add({
     name: 'wallet.rescan',

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto'
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
-import { tokenListSchema } from '../../../src/features/wallet/tokens/settings.ts'
-import { fromHex, publicName, toHex } from '../../../src/networks/logos/wallet/ids.ts'
+import { tokenListSchemaFor } from '../../../src/features/wallet/tokens/settings.ts'
+import { fromHex, parseId, publicName, toHex } from '../../../src/networks/logos/wallet/ids.ts'
 import { accountOf, signMessage } from '../../../src/networks/logos/wallet/public/transaction.ts'
 import { Sequencer } from '../../../src/networks/logos/wallet/sequencer.ts'
 import { openingMessage, transferMessage, transfersIn } from '../../../src/networks/logos/wallet/tokens/layout.ts'
@@ -183,9 +183,11 @@ describe('the readers of tokens', () => {
   it('read a list as people type it, and refuse any other text without throwing', () => {
     fc.assert(
       fc.property(id, fc.nat(36), fc.string(), (definition, decimals, text) => {
-        const listed = tokenListSchema.parse(` oak = ${publicName(definition)} : ${decimals},\r\n`)
+        const listed = tokenListSchemaFor({ parseAccount: parseId }).parse(
+          ` oak = ${publicName(definition)} : ${decimals},\r\n`,
+        )
         expect(listed).toEqual([{ symbol: 'OAK', definition, decimals }])
-        expect(tokenListSchema.safeParse(text).data ?? []).toEqual([])
+        expect(tokenListSchemaFor({ parseAccount: parseId }).safeParse(text).data ?? []).toEqual([])
       }),
       { seed: 1 },
     )

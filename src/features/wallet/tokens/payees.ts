@@ -4,21 +4,24 @@ import { AgentError } from '../../../base/values/errors.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import { Questions } from '../../../core/channel/questions.ts'
 import type { Core } from '../../../core/gate/core.ts'
+import { invoiceSchema } from '../../../core/payments/payments.ts'
 import type { Spending } from '../../../core/payments/spending.ts'
-import { type Id, publicName } from '../../../networks/logos/wallet/ids.ts'
-import { hexIdSchema, markerSchema, referenceFor } from '../../../networks/logos/wallet/tokens/parts.ts'
-import type { TokenRail } from '../../../networks/logos/wallet/tokens/token-rail.ts'
+import type { TokenProgram, TokenRail } from '../../../networks/tokens.ts'
 import { MAX_TOKENS } from './settings.ts'
 
-const holdingsSchema = z.array(z.object({ definition: hexIdSchema, holding: hexIdSchema })).max(MAX_TOKENS)
-/** Only the payer knows the marker's key, so nobody else can claim a payment that they saw on the chain. */
-const paidSchema = z.object({ definition: hexIdSchema, marker: markerSchema })
+type Parts = { spending: Spending; program: TokenProgram; listed(): TokenRail[] }
 
 /** Learns over the channel where other agents hold a token, and tells them which payment is ours. */
 export class TokenPayees {
-  readonly #questions: Questions<null, z.infer<typeof holdingsSchema>>
+  readonly #questions: Questions<null, { definition: string; holding: string }[]>
+  readonly #program: TokenProgram
 
-  constructor(core: Core, channel: Channel, spending: Spending, listed: () => TokenRail[]) {
+  constructor(core: Core, channel: Channel, { spending, program, listed }: Parts) {
+    const account = program.accountSchema
+    const holdingsSchema = z.array(z.object({ definition: account, holding: account })).max(MAX_TOKENS)
+    // Only the payer knows a payment's tag, so nobody else can claim a payment that they saw on the chain.
+    const paidSchema = z.object({ definition: account, tag: invoiceSchema })
+    this.#program = program
     this.#questions = new Questions(core, channel, {
       question: { frame: 'token.ask', schema: z.null() },
       answer: { frame: 'token.holdings', schema: holdingsSchema },
@@ -30,21 +33,27 @@ export class TokenPayees {
     channel.handle('token.paid', paidSchema, ({ from, body }) => {
       const rail = listed().find(({ token }) => token.definition === body.definition)
       const origin = { sender: from.address, purpose: 'a direct payment' }
-      if (rail) spending.invoicing.announce(referenceFor(body.marker), origin, rail.asset)
+      const reference = rail?.direct.referenceOf(body.tag)
+      if (rail && reference) spending.invoicing.announce(reference, origin, rail.asset)
     })
-    spending.journal.changed.on(({ state, order: { skill, action, recipient } }) => {
+    spending.journal.changed.on(({ state, order: { skill, action, asset, recipient } }) => {
       if (state !== 'executed' || skill !== 'token.send' || !looksLikeAddress(recipient)) return
-      channel.send(parseAddress(recipient), 'token.paid', paidSchema.parse(action))
+      const rail = listed().find((listedRail) => listedRail.asset === asset)
+      if (!rail) return
+      channel.send(parseAddress(recipient), 'token.paid', {
+        definition: rail.token.definition,
+        tag: rail.direct.tagOf(action),
+      })
     })
   }
 
-  async holdingOf(agent: Address, { token }: TokenRail, signal: AbortSignal): Promise<Id> {
+  async holdingOf(agent: Address, { token }: TokenRail, signal: AbortSignal): Promise<string> {
     const holdings = await this.#questions.ask(agent, null, signal)
     const found = holdings.find(({ definition }) => definition === token.definition)
     if (found) return found.holding
     throw new AgentError(
       'unsupported',
-      `${agent} does not hold ${token.symbol}, so nothing was sent. Its owner can list ${publicName(token.definition)} in lez_tokens.`,
+      `${agent} does not hold ${token.symbol}, so nothing was sent. Its owner can list ${this.#program.showAccount(token.definition)} in lez_tokens.`,
     )
   }
 }

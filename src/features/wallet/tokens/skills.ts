@@ -13,13 +13,12 @@ import {
   spendKey,
 } from '../../../core/payments/skill-spends.ts'
 import type { Spending } from '../../../core/payments/spending.ts'
-import { type Id, parseId, publicName } from '../../../networks/logos/wallet/ids.ts'
-import type { TokenRail } from '../../../networks/logos/wallet/tokens/token-rail.ts'
 import type { Action } from '../../../networks/rail.ts'
+import type { TokenProgram, TokenRail } from '../../../networks/tokens.ts'
 import type { TokenPayees } from './payees.ts'
 
-type Parts = { spending: Spending; payees: TokenPayees; listed(): TokenRail[] }
-type Recipient = { name: string; agent: Address } | { name: string; holding: Id }
+type Parts = { spending: Spending; program: TokenProgram; payees: TokenPayees; listed(): TokenRail[] }
+type Recipient = { name: string; agent: Address } | { name: string; holding: string }
 
 const outcomeSchema = z.discriminatedUnion('status', [executedSpendSchema, heldSpendSchema])
 const tokenFields = { asset: z.string(), decimals: z.number() }
@@ -47,7 +46,7 @@ const balanceSchema = () =>
 
 /** `token.balance`, `token.send`, and the tokens' part of `meta.status` and `agent doctor`. */
 export function addTokenSkills(core: Core, parts: Parts): void {
-  const { spending, listed } = parts
+  const { spending, program, listed } = parts
   const problemOf = ({ asset }: TokenRail): Promise<string | undefined> =>
     spending.catchUp(asset).then(() => undefined, messageOf)
 
@@ -58,8 +57,8 @@ export function addTokenSkills(core: Core, parts: Parts): void {
     return {
       asset,
       decimals,
-      definition: publicName(definition),
-      holding: publicName(rail.holding),
+      definition: program.showAccount(definition),
+      holding: program.showAccount(rail.holding),
       balance: rail.isReady() ? String(total) : null,
       available: String(spending.availableIn(asset)),
       pending: String(inFlight.all),
@@ -96,7 +95,7 @@ export function addTokenSkills(core: Core, parts: Parts): void {
   core.checks.push(() => Promise.all(listed().map(findingOf)))
 }
 
-function addSendSkill(core: Core, { spending, payees, listed }: Parts): void {
+function addSendSkill(core: Core, { spending, program, payees, listed }: Parts): void {
   function railFor(symbol: string | undefined): TokenRail {
     const rail = listed().find(({ asset }) => asset === symbol?.trim().toUpperCase())
     if (rail) return rail
@@ -127,7 +126,7 @@ function addSendSkill(core: Core, { spending, payees, listed }: Parts): void {
       recipient: z
         .string()
         .trim()
-        .transform(parsedBy(parseRecipient))
+        .transform(parsedBy((given: string) => parseRecipient(program, given)))
         .describe('A contact, an address, or a holding of the token as Public/<id>.'),
       amount: z.union([z.string(), z.number()], 'Expected an amount.').describe('With its symbol, such as "2 ACORN".'),
       asset: z.string().optional().describe('The token, if the amount is a bare number of base units.'),
@@ -161,8 +160,11 @@ function addSendSkill(core: Core, { spending, payees, listed }: Parts): void {
   })
 }
 
-function parseRecipient(given: string): Recipient {
-  if (!looksLikeAddress(given)) return { name: publicName(parseId(given)), holding: parseId(given) }
+function parseRecipient(program: TokenProgram, given: string): Recipient {
+  if (!looksLikeAddress(given)) {
+    const holding = program.parseAccount(given)
+    return { name: program.showAccount(holding), holding }
+  }
   const agent = parseAddress(given)
   return { name: agent, agent }
 }

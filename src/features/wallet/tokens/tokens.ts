@@ -6,16 +6,10 @@ import type { Core } from '../../../core/gate/core.ts'
 import type { Setting } from '../../../core/gate/settings.ts'
 import { definePrices, type Prices } from '../../../core/payments/prices.ts'
 import type { Spending } from '../../../core/payments/spending.ts'
-import { publicName } from '../../../networks/logos/wallet/ids.ts'
-import type { LezRail } from '../../../networks/logos/wallet/rail/lez-rail.ts'
-import { refusalOfCall } from '../../../networks/logos/wallet/tokens/call-guard.ts'
-import type { Token } from '../../../networks/logos/wallet/tokens/parts.ts'
-import { TokenRail } from '../../../networks/logos/wallet/tokens/token-rail.ts'
+import type { Token, TokenProgram, TokenRail } from '../../../networks/tokens.ts'
 import { TokenPayees } from './payees.ts'
-import { tokenListSchema, tokenSchema } from './settings.ts'
+import { tokenListSchemaFor, tokenSchemaFor } from './settings.ts'
 import { addTokenSkills } from './skills.ts'
-
-const heldSchema: z.ZodType<Token[]> = z.array(tokenSchema)
 
 /**
  * The tokens of LEZ's token program that the owner lists, each on a rail of its own. Until one is listed there is no
@@ -24,28 +18,32 @@ const heldSchema: z.ZodType<Token[]> = z.array(tokenSchema)
 export class Tokens {
   readonly #core: Core
   readonly #spending: Spending
-  readonly #lez: LezRail
+  readonly #program: TokenProgram
   readonly #payees: TokenPayees
   readonly #list: Setting<Token[]>
   readonly #rails = new Map<string, TokenRail>()
   readonly #prices = new Map<string, Prices>()
 
-  constructor(core: Core, { spending, channel, rail }: { spending: Spending; channel: Channel; rail: LezRail }) {
+  constructor(
+    core: Core,
+    { spending, channel, program }: { spending: Spending; channel: Channel; program: TokenProgram },
+  ) {
     this.#core = core
     this.#spending = spending
-    this.#lez = rail
-    this.#payees = new TokenPayees(core, channel, spending, () => this.listed())
+    this.#program = program
+    this.#payees = new TokenPayees(core, channel, { spending, program, listed: () => this.listed() })
     this.#list = core.settings.define({
       key: 'lez_tokens',
       description:
         "The tokens of LEZ's token program that the agent holds: `ACORN=Public/<definition>:2`, with the decimals last.",
-      schema: tokenListSchema.transform(parsedBy((tokens: Token[]) => tokens.map((token) => this.#checked(token)))),
+      schema: tokenListSchemaFor(program).transform(
+        parsedBy((tokens: Token[]) => tokens.map((token) => this.#checked(token))),
+      ),
       initial: [],
     })
     this.#list.changed.on(() => this.#follow())
     this.#follow()
-    const { sequencer } = rail
-    rail.refusalOf = (action) => refusalOfCall(action, { sequencer, profile: rail.profile(), rails: this.listed() })
+    program.guardCalls(() => this.listed())
   }
 
   listed(): TokenRail[] {
@@ -71,13 +69,13 @@ export class Tokens {
           (other.symbol !== symbol || other.definition !== definition || other.decimals !== decimals),
       ) ?? running.find((other) => other.definition === definition && other.symbol !== symbol)
     if (!clash) return token
-    const listing = `${clash.symbol}=${publicName(clash.definition)}:${clash.decimals}`
+    const listing = `${clash.symbol}=${this.#program.showAccount(clash.definition)}:${clash.decimals}`
     const advice = held.includes(clash) ? 'and its history counts on that' : 'until its next start without it'
     throw new AgentError('conflict', `The agent knows that symbol or token as ${listing}, ${advice}.`)
   }
 
   #held() {
-    return this.#core.store.cell('tokens.held', heldSchema)
+    return this.#core.store.cell('tokens.held', z.array(tokenSchemaFor(this.#program)))
   }
 
   #follow(): void {
@@ -95,11 +93,14 @@ export class Tokens {
   }
 
   #add(token: Token): TokenRail {
-    const { store, clock, identity, timings, restorations } = this.#core
-    const options = { store, clock, identity, sequencer: this.#lez.sequencer, inclusionWaitMs: timings.inclusionWaitMs }
-    const rail = new TokenRail({ ...options, restoration: () => restorations.latest()?.id }, token)
+    const rail = this.#program.railFor(token)
     if (this.#rails.size === 0) {
-      addTokenSkills(this.#core, { spending: this.#spending, payees: this.#payees, listed: () => this.listed() })
+      addTokenSkills(this.#core, {
+        spending: this.#spending,
+        program: this.#program,
+        payees: this.#payees,
+        listed: () => this.listed(),
+      })
     }
     this.#rails.set(token.symbol, rail)
     this.#spending.addRail(rail)

@@ -12,7 +12,6 @@ import {
   ChainReset,
   type DirectPayments,
   type Estimate,
-  type Failure,
   type Fields,
   type Rail,
   type RailEvent,
@@ -22,11 +21,14 @@ import {
   type Spends,
   type Turn,
 } from '../../../rail.ts'
+import type { TokenProgram } from '../../../tokens.ts'
 import { type Invoice, invoiceSchema, isHex, isViewingKey, noteId } from '../ids.ts'
 import { WALLET_MODULE } from '../lez-module.ts'
 import { type Profile, releaseOf, type Wallet } from '../port.ts'
 import { lezPrograms } from '../programs/lez-programs.ts'
 import { type Sequencer, withoutCredentials } from '../sequencer.ts'
+import type { CallGuard } from '../tokens/call-guard.ts'
+import { lezTokenProgram } from '../tokens/token-program.ts'
 import { type SequencerUrl, urlFor } from '../wallet-home.ts'
 import { actionSchema, type LezAction, lezSpend } from './action.ts'
 import { Books } from './books.ts'
@@ -62,10 +64,10 @@ export class LezRail implements Rail {
   readonly events = new Emitter<RailEvent>()
   readonly direct: DirectPayments
   readonly programs: Programs
-  readonly sequencer: Sequencer
+  readonly tokens: TokenProgram
   readonly mint: Rail['mint']
-  /** Asked before each transaction of a spend, which fails if there is an answer. */
-  refusalOf: ((action: Action) => Promise<Failure | undefined>) | undefined
+  /** Says why a program call must not be made, if it must not. */
+  #guard: CallGuard | undefined
   readonly sharing: Sharing = {
     setAside: (note, amount) => this.#books.markSetAside(note, amount > 0n, amount > 0n ? amount : null),
     payment: (invoice, from) => ({ kind: 'shielded', invoice: parseWith(peerInvoiceSchema, invoice, 'invoice'), from }),
@@ -95,7 +97,6 @@ export class LezRail implements Rail {
     })
     this.#ownKeys = ownKeys
     this.#options = options
-    this.sequencer = sequencer
     this.#books = books
     this.#observer = observer
     this.#reconciler = new Reconciler(parts)
@@ -105,6 +106,10 @@ export class LezRail implements Rail {
     this.#sender = new Sender(parts)
     this.direct = lezDirectPayments(parts)
     this.programs = lezPrograms(parts)
+    const setGuard = (guard: CallGuard): void => {
+      this.#guard = guard
+    }
+    this.tokens = lezTokenProgram({ ...parts, setGuard })
     this.mint = mint && ((to, amount) => mint(invoiceSchema.parse(to), amount))
   }
 
@@ -137,7 +142,7 @@ export class LezRail implements Rail {
       follow: () => this.#sender.follow(profile, spends),
       endIfMade: (spend) => this.#sender.endIfMade(lezSpend(spend), spends),
       send: async (spend) => {
-        const failure = spend.action.kind === 'call' ? await this.refusalOf?.(spend.action) : undefined
+        const failure = spend.action.kind === 'call' ? await this.#guard?.(spend.action) : undefined
         if (!failure) await this.#sender.send(profile, lezSpend(spend), spends)
         else if (spends.get(spend.key).isWanted) this.events.emit({ type: 'failed', key: spend.key, failure })
       },

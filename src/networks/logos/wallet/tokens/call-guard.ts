@@ -1,10 +1,12 @@
 import type { Action, Failure } from '../../../rail.ts'
+import type { TokenRail } from '../../../tokens.ts'
 import { publicName } from '../ids.ts'
 import type { Profile } from '../port.ts'
 import { actionSchema } from '../rail/action.ts'
 import type { Sequencer } from '../sequencer.ts'
 import { holdingIn } from './layout.ts'
-import type { TokenRail } from './token-rail.ts'
+
+export type CallGuard = (action: Action) => Promise<Failure | undefined>
 
 /**
  * A program can move whatever its signers hold, and mint whatever they define. So an account of ours that holds or

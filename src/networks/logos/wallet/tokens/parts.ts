@@ -2,15 +2,12 @@ import * as z from 'zod'
 import type { Clock } from '../../../../base/async/clock.ts'
 import type { Identity } from '../../../../base/identity/identity.ts'
 import type { Store } from '../../../../base/store/store.ts'
-import type { Asset } from '../../../../base/values/amount.ts'
 import type { RailEvent, Reference } from '../../../rail.ts'
+import type { Token } from '../../../tokens.ts'
 import { fromHex, type Id } from '../ids.ts'
 import { accountOf } from '../public/transaction.ts'
 import type { Sequencer } from '../sequencer.ts'
 import type { TokenBooks } from './books.ts'
-
-/** A fungible token, known by the account of its definition. The chain has no symbol or decimals: they are the owner's. */
-export type Token = Asset & { definition: Id }
 
 export interface TokenRailOptions {
   store: Store

@@ -10,12 +10,12 @@ import {
   type Estimate,
   type Invoice,
   ownWalletError,
-  type Rail,
   type RailEvent,
   type Reference,
   type Spends,
   type Turn,
 } from '../../../rail.ts'
+import type { Token, TokenRail } from '../../../tokens.ts'
 import { type Id, parseId, publicName, sha256, toHex } from '../ids.ts'
 import { accountOf } from '../public/transaction.ts'
 import { type Reading, TokenBooks } from './books.ts'
@@ -26,7 +26,6 @@ import {
   markerSchema,
   type Parts,
   referenceFor,
-  type Token,
   type TokenRailOptions,
   tokenInvoiceSchema,
 } from './parts.ts'
@@ -42,7 +41,7 @@ const tagSchema = z.object({ marker: markerSchema })
  * Each payment is signed by the holding and by a marker, whose key is in the invoice or comes from the spend's key. The
  * chain takes the marker's first nonce only once, so it takes the payment only once, whichever home sends it.
  */
-export class TokenRail implements Rail {
+export class LezTokenRail implements TokenRail {
   readonly asset: string
   readonly events = new Emitter<RailEvent>()
   readonly direct: DirectPayments
@@ -86,14 +85,12 @@ export class TokenRail implements Rail {
     return this.#parts.holding
   }
 
-  /** For a symbol that was listed with a mistake, and whose rail has therefore never been ready. */
   relist(token: Token): void {
     this.#parts = this.#partsFor(this.#parts, token)
     this.#observer = new TokenObserver(this.#parts)
     this.#sender = new TokenSender(this.#parts, this.#observer)
   }
 
-  /** Throws unless the chain has `account` as a holding of this token. */
   async assertIsHolding(account: Id): Promise<void> {
     const held = holdingIn(await this.#parts.sequencer.account(account), this.#reading().program)
     if (held?.definition === this.token.definition) return
