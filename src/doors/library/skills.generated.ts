@@ -150,7 +150,7 @@ export interface Skills {
             }
           }
           refund?: {
-            state: 'owed' | 'overdue' | 'received'
+            state: 'owed' | 'overdue' | 'received' | 'void'
             amount?: string
           }
           receipt?: {
@@ -171,6 +171,7 @@ export interface Skills {
             signature: string
           }
           tab_id?: string
+          escrow?: true
         }
       | {
           task_id: string
@@ -218,6 +219,7 @@ export interface Skills {
               | 'kept'
               | 'refunded'
               | 'unrefundable'
+              | 'void'
               | 'reserved'
               | 'charged'
               | 'released'
@@ -330,7 +332,7 @@ export interface Skills {
             }
           }
           refund?: {
-            state: 'owed' | 'overdue' | 'received'
+            state: 'owed' | 'overdue' | 'received' | 'void'
             amount?: string
           }
           receipt?: {
@@ -351,6 +353,7 @@ export interface Skills {
             signature: string
           }
           tab_id?: string
+          escrow?: true
           strategy: 'cheapest' | 'first_available' | 'by_skill' | 'round_robin' | 'broadcast'
           budget: string
           spent: string
@@ -430,7 +433,7 @@ export interface Skills {
                   }
                 }
                 refund?: {
-                  state: 'owed' | 'overdue' | 'received'
+                  state: 'owed' | 'overdue' | 'received' | 'void'
                   amount?: string
                 }
                 receipt?: {
@@ -451,6 +454,7 @@ export interface Skills {
                   signature: string
                 }
                 tab_id?: string
+                escrow?: true
               }
             | {
                 agent_address: string
@@ -534,7 +538,7 @@ export interface Skills {
                   }
                 }
                 refund?: {
-                  state: 'owed' | 'overdue' | 'received'
+                  state: 'owed' | 'overdue' | 'received' | 'void'
                   amount?: string
                 }
                 receipt?: {
@@ -555,6 +559,7 @@ export interface Skills {
                   signature: string
                 }
                 tab_id?: string
+                escrow?: true
               }
             | {
                 agent_address: string
@@ -645,7 +650,7 @@ export interface Skills {
                   }
                 }
                 refund?: {
-                  state: 'owed' | 'overdue' | 'received'
+                  state: 'owed' | 'overdue' | 'received' | 'void'
                   amount?: string
                 }
                 receipt?: {
@@ -666,6 +671,7 @@ export interface Skills {
                   signature: string
                 }
                 tab_id?: string
+                escrow?: true
               }
             | {
                 agent_address: string
@@ -749,7 +755,7 @@ export interface Skills {
                   }
                 }
                 refund?: {
-                  state: 'owed' | 'overdue' | 'received'
+                  state: 'owed' | 'overdue' | 'received' | 'void'
                   amount?: string
                 }
                 receipt?: {
@@ -770,6 +776,7 @@ export interface Skills {
                   signature: string
                 }
                 tab_id?: string
+                escrow?: true
               }
             | {
                 agent_address: string
@@ -933,7 +940,7 @@ export interface Skills {
         }
       }
       refund?: {
-        state: 'owed' | 'overdue' | 'received'
+        state: 'owed' | 'overdue' | 'received' | 'void'
         amount?: string
       }
       receipt?: {
@@ -954,6 +961,7 @@ export interface Skills {
         signature: string
       }
       tab_id?: string
+      escrow?: true
     }
   }
   /** Asks another agent for its own record of this agent's tasks, with A2A's GetTask or ListTasks. */
@@ -1098,7 +1106,7 @@ export interface Skills {
         }
       }
       refund?: {
-        state: 'owed' | 'overdue' | 'received'
+        state: 'owed' | 'overdue' | 'received' | 'void'
         amount?: string
       }
       receipt?: {
@@ -1119,6 +1127,7 @@ export interface Skills {
         signature: string
       }
       tab_id?: string
+      escrow?: true
     }
   }
   /** Lists the sessions, which are tasks that share a context_id, or shows the tasks of one. */
@@ -1216,7 +1225,7 @@ export interface Skills {
               }
             }
             refund?: {
-              state: 'owed' | 'overdue' | 'received'
+              state: 'owed' | 'overdue' | 'received' | 'void'
               amount?: string
             }
             receipt?: {
@@ -1237,6 +1246,7 @@ export interface Skills {
               signature: string
             }
             tab_id?: string
+            escrow?: true
           }
         | {
             task_id: string
@@ -1284,6 +1294,7 @@ export interface Skills {
                 | 'kept'
                 | 'refunded'
                 | 'unrefundable'
+                | 'void'
                 | 'reserved'
                 | 'charged'
                 | 'released'
@@ -1387,7 +1398,7 @@ export interface Skills {
         }
       }
       refund?: {
-        state: 'owed' | 'overdue' | 'received'
+        state: 'owed' | 'overdue' | 'received' | 'void'
         amount?: string
       }
       receipt?: {
@@ -1408,6 +1419,7 @@ export interface Skills {
         signature: string
       }
       tab_id?: string
+      escrow?: true
       updates: (
         | {
             type: 'status'
@@ -1535,7 +1547,7 @@ export interface Skills {
         }
       }
       refund?: {
-        state: 'owed' | 'overdue' | 'received'
+        state: 'owed' | 'overdue' | 'received' | 'void'
         amount?: string
       }
       receipt?: {
@@ -1556,6 +1568,7 @@ export interface Skills {
         signature: string
       }
       tab_id?: string
+      escrow?: true
     }
   }
   /** Shows a task that this agent hired or serves, with its result, payment and refund. */
@@ -1642,7 +1655,7 @@ export interface Skills {
             }
           }
           refund?: {
-            state: 'owed' | 'overdue' | 'received'
+            state: 'owed' | 'overdue' | 'received' | 'void'
             amount?: string
           }
           receipt?: {
@@ -1663,6 +1676,7 @@ export interface Skills {
             signature: string
           }
           tab_id?: string
+          escrow?: true
         }
       | {
           task_id: string
@@ -1710,6 +1724,7 @@ export interface Skills {
               | 'kept'
               | 'refunded'
               | 'unrefundable'
+              | 'void'
               | 'reserved'
               | 'charged'
               | 'released'
@@ -1807,7 +1822,7 @@ export interface Skills {
               }
             }
             refund?: {
-              state: 'owed' | 'overdue' | 'received'
+              state: 'owed' | 'overdue' | 'received' | 'void'
               amount?: string
             }
             receipt?: {
@@ -1828,6 +1843,7 @@ export interface Skills {
               signature: string
             }
             tab_id?: string
+            escrow?: true
           }
         | {
             task_id: string
@@ -1875,6 +1891,7 @@ export interface Skills {
                 | 'kept'
                 | 'refunded'
                 | 'unrefundable'
+                | 'void'
                 | 'reserved'
                 | 'charged'
                 | 'released'
@@ -2464,12 +2481,19 @@ export interface Skills {
   }
   /** Lists every setting with its value. Secrets are not shown. */
   'meta.settings': {
-    params: Record<string, never>
+    params: {
+      /** Only this one, with its JSON Schema. */
+      key?: string
+    }
     result: {
       settings: {
         key: string
         value: Json
         description: string
+        schema?: {
+          [k: string]: Json
+        }
+        secret?: boolean
       }[]
     }
   }
@@ -2668,6 +2692,7 @@ export interface Skills {
         vpk: string
         identifier_bytes: 16 | 32
         block: number
+        chain?: string
       }
     }
   }
@@ -2683,6 +2708,7 @@ export interface Skills {
         vpk: string
         identifier_bytes: 16 | 32
         block: number
+        chain?: string
         [k: string]: unknown
       }
       /** A file in the files folder. */
@@ -2702,6 +2728,10 @@ export interface Skills {
         }
       | {
           valid: false
+          reason: string
+        }
+      | {
+          valid: null
           reason: string
         }
   }
@@ -3639,6 +3669,7 @@ export interface Skills {
       available: string
       returned: string
       owed: string
+      void?: true
       used_at: string
     }
   }
@@ -3670,6 +3701,7 @@ export interface Skills {
         available: string
         returned: string
         owed: string
+        void?: true
         used_at: string
       }[]
       next?: number
@@ -3706,6 +3738,7 @@ export interface Skills {
       available: string
       returned: string
       owed: string
+      void?: true
       used_at: string
     }
   }

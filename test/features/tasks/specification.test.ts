@@ -8,7 +8,8 @@ import { signReceipt, verifiedReceipt } from '../../../src/features/tasks/protoc
 import { requestSchema, taskIdOf } from '../../../src/features/tasks/protocol/wire.ts'
 
 const page = readFileSync(new URL('../../../docs/a2a-binding.md', import.meta.url), 'utf8')
-const [request, , vectors] = [...page.matchAll(/```json\n(.*?)```/gs)].map(([, text]) => JSON.parse(text))
+const examples = [...page.matchAll(/```json\n(.*?)```/gs)].map(([, text]) => JSON.parse(text))
+const [request, vectors] = ['jsonrpc', 'providerSecret'].map((field) => examples.find((example) => field in example))
 const provider = new Identity(`${'abandon '.repeat(23)}art`)
 const { success, resultDigest, completedAt, signature, ...terms } = vectors.receipt
 const deal = { ...terms, result: [{ data: { text: 'hi' } }] }
