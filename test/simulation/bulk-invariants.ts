@@ -72,13 +72,17 @@ export class BulkAudit {
     const { agents, chain, timeline, losses } = this.#world
     const { buyer, seller } = this.#trade
     const open = { 'transactions on their way': chain.busyUntilMs >= timeline.now() }
+    // Like a quote, change waits for a day if its buyer has forgotten the task, or denies that it has the result.
+    const mayWithholdWord = losses.of(buyer.name).length > 0 || BULK_LIES[this.#plan.lie]?.by === 'buyer'
+    const changes = mayWithholdWord ? (await tasksOf(seller, 'served')).filter(holdsChange).length : 0
     for (const agent of agents) {
       const { tasks, pending_payments } = await agent.ask('meta.status')
       const quotes = tasks.served_open > 0 ? await openQuotes(agent) : 0
       open[`payments of ${agent.name}`] = pending_payments > 0
-      open[`tasks of ${agent.name}`] = tasks.hired_open + tasks.served_open > quotes
+      open[`tasks of ${agent.name}`] = tasks.hired_open + tasks.served_open > quotes + (agent === seller ? changes : 0)
       open.quotes ||= quotes > 0
     }
+    open.change = changes > 0
     const busy = () => Object.keys(open).filter((name) => open[name])
     if (busy().length > 0) return busy()
     const given = await tabsOf(seller, 'seller')
@@ -257,6 +261,7 @@ export class BulkAudit {
 }
 
 const hasResult = (job: Job, task) => task?.state === 'completed' && task.result === resultOf(job)
+const holdsChange = ({ state, payment }) => state === 'completed' && payment?.state === 'received'
 const isOwed = ({ refund }) => refund !== undefined && refund.state !== 'received'
 const tabsOf = async (agent: Machine, role: string) => (await agent.ask('tab.list', { role })).tabs
 const tasksOf = async (agent: Machine, role: string) => (await agent.ask('agent.tasks', { role })).tasks

@@ -222,7 +222,8 @@ export class BulkRun {
       if (open.includes(`unseen money of ${name}`) && this.#world.losses.wasRestoredFromPhrase(name)) {
         await this.#buyer.call('tab.close', { agent_address: this.#seller.address, wait: false })
       }
-      if (String(open) === 'quotes' && this.#world.losses.all.length > 0) await sitOutQuotes(this.#world)
+      const waitsADay = (work: string) => work === 'change' || (work === 'quotes' && this.#world.losses.all.length > 0)
+      if (open.every(waitsADay)) await sitOutQuotes(this.#world)
     }
     this.#world.violate('health', `It never came to rest: ${open.join(', ')}.`)
   }

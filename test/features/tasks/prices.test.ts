@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { MINUTE_MS } from '../../../src/base/async/clock.ts'
+import { DAY_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { PAYMENT } from '../../../src/features/tasks/protocol/payment-extension.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { tempDir } from '../../support/core.ts'
@@ -66,6 +66,55 @@ describe('the change from a metered task', () => {
     expect((await buyer.status(task.task_id)).refund).toEqual({ state: 'received', amount: '5' })
   })
 
+  /** The seller completes a task that costs 4 of the 9 paid, and nothing that it says from then on arrives. */
+  async function completeUnheard({ market, seller, buyer, hire }) {
+    const { task_id } = await hire({ price: 9, used: 4 }, { wait: false })
+    await market.until(async () => (await buyer.status(task_id)).payment?.state === 'pending')
+    market.local.delivery.blocks = (from) => from === seller.address
+    await market.pass(MINUTE_MS)
+    expect(await seller.status(task_id)).toMatchObject({ state: 'completed' })
+    return task_id
+  }
+
+  test('waits for the result to arrive, so a seller that is lost before then refunds the whole price', async () => {
+    const parties = await trade(false)
+    const { market, seller, buyer, expectCost } = parties
+    const restore = seller.backUp()
+    const id = await completeUnheard(parties)
+    const restored = await restore()
+    market.local.delivery.blocks = () => false
+    await market.pass(35 * MINUTE_MS)
+    expect(await buyer.status(id)).toMatchObject({ state: 'failed', refund: { state: 'received', amount: '9' } })
+    await expectCost(0, restored)
+  })
+
+  test('follows the result when both sides were killed before that arrived', async () => {
+    const parties = await trade(false)
+    const { market, seller, buyer } = parties
+    const id = await completeUnheard(parties)
+    await seller.crash()
+    await buyer.crash()
+    market.local.delivery.blocks = () => false
+    const [payee, payer] = [await seller.restart(), await buyer.restart()]
+    await market.pass(35 * MINUTE_MS)
+    expect(await payer.status(id)).toMatchObject({ state: 'completed', refund: { state: 'received', amount: '5' } })
+    await market.balances([payer, 96], [payee, 4])
+  })
+
+  test('is sent once by a seller that is restored to when it was waiting', async () => {
+    const parties = await trade(false)
+    const { market, seller, expectCost } = parties
+    await completeUnheard(parties)
+    const restore = seller.backUp()
+    market.local.delivery.blocks = () => false
+    await market.pass(35 * MINUTE_MS)
+    await expectCost(4)
+    const restored = await restore()
+    await market.pass(MINUTE_MS)
+    await expectCost(4, restored)
+    expect((await restored.call('meta.status')).tasks.served_open).toBe(0)
+  })
+
   test('comes back in full when the payments were made together', async () => {
     const { market, seller, buyer, expectCost } = await trade(false)
     const hire = (used) => buyer.begin('agent.task', { agent_address: seller.address, params: { price: 9, used } })
@@ -74,7 +123,7 @@ describe('the change from a metered task', () => {
     expect(buyer.core.counters.get('wallet_transactions')).toBeLessThan(5)
   })
 
-  test('also reaches a buyer that knows of none, with a receipt for what it paid', async () => {
+  test('reaches a buyer that knows of none after a day, with a receipt for what it paid', async () => {
     const market = testMarket()
     const [seller, plain] = [await market.seller('priced=20'), await market.outsider()]
     const refundTo = plain.payments.invoicing.invoice('back', seller.address, 'a refund')
@@ -86,7 +135,10 @@ describe('the change from a metered task', () => {
     const payment = { key: 'k', amount: BigInt(maxAmountRequired), recipient: seller.address, purpose: 'a task' }
     const caller = { kind: 'operator', door: 'cli' }
     plain.payments.pay({ ...payment, invoice: { npk, vpk, identifier }, caller, authorised: true })
-    await market.balances([seller, 4])
+    await market.balances([seller, 9])
+    await seller.stop()
+    await market.clock.advance(DAY_MS)
+    await market.balances([await seller.restart(), 4])
     const { status } = (await plain.request(seller, 'GetTask', { id: task.id })).result
     expect(status.message.metadata[PAYMENT.receipts]).toMatchObject([{ amount: '9' }])
   })

@@ -341,9 +341,11 @@ function trackRefund(task: Purchase, { nowMs }: Facts): Next {
   const { stage, payment, refund } = task
   if (refund.state === 'received' || refund.state === 'void' || isOpen(stage) || task.webTerms) return step(task)
   if (stage.name === 'completed' && changeOf(task) === 0n) return step({ ...task, refund: { state: 'none' } })
-  if (payment.state !== 'executed' || refund.state !== 'none') return step(task)
+  // The provider sends the change once it knows that we have the result.
+  const word: PurchaseEffect[] = stage.name === 'completed' ? [{ type: 'send-record' }] : []
+  if (payment.state !== 'executed' || refund.state !== 'none') return step(task, ...word)
   const dueAtMs = Math.max(nowMs, Number(task.terms?.escrow?.refundTo.deadlineMs ?? 0)) + REFUND_GRACE_MS
-  return step({ ...task, refund: { state: 'owed', dueAtMs } }, { type: 'expect-refund' })
+  return step({ ...task, refund: { state: 'owed', dueAtMs } }, { type: 'expect-refund' }, ...word)
 }
 
 function refundArrived(before: Purchase, amount: bigint): Next {

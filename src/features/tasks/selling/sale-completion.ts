@@ -1,5 +1,5 @@
 // The rules for a sale whose skill has given its result: what is kept, what goes back, and the receipt.
-import { isoTime } from '../../../base/async/clock.ts'
+import { DAY_MS, isoTime } from '../../../base/async/clock.ts'
 import { least } from '../../../base/values/amount.ts'
 import { isEscrow } from '../escrow/terms.ts'
 import { type Deal, PAYMENT, signReceipt, termsSchema } from '../protocol/payment-extension.ts'
@@ -8,6 +8,9 @@ import { andThen } from '../state-machine.ts'
 import type { Income, Sale, Stage, TabPayment } from './sale.ts'
 import type { Facts, Next, SaleEvent } from './sale-events.ts'
 import { finish, isUnderWay, move, say, step } from './sale-steps.ts'
+
+/** A buyer that has lost its record of the task, or keeps none, never says that it has the result. */
+const CHANGE_WAIT_MS = DAY_MS
 
 export function completed(
   before: Sale,
@@ -34,12 +37,15 @@ export function completed(
   return andThen(kept, (paid) => finish(move(paid, stage, facts, done)))
 }
 
-/** A buyer that does not know of change gets it all the same, but takes only a receipt for what it paid. */
+/**
+ * The change uses up the refund address. If we were lost before the result arrived, the rest could not follow it, so it
+ * waits for the buyer's word. A buyer that does not know of change gets it too, but takes only a receipt for what it paid.
+ */
 function completedForLess(task: Sale, income: Income, result: Part[], facts: Facts): Next {
   const takesChange = termsSchema.safeParse(task.history[0]?.metadata?.[PAYMENT.terms]).data?.takesChange
   const done = sayDone(task, { amount: String(takesChange ? income.earned : income.amount), result }, facts)
-  const ended = finish(move({ ...task, payment: income }, { name: 'completed', state: 'completed' }, facts, done))
-  return andThen(ended, (latest) => step(latest, { type: 'refund', income }))
+  const waiting = { ...task, payment: income, deadlineMs: Math.floor(facts.nowMs) + CHANGE_WAIT_MS }
+  return finish(move(waiting, { name: 'completed', state: 'completed' }, facts, done))
 }
 
 function completedOnTab(task: Sale, { tabId, price }: TabPayment, amount: bigint, result: Part[], facts: Facts): Next {

@@ -9,7 +9,7 @@ import type { Invoice } from '../../../core/payments/payments.ts'
 import type { TradeRecord } from '../protocol/trade-record.ts'
 import { isTerminal } from '../protocol/wire.ts'
 import { andThen } from '../state-machine.ts'
-import { type Income, isAddressLost, type Sale } from './sale.ts'
+import { type Income, incomeAwaitingWord, isAddressLost, type Sale } from './sale.ts'
 import type { Ending, Facts, Next, SaleEvent } from './sale-events.ts'
 import { finish, move, step } from './sale-steps.ts'
 import { end, nextSale, unfulfilled } from './sale-transition.ts'
@@ -68,6 +68,8 @@ export function nextSaleOrRecovery(task: Sale, event: SaleEvent | RecoveryEvent,
 }
 
 function restored(task: Sale, repeatable: boolean, facts: Facts): Next {
+  // The result is in the backup, but the buyer's word that it has it may have gone to the lost home.
+  if (incomeAwaitingWord(task)) return step(task, { type: 'ask-buyer' })
   // If it was completed since the backup, it is in the total that the buyer signs for the tab.
   if ('tabId' in task.payment) return end(task, LOST, facts)
   if (task.payment.state === 'free') return step(repeatable ? task : { ...task, begun: true })
@@ -103,6 +105,8 @@ function whileUnsure(task: Sale, event: SaleEvent, facts: RecoveryFacts): Next {
 
 function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   const { payment } = before
+  const awaiting = incomeAwaitingWord(before)
+  if (awaiting && word.outcome === 'completed') return step(before, { type: 'refund', income: awaiting })
   if (!('refundTo' in payment) || (!before.unsure && payment.state !== 'owed')) return step(before)
   const learned = isAddressLost(payment.refundTo) ? word.quoted : undefined
   const task: Sale = { ...before, payment: { ...payment, ...learned } }

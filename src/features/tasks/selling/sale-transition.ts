@@ -10,7 +10,7 @@ import { signQuote } from '../protocol/trade-record.ts'
 import { isTerminal, type Message } from '../protocol/wire.ts'
 import { andThen } from '../state-machine.ts'
 import { formatFor } from '../task-record.ts'
-import { type Income, type Sale, type Subscriber, unearnedOf } from './sale.ts'
+import { type Income, incomeAwaitingWord, type Sale, type Subscriber, unearnedOf } from './sale.ts'
 import { completed } from './sale-completion.ts'
 import type { Ending, Facts, Next, SaleEffect, SaleEvent } from './sale-events.ts'
 import { finish, isUnderWay, move, say, step, tell } from './sale-steps.ts'
@@ -190,6 +190,8 @@ export function unfulfilled(task: Sale, { state, reason, detail, paymentError }:
 }
 
 function timeUp(task: Sale, isWalletBusy: boolean, facts: Facts): Next {
+  const income = incomeAwaitingWord(task)
+  if (income) return step(task, { type: 'refund', income })
   if (task.stage.name === 'quoted') {
     // The money may have come in time, and our own wallet cannot see it until its proof is done.
     if (isWalletBusy) return step({ ...task, deadlineMs: Math.floor(facts.nowMs) + BUSY_WALLET_GRACE_MS })

@@ -85,8 +85,14 @@ export const isAddressLost = (refundTo: Invoice): boolean => Object.keys(refundT
 
 export const unearnedOf = ({ amount, earned = 0n }: Income): bigint => amount - earned
 
-export function standingOf({ stage, payment }: Sale): Standing {
-  if (!isTerminal(stage.state)) return 'open'
+/** The payment of a completed sale whose change has not gone back, since the buyer may not have the result yet. */
+export function incomeAwaitingWord({ stage, payment }: Sale): Income | undefined {
+  return stage.name === 'completed' && payment.state === 'received' ? payment : undefined
+}
+
+export function standingOf(task: Sale): Standing {
+  const { stage, payment } = task
+  if (!isTerminal(stage.state) || incomeAwaitingWord(task)) return 'open'
   if (payment.state === 'free' || payment.state === 'released') return 'free'
   return payment.state === 'unpaid' ? 'quoted' : 'paid'
 }
