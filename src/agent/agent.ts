@@ -113,7 +113,7 @@ async function wire(
   const webPayer = evmRpc
     ? (await import('../features/evm/evm.ts')).addEvm(core, money.payments, { ...evm, url: evmRpc })
     : undefined
-  const files = new TaskFiles(core, storage)
+  const files = new TaskFiles(core, storage, vault)
   addPlugins(core, { bus, files: files.calls }, skills)
   addTasks(core, { channel, payments: money.payments, programs: rail.programs, files })
   addLmao(core, { channel, storage })

@@ -17,8 +17,12 @@ import { Transit } from './transit.ts'
 import { Upkeep } from './upkeep.ts'
 import { Versions } from './versions.ts'
 
-/** What keepers work with. */
-export type VaultInside = Pick<VaultParts, 'catalogue' | 'keyring' | 'transit'> & { keptFiles: KeptFiles }
+/** What keepers and tasks work with. */
+export type VaultInside = Pick<VaultParts, 'catalogue' | 'keyring' | 'transit'> & {
+  keptFiles: KeptFiles
+  files: Files
+  versions: Versions
+}
 
 export type Vault = RemoteVault & { inside: VaultInside }
 
@@ -66,5 +70,5 @@ export function addVault(core: Core, { storage, ...sharing }: { storage: Storage
     },
   }))
   core.checks.push(() => upkeep.findings())
-  return Object.assign(new RemoteVault(transit, services), { inside: { ...parts, keptFiles } })
+  return Object.assign(new RemoteVault(transit, services), { inside: { ...parts, keptFiles, files, versions } })
 }

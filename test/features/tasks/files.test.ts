@@ -249,3 +249,13 @@ test('a wrapped command reads files and writes one, priced and metered by their 
   expect((await hire({ skill: 'own', files: [], params: { a2a_parts: parts } })).result).toEqual(parts)
   expect(await hire({ skill: 'own' })).toMatchObject({ paid: '0', error: expect.stringContaining('raw parts') })
 })
+
+test('a file is sent straight from the vault, and only by a caller that may share it', async () => {
+  const { buyer, folder, order, hire } = await trade()
+  await buyer.call('storage.upload', { label: 'letters/plum.txt', data: 'plum\n' })
+  const files = [{ vault: 'letters/plum.txt' }]
+  expect(await hire({ files })).toMatchObject({ state: 'completed', files: [{ name: 'plum.txt' }] })
+  expect(readFileSync(join(folder, 'out/plum.txt'), 'utf8')).toBe('plum\n')
+  const skill = { kind: 'delegate', role: 'skill', name: 'hirer', grant: ['agent.task'], tainted: false }
+  expect(await buyer.core.gate.call(skill, 'agent.task', order({ files }))).toMatchObject({ code: 'forbidden' })
+})

@@ -21,6 +21,7 @@ import type { FileCall, FileUse } from './call-fields.ts'
 import { plainName } from './names.ts'
 import { FREE_RESULT_BYTES } from './node-copies.ts'
 import { OutputFolder } from './output-folder.ts'
+import { onDisk } from './sources.ts'
 import { bytesOf, MAX_FILES, partOf, type SentFile } from './stored-file.ts'
 import type { LocalFile, Transfers } from './transfers.ts'
 
@@ -189,7 +190,7 @@ export class CallFiles {
     }
     const task = taskBehind(context.caller)
     const stored = await this.#parts.transfers
-      .send(written, { use: task ? 'passing' : 'free', task }, context)
+      .send(written.map(onDisk), { use: task ? 'passing' : 'free', task }, context)
       .catch((cause: unknown) => {
         // The cause may name a path of this machine, and a buyer is shown the text of some failures.
         throw new AgentError('unavailable', `Its files could not be stored: ${messageOf(cause)}`, { cause })

@@ -4,7 +4,6 @@ import type { Json } from '../../../base/values/json.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { Downloads } from '../../vault/downloads.ts'
-import { explained } from '../../vault/local-files.ts'
 import { resultOf } from '../buying/output.ts'
 import type { Purchase } from '../buying/purchase.ts'
 import type { Part } from '../protocol/wire.ts'
@@ -12,13 +11,16 @@ import { pathSchema } from './call-fields.ts'
 import { localFile } from './call-files.ts'
 import type { NodeCopies } from './node-copies.ts'
 import { OutputFolder, type SavedFile } from './output-folder.ts'
+import { inVault, onDisk, type Source, sha256Of, type VaultReader } from './sources.ts'
 import { MAX_FILES, partOf, type StoredFile, sentFileIn } from './stored-file.ts'
-import { type LocalFile, sha256OfFile, type Transfers } from './transfers.ts'
+import type { Transfers } from './transfers.ts'
+
+const givenFileSchema = z.union([pathSchema, z.strictObject({ vault: z.string().trim().min(1) })])
 
 export const filesField = z
-  .preprocess((given) => (typeof given === 'string' ? [given] : given), z.array(pathSchema).max(MAX_FILES))
+  .preprocess((given) => (typeof given === 'string' ? [given] : given), z.array(givenFileSchema).max(MAX_FILES))
   .optional()
-  .describe('Files to send, of any size: paths in the files folder.')
+  .describe('Files to send, of any size: paths in the files folder, or {"vault": LABEL}.')
 
 export const outputField = pathSchema.describe("A folder in the files folder, in which to save the result's files.")
 
@@ -29,7 +31,7 @@ export interface Attachments {
   send(taskId: string): Promise<Part[]>
 }
 
-type Parts = { core: Core; transfers: Transfers; downloads: Downloads; copies: NodeCopies }
+type Parts = { core: Core; transfers: Transfers; downloads: Downloads; copies: NodeCopies; vault: VaultReader }
 type Download = { saved?: SavedFile[]; download_error?: string }
 
 /** The buyer's side: sends the files of a request, and saves those of a result. */
@@ -42,20 +44,20 @@ export class HiredFiles {
 
   /** Lets `hire` send these files. They are removed when its task ends, or if it throws. */
   async attaching(
-    paths: string[],
+    given: z.infer<typeof givenFileSchema>[],
     context: SkillContext,
     hire: (files: Attachments) => Promise<Purchase>,
   ): Promise<Purchase> {
-    const { core, transfers, copies } = this.#parts
-    const find = (): Promise<LocalFile[]> => Promise.all(paths.map((path) => localFile(core, context, path)))
+    const { core, transfers, copies, vault } = this.#parts
+    const sourceOf = (file: (typeof given)[number]): Promise<Source> =>
+      typeof file === 'string' ? localFile(core, context, file).then(onDisk) : inVault(core, vault, file.vault, context)
+    const find = (): Promise<Source[]> => Promise.all(given.map(sourceOf))
     let sent: StoredFile[] = []
     try {
       return await hire({
         async terms() {
           const terms: Json[] = []
-          for (const { name, path } of await find()) {
-            terms.push([name, await explained(`read ${path}`, () => sha256OfFile(path, context.signal))])
-          }
+          for (const source of await find()) terms.push([source.name, await sha256Of(source, context.signal)])
           return terms
         },
         async send(task) {

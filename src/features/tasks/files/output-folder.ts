@@ -10,8 +10,9 @@ import type { SkillContext } from '../../../core/gate/skill.ts'
 import type { Downloads } from '../../vault/downloads.ts'
 import { explained } from '../../vault/local-files.ts'
 import { numberedName, plainName } from './names.ts'
+import { onDisk, sha256Of } from './sources.ts'
 import type { SentFile } from './stored-file.ts'
-import { type LocalFile, sha256OfFile, type Transfers } from './transfers.ts'
+import type { LocalFile, Transfers } from './transfers.ts'
 
 export type SavedFile = LocalFile & { sha256: string }
 type Parts = { core: Core; transfers: Transfers; downloads: Downloads }
@@ -59,7 +60,7 @@ export class OutputFolder {
   }
 
   async #digestOf(file: SentFile | LocalFile): Promise<string> {
-    if ('path' in file) return sha256OfFile(file.path, this.#context.signal)
+    if ('path' in file) return sha256Of(onDisk(file), this.#context.signal)
     return 'raw' in file ? createHash('sha256').update(file.raw, 'base64').digest('hex') : file.sha256
   }
 
@@ -69,7 +70,7 @@ export class OutputFolder {
       const found = await lstat(path).catch(() => undefined)
       if (!found) return undefined
       if (!found.isFile() || found.size !== size) continue
-      if (sha256 === (await sha256OfFile(path, this.#context.signal).catch(() => undefined))) return path
+      if (sha256 === (await sha256Of(onDisk({ name, path }), this.#context.signal).catch(() => undefined))) return path
     }
   }
 

@@ -10,6 +10,7 @@ import type { Sale } from '../selling/sale.ts'
 import { CallFiles } from './call-files.ts'
 import { HiredFiles } from './hired-files.ts'
 import { NodeCopies } from './node-copies.ts'
+import type { VaultReader } from './sources.ts'
 import { Transfers } from './transfers.ts'
 
 /** Files in tasks. Third-party skills use `calls`, and the skills that hire use `hired`. */
@@ -19,14 +20,14 @@ export class TaskFiles {
   readonly #core: Core
   readonly #copies: NodeCopies
 
-  constructor(core: Core, storage: Storage) {
+  constructor(core: Core, storage: Storage, vault: VaultReader) {
     const copies = new NodeCopies(core, storage)
     const transfers = new Transfers(core, new Transit(core, storage), copies)
     const parts = { core, copies, transfers, downloads: new Downloads(core) }
     this.#core = core
     this.#copies = copies
     this.calls = new CallFiles(parts)
-    this.hired = new HiredFiles(parts)
+    this.hired = new HiredFiles({ ...parts, vault })
   }
 
   /** Ties each file's life to that of its task. */

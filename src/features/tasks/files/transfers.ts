@@ -1,12 +1,12 @@
 import { createHash, type Hash } from 'node:crypto'
 import { writeFile } from 'node:fs/promises'
-import { type Batches, type Blocks, readBlocks, writeBatches } from '../../../base/store/blocks.ts'
+import { type Batches, type Blocks, writeBatches } from '../../../base/store/blocks.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
-import { explained } from '../../vault/local-files.ts'
 import type { Transit } from '../../vault/transit.ts'
 import type { NodeCopies, Use } from './node-copies.ts'
+import type { Source } from './sources.ts'
 import type { SentFile, StoredFile } from './stored-file.ts'
 
 export type LocalFile = { name: string; size: number; path: string }
@@ -25,13 +25,14 @@ export class Transfers {
   }
 
   /** Uploads all of the files, or leaves none. */
-  async send(files: LocalFile[], { use, task }: { use: Use; task?: string }, watch: Watch): Promise<StoredFile[]> {
+  async send(files: Source[], { use, task }: { use: Use; task?: string }, watch: Watch): Promise<StoredFile[]> {
     const sent: StoredFile[] = []
     try {
-      for (const { name, path } of files) {
+      for (const { name, read } of files) {
         const hash = createHash('sha256')
-        const plain = hashedBlocks(readBlocks(path, inStage('encrypting', watch)), hash)
-        const parcel = await explained(`send ${path}`, () => this.#transit.send(plain, inStage('uploading', watch)))
+        const parcel = await read(inStage('encrypting', watch), (plain) =>
+          this.#transit.send(hashedBlocks(plain, hash), inStage('uploading', watch)),
+        )
         sent.push({ ...parcel, name, sha256: hash.digest('hex') })
         this.#copies.add(parcel, use, task)
         watch.signal.throwIfAborted()
@@ -60,12 +61,6 @@ export class Transfers {
       await this.#copies.remove(fetched)
     }
   }
-}
-
-export async function sha256OfFile(path: string, signal: AbortSignal): Promise<string> {
-  const hash = createHash('sha256')
-  for await (const block of readBlocks(path, { signal })) hash.update(block)
-  return hash.digest('hex')
 }
 
 function inStage(stage: string, { signal, progress }: Watch) {

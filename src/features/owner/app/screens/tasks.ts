@@ -5,7 +5,7 @@ import { jsonSchema, parseWith } from '../../../../base/values/schemas.ts'
 import { formatBytes } from '../../../../base/values/size.ts'
 import { outlookSchema } from '../../../../core/payments/outlook.ts'
 import { discoveryResultSchema } from '../../../tasks/discovery/discovery-skills.ts'
-import { sha256OfFile } from '../../../tasks/files/transfers.ts'
+import { onDisk, sha256Of } from '../../../tasks/files/sources.ts'
 import { describeSeller } from '../../../tasks/peers/record-words.ts'
 import { isTerminal, OFFERS_URI } from '../../../tasks/protocol/wire.ts'
 import { taskViewSchema } from '../../../tasks/task-record.ts'
@@ -171,7 +171,7 @@ function inputSchemaIn(card: Json, skill: Json | undefined): Json | undefined {
 
 /** A skill's `files` come from this device, and its `output_dir` is not the buyer's to choose. */
 function requestFields(schema: Json | undefined): Field[] {
-  const help = 'A copy stays in the vault, and one in the agent’s files folder, from which it is sent.'
+  const help = 'A copy stays in the vault.'
   return fieldsOf(schema, 'params', 'What to send').flatMap((one) => {
     const name = one.path.slice(1).join('.')
     if (name === 'files') return [field('files', 'files', 'Files', { required: one.required, help })]
@@ -179,14 +179,13 @@ function requestFields(schema: Json | undefined): Field[] {
   })
 }
 
-/** Brings a file of this device to the agent's files folder, and gives its path there. */
-async function handOver(remote: Remote, localPath: string): Promise<string> {
-  const stored = await remote.device('put', { path: localPath })
-  const { address } = parseWith(z.object({ address: z.string() }), stored, "The agent's answer")
-  // The same file gets the same path, so that the agent can tell a repeated order from a new one.
-  const path = `sent/${await sha256OfFile(localPath, remote.signal)}/${basename(localPath)}`
-  await remote.call('storage.download', { address, path })
-  return path
+/** Puts a file of this device in the agent's vault, from which it is sent. */
+async function handOver(remote: Remote, path: string): Promise<JsonObject> {
+  const name = basename(path)
+  // The same file gets the same label, so that the agent can tell a repeated order from a new one.
+  const label = `sent/${(await sha256Of(onDisk({ name, path }), remote.signal)).slice(0, 16)}/${name}`
+  await remote.device('put', { path, label })
+  return { vault: label }
 }
 
 export const offerForm: Action = async (remote, { agent_address, skill, price, sum, others, name, description }) => {
