@@ -1,0 +1,8 @@
+import { afterAll, vi } from 'vitest'
+
+// The next file runs in the same process.
+afterAll(() => {
+  vi.restoreAllMocks()
+  vi.unstubAllEnvs()
+  vi.unstubAllGlobals()
+})
