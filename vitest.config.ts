@@ -23,7 +23,9 @@ export default defineConfig({
     expect: common.expect,
     // Loading the agent takes longer than most files of tests, so they share a process. One that replaces a module cannot.
     projects: [
-      { test: { ...common, name: 'shared', include: ['test/**/*.test.ts'], exclude: replacingModules, isolate: false } },
+      {
+        test: { ...common, name: 'shared', include: ['test/**/*.test.ts'], exclude: replacingModules, isolate: false },
+      },
       { test: { ...common, name: 'alone', include: replacingModules } },
     ],
   },

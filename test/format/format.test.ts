@@ -13,7 +13,10 @@ import { packagePath } from '../../src/base/package.ts'
 import { forgetMarker } from '../../src/base/store/copy-marker.ts'
 import { FORMAT } from '../../src/base/store/database.ts'
 import { Store } from '../../src/base/store/store.ts'
+import { publicName } from '../../src/networks/logos/wallet/ids.ts'
 import { tempDir } from '../support/core.ts'
+import { evmAgents } from '../support/evm/agents.ts'
+import { standInChain } from '../support/evm/rails.ts'
 import { revealedIn } from '../support/secrets.ts'
 import { live, openHouseholds } from './households.ts'
 
@@ -47,9 +50,16 @@ function watchMigrations() {
   return seen
 }
 
+/** Some tables are made only for an agent that has an EVM node or a token. */
+async function makeOptionalTables() {
+  const lez_tokens = `OAK=${publicName('ab'.repeat(32))}:2`
+  await (await evmAgents(standInChain()).agent({ isFunded: false, settings: { lez_tokens } })).stop()
+}
+
 test('the generator makes homes that open whole and name no folder of this machine', async () => {
   const dir = tempDir()
   const { steps } = watchMigrations()
+  await makeOptionalTables()
   const households = await openHouseholds(dir)
   const ids = await live(households)
   await households.close()
@@ -106,6 +116,7 @@ test('no migration is ever edited or removed, and a new one comes with a new FOR
   const { agent } = await openHouseholds(tempDir())
   await agent.apply({ settings: { lmao: true } })
   await agent.call('lmao.card')
+  await makeOptionalTables()
   const migrating = filesIn(packagePath('src')).filter((path) => readFileSync(path, 'utf8').includes('.migrate('))
   expect([...sources].sort()).toEqual(migrating.sort())
 

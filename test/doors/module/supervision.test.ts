@@ -147,7 +147,7 @@ it("runs with nothing but logosctl on the path and its packages, and logs no mes
     funding: expect.stringMatching(/Send funds to Public\/\w+\. `agent fund --home \S+agent`/),
     unit: expect.stringContaining('1,000,000,000'),
     memory: expect.stringContaining('A proof needs'),
-    'membership price': expect.stringContaining('75,000,000'),
+    'membership price': expect.stringContaining('0.075 LEZ'),
   })
 })
 
