@@ -1,6 +1,7 @@
 import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
 
 const KEPT = new Set(['type', 'description', 'enum', 'required', 'default'])
+const SPELLINGS = new Set(['string,number', 'boolean,string'])
 /** References may form a circle, or unfold into far more text than they are. */
 const MAX_REFERENCES = 32
 
@@ -8,8 +9,10 @@ const MAX_REFERENCES = 32
  * A skill's parameters in the part of JSON Schema that every provider takes. Gemini refuses lists of types and
  * references, and llama.cpp turns bounds into a grammar that long repetitions break. Nothing is lost by leaving a
  * rule out, because the skill checks its parameters anyway.
+ *
+ * A built-in skill takes a number or a flag as text too. The model needs only one of those spellings.
  */
-export function portableSchema(root: JsonObject): JsonObject {
+export function portableSchema(root: JsonObject, { isBuiltIn = false } = {}): JsonObject {
   let referencesLeft = MAX_REFERENCES
 
   function convert(given: Json | undefined): JsonObject {
@@ -29,7 +32,8 @@ export function portableSchema(root: JsonObject): JsonObject {
 
     const ways = Array.isArray(own.type) ? own.type.map((type) => ({ ...own, type })) : (own.anyOf ?? own.oneOf)
     if (!Array.isArray(ways)) return schema
-    const options = ways.map(convert).filter(({ type }) => type !== 'null')
+    const all = ways.map(convert).filter(({ type }) => type !== 'null')
+    const options = isBuiltIn && SPELLINGS.has(all.map(({ type }) => type).join()) ? all.slice(0, 1) : all
     const { description } = schema
     if (options.length === 1) return { ...(Array.isArray(own.type) ? {} : schema), ...options[0], description }
     return { ...(Array.isArray(own.type) ? { description } : schema), anyOf: options.length > 0 ? options : undefined }

@@ -161,7 +161,7 @@ export class Tools {
   }
 
   #toolOf({ name, skill }: NamedSkill): Tool {
-    const schema = portableSchema(this.#core.skills.describe(skill).input_schema)
+    const schema = portableSchema(this.#core.skills.describe(skill).input_schema, { isBuiltIn: !skill.inputSchema })
     return { name, description: skill.description, schema }
   }
 

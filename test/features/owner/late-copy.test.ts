@@ -15,7 +15,7 @@ test('a call that was answered as too late never runs, though a copy with a late
     send: (_to, _kind, { reply }) => answers.push(reply.code),
     pace: () => FREE_PACE,
   }
-  new OwnerCalls(core, channel, () => {})
+  new OwnerCalls(core, channel, { has: () => false }, () => {})
 
   const call = { id: 'one', skill: 'meta.configure', params: { key: 'name', value: 'renamed' } }
   for (const deadline_ms of [Date.now() - 1000, Date.now() + 60_000]) receive({ from, body: { ...call, deadline_ms } })

@@ -24,7 +24,7 @@ test('two processes find each other, and settle a paid and a canceled task thoug
 
   await expect
     .poll(async () => (await buyer.run(['peers'])).stdout)
-    .toMatch(new RegExp(`${address} +seller +yes +agent.echo=5`))
+    .toMatch(new RegExp(`${address} +calls itself "seller" +yes +agent.echo=5 nanoLEZ`))
 
   const canceled = await send('ask')
   await expect.poll(async () => (await status(canceled)).question).toBe('Well?')

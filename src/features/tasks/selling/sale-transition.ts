@@ -190,8 +190,8 @@ export function unfulfilled(task: Sale, { state, reason, detail, paymentError }:
 }
 
 function timeUp(task: Sale, isWalletBusy: boolean, facts: Facts): Next {
-  const income = incomeAwaitingWord(task)
-  if (income) return step(task, { type: 'refund', income })
+  const awaiting = incomeAwaitingWord(task)
+  if (awaiting) return step(task, { type: 'refund', income: awaiting })
   if (task.stage.name === 'quoted') {
     // The money may have come in time, and our own wallet cannot see it until its proof is done.
     if (isWalletBusy) return step({ ...task, deadlineMs: Math.floor(facts.nowMs) + BUSY_WALLET_GRACE_MS })
