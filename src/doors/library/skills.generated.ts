@@ -1471,11 +1471,16 @@ export interface Skills {
       /** A repeat with this key returns the first task. */
       idempotency_key?: string
       /**
-       * Files to send, of any size: paths in the files folder.
+       * Files to send, of any size: paths in the files folder, or {"vault": LABEL}.
        *
        * @maxItems 100
        */
-      files?: string[]
+      files?: (
+        | string
+        | {
+            vault: string
+          }
+      )[]
       /** A folder in the files folder, in which to save the result's files. */
       output?: string
     }
