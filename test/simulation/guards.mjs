@@ -16,7 +16,7 @@ export const GUARDS = {
     remove: 'books.step.set(step)\n    await store.durable()',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 49,
+    seed: 5,
   },
   'duplicate-payment-check': {
     file: 'src/core/payments/skill-spends.ts',
@@ -32,7 +32,7 @@ export const GUARDS = {
     insert: 'this.#closed',
     breaks: 'messages',
     needs: { theme: ['data'] },
-    seed: 2,
+    seed: 26,
   },
   reservation: {
     file: 'src/core/payments/journal.ts',
@@ -48,7 +48,7 @@ export const GUARDS = {
     insert: 'canonicalJson({ agent, approval_id, kind, expires_at })',
     breaks: 'limits',
     needs: { theme: PAYING },
-    seed: 22,
+    seed: 80,
   },
   'commit-before-sending': {
     file: 'src/core/channel/rate-budget.ts',
@@ -64,14 +64,14 @@ export const GUARDS = {
     insert: "step(task, { type: 'keep-payment' })",
     breaks: 'tasks',
     needs: { theme: ['tasks'] },
-    seed: 59,
+    seed: 37,
   },
   'file-row': {
     file: 'src/features/vault/kept-files.ts',
     remove: 'catalogue.add(record)',
     breaks: 'files',
     needs: { theme: ['data'] },
-    seed: 2,
+    seed: 8,
   },
   'key-conflict': {
     file: 'src/core/gate/gate.ts',
@@ -79,7 +79,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 197,
+    seed: 125,
   },
   'idempotency-key-conflict': {
     file: 'src/core/payments/spending.ts',
@@ -87,7 +87,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 5,
+    seed: 3,
   },
   'derived-identifier': {
     file: 'src/networks/logos/wallet/rail/direct.ts',
@@ -95,21 +95,21 @@ export const GUARDS = {
     insert: 'ownKeys.identifier(label + JSON.stringify(books.gap.get()))',
     breaks: 'once',
     needs: { theme: PAYING, mishap: RESTORES },
-    seed: 77,
+    seed: 215,
   },
   'unrecorded-spending': {
     file: 'src/core/payments/accountant.ts',
     remove: 'this.#lose(rail, event.amount, event.asset)',
     breaks: 'limits',
     needs: { theme: PAYING, mishap: RESTORES },
-    seed: 72,
+    seed: 77,
   },
   'new-sessions': {
     file: 'src/core/channel/create.ts',
     remove: 'Session.forgetAll(store)\n    SequenceNumbers.leap(store)',
     breaks: 'keys',
     needs: { mishap: ['backup'] },
-    seed: 19,
+    seed: 30,
   },
   'vault-recovery': {
     file: 'src/features/vault/upkeep.ts',
@@ -125,7 +125,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'keys',
     needs: { mishap: ['copy'] },
-    seed: 22,
+    seed: 47,
   },
   'schedule-key': {
     file: 'src/features/automation/routine-runner.ts',
@@ -133,7 +133,7 @@ export const GUARDS = {
     insert: 'String(this.#core.clock.now())',
     breaks: 'once',
     needs: { theme: ['unattended'], mishap: ['backup', 'copy'] },
-    seed: 72,
+    seed: 58,
   },
   'schedule-doubt': {
     file: 'src/features/automation/automation.ts',
@@ -141,7 +141,7 @@ export const GUARDS = {
     insert: '0',
     breaks: 'messages',
     needs: { theme: ['unattended'], mishap: ['backup', 'copy'] },
-    seed: 1383,
+    seed: 369,
   },
   'roll-call': {
     file: 'src/core/channel/copies.ts',
@@ -194,21 +194,21 @@ export const GUARDS = {
     insert: 'nextSale(task, event, facts)',
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 571,
+    seed: 1154,
   },
   'earned-payment': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
     remove: "if (task.unsure && word.outcome === 'completed') return earned(task, word.charged, facts)",
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 484,
+    seed: 318,
   },
   'failed-refund': {
     file: 'src/core/payments/invoicing.ts',
     remove: 'parts.journal.changed.on((entry) => this.#oweIfRefundFailed(entry))',
     breaks: 'tasks',
     needs: { mishap: ['lies'] },
-    seed: 109,
+    seed: 126,
   },
   'held-key': {
     file: 'src/core/gate/gate.ts',
@@ -224,7 +224,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-payment'] },
-    seed: 258,
+    seed: 116,
   },
   'second-refund': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
@@ -232,7 +232,7 @@ export const GUARDS = {
       "if (predatesRestore(task, facts)) {\n    const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'\n    const hasBeenShown = task.approvalId && !isAddressLost(payment.refundTo)\n    return hasBeenShown ? step(task) : askOwner({ ...task, payment: income }, income, reason, facts)\n  }",
     breaks: 'once',
     needs: { story: ['second-refund'] },
-    seed: 24,
+    seed: 12,
   },
   'spent-payment': {
     file: 'src/core/payments/invoicing.ts',
@@ -240,7 +240,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['spent-payment'] },
-    seed: 12,
+    seed: 166,
   },
   'old-quote': {
     file: 'src/features/tasks/selling/claims.ts',
@@ -248,14 +248,14 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'tasks',
     needs: { story: ['old-quote'] },
-    seed: 12,
+    seed: 236,
   },
   'record-sender': {
     file: 'src/features/tasks/selling/claims.ts',
     remove: 'if (known && known.peer !== peer) return',
     breaks: 'conservation',
     needs: { story: ['strangers-address'] },
-    seed: 74,
+    seed: 33,
   },
   reminder: {
     file: 'src/features/tasks/buying/record-keeper.ts',
@@ -263,7 +263,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'tasks',
     needs: { story: ['forgotten-task'] },
-    seed: 29,
+    seed: 261,
   },
   'owe-payment': {
     file: 'src/features/tasks/selling/sale-transition.ts',
@@ -271,14 +271,14 @@ export const GUARDS = {
     insert: "{ type: 'keep-payment' }",
     breaks: 'tasks',
     needs: { mishap: ['lies'] },
-    seed: 109,
+    seed: 126,
   },
   'task-key-conflict': {
     file: 'src/features/tasks/buying/used-keys.ts',
     remove: 'if (first !== undefined && first !== digestOfJson(terms)) throw keyConflict()',
     breaks: 'once',
     needs: { story: ['other-seller'] },
-    seed: 116,
+    seed: 24,
   },
   'hired-before-restore': {
     file: 'src/features/tasks/buying/delegation.ts',
@@ -286,7 +286,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'once',
     needs: { story: ['repeated-delegation'] },
-    seed: 4,
+    seed: 419,
   },
   'roster-check': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -294,7 +294,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 236,
+    seed: 44,
   },
   'roster-witnesses': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -302,14 +302,14 @@ export const GUARDS = {
     insert: 'answers >= 1',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 236,
+    seed: 44,
   },
   'notices-again': {
     file: 'src/features/owner/notices.ts',
     remove: "if (outcome === 'expired') this.#sendAgain(id)",
     breaks: 'messages',
     needs: { story: ['long-absence'] },
-    seed: 33,
+    seed: 740,
   },
   'second-payment': {
     file: 'src/features/owner/calls.ts',
@@ -317,7 +317,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'once',
     needs: { story: ['retyped-payment'] },
-    seed: 835,
+    seed: 29,
   },
   'skipped-numbers': {
     file: 'src/core/channel/skipped.ts',
@@ -325,7 +325,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'messages',
     needs: { story: ['returning-original'] },
-    seed: 1,
+    seed: 4,
   },
   'escrow-terms': {
     file: 'src/features/tasks/escrow/selling.ts',
@@ -340,7 +340,7 @@ export const GUARDS = {
     remove: 'for (const name of found) this.#adopt(name, isFirstPass)',
     breaks: 'conservation',
     needs: { escrow: ['phrase'] },
-    seed: 109,
+    seed: 1881,
   },
   'voucher-total': {
     file: 'src/features/tasks/tabs/seller-tabs.ts',
