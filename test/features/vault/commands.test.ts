@@ -23,7 +23,7 @@ test('put, get, files and rm work as Unix tools do, and a home with a passphrase
     'a.txt': 'first',
     'tree/secret-name': 'secret words',
     'tree/x.tmp': '',
-    rules: '\ufeff*.tmp\r\n',
+    rules: '\ufeff*.bak\r*.tmp\r\n',
     'into/a.txt': 'mine',
   })
 

@@ -206,7 +206,7 @@ function noteRemarks(
 
 function linesOf(file: string): string[] {
   try {
-    return decodeText(readFileSync(file), file).split(/\r?\n/)
+    return decodeText(readFileSync(file), file).split(/\r\n?|\n/)
   } catch (error) {
     throw new AgentError('invalid_argument', `The patterns could not be read: ${messageOf(error)}.`)
   }
