@@ -194,7 +194,7 @@ export const GUARDS = {
     insert: 'nextSale(task, event, facts)',
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 1154,
+    seed: 425,
   },
   'earned-payment': {
     file: 'src/features/tasks/selling/sale-recovery.ts',

@@ -101,7 +101,9 @@ export async function seedThatMisses(runner, guard, lastSeed = 5000) {
   const { seed: known, needs, breaks } = GUARDS[guard]
   for (const seed of [known, ...seedsFrom(1, lastSeed)]) {
     const outcome = await runner.run({ seed, without: guard, needs })
-    if (outcome?.violations.some(({ invariant }) => invariant === breaks)) return seed
+    if (!outcome?.violations.some(({ invariant }) => invariant === breaks)) continue
+    // A seed that fails anyway says nothing about the guard.
+    if ((await runner.run({ seed })).violations.length === 0) return seed
   }
 }
 
