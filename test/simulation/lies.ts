@@ -22,7 +22,7 @@ export const LIES = {
     frame: (text, { skill }) => text.replace(new RegExp(`${skill} (done|answered)`), FORGED_RESULT),
   },
   'a buyer pays too little': { quote: (terms, { shortPrice }) => ask(terms, shortPrice), isShort: true },
-  'a buyer says that it has paid an invoice that it has not': { quote: payElsewhere, missesInvoice: true },
+  'a buyer says that it has paid an invoice that it has not': { quote: missInvoice, missesInvoice: true },
   'a buyer names a refund address that is used up': { usesUpRefundAddress: true },
 }
 
@@ -32,6 +32,12 @@ function ask(terms, amount: number) {
 
 function payElsewhere({ payTo }) {
   payTo.identifier = [...payTo.identifier].reverse().join('')
+}
+
+/** A coalesced payment goes by the invoice's name, and would reach the seller whatever the identifier is. */
+function missInvoice({ payTo }) {
+  payElsewhere({ payTo })
+  payTo.coalesce = undefined
 }
 
 /** These are by the id of the task. */
