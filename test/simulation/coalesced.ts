@@ -16,3 +16,8 @@ export function sharesOf(note, amount: number): number[] {
   const shares = (note && agreed.get(note.id ?? noteId(note))) || []
   return shares.reduce((sum, share) => sum + share, 0) === amount && amount > 0 ? shares : [amount]
 }
+
+/** The id of the task, if these terms ask the owner about a refund that a lost home may have made with others. */
+export function doubtedRefundIn({ doubt, purpose }): string | undefined {
+  return doubt && /^a refund for task (\w+)/.exec(purpose)?.[1]
+}

@@ -1,4 +1,5 @@
 import { signApproval } from '../../src/core/gate/approval-terms.ts'
+import { doubtedRefundIn } from './coalesced.ts'
 import type { Machine } from './machine.ts'
 import type { Random } from './random.ts'
 import { type Spend, withPayments } from './spends.ts'
@@ -96,6 +97,29 @@ export class Owner {
     const isRefunded = isSpent && withPayments(spend, chain.payments()).refunded.length > 0
     if (isRefunded) await this.call(seller, 'owner.deny', { approval_id: id })
     else await insist(owner, 'device.approve', { agent: seller.address, id })
+  }
+
+  /** A restored seller that cannot rule out a coalesced refund asks its owner, who finds out whether it was made. */
+  async settleDoubtedRefund(spend: Spend) {
+    const { to, taskId } = spend
+    const { owner, agents, doubtedRefunds, chain } = this.#world
+    if (!doubtedRefunds.has(taskId)) return
+    const seller = agents.find(({ name }) => name === to)
+    const answer = async (isAboutIt) => {
+      owner.skewMs = seller.skewMs
+      const pending = (await insist(owner, 'device.pending', { agent: seller.address })).result ?? []
+      const id = pending.find(({ terms }) => isAboutIt(terms))?.approval_id
+      if (!id) return
+      const isRefunded = withPayments(spend, chain.payments()).refunded.length > 0
+      if (isRefunded) await this.call(seller, 'owner.deny', { approval_id: id })
+      else await insist(owner, 'device.approve', { agent: seller.address, id })
+    }
+    // Once the question has expired, the money is owed, and the refund must be begun again.
+    if ((await seller.call('agent.task_status', { task_id: taskId }))?.result?.payment?.state === 'owed') {
+      await seller.call('agent.cancel', { task_id: taskId })
+      await answer((terms) => terms.task_id === taskId)
+    }
+    await answer((terms) => doubtedRefundIn(terms) === taskId)
   }
 
   /** An agent pauses itself when it cannot rule out that a copy of it is at work. */

@@ -76,7 +76,10 @@ export class Workload {
   }
 
   async settleDebts() {
-    for (const spend of this.spends) await this.#owner.refundForgotten(spend)
+    for (const spend of this.spends) {
+      await this.#owner.refundForgotten(spend)
+      await this.#owner.settleDoubtedRefund(spend)
+    }
   }
 
   /** Each of two copies is asked for nearly a whole period's allowance, and the second for what the first was too. */

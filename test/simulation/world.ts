@@ -2,6 +2,7 @@ import { join } from 'node:path'
 import { Emitter } from '../../src/base/async/emitter.ts'
 import { SPENT } from '../../src/features/tasks/selling/sale-recovery.ts'
 import { LocalNetwork } from '../../src/networks/embedded/network.ts'
+import { doubtedRefundIn } from './coalesced.ts'
 import type { EvmStage } from './evm.ts'
 import { Faults } from './faults.ts'
 import { forgetLies } from './lies.ts'
@@ -38,6 +39,8 @@ export class World {
   readonly tookOnWork = new Emitter<Machine>()
   /** The tasks of which a restored seller has asked its owner, because it found their payment spent. */
   readonly spentTasks = new Set<string>()
+  /** Those of which it has asked because it may have refunded them together with others. */
+  readonly doubtedRefunds = new Set<string>()
   readonly losses = new Losses()
   /** The folders of homes that are gone. What is left of their processes never gets an answer from the disk. */
   readonly formerHomes: string[] = []
@@ -89,6 +92,10 @@ export class World {
     if (machine === this.owner) return
     this.evm?.equip(machine, core)
     core.approvals.held.on(({ reason, terms }) => reason === SPENT && this.spentTasks.add(terms.task_id))
+    core.approvals.held.on(({ terms }) => {
+      const taskId = doubtedRefundIn(terms)
+      if (taskId) this.doubtedRefunds.add(taskId)
+    })
     addTrades(core, machine.name, (run) => {
       this.runs.push(run)
       this.tookOnWork.emit(machine)

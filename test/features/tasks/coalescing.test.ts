@@ -310,6 +310,36 @@ describe('a restored seller', () => {
   })
 
   test.each([
+    ['at once', false],
+    ['after the question has expired', true],
+  ])('refunds what is left of a shared note when its owner agrees %s', async (_, isLate) => {
+    const { market, seller, buyer, queue, reach } = await trade('hang=11,hang-writing=13')
+    await seller.call('meta.configure', { key: 'approval_seconds', value: 3600 })
+    const owner = withOwner(seller.core)
+    const restore = seller.backUp()
+    const [open, canceled] = await queue('hang', 'hang-writing')
+    await reach(buyer, [open, canceled], 'working')
+    await buyer.call('agent.cancel', { task_id: canceled })
+    await market.balances([buyer, 88], [seller, 12])
+    const back = await restore()
+    const pending = () => back.core.approvals.pending()
+    await market.pass(45 * MINUTE_MS)
+    // Other notes may have been merged into this one, so its balance does not show which shares went back.
+    expect(pending()).toMatchObject([{ terms: { amount: '11', doubt: expect.any(String) } }])
+    if (isLate) {
+      await market.pass(3 * HOUR_MS)
+      expect(pending()).toEqual([])
+      expect(await back.call('wallet.balance')).toMatchObject({ balance: '12', set_aside: '11' })
+      await back.reply('agent.cancel', { task_id: open })
+      expect(pending()).toMatchObject([{ terms: { task_id: open, amount: '11' } }])
+    }
+    owner.approve(pending()[0].approval_id, back.core)
+    await market.balances([buyer, 99], [back, 1])
+    expect(await back.call('wallet.balance')).toMatchObject({ available: '1', set_aside: '0' })
+    expect((await buyer.status(open)).refund).toEqual({ state: 'received', amount: '11' })
+  })
+
+  test.each([
     ['shows the agreement', (answer) => answer, 0],
     ['hides the agreement', (answer) => ({ ...answer, earlier: [] }), 2],
   ])('makes no refund twice to a buyer that %s', async (_, change, questions) => {
