@@ -102,13 +102,18 @@ crypto.createPrivateKey = (given) => {
 remember('createPrivateKey', ({ format, key }) => format === 'der' && key.toString('hex'))
 remember('createPublicKey', ({ key }) => key?.x && key.crv + key.x)
 
+function isSigningKey({ type, asymmetricKeyType }) {
+  return type === 'private' && asymmetricKeyType === 'ed25519'
+}
+
 function remember(name: string, nameOf: (given) => string | undefined) {
   const load = crypto[name]
   const loaded = new Map()
   crypto[name] = (given) => {
     const id = nameOf(given)
     if (!id) return load(given)
-    if (loaded.size > 1000) loaded.clear()
+    // The signer of cards takes a turn less with a key that it has seen, so forgetting one would change later traces.
+    if (loaded.size > 1000) for (const [old, key] of loaded) if (!isSigningKey(key)) loaded.delete(old)
     if (!loaded.has(id)) loaded.set(id, load(given))
     return loaded.get(id)
   }

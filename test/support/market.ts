@@ -125,7 +125,7 @@ export function testMarket(networkOptions = {}) {
         const restored = await run(network.agent({ phrase, settings, extend: (core) => addTestSkills(core, runs) }))
         return adopt(restored, notices, runs)
       },
-      restart: async () => adopt(await run(agent.restart()), notices, runs),
+      restart: async (stepMs?) => adopt(await run(agent.restart(), stepMs), notices, runs),
     }
   }
 

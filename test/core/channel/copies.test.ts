@@ -191,8 +191,10 @@ test('an original that restarts at once beside a new copy queues a payment, and 
   const payment = { recipient: `${npk}:${vpk}`, amount: 7 }
   const copy = await stopped.restoreFromPhrase({})
   market.local.delivery.faults = { delayMs: 300 }
-  const original = await stopped.restart()
+  // Time passes slowly until the payment is queued, so that the copy's answer cannot come first on a busy machine.
+  const original = await stopped.restart(1)
   const paying = original.begin('wallet.send', payment).catch(() => {})
+  await market.until(async () => (await original.begin('meta.status')).pending_payments === 1, 1)
   await market.pass(10_000)
   expect(await original.call('meta.status')).toMatchObject({ copies: 'standing by', pending_payments: 1 })
   expect(await payee.balance()).toBe(0)
