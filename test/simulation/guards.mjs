@@ -95,7 +95,7 @@ export const GUARDS = {
     insert: 'ownKeys.identifier(label + JSON.stringify(books.gap.get()))',
     breaks: 'once',
     needs: { theme: PAYING, mishap: RESTORES },
-    seed: 215,
+    seed: 58,
   },
   'unrecorded-spending': {
     file: 'src/core/payments/accountant.ts',
@@ -201,7 +201,7 @@ export const GUARDS = {
     remove: "if (task.unsure && word.outcome === 'completed') return earned(task, word.charged, facts)",
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 318,
+    seed: 425,
   },
   'failed-refund': {
     file: 'src/core/payments/invoicing.ts',
