@@ -31,6 +31,8 @@ describe('a task with a price in a token', () => {
     const { task_id } = await buyer.call('agent.task', order('fail', '2 ACORN'))
     await market.until(async () => (await buyer.status(task_id)).refund?.state === 'received')
     expect((await buyer.status(task_id)).refund.amount).toBe('200')
+    // The seller's own wallet may see the refund land later than the buyer's.
+    await market.until(async () => (await tokenOf(seller)).balance === '150')
     expect([await tokenOf(buyer), await tokenOf(seller)]).toMatchObject([
       { balance: '850', set_aside: '0' },
       { balance: '150', set_aside: '0' },
