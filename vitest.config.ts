@@ -18,8 +18,8 @@ const common = {
 export default defineConfig({
   test: {
     globalSetup: ['test/support/build.ts'],
-    // Most tests wait on the disk or on other processes, so even two cores keep four busy.
-    maxWorkers: Math.max(4, availableParallelism() - 1),
+    // Most tests wait on the disk or on other processes, so even two cores keep three busy.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     expect: common.expect,
     // Loading the agent takes longer than most files of tests, so they share a process. One that replaces a module cannot.
     projects: [
