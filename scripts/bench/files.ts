@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { type Lab, memoryMib, run } from './lab.ts'
-import { ceilingRow, figure, inTurns, type Row, speedRow, timeMs } from './measure.ts'
+import { ceilingRow, inSeconds, inTurns, type Row, ratioRow, type Samples, timeMs } from './measure.ts'
 
 const MOST_RESIDENT_MIB = 220
 
@@ -49,14 +49,9 @@ export async function files(lab: Lab): Promise<Row[]> {
       download,
     },
   )
-  const row = (work: string, oursMs: number, stockMs: number): Row =>
-    speedRow(
-      work,
-      figure(oursMs / 1000, ' s'),
-      `\`age\`, \`openssl dgst\`, \`sync\`: ${figure(stockMs / 1000, ' s')}`,
-      stockMs / oursMs,
-      1.5,
-    )
+  const against = '`age`, `openssl dgst`, `sync`'
+  const row = (work: string, ours: Samples, baseline: Samples): Row =>
+    ratioRow({ work, ours, against, baseline, show: inSeconds, target: { timesFaster: 1.5 } })
   return [
     row('`agent put`, 1 GiB', times.upload, times.seal),
     row('`agent get`, 1 GiB', times.download, times.open),

@@ -3,28 +3,29 @@ import { mkdir, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { formatBytes } from '../../src/base/values/size.ts'
 import { type Lab, memoryMib, run } from './lab.ts'
-import { ceilingRow, figure, inTurns, median, plainRow, type Row, speedRow, timeMs } from './measure.ts'
+import { ceilingRow, figure, inSeconds, plainRow, type Row, ratioRow, timeMs } from './measure.ts'
 
 const MOST_RESIDENT_MIB = 256
 const MOST_SPACE = 1.25
+const ROUNDS = 5
 
 /** A real folder of this machine: by default this project's packages. */
 export function folder(lab: Lab): Promise<Row[]> {
-  return besideRestic(lab, process.env.BENCH_FOLDER ?? 'node_modules', 3)
+  return besideRestic(lab, process.env.BENCH_FOLDER ?? 'node_modules')
 }
 
 /** About ten times the size. Copies of a smaller folder would not do, because both programs store them once. */
 export async function hugeFolder(lab: Lab): Promise<Row[]> {
   const path = process.env.BENCH_HUGE_FOLDER
-  return path ? besideRestic(lab, path, 1) : [plainRow('A huge folder', 'skipped: name one in BENCH_HUGE_FOLDER')]
+  return path ? besideRestic(lab, path) : [plainRow('A huge folder', 'skipped: name one in BENCH_HUGE_FOLDER')]
 }
 
 /** Each round has a new home and a new repository. Both programs run as a user starts them, with their defaults. */
-async function besideRestic(lab: Lab, source: string, rounds: number): Promise<Row[]> {
+async function besideRestic(lab: Lab, source: string): Promise<Row[]> {
   const program = process.env.RESTIC ?? 'restic'
   const version = await run(program, ['version']).catch(() => undefined)
   if (!version) return [plainRow('A folder', 'skipped: install restic, or name it in RESTIC')]
-  const baseline = version.stdout.split(' ', 2).join(' ')
+  const against = version.stdout.split(' ', 2).join(' ')
   const shell = async (script: string, ...args: string[]): Promise<string> =>
     (await run('sh', ['-ec', script, 'sh', ...args], { cwd: process.cwd() })).stdout
   const bytesIn = async (...paths: string[]): Promise<number> =>
@@ -39,7 +40,7 @@ async function besideRestic(lab: Lab, source: string, rounds: number): Promise<R
 
   const results: Record<string, number>[] = []
   let title = ''
-  for (let round = 0; round < rounds; round++) {
+  for (let round = 0; round < ROUNDS; round++) {
     const dir = join(lab.dir, `round-${round}`)
     await mkdir(dir)
     const agent = await lab.up(`round-${round}/agent`)
@@ -58,10 +59,7 @@ async function besideRestic(lab: Lab, source: string, rounds: number): Promise<R
     const first = { put: await cleanly(put), backup: await cleanly(() => restic('backup', '.')) }
     // The embedded node holds hard links to the kept copies, which `du` counts once.
     const space = { ours: await bytesIn(agent.home, lab.localDir), theirs: await bytesIn(env.RESTIC_REPOSITORY) }
-    const again = await inTurns(
-      { rounds: 3, warmUp: 0 },
-      { putAgain: () => cleanly(put), backupAgain: () => cleanly(() => restic('backup', '.')) },
-    )
+    const again = { putAgain: await cleanly(put), backupAgain: await cleanly(() => restic('backup', '.')) }
     const get = await cleanly(() => lab.cli(agent.home, 'get', 'tree', join(dir, 'ours')))
     const restore = await cleanly(() => restic('restore', 'latest', '--target', join(dir, 'theirs')))
     assert.equal(await shell('diff -r --no-dereference "$1" "$2"', source, join(dir, 'ours')), '')
@@ -72,27 +70,27 @@ async function besideRestic(lab: Lab, source: string, rounds: number): Promise<R
   }
 
   const all = (name: string): number[] => results.map((result) => result[name] ?? Number.NaN)
-  const speed = (work: string, ours: string, theirs: string, least: number): Row => {
-    const [oursMs, theirsMs] = [median(all(ours)), median(all(theirs))]
-    return speedRow(
-      `${work}, ${title}`,
-      figure(oursMs / 1000, ' s'),
-      `${baseline}: ${figure(theirsMs / 1000, ' s')}`,
-      theirsMs / oursMs,
-      least,
-    )
-  }
-  const [ours, theirs] = [median(all('ours')), median(all('theirs'))]
+  const speed = (work: string, ours: string, theirs: string, timesFaster: number): Row =>
+    ratioRow({
+      work: `${work}, ${title}`,
+      ours: all(ours),
+      against,
+      baseline: all(theirs),
+      show: inSeconds,
+      target: { timesFaster },
+    })
   return [
     speed('First backup', 'put', 'backup', 2),
     speed('Unchanged backup', 'putAgain', 'backupAgain', 2),
     speed('Restore', 'get', 'restore', 1),
-    {
-      ...plainRow(`Space, ${title}`, formatBytes(ours), `${baseline}: ${formatBytes(theirs)}`),
-      ratio: figure(ours / theirs, 'x'),
-      target: `at most ${MOST_SPACE}x`,
-      met: ours / theirs <= MOST_SPACE,
-    },
+    ratioRow({
+      work: `Space, ${title}`,
+      ours: all('ours'),
+      against,
+      baseline: all('theirs'),
+      show: formatBytes,
+      target: { atMost: MOST_SPACE },
+    }),
     ceilingRow(`Peak memory, ${title}`, Math.max(...all('memory')), MOST_RESIDENT_MIB, ' MiB'),
   ]
 }

@@ -10,7 +10,7 @@ import { type Reply, resultOf } from '../../src/base/values/reply.ts'
 import { toolName } from '../../src/core/gate/skill.ts'
 import { officialEcho } from './a2a-client.ts'
 import { type Call, echo, type Lab } from './lab.ts'
-import { figure, inTurns, timed, type Work } from './measure.ts'
+import { figure, inTurns, median, timed, type Work } from './measure.ts'
 import { moduleDoor } from './module.ts'
 
 const LARGE_FILE_BYTES = 64 * 1024 * 1024
@@ -78,7 +78,7 @@ export async function interfaces(lab: Lab): Promise<string[][]> {
   for (const [name, rounds, use, gateway] of features) {
     const measures = Object.fromEntries(Object.entries(doors).map(([door, call]) => [door, timed(() => use(call))]))
     const times = await inTurns<string>({ rounds }, { ...measures, ...(gateway && { Gateway: timed(gateway) }) })
-    table.push([name, ...columns.map((door) => (times[door] === undefined ? '' : figure(times[door])))])
+    table.push([name, ...columns.map((door) => (times[door] === undefined ? '' : figure(median(times[door]))))])
   }
   return table
 }

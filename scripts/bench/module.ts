@@ -4,18 +4,18 @@ import type { JsonObject } from '../../src/base/values/json.ts'
 import { resultOf } from '../../src/base/values/reply.ts'
 import { launchModuleHost, type ModuleHost, TEST_HOST } from '../module-host.ts'
 import { type Call, type Lab, run } from './lab.ts'
-import { costRow, type Row } from './measure.ts'
+import { figure, plainRow, type Row } from './measure.ts'
 
 const WORK = '`meta.status` through the module'
 
-/** The test host's bare round trip is the hardest baseline there is: a real host adds the same cost to both sides. */
+/** Timed inside the Qt test host. */
 export async function throughModule(lab: Lab): Promise<Row[]> {
   const { env } = await loadModule(lab, {})
   const time = async (): Promise<JsonObject> =>
     resultOf(JSON.parse((await run(TEST_HOST, ['time', 'agent', 'meta_status', '5000'], { env })).stdout)) as JsonObject
   await time()
-  const { method_us, no_op_us } = await time()
-  return [costRow(WORK, Number(method_us) / 1000, 'a native no-op in the Qt test host', Number(no_op_us) / 1000, 1.5)]
+  const { method_us } = await time()
+  return [plainRow(WORK, figure(Number(method_us) / 1000, ' ms'))]
 }
 
 /** Calls an agent that runs as a module. `env` gives it `AGENT_HOME` and any other variables. */

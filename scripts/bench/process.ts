@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { cpuMs, type Lab, memoryMib, run } from './lab.ts'
-import { ceilingRow, costRow, inTurns, type Row, timed, timeMs } from './measure.ts'
+import { ceilingRow, inTurns, type Row, ratioRow, timed, timeMs } from './measure.ts'
 
 const IDLE_MS = 60_000
 const emptyNode = timed(() => run(process.execPath, ['-e', '0']))
@@ -26,9 +26,22 @@ export async function startUp(lab: Lab): Promise<Row[]> {
       },
     },
   )
+  const against = '`node -e 0`'
   return [
-    costRow('`agent call meta.status`', calls.call, '`node -e 0`', calls.emptyNode, 2),
-    costRow('Start to ready', starts.start, '`node -e 0`', starts.emptyNode, 12),
+    ratioRow({
+      work: '`agent call meta.status`',
+      ours: calls.call,
+      against,
+      baseline: calls.emptyNode,
+      target: { atMost: 2 },
+    }),
+    ratioRow({
+      work: 'Start to ready',
+      ours: starts.start,
+      against,
+      baseline: starts.emptyNode,
+      target: { atMost: 10 },
+    }),
   ]
 }
 

@@ -10,26 +10,35 @@ import { type Core, stopCore } from '../../src/core/gate/core.ts'
 import { Directory } from '../../src/features/tasks/discovery/directory.ts'
 import { verifyCard } from '../../src/features/tasks/protocol/card.ts'
 import { Catalogue } from '../../src/features/vault/catalogue.ts'
-import { type AgentProcess, echo, type Lab } from './lab.ts'
-import { costRow, inTurns, type Row, timed, type Work } from './measure.ts'
+import { type AgentProcess, echo, Lab } from './lab.ts'
+import { inTurns, median, type Row, ratioRow, timed, type Work } from './measure.ts'
 
-const MOST = 1.5
+const TARGET = { atMost: 1.5 }
 
 /** Each agent is a process with a relay of its own, and offers a skill, so it announces itself. */
-export async function manyAgents(lab: Lab): Promise<Row[]> {
-  const buyer = await lab.agent('buyer')
-  const sellers: AgentProcess[] = []
-  const taskMsAmong = async (agents: number): Promise<number> => {
-    while (sellers.length < agents - 1)
-      sellers.push(await lab.up(`seller-${sellers.length}`, ['--offer', 'agent.echo=0']))
-    await sleep(15_000)
-    // As many sellers are hired at either size, spread over the whole network.
-    let turn = 0
-    const next = (): string => String(sellers[Math.floor(((turn++ % 9) * sellers.length) / 9)]?.address)
-    return (await inTurns({ rounds: 900, warmUp: 1800 }, { task: timed(() => echo(buyer.call, next())) })).task
+export async function manyAgents(): Promise<Row[]> {
+  // Each turn has a new network, so that the larger one's idle agents never slow the smaller.
+  const taskMsAmong = (agents: number) => async (): Promise<number> => {
+    const lab = new Lab()
+    try {
+      const buyer = await lab.agent('buyer')
+      const sellers: AgentProcess[] = []
+      while (sellers.length < agents - 1)
+        sellers.push(await lab.up(`seller-${sellers.length}`, ['--offer', 'agent.echo=0']))
+      await sleep(15_000)
+      // As many sellers are hired at either size, spread over the whole network.
+      let turn = 0
+      const next = (): string => String(sellers[Math.floor(((turn++ % 9) * sellers.length) / 9)]?.address)
+      const { task } = await inTurns({ rounds: 900, warmUp: 1800 }, { task: timed(() => echo(buyer.call, next())) })
+      return median(task)
+    } finally {
+      await lab.close()
+    }
   }
-  const few = await taskMsAmong(10)
-  return [costRow('One task among 100 agents', await taskMsAmong(100), 'among 10', few, MOST)]
+  const { few, many } = await inTurns({ rounds: 5, warmUp: 0 }, { few: taskMsAmong(10), many: taskMsAmong(100) })
+  return [
+    ratioRow({ work: 'One task among 100 agents', ours: many, against: 'among 10', baseline: few, target: TARGET }),
+  ]
 }
 
 /** The rows are written straight into a stopped agent's database, through the product's own tables. */
@@ -42,13 +51,13 @@ async function filled(lab: Lab, name: string, fill: (core: Core) => void): Promi
 
 async function compare(work: string, size: number, small: Work, large: Work): Promise<Row> {
   const times = await inTurns({ rounds: 200 }, { small: timed(small), large: timed(large) })
-  return costRow(
-    `${work} ${size.toLocaleString('en')}`,
-    times.large,
-    `with ${(size / 10).toLocaleString('en')}`,
-    times.small,
-    MOST,
-  )
+  return ratioRow({
+    work: `${work} ${size.toLocaleString('en')}`,
+    ours: times.large,
+    against: `with ${(size / 10).toLocaleString('en')}`,
+    baseline: times.small,
+    target: TARGET,
+  })
 }
 
 export async function manyCards(lab: Lab): Promise<Row[]> {

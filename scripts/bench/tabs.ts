@@ -10,7 +10,7 @@ import { LocalNetwork } from '../../src/networks/embedded/network.ts'
 import { TIMINGS } from '../../src/networks/timings.ts'
 import { VirtualClock } from '../../test/support/virtual-clock.ts'
 import { type Call, echo, type Lab } from './lab.ts'
-import { costRow, figure, inTurns, plainRow, type Row, timed } from './measure.ts'
+import { figure, inTurns, plainRow, type Row, ratioRow, timed } from './measure.ts'
 
 const IN_A_ROW = 1000
 const ROUNDS = 20
@@ -34,7 +34,16 @@ export async function tabAgainstFree(lab: Lab): Promise<Row[]> {
   const times = await inTurns({ rounds: ROUNDS }, { free: inARow(free.address), tab: inARow(paid.address) })
   const { state, spent } = await call('tab.close', { agent_address: paid.address })
   assert.ok(state === 'closed' && Number(spent) >= IN_A_ROW)
-  return [costRow('1,000 paid tasks in a row on a tab', times.tab * ROUNDS, 'free tasks', times.free * ROUNDS, 1.25)]
+  return [
+    ratioRow({
+      work: '1,000 paid tasks in a row on a tab',
+      ours: times.tab,
+      against: 'free tasks',
+      baseline: times.free,
+      show: (ms) => figure(ms * ROUNDS, ' ms'),
+      target: { atMost: 1.25 },
+    }),
+  ]
 }
 
 /** In virtual time, on the embedded network with the public one's waits and rate limit. */

@@ -4,7 +4,18 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { officialEcho } from './a2a-client.ts'
 import { echo, type Lab } from './lab.ts'
-import { ceilingRow, figure, inTurns, perSecond, plainRow, type Row, speedRow, timed, timeMs } from './measure.ts'
+import {
+  ceilingRow,
+  figure,
+  inTurns,
+  median,
+  perSecond,
+  plainRow,
+  type Row,
+  ratioRow,
+  timed,
+  timeMs,
+} from './measure.ts'
 
 const REPEAT_SKILL = `export default {
   name: 'text.repeat',
@@ -23,16 +34,24 @@ export async function throughput(lab: Lab): Promise<Row[]> {
   const seller = await lab.up('seller', ['--offer', 'agent.echo=0'])
   const buyer = await lab.agent('buyer')
   const concurrencies = [1, 8, 32, 256]
-  const { ours, ...stocks } = await inTurns<string>(
+  const { ours = [], ...stocks } = await inTurns<string>(
     { rounds: 5 },
     {
       ...Object.fromEntries(concurrencies.map((inFlight) => [inFlight, () => perSecond(3000, inFlight, stock)])),
       ours: () => perSecond(10_000, 256, () => echo(buyer.call, seller.address)),
     },
   )
-  const [inFlight, best] = Object.entries(stocks).reduce((a, b) => (b[1] > a[1] ? b : a))
-  const baseline = `the A2A SDK over HTTP, ${inFlight} in flight: ${figure(best, '/s')}`
-  return [speedRow('Free echo tasks, 256 in flight', figure(Number(ours), '/s'), baseline, Number(ours) / best, 2)]
+  const [inFlight, best] = Object.entries(stocks).reduce((a, b) => (median(b[1]) > median(a[1]) ? b : a))
+  return [
+    ratioRow({
+      work: 'Free echo tasks, 256 in flight',
+      ours,
+      against: `the A2A SDK over HTTP, ${inFlight} in flight`,
+      baseline: best,
+      show: (rate) => figure(rate, '/s'),
+      target: { atLeast: 2 },
+    }),
+  ]
 }
 
 export async function latency(lab: Lab): Promise<Row[]> {
@@ -47,8 +66,8 @@ export async function latency(lab: Lab): Promise<Row[]> {
   const fsync = timed(() => writeSync(file, page) && fsyncSync(file))
   const againstFsync = async (work: string, measure: () => Promise<number>): Promise<Row> => {
     const times = await inTurns({ rounds: 500 }, { fsync, measure })
-    const baseline = `one fsync, f: ${figure(times.fsync, ' ms')}; the target is 4f + 5 ms`
-    return ceilingRow(work, times.measure, 4 * times.fsync + 5, ' ms', baseline)
+    const baseline = `one fsync, f: ${figure(median(times.fsync), ' ms')}; the target is 4f + 5 ms`
+    return ceilingRow(work, median(times.measure), 4 * median(times.fsync) + 5, ' ms', baseline)
   }
   // From the owner's signing to the agent's word that the approval is on its disk. The payment follows.
   const approval = async (): Promise<number> => {
@@ -86,7 +105,7 @@ export async function payloads(lab: Lab): Promise<Row[]> {
   const compare = async (work: string, rounds: number, length: number, task: (text: string) => unknown) => {
     const text = 'x'.repeat(length)
     const times = await inTurns({ rounds }, { ours: timed(() => task(text)), stock: timed(() => stock(text)) })
-    return plainRow(work, figure(times.ours, ' ms'), `an echo with the A2A SDK: ${figure(times.stock, ' ms')}`)
+    return ratioRow({ work, ours: times.ours, against: 'an echo with the A2A SDK', baseline: times.stock })
   }
   const echoed = (text: string): Promise<void> => echo(buyer.call, seller.address, text)
   const made = async (text: string): Promise<void> => {
@@ -106,5 +125,5 @@ export async function paidTask(lab: Lab): Promise<Row[]> {
   const buyer = await lab.agent('buyer', { fund: 1_000_000 })
   for (const key of ['per_tx_limit', 'per_period_limit']) await buyer.call('meta.configure', { key, value: 1_000_000 })
   const { task } = await inTurns({ rounds: 50 }, { task: timed(() => echo(buyer.call, seller.address)) })
-  return [plainRow('One paid task on the simulated chain, p50', figure(task, ' ms'))]
+  return [plainRow('One paid task on the simulated chain, p50', figure(median(task), ' ms'))]
 }
