@@ -7,28 +7,18 @@ import { ETHER, GWEI, lower, TOKEN } from '../support/evm/chain-tools.ts'
 import { StandInChain } from '../support/evm/stand-in.ts'
 import { LIMITS, NOTES } from './homes.ts'
 import type { Machine } from './machine.ts'
-import { Random } from './random.ts'
+import type { Random } from './random.ts'
 import { tradesOf } from './trades.ts'
 import type { Transfer } from './witnesses.ts'
 import type { World } from './world.ts'
 
 const CONFIRMATIONS = 3
 const TROUBLE_MS = 40 * SECOND_MS
-const MENUS = {
-  payments: ['send', 'send', 'send', 'schedule'],
-  tasks: ['hire', 'hire', 'send'],
-}
 
-export function evmPlanOf(seed: number) {
-  const { pick, chance } = new Random(`${seed}/evm plan`)
-  const mishap = chance(0.5) ? pick(['backup', 'backup', 'phrase', 'copy', 'twin', 'absence']) : undefined
-  const theme = pick(Object.keys(MENUS))
-  const homes = { release: '0.5', acquainted: true }
-  return { homes, rail: 'evm', endsInPowerCut: chance(0.1), mishap, theme, menu: MENUS[theme] }
-}
-
-/** The chain, what goes wrong on it, and its witness. It takes the place of `world.chain`. */
 export class EvmStage {
+  readonly asset = 'USDC'
+  readonly maxPrice = '0.0001 USDC'
+  readonly skills = { balance: 'evm.balance', send: 'evm.send' }
   /** When the last transaction that is on its way can reach the chain. */
   #arrivesByMs = 0
   readonly #world: World
@@ -98,28 +88,8 @@ export class EvmStage {
     })
   }
 
-  /** The call that does on this rail what the people ask for in the words of LEZ. */
-  translate(skill: string, params): [string, object] {
-    if (skill === 'wallet.balance') return ['evm.balance', {}]
-    if (skill === 'agent.task') return [skill, { ...params, max_price: '0.0001 USDC' }]
-    if (skill === 'wallet.send') {
-      const { agents, profiles } = this.#world
-      const isMeant = ({ name, address }) =>
-        [address, profiles[name].npk, profiles[name].deposit].some((id) => params.recipient.includes(id))
-      return ['evm.send', { ...params, asset: 'USDC', recipient: this.#addresses[agents.find(isMeant).name] }]
-    }
-    if (!params.skill || !params.params) return [skill, params]
-    const [inner, innerParams] = this.translate(params.skill, params.params)
-    return [skill, { ...params, skill: inner, params: innerParams }]
-  }
-
-  /** A result in the shape that it has for LEZ. */
-  async translateBack(machine: Machine, skill: string, result) {
-    if (skill === 'wallet.balance') return result.balances.find(({ asset }) => asset === 'USDC')
-    if (skill === 'wallet.history') return { transactions: result.transactions.filter(({ asset }) => asset === 'USDC') }
-    if (skill !== 'meta.status') return result
-    const { available } = await machine.ask('wallet.balance')
-    return { ...result, available, pending_payments: result.evm.pending_payments }
+  recipientFor({ name }: Machine): string {
+    return this.#addresses[name]
   }
 
   get busyUntilMs(): number {

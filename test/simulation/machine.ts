@@ -8,6 +8,7 @@ import { silentLog } from '../../src/base/values/log.ts'
 import type { Reply } from '../../src/base/values/reply.ts'
 import { stopCore } from '../../src/core/gate/core.ts'
 import { LocalBus } from '../../src/networks/embedded/bus.ts'
+import { translate, translateBack } from './translation.ts'
 import type { World } from './world.ts'
 
 /** What the leftovers of a killed process meet when they touch its database. */
@@ -105,12 +106,13 @@ export class Machine {
 
   /** An operator's call. There is no reply if the process is killed first. */
   async call(skill: string, params = {}, key?: string, signal?: AbortSignal): Promise<Reply | undefined> {
-    const { timeline, evm } = this.#world
+    const { timeline, rail } = this.#world
     const running = await this.running()
     if (!running) return undefined
     timeline.note(`${this.node} is asked for ${skill} ${JSON.stringify(params).slice(0, 300)}`)
+    const call = rail ? translate(this.#world, skill, params) : [skill, params]
     const answer = await Promise.race([
-      running.core.gate.call(OPERATOR, ...(evm?.translate(skill, params) ?? [skill, params]), { key, signal }),
+      running.core.gate.call(OPERATOR, ...call, { key, signal }),
       running.ended.promise,
     ])
     const reply = running.alive ? answer : undefined
@@ -123,7 +125,7 @@ export class Machine {
   async ask(skill: string, params = {}) {
     const reply = await this.call(skill, params)
     if (!reply?.ok) throw new Error(`${skill} failed on ${this.node}: ${reply?.error}`)
-    return this.#world.evm?.translateBack(this, skill, reply.result) ?? reply.result
+    return this.#world.rail ? translateBack(this.#world, this, skill, reply.result) : reply.result
   }
 }
 
@@ -170,8 +172,10 @@ class Process {
         if (this.alive && !isTrue) this.#world.violate('health', report(fields, message))
       },
     }
-    const sequencer = (body) =>
-      this.#callOut({ module: 'sequencer', method: 'read' }, () => local.chain.sequencer(body))
+    const sequencer = (body) => {
+      const method = body.includes('"sendTransaction"') ? 'transfer_signed' : 'read'
+      return this.#callOut({ module: 'sequencer', method }, () => local.chain.sequencer(body))
+    }
     const network = { join: () => this.#bus, chain: { sequencer, mint: local.chain.mint } }
     const options = { home, clock: this.#clock, log, local: network, connection: { localDir: 'unused' } }
     if (name === 'owner') {
@@ -179,7 +183,7 @@ class Process {
       this.#attach(opened.core)
       await startOwner(opened, options)
     } else {
-      const evm = this.#world.evm?.optionsFor((...call) => this.#callOut(...call))
+      const evm = this.#world.rail?.optionsFor?.((...call) => this.#callOut(...call))
       await startAgent({ ...options, ...evm, ...setup, extend: (core) => this.#attach(core) })
     }
     this.ready = this.alive

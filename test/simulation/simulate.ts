@@ -3,11 +3,11 @@ import { HOUR_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { BulkRun } from './bulk.ts'
 import { checkFiles, checkMessages } from './data-invariants.ts'
 import { EscrowRun } from './escrow.ts'
-import { EvmStage, evmPlanOf } from './evm.ts'
 import { copyHomes } from './homes.ts'
 import { KILLED } from './machine.ts'
 import { Mishaps } from './mishaps.ts'
 import { checkMoney } from './money-invariants.ts'
+import { OTHER_RAILS, railPlanOf } from './other-rails.ts'
 import { type Plan, planOf } from './plan.ts'
 import { openQuotes, sitOutQuotes } from './quotes.ts'
 import { Random } from './random.ts'
@@ -34,11 +34,11 @@ globalThis.guarded = (name: string, withIt, withoutIt) => (name === missingGuard
 
 /** Runs one seed in `dir`, perhaps `without` one of the guards. The same seed always gives the same trace. */
 export async function simulate(seed: number, dir: string, without?: string, rail = 'lez') {
-  const plan = rail === 'evm' ? evmPlanOf(seed) : planOf(seed)
+  const plan = rail === 'lez' ? planOf(seed) : railPlanOf(seed, rail)
   const facts = await copyHomes(dir, plan.homes)
   missingGuard = without
   const world = new World(String(seed), dir, { ...facts, rationed: plan.isRationed })
-  if (rail === 'evm') world.chain = world.evm = new EvmStage(world, new Random(`${seed}/chain`))
+  if (rail !== 'lez') world.chain = world.rail = new OTHER_RAILS[rail].Stage(world, new Random(`${seed}/chain`))
   const workload = new Workload(world, new Random(`${seed}/people`), plan, facts.group)
   const mishaps = new Mishaps(world, workload, new Random(`${seed}/mishaps`))
   const stage = new Stage(world, workload, new Random(`${seed}/story`))
@@ -70,12 +70,12 @@ async function runErrands({ faults, timeline }: World, workload: Workload, misha
 async function play(world: World, workload: Workload, act: () => Promise<void>, { endsInPowerCut }: Plan) {
   const { machines } = world
   await Promise.all(machines.map((machine) => machine.start()))
-  await world.evm?.begin()
+  await world.rail?.begin()
   await act()
   await comeToRest(world, workload)
   if (endsInPowerCut) for (const machine of machines) machine.kill('at the end', { downMs: 1, walletDies: true })
   await checkMoney(world, workload)
-  await world.evm?.checkFees()
+  await world.rail?.checkFees?.()
   await checkTasks(world, workload.spends)
   await checkMessages(world, workload)
   await checkFiles(world, workload)

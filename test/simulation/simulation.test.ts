@@ -3,7 +3,7 @@ import { GUARDS } from './guards.mjs'
 import { addUp, buildRunner, describeFailure, runSeeds, seedsFrom, seedThatMisses, startRunner } from './harness.mjs'
 
 const QUICK_SEEDS = 60
-const EVM_SEEDS = 5
+const OTHER_RAIL_SEEDS = 5
 const TIMEOUT_MS = 300_000
 
 // One program and one process serve all the tests, since starting them costs as much as twenty seeds do.
@@ -42,12 +42,12 @@ describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
     )
   })
 
-  it('keeps every invariant on the EVM rail', async () => {
-    const onEvm = []
-    for (const seed of seedsFrom(1, EVM_SEEDS)) onEvm.push(await runner.run({ seed, rail: 'evm' }))
-    const failed = onEvm.filter(({ violations }) => violations.length > 0)
+  it.each(['evm', 'token'])('keeps every invariant on the %s rail', async (rail) => {
+    const onRail = []
+    for (const seed of seedsFrom(1, OTHER_RAIL_SEEDS)) onRail.push(await runner.run({ seed, rail }))
+    const failed = onRail.filter(({ violations }) => violations.length > 0)
     expect(failed.map((outcome) => describeFailure(outcome)).join('\n')).toBe('')
-    expect(addUp(onEvm).payments).toBeGreaterThan(EVM_SEEDS)
+    expect(addUp(onRail).payments).toBeGreaterThan(OTHER_RAIL_SEEDS)
   })
 
   it('gives each seed the same trace in another process, whatever ran before it', async () => {

@@ -3,11 +3,11 @@ import { Emitter } from '../../src/base/async/emitter.ts'
 import { SPENT } from '../../src/features/tasks/selling/sale-recovery.ts'
 import { LocalNetwork } from '../../src/networks/embedded/network.ts'
 import { doubtedRefundIn } from './coalesced.ts'
-import type { EvmStage } from './evm.ts'
 import { Faults } from './faults.ts'
 import { forgetLies } from './lies.ts'
 import { Losses } from './losses.ts'
 import { Machine } from './machine.ts'
+import type { RailStage } from './other-rails.ts'
 import { usePlatform } from './platform.ts'
 import { Random } from './random.ts'
 import { TILL, till } from './till.ts'
@@ -24,9 +24,9 @@ export class World {
   readonly timeline: Timeline
   readonly local: LocalNetwork
   readonly faults: Faults
-  chain: ChainWitness | EvmStage
-  /** Set for a run on the EVM rail, in which it is also the `chain`. */
-  evm: EvmStage | undefined
+  chain: ChainWitness | RailStage
+  /** Set for a run on another rail than that of LEZ, in which it is also the `chain`. */
+  rail: RailStage | undefined
   readonly wire = new WireWitness(this)
   readonly owner: Machine
   readonly agents: Machine[]
@@ -90,7 +90,7 @@ export class World {
 
   equip(machine: Machine, core) {
     if (machine === this.owner) return
-    this.evm?.equip(machine, core)
+    this.rail?.equip(machine, core)
     core.approvals.held.on(({ reason, terms }) => reason === SPENT && this.spentTasks.add(terms.task_id))
     core.approvals.held.on(({ terms }) => {
       const taskId = doubtedRefundIn(terms)

@@ -5,7 +5,6 @@ import type { Cell } from '../../base/store/store.ts'
 import { atLeastZero, Tally } from '../../base/store/tally.ts'
 import { assetNamed, LEZ, parseAmount, parseBaseUnits } from '../../base/values/amount.ts'
 import { secondsSchema } from '../../base/values/duration.ts'
-import type { JsonObject } from '../../base/values/json.ts'
 import { amountSchema, jsonText, parsedBy } from '../../base/values/schemas.ts'
 import type { Core } from '../gate/core.ts'
 import type { Setting } from '../gate/settings.ts'
@@ -44,6 +43,16 @@ function assetLimitsSchema(wallets: Wallets): z.ZodType<Map<string, AssetLimit>>
   }
   return jsonText(given.transform(parsedBy(read)))
 }
+
+/** What `Limits.describe` gives, for the skills that show an asset's limits. */
+export const limitsViewSchema = () =>
+  z.object({
+    per_tx_limit: z.string(),
+    per_period_limit: z.string(),
+    period_seconds: z.number(),
+    spent_in_period: z.string(),
+    allowance_left: z.string(),
+  })
 
 /** When a spend began to count: by the time that the agent has run, by the machine's clock and by the chain's. */
 export const momentRow = z.object({ running_ms: z.number(), wall_ms: z.number(), chain_ms: z.number() })
@@ -155,7 +164,7 @@ export class Limits {
     return Math.max(this.#runningMs() - running_ms, witnessedMs)
   }
 
-  describe(inFlight: bigint, asset = LEZ.symbol): JsonObject {
+  describe(inFlight: bigint, asset = LEZ.symbol): z.infer<ReturnType<typeof limitsViewSchema>> {
     const allowance = this.allowance(inFlight, asset)
     const { per_tx, per_period } = this.#limitOf(asset)
     return {

@@ -5,6 +5,7 @@ import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import { isOutsider } from '../../core/gate/authority.ts'
 import { noParams } from '../../core/gate/meta.ts'
+import { limitsViewSchema } from '../../core/payments/limits.ts'
 import { allowedByFor, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
 import { Refusal } from '../../networks/evm/rpc.ts'
 import { evmAddressSchema, shown } from '../../networks/evm/values.ts'
@@ -26,11 +27,7 @@ const balancesSchema = () =>
         available: z.string(),
         pending: z.string(),
         set_aside: z.string(),
-        per_tx_limit: z.string().optional(),
-        per_period_limit: z.string().optional(),
-        period_seconds: z.number().optional(),
-        spent_in_period: z.string().optional(),
-        allowance_left: z.string().optional(),
+        ...limitsViewSchema().shape,
       }),
     ),
     warning: z.string().optional(),

@@ -5,6 +5,7 @@ import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { parsedBy } from '../../../base/values/schemas.ts'
 import type { Core, Finding } from '../../../core/gate/core.ts'
 import { noParams } from '../../../core/gate/meta.ts'
+import { limitsViewSchema } from '../../../core/payments/limits.ts'
 import {
   allowedByFor,
   executedSpendSchema,
@@ -36,11 +37,7 @@ const balanceSchema = () =>
     available: z.string(),
     pending: z.string(),
     set_aside: z.string(),
-    per_tx_limit: z.string().optional(),
-    per_period_limit: z.string().optional(),
-    period_seconds: z.number().optional(),
-    spent_in_period: z.string().optional(),
-    allowance_left: z.string().optional(),
+    ...limitsViewSchema().shape,
     warning: z.string().optional(),
   })
 
