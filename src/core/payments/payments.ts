@@ -51,8 +51,11 @@ export type Payment = { key: string; amount: bigint } & (
  * writes in the open commit, and each listener writes in the same commit as the change that it hears of.
  */
 export interface Payments {
-  /** Resolves once the asset's wallet is open. Rejects with what is missing if it cannot be. */
-  ready(asset?: string): Promise<void>
+  /**
+   * Resolves once the asset's wallet is open. Rejects with what is missing if it cannot be. An idle wallet seldom reads
+   * the chain, so if it seems to hold less than `toSpend`, it first looks for money that has just come.
+   */
+  ready(asset?: string, toSpend?: bigint): Promise<void>
   /** Applies the limits. Throws, recording nothing, if the payment cannot be made: no wallet, no funds, paused. */
   pay(request: PaymentRequest): Payment
   find(key: string): Payment | undefined

@@ -126,9 +126,10 @@ export class Spending implements Payments {
     return queue
   }
 
-  async ready(asset?: string): Promise<void> {
+  async ready(asset = LEZ.symbol, toSpend = 0n): Promise<void> {
     const { rail, queue } = this.wallets.of(asset)
     if (!rail.isReady() || queue.problem) await queue.refresh()
+    else if (toSpend > 0n && toSpend > this.availableIn(asset)) await this.catchUp(asset)
   }
 
   /** Brings the balance up to date, unless the wallet is busy or slow. Rejects if the chain cannot be read. */

@@ -1,6 +1,6 @@
 import * as z from 'zod'
 import { jsonColumn } from '../../base/store/rows.ts'
-import { formatAmount } from '../../base/values/amount.ts'
+import { formatAmount, LEZ } from '../../base/values/amount.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { amountSchema, flagSchema, jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
@@ -141,7 +141,7 @@ export function addStrategySkills(core: Core, ports: ProgramPorts): void {
       const key = spendKey(`strategy/${name}`, context, idempotency_key)
       const earlier = spending.journal.find(key)
       if (earlier && idempotency_key === undefined) return spending.outcome(earlier, context, callResultSchema)
-      await spending.ready()
+      await spending.ready(LEZ.symbol, spend)
       const { template } = get(name)
       const { program_id: program, postcondition, max_spend } = template
       if (spend > BigInt(max_spend))

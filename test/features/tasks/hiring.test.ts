@@ -155,6 +155,20 @@ describe('a paid task', () => {
     expect((await seller.call('wallet.balance')).available).toBe('5')
   })
 
+  test.each([
+    ['agent.task', { skill: 'agent.echo' }, { state: 'completed', paid: '5' }],
+    ['tab.open', { amount: 5 }, { state: 'open' }],
+  ])('%s can spend money that came while the wallet was idle', async (skill, params, expected) => {
+    const market = testMarket()
+    const seller = await market.seller('agent.echo=5')
+    const buyer = await market.buyer({}, '0')
+    const friend = await market.buyer()
+    const { npk, vpk } = await buyer.call('wallet.address')
+    await market.pass(HOUR_MS)
+    await friend.call('wallet.send', { recipient: { npk, vpk }, amount: 5 })
+    expect(await buyer.call(skill, { agent_address: seller.address, ...params })).toMatchObject(expected)
+  })
+
   test('five at once at price 1 are each paid for', async () => {
     const { market, buyer, seller } = await pair('agent.echo=1')
     const order = { agent_address: seller.address }

@@ -1,6 +1,6 @@
 import { abortable, SECOND_MS } from '../../../base/async/clock.ts'
 import { type Address, looksLikeAddress } from '../../../base/values/address.ts'
-import { least, MAX_AMOUNT } from '../../../base/values/amount.ts'
+import { LEZ, least, MAX_AMOUNT } from '../../../base/values/amount.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
@@ -132,7 +132,8 @@ export class Hiring {
     const offer =
       known ?? chooseOffer(await abortable(this.#parts.discovery.lookUp(peer as Address), context.signal), order)
     const priced = offer.price !== '0'
-    if (priced || (asset && !isLogos)) await payments.ready(asset)
+    const isOnTab = priced && !order.escrow && this.#parts.tabs.held.openWith(peer, asset ?? LEZ.symbol)
+    if (priced || (asset && !isLogos)) await payments.ready(asset, isOnTab ? 0n : BigInt(offer.price))
     if (files) parts.push(...(await files.send(id)))
     const escrow = priced && order.escrow ? await this.#parts.escrow.terms(timeoutSeconds * SECOND_MS) : undefined
     const raced = (!known || priced || asset || files) && earlier()

@@ -166,7 +166,7 @@ export class Depositor {
     const isListed = (profile = discovery.directory.profile(seller)) => profile?.tabAssets?.includes(asset)
     if (!isListed() && !isListed(await abortable(discovery.lookUp(seller), signal)))
       throw refused(seller, 'unsupported')
-    await abortable(payments.ready(asset), signal)
+    await abortable(payments.ready(asset, amount), signal)
 
     const tabId = held.openWith(seller, asset)?.id
     const named = { id: tabId ?? id, peer: seller, asset }
