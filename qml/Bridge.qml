@@ -40,6 +40,9 @@ Item {
     /** `method` is create or unlock. */
     function enter(method, args, done) {
         request(method, args, reply => {
+            // On a slow machine the key is still being made. An unlock waits for it, and gives its phrase.
+            if (method === "create" && reply.code === "timeout") return enter("unlock", { passphrase: args.passphrase }, done)
+            if (method === "create" && reply.code === "conflict") stage = "locked"
             done(reply)
             if (!reply.ok) return
             token = reply.result.token

@@ -82,11 +82,22 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
     return { ...session, address: core.identity.address, network: core.network }
   }
 
+  /**
+   * Whether the key was made here and has not been used. Until it is, each unlock gives its phrase again, since the
+   * reply to `create` may be lost, or the app closed before the words are on paper.
+   */
+  const isUnused = () => open?.core.store.cell('app.key_is_unused', z.literal(true))
+
+  function withNewPhrase(session: JsonObject): JsonObject {
+    return { ...session, phrase: isUnused()?.get() && open?.core.identity.phrase() }
+  }
+
   async function create(given: z.infer<typeof schemas.create>): Promise<Json> {
     const { passphrase, phrase, network = options.network ?? 'logos', messaging_config } = given
     if (existsSync(phraseFile)) throw new AgentError('conflict', 'This device has a key already. Unlock it.')
     const session = await enter(passphrase, phrase, networkChoiceOf({ network, messaging_config }))
-    return { ...session, phrase: phrase === undefined ? open?.core.identity.phrase() : undefined }
+    if (phrase === undefined) isUnused()?.set(true)
+    return withNewPhrase(session)
   }
 
   async function unlock({ passphrase }: z.infer<typeof schemas.unlock>): Promise<Json> {
@@ -95,7 +106,7 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
       const advice = 'Give the app a home of its own, and restore the key there.'
       throw new AgentError('forbidden', `No passphrase protects this home, so any app could use it. ${advice}`)
     }
-    return guesses.attempt(() => enter(passphrase))
+    return withNewPhrase(await guesses.attempt(() => enter(passphrase)))
   }
 
   /** Mends a wrong answer to the first question, so it is only for a device with no agent. Locks every view. */
@@ -118,6 +129,12 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
     return { status: 'locked' }
   }
 
+  function begin(call: z.infer<typeof schemas.begin>): Json {
+    const begun = sessions.begin(call)
+    if (isUnused()?.get()) isUnused()?.set(undefined)
+    return begun
+  }
+
   function answer(method: string, args: Json): Json | Promise<Json> {
     const read = <Output>(schema: z.ZodType<Output>): Output => parseWith(schema, args, method)
     switch (method) {
@@ -134,7 +151,7 @@ export function openOwnerApp(options: OwnerAppOptions): OwnerApp {
       case 'lock':
         return sessions.lock(read(schemas.token).token)
       case 'begin':
-        return sessions.begin(read(schemas.begin))
+        return begin(read(schemas.begin))
       case 'poll':
         return sessions.poll(read(schemas.poll))
       default:

@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest'
+import { beforeEach, expect, onTestFinished, test } from 'vitest'
 import { openHome } from '../../../src/agent/home.ts'
 import { openOwnerApp } from '../../../src/agent/owner-app.ts'
 import { readHomeRecord } from '../../../src/base/store/home.ts'
@@ -9,7 +9,10 @@ import { FREE_GUESSES, Guesses } from '../../../src/features/owner/app/guesses.t
 import { LONGEST_SESSION_MS, TOKEN_LIFETIME_MS, ViewSessions } from '../../../src/features/owner/app/sessions.ts'
 import { tempDir } from '../../support/core.ts'
 import { ownerNetwork } from '../../support/owners.ts'
+import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { VirtualClock } from '../../support/virtual-clock.ts'
+
+beforeEach(useQuickScrypt)
 
 function appOn({ local }, home = tempDir(), options = {}) {
   const app = openOwnerApp({ home, local, log: silentLog, ...options })
@@ -50,6 +53,25 @@ test('without the token of an unlock, a caller can neither approve nor read', as
   })
 })
 
+test('each unlock gives the phrase of a new key again, until the key is first used', async () => {
+  const network = ownerNetwork()
+  const [home, passphrase] = [tempDir(), 'eight ch']
+  const closed = openOwnerApp({ home, local: network.local, log: silentLog })
+  const { phrase } = (await closed.request('create', JSON.stringify({ passphrase, network: 'local' }))).result
+  await closed.close()
+
+  const request = appOn(network, home)
+  await request('begin', { token: 'wrong', skill: 'device.agents', params: {} })
+  const { token, ...again } = (await request('unlock', { passphrase })).result
+  expect(again.phrase.split(' ')).toHaveLength(24)
+  expect(again.phrase).toBe(phrase)
+  await request('begin', { token, skill: 'device.agents', params: {} })
+  expect((await request('unlock', { passphrase })).result.phrase).toBeUndefined()
+
+  const restored = await appOn(network)('create', { passphrase, phrase, network: 'local' })
+  expect(restored).toMatchObject({ ok: true, result: { phrase: undefined } })
+})
+
 test('a key moves to another network only when unlocked and without agents, and keeps its address', async () => {
   const network = ownerNetwork()
   const home = tempDir()
@@ -69,7 +91,7 @@ test('a key moves to another network only when unlocked and without agents, and 
   expect(await request('change_network', { token: first.token, network: 'local' })).toMatchObject({ ok: true })
   expect(await request('poll', { token: first.token })).toMatchObject({ code: 'locked' })
   const { token, ...moved } = (await request('unlock', { passphrase })).result
-  expect(moved).toEqual({ address: first.address, network: 'local' })
+  expect(moved).toEqual({ address: first.address, network: 'local', phrase: first.phrase })
   expect((await readHomeRecord(home)).connection).not.toHaveProperty('messagingConfig')
 
   const agent = await network.agent({ settings: { owner: first.address } })
