@@ -1,6 +1,9 @@
 import { execFileSync } from 'node:child_process'
+import { resolve } from 'node:path'
 
 /** Tests start the built command and its workers, so they must never see a stale build. */
 export default function build() {
+  // Most tests give the command a HOME of its own, and would each compile it anew.
+  process.env.XDG_CACHE_HOME = resolve('build/cache')
   execFileSync(process.execPath, ['scripts/build.mjs'], { stdio: 'inherit' })
 }

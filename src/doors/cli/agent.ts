@@ -1,8 +1,6 @@
 #!/usr/bin/env node
 // The `agent` command. Scripts run `agent call` in loops, and building the whole command tree would take as long as
 // Node's own start. So a plain `call` is served from this one small file, and all else by `cli.entry.ts`.
-import { homedir } from 'node:os'
-import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { parseArgs } from 'node:util'
 import { entryPath } from '../../base/package.ts'
@@ -20,8 +18,5 @@ if (command === 'call' && skill !== undefined && isPlain) {
   const invocation = new Invocation({ optsWithGlobals: () => ({ home: home || undefined, json }) })
   await runCall(invocation, skill, params).catch((error: unknown) => invocation.output.failure(error))
 } else {
-  // From Node 22 on. Its default folder is in /tmp, where another user could plant code.
-  const { enableCompileCache } = process.getBuiltinModule('node:module') as { enableCompileCache?(dir: string): void }
-  enableCompileCache?.(join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'logos-agent'))
   await import(pathToFileURL(entryPath('cli')).href)
 }

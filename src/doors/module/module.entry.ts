@@ -52,4 +52,5 @@ async function startIfWanted(): Promise<void> {
     systemClock.after(RETRY_START_MS, startIfWanted)
   }
 }
-await startIfWanted()
+
+export const main = startIfWanted

@@ -67,32 +67,35 @@ async function run(
   }
 }
 
-try {
-  const { default: skill } = (await import(pathToFileURL(String(process.argv[2])).href)) as {
-    default?: PluginDefinition
+export async function main(): Promise<void> {
+  try {
+    const { default: skill } = (await import(pathToFileURL(String(process.argv[2])).href)) as {
+      default?: PluginDefinition
+    }
+    if (typeof skill?.run !== 'function')
+      throw new Error('It needs `export default { name, description, input, run }`.')
+    send({
+      type: 'loaded',
+      skill: {
+        name: skill.name,
+        description: skill.description,
+        input: inputSchemaOf(skill),
+        takesFiles: skill.takesFiles,
+        givesFiles: skill.givesFiles,
+        hasPrice: typeof skill.price === 'function',
+      },
+    })
+    createInterface({ input: agent }).on('line', (line) => {
+      // Only the agent writes these lines, and checking them would make every skill's process load zod.
+      const message = JSON.parse(line) as ToSkill
+      if (message.type !== 'answer') return run(skill, message)
+      return waiting.answer(message.id, message.reply)
+    })
+  } catch (error) {
+    const isSyntax = error instanceof SyntaxError
+    send({ type: 'failed', message: messageOf(error), badInput: false, trace: isSyntax ? undefined : inspect(error) })
+    // Only Node's own report of an uncaught error gives the line of a syntax error.
+    if (isSyntax) throw error
+    process.exit(1)
   }
-  if (typeof skill?.run !== 'function') throw new Error('It needs `export default { name, description, input, run }`.')
-  send({
-    type: 'loaded',
-    skill: {
-      name: skill.name,
-      description: skill.description,
-      input: inputSchemaOf(skill),
-      takesFiles: skill.takesFiles,
-      givesFiles: skill.givesFiles,
-      hasPrice: typeof skill.price === 'function',
-    },
-  })
-  createInterface({ input: agent }).on('line', (line) => {
-    // Only the agent writes these lines, and checking them would make every skill's process load zod.
-    const message = JSON.parse(line) as ToSkill
-    if (message.type !== 'answer') return run(skill, message)
-    return waiting.answer(message.id, message.reply)
-  })
-} catch (error) {
-  const isSyntax = error instanceof SyntaxError
-  send({ type: 'failed', message: messageOf(error), badInput: false, trace: isSyntax ? undefined : inspect(error) })
-  // Only Node's own report of an uncaught error gives the line of a syntax error.
-  if (isSyntax) throw error
-  process.exit(1)
 }

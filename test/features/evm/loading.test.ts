@@ -40,6 +40,6 @@ it('loads no EVM code unless the agent is given an EVM node', async () => {
 })
 
 it('is built with no address of a public facilitator', () => {
-  const names = readdirSync(BUILT).filter((name) => name.endsWith('.js'))
+  const names = readdirSync(BUILT).filter((name) => /\.c?js$/.test(name))
   expect(names.filter((name) => readFileSync(new URL(name, BUILT), 'utf8').includes('x402.org'))).toEqual([])
 })

@@ -1,4 +1,4 @@
 import '../../../base/async/polyfills.ts'
 import { runProgram } from './program.ts'
 
-await runProgram(process.argv)
+export const main = (): Promise<void> => runProgram(process.argv)
