@@ -62,7 +62,8 @@ export class EscrowRun {
     const trades = TRADES.filter(({ seller, price }) => seller === this.#seller.name && price < 20)
     const image = await this.#save(this.#random.pick([this.#buyer, this.#seller]))
     faults.begin(FAULTS_MS)
-    await Promise.all([...trades.map((trade) => this.#hire(trade)), this.#misfortune(image), timeline.sleep(FAULTS_MS)])
+    const hiring = Promise.all(trades.map((trade) => this.#hire(trade)))
+    await Promise.all([hiring, this.#misfortune(image, hiring), timeline.sleep(FAULTS_MS)])
     await this.#comeToRest()
     for (const hire of this.#hires) await this.#checkHire(hire)
     await this.#checkBooks()
@@ -111,15 +112,14 @@ export class EscrowRun {
     return { agent, image }
   }
 
-  async #misfortune(saved: { agent: Machine; image: Image }) {
+  async #misfortune(saved: { agent: Machine; image: Image }, hiring: Promise<unknown>) {
     const { pick, between, chance } = this.#random
     const world = this.#world
     const [way, { agent }] = [this.#mishap, saved]
     if (way === 'none' || way === 'lie') return
     if (way.endsWith('vanishes')) {
       // A caller that insists would wait for ever for an agent that is gone.
-      await world.timeline.sleep(way === 'buyer-vanishes' ? 3000 : 0)
-      while (way === 'buyer-vanishes' && this.#hires.length === 0) await world.timeline.sleep(1000)
+      if (way === 'buyer-vanishes') await hiring
       await world.timeline.sleep(between(0, pick([3000, 30_000])))
       this.#gone = way === 'seller-vanishes' ? this.#seller : this.#buyer
       this.#gone.shutDown()

@@ -22,7 +22,7 @@ export class Stage {
   readonly trade
   readonly #spends: Spend[]
   readonly #messages: object[]
-  readonly #owner: Owner
+  readonly owner: Owner
 
   constructor(world: World, { spends, messages }: Workload, random: Random) {
     this.world = world
@@ -31,7 +31,7 @@ export class Stage {
     this.trade = tradesOf(this.seller.name).find(({ skill }) => skill.endsWith('-writes'))
     this.#spends = spends
     this.#messages = messages
-    this.#owner = new Owner(world, random)
+    this.owner = new Owner(world, random)
   }
 
   async play(story: (stage: Stage) => Promise<void>) {
@@ -108,7 +108,12 @@ export class Stage {
     return promise
   }
 
-  async restore(agent: Machine, image: Image, way: Way = this.random.pick(['backup', 'copy'])) {
+  async restore(
+    agent: Machine,
+    image: Image,
+    way: Way = this.random.pick(['backup', 'copy']),
+    { settles = true } = {},
+  ) {
     const { world } = this
     agent.shutDown()
     const lost = imageOf(world, agent)
@@ -116,14 +121,14 @@ export class Stage {
     world.losses.all.push({ agent: agent.name, kept: putBack(world, agent, image, way), lost })
     await world.timeline.sleep(this.random.between(1, 3000))
     await agent.restart()
-    await this.#owner.resume(agent)
-    await this.settle()
+    await this.owner.resume(agent)
+    if (settles) await this.settle()
   }
 
   /** The seller's owner knows that nothing is owed, and says so if the seller asks. */
   async denyRefund({ taskId }: Spend) {
     const pending = await this.world.owner.ask('device.pending', { agent: this.seller.address })
     const approval_id = pending.find(({ terms }) => terms.task_id === taskId)?.approval_id
-    if (approval_id) await this.#owner.call(this.seller, 'owner.deny', { approval_id })
+    if (approval_id) await this.owner.call(this.seller, 'owner.deny', { approval_id })
   }
 }

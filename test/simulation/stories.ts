@@ -7,6 +7,14 @@ import { REQUEST_FRAME } from '../../src/features/tasks/protocol/wire.ts'
 import { PERIOD_MS } from './homes.ts'
 import { beginLie, forge, papersOf } from './lies.ts'
 import { postAfterMissedRemoval, returnAfterCopy, returnAfterLongAbsence, retypePayment } from './message-stories.ts'
+import {
+  denyApprovedCall,
+  denyRepeat,
+  repeatKeyOnStandby,
+  repeatLargePayment,
+  restartBesideCopy,
+  restoreCanceledPayment,
+} from './restore-stories.ts'
 import { loseSharedTransfer } from './shared-stories.ts'
 import type { Stage } from './stage.ts'
 import { checkRefunded } from './task-invariants.ts'
@@ -26,6 +34,12 @@ export const STORIES = {
   'retyped-payment': retypePayment,
   'shared-transfer': loseSharedTransfer,
   'returning-original': returnAfterCopy,
+  'denied-repeat': denyRepeat,
+  'denied-call': denyApprovedCall,
+  'large-repeat': repeatLargePayment,
+  'canceled-since': restoreCanceledPayment,
+  'standby-repeat': repeatKeyOnStandby,
+  'beside-a-copy': restartBesideCopy,
 }
 
 /** A buyer looks for silent tasks every 15 minutes, so it may take two looks to find one. */

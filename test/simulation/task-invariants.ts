@@ -63,8 +63,10 @@ function checkEnding(world: World, spend, task) {
   if (task?.paid === '0' && !mayNotKnow) violate('was paid for, and its buyer says that it was not')
 
   const hasBuyerForgotten = !task && world.losses.forgot(from, askedAtMs)
+  // The chain does not show what a coalesced payment was for, so a buyer that orders the task again cannot find it.
+  const isHidden = paid[0].isShare && mayNotKnow && task?.paid === '0'
   // Nobody is left who knows what the payment was for.
-  if (hasBuyerForgotten && world.losses.tookWith(to, taskId)) return
+  if ((hasBuyerForgotten || isHidden) && world.losses.tookWith(to, taskId)) return
   // The work was done, and its result went to a home that is gone or was held back by a seller that lies.
   const isResultLost = hasBuyerForgotten || lie?.sellerMayKeep
   if (isResultLost && refunded.length === 0 && runs.some(({ hasEnded }) => hasEnded)) return

@@ -4,8 +4,16 @@ import { hashOf } from '../../src/networks/embedded/chain/rules.ts'
 import { sharesOf } from './coalesced.ts'
 import type { World } from './world.ts'
 
-/** `sentAtMs` is when it left its wallet, and `atMs` when it landed. */
-export type Transfer = { from: string; to: string; amount: number; sentAtMs: number; atMs: number; isPublic?: boolean }
+/** `sentAtMs` is when it left its wallet, and `atMs` when it landed. A share was paid together with others. */
+export type Transfer = {
+  from: string
+  to: string
+  amount: number
+  sentAtMs: number
+  atMs: number
+  isPublic?: boolean
+  isShare?: boolean
+}
 
 /** Reads the ledger, and knows whose each key and account is. */
 export class ChainWitness {
@@ -41,7 +49,8 @@ export class ChainWitness {
         const atMs = Number(ledger.block(height).readBigUInt64LE(72))
         const isPublic = to.note === undefined
         const transfer = { from: this.#ownerOf(from), to: this.#ownerOf(to), sentAtMs, atMs, isPublic }
-        return sharesOf(to.note, Number(amount)).map((share) => ({ ...transfer, amount: share }))
+        const shares = sharesOf(to.note, Number(amount))
+        return shares.map((share) => ({ ...transfer, amount: share, isShare: shares.length > 1 }))
       })
       .concat(this.#paidByPrograms)
       .sort((a, b) => a.atMs - b.atMs)

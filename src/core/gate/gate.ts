@@ -74,7 +74,7 @@ export class Gate {
       return failureOf(new AgentError('conflict', message))
     }
     // A pause is no outcome. A copy that stands by refuses even a call that the other copy has carried out.
-    if (earlier && this.#repeatable(name)) jobs.forgetIfPaused(options.key)
+    if (earlier && this.#repeatable(name)) jobs.forgetIfUndecided(options.key)
     return jobs.outcome(options.key) ?? this.#job(options.key, name, call, options, terms)
   }
 
@@ -91,7 +91,19 @@ export class Gate {
 
   /** Takes up the jobs that the last process left unfinished. */
   resume(): void {
-    for (const { id, skill, call } of this.#parts.jobs.abandoned()) void this.#resume(id, skill, call)
+    const { jobs } = this.#parts
+    for (const { id, skill, call } of jobs.abandoned()) {
+      if (call && this.#mayHaveFailedSince(skill, call)) {
+        const error = `${skill} was under way in the state that the agent was restored to, so it may or may not have paid. If you still want it, repeat it under the same key, which never pays twice.`
+        jobs.finish(id, skill, { ok: false, code: 'interrupted', error })
+      } else void this.#resume(id, skill, call)
+    }
+  }
+
+  /** The lost home may have answered the call with a failure, and its caller may then have paid in another way. */
+  #mayHaveFailedSince(name: string, { restore, followsSpend }: StoredCall): boolean {
+    const { skills, restorations } = this.#parts
+    return skills.find(name)?.effect === 'spend' && !followsSpend && restore !== restorations.latest()?.id
   }
 
   /** Names are replaced before anything is digested, stored or held, so the owner signs for an address. */
@@ -104,10 +116,12 @@ export class Gate {
   }
 
   #job(key: string, name: string, call: StoredCall, options: CallOptions, terms?: string): Promise<Reply> {
-    const { jobs } = this.#parts
+    const { jobs, restorations } = this.#parts
     if (jobs.find(key)) return this.#resume(key, name, call, options)
     // Only a call that is safe to repeat needs its parameters kept.
-    jobs.begin(key, name, this.#repeatable(name) && isStorable(call) ? call : undefined, terms)
+    const kept =
+      this.#repeatable(name) && isStorable(call) ? { ...call, restore: restorations.latest()?.id } : undefined
+    jobs.begin(key, name, kept, terms)
     return jobs.follow(key, name, this.#attempt(name, call, { ...options, key }))
   }
 
@@ -159,7 +173,13 @@ export class Gate {
       }
       // A crash must not forget that a job with an effect began, or it would run a second time.
       if (options.key !== undefined && !this.#repeatable(name)) await store.durable()
-      return skill.run(parsed, this.#context(call, options))
+      try {
+        return await skill.run(parsed, this.#context(call, options))
+      } catch (error) {
+        // A program may abort its signal for any reason, and that is no fault of the agent's.
+        const isCallersReason = error === options.signal?.reason && options.signal?.aborted
+        throw isCallersReason && !(error instanceof AgentError) ? new AgentError('canceled', 'It was canceled.') : error
+      }
     })
     counters.add(reply.ok ? 'calls_succeeded' : 'calls_failed')
     if (!reply.ok && reply.code === 'internal') log.error({ skill: name, error: reply.error }, 'skill failed')

@@ -18,6 +18,10 @@ const storedCallSchema = z.object({
   /** The key that an approved call had when it was held. */
   heldKey: z.string().optional(),
   handedPaths: z.array(z.string()).readonly(),
+  /** The id of the home's latest restore when the call was made. */
+  restore: z.string().optional(),
+  /** It only carries on after a spend that the journal has, so no restore puts it in doubt. */
+  followsSpend: z.boolean().optional(),
 })
 export type StoredCall = z.infer<typeof storedCallSchema>
 
@@ -27,6 +31,7 @@ export type Job = { id: string; skill: string } & (
 )
 
 export const KEEP_FINISHED_MS = 30 * DAY_MS
+const UNDECIDED = ['paused', 'interrupted']
 
 const MIGRATIONS = [
   `CREATE TABLE jobs (id TEXT PRIMARY KEY, skill TEXT NOT NULL, call TEXT, reply TEXT, finished_at INTEGER) STRICT;
@@ -103,10 +108,10 @@ export class Jobs {
     this.finished.emit({ id, skill, reply })
   }
 
-  /** Frees the key of a job that a pause refused. */
-  forgetIfPaused(id: string): void {
+  /** Frees the key of a job that a pause refused, or whose outcome is unknown. */
+  forgetIfUndecided(id: string): void {
     const job = this.find(id)
-    if (job?.status !== 'finished' || job.reply.ok || job.reply.code !== 'paused') return
+    if (job?.status !== 'finished' || job.reply.ok || !UNDECIDED.includes(job.reply.code)) return
     this.#store.run('DELETE FROM jobs WHERE id = ?', id)
   }
 

@@ -10,7 +10,8 @@ import type { SkillContext } from '../gate/skill.ts'
 export function goOnAsJob(core: Core, context: SkillContext, approvalId: string, skill: string, params: Json): string {
   const id = `${approvalId}-result`
   if (core.jobs.find(id)) return id
-  core.jobs.begin(id, skill, { caller: context.caller, params, approved: true, heldKey: context.key, handedPaths: [] })
+  const { caller, key } = context
+  core.jobs.begin(id, skill, { caller, params, approved: true, heldKey: key, handedPaths: [], followsSpend: true })
   core.gate.resume()
   return id
 }

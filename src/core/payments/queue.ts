@@ -6,6 +6,7 @@ import type { Core } from '../gate/core.ts'
 import type { Coalescing } from './coalescing/coalescing.ts'
 import { type Entry, spendOf } from './entry.ts'
 import type { Journal } from './journal.ts'
+import type { LeftOverSpends } from './left-over.ts'
 
 const LONGEST_NAP_MS = MINUTE_MS
 const SHORTEST_NAP_AFTER_FAILURE_MS = SECOND_MS
@@ -14,8 +15,9 @@ interface Parts {
   core: Core
   rail: Rail
   journal: Journal
-  /** Applies the limits to a queued spend again, and returns whether it is now held. */
-  holdIfOverLimit(entry: Entry): boolean
+  leftOver: LeftOverSpends
+  /** Judges a queued spend again after a restore, and returns whether it is now held. */
+  holdIfInDoubt(entry: Entry): boolean
   mayTidy(): boolean
   coalescing?: Coalescing
 }
@@ -118,13 +120,14 @@ export class WalletQueue {
 
   /** Does the next thing that is due. Returns whether there was any. */
   async #advance(turn: Turn): Promise<boolean> {
-    const { rail, coalescing, mayTidy } = this.#parts
+    const { rail, journal, coalescing, leftOver, mayTidy } = this.#parts
     if (await turn.tend()) return true
     if (this.#spends.isPaused()) return false
     if (rail.underWay()) return turn.follow()
     const entry = this.#next()
     if (!entry) return mayTidy() && ((await turn.tidy?.()) ?? false)
     if (entry.state === 'queued') await this.#begin(turn, entry)
+    else if (leftOver.has(entry)) journal.apply(entry.order.key, { type: 'requeued', notBeforeMs: 0 })
     else if (!coalescing?.requeueIfInDoubt(entry)) await turn.send(this.#spendFor(entry))
     return true
   }
@@ -153,13 +156,12 @@ export class WalletQueue {
     if (state === 'queued' && round === entry.round) journal.apply(key, { type: 'begun' })
   }
 
-  /** After a restore, the agent that was lost may have made this very spend, or used up the allowance for it. */
+  /** After a restore, the agent that was lost may have made this very spend, given it up, or used up the allowance for it. */
   async #admit(turn: Turn, entry: Entry): Promise<boolean> {
-    const { rail, journal, holdIfOverLimit } = this.#parts
+    const { journal, holdIfInDoubt } = this.#parts
     const { key } = entry.order
     await turn.endIfMade(spendOf(entry))
-    if (journal.get(key).state !== 'queued') return false
-    return !(rail.predatesLoss(entry.id) && holdIfOverLimit(entry))
+    return journal.get(key).state === 'queued' && !holdIfInDoubt(entry)
   }
 
   async #nap(delayMs: number): Promise<void> {

@@ -33,6 +33,10 @@ export function spendKey(family: string, { caller, key }: SkillContext, idempote
   return `${family}:key:${JSON.stringify([...keyScopeOf(caller), idempotencyKey])}`
 }
 
+export function isSpendKey(key: string): boolean {
+  return /:(call|key):/.test(key)
+}
+
 /** The owner needs no approval for a sum that they named, or approved, themselves. An approved call named no fee. */
 export function allowedByFor({ caller, approved }: SkillContext, maxFee: bigint): AllowedBy {
   return isOwner(caller) || (approved && maxFee === 0n) ? 'owner' : 'limits'

@@ -19,6 +19,7 @@ import { type Entry, isPending, paymentOf } from './entry.ts'
 import { Invoices } from './invoices.ts'
 import { Invoicing } from './invoicing.ts'
 import { Journal } from './journal.ts'
+import { LeftOverSpends, MAY_BE_UNWANTED } from './left-over.ts'
 import { Limits } from './limits.ts'
 import { costsOf, hasSameTerms, type NewOrder, type Order } from './order.ts'
 import { type Outlook, Outlooks } from './outlook.ts'
@@ -56,6 +57,7 @@ export class Spending implements Payments {
   readonly #core: Core
   readonly #accountant: Accountant
   readonly #waiters: Waiters
+  readonly #leftOver: LeftOverSpends
   readonly #coalescing: Coalescing
   readonly #mergesNotes: Setting<boolean>
   /** By each rail's own asset. */
@@ -69,6 +71,7 @@ export class Spending implements Payments {
     this.#accountant = new Accountant({ core, wallets, journal, limits, invoices })
     journal.changed.on((entry) => this.#accountant.report(entry))
     this.#core = core
+    this.#leftOver = new LeftOverSpends(core, journal)
     this.#waiters = new Waiters({
       core,
       journal,
@@ -120,8 +123,13 @@ export class Spending implements Payments {
     )
     rail.events.on((event) => this.#waiters.tellProgress(event))
     rail.events.on((event) => event.type === 'loss' && this.policy.noteLoss(event.amount, event.asset ?? rail.asset))
-    const holdIfOverLimit = (entry: Entry): boolean => this.#holdIfOverLimit(entry)
-    const queue = new WalletQueue({ ...parts, holdIfOverLimit, coalescing, mayTidy: () => this.#mergesNotes.get() })
+    const queue = new WalletQueue({
+      ...parts,
+      coalescing,
+      leftOver: this.#leftOver,
+      holdIfInDoubt: (entry) => this.#holdIfInDoubt(entry),
+      mayTidy: () => this.#mergesNotes.get(),
+    })
     this.wallets.all.push({ rail, queue })
     return queue
   }
@@ -186,7 +194,8 @@ export class Spending implements Payments {
     }
     const shortfall = this.#shortfall(order)
     if (shortfall) throw new AgentError(shortfall.code, shortfall.message)
-    return this.journal.add(order, reference, this.#askIfOverLimit(order, { isReserved: false }))
+    const hold = this.#overLimit(order, false) ?? this.policy.reasonToHold(order)
+    return this.journal.add(order, reference, hold && this.#ask(order, hold, order.decideByMs))
   }
 
   /** A skill's result for `entry`, once it is executed or held. Rejects if it ends in any other way. */
@@ -281,10 +290,13 @@ export class Spending implements Payments {
     return undefined
   }
 
-  #holdIfOverLimit({ order }: Entry): boolean {
-    const approvalId = this.#askIfOverLimit(order, { isReserved: true })
-    if (approvalId) this.journal.apply(order.key, { type: 'held', approvalId })
-    return approvalId !== undefined
+  /** A lost home may have given the queued spend up, or used up the allowance for it. It has passed the policy. */
+  #holdIfInDoubt(entry: Entry): boolean {
+    const { order } = entry
+    const unwanted = this.#leftOver.has(entry) ? { reason: MAY_BE_UNWANTED, limit: 0n, asset: order.asset } : undefined
+    const hold = unwanted ?? (this.#predatesLoss(entry) ? this.#overLimit(order, true) : undefined)
+    if (hold) this.journal.apply(order.key, { type: 'held', approvalId: this.#ask(order, hold) })
+    return hold !== undefined
   }
 
   /** Whether the order is over a limit of its asset or of its fee's. */
@@ -298,12 +310,10 @@ export class Spending implements Payments {
     return over
   }
 
-  /** Returns the id of the request for approval, if the order needs one. A reserved order has passed the policy. */
-  #askIfOverLimit(order: Order, { isReserved }: { isReserved: boolean }): string | undefined {
-    const over = this.#overLimit(order, isReserved) ?? (isReserved ? undefined : this.policy.reasonToHold(order))
-    if (!over) return undefined
-    const { amount, asset, maxFee, feeAsset, recipient, purpose, caller, decideByMs = Infinity } = order
-    const expiresAtMs = Math.min(order.expiresAtMs ?? Infinity, isReserved ? Infinity : decideByMs)
+  /** Returns the id of the request for approval. */
+  #ask(order: Order, over: Hold, decideByMs = Infinity): string {
+    const { amount, asset, maxFee, feeAsset, recipient, purpose, caller } = order
+    const expiresAtMs = Math.min(order.expiresAtMs ?? Infinity, decideByMs)
     const fee = maxFee ? String(maxFee) : undefined
     const terms = {
       ...order.terms,

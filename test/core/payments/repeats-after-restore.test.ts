@@ -39,3 +39,50 @@ test('a held call that is denied after a restore is not said to have done nothin
   expect(await deny(payment)).toMatchObject({ code: 'interrupted', error: expect.stringContaining('may have') })
   expect(await deny(setting)).toMatchObject({ code: 'denied' })
 })
+
+test.each([
+  ['approves', 95],
+  ['denies', 100],
+])('a payment that a backup had queued waits for the owner, who %s it', async (verdict, left) => {
+  const market = testMarket()
+  const [agent, payee] = [await market.buyer(), await market.agent()]
+  const owner = withOwner(agent.core)
+  const { npk, vpk } = await payee.call('wallet.address')
+  await agent.balance()
+  const caller = new AbortController()
+  agent.core.spendingHold.begin()
+  const payment = { recipient: `${npk}:${vpk}`, amount: 5 }
+  const paying = agent.core.gate.call(operator, 'wallet.send', payment, { signal: caller.signal })
+  await market.until(async () => (await agent.begin('meta.status')).pending_payments === 1, 1)
+  const restore = agent.backUp()
+  caller.abort()
+  expect(await market.run(paying)).toMatchObject({ code: 'canceled' })
+
+  const restored = await restore()
+  await market.until(() => restored.core.approvals.count() === 1)
+  const [{ approval_id, reason }] = restored.core.approvals.pending()
+  expect(reason).toContain('may since have been canceled')
+  if (verdict === 'approves') owner.approve(approval_id, restored.core)
+  else restored.core.approvals.deny(approval_id)
+  await market.balances([restored, left], [payee, 100 - left])
+})
+
+test('a call to pay that was open in a backup goes on only when its caller repeats it', async () => {
+  const market = testMarket()
+  const [agent, away] = [await market.buyer(), await market.agent()]
+  await away.stop()
+  const pay = ({ core }, signal?) =>
+    core.gate.call(operator, 'wallet.send', { recipient: away.address, amount: 5 }, { key: 'rent', signal })
+  const caller = new AbortController()
+  const paying = pay(agent, caller.signal)
+  await market.pass(100)
+  const restore = agent.backUp()
+  caller.abort()
+  expect(await market.run(paying)).toMatchObject({ code: 'canceled' })
+
+  const [payee, restored] = [await away.restart(), await restore()]
+  expect(restored.core.jobs.find('rent').reply).toMatchObject({ code: 'interrupted' })
+  await market.balances([payee, 0])
+  expect(await market.run(pay(restored))).toMatchObject({ result: { status: 'executed' } })
+  await market.balances([payee, 5])
+})

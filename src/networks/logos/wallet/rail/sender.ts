@@ -12,7 +12,7 @@ import { type LezAction, type LezSpend, lezSpend } from './action.ts'
 import { type Books, freeIn } from './books.ts'
 import type { Observer } from './observer.ts'
 import type { OwnKeys } from './own-keys.ts'
-import { type Plan, plan, voidLabel } from './plan.ts'
+import { type Means, type Plan, plan, voidLabel } from './plan.ts'
 import { idOf, type Step, submitStep } from './step.ts'
 
 interface Parts {
@@ -68,18 +68,21 @@ export class Sender {
 
   /** After a restore, the agent that was lost may have made this very spend. */
   async endIfMade(spend: LezSpend, spends: Spends): Promise<void> {
-    const { clock, books } = this.#parts
+    const { clock, books, events } = this.#parts
     const gap = books.gap.get()
     if (!gap || (!books.predatesGap(spend.id) && clock.now() - gap.foundAtMs >= DAY_MS)) return
+    const profile = books.profile.get()
+    const ending = profile && this.#endingIfMade(spend, plan(spend, this.#means(profile)))
+    if (ending) return spends.get(spend.key).isWanted ? events.emit(ending) : undefined
     await this.#endIfUsed(spend, spends, Math.max(gap.firstBlock, gap.lastBlock - RECENT_BLOCKS), gap.lastBlock)
   }
 
   async send(profile: Profile, spend: LezSpend, spends: Spends): Promise<void> {
-    const { ownKeys, books, observer, events } = this.#parts
+    const { books, observer, events } = this.#parts
     const { key } = spend
-    const means = { books, profile, ownInvoice: (label: string) => ownKeys.invoice(label) }
+    const means = this.#means(profile)
     const next = plan(spend, means)
-    const obstacle = this.#obstacle(profile, spend, next)
+    const obstacle = this.#endingIfMade(spend, next) ?? this.#obstacle(profile, spend, next)
     if (obstacle) return events.emit(obstacle)
 
     await observer.assertSameChain(profile)
@@ -158,21 +161,29 @@ export class Sender {
     return true
   }
 
-  /** What becomes of the spend instead, if no transaction is to be made for it now. */
-  #obstacle(profile: Profile, spend: LezSpend, { next }: Plan): RailEvent | undefined {
-    const { books, observer, inclusionWaitMs } = this.#parts
-    const { key, action } = spend
-    const isProgram = action.kind === 'call' || action.kind === 'deploy'
-    if (isProgram && (next === 'done' || books.predatesGap(spend.id))) {
+  #means(profile: Profile): Means {
+    const { books, ownKeys } = this.#parts
+    return { books, profile, ownInvoice: (label) => ownKeys.invoice(label) }
+  }
+
+  /** How the spend ends, if the books show that a lost home has made it, or may have. */
+  #endingIfMade({ id, key, action, amount }: LezSpend, { next }: Plan): RailEvent | undefined {
+    if (isProgram(action) && (next === 'done' || this.#parts.books.predatesGap(id))) {
       const message = 'It may have run before the agent was restored. Check the program, then ask again if need be.'
       return { type: 'failed', key, failure: { code: 'interrupted', message } }
     }
-    if (next === 'done') return { type: 'landed_earlier', key, cost: { amount: spend.amount, fee: 0n } }
+    return next === 'done' ? { type: 'landed_earlier', key, cost: { amount, fee: 0n } } : undefined
+  }
+
+  /** What becomes of the spend instead, if no transaction is to be made for it now. */
+  #obstacle(profile: Profile, spend: LezSpend, { next }: Plan): RailEvent | undefined {
+    const { observer, inclusionWaitMs } = this.#parts
+    const { key, action } = spend
     if (next === 'abandoned') {
       const reason = 'It was begun before the agent was restored, and given up. Nothing was paid: use a new key to pay.'
       return { type: 'dropped', key, reason }
     }
-    if (next === 'short' || this.#isLate(spend) || (isProgram && spend.moves > MAX_MOVES_BEFORE_PROGRAM)) {
+    if (next === 'short' || this.#isLate(spend) || (isProgram(action) && spend.moves > MAX_MOVES_BEFORE_PROGRAM)) {
       const reason = 'The wallet could not bring the funds together. Nothing was paid. See `agent balance`.'
       return { type: 'dropped', key, reason }
     }
@@ -284,6 +295,10 @@ function transferStep(action: LezAction, { from, to, amount, final }: Plan & { n
   const staysOurs = !final || action.kind === 'stamp'
   const touches = staysOurs ? [from.id, idOf(to)] : [from.id]
   return { act: { kind: 'transfer', to, amount: String(amount) }, final, guard: from, touches, hashes: [] }
+}
+
+function isProgram({ kind }: LezAction): boolean {
+  return kind === 'call' || kind === 'deploy'
 }
 
 function isSigned(action: LezAction, { signer }: Profile): boolean {

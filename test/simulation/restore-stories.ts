@@ -1,0 +1,116 @@
+// Stories about what a caller is told of a payment around a restore. See stories.ts.
+import { SECOND_MS } from '../../src/base/async/clock.ts'
+import { imageOf, putBack } from './images.ts'
+import type { Stage } from './stage.ts'
+
+const TAINTED = { kind: 'delegate', role: 'model', name: 'chat', grant: ['*'], tainted: true }
+
+/** A shielded payment from the buyer to the seller, which is on the people's record and has not been asked for yet. */
+function payment(stage: Stage, amount = stage.random.between(21, 29), more = {}) {
+  const { npk, vpk } = stage.world.profiles[stage.seller.name]
+  const spend = stage.expect(stage.buyer, stage.seller, amount, more)
+  return { spend, params: { amount, recipient: `${npk}:${vpk}` } }
+}
+
+/** A payment is repeated after a restore from the phrase. It is held, and the owner denies it. */
+export async function denyRepeat(stage: Stage) {
+  const { buyer: payer, owner } = stage
+  const { spend, params } = payment(stage)
+  const pay = () => payer.call('wallet.send', { ...params, idempotency_key: 'rent' })
+  await pay()
+  await stage.restore(payer, await stage.save(payer), 'phrase', { settles: false })
+  const approval_id = (await pay()).result?.approval_id
+  if (approval_id) await owner.call(payer, 'owner.deny', { approval_id })
+  spend.reply = await pay()
+}
+
+/** The owner approves a model's payment, and denies the same request when a backup has brought it back. */
+export async function denyApprovedCall(stage: Stage) {
+  const { world, buyer: payer, owner } = stage
+  const { spend, params } = payment(stage, undefined, { authorised: true })
+  const { approval_id } = (await payer.process.core.gate.call(TAINTED, 'wallet.send', params)).result
+  const image = await stage.save(payer)
+  for (const skill of ['device.terms', 'device.approve'])
+    await world.owner.ask(skill, { agent: payer.address, id: approval_id })
+  await world.timeline.sleep(10 * SECOND_MS)
+  await stage.restore(payer, image)
+  await owner.call(payer, 'owner.deny', { approval_id })
+  spend.reply = (await payer.ask('meta.job', { job_id: approval_id })).reply
+}
+
+/** Most of the balance is paid away, and the restored payer repeats the key. */
+export async function repeatLargePayment(stage: Stage) {
+  const { random, buyer: payer, owner } = stage
+  const image = await stage.save(payer)
+  const { spend, params } = payment(stage, random.between(160, 200), { authorised: true })
+  const pay = () => owner.call(payer, 'wallet.send', { ...params, idempotency_key: 'car' })
+  await pay()
+  await stage.settle()
+  await stage.restore(payer, image)
+  spend.reply = await pay()
+}
+
+/** A payment waits for its payee's keys, or behind another one, when a backup is taken. Then it is canceled. */
+export async function restoreCanceledPayment(stage: Stage) {
+  const { world, random, buyer: payer, seller: payee } = stage
+  const { spend, params } = payment(stage)
+  const waitsForKeys = random.chance(0.5)
+  world.local.chain.proofMs = 3 * SECOND_MS
+  await stage.settle()
+  if (waitsForKeys) payee.shutDown()
+  const ahead = waitsForKeys || stage.send(payer, payee, 7)
+  await world.timeline.sleep(100)
+  const caller = new AbortController()
+  const recipient = waitsForKeys ? payee.address : params.recipient
+  const paying = payer.call('wallet.send', { ...params, recipient }, 'canceled', caller.signal)
+  await world.timeline.sleep(random.between(100, SECOND_MS))
+  const image = await stage.save(payer)
+  caller.abort()
+  spend.reply = await paying
+  await (waitsForKeys ? payee.restart() : ahead)
+  await stage.restore(payer, image)
+}
+
+/** A copy that stands by refuses a key that the original has paid. Later it takes over, and is asked again. */
+export async function repeatKeyOnStandby(stage: Stage) {
+  const { world, buyer: payer, owner } = stage
+  const { spend, params } = payment(stage)
+  world.local.delivery.faults = {}
+  const copy = world.addTwin(payer)
+  const kept = putBack(world, copy, await stage.save(payer), 'backup')
+  await copy.restart()
+  for (const home of [payer, copy]) await home.call('wallet.send', params, 'rent')
+  await stage.settle()
+  await keepCopy(stage, kept)
+  await owner.resume(payer)
+  spend.reply = await payer.call('wallet.send', params, 'rent')
+}
+
+/** An agent is stopped, a backup of it is started, and at once the original starts too and is asked to pay. */
+export async function restartBesideCopy(stage: Stage) {
+  const { world, random, buyer: payer, seller: payee, owner } = stage
+  const { delivery } = world.local
+  delivery.faults = { delayMs: random.pick([20, 200]) }
+  const image = await stage.save(payer)
+  payer.shutDown()
+  const copy = world.addTwin(payer)
+  const kept = putBack(world, copy, image, 'backup')
+  await copy.restart()
+  await payer.restart()
+  void payer.call('wallet.send', payment(stage).params)
+  await stage.settle()
+  if (world.chain.payments().some(({ to }) => to === payee.name)) {
+    world.violate('copies', 'The original paid, though a copy was at work when it started.')
+  }
+  await keepCopy(stage, kept)
+  await owner.resume(payer)
+}
+
+/** The buyer's first home is stopped for good, and its twin goes on in its place. */
+async function keepCopy({ world, buyer: agent }: Stage, kept) {
+  agent.shutDown()
+  world.losses.all.push({ agent: agent.name, kept, lost: imageOf(world, agent) })
+  world.twin.retire()
+  agent.home = world.twin.home
+  await agent.restart()
+}
