@@ -5,7 +5,9 @@ import { bundleOptions } from './bundle-options.mjs'
 
 await build({
   ...bundleOptions,
-  entryPoints: ['scripts/bench/main.ts', 'scripts/bench/stock-server.ts'],
+  entryPoints: ['scripts/bench/main.ts', 'scripts/bench/stock-server.ts', 'scripts/bench/queue-worker.ts'],
+  // Bundled, it would lose its native encoder.
+  external: [...bundleOptions.external, 'bullmq'],
   outdir: 'build/bench',
 })
 // These would slow the start of every Node process, the baseline's too, and so flatter each ratio.

@@ -10,10 +10,11 @@ import { throughModule } from './module.ts'
 import { idle, startUp } from './process.ts'
 import { manyAgents, manyCards, manyFiles } from './scale.ts'
 import { paidTasksInAnHour, tabAgainstFree } from './tabs.ts'
-import { latency, paidTask, payloads, throughput } from './tasks.ts'
+import { latency, paidTask, payloads, throughput, throughputAgainstQueue } from './tasks.ts'
 
 const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
   tasks: throughput,
+  queue: throughputAgainstQueue,
   latency,
   payloads,
   paid: paidTask,

@@ -47,13 +47,18 @@ export async function inTurns<Name extends string>(
 
 export const timed = (work: Work) => (): Promise<number> => timeMs(work)
 
-/** Runs a second, with `inFlight` under way at all times until `count` have begun. */
-export async function perSecond(count: number, inFlight: number, work: Work): Promise<number> {
+/** Runs a second, with `inFlight` under way at all times until `count` have begun or `longestMs` has passed. */
+export async function perSecond(count: number, inFlight: number, work: Work, longestMs = Infinity): Promise<number> {
+  const untilMs = performance.now() + longestMs
   let begun = 0
   const worker = async (): Promise<void> => {
-    while (begun++ < count) await work()
+    while (begun < count && performance.now() < untilMs) {
+      begun++
+      await work()
+    }
   }
-  return count / ((await timeMs(() => Promise.all(Array.from({ length: inFlight }, worker)))) / 1000)
+  const elapsedMs = await timeMs(() => Promise.all(Array.from({ length: inFlight }, worker)))
+  return begun / (elapsedMs / 1000)
 }
 
 export function figure(value: number, unit = ''): string {

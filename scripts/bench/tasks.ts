@@ -15,7 +15,11 @@ import {
   ratioRow,
   timed,
   timeMs,
+  type Work,
 } from './measure.ts'
+import { queuedEcho } from './queue.ts'
+
+const RATE = 'Free echo tasks, 256 in flight'
 
 const REPEAT_SKILL = `export default {
   name: 'text.repeat',
@@ -30,28 +34,37 @@ async function stockEcho(lab: Lab): ReturnType<typeof officialEcho> {
 
 /** Each side is two processes: a server, and this one as its client. */
 export async function throughput(lab: Lab): Promise<Row[]> {
-  const stock = await stockEcho(lab)
+  return [await rateAgainst(lab, 'the A2A SDK over HTTP', await stockEcho(lab))]
+}
+
+/** The baseline is three processes: Redis, a worker, and this one. */
+export async function throughputAgainstQueue(lab: Lab): Promise<Row[]> {
+  const queued = await queuedEcho(lab)
+  if (!queued) return [plainRow(RATE, 'skipped: install redis-server, or name it in REDIS_SERVER')]
+  return [await rateAgainst(lab, 'BullMQ on Redis with `appendfsync always`', queued)]
+}
+
+async function rateAgainst(lab: Lab, name: string, theirs: Work): Promise<Row> {
   const seller = await lab.up('seller', ['--offer', 'agent.echo=0'])
   const buyer = await lab.agent('buyer')
-  const concurrencies = [1, 8, 32, 256]
-  const { ours = [], ...stocks } = await inTurns<string>(
+  const atEach = [1, 8, 32, 256].map((inFlight) => [
+    inFlight,
+    () => perSecond(10_000, inFlight, theirs, inFlight < 32 ? 500 : 2000),
+  ])
+  const { ours = [], ...baselines } = await inTurns<string>(
     { rounds: 5 },
-    {
-      ...Object.fromEntries(concurrencies.map((inFlight) => [inFlight, () => perSecond(3000, inFlight, stock)])),
-      ours: () => perSecond(10_000, 256, () => echo(buyer.call, seller.address)),
-    },
+    { ...Object.fromEntries(atEach), ours: () => perSecond(10_000, 256, () => echo(buyer.call, seller.address), 2000) },
   )
-  const [inFlight, best] = Object.entries(stocks).reduce((a, b) => (median(b[1]) > median(a[1]) ? b : a))
-  return [
-    ratioRow({
-      work: 'Free echo tasks, 256 in flight',
-      ours,
-      against: `the A2A SDK over HTTP, ${inFlight} in flight`,
-      baseline: best,
-      show: (rate) => figure(rate, '/s'),
-      target: { atLeast: 2 },
-    }),
-  ]
+  const [inFlight, baseline] = Object.entries(baselines).reduce((a, b) => (median(b[1]) > median(a[1]) ? b : a))
+  const show = (rate: number): string => figure(rate, '/s')
+  return ratioRow({
+    work: RATE,
+    ours,
+    against: `${name}, ${inFlight} in flight`,
+    baseline,
+    show,
+    target: { atLeast: 2 },
+  })
 }
 
 export async function latency(lab: Lab): Promise<Row[]> {
