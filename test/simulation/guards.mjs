@@ -383,6 +383,14 @@ export const GUARDS = {
     needs: { story: ['beside-a-copy'] },
     seed: 68,
   },
+  'begun-spend': {
+    file: 'src/core/payments/queue.ts',
+    remove: '!doubtAbout(entry)',
+    insert: 'true',
+    breaks: 'limits',
+    needs: { story: ['spent-meanwhile'] },
+    seed: 577,
+  },
   'escrow-terms': {
     file: 'src/features/tasks/escrow/selling.ts',
     remove: 'isAsAgreed(deposit, known, terms)',

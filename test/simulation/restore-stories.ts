@@ -106,6 +106,25 @@ export async function restartBesideCopy(stage: Stage) {
   await owner.resume(payer)
 }
 
+/** An agent stops between two transactions of a payment. A backup of it uses up the period, and then the original returns. */
+export async function resumeAfterCopyHasSpent(stage: Stage) {
+  const { world, random, buyer: payer, seller: payee } = stage
+  world.local.chain.proofMs = 3 * SECOND_MS
+  await stage.settle()
+  const kept = await stage.save(payer)
+  const { amount } = stage.expect(payer, payee, random.between(36, 40))
+  void payer.call('wallet.send', { amount, recipient: `Public/${world.profiles[payee.name].deposit}` })
+  await world.timeline.sleep(random.between(500, 2500))
+  payer.shutDown()
+  const copy = world.addTwin(payer)
+  putBack(world, copy, kept, 'backup')
+  await copy.restart()
+  await copy.ask('wallet.send', payment(stage, 35).params)
+  copy.retire()
+  world.losses.all.push({ agent: payer.name, kept, lost: imageOf(world, copy) })
+  await payer.restart()
+}
+
 /** The buyer's first home is stopped for good, and its twin goes on in its place. */
 async function keepCopy({ world, buyer: agent }: Stage, kept) {
   agent.shutDown()

@@ -14,6 +14,7 @@ import {
   repeatLargePayment,
   restartBesideCopy,
   restoreCanceledPayment,
+  resumeAfterCopyHasSpent,
 } from './restore-stories.ts'
 import { loseSharedTransfer } from './shared-stories.ts'
 import type { Stage } from './stage.ts'
@@ -40,6 +41,7 @@ export const STORIES = {
   'canceled-since': restoreCanceledPayment,
   'standby-repeat': repeatKeyOnStandby,
   'beside-a-copy': restartBesideCopy,
+  'spent-meanwhile': resumeAfterCopyHasSpent,
 }
 
 /** A buyer looks for silent tasks every 15 minutes, so it may take two looks to find one. */

@@ -6,7 +6,7 @@ import type { Core } from '../gate/core.ts'
 import type { Coalescing } from './coalescing/coalescing.ts'
 import { type Entry, spendOf } from './entry.ts'
 import type { Journal } from './journal.ts'
-import type { LeftOverSpends } from './left-over.ts'
+import type { Hold } from './policy/policy.ts'
 
 const LONGEST_NAP_MS = MINUTE_MS
 const SHORTEST_NAP_AFTER_FAILURE_MS = SECOND_MS
@@ -15,9 +15,9 @@ interface Parts {
   core: Core
   rail: Rail
   journal: Journal
-  leftOver: LeftOverSpends
-  /** Judges a queued spend again after a restore, and returns whether it is now held. */
-  holdIfInDoubt(entry: Entry): boolean
+  /** Why a pending spend needs the owner after all, if the home has found itself behind since it was asked for. */
+  doubtAbout(entry: Entry): Hold | undefined
+  hold(entry: Entry, why: Hold): void
   mayTidy(): boolean
   coalescing?: Coalescing
 }
@@ -120,15 +120,24 @@ export class WalletQueue {
 
   /** Does the next thing that is due. Returns whether there was any. */
   async #advance(turn: Turn): Promise<boolean> {
-    const { rail, journal, coalescing, leftOver, mayTidy } = this.#parts
+    const { rail, mayTidy } = this.#parts
     if (await turn.tend()) return true
     if (this.#spends.isPaused()) return false
     if (rail.underWay()) return turn.follow()
     const entry = this.#next()
     if (!entry) return mayTidy() && ((await turn.tidy?.()) ?? false)
     if (entry.state === 'queued') await this.#begin(turn, entry)
-    else if (leftOver.has(entry)) journal.apply(entry.order.key, { type: 'requeued', notBeforeMs: 0 })
-    else if (!coalescing?.requeueIfInDoubt(entry)) await turn.send(this.#spendFor(entry))
+    else if (!this.#requeueIfInDoubt(entry)) await turn.send(this.#spendFor(entry))
+    return true
+  }
+
+  /** Between two of its transactions, a spend that has begun can be admitted anew. Returns whether it is queued again. */
+  #requeueIfInDoubt(entry: Entry): boolean {
+    const { journal, coalescing, doubtAbout } = this.#parts
+    const { key } = entry.order
+    if (coalescing?.requeueIfInDoubt(entry)) return true
+    if (coalescing?.transfers.keyFor(key) !== undefined || !doubtAbout(entry)) return false
+    journal.apply(key, { type: 'requeued', notBeforeMs: 0 })
     return true
   }
 
@@ -158,10 +167,13 @@ export class WalletQueue {
 
   /** After a restore, the agent that was lost may have made this very spend, given it up, or used up the allowance for it. */
   async #admit(turn: Turn, entry: Entry): Promise<boolean> {
-    const { journal, holdIfInDoubt } = this.#parts
+    const { journal, doubtAbout, hold } = this.#parts
     const { key } = entry.order
     await turn.endIfMade(spendOf(entry))
-    return journal.get(key).state === 'queued' && !holdIfInDoubt(entry)
+    if (journal.get(key).state !== 'queued') return false
+    const doubt = doubtAbout(entry)
+    if (doubt) hold(entry, doubt)
+    return !doubt
   }
 
   async #nap(delayMs: number): Promise<void> {

@@ -126,8 +126,8 @@ export class Spending implements Payments {
     const queue = new WalletQueue({
       ...parts,
       coalescing,
-      leftOver: this.#leftOver,
-      holdIfInDoubt: (entry) => this.#holdIfInDoubt(entry),
+      doubtAbout: (entry) => this.#doubtAbout(entry),
+      hold: ({ order }, hold) => this.journal.apply(order.key, { type: 'held', approvalId: this.#ask(order, hold) }),
       mayTidy: () => this.#mergesNotes.get(),
     })
     this.wallets.all.push({ rail, queue })
@@ -290,13 +290,11 @@ export class Spending implements Payments {
     return undefined
   }
 
-  /** A lost home may have given the queued spend up, or used up the allowance for it. It has passed the policy. */
-  #holdIfInDoubt(entry: Entry): boolean {
+  /** Another home may have given a pending spend up, or used up the allowance for it. It has passed the policy. */
+  #doubtAbout(entry: Entry): Hold | undefined {
     const { order } = entry
-    const unwanted = this.#leftOver.has(entry) ? { reason: MAY_BE_UNWANTED, limit: 0n, asset: order.asset } : undefined
-    const hold = unwanted ?? (this.#predatesLoss(entry) ? this.#overLimit(order, true) : undefined)
-    if (hold) this.journal.apply(order.key, { type: 'held', approvalId: this.#ask(order, hold) })
-    return hold !== undefined
+    if (this.#leftOver.has(entry)) return { reason: MAY_BE_UNWANTED, limit: 0n, asset: order.asset }
+    return this.#predatesLoss(entry) ? this.#overLimit(order, true) : undefined
   }
 
   /** Whether the order is over a limit of its asset or of its fee's. */

@@ -86,3 +86,20 @@ test('a call to pay that was open in a backup goes on only when its caller repea
   expect(await market.run(pay(restored))).toMatchObject({ result: { status: 'executed' } })
   await market.balances([payee, 5])
 })
+
+test('a payment that has begun waits for the owner, if a copy has used up the period meanwhile', async () => {
+  const market = testMarket()
+  const [agent, payee] = [await market.buyer({ per_period_limit: 50 }), await market.agent()]
+  const { public_account, npk, vpk } = await payee.call('wallet.address')
+  const onProgress = ({ stage }) => stage === 'waiting for a block' && agent.core.spendingHold.begin()
+  void agent.core.gate.call(operator, 'wallet.send', { recipient: public_account, amount: 30 }, { onProgress })
+  await market.pass(10_000)
+  const copy = await agent.restoreFromPhrase({})
+  const payment = { recipient: `${npk}:${vpk}`, amount: 40 }
+  await market.run(copy.core.gate.call(withOwner(copy.core).caller, 'wallet.send', payment))
+  await copy.stop()
+
+  const original = await agent.restart()
+  await market.balances([payee, 40])
+  expect(original.core.approvals.pending()).toMatchObject([{ terms: { amount: '30', limit: '50' } }])
+})
