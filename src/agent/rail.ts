@@ -41,6 +41,7 @@ export function createRail(
   return new PublicLezRail({
     isOn: () => isPublic.get(),
     mayBePublic: (label) => TAB_MONEY.test(label),
+    isOwnInvoice: (label) => label.startsWith('invoice/tab-refund:'),
     store,
     clock,
     identity,

@@ -160,6 +160,12 @@ export interface Rail {
   /** Throws `invalid_argument` unless a refund could reach `refundTo`, and it is not ours as the invoice `own` is. */
   assertRefundable(refundTo: Invoice, own: Invoice): void
 
+  /**
+   * For a deposit whose rest goes back to `refundTo`: the form of `payTo` to hand out, and the fees that its payee will
+   * have for taking it in and for sending the rest. A rail on which that costs nothing need not say.
+   */
+  depositTerms?(payTo: Invoice, refundTo: Invoice): { payTo: Invoice; fee: bigint }
+
   /** The payment of a peer's invoice. Throws `invalid_argument` if that is malformed. `key` is the spend's. */
   payment(invoice: Invoice, asset?: string, key?: string): Action
   /** Throws unless the action can be made. Returns the reference that it uses up, if it has one. */

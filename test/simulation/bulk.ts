@@ -217,11 +217,6 @@ export class BulkRun {
       await timeline.sleep(waitMs)
       open = await this.#audit.openWork()
       if (open.length === 0) return
-      // After a restore from the phrase, the public rest of a forgotten tab is seen only once `tab.close` has asked for it.
-      const { name } = this.#buyer
-      if (open.includes(`unseen money of ${name}`) && this.#world.losses.wasRestoredFromPhrase(name)) {
-        await this.#buyer.call('tab.close', { agent_address: this.#seller.address, wait: false })
-      }
       const waitsADay = (work: string) => work === 'change' || (work === 'quotes' && this.#world.losses.all.length > 0)
       if (open.every(waitsADay)) await sitOutQuotes(this.#world)
     }

@@ -72,6 +72,11 @@ export class Invoicing {
     this.#parts.wallets.of(asset).rail.assertRefundable(refundTo, own)
   }
 
+  /** The invoice to hand out for a deposit whose rest goes to `refundTo`, and the fees that the two cause its payee. */
+  depositTerms(payTo: Invoice, refundTo: Invoice, asset: string): { payTo: Invoice; fee: bigint } {
+    return this.#parts.wallets.of(asset).rail.depositTerms?.(payTo, refundTo) ?? { payTo, fee: 0n }
+  }
+
   /** Says that the invoice's payment is due about now, so that the chain is watched closely. */
   expect(key: string): void {
     const { invoices, wallets } = this.#parts

@@ -3668,6 +3668,7 @@ export interface Skills {
       status?: 'needs_owner_approval'
       approval_id?: string
       deposited: string
+      fees?: string
       depositing?: string
       spent: string
       reserved: string
@@ -3700,6 +3701,7 @@ export interface Skills {
         status?: 'needs_owner_approval'
         approval_id?: string
         deposited: string
+        fees?: string
         depositing?: string
         spent: string
         reserved: string
@@ -3737,6 +3739,7 @@ export interface Skills {
       status?: 'needs_owner_approval'
       approval_id?: string
       deposited: string
+      fees?: string
       depositing?: string
       spent: string
       reserved: string
@@ -3767,6 +3770,7 @@ export interface Skills {
       slips: {
         depositId: string
         amount: string
+        fee?: string
         refundDigest: string
         issuedAtMs: number
         signature: string

@@ -7,7 +7,7 @@ import { testMarket } from '../../support/market.ts'
 test('a task and its refund are paid in private, even if their invoices name a public account', async () => {
   const { invoice } = PublicLezRail.prototype
   const spy = vi.spyOn(PublicLezRail.prototype, 'invoice').mockImplementation(function (...args) {
-    return { ...invoice.apply(this, args), account: accountOf(Buffer.alloc(32, 7)) }
+    return { ...invoice.apply(this, args), account: accountOf(Buffer.alloc(32, 7)), marker: '08'.repeat(32) }
   })
   onTestFinished(() => spy.mockRestore())
   const market = testMarket()

@@ -232,12 +232,12 @@ describe('a peer that lies', () => {
   })
 })
 
-test('the rests of the deposits add up to what was not spent', () => {
+test('the rests of the deposits add up to what was neither spent nor kept for fees', () => {
   const amount = fc.bigInt(0n, 1000n)
-  const property = fc.property(fc.array(amount), amount, (amounts, total) => {
-    const unspent = amounts.reduce((sum, next) => sum + next, 0n) - total
+  const property = fc.property(fc.array(fc.tuple(amount, amount)), amount, (pairs, total) => {
+    const unspent = pairs.reduce((sum, [worth]) => sum + worth, 0n) - total
     const rests = restsOf(
-      amounts.map((amount) => ({ amount })),
+      pairs.map(([worth, fee]) => ({ amount: worth + fee, slip: { fee: String(fee) } })),
       total,
     )
     expect(rests.reduce((sum, { rest }) => sum + rest, 0n)).toBe(unspent > 0n ? unspent : 0n)

@@ -32,6 +32,8 @@ export type Parties = { tabId: string; buyer: Address; provider: Address; networ
 export const slipSchema = z.object({
   depositId: tabIdSchema,
   amount: signedAmountSchema,
+  /** The part of the amount that the provider keeps for the chain's fees. */
+  fee: signedAmountSchema.optional(),
   refundDigest: z.string().length(64),
   issuedAtMs: z.int().nonnegative(),
   signature: signatureSchema,
@@ -49,7 +51,7 @@ export const voucherSchema = z.object({
 export type Voucher = z.infer<typeof voucherSchema>
 export const taskVoucherSchema = voucherSchema.extend({ tabId: tabIdSchema })
 
-/** The provider's word on what it has received and what it has earned. */
+/** The provider's word on what it has received for tasks, which leaves out the slips' fees, and what it has earned. */
 export const balanceSchema = z.object({
   deposited: signedAmountSchema,
   total: signedAmountSchema,
@@ -69,7 +71,7 @@ export const depositRequestSchema = z.object({
 })
 export type DepositRequest = z.infer<typeof depositRequestSchema>
 
-export const refusalSchema = z.enum(['unsupported', 'closed', 'full', 'paid', 'unavailable'])
+export const refusalSchema = z.enum(['unsupported', 'closed', 'full', 'paid', 'small', 'unavailable'])
 export type Refusal = z.infer<typeof refusalSchema>
 
 export const depositInvoiceSchema = z.union([

@@ -1,7 +1,7 @@
 import { type Backoff, backoffMs } from '../../../base/async/backoff.ts'
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { Emitter } from '../../../base/async/emitter.ts'
-import { formatAmountOf, greatest, LEZ, least } from '../../../base/values/amount.ts'
+import { formatAmountOf, greatest, least } from '../../../base/values/amount.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import { onceAfterRestore } from '../../../core/channel/restored.ts'
 import type { Core } from '../../../core/gate/core.ts'
@@ -62,13 +62,6 @@ export class BuyerTabs {
     channel.handle(wire.TAB_BALANCE_FRAME, wire.balanceFrameSchema, ({ from, body }) => {
       const tab = this.tabs.find(body.tabId)
       if (tab?.peer === from.address) this.#takeBalance(tab, body)
-      if (tab || !core.restorations.latest()) return
-      // The rest of a tab that a restore has lost may come by a public transfer, which is seen only if it is looked for.
-      void core.background.run('lost tab', async () => {
-        await payments.ready()
-        const lost = { id: body.tabId, peer: from.address, asset: LEZ.symbol }
-        for (const { depositId } of body.slips ?? []) this.refundTo(lost, depositId)
-      })
     })
     channel.handle(wire.TAB_RECORD_REQUEST_FRAME, wire.tabRecordRequestSchema, ({ from, body }) => {
       const tab = this.tabs.find(body.tabId)

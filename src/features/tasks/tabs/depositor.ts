@@ -29,6 +29,8 @@ import {
 /** The agent's own first deposit covers this many tasks at the price at hand, and it makes none for fewer than the least. */
 const TASKS_IN_A_DEPOSIT = 100n
 const LEAST_TASKS_IN_A_DEPOSIT = 3n
+/** A seller may ask this many times the fee that we would, since it has read the chain's prices at another time. */
+const FEE_MARGIN = 2n
 const PAUSE_AFTER_FAILURE_MS = 10 * MINUTE_MS
 
 const REFUSALS: Record<wire.Refusal, [ErrorCode, string]> = {
@@ -36,6 +38,7 @@ const REFUSALS: Record<wire.Refusal, [ErrorCode, string]> = {
   closed: ['conflict', 'has closed the tab. Try again, which opens a new one.'],
   full: ['limit_exceeded', `takes at most ${wire.MAX_DEPOSITS} deposits on a tab. Close it, and open a new one.`],
   paid: ['conflict', 'has been paid that deposit already, before this agent was restored. Use a new key.'],
+  small: ['invalid_argument', "would need all of that deposit for the chain's fees. Make it larger."],
   unavailable: ['unavailable', 'cannot take a deposit now. Try again later.'],
 }
 
@@ -187,6 +190,15 @@ export class Depositor {
       slip.depositId === id && slip.amount === request.amount && slip.refundDigest === digestOfJson(refundTo)
     if (!isAsAsked || !wire.isSignedOnTab('slip', partiesAsBuyer(core, named), slip)) {
       throw new AgentError('damaged', `${seller} did not sign for the deposit that was asked. Nothing was paid.`)
+    }
+    const fee = BigInt(slip.fee ?? 0)
+    const mostFee = least(FEE_MARGIN * payments.invoicing.depositTerms(payTo, refundTo, asset).fee, amount - 1n)
+    if (fee > mostFee) {
+      const asks = `${seller} would keep ${formatAmountOf(fee, asset)} of the deposit for the chain's fees`
+      throw new AgentError(
+        'limit_exceeded',
+        `${asks}, and ${formatAmountOf(mostFee, asset)} is the most. Nothing was paid.`,
+      )
     }
     const isAutomatic = allowedBy === 'tab_budget'
     const spend = { key: depositPaymentKeyOf(id), amount, asset, recipient: seller, caller, skill: 'tab.open' }

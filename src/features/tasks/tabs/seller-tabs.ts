@@ -34,8 +34,6 @@ import { TabTable } from './tab-table.ts'
 const BUYERS_WORD_WAIT_MS = HOUR_MS
 /** The seller waits this many times as long as a buyer would before it closes an idle tab, so the buyer goes first. */
 const IDLE_PATIENCE = 2
-/** How many of its latest tabs a buyer that has lost its records is told of. */
-const LOST_TABS_RECALLED = 10
 
 type Parts = {
   core: Core
@@ -77,11 +75,6 @@ export class SellerTabs {
       this.#takeRecord(from.address, body),
     )
     channel.handle(wire.TAB_LOST_FRAME, z.object({}), ({ from }) => {
-      // The buyer may have lost the word of a tab's end too, which names the invoices that its rest went to.
-      for (const tab of this.tabs.page(from.address, LOST_TABS_RECALLED, undefined).tabs) {
-        const hasRest = tab.deposits.some(({ state }) => state === 'refunded' || state === 'owed')
-        if (tab.state === 'closed' && hasRest) this.#settlement.sendBalance(tab)
-      }
       for (const tab of this.tabs.live(from.address)) this.close(tab)
     })
     payments.invoicing.arrived.on(({ key, amount }) => {
@@ -145,11 +138,14 @@ export class SellerTabs {
     if (tab?.peer !== buyer || tab.state !== 'open' || tab.asset !== asset || isElsewhere) return 'closed'
     const landed = landedOf(tab)
     if (landed.length >= wire.MAX_DEPOSITS) return 'full'
-    const payTo = payments.invoicing.invoice(key, buyer, `a deposit on the tab ${tabId}`, asset)
-    payments.invoicing.assertRefundable(refundTo, payTo, asset)
+    const own = payments.invoicing.invoice(key, buyer, `a deposit on the tab ${tabId}`, asset)
+    payments.invoicing.assertRefundable(refundTo, own, asset)
+    const { payTo, fee } = payments.invoicing.depositTerms(own, refundTo, asset)
+    if (fee > 0n && BigInt(amount) <= fee) return 'small'
     const fields = {
       depositId: id,
       amount,
+      ...(fee > 0n && { fee: String(fee) }),
       refundDigest: digestOfJson(refundTo),
       issuedAtMs: Math.floor(core.clock.now()),
     }

@@ -8,6 +8,7 @@ import {
   depositedOn,
   depositPaymentKeyOf,
   depositUnderWay,
+  feesOn,
   landedOf,
   restsOf,
   returnedOn,
@@ -26,6 +27,8 @@ export function tabViewSchema() {
     status: z.literal('needs_owner_approval').optional(),
     approval_id: z.string().optional(),
     deposited: z.string(),
+    /** What the seller has kept for the chain's fees. It is not part of `deposited`. */
+    fees: z.string().optional(),
     depositing: z.string().optional(),
     spent: z.string(),
     reserved: z.string(),
@@ -80,6 +83,7 @@ function describeShared(tab: BuyerTab | SellerTab) {
     asset: tab.asset,
     void: tab.isVoid,
     deposited: String(depositedOn(tab)),
+    fees: feesOn(tab) > 0n ? String(feesOn(tab)) : undefined,
     reserved: String(tab.reserved),
     used_at: isoTime(tab.usedAtMs),
   }

@@ -100,19 +100,29 @@ export function landedOf<Deposit extends PaidDeposit | TakenDeposit>(tab: { depo
   return tab.deposits.filter(({ state }) => !['unpaid', 'held', 'pending', 'failed'].includes(state))
 }
 
+/** What a deposit leaves for tasks, once the provider has kept the fee in its slip. */
+function worthOf({ amount, slip }: PaidDeposit | TakenDeposit): bigint {
+  return atLeastZero(amount - BigInt(slip.fee ?? 0))
+}
+
+export function feesOn(tab: BuyerTab | SellerTab): bigint {
+  return sumOf(landedOf<PaidDeposit | TakenDeposit>(tab).map((deposit) => deposit.amount - worthOf(deposit)))
+}
+
+/** It leaves out the fees. */
 export function depositedOn(tab: BuyerTab | SellerTab): bigint {
-  return sumOf(landedOf<PaidDeposit | TakenDeposit>(tab).map(({ amount }) => amount))
+  return sumOf(landedOf<PaidDeposit | TakenDeposit>(tab).map(worthOf))
 }
 
 /** What is left of each deposit, when `total` is taken from the oldest first. */
-export function restsOf<Deposit extends { amount: bigint }>(
+export function restsOf<Deposit extends PaidDeposit | TakenDeposit>(
   deposits: readonly Deposit[],
   total: bigint,
 ): { deposit: Deposit; rest: bigint }[] {
   let soFar = 0n
   return deposits.map((deposit) => {
-    soFar += deposit.amount
-    return { deposit, rest: least(deposit.amount, atLeastZero(soFar - total)) }
+    soFar += worthOf(deposit)
+    return { deposit, rest: least(worthOf(deposit), atLeastZero(soFar - total)) }
   })
 }
 

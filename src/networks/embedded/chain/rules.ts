@@ -26,10 +26,12 @@ export type Transaction = {
   payer?: Id
   /** One that came as signed bytes has the hash of those. */
   hash?: Id
+  /** Those bytes, in hex, with which it stands in its block. */
+  wire?: string
 } & (
   | { kind: 'transfer'; from: End | 'mint'; to: End; amount: bigint; salt: string }
   | { kind: 'register'; account: Id }
-  | { kind: 'call'; program: Id; accounts: Id[]; signers: Id[]; instruction: string; wire?: string }
+  | { kind: 'call'; program: Id; accounts: Id[]; signers: Id[]; instruction: string }
   | { kind: 'deploy'; binary: string; header?: Id }
 )
 
@@ -53,6 +55,7 @@ export function hashOf(transaction: Transaction): Id {
 }
 
 function sizeOf(transaction: Transaction): bigint {
+  if (transaction.wire) return BigInt(transaction.wire.length / 2)
   if (transaction.kind === 'call')
     return BigInt(240 + transaction.accounts.length * 64 + transaction.instruction.length / 2)
   return BigInt(371 + (transaction.kind === 'deploy' ? transaction.binary.length / 2 : 0))
@@ -80,8 +83,7 @@ export function include(ledger: Ledger, rules: Rules, transaction: Transaction, 
     attempt(ledger, () => execute(ledger, rules, transaction, published, timeMs))
   })
   if (!applied) return undefined
-  // A call that came as signed bytes stands in its block as it came.
-  if (transaction.kind === 'call' && transaction.wire) return fromHex(transaction.wire)
+  if (transaction.wire) return fromHex(transaction.wire)
   return fromHex(
     [published.length > 0 ? '01' : '00', ...published, ...inTheClear(transaction), hashOf(transaction)].join(''),
   )

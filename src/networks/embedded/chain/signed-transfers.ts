@@ -37,9 +37,10 @@ export async function readSigned(wire: Buffer, release: ReleaseName): Promise<Tr
       hash: sha256(wire.subarray(1)),
       nonces: Object.fromEntries(signers.map((id, index) => [id, nonces[index] ?? 0n])),
       payer,
+      wire: toHex(wire),
     }
     if (!hasFees && program === TOKEN_PROGRAM)
-      return { ...signed, kind: 'call', program, accounts, signers, instruction: toHex(instruction), wire: toHex(wire) }
+      return { ...signed, kind: 'call', program, accounts, signers, instruction: toHex(instruction) }
     if (!signers.includes(from) || program !== (hasFees ? ZERO_ID : TRANSFER_PROGRAM)) return undefined
     if (!hasFees && instruction.equals(fromHex('01000000'))) return { ...signed, kind: 'register', account: from }
     if (!to || instruction.length !== (hasFees ? 17 : 20) || instruction[0] !== 0) return undefined

@@ -1,35 +1,42 @@
 import * as z from 'zod'
 import type { Identity } from '../../../../base/identity/identity.ts'
-import { flagColumn, storedAmount } from '../../../../base/store/rows.ts'
+import { flagColumn, storedAmount, textColumn } from '../../../../base/store/rows.ts'
 import type { Store } from '../../../../base/store/store.ts'
 import { sumOf } from '../../../../base/values/amount.ts'
 import type { Reference } from '../../../rail.ts'
 import { type Id, sha256 } from '../ids.ts'
 import { accountOf } from './transaction.ts'
 
-/** Anyone can ask for an invoice, and each unpaid one is read at every block. The latest are, and any that is asked for again. */
-const MAX_AWAITED = 64
+/** How many unpaid invoices that others have asked for are kept. The payment of an older one is found all the same. */
+const MAX_ASKED_BY_OTHERS = 64
 const PURSE = 'purse'
 
 const MIGRATIONS = [
   `CREATE TABLE public_accounts (
      label TEXT PRIMARY KEY, id TEXT NOT NULL, reference TEXT NOT NULL, state TEXT NOT NULL, is_offered INTEGER NOT NULL,
-     is_set_aside INTEGER NOT NULL, balance TEXT NOT NULL, nonce TEXT NOT NULL
+     is_own INTEGER NOT NULL, is_set_aside INTEGER NOT NULL, balance TEXT NOT NULL, nonce TEXT NOT NULL
    ) STRICT;
    CREATE INDEX public_accounts_by_reference ON public_accounts (reference);
-   CREATE INDEX public_accounts_by_state ON public_accounts (state)`,
+   CREATE INDEX public_accounts_by_state ON public_accounts (state, is_own)`,
 ]
 
-const COLUMNS = 'label, id, reference, state, is_offered AS isOffered, is_set_aside AS isSetAside, balance, nonce'
+const COLUMNS =
+  'label, id, reference, state, is_offered AS isOffered, is_own AS isOwn, is_set_aside AS isSetAside, balance, nonce'
 
 const accountRow = z.object({
+  /** For the account of an invoice, the id of that invoice's marker. */
   label: z.string(),
   id: z.string(),
   reference: z.string(),
-  /** An invoice's account is `awaited`, then `paid`, and `emptied` once its money has moved to the purse. */
-  state: z.enum(['purse', 'awaited', 'paid', 'emptied']),
-  /** Whether others have been told of it. One that is not is only looked at, in case a lost home told them. */
+  /**
+   * An invoice's account is `issued`, after `registering` on a release that needs that. It is `found` when a block shows
+   * its payment, `paid` when its balance has been read, and `emptied` once its money has moved to the purse.
+   */
+  state: z.enum(['purse', 'registering', 'issued', 'found', 'paid', 'emptied']),
+  /** Whether others have been told of it. */
   isOffered: flagColumn,
+  /** Whether the agent made the invoice unasked. Such a one is kept for good, so that it is always given out the same. */
+  isOwn: flagColumn,
   isSetAside: flagColumn,
   balance: storedAmount,
   nonce: storedAmount,
@@ -38,24 +45,34 @@ export type PublicAccount = z.infer<typeof accountRow>
 
 /**
  * The public accounts whose keys the agent derives from its recovery phrase: one for each invoice, so that a payment can be
- * told from all others, and the purse, from which it pays.
+ * told from all others, and the purse, from which it pays. An invoice's account is derived from the id of its marker,
+ * which signs the payment. So the phrase and the blocks are enough to find every account that has been paid.
  */
 export class PublicAccounts {
   readonly #store: Store
   readonly #identity: Identity
-  /** All but the emptied ones, by their label, the latest last. */
+  /** Those that are read at every block, by their label. */
   readonly #live = new Map<string, PublicAccount>()
 
   constructor(store: Store, identity: Identity) {
     store.migrate('public_accounts', MIGRATIONS)
     this.#store = store
     this.#identity = identity
-    const sql = `SELECT ${COLUMNS} FROM public_accounts WHERE state IN ('purse', 'awaited', 'paid')`
+    const sql = `SELECT ${COLUMNS} FROM public_accounts WHERE state IN ('purse', 'registering', 'found', 'paid')`
     for (const account of store.rows(accountRow, sql)) this.#live.set(account.label, account)
   }
 
   secretOf(label: string): Buffer {
     return this.#identity.derive(`public-account/${sha256(label)}`)
+  }
+
+  idOf(label: string): Id {
+    return accountOf(this.secretOf(label))
+  }
+
+  /** The secret key of the marker for the invoice with this label. */
+  markerFor(invoiceLabel: string): Buffer {
+    return this.#identity.derive(`public-marker/${sha256(invoiceLabel)}`)
   }
 
   live(): PublicAccount[] {
@@ -81,34 +98,36 @@ export class PublicAccounts {
 
   paidUnder(reference: Reference): PublicAccount | undefined {
     if (!this.purse()) return undefined
-    const sql = `SELECT ${COLUMNS} FROM public_accounts WHERE reference = ? AND state != 'awaited'`
+    const sql = `SELECT ${COLUMNS} FROM public_accounts WHERE reference = ? AND state IN ('paid', 'emptied')`
     return this.#store.row(accountRow, sql, reference)
   }
 
-  /** Has the account of an invoice looked at until it is paid. */
-  await(label: string, reference: Reference, isOffered: boolean): PublicAccount {
-    const known = this.find(label)
-    if (known && known.state !== 'awaited') return known
-    this.#live.delete(label)
-    const account = this.save({ ...(known ?? this.#blank(label, reference)), reference, isOffered })
-    for (const old of this.live()
-      .filter(({ state }) => state === 'awaited')
-      .slice(0, -MAX_AWAITED)) {
-      this.#live.delete(old.label)
-      this.#store.run('DELETE FROM public_accounts WHERE label = ?', old.label)
+  issue(marker: Id, terms: Pick<PublicAccount, 'reference' | 'state' | 'isOffered' | 'isOwn'>): PublicAccount {
+    const account = this.save({ ...this.#blank(marker, terms.reference), ...terms })
+    const oldest = `SELECT label FROM public_accounts WHERE state IN ('registering', 'issued') AND is_own = 0
+      ORDER BY rowid DESC LIMIT -1 OFFSET ?`
+    for (const label of terms.isOwn ? [] : this.#store.values(textColumn, oldest, MAX_ASKED_BY_OTHERS)) {
+      this.#live.delete(label)
+      this.#store.run('DELETE FROM public_accounts WHERE label = ?', label)
     }
     return account
   }
 
+  /** `reference` is for an invoice that this home does not know. */
+  noteFound(marker: Id, reference: Reference): void {
+    const account = this.find(marker) ?? { ...this.#blank(marker, reference), isOffered: true }
+    if (account.state === 'registering' || account.state === 'issued') this.save({ ...account, state: 'found' })
+  }
+
   save(account: PublicAccount): PublicAccount {
-    const { isOffered, isSetAside, balance, nonce, ...same } = account
-    const flags = { is_offered: Number(isOffered), is_set_aside: Number(isSetAside) }
+    const { isOffered, isOwn, isSetAside, balance, nonce, ...same } = account
+    const flags = { is_offered: Number(isOffered), is_own: Number(isOwn), is_set_aside: Number(isSetAside) }
     this.#store.insert(
       'public_accounts',
       { ...same, ...flags, balance: String(balance), nonce: String(nonce) },
       'replace',
     )
-    if (account.state === 'emptied') this.#live.delete(account.label)
+    if (account.state === 'issued' || account.state === 'emptied') this.#live.delete(account.label)
     else this.#live.set(account.label, account)
     return account
   }
@@ -125,7 +144,7 @@ export class PublicAccounts {
   }
 
   #blank(label: string, reference: Reference): PublicAccount {
-    const id: Id = accountOf(this.secretOf(label))
-    return { label, id, reference, state: 'awaited', isOffered: false, isSetAside: false, balance: 0n, nonce: 0n }
+    const flags = { isOffered: false, isOwn: false, isSetAside: false }
+    return { label, id: this.idOf(label), reference, state: 'issued', ...flags, balance: 0n, nonce: 0n }
   }
 }

@@ -3,29 +3,36 @@ import { restoredCell } from '../../../../base/store/restored.ts'
 import { formatAmount } from '../../../../base/values/amount.ts'
 import { parseWith } from '../../../../base/values/schemas.ts'
 import type { Action, Estimate, Fields, Reference, Spend, Spends, Turn } from '../../../rail.ts'
-import { type Invoice, publicName, ZERO_ID } from '../ids.ts'
-import { idSchema } from '../port.ts'
+import { fromHex, type Invoice, publicName, toHex, ZERO_ID } from '../ids.ts'
+import { idSchema, releaseOf } from '../port.ts'
 import type { LezAction } from '../rail/action.ts'
 import { LezRail, type LezRailOptions } from '../rail/lez-rail.ts'
 import { PublicAccounts } from './accounts.ts'
+import { accountOf, markerSchema } from './transaction.ts'
 import { PublicTransfers } from './transfers.ts'
 
 /** How often a payment takes its turn again while its payee's account is being registered. */
 const MAX_WAITS = 30
 const UPKEEP_KEY = 'public:upkeep'
 
-const withAccountSchema = z.object({ account: idSchema.optional() })
+const withAccountSchema = z
+  .object({ account: idSchema.optional(), marker: markerSchema.optional() })
+  .refine(({ account, marker }) => !account === !marker, 'An account comes with a marker.')
+type PublicTerms = { account: string; marker: string }
 
 export interface PublicRailOptions extends LezRailOptions {
   /** Whether the owner has opted in. */
   isOn(): boolean
   /** Whether the invoice with this label, or the payment with this key, may use a public account. */
   mayBePublic(label: string): boolean
+  /** Whether it is the agent that decides to make the invoice with this label. Anyone can ask for the others. */
+  isOwnInvoice(label: string): boolean
 }
 
 /**
  * The shielded rail, with a way to pay some invoices that needs no proof. Such an invoice also names a public `account`
- * that is for it alone, and a payer that has opted in pays that from its purse. The reference is the same either way.
+ * that is for it alone, and gives the key of a `marker`. A payer that has opted in pays the account from its purse, and has
+ * the marker sign too. The reference is the same either way.
  */
 export class PublicLezRail extends LezRail {
   readonly #options: PublicRailOptions
@@ -40,12 +47,15 @@ export class PublicLezRail extends LezRail {
     this.#options = options
     this.#accounts = accounts
     this.#wasRestored = () => restored.get() !== undefined
-    this.#transfers = new PublicTransfers({ ...options, accounts, events: this.events, profile: () => this.profile() })
-    this.events.on(({ type }) => {
-      if (type !== 'reset') return
-      accounts.clear()
-      this.#transfers.step.set(undefined)
+    this.#transfers = new PublicTransfers({
+      ...options,
+      accounts,
+      events: this.events,
+      profile: () => this.profile(),
+      wasRestored: this.#wasRestored,
+      referenceFor: (marker) => this.referenceOf(super.invoice(marker)),
     })
+    this.events.on(({ type }) => void (type === 'reset' && this.#transfers.clear()))
     const { addresses, addressesSchema } = this.direct
     Object.assign(this.direct, {
       addressesSchema: addressesSchema.extend({ public_purse: z.string().optional() }),
@@ -76,10 +86,10 @@ export class PublicLezRail extends LezRail {
         (!this.underWay() && !spends.isPaused() && (await transfers.gather())),
       follow: () => (transfers.step.get() ? transfers.follow(spends) : turn.follow()),
       endIfMade: async (spend) => {
-        if (!(await this.#endIfAccountIsUsed(spend, spends))) await turn.endIfMade(spend)
+        if (!(await this.#endIfMarkerIsUsed(spend, spends))) await turn.endIfMade(spend)
       },
       send: async (spend) => {
-        if (await this.#endIfAccountIsUsed(spend, spends)) return
+        if (await this.#endIfMarkerIsUsed(spend, spends)) return
         if (!(await this.#payPublicly(spend, spends)) && !(await this.#fundWallet(spend, spends)))
           await turn.send(spend)
       },
@@ -101,16 +111,28 @@ export class PublicLezRail extends LezRail {
   }
 
   /** An invoice that was given out stays as it was, whatever becomes of the setting. */
-  override invoice(label: string, issuedAs?: Reference): Invoice & { account?: string } {
-    const { isOn, mayBePublic } = this.#options
-    if (!mayBePublic(label) || !this.#mayHavePurse()) return super.invoice(label, issuedAs)
-    const known = this.#accounts.find(label)
-    const invoice = super.invoice(label, issuedAs ?? known?.reference)
-    // The purse pays the fees for gathering the money and for sending some back.
-    const canPayFees = (this.#accounts.purse()?.balance ?? 0n) >= 2n * this.#transfers.reserve()
-    const isOffered = known?.isOffered ?? (isOn() && canPayFees)
-    const { id } = this.#accounts.await(label, this.referenceOf(invoice), isOffered)
-    return isOffered ? { ...invoice, account: id } : invoice
+  override invoice(label: string, issuedAs?: Reference): Invoice & Partial<PublicTerms> {
+    const { isOn, mayBePublic, isOwnInvoice } = this.#options
+    if (!mayBePublic(label)) return super.invoice(label, issuedAs)
+    const secret = this.#accounts.markerFor(label)
+    const marker = accountOf(secret)
+    let account = this.#accounts.find(marker)
+    // The shielded part comes from the marker too, so that a payment which is found in a block has its reference.
+    const invoice = super.invoice(marker, issuedAs ?? account?.reference)
+    const [isOffered, isOwn] = [isOn() && this.#transfers.canBePaid(), isOwnInvoice(label)]
+    if (!account && (isOffered || isOwn)) {
+      const state = isOffered && releaseOf(this.profile()).registersAccounts ? 'registering' : 'issued'
+      account = this.#accounts.issue(marker, { reference: this.referenceOf(invoice), state, isOffered, isOwn })
+    }
+    return account?.isOffered ? { ...invoice, account: account.id, marker: toHex(secret) } : invoice
+  }
+
+  /** A payer whose own invoice names no account has not opted in, so it is offered none, and causes no fee. */
+  depositTerms(payTo: Fields, refundTo: Fields): { payTo: Fields; fee: bigint } {
+    const { account, marker: _, ...shielded } = payTo
+    if (!refundTo.account) return { payTo: shielded, fee: 0n }
+    const transfers = Number(account !== undefined) + Number(this.#options.isOn())
+    return { payTo, fee: BigInt(transfers) * this.#transfers.fee() }
   }
 
   override hasArrived(reference: Reference): boolean {
@@ -130,8 +152,8 @@ export class PublicLezRail extends LezRail {
 
   /** Any peer can name an account, and must not make us show a payment, or pay a fee for it, just by that. */
   override payment(invoice: Fields, _asset?: string, key = ''): LezAction {
-    const { account } = parseWith(withAccountSchema, invoice, 'invoice')
-    return { ...super.payment(invoice), ...(account && this.#options.mayBePublic(key) && { account }) }
+    const { account, marker } = parseWith(withAccountSchema, invoice, 'invoice')
+    return { ...super.payment(invoice), ...(account && this.#options.mayBePublic(key) && { account, marker }) }
   }
 
   override estimate(action: Action): Estimate {
@@ -148,23 +170,23 @@ export class PublicLezRail extends LezRail {
   }
 
   #isPublic(action: Action): boolean {
-    return accountIn(action) !== undefined && this.#options.isOn()
+    return publicTermsIn(action) !== undefined && this.#options.isOn()
   }
 
   #purseCovers({ amount }: Spend): boolean {
     return (this.#accounts.purse()?.balance ?? 0n) >= amount + this.#transfers.reserve()
   }
 
-  /** The chain would take a second payment, and the payee would not count it. So it is the payer who must look. */
-  async #endIfAccountIsUsed({ key, action, amount }: Spend, spends: Spends): Promise<boolean> {
-    const account = accountIn(action)
-    if (!account || !this.#transfers.isUsed(await this.#options.sequencer.account(account))) return false
+  /** The chain takes no second public payment of an invoice, but it would take a shielded one. */
+  async #endIfMarkerIsUsed({ key, action, amount }: Spend, spends: Spends): Promise<boolean> {
+    const marker = publicTermsIn(action)?.marker
+    if (!marker || (await this.#options.sequencer.account(accountOf(fromHex(marker)))).nonce === 0n) return false
     await this.#transfers.look(spends)
     if (!spends.get(key).isWanted) return true
     if (this.#transfers.lossAfterSpend.get() !== undefined) {
       this.events.emit({ type: 'landed_earlier', key, cost: { amount, fee: 0n } })
     } else {
-      const message = 'Its one-time account was used by another payment. Nothing was paid: ask for a new invoice.'
+      const message = 'Its invoice was used by another payment. Nothing was paid: ask for a new invoice.'
       this.events.emit({ type: 'failed', key, failure: { code: 'payment_failed', message } })
     }
     return true
@@ -174,19 +196,19 @@ export class PublicLezRail extends LezRail {
   async #payPublicly(spend: Spend, spends: Spends): Promise<boolean> {
     const { clock, sequencer, inclusionWaitMs } = this.#options
     const { key, amount, action, expiresAtMs = Infinity } = spend
-    const [to, purse] = [accountIn(action), this.#accounts.purse()]
-    if (!to || !purse || !this.#isPublic(action)) return false
+    const [terms, purse] = [publicTermsIn(action), this.#accounts.purse()]
+    if (!terms || !purse || !this.#isPublic(action)) return false
+    const transfer = { purpose: 'payment', to: terms.account, marker: terms.marker, amount: String(amount) } as const
     const drop = (reason: string): void =>
       this.events.emit({ type: 'dropped', key, reason: `${reason} Nothing was paid.` })
-    const isRegistered = (await sequencer.account(to)).owner !== ZERO_ID
+    const isRegistered = (await sequencer.account(transfer.to)).owner !== ZERO_ID
     const isCovered = this.#purseCovers(spend)
     if (!isCovered && this.#freeInWallet() >= amount) return false
     if (!spends.get(key).isWanted) return true
     if (!isCovered)
       drop(`The public purse must hold ${formatAmount(amount + this.#transfers.reserve())}. See \`agent fund\`.`)
     else if (clock.now() >= expiresAtMs) drop('It was not paid in time.')
-    else if (isRegistered)
-      await this.#transfers.begin(purse, { purpose: 'payment', to, amount: String(amount) }, turnOf(key, spends))
+    else if (isRegistered) await this.#transfers.begin(purse, transfer, turnOf(key, spends))
     else if (spend.round < MAX_WAITS) this.events.emit({ type: 'postponed', key, delayMs: inclusionWaitMs / 10 })
     else if (this.#freeInWallet() >= amount) return false
     else drop("The payee's account was never registered on the chain.")
@@ -210,8 +232,9 @@ export class PublicLezRail extends LezRail {
   }
 }
 
-function accountIn({ kind, account }: Action): string | undefined {
-  return kind === 'shielded' && typeof account === 'string' ? account : undefined
+function publicTermsIn({ kind, account, marker }: Action): PublicTerms | undefined {
+  const isNamed = kind === 'shielded' && typeof account === 'string' && typeof marker === 'string'
+  return isNamed ? { account, marker } : undefined
 }
 
 function turnOf(key: string, spends: Spends): { key: string; mayGo(): boolean } {

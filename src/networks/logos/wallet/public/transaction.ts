@@ -1,7 +1,19 @@
 // Public transfers, which need no proof. The agent signs them itself, because the wallet module can neither derive an
 // account from a label nor be told which nonce to use.
 import { createECDH } from 'node:crypto'
+import * as z from 'zod'
 import { amountHex, fromHex, type Id, littleEndian, padded, publicAccountId, sha256, toHex } from '../ids.ts'
+
+/** The order of secp256k1. */
+const KEYS = 0xfffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141n
+
+/** The secret key of a payment's marker: an empty account that signs that one payment, and so can never sign again with nonce 0. */
+export const markerSchema = z
+  .string()
+  .refine(
+    (secret) => /^[0-9a-f]{64}$/.test(secret) && BigInt(`0x${secret}`) > 0n && BigInt(`0x${secret}`) < KEYS,
+    'Expected a secret key.',
+  )
 
 /** Borsh puts a list behind its length. */
 export function listHex(items: string[], length = items.length): string {

@@ -2,13 +2,13 @@ import * as z from 'zod'
 import type { Clock } from '../../../../base/async/clock.ts'
 import type { Emitter } from '../../../../base/async/emitter.ts'
 import { Throttle } from '../../../../base/async/throttle.ts'
-import type { Cell, Store } from '../../../../base/store/store.ts'
+import type { Cell } from '../../../../base/store/store.ts'
 import { atLeastZero } from '../../../../base/store/tally.ts'
 import type { RailEvent, Spends } from '../../../rail.ts'
-import { type Id, ZERO_ID } from '../ids.ts'
-import { type Profile, releaseOf } from '../port.ts'
-import type { Sequencer } from '../sequencer.ts'
-import type { PublicAccount, PublicAccounts } from './accounts.ts'
+import { fromHex, type Id, ZERO_ID } from '../ids.ts'
+import { releaseOf } from '../port.ts'
+import type { PublicAccount } from './accounts.ts'
+import { BlockSearch, type SearchParts } from './block-search.ts'
 import { signMessage } from './transaction.ts'
 
 const MAX_SENDS = 3
@@ -24,6 +24,8 @@ const signedSchema = z.object({
   hash: z.string(),
 })
 type Signed = z.infer<typeof signedSchema>
+/** `marker` is the secret key that the invoice of a payment gives. */
+type Transfer = Omit<Signed, 'wire' | 'hash'> & { marker?: string }
 
 /**
  * The one public transfer that is under way, stored before it is sent. All its `tries` use the same `nonce` of the
@@ -37,15 +39,12 @@ const stepSchema = z.object({
   sends: z.number(),
 })
 type Step = z.infer<typeof stepSchema>
+type Holdings = { balance: bigint; nonce: bigint }
 
-export interface TransferParts {
-  store: Store
+export interface TransferParts extends SearchParts {
   clock: Clock
-  sequencer: Sequencer
-  accounts: PublicAccounts
   events: Emitter<RailEvent>
   inclusionWaitMs: number
-  profile(): Profile
 }
 
 /** Sends public transfers one at a time, and explains each change of the public accounts. */
@@ -54,7 +53,9 @@ export class PublicTransfers {
   /** The journal's end when the purse was last found to have been used without it. */
   readonly lossAfterSpend: Cell<number>
   readonly #parts: TransferParts
+  readonly #search: BlockSearch
   readonly #reserve: Cell<string>
+  readonly #fee: Cell<string>
   readonly #registrations = new Map<Id, Throttle>()
   readonly #failedChores: Throttle
   /** Ours that cannot be paid yet, on a release that registers accounts. */
@@ -68,6 +69,8 @@ export class PublicTransfers {
     this.step = store.cell('public.step', stepSchema)
     this.lossAfterSpend = store.cell('public.loss_after_spend', z.number())
     this.#reserve = store.cell('public.reserve', z.string())
+    this.#fee = store.cell('public.fee', z.string())
+    this.#search = new BlockSearch(parts)
     this.#failedChores = new Throttle(clock, { burst: 1, intervalMs: parts.inclusionWaitMs })
     this.#sentAtMs = clock.elapsedMs()
   }
@@ -77,22 +80,45 @@ export class PublicTransfers {
     return BigInt(this.#reserve.get() ?? 0)
   }
 
-  /** An account is unused until it is paid, and for good afterwards, since only a signature empties it. */
-  isUsed({ balance, nonce }: { balance: bigint; nonce: bigint }): boolean {
-    return balance > 0n || nonce > (releaseOf(this.#parts.profile()).registersAccounts ? 1n : 0n)
+  /** The most that one transfer is charged, at the prices of the last look. */
+  fee(): bigint {
+    return BigInt(this.#fee.get() ?? 0)
+  }
+
+  /** Whether a new invoice may name an account. The purse pays the fees for gathering its money and sending some back. */
+  canBePaid(): boolean {
+    const purse = this.#parts.accounts.purse()
+    if (!purse || this.#search.height.get() === undefined) return false
+    return this.#hasBeenReady(purse, this.reserve()) && purse.balance >= 2n * this.reserve()
+  }
+
+  /** Forgets a chain that no longer exists. */
+  clear(): void {
+    this.#parts.accounts.clear()
+    this.step.set(undefined)
+    this.#search.skipTo(0)
   }
 
   async look(spends: Spends): Promise<void> {
     const { store, sequencer, accounts, profile } = this.#parts
     const height = await sequencer.height()
+    const readingOf = (watched: PublicAccount[]): string =>
+      JSON.stringify([height, watched.map(({ id, isOffered }) => [id, isOffered])])
+    const purse = accounts.purse()
+    if (!purse || readingOf(accounts.live()) === this.#lastRead) return
+    const { programFee } = releaseOf(profile())
+    const feeFor = async (gasLimits: number): Promise<bigint> =>
+      programFee === 'none' ? 0n : programFee(sequencer, gasLimits, TRANSFER_BYTES)
+    // A transfer burns no gas, though its payer must be able to pay for some.
+    const [reserve, fee] = await Promise.all([feeFor(1), feeFor(0)])
+    const isReadyAsKnown = this.#hasBeenReady(purse, reserve)
+    if (isReadyAsKnown || this.#hasBeenReady(await sequencer.account(purse.id), reserve))
+      await this.#search.searchTo(height)
+    else this.#search.skipTo(height)
     const watched = accounts.live()
-    const reading = JSON.stringify([height, watched.map(({ id, isOffered }) => [id, isOffered])])
-    if (reading === this.#lastRead) return
     const states = await Promise.all(watched.map(({ id }) => sequencer.account(id)))
     let landed: Signed | undefined
     for (const signed of this.step.get()?.tries ?? []) if (await sequencer.isIncluded(signed.hash)) landed = signed
-    const { programFee } = releaseOf(profile())
-    const reserve = programFee === 'none' ? 0n : await programFee(sequencer, 1, TRANSFER_BYTES)
     if ((await sequencer.height()) !== height) return this.look(spends)
     this.#unregistered = watched.filter(({ isOffered }, index) => isOffered && states[index]?.owner === ZERO_ID)
     const changes = watched.flatMap(({ label }, index) => {
@@ -102,8 +128,9 @@ export class PublicTransfers {
     store.atomically(() => {
       this.#record(changes, landed, spends)
       if (reserve !== this.reserve()) this.#reserve.set(String(reserve))
+      if (fee !== this.fee()) this.#fee.set(String(fee))
     })
-    this.#lastRead = reading
+    this.#lastRead = readingOf(watched)
   }
 
   /** Returns whether it sent anything. A registration that is repeated or lost does no harm. */
@@ -123,25 +150,27 @@ export class PublicTransfers {
     return hasSent
   }
 
-  /** Moves the money of one settled invoice to the purse, where the recovery phrase alone finds it. */
+  /** Moves the money of one settled invoice to the purse, unless the fee for that would be more. */
   async gather(): Promise<boolean> {
-    const { accounts } = this.#parts
+    const { accounts, events } = this.#parts
     const purse = accounts.purse()
     const reserve = this.reserve()
     const isDue = ({ state, isSetAside, balance }: PublicAccount): boolean =>
       state === 'paid' && !isSetAside && balance > 0n
     const from = accounts.live().find(isDue)
+    if (from && from.balance <= this.fee()) {
+      accounts.save({ ...from, state: 'emptied' })
+      const purpose = 'left in a public account, since moving it would cost more'
+      events.emit({ type: 'upkeep', cost: { amount: from.balance, fee: 0n }, purpose })
+      return true
+    }
     const isPayable = purse && purse.balance >= reserve && !this.#unregistered.some(({ id }) => id === purse.id)
     if (!from || !isPayable || this.#failedChores.waitMs() > 0) return false
     await this.begin(from, { purpose: 'to-purse', to: purse.id, amount: String(from.balance) })
     return true
   }
 
-  async begin(
-    from: PublicAccount,
-    transfer: Omit<Signed, 'wire' | 'hash'>,
-    spend?: { key: string; mayGo(): boolean },
-  ): Promise<void> {
+  async begin(from: PublicAccount, transfer: Transfer, spend?: { key: string; mayGo(): boolean }): Promise<void> {
     const signed = await this.#sign(from, from.nonce, transfer)
     if (spend?.mayGo() === false) return
     await this.#submit({ key: spend?.key, from: from.label, nonce: String(from.nonce), tries: [signed], sends: 0 })
@@ -169,8 +198,13 @@ export class PublicTransfers {
     return true
   }
 
-  /** The purse pays every fee, so it signs too. */
-  async #sign(from: PublicAccount, nonce: bigint, transfer: Omit<Signed, 'wire' | 'hash'>): Promise<Signed> {
+  /** No invoice names an account before the purse is registered, or has funds for fees. The chain shows that for good. */
+  #hasBeenReady({ balance, nonce }: Holdings, reserve: bigint): boolean {
+    return nonce > 0n || (!releaseOf(this.#parts.profile()).registersAccounts && (balance > 0n || reserve === 0n))
+  }
+
+  /** The purse pays every fee, so it signs too. The chain takes a marker's first nonce once, and so its payment. */
+  async #sign(from: PublicAccount, nonce: bigint, { marker, ...transfer }: Transfer): Promise<Signed> {
     const { sequencer, accounts, profile } = this.#parts
     const release = releaseOf(profile())
     const purse = accounts.purse() ?? from
@@ -178,15 +212,10 @@ export class PublicTransfers {
     const parts = { from: from.id, to: transfer.to, amount: BigInt(transfer.amount), payer: purse.id }
     const message = await release.publicMessages.transfer(sequencer, {
       ...parts,
-      nonces: signers.map(({ nonce }) => nonce),
+      nonces: [...signers.map(({ nonce }) => nonce), ...(marker ? [0n] : [])],
     })
-    return {
-      ...transfer,
-      ...(await signMessage(
-        message,
-        signers.map(({ label }) => accounts.secretOf(label)),
-      )),
-    }
+    const secrets = [...signers.map(({ label }) => accounts.secretOf(label)), ...(marker ? [fromHex(marker)] : [])]
+    return { ...transfer, ...(await signMessage(message, secrets)) }
   }
 
   async #submit(before: Step): Promise<void> {
@@ -208,32 +237,30 @@ export class PublicTransfers {
     else this.#failedChores.take()
   }
 
-  #record(
-    changes: { before: PublicAccount; balance: bigint; nonce: bigint }[],
-    landed: Signed | undefined,
-    spends: Spends,
-  ): void {
-    const { accounts, events } = this.#parts
+  #record(changes: (Holdings & { before: PublicAccount })[], landed: Signed | undefined, spends: Spends): void {
+    const { accounts, events, profile } = this.#parts
     const step = this.step.get()
     const moved = BigInt(landed?.amount ?? 0)
     let [fee, unexplained, wasUsedByAnother] = [0n, 0n, false]
     for (const { before, balance, nonce } of changes) {
-      if (balance === before.balance && nonce === before.nonce) continue
+      // Until its marker has signed, whatever strangers send to an invoice's account pays nothing.
+      if (before.state === 'registering') {
+        if (nonce > 0n) accounts.save({ ...before, state: 'issued' })
+        continue
+      }
+      const isFirstPayment = before.state === 'found'
+      if (balance === before.balance && nonce === before.nonce && !isFirstPayment) continue
       const isOurs = landed !== undefined && (before.label === step?.from || before.state === 'purse')
-      const hasSigned = nonce !== before.nonce && this.isUsed({ balance: 0n, nonce })
+      const hasSigned = nonce !== before.nonce && nonce > (releaseOf(profile()).registersAccounts ? 1n : 0n)
       const gain =
         balance - before.balance + (before.label === step?.from ? moved : 0n) - (before.id === landed?.to ? moved : 0n)
-      const isFirstPayment = before.state === 'awaited' && this.isUsed({ balance, nonce })
-      const state =
-        before.state === 'purse' || !this.isUsed({ balance, nonce }) ? before.state : balance > 0n ? 'paid' : 'emptied'
+      const state = before.state === 'purse' ? before.state : balance > 0n ? 'paid' : 'emptied'
       accounts.save({ ...before, balance, nonce, state })
       wasUsedByAnother ||= hasSigned && !isOurs
       if (isFirstPayment) {
         const description = hasSigned ? 'funds found after a restore' : 'a public payment'
-        events.emit({
-          type: 'income',
-          income: { amount: balance, description, reference: before.reference, isWhole: !hasSigned },
-        })
+        const income = { amount: balance, description, reference: before.reference, isWhole: !hasSigned }
+        if (balance > 0n) events.emit({ type: 'income', income })
         continue
       }
       if (landed && before.state === 'purse') fee = atLeastZero(-gain) - atLeastZero(-gain - this.reserve())

@@ -5,7 +5,7 @@ import type { Store } from '../../../../base/store/store.ts'
 import type { RailEvent, Reference } from '../../../rail.ts'
 import type { Token } from '../../../tokens.ts'
 import { fromHex, type Id } from '../ids.ts'
-import { accountOf } from '../public/transaction.ts'
+import { accountOf, markerSchema } from '../public/transaction.ts'
 import type { Sequencer } from '../sequencer.ts'
 import type { TokenBooks } from './books.ts'
 
@@ -29,17 +29,6 @@ export interface Parts extends TokenRailOptions {
 }
 
 export const hexIdSchema = z.string().regex(/^[0-9a-f]{64}$/, 'Expected 64 lower-case hex digits.')
-
-/** The order of secp256k1. */
-const KEYS = 0xfffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141n
-
-/** The secret key of a payment's marker: an empty account that signs that one payment, and so can never sign again with nonce 0. */
-export const markerSchema = z
-  .string()
-  .refine(
-    (secret) => /^[0-9a-f]{64}$/.test(secret) && BigInt(`0x${secret}`) > 0n && BigInt(`0x${secret}`) < KEYS,
-    'Expected a secret key.',
-  )
 
 /** An invoice, and also the action that pays it. */
 export const tokenInvoiceSchema = z.object({ definition: hexIdSchema, holding: hexIdSchema, marker: markerSchema })

@@ -17,18 +17,11 @@ import {
 } from '../../../rail.ts'
 import type { Token, TokenRail } from '../../../tokens.ts'
 import { type Id, parseId, publicName, sha256, toHex } from '../ids.ts'
-import { accountOf } from '../public/transaction.ts'
+import { accountOf, markerSchema } from '../public/transaction.ts'
 import { type Reading, TokenBooks } from './books.ts'
 import { holdingIn } from './layout.ts'
 import { TokenObserver } from './observer.ts'
-import {
-  hexIdSchema,
-  markerSchema,
-  type Parts,
-  referenceFor,
-  type TokenRailOptions,
-  tokenInvoiceSchema,
-} from './parts.ts'
+import { hexIdSchema, type Parts, referenceFor, type TokenRailOptions, tokenInvoiceSchema } from './parts.ts'
 import { TokenSender } from './sender.ts'
 
 const keysSchema = z.object({ holding: hexIdSchema })
