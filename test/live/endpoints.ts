@@ -8,7 +8,7 @@ export const ENDPOINTS = {
   funderHome: named('LIVE_FUNDER_HOME'),
 }
 
-export const USAGE = `No endpoint is named, so nothing was run. Set any of these (see docs/nodes.md):
+export const USAGE = `No endpoint is named, so nothing was run. Set any of these (see docs/testing.md):
   LIVE_MESSAGING_URL   a messaging node's REST API
   LIVE_STORAGE_URL     a storage node's REST API
   LIVE_SEQUENCER_URL   a sequencer's RPC, which is only read

@@ -1,4 +1,4 @@
-// The bytes of a session's messages. docs/channel.md specifies them. Each decoder throws on anything else.
+// The bytes of a session's messages. docs/protocols/channel.md specifies them. Each decoder throws on anything else.
 import { createHash, randomBytes } from 'node:crypto'
 import * as z from 'zod'
 import { type Address, signingKeyOf } from '../../base/values/address.ts'

@@ -2009,6 +2009,411 @@ export interface Skills {
           expires_at: string
         }
   }
+  /** Lets a drafted strategy run. It needs the owner. */
+  'evm.activate_strategy': {
+    params: {
+      /** The strategy's name. */
+      name: string
+      /** The draft's digest, so that no later change slips in. */
+      digest: string
+    }
+    result:
+      | {
+          name: string
+          state: 'draft' | 'active' | 'retired'
+          digest: string
+          arguments: string[]
+          abi: string[]
+          calls: {
+            [k: string]: Json
+          }[]
+          description: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Shows the agent's address on the EVM chain, where it can be paid ETH and tokens. */
+  'evm.address': {
+    params: Record<string, never>
+    result: {
+      address: string
+      chain_id?: number
+    }
+  }
+  /** Shows the agent's ETH and listed tokens, how much of each is free to spend, and its limits. */
+  'evm.balance': {
+    params: Record<string, never>
+    result: {
+      address: string
+      chain_id: number
+      block: number
+      balances: {
+        asset: string
+        decimals: number
+        balance: string
+        available: string
+        pending: string
+        set_aside: string
+        per_tx_limit: string
+        per_period_limit: string
+        period_seconds: number
+        spent_in_period: string
+        allowance_left: string
+      }[]
+      warning?: string
+    }
+  }
+  /** Saves a draft of named contract calls with typed arguments. It cannot run until the owner activates it. */
+  'evm.draft_strategy': {
+    params: {
+      /** What evm.run_strategy calls it. */
+      name: string
+      /**
+       * The functions that it may name, such as "deposit(address token, uint256 amount)".
+       *
+       * @minItems 1
+       * @maxItems 64
+       */
+      abi: string[]
+      /**
+       * In order: {contract, function, args, value}. An argument or the value (ETH) is fixed, or {arg, max?, allowed?}.
+       *
+       * @minItems 1
+       * @maxItems 8
+       */
+      calls: {
+        contract: string
+        function: string
+        /** @maxItems 32 */
+        args?: Json[]
+        value?: Json
+      }[]
+      /** What it is for. */
+      description?: string
+    }
+    result: {
+      name: string
+      state: 'draft' | 'active' | 'retired'
+      digest: string
+      arguments: string[]
+      abi: string[]
+      calls: {
+        [k: string]: Json
+      }[]
+      description: string
+    }
+  }
+  /** Lists the events that contract watchers have kept, oldest first. */
+  'evm.events': {
+    params: {
+      /** Only this watcher's. */
+      name?: string
+      /** The last position that you have seen. */
+      after?: string | number | bigint
+      /** How many to list. */
+      limit?: string | number | bigint
+    }
+    result: {
+      events: {
+        watcher: string
+        block: number
+        tx_hash: string
+        data: Json
+        paid?: string
+        asset?: string
+        position: number
+        removed: boolean
+      }[]
+    }
+  }
+  /** Calls a function of a contract without a transaction, and gives what it returns. */
+  'evm.read': {
+    params: {
+      /** Its address, or a listed token's symbol. */
+      contract: string
+      /** Such as "balanceOf(address) returns (uint256)". */
+      function: string
+      /** In order. The address "self" is the agent. */
+      args?: Json[]
+    }
+    result: {
+      result: Json
+    }
+  }
+  /** Starts over on the chain of the EVM node, after that chain was reset or exchanged. */
+  'evm.rescan': {
+    params: Record<string, never>
+    result:
+      | {
+          address: string
+          chain_id: number
+          block: number
+          balances: {
+            asset: string
+            decimals: number
+            balance: string
+            available: string
+            pending: string
+            set_aside: string
+            per_tx_limit: string
+            per_period_limit: string
+            period_seconds: number
+            spent_in_period: string
+            allowance_left: string
+          }[]
+          warning?: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Ends a strategy for good, and takes back its calls that still wait. */
+  'evm.retire_strategy': {
+    params: {
+      /** The strategy's name. */
+      name: string
+    }
+    result:
+      | {
+          name: string
+          state: 'draft' | 'active' | 'retired'
+          digest: string
+          arguments: string[]
+          abi: string[]
+          calls: {
+            [k: string]: Json
+          }[]
+          description: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Makes an active strategy's calls, one after another. Each is a spend within the limits. */
+  'evm.run_strategy': {
+    params: {
+      /** The strategy's name. */
+      name: string
+      /** Its arguments, by name. */
+      args?: {
+        [k: string]: Json
+      }
+      /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
+      idempotency_key?: string | number
+    }
+    result:
+      | {
+          status: 'executed'
+          calls: {
+            status: 'executed'
+            amount: string
+            fee: string
+            to: string
+            recipient: string
+            tx_hash?: string
+            asset: string
+            fee_asset: string
+          }[]
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+          asset: string
+          limit_asset?: string
+          job_id: string
+          calls: {
+            status: 'executed'
+            amount: string
+            fee: string
+            to: string
+            recipient: string
+            tx_hash?: string
+            asset: string
+            fee_asset: string
+          }[]
+        }
+  }
+  /** Answers one HTTP request for a skill that is sold for USDC over x402. The gateway calls it. */
+  'evm.sell': {
+    params: {
+      /** The skill that the buyer asks for. */
+      skill: string
+      /** Its parameters. */
+      params?: {
+        [k: string]: unknown
+      }
+      /** Where the request came in. */
+      url: string
+      /** Its PAYMENT-SIGNATURE header. */
+      payment?: string
+      /** Its Idempotency-Key header. */
+      repeat_key?: string
+    }
+    result: {
+      status: number
+      headers: {
+        [k: string]: string
+      }
+      body: Json
+    }
+  }
+  /** Sends ETH or a listed token, in public. An amount or a fee over the limits waits for the owner. */
+  'evm.send': {
+    params: {
+      /** An EVM address: 0x and 40 hex digits. */
+      recipient: string
+      /** With its unit, such as "2 USDC" or "0.01 ETH". A bare number is base units. */
+      amount: string | number | bigint
+      /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
+      idempotency_key?: string | number
+      /** What a bare number counts. By default, ETH. */
+      asset?: string
+    }
+    result:
+      | {
+          status: 'executed'
+          amount: string
+          fee: string
+          to: string
+          recipient: string
+          tx_hash?: string
+          asset: string
+          fee_asset: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+          asset: string
+          limit_asset?: string
+        }
+  }
+  /** Signs text with the agent's EVM key (EIP-191), as sites ask for a login. It signs no transaction. */
+  'evm.sign_message': {
+    params: {
+      /** The text. Hex is signed as text too. */
+      message: string
+    }
+    result: {
+      address: string
+      signature: string
+    }
+  }
+  /** Lists the EVM strategies, with their states and arguments. */
+  'evm.strategies': {
+    params: Record<string, never>
+    result: {
+      strategies: {
+        name: string
+        state: 'draft' | 'active' | 'retired'
+        digest: string
+        arguments: string[]
+        abi: string[]
+        calls: {
+          [k: string]: Json
+        }[]
+        description: string
+      }[]
+    }
+  }
+  /** Removes a contract watcher and the events that it has kept. */
+  'evm.unwatch': {
+    params: {
+      /** The watcher's name. */
+      name: string
+    }
+    result:
+      | {
+          status: 'removed'
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Keeps a contract's events once they are confirmed. With min_payment it is an inbox that senders pay for. */
+  'evm.watch': {
+    params: {
+      /** What evm.events calls it. */
+      name: string
+      /** Its address, or a listed token's symbol. */
+      contract: string
+      /** Such as "Transfer(address indexed from, address indexed to, uint256 value)". */
+      event: string
+      /** Values of indexed fields. The address "self" is the agent. */
+      where?: {
+        [k: string]: Json
+      }
+      /** By default, evm_confirmations. */
+      confirmations?: string | number | bigint
+      /** By default, from now on. */
+      from_block?: string | number | bigint
+      /** What the event's transaction must have paid the agent. */
+      min_payment?: string | number | bigint
+    }
+    result:
+      | {
+          name: string
+          contract: string
+          event: string
+          where: {
+            [k: string]: Json
+          }
+          confirmations?: number
+          min_amount?: string
+          asset?: string
+          read_to_block: number
+          problem?: string
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+        }
+  }
+  /** Lists the contract watchers, and how far each has read. */
+  'evm.watchers': {
+    params: Record<string, never>
+    result: {
+      watchers: {
+        name: string
+        contract: string
+        event: string
+        where: {
+          [k: string]: Json
+        }
+        confirmations?: number
+        min_amount?: string
+        asset?: string
+        read_to_block: number
+        problem?: string
+      }[]
+    }
+  }
   /** Lists the guides: folders with a SKILL.md that says how to do some job. */
   'guide.list': {
     params: Record<string, never>
@@ -3829,6 +4234,64 @@ export interface Skills {
         closed: boolean
       }
     }
+  }
+  /** Shows each listed LEZ token: how much the agent has, its limits, and the holding where it is paid. */
+  'token.balance': {
+    params: Record<string, never>
+    result: {
+      balances: {
+        asset: string
+        decimals: number
+        definition: string
+        holding: string
+        balance: string | null
+        available: string
+        pending: string
+        set_aside: string
+        per_tx_limit: string
+        per_period_limit: string
+        period_seconds: number
+        spent_in_period: string
+        allowance_left: string
+        warning?: string
+      }[]
+    }
+  }
+  /** Sends a listed LEZ token, in public. An amount over its limits waits for the owner. */
+  'token.send': {
+    params: {
+      /** A contact, an address, or a holding of the token as Public/<id>. */
+      recipient: string
+      /** With its symbol, such as "2 ACORN". */
+      amount: string | number | bigint
+      /** The token, if the amount is a bare number of base units. */
+      asset?: string
+      /** Any text of yours. A repeat with the same key returns the first outcome and spends nothing. */
+      idempotency_key?: string | number
+    }
+    result:
+      | {
+          status: 'executed'
+          amount: string
+          fee: string
+          to: string
+          recipient: string
+          tx_hash?: string
+          asset: string
+          decimals: number
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+          asset: string
+          decimals: number
+        }
   }
   /** Adds to the request of a turn that is under way. Calls that have not begun are decided anew. */
   'turn.add': {

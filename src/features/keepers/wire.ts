@@ -1,4 +1,4 @@
-// What an agent and its keeper say to each other. docs/keepers.md describes it.
+// What an agent and its keeper say to each other. docs/protocols/storage.md describes it.
 import { createHash, createHmac } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { hostname } from 'node:os'

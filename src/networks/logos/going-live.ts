@@ -1,5 +1,5 @@
 // What a person must know to run on the public network. `agent doctor` reads it here, and a test holds
-// docs/going-live.md to it.
+// docs/guides/going-live.md to it.
 import { LEZ } from '../../base/values/amount.ts'
 import { WALLET_MODULE } from './wallet/lez-module.ts'
 

@@ -119,7 +119,7 @@ describe('memory for a proof', () => {
 describe('going live', () => {
   it('has a page that gives every fact of the table', () => {
     const { oldestModules, baseUnitsPerLez, membership, proof } = GOING_LIVE
-    const page = readFileSync(packagePath('docs/going-live.md'), 'utf8')
+    const page = readFileSync(packagePath('docs/guides/going-live.md'), 'utf8')
     const rows = RELEASE_SETS.map(
       ({ chain, walletModule, sequencerUrl, tested }) =>
         `| ${chain} | ${walletModule} | \`${sequencerUrl}\` | ${tested ? 'Run' : 'Only read'}`,

@@ -3,7 +3,7 @@ import { expect, it } from 'vitest'
 import * as z from 'zod'
 import { packagePath } from '../../../src/base/package.ts'
 import { heldResultSchema } from '../../../src/core/gate/approvals.ts'
-import { testNetwork } from '../../support/agents.ts'
+import { coreWithEverySkill } from '../../support/whole-agent.ts'
 
 const objectOf = (properties) => ({
   type: 'object',
@@ -41,7 +41,7 @@ function signatureOf(skill, { input_schema }) {
 }
 
 it("the library's types match the skills' schemas (`npm run docs` writes them)", async () => {
-  const { core } = await testNetwork().agent({ settings: { lmao: true } })
+  const core = await coreWithEverySkill()
   const skills = core.skills.all()
   expect(skills.filter((skill) => !skill.output).map(({ name }) => name)).toEqual([])
 

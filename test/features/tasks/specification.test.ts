@@ -7,7 +7,7 @@ import { contentTopicOf, encodePresence } from '../../../src/features/tasks/disc
 import { signReceipt, verifiedReceipt } from '../../../src/features/tasks/protocol/payment-extension.ts'
 import { requestSchema, taskIdOf } from '../../../src/features/tasks/protocol/wire.ts'
 
-const page = readFileSync(new URL('../../../docs/a2a-binding.md', import.meta.url), 'utf8')
+const page = readFileSync(new URL('../../../docs/protocols/a2a-binding.md', import.meta.url), 'utf8')
 const examples = [...page.matchAll(/```json\n(.*?)```/gs)].map(([, text]) => JSON.parse(text))
 const [request, vectors] = ['jsonrpc', 'providerSecret'].map((field) => examples.find((example) => field in example))
 const provider = new Identity(`${'abandon '.repeat(23)}art`)

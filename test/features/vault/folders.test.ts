@@ -89,7 +89,7 @@ describe('a snapshot', () => {
       fs.rmSync(join(work, 'gone'))
       addOddities(work)
       const { address } = await put()
-      const script = fs.readFileSync(packagePath('docs/vault.md'), 'utf8').match(/```bash\n(.*?)```/s)[1]
+      const script = fs.readFileSync(packagePath('docs/guides/files.md'), 'utf8').match(/```bash\n(.*?)```/s)[1]
       const cwd = writeTree(tempDir(), { 'recover.sh': script, 'owner.key': ageSecretKeyOf(owner) })
       execFileSync('bash', ['recover.sh', 'owner.key', join(vault.core.home, 'vault'), address, 'restored'], { cwd })
       expect(describeTree(join(cwd, 'restored'))).toEqual(describeTree(work))

@@ -28,7 +28,7 @@ describe.each(RELEASE_NAMES)('lez_core %s', (release) => {
   })
 })
 
-it('the releases state the costs that docs/money.md shows', () => {
+it('the releases state the costs that docs/guides/payments.md shows', () => {
   const figuresOf = (release) =>
     Object.values(RELEASES[release].costs).map(({ proofs, blocks }) => `${proofs}/${blocks}`)
   expect(figuresOf('0.4')).toEqual(['1/1', '2/2', '1/1', '0/1', '2/3'])

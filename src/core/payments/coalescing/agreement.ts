@@ -1,4 +1,4 @@
-// What a payer and a payee sign before one transfer pays several invoices. docs/a2a-binding.md specifies it.
+// What a payer and a payee sign before one transfer pays several invoices. docs/protocols/a2a-coalescing.md specifies it.
 import * as z from 'zod'
 import type { Identity } from '../../../base/identity/identity.ts'
 import { verifySignature } from '../../../base/identity/keys.ts'

@@ -26,7 +26,7 @@ function walletRelease(version: string): Finding {
   return { check, state: 'ok', detail: `lez_core ${version} fits LEZ ${chain}, as at ${sequencerUrl}.${proviso}` }
 }
 
-/** The facts of docs/going-live.md that no check measures. The account is unknown until the wallet has opened. */
+/** The facts of docs/guides/going-live.md that no check measures. The account is unknown until the wallet has opened. */
 export function moneyFacts(publicAccount: string | undefined): Finding[] {
   const { baseUnitsPerLez, proof } = GOING_LIVE
   const facts = {

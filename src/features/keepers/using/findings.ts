@@ -6,7 +6,7 @@ import type { Keeper, KeeperParts } from './keeper.ts'
 import type { Roster } from './roster.ts'
 
 const NAME_KEEPERS =
-  "Run `agent configure keepers ADDRESS` for an agent that offers storage.keep, or leave `agent owner watch` running on the owner's own machine."
+  "Run `agent configure keepers ADDRESS` for an agent that offers storage.keep, or leave `agent owner chat` open on the owner's own machine."
 
 /** The lines of `agent doctor`: one for the files, and one for each keeper that matters now. */
 export function keeperFindings(parts: KeeperParts, roster: Roster): Finding[] {

@@ -18,7 +18,7 @@ const TRIAL_MS = 30 * SECOND_MS
 const INSTALL = 'Install bubblewrap 0.8 or newer, as with `sudo apt-get install bubblewrap`.'
 const ALLOW =
   'It needs bubblewrap 0.8 or newer, and a system that allows user namespaces: see "Without the sandbox" in ' +
-  'docs/writing-skills.md.'
+  'docs/guides/selling.md.'
 
 const proven = new Set<string>()
 

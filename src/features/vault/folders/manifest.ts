@@ -1,4 +1,4 @@
-// A manifest is lines of fields with tabs between them, so that a shell can read it (docs/vault.md does). A head names
+// A manifest is lines of fields with tabs between them, so that a shell can read it (docs/guides/files.md does). A head names
 // the packs, and a line for each entry follows. A field with nothing to say holds `-`.
 import { AgentError } from '../../../base/values/errors.ts'
 import { comesBefore, parentOf, ROOT } from './names.ts'

@@ -110,7 +110,7 @@ export class Sequencer {
     throw new AgentError(
       'unsupported',
       `The sequencer runs LEZ ${version}, another LEZ release than lez_core ${release} is made for. ${advice} ` +
-        'docs/going-live.md lists them.',
+        'docs/guides/going-live.md lists them.',
     )
   }
 

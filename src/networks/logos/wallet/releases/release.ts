@@ -28,7 +28,7 @@ export interface Release {
   transferFee: 0n
   /** What the fee payer must hold for public transactions of `bytes` in all. With `none` there is no fee payer. */
   programFee: 'none' | ((sequencer: Prices, transactions: number, bytes: number) => Promise<bigint>)
-  /** With funds that need no joining. docs/money.md shows the same figures. */
+  /** With funds that need no joining. docs/guides/payments.md shows the same figures. */
   costs: Record<'shieldedPayment' | 'publicPayment' | 'stamp' | 'call' | 'callThatSpends', Effort>
 
   /** The messages that the agent signs itself, in hex. */
