@@ -1,7 +1,16 @@
-import { readdirSync, readFileSync } from 'node:fs'
-import { availableParallelism } from 'node:os'
+import { existsSync, readdirSync, readFileSync, statfsSync } from 'node:fs'
+import { availableParallelism, tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { defineConfig } from 'vitest/config'
+import { LongestFirst } from './test/support/file-order.ts'
+
+/** Every commit of every test's agent is flushed, which on a disk doubles the time of the run. Set TMPDIR to use a disk. */
+function temporaryFolder() {
+  const mounts = existsSync('/proc/mounts') ? readFileSync('/proc/mounts', 'utf8') : ''
+  if (process.env.TMPDIR || !/ \/dev\/shm tmpfs (?!\S*noexec)/.test(mounts)) return tmpdir()
+  const { bavail, bsize } = statfsSync('/dev/shm')
+  return bavail * bsize > 4 * 1024 ** 3 ? '/dev/shm' : tmpdir()
+}
 
 const files = readdirSync('test', { recursive: true, encoding: 'utf8' })
   .filter((name) => name.endsWith('.test.ts'))
@@ -18,14 +27,23 @@ const common = {
 export default defineConfig({
   test: {
     globalSetup: ['test/support/build.ts'],
-    // Most tests wait on the disk or on other processes, so even two cores keep three busy.
+    sequence: { sequencer: LongestFirst },
+    // Many tests wait on timers or on other processes, so even two cores keep three busy.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     expect: common.expect,
     // Loading the agent takes longer than most files of tests, so they share a process. One that replaces a module cannot.
     projects: [
       {
-        test: { ...common, name: 'shared', include: ['test/**/*.test.ts'], exclude: replacingModules, isolate: false },
+        test: {
+          ...common,
+          name: 'shared',
+          include: ['test/**/*.test.ts'],
+          exclude: replacingModules,
+          isolate: false,
+          env: { TMPDIR: temporaryFolder() },
+        },
       },
+      // These stay on the disk. Among them are the tests of the sandbox, which hides /dev/shm.
       { test: { ...common, name: 'alone', include: replacingModules } },
     ],
   },

@@ -16,7 +16,7 @@ export function writeTree(folder, files) {
 export function describeTree(folder, path = '.') {
   const place = Buffer.concat([Buffer.from(`${folder}/`), Buffer.from(path, 'latin1')])
   const stats = fs.lstatSync(place)
-  const about = `${stats.mode.toString(8)} ${Math.round(stats.mtimeMs * 10)}`
+  const about = `${stats.mode.toString(8)} ${(stats.mtimeMs / 1000).toFixed(6)}`
   if (stats.isSymbolicLink()) return { [path]: `${about} -> ${fs.readlinkSync(place, 'latin1')}` }
   if (stats.isFile()) {
     return { [path]: `${about} ${stats.nlink} ${createHash('sha256').update(fs.readFileSync(place)).digest('hex')}` }
