@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join, relative } from 'node:path'
-import * as z from 'zod'
 import { type Connection, defaultFolder } from '../../base/store/home.ts'
 import type { Store } from '../../base/store/store.ts'
 import { contains } from '../../core/gate/paths.ts'
+import { settingCell } from '../../core/gate/settings.ts'
 import type { Origin } from './archive.ts'
 
 export type MovedPath = { name: string; from: string; to: string }
@@ -48,9 +48,9 @@ export function relocate(
     if (path) connection[field] = move(CONNECTION_PATHS[field], path)
   }
   for (const key of PATH_SETTINGS) {
-    const setting = store.cell(`setting.${key}`, z.string().nullable())
+    const setting = settingCell(store, key)
     const path = setting.get()
-    if (path) setting.set(move(key, path))
+    if (path && typeof path === 'string') setting.set(move(key, path))
   }
   return { connection, moved }
 }

@@ -4,6 +4,7 @@ import { type Batches, type Blocks, writeBatches } from '../../../base/store/blo
 import { AgentError } from '../../../base/values/errors.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
+import { inStage } from '../../vault/files.ts'
 import type { Transit } from '../../vault/transit.ts'
 import type { NodeCopies, Use } from './node-copies.ts'
 import type { Source } from './sources.ts'
@@ -61,10 +62,6 @@ export class Transfers {
       await this.#copies.remove(fetched)
     }
   }
-}
-
-function inStage(stage: string, { signal, progress }: Watch) {
-  return { signal, onProgress: (done: number, total: number): void => progress({ stage, done, total }) }
 }
 
 async function* hashedBlocks(blocks: Blocks, hash: Hash): AsyncGenerator<Uint8Array> {
