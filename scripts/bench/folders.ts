@@ -35,8 +35,11 @@ async function besideRestic(lab: Lab, source: string): Promise<Row[]> {
     await shell('sync')
     return timeMs(work)
   }
-  // Neither is the first to bring the files into memory.
-  await shell('tar -cf - -C "$1" . | wc -c', source)
+  /** The files are read just before, so that both programs find as many of them in memory. */
+  const firstBackup = async (work: () => Promise<unknown>): Promise<number> => {
+    await shell('tar -cf - -C "$1" . | wc -c', source)
+    return cleanly(work)
+  }
 
   const results: Record<string, number>[] = []
   let title = ''
@@ -56,7 +59,7 @@ async function besideRestic(lab: Lab, source: string): Promise<Row[]> {
       title = `${figure(Number(files))} files, ${formatBytes(Number(size))}`
     }
     await restic('init')
-    const first = { put: await cleanly(put), backup: await cleanly(() => restic('backup', '.')) }
+    const first = { put: await firstBackup(put), backup: await firstBackup(() => restic('backup', '.')) }
     // The embedded node holds hard links to the kept copies, which `du` counts once.
     const space = { ours: await bytesIn(agent.home, lab.localDir), theirs: await bytesIn(env.RESTIC_REPOSITORY) }
     const again = { putAgain: await cleanly(put), backupAgain: await cleanly(() => restic('backup', '.')) }

@@ -1,4 +1,5 @@
 import { readSync, writeSync, writevSync } from 'node:fs'
+import { freeBuffers } from '../../base/store/free-buffers.ts'
 import { AgePayload, CHUNK_BYTES, damagedContent, TAG_BYTES } from './age-payload.ts'
 
 /** Two open files, each with the place at which its first chunk lies. `bytes` is all that is to be read from there on. */
@@ -32,6 +33,7 @@ export const cipherOperations = {
         output.push(...payload.convert(chunk, index + at / readBytes, offset + at + chunk.length === from.bytes))
       }
       writeAll(to.file, output, to.start + index * writtenBytes)
+      freeBuffers(output)
     }
   },
 }

@@ -14,8 +14,10 @@ export type Taken = { record: AddedFile; isUnchanged: boolean; addedBytes: numbe
 
 type Observer = Pick<SkillContext, 'signal' | 'progress'>
 
+/** Frames that the first thread has been asked to fill. It goes on with them while the agent's own waits for a commit. */
+const FILLS_AHEAD = 3
 /** Frames that may be meant for the second thread at one time. */
-const FRAMES_AHEAD = 4
+const FRAMES_AHEAD = 6
 /** Packs that may be on their way to the node before the scan waits for it. */
 const PACKS_WAITING = 3
 
@@ -89,7 +91,8 @@ async function writePacks(
   }
 
   try {
-    for (let [frame, next] = [fillNext(), fillNext()]; ; [frame, next] = [next, fillNext()]) {
+    const frames = Array.from({ length: FILLS_AHEAD }, fillNext)
+    for (let frame = frames.shift(); frame; frame = frames.shift()) {
       const { lane, number, space, filled } = frame
       const { length, isDone, files } = await filled
       progress({ stage: 'reading files', done: files })
@@ -103,8 +106,9 @@ async function writePacks(
       appends.push(handledLater(pack.append(space.subarray(0, length)).then(release)))
       if (isDone) break
       helper.thread.start()
-      await appends.at(-FRAMES_AHEAD - 2)
+      await appends.at(-FRAMES_AHEAD - 1)
       await [...all.values()].filter(({ isClosed }) => isClosed).at(-PACKS_WAITING)?.stored
+      frames.push(fillNext())
     }
     for (const pack of all.values()) pack.close()
     return (await Promise.all([...all.values()].map(({ stored }) => stored))).sort((a, b) => a.number - b.number)

@@ -1,6 +1,7 @@
 import { open, stat } from 'node:fs/promises'
 import { withThreads } from '../../../base/async/threads.ts'
 import { type ReadOptions, readBlocks } from '../../../base/store/blocks.ts'
+import { freeBuffers } from '../../../base/store/free-buffers.ts'
 import { TreeHasher } from './cid.ts'
 import type { hashOperations } from './hash-operations.ts'
 
@@ -13,7 +14,12 @@ export async function hashFile(path: string, blockSize: number, options: ReadOpt
   const hasher = new TreeHasher(blockSize)
   const { size } = await stat(path)
   if (size < LARGE_FILE_BYTES) {
-    for await (const block of readBlocks(path, options)) hasher.update(block)
+    const used: Buffer[] = []
+    for await (const block of readBlocks(path, options)) {
+      hasher.update(block)
+      used.push(block)
+    }
+    freeBuffers(used)
     return hasher.digest()
   }
   const file = await open(path)

@@ -1,6 +1,7 @@
 // Packs are encrypted and decrypted on the threads. On the agent's own, their buffers would make it collect its whole
 // heap again and again.
 import { closeSync, openSync, readSync } from 'node:fs'
+import { freeBuffers } from '../../../../base/store/free-buffers.ts'
 import { AgePayload } from '../../age-payload.ts'
 import { writeAll } from '../../cipher-operations.ts'
 import type { NewFile, OpenedFile } from '../../large-files.ts'
@@ -21,7 +22,9 @@ function* decrypted({ path, fileKey, nonce, start }: OpenedFile): Generator<Buff
   try {
     for (let at = start, count = 1; count > 0; at += count) {
       count = readSync(file, space, 0, space.length, at)
-      yield* count > 0 ? payload.push(space.subarray(0, count)) : payload.end()
+      const plain = count > 0 ? payload.push(space.subarray(0, count)) : payload.end()
+      yield* plain
+      freeBuffers(plain)
     }
   } finally {
     closeSync(file)
@@ -44,7 +47,9 @@ export class PackFile {
   append(members: Uint8Array): number {
     const frame = compress(members)
     this.#size += frame.length
-    writeAll(this.#file, this.#payload.push(frame))
+    const sealed = this.#payload.push(frame)
+    writeAll(this.#file, sealed)
+    freeBuffers(sealed)
     return this.#size
   }
 

@@ -1,3 +1,4 @@
+import '../../../../base/async/polyfills.ts'
 import { serveThread } from '../../../../base/async/threads.ts'
 import { operations } from './operations.ts'
 

@@ -1,5 +1,5 @@
 import { hash as digest } from 'node:crypto'
-import { closeSync, constants, fstatSync, openSync, readlinkSync, readSync, type Stats } from 'node:fs'
+import { closeSync, fstatSync, openSync, readlinkSync, readSync, type Stats } from 'node:fs'
 import { hasCode } from '../../../../base/values/errors.ts'
 import { causeOf } from '../../local-files.ts'
 import {
@@ -21,6 +21,8 @@ import { Remarks } from '../remarks.ts'
 import { TAR_BLOCK_BYTES } from '../sizes.ts'
 import { closeMember, memberBytes } from '../tar.ts'
 import { linesIn, TextFrames } from './compression.ts'
+import { readAhead } from './read-ahead.ts'
+import { READ_FLAGS } from './reading-operations.ts'
 import { type Tree, walk } from './walk.ts'
 
 /** The snapshot before this one. `usable` holds the numbers of the packs that may serve again. */
@@ -37,8 +39,6 @@ export type ScanResult = {
   /** By the number of a pack, how much of it the snapshot needs. */
   usedBytes: Map<number, number>
 }
-
-const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
 
 /** Walks a folder beside the manifest of its last snapshot. It writes the new manifest, and fills frames with new pieces. */
 export class Scan {
@@ -97,7 +97,8 @@ export class Scan {
   *#run(): Generator<void, void> {
     const before = this.#earlierLines()
     let next = before.next().value
-    for (const { path, stats } of walk(this.#tree, this.#remarks)) {
+    const found = readAhead(this.#tree.root, walk(this.#tree, this.#remarks), (stats) => !this.#isSettled(stats))
+    for (const { path, stats } of found) {
       const entry = entryFor(path, stats)
       // Most files are as they were, and their lines need not even be taken apart.
       if (next && stats.nlink === 1 && this.#areAllUsable && this.#isSettled(stats) && isLineOf(next, entry)) {
@@ -160,9 +161,13 @@ export class Scan {
     return true
   }
 
-  *#read(entry: Entry, stats: Stats): Generator<void, void> {
+  *#read(entry: Entry, found: Stats): Generator<void, void> {
     const file = openSync(onDisk(this.#tree.root, entry.path), READ_FLAGS)
     try {
+      // The walk is ahead of the reading, and a file that was saved in between is not in doubt.
+      const opened = fstatSync(file)
+      const stats = opened.isFile() ? opened : found
+      if (stats.ino !== found.ino || stats.ctimeMs !== found.ctimeMs) Object.assign(entry, entryFor(entry.path, stats))
       const pieces: { pack: number; hash: string }[] = []
       let size = 0
       while (size < stats.size) {
