@@ -1,24 +1,32 @@
 import { createHash } from 'node:crypto'
 import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import { hasCode } from '../../../base/values/errors.ts'
 
 /** A relay on this machine. */
-export type Neighbour = { port: number; peerId: string }
+export type Neighbour = { port: number; peerId: string; socket: string }
 
 const RELAYS = 'relays'
+const SOCKETS = 'sockets'
 
 /**
  * The folder where the relays of one machine meet. Each has an empty file in `relays`, and one in the folder of
  * each topic that it listens on. Only names are read, and they sort by age. So nothing that is read is ever half written.
+ * Each relay may also have a socket in `sockets`, under a shorter name.
  */
 export class MeetingFolder {
+  /** Where this relay's own socket belongs. */
+  readonly socket: string
   readonly #dir: string
   readonly #self: string
 
   constructor(dir: string, port: number, peerId: string) {
     this.#dir = dir
     this.#self = [Date.now(), process.pid, port, peerId].join('_')
+    this.socket = join(dir, SOCKETS, socketName(process.pid, port))
+    // An empty file keeps a relay that leaves from removing the folder before the socket is in it.
+    this.#add(SOCKETS)
+    rmSync(this.socket, { force: true })
     this.#add(RELAYS)
   }
 
@@ -45,6 +53,8 @@ export class MeetingFolder {
 
   leave(): void {
     this.#remove(RELAYS, this.#self)
+    this.#remove(SOCKETS, basename(this.socket))
+    this.#remove(SOCKETS, this.#self)
   }
 
   #living(folder: string): Neighbour[] {
@@ -53,7 +63,9 @@ export class MeetingFolder {
       .flatMap((name) => {
         const [, pid, port, peerId] = /^\d+_(\d+)_(\d+)_(\w+)$/.exec(name) ?? []
         if (peerId === undefined || name === this.#self) return []
-        if (isRunning(Number(pid))) return [{ port: Number(port), peerId }]
+        const socket = socketName(Number(pid), Number(port))
+        if (isRunning(Number(pid))) return [{ port: Number(port), peerId, socket: join(this.#dir, SOCKETS, socket) }]
+        this.#remove(SOCKETS, socket)
         for (const other of this.#names('.')) this.#remove(other, name)
         return []
       })
@@ -89,6 +101,10 @@ export class MeetingFolder {
       if (!hasCode(error, 'ENOENT', 'ENOTEMPTY', 'ENOTDIR')) throw error
     }
   }
+}
+
+function socketName(pid: number, port: number): string {
+  return `${pid}_${port}`
 }
 
 function folderOf(topic: string): string {

@@ -171,20 +171,23 @@ export class DeliveryModule implements EmbeddedModule {
 
   /** A relay hears its own message whether or not any peer took it. */
   async #publish(id: string, message: WakuMessage): Promise<void> {
+    let hash: string
     try {
       if (this.#isSpoiled) refuse('Unable to send within retry time window')
       await this.#transport.publish(message)
-      this.#emit('messagePropagated', id, hashOf(message))
+      hash = hashOf(message)
+      this.#emit('messagePropagated', id, hash)
     } catch (error) {
-      this.#emit('messageError', id, hashOf(message), messageOf(error))
+      hash = hashOf(message)
+      this.#emit('messageError', id, hash, messageOf(error))
     }
-    this.#receive(message)
+    this.#receive(message, hash)
   }
 
-  #receive(message: WakuMessage): void {
+  #receive(message: WakuMessage, hash?: string): void {
     if (!this.#topics.has(message.topic)) return
     const source = this.#options.version === '0.2' ? [] : ['live']
-    const args = [hashOf(message), message.topic, message.payload, ...source, String(message.timestampNs)]
+    const args = [hash ?? hashOf(message), message.topic, message.payload, ...source, String(message.timestampNs)]
     this.events.emit({ name: 'messageReceived', args })
   }
 

@@ -14,6 +14,7 @@ import {
   type TransportEvents,
   type WakuMessage,
 } from './message.ts'
+import { NeighbourSockets } from './neighbour-sockets.ts'
 import type { Reach } from './reach.ts'
 import type { WakuNode } from './waku-node.ts'
 
@@ -25,8 +26,8 @@ type Running = { node: WakuNode; folder: MeetingFolder }
 
 /**
  * One Waku relay. Each keeps a connection to the oldest on its machine, which joins them all. A message for a few
- * listeners goes straight to them, so its cost does not grow with the network. Once some relay wants every topic
- * (an observer, or a link to other machines), all messages go through the shard.
+ * listeners goes straight to them, by their sockets if they have any, so its cost does not grow with the network.
+ * Once some relay wants every topic (an observer, or a link to other machines), all messages go through the shard.
  */
 export class Relay implements Transport {
   readonly #dir: string
@@ -42,6 +43,7 @@ export class Relay implements Transport {
   readonly #unreached = new Map<string, string>()
   readonly #redialTimers: Timer[] = []
   readonly #running = new Lazy(() => this.#start())
+  readonly #sockets = new NeighbourSockets((data) => this.#receive(data))
   #folder: MeetingFolder | undefined
   /** Only the shard needs this, so a relay that hangs holds up no direct message. */
   #joined: Promise<unknown> | undefined
@@ -68,8 +70,9 @@ export class Relay implements Transport {
     const running = await this.#running.started?.catch(() => undefined)
     for (const timer of this.#redialTimers) timer.clear()
     for (const topic of this.#topics) this.unsubscribe(topic)
+    const flushed = this.#sockets.close()
     running?.folder.leave()
-    await running?.node.close()
+    await Promise.all([flushed, running?.node.close()])
   }
 
   subscribe(topic: string): void {
@@ -96,6 +99,7 @@ export class Relay implements Transport {
     const few = listeners.length <= FEW_LISTENERS
     if (few && observers.length === 0 && !this.#topics.has(EVERY_TOPIC)) {
       const sendTo = async (neighbour: Neighbour): Promise<void> => {
+        if (await this.#sockets.send(neighbour.socket, data)) return
         if (await this.#meet(node, neighbour)) await node.publish(directTopic(neighbour.peerId), data)
       }
       await Promise.all(listeners.map(sendTo))
@@ -113,6 +117,11 @@ export class Relay implements Transport {
     return peers.length > 0 && peers.every((address) => this.#unreached.has(address))
   }
 
+  #receive(data: Uint8Array): void {
+    const message = decodeMessage(data)
+    if (message) this.#events.receive(message)
+  }
+
   #reportLink(): void {
     if (!this.#closed) this.#events.linked(!this.#isCutOff())
   }
@@ -121,10 +130,7 @@ export class Relay implements Transport {
     const { WakuNode } = await import('./waku-node.ts')
     const node = await WakuNode.start(this.#reach.listen, {
       isNeighbour: (peerId) => this.#folder?.has(peerId) ?? false,
-      received: (data) => {
-        const message = decodeMessage(data)
-        if (message) this.#events.receive(message)
-      },
+      received: (data) => this.#receive(data),
       disconnected: (peerId) => {
         const onLoss = this.#onLoss.get(peerId)
         this.#onLoss.delete(peerId)
@@ -133,6 +139,7 @@ export class Relay implements Transport {
     })
     try {
       const folder = new MeetingFolder(this.#dir, node.port, node.peerId)
+      await this.#sockets.listen(folder.socket)
       this.#folder = folder
       for (const topic of this.#topics) folder.listen(topic)
       this.#joined = Promise.allSettled([

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process'
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs'
-import { createServer } from 'node:net'
+import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { noise } from '@chainsafe/libp2p-noise'
 import { yamux } from '@chainsafe/libp2p-yamux'
@@ -11,11 +11,14 @@ import { createLibp2p } from 'libp2p'
 import { expect, onTestFinished, test } from 'vitest'
 import { systemClock } from '../../../../src/base/async/clock.ts'
 import { signingKeyOf } from '../../../../src/base/values/address.ts'
+import { encodeMessage } from '../../../../src/networks/embedded/delivery/message.ts'
 import {
   decodeCluster,
   encodeMetadata,
   METADATA_PROTOCOL,
 } from '../../../../src/networks/embedded/delivery/metadata.ts'
+import { messageSplitter, withLength } from '../../../../src/networks/embedded/delivery/neighbour-sockets.ts'
+import { MAX_MESSAGE_BYTES } from '../../../../src/networks/logos/messaging/topics.ts'
 import { range, world } from '../../../core/channel/world.ts'
 import { tempDir } from '../../../support/core.ts'
 import { testDelivery, testMessaging } from '../../../support/messaging.ts'
@@ -155,4 +158,33 @@ test('a burst of 20 MB arrives whole', async () => {
   const [from, to] = [await relay(dir, newTopic()), await relay(dir, topic)]
   await Promise.all(range(200).map((number) => from.messaging.publish(topic, Buffer.alloc(100_000, number))))
   await expect.poll(() => to.seen.map((hex) => Number.parseInt(hex.slice(0, 2), 16))).toEqual(range(200))
+})
+
+test('a neighbour without a socket, as in a folder with a long path, gets its messages by libp2p', async () => {
+  const [dir, topic] = [join(tempDir(), 'long'.repeat(30)), newTopic()]
+  const [from, to] = [await relay(dir, newTopic()), await relay(dir, topic)]
+  await from.messaging.publish(topic, Buffer.of(1))
+  await expect.poll(() => to.seen).toEqual(['01'])
+})
+
+test("a neighbour's socket carries messages, and hangs up on one that is over the network's limit", async () => {
+  const [dir, topic] = [tempDir(), newTopic()]
+  const { seen } = await relay(dir, topic)
+  const [entry] = readdirSync(join(dir, 'relay/sockets'), { withFileTypes: true }).filter((found) => found.isSocket())
+  const socket = connect(join(dir, 'relay/sockets', entry.name)).on('error', () => {})
+  const message = (payload) => withLength(encodeMessage({ topic, payload, timestampNs: 0n }))
+  socket.resume().write(message(Buffer.of(1)))
+  await expect.poll(() => seen).toEqual(['01'])
+  socket.write(message(Buffer.alloc(MAX_MESSAGE_BYTES)))
+  await expect.poll(() => socket.closed).toBe(true)
+  expect(seen).toEqual(['01'])
+})
+
+test('a stream gives the same messages wherever it is cut', () => {
+  const property = fc.property(fc.array(fc.uint8Array()), fc.integer({ min: 1, max: 40 }), (messages, step) => {
+    const [stream, split] = [Buffer.concat(messages.map(withLength)), messageSplitter()]
+    const pieces = range(Math.ceil(stream.length / step)).map((at) => stream.subarray(at * step, (at + 1) * step))
+    expect(pieces.flatMap(split)).toEqual(messages.map((message) => Buffer.from(message)))
+  })
+  fc.assert(property, { seed: 1 })
 })

@@ -1,0 +1,112 @@
+import { once } from 'node:events'
+import { connect, createServer, type Socket } from 'node:net'
+import { MAX_MESSAGE_BYTES } from '../../logos/messaging/topics.ts'
+
+const LENGTH_BYTES = 4
+/** A socket's path must fit in `sun_path`, and Node would cut a longer one short without a word. */
+const MAX_PATH_BYTES = 103
+/** After so much from one neighbour, the others have their turn. */
+const TURN_BYTES = 256 * 1024
+/** A neighbour with this much unread is stuck, and loses what follows. */
+const MAX_UNREAD_BYTES = 64 * 1024 * 1024
+const CLOSE_WAIT_MS = 1000
+
+/**
+ * Carries messages between the relays of one machine over Unix sockets in their private folder, each after its length.
+ * What is secret in a message is encrypted already, so libp2p's own encryption and hashing would add only cost.
+ */
+export class NeighbourSockets {
+  readonly #server = createServer((socket) => this.#read(socket))
+  readonly #received: (message: Buffer) => void
+  readonly #inbound = new Set<Socket>()
+  readonly #outbound = new Map<string, Promise<Socket | undefined>>()
+
+  constructor(received: (message: Buffer) => void) {
+    this.#received = received
+  }
+
+  /** Where the folder can hold no socket, neighbours find none, and use libp2p. */
+  async listen(path: string): Promise<void> {
+    this.#server.on('error', () => {})
+    if (fits(path)) await once(this.#server.listen(path), 'listening').catch(() => {})
+  }
+
+  /** Answers false if nobody listens there. Messages to one path stay in order. */
+  async send(path: string, message: Uint8Array): Promise<boolean> {
+    const socket = fits(path) ? await (this.#outbound.get(path) ?? this.#connect(path)) : undefined
+    if (!socket?.writable) return false
+    if (socket.writableLength < MAX_UNREAD_BYTES) socket.write(withLength(message))
+    return true
+  }
+
+  /** What was sent goes out first, unless its neighbour does not read. */
+  async close(): Promise<void> {
+    this.#server.close()
+    for (const socket of this.#inbound) socket.destroy()
+    const flush = async (connecting: Promise<Socket | undefined>): Promise<void> => {
+      const socket = await connecting
+      if (!socket || socket.destroyed) return
+      const giveUp = setTimeout(() => socket.destroy(), CLOSE_WAIT_MS)
+      await new Promise((resolve) => socket.once('close', resolve).destroySoon())
+      clearTimeout(giveUp)
+    }
+    await Promise.all([...this.#outbound.values()].map(flush))
+  }
+
+  #connect(path: string): Promise<Socket | undefined> {
+    const socket = connect(path)
+      .on('error', () => {})
+      .on('close', () => this.#outbound.delete(path))
+    const connecting = once(socket, 'connect').then(
+      () => socket.resume(),
+      () => undefined,
+    )
+    this.#outbound.set(path, connecting)
+    return connecting
+  }
+
+  #read(socket: Socket): void {
+    const split = messageSplitter()
+    let bytesInTurn = 0
+    this.#inbound.add(socket)
+    socket.on('error', () => {}).on('close', () => this.#inbound.delete(socket))
+    socket.on('data', (bytes: Buffer) => {
+      const messages = split(bytes)
+      if (!messages) socket.destroy()
+      for (const message of messages ?? []) this.#received(message)
+      bytesInTurn += bytes.length
+      if (bytesInTurn < TURN_BYTES) return
+      bytesInTurn = 0
+      socket.pause()
+      setImmediate(() => socket.resume())
+    })
+  }
+}
+
+function fits(path: string): boolean {
+  return Buffer.byteLength(path) <= MAX_PATH_BYTES
+}
+
+export function withLength(message: Uint8Array): Buffer {
+  const bytes = Buffer.allocUnsafe(LENGTH_BYTES + message.length)
+  bytes.writeUInt32BE(message.length)
+  bytes.set(message, LENGTH_BYTES)
+  return bytes
+}
+
+/** Takes a stream piece by piece, and gives the messages that each completes, or `undefined` for one over the limit. */
+export function messageSplitter(): (piece: Buffer) => Buffer[] | undefined {
+  let rest: Buffer = Buffer.alloc(0)
+  return (piece) => {
+    rest = rest.length === 0 ? piece : Buffer.concat([rest, piece])
+    const messages: Buffer[] = []
+    while (rest.length >= LENGTH_BYTES) {
+      const length = rest.readUInt32BE()
+      if (length > MAX_MESSAGE_BYTES) return undefined
+      if (rest.length < LENGTH_BYTES + length) break
+      messages.push(rest.subarray(LENGTH_BYTES, LENGTH_BYTES + length))
+      rest = rest.subarray(LENGTH_BYTES + length)
+    }
+    return messages
+  }
+}
