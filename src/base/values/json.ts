@@ -8,6 +8,8 @@ export type JsonObject = { readonly [key: string]: Json | undefined }
 export const MAX_ARGUMENT_BYTES = 1024 * 1024
 export const MAX_ARGUMENT_DEPTH = 64
 
+const LONGEST_ESCAPE_BYTES = '\\u0000'.length
+const LONGEST_NUMBER_BYTES = '-0.0000012345678901234567'.length
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g
 
 export function isObject(value: unknown): value is JsonObject {
@@ -23,7 +25,7 @@ export function parseArguments(text: string): Json {
   const trimmed = text.trim()
   if (trimmed === '') return {}
   const plain = parseText(trimmed)
-  assertDepth(plain, MAX_ARGUMENT_DEPTH)
+  assertWithinLimits(plain, Infinity)
   const exact = trimmed.replace(STRING_OR_NUMBER, (token) =>
     token[0] === '"' || isSafeNumber(token) ? token : `"${token}"`,
   )
@@ -40,14 +42,21 @@ function parseText(text: string): Json {
 
 /** Throws unless `value` is nested at most 64 deep and its JSON text is at most `maxBytes`. */
 export function assertWithinLimits(value: unknown, maxBytes = MAX_ARGUMENT_BYTES): void {
-  assertDepth(value, MAX_ARGUMENT_DEPTH)
+  // Writing the text out only to measure it would cost as much as sending it.
+  if (mostBytesOf(value, MAX_ARGUMENT_DEPTH) <= maxBytes) return
   if (Buffer.byteLength(JSON.stringify(value) ?? '') > maxBytes) throw tooLarge(maxBytes)
 }
 
-function assertDepth(value: unknown, levelsLeft: number): void {
-  if (typeof value !== 'object' || value === null) return
+/** No less than the size of the JSON text, or NaN for what is not plain JSON. Throws if the value is nested too deep. */
+function mostBytesOf(value: unknown, levelsLeft: number): number {
+  if (typeof value === 'string') return (value.length + 1) * LONGEST_ESCAPE_BYTES
+  if (typeof value === 'bigint' || typeof value === 'function') return Number.NaN
+  if (typeof value !== 'object' || value === null) return LONGEST_NUMBER_BYTES
   if (levelsLeft === 0) throw tooDeep()
-  for (const child of Object.values(value)) assertDepth(child, levelsLeft - 1)
+  let bytes = Array.isArray(value) || Object.getPrototypeOf(value) === Object.prototype ? 2 : Number.NaN
+  if (Array.isArray(value)) for (const item of value) bytes += mostBytesOf(item, levelsLeft - 1) + 1
+  else for (const [key, item] of Object.entries(value)) bytes += mostBytesOf(key, 0) + mostBytesOf(item, levelsLeft - 1)
+  return bytes
 }
 
 function tooLarge(maxBytes = MAX_ARGUMENT_BYTES): AgentError {

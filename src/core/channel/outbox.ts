@@ -11,7 +11,7 @@ import type { Channel, Device } from './channel.ts'
 import { decodeExpiry, type Expiry, encodeExpiry } from './expiry.ts'
 import { type Parcels, parcelSchema } from './parcels.ts'
 import type { SequenceNumbers } from './sequence-numbers.ts'
-import { encodeFrames, MAX_BODY_BYTES, MAX_INLINE_BYTES } from './wire.ts'
+import { encodeFrames, MAX_BODY_BYTES, MAX_INLINE_BYTES, MAX_SHARED_BYTES } from './wire.ts'
 
 const KEEP_MS = 7 * DAY_MS
 /** How long a frame lives on once its parcel cannot be stored or fetched. Later frames wait behind it. */
@@ -109,7 +109,7 @@ export class Outbox {
     let bytes = 0
     const fitting = heads.filter(({ size }) => {
       bytes += size
-      return bytes <= MAX_INLINE_BYTES
+      return bytes <= MAX_SHARED_BYTES
     })
     const last = fitting.at(-1) ?? heads[0]
     if (!last || (last.size > MAX_INLINE_BYTES && !this.#isPacked(last.number, address))) return undefined

@@ -6,10 +6,12 @@ import { jsonSchema } from '../../base/values/schemas.ts'
 import { MAX_PAYLOAD_BYTES } from '../gate/gate.ts'
 import { decrypt, EMPTY, encrypt, NONCE_BYTES } from './mls/primitives.ts'
 
-/** A larger body travels as a parcel. */
-export const MAX_INLINE_BYTES = 64 * 1024
+/** A larger body travels as a parcel. The network's 150 KiB must also hold the headers and a rate-limit proof. */
+export const MAX_INLINE_BYTES = 128 * 1024
+/** Of the bodies that share a packet. Their numbers and kinds take room too. */
+export const MAX_SHARED_BYTES = 64 * 1024
 /** The largest payload, and room for what a capability wraps it in. */
-export const MAX_BODY_BYTES = MAX_PAYLOAD_BYTES + MAX_INLINE_BYTES
+export const MAX_BODY_BYTES = MAX_PAYLOAD_BYTES + 64 * 1024
 export const MAX_FRAMES_IN_PACKET = 512
 export const LANE_BYTES = 48
 

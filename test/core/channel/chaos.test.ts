@@ -33,7 +33,7 @@ test.each(seeds)('kills, partitions, expiry, parcels and a restore keep every pr
     const from = pick(3)
     const to = (from + 1 + pick(2)) % 3
     const options = [{}, {}, {}, { lingerMs: 100 }, { expiresAtMs: clock.now() + 2000 }][pick(5)]
-    const note = { from, step, padding: pick(15) === 0 ? 'x'.repeat(70_000) : '' }
+    const note = { from, step, padding: pick(15) === 0 ? 'x'.repeat(step % 2 ? 70_000 : 140_000) : '' }
     sides[from].channel.send(sides[to].address, 'note', note, options)
     await sides[from].core.store.durable()
     // What the restored side sent or received around its backup is lost with its disk.

@@ -108,18 +108,18 @@ test('a frame that nobody takes is given up after 7 days, and the hellos end', a
   expect(captured.length).toBe(count)
 })
 
-test('a body over 64 KiB goes through Storage, in its place in the order, and is discarded afterwards', async () => {
+test('a body over 128 KiB goes through Storage, in its place in the order, and is discarded afterwards', async () => {
   const { device, parcels, captured, until } = await world()
   const [a, b] = [await device('a'), await device('b')]
   const stored = []
   const { put } = parcels
   parcels.put = (bytes) => stored.push(bytes.length) && put(bytes)
-  const bodies = [1, 'x'.repeat(64 * 1024 - 2), 'y'.repeat(64 * 1024 - 1), 2]
+  const bodies = [1, 'x'.repeat(128 * 1024 - 2), 'y'.repeat(128 * 1024 - 1), 2]
   for (const body of bodies) a.channel.send(b.address, 'note', body)
   await until(() => a.settled.length === 4 && parcels.kept.size === 0)
   expect(b.notes()).toEqual(bodies)
-  expect(stored).toEqual([64 * 1024 + 1])
-  expect(Math.max(...captured.map(({ payload }) => payload.length))).toBeLessThan(110 * 1024)
+  expect(stored).toEqual([128 * 1024 + 1])
+  expect(Math.max(...captured.map(({ payload }) => payload.length))).toBeLessThan(129 * 1024)
 })
 
 test('a 64 MiB body arrives, and a larger one is refused', async () => {
@@ -143,7 +143,7 @@ test('a parcel that failed for a moment outlasts a jump of the clock and an abse
   await away.stop()
   const { put } = parcels
   parcels.put = () => Promise.reject(new Error('down'))
-  const large = 'x'.repeat(100_000)
+  const large = 'x'.repeat(200_000)
   a.channel.send(away.address, 'note', large)
   await clock.advance(1000)
   clock.jump(HOUR_MS)
@@ -163,7 +163,7 @@ test.each(['put', 'get'])(
     const works = parcels[step]
     let failures = 2
     parcels[step] = (...args) => (failures-- > 0 ? Promise.reject(new Error('down')) : works(...args))
-    const large = 'x'.repeat(100_000)
+    const large = 'x'.repeat(200_000)
     a.channel.send(b.address, 'note', large)
     await until(() => a.settled.length === 1)
     failures = Infinity

@@ -1,4 +1,7 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { tempDir } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
 
 test('two agent processes talk over the relay, and a message waits for one that was killed', async () => {
@@ -9,8 +12,10 @@ test('two agent processes talk over the relay, and a message waits for one that 
   await a.call('messaging.send', { recipient: address, message: 'first' })
   await expect.poll(texts).toEqual(['first'])
   await kill()
-  const large = 'é'.repeat(40_000)
-  await a.call('messaging.send', { recipient: address, message: large })
+  const large = 'é'.repeat(80_000)
+  const params = join(tempDir(), 'large.json')
+  writeFileSync(params, JSON.stringify({ recipient: address, message: large }))
+  await a.json('call', 'messaging.send', `@${params}`)
   await b.up()
   await expect.poll(texts).toEqual(['first', large])
 })

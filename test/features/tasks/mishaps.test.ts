@@ -32,9 +32,9 @@ test('a result that Storage could not carry is asked for again, and never taken 
   const mendedAtMs = market.clock.now() + 12 * MINUTE_MS
   seller.network.bus.intercept = ({ module }, proceed) =>
     module === 'storage_module' && market.clock.now() < mendedAtMs ? Promise.reject(new Error('down')) : proceed()
-  const { task_id } = await buyer.call('agent.task', order('large', { params: { bytes: 100_000 } }))
+  const { task_id } = await buyer.call('agent.task', order('large', { params: { bytes: 200_000 } }))
   await market.until(async () => (await buyer.status(task_id)).state === 'completed', 5000)
-  expect((await buyer.status(task_id)).result).toHaveLength(100_000)
+  expect((await buyer.status(task_id)).result).toHaveLength(200_000)
 })
 
 test('a restored buyer learns how its open tasks ended, without waiting for their deadline', async () => {
