@@ -165,6 +165,18 @@ it('every link between pages leads somewhere', () => {
   expect(broken).toEqual([])
 })
 
+it('every page that the code names exists', () => {
+  const found = execFileSync(
+    'grep',
+    ['-rhoE', 'docs/[a-z0-9/-]+\\.md', 'src', 'test', 'scripts', 'qml', 'native', 'module'],
+    {
+      cwd: packagePath('.'),
+      encoding: 'utf8',
+    },
+  )
+  expect(found.match(/.+/g).filter((page) => !PAGES.includes(page))).toEqual([])
+})
+
 it('the library example is as printed, and prints what it says', () => {
   const example = read('examples/two-agents.mjs')
   expect(read('docs/guides/library.md')).toContain(example)

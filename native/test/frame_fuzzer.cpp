@@ -1,5 +1,8 @@
 // A libFuzzer target: whatever the bytes, and however they are cut up, the decoder gives the same frames, and encoding
 // those gives the bytes back.
+// For a long, coverage-guided run:
+//   clang++ -std=c++17 -fsanitize=fuzzer,address,undefined -Inative native/frame.cpp native/test/frame_fuzzer.cpp -o fuzzer
+//   ./fuzzer -max_total_time=120
 #include <cstdlib>
 
 #include "frame.h"

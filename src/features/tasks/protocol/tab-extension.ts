@@ -1,4 +1,4 @@
-// What the two sides of a tab sign and send. docs/a2a-tabs.md is the specification.
+// What the two sides of a tab sign and send. docs/protocols/a2a-tabs.md is the specification.
 import * as z from 'zod'
 import type { Identity } from '../../../base/identity/identity.ts'
 import { verifySignature } from '../../../base/identity/keys.ts'
