@@ -1,13 +1,15 @@
 import * as z from 'zod'
 import type { Agent } from '../../agent/agent.ts'
-import { resultOf } from '../../base/values/reply.ts'
+import { type Reply, resultOf } from '../../base/values/reply.ts'
 import { jsonObjectSchema, jsonSchema, parseWith } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { operatorKey } from '../../core/gate/jobs.ts'
 import { outputSchemasOf } from '../../core/gate/output-schemas.ts'
+import { foldersLeftOut } from '../../features/backup/left-out.ts'
 import { checkEverything, checkVitals } from './checkup.ts'
 import type { ControlMethods } from './server.ts'
 import { vitalPartsOf } from './stack-checks.ts'
+import { UnseenPayments } from './unseen-payments.ts'
 
 const callSchema = z.object({
   door: z.enum(['cli', 'mcp', 'gateway']),
@@ -28,17 +30,19 @@ const checksSchema = z.object({ scope: z.enum(['vital', 'all']), waitMs: z.numbe
 
 /** `call`, which runs a skill as an operator. */
 export function callMethod(core: Core): ControlMethods {
+  const payments = new UnseenPayments(core)
   return {
     async call(request, { signal, emit }) {
       const { door, skill, params, key, handedPaths, wants } = parseWith(callSchema, request, 'call')
-      const reply = await core.gate.call({ kind: 'operator', door }, skill, params, {
-        key: operatorKey(key),
-        handedPaths,
-        signal,
-        onProgress: wants.progress ? (progress) => emit({ progress }) : undefined,
-        onChunk: wants.chunks ? (chunk) => emit({ chunk }) : undefined,
-      })
-      return resultOf(reply)
+      const call = (): Promise<Reply> =>
+        core.gate.call({ kind: 'operator', door }, skill, params, {
+          key: operatorKey(key),
+          handedPaths,
+          signal,
+          onProgress: wants.progress ? (progress) => emit({ progress }) : undefined,
+          onChunk: wants.chunks ? (chunk) => emit({ chunk }) : undefined,
+        })
+      return resultOf(await (key === undefined ? payments.guard(skill, params, signal, call) : call()))
     },
   }
 }
@@ -68,10 +72,10 @@ export function agentMethods(agent: Agent, stop: () => void): ControlMethods {
           resolve(null)
         })
       }),
-    /** A consistent copy of the database, for a backup. */
+    /** A consistent copy of the database, for a backup. It answers with that backup's warnings. */
     snapshot(path) {
       agent.core.store.snapshot(String(path))
-      return null
+      return foldersLeftOut(agent.core.home, agent.core.store)
     },
     stop() {
       setImmediate(stop)

@@ -23,8 +23,8 @@ export interface BackupOptions {
   home: string
   path: string
   passphrase: string
-  /** Writes a consistent copy of the home's database, whoever holds it. */
-  snapshot(path: string): Promise<void>
+  /** Writes a consistent copy of the home's database, whoever holds it. It may give warnings. */
+  snapshot(path: string): Promise<string[] | undefined>
   /** Whether to take the vault's ciphertext and the files folder. By default, yes. */
   withFiles?: boolean
   onProgress?: (progress: Progress) => void
@@ -59,8 +59,7 @@ export async function writeBackup(options: BackupOptions): Promise<BackupReport>
   const scratch = await mkdtemp(join(home, TRANSIT_FOLDER, 'backup-'))
   try {
     const snapshot = homeFiles(scratch).database
-    await options.snapshot(snapshot)
-    const warnings: string[] = []
+    const warnings = (await options.snapshot(snapshot)) ?? []
     const sources: Source[] = []
     for (const from of [files.record, files.phrase, snapshot]) {
       sources.push({ from, path: basename(from), mode: 0o600, size: (await stat(from)).size, isEssential: true })

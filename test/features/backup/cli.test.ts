@@ -2,6 +2,8 @@ import { randomBytes } from 'node:crypto'
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { foldersLeftOut } from '../../../src/features/backup/left-out.ts'
+import { testCore } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
 
 const PASSPHRASE = 'correct horse battery staple'
@@ -37,6 +39,15 @@ test('put, back up while running, lose the machine, restore, get', async () => {
   expect(readFileSync(join(home.path, 'files', 'deep', 'note.txt'), 'utf8')).toBe('a working file')
   const onNodes = () => readdirSync(inDir('local/storage'), { recursive: true })
   await expect.poll(onNodes).toContainEqual(expect.stringMatching(`^nodes/\\w+/content/${address}$`))
+})
+
+test('a backup names a files folder that it leaves out', async () => {
+  const core = testCore()
+  expect(foldersLeftOut(core.home, core.store)).toEqual([])
+  core.config.filesDir.set(join(core.home, 'files', 'inner'))
+  expect(foldersLeftOut(core.home, core.store)).toEqual([])
+  core.config.filesDir.set('/srv/papers')
+  expect(foldersLeftOut(core.home, core.store)).toEqual([expect.stringContaining('/srv/papers, is not in the backup')])
 })
 
 test('the phrase alone brings back the address, the funds and the vault', async () => {

@@ -17,6 +17,7 @@ import { formatBytes } from '../../../base/values/size.ts'
 import { withUnits } from '../../../base/values/with-units.ts'
 import { stopCore } from '../../../core/gate/core.ts'
 import { writeBackup } from '../../../features/backup/backup.ts'
+import { foldersLeftOut } from '../../../features/backup/left-out.ts'
 import {
   assertEmpty,
   type Restored,
@@ -112,9 +113,12 @@ async function restorePhrase(home: string, upFlags: Record<string, string | unde
 }
 
 /** A running agent holds its database, so it is asked for the copy. A stopped one's passphrase may be the backup's. */
-async function snapshot(home: string, path: string, backupPassphrase: string): Promise<void> {
+async function snapshot(home: string, path: string, backupPassphrase: string): Promise<string[] | undefined> {
   const client = await ControlClient.find(home)
-  if (client) return void resultOf(await client.request('snapshot', path).finally(() => client.close()))
+  if (client) {
+    const reply = await client.request('snapshot', path).finally(() => client.close())
+    return (resultOf(reply) as string[] | null) ?? undefined
+  }
   const encryption = await encryptionOf(home, (await homePassphrase(home)) ?? backupPassphrase).catch((error) => {
     if (!hasCode(error, 'locked')) throw error
     throw new AgentError(
@@ -125,6 +129,7 @@ async function snapshot(home: string, path: string, backupPassphrase: string): P
   const store = new Store(homeFiles(home).database, systemClock, encryption)
   try {
     store.snapshot(path)
+    return foldersLeftOut(home, store)
   } finally {
     store.close()
   }

@@ -1,0 +1,73 @@
+// A call with no key is a new call. But whoever lost the answer to a payment, and asks again, rarely means to pay twice.
+import * as z from 'zod'
+import { DAY_MS } from '../../base/async/clock.ts'
+import type { Cell } from '../../base/store/store.ts'
+import { assertWithinLimits, isObject, type Json } from '../../base/values/json.ts'
+import type { Failure, Reply } from '../../base/values/reply.ts'
+import type { Core } from '../../core/gate/core.ts'
+import { digestOfTerms } from '../../core/gate/terms.ts'
+
+const REMEMBER_MS = DAY_MS
+const MAX_REMEMBERED = 100
+/** A task goes on when its caller stops waiting. Any other spend that ends as `canceled` has paid nothing. */
+const OUTLIVE_THEIR_CALLS = ['agent.task', 'agent.delegate']
+
+const REFUSAL: Failure = {
+  ok: false,
+  code: 'conflict',
+  error:
+    'This was not run, because it could pay twice: the same request was cut off before its answer, and may have gone on. See `agent history` and `agent task list`. To do it again, give it a key: `--key`, or `idempotency_key`.',
+}
+
+const callSchema = z.object({ digest: z.string(), atMs: z.number() })
+type Call = z.infer<typeof callSchema>
+
+/** Remembers each payment without a key from before it begins until its caller has the answer, also over a crash. */
+export class UnseenPayments {
+  readonly #core: Core
+  readonly #unseen: Cell<Call[]>
+  #cutOff: Call[]
+  readonly #awaited = new Set<Call>()
+
+  constructor(core: Core) {
+    this.#core = core
+    this.#unseen = core.store.cell('control.unseen_payments', z.array(callSchema))
+    this.#cutOff = this.#unseen.get() ?? []
+  }
+
+  /** Gives the reply of `call`, or a refusal in its place. `signal` aborts when the caller goes away. */
+  async guard(name: string, params: Json, signal: AbortSignal, call: () => Promise<Reply>): Promise<Reply> {
+    const { skills, clock, background } = this.#core
+    const skill = skills.find(name)
+    const takesKey = skill?.effect === 'spend' && skills.describe(skill).params.some(isKeyField)
+    if (!takesKey || !isObject(params)) return call()
+    assertWithinLimits(params)
+    const { idempotency_key: key, ...terms } = params
+    const digest = digestOfTerms(skill.name, terms)
+    const wasCutOff = this.#cutOff.some((one) => one.digest === digest && clock.now() - one.atMs < REMEMBER_MS)
+    if (key !== undefined) {
+      if (wasCutOff) this.#save(this.#cutOff.filter((one) => one.digest !== digest))
+      return call()
+    }
+    if (wasCutOff) return REFUSAL
+
+    const made = { digest, atMs: clock.now() }
+    this.#awaited.add(made)
+    this.#save(this.#cutOff)
+    const reply = await call()
+    if (background.signal.aborted) return reply
+    this.#awaited.delete(made)
+    const isStopped = !reply.ok && reply.code === 'canceled' && !OUTLIVE_THEIR_CALLS.includes(skill.name)
+    this.#save(signal.aborted && !isStopped ? [...this.#cutOff, made] : this.#cutOff)
+    return reply
+  }
+
+  #save(cutOff: Call[]): void {
+    this.#cutOff = cutOff.slice(-MAX_REMEMBERED)
+    this.#unseen.set([...this.#cutOff, ...[...this.#awaited].slice(-MAX_REMEMBERED)])
+  }
+}
+
+function isKeyField({ name }: { name: string }): boolean {
+  return name === 'idempotency_key'
+}
