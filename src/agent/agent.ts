@@ -3,7 +3,7 @@ import { parseAmount } from '../base/values/amount.ts'
 import { createChannel } from '../core/channel/create.ts'
 import { type Core, startCore, stopCore } from '../core/gate/core.ts'
 import { addMetaSkills } from '../core/gate/meta.ts'
-import { assertNoMisspeltOffer } from '../core/gate/offers.ts'
+import { assertSoundOffers } from '../core/gate/offers.ts'
 import { applyGivenSettings, type GivenSettings } from '../core/gate/standing-settings.ts'
 import { addAutomation } from '../features/automation/automation.ts'
 import { addContacts } from '../features/contacts/contacts.ts'
@@ -123,8 +123,7 @@ async function wire(
 
 /** Offers from a variable are not refused, for an agent that starts unattended must not be kept down by one. */
 function assertTypedOffers({ config, skills }: Core, { typedSettings }: Setup): void {
-  if (typedSettings?.offers !== undefined)
-    assertNoMisspeltOffer(skills, config.offers.parse(typedSettings.offers).keys())
+  if (typedSettings?.offers !== undefined) assertSoundOffers(skills, config.offers.parse(typedSettings.offers).keys())
 }
 
 function fundsOf({ fund }: Setup): bigint | undefined {

@@ -7,7 +7,7 @@ import { jsonObjectSchema, jsonSchema, replySchema } from '../../base/values/sch
 import { maySeeJob } from './authority.ts'
 import type { Core, Finding } from './core.ts'
 import { openMetrics } from './metrics.ts'
-import { assertNoMisspeltOffer } from './offers.ts'
+import { assertSoundOffers } from './offers.ts'
 import type { Setting } from './settings.ts'
 import { EFFECTS } from './skill.ts'
 
@@ -199,7 +199,7 @@ function describeSetting(setting: Setting<unknown>): z.infer<ReturnType<typeof s
 function parseValue({ config, skills }: Core, setting: Setting<unknown>, value: Json): unknown {
   if (setting.definition.key === 'offers') {
     const added = [...config.offers.parse(value).keys()].filter((name) => !config.offers.get().has(name))
-    assertNoMisspeltOffer(skills, added)
+    assertSoundOffers(skills, added)
   }
   return setting.parse(value)
 }

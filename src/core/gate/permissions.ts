@@ -4,6 +4,7 @@ import type { Json } from '../../base/values/json.ts'
 import { isAnonymous, isOutsider, setsAgentUp } from './authority.ts'
 import { describeCall } from './call-words.ts'
 import type { CoreSettings } from './core-settings.ts'
+import { paysWhomItIsTold } from './offers.ts'
 import type { Skill } from './skill.ts'
 
 /** Whether the owner has allowed, ahead of time, exactly this action by a caller that has read outside text. */
@@ -36,7 +37,7 @@ export class Permissions {
       case 'peer': {
         const price = this.#settings.offers.get().get(skill.name)
         const payable = price === 0n || (price !== undefined && !isAnonymous(caller.address))
-        return payable && skill.effect !== 'owner' && skill.effect !== 'settings'
+        return payable && skill.effect !== 'owner' && skill.effect !== 'settings' && !paysWhomItIsTold(skill)
       }
     }
   }
