@@ -149,7 +149,7 @@ export class Model {
     const attempt = await this.#attemptAt(endpoint, timeoutSeconds, signal)
     signal.throwIfAborted()
     const input = estimateTokens(prompt)
-    const settle = this.budget.reserve(origin, endpoint.model, { input, output: maxTokens })
+    const settle = this.budget.reserve(origin, endpoint, { input, output: maxTokens })
     await store.durable()
     counters.add('model_requests')
 

@@ -6,12 +6,14 @@ import { AgentError } from '../../base/values/errors.ts'
 import { jsonText, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Setting } from '../../core/gate/settings.ts'
+import type { Endpoint } from './endpoint.ts'
 import { unsettable } from './input-schemas.ts'
 
 export type Usage = { input: number; output: number }
 
 const WINDOW_HOURS = 24
 const KEEP_DAYS = 90
+const WATCHERS = 'watch:*'
 /** Prices are for a million tokens, so tokens times a price is a cost in millionths. */
 const MILLION = 1_000_000
 
@@ -67,7 +69,7 @@ export class TokenBudget {
     })
     this.#prices = settings.define({
       key: 'model_prices',
-      description: 'What a million tokens cost, by model: `{"NAME": {"input": 3, "output": 15}}`. Others cost nothing.',
+      description: 'What a million tokens cost, by model: `{"NAME": {"input": 3, "output": 15}}`.',
       schema: jsonText(z.record(z.string(), z.strictObject({ input: moneySchema, output: moneySchema }))),
       initial: {},
     })
@@ -88,10 +90,15 @@ export class TokenBudget {
   }
 
   /** Sets `most` aside, or throws. The function returned replaces it with what was really used. */
-  reserve(origin: string, model: string, most: Usage): (used: Usage) => void {
+  reserve(origin: string, { model, key }: Pick<Endpoint, 'model' | 'key'>, most: Usage): (used: Usage) => void {
     const prices = Object.entries(this.#prices.get())
     // The owner may name a model as in the setting `model`, with its provider before it.
     const [, price] = prices.find(([name]) => name === model || name.endsWith(`:${model}`)) ?? []
+    // A server that asks for a key is taken to charge.
+    if (!price && key !== '' && this.#costLimit.get() !== null) {
+      const advice = 'Add it to model_prices, with 0 if it is free.'
+      throw new AgentError('limit_exceeded', `model_daily_cost is set, and ${model} has no price. ${advice}`)
+    }
     const costOf = ({ input, output }: Usage) => Math.ceil(input * (price?.input ?? 0) + output * (price?.output ?? 0))
     const tokens = most.input + most.output
     this.#assertAllowed(origin, tokens, costOf(most))
@@ -123,12 +130,19 @@ export class TokenBudget {
       throw new AgentError('limit_exceeded', `${state} Wait, or raise ${setting}.`)
     }
     check('model_daily_tokens', ' tokens', tokens, this.#used('tokens'), this.limit.get())
-    for (const [work, limit] of Object.entries(this.#originLimits.get())) {
-      if (!grantCovers([work], origin)) continue
+    for (const [work, limit] of this.#limitsOn(origin)) {
       check('model_daily_tokens_for', ` tokens for ${work}`, tokens, this.#used('tokens', work), limit)
     }
     const spent = this.#used('cost_millionths') / MILLION
     check('model_daily_cost', ' in money', cost / MILLION, spent, this.#costLimit.get() ?? Infinity)
+  }
+
+  /** Strangers can set a watcher off. So unless the owner gives one a cap, half of the budget stays for other work. */
+  #limitsOn(origin: string): [work: string, tokens: number][] {
+    const given = Object.entries(this.#originLimits.get()).filter(([work]) => grantCovers([work], origin))
+    return given.length === 0 && grantCovers([WATCHERS], origin)
+      ? [[WATCHERS, Math.floor(this.limit.get() / 2)]]
+      : given
   }
 
   #used(column: 'tokens' | 'cost_millionths', origins = '*'): number {
