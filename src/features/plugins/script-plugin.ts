@@ -1,4 +1,3 @@
-import { readFile } from 'node:fs/promises'
 import { type Cancel, SECOND_MS } from '../../base/async/clock.ts'
 import type { Caller } from '../../base/values/caller.ts'
 import { parseWith } from '../../base/values/schemas.ts'
@@ -8,7 +7,7 @@ import { scriptLaunch } from './launch.ts'
 import { scriptDescriptionSchema } from './messages.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
 import { findSandbox } from './sandbox/bubblewrap.ts'
-import { type SkillFile, sha256Of } from './skill-files.ts'
+import { contentOf, type SkillFile } from './skill-files.ts'
 import { SkillProcess } from './skill-process.ts'
 
 /** A process takes calls for this long after its start, so that most calls do not wait for one. */
@@ -34,7 +33,7 @@ export async function loadScript(environment: PluginEnvironment, file: SkillFile
   let renewals = 0
   let closed = false
 
-  const contentNow = (): Promise<string | undefined> => readFile(file.path).then(sha256Of, () => undefined)
+  const contentNow = (): Promise<string | undefined> => contentOf(file).catch(() => undefined)
   const start = async (network: boolean, lent?: LentFiles): Promise<Worker> => {
     const started = { renewals, expiresMs: core.clock.elapsedMs() + KEEP_WARM_MS }
     const launch = await scriptLaunch(environment, file, network, lent)

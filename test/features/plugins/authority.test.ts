@@ -103,6 +103,18 @@ describe('a grant', () => {
     expect(await call('relay', status)).toMatchObject({ result: { network: 'local' } })
   })
 
+  it('ends when a file that the script can import changes', async () => {
+    const files = { 'a/skill.mjs': relay, 'a/lib/helper.mjs': '', 'a/notes.txt': '' }
+    const { call, folder } = await agentWith(files, { skill_grants: { relay: ['meta.status'] } })
+    const callAfter = async (change) => {
+      writeFiles(folder, change)
+      await call('meta.reload')
+      return call('relay', status)
+    }
+    expect(await callAfter({ 'a/notes.txt': 'edited' })).toMatchObject({ result: { network: 'local' } })
+    expect(await callAfter({ 'a/lib/helper.mjs': '// edited' })).toMatchObject(notThatFile)
+  })
+
   it('that went by name is tied to the file that has the name at the upgrade, or else to none', async () => {
     const old = await testNetwork().agent()
     old.core.store.cell('setting.skill_grants', z.any()).set({ relay: ['meta.status'], gone: ['meta.status'] })
