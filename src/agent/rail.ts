@@ -1,9 +1,14 @@
 import { flagSchema } from '../base/values/schemas.ts'
 import type { Core } from '../core/gate/core.ts'
+import { REFUND_KEY } from '../core/payments/invoicing.ts'
+import { ActorRail } from '../networks/logos/wallet/actors/actor-rail.ts'
+import { ActorSequencer } from '../networks/logos/wallet/actors/sequencer.ts'
 import { LezWallet } from '../networks/logos/wallet/lez-wallet.ts'
 import { PublicLezRail } from '../networks/logos/wallet/public/public-rail.ts'
-import type { LezRail } from '../networks/logos/wallet/rail/lez-rail.ts'
+import { type ReleaseRail, railOfRelease } from '../networks/logos/wallet/release-rail.ts'
+import { ACTOR_RELEASE } from '../networks/logos/wallet/releases/releases.ts'
 import { Sequencer } from '../networks/logos/wallet/sequencer.ts'
+import { urlFor } from '../networks/logos/wallet/wallet-home.ts'
 import type { Network } from './network.ts'
 import { walletFiles } from './wallet-files.ts'
 
@@ -14,7 +19,7 @@ const TAB_MONEY = /^(?:invoice\/tab(?:-refund)?|tab-deposit|refund(?:-\d+)?:tab)
 export function createRail(
   core: Core,
   network: Pick<Network, 'bus' | 'sequencer' | 'sequencerUrl' | 'local'>,
-): LezRail {
+): ReleaseRail {
   const { store, clock, identity } = core
   const sequencer = new Sequencer(network.sequencer)
   const wallet = new LezWallet({
@@ -33,12 +38,12 @@ export function createRail(
   const isPublic = core.settings.define({
     key: 'public_payments',
     description:
-      'Whether tabs with agents that allow it too are paid by public transfers, which need no proof and hide nothing.',
+      'Whether tabs with agents that allow it too are paid by public transfers, which need no proof and hide nothing. LEZ v0.4 needs it for any payment.',
     schema: flagSchema,
     initial: false,
     tightens: (next) => !next,
   })
-  return new PublicLezRail({
+  const older = new PublicLezRail({
     isOn: () => isPublic.get(),
     mayBePublic: (label) => TAB_MONEY.test(label),
     isOwnInvoice: (label) => label.startsWith('invoice/tab-refund:'),
@@ -51,4 +56,20 @@ export function createRail(
     inclusionWaitMs,
     mint: local?.chain.mint,
   })
+  const createActorRail = (): ActorRail =>
+    new ActorRail(
+      {
+        store,
+        clock,
+        identity,
+        sequencer: new ActorSequencer(network.sequencer),
+        sequencerUrl: urlFor(sequencerUrl, ACTOR_RELEASE),
+        inclusionWaitMs,
+        isOn: () => isPublic.get(),
+        isRefund: (key) => REFUND_KEY.test(key),
+        mint: local?.chain.mint,
+      },
+      older.programs,
+    )
+  return railOfRelease({ store, bus: network.bus, sequencer, stopping: core.background.signal, older, createActorRail })
 }

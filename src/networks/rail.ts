@@ -148,6 +148,8 @@ export interface Rail {
   /** Whether the spend was recorded before a `loss`, or one that may yet be found, and so may be the money that left. */
   predatesLoss(spendId: number): boolean
 
+  /** On a rail that the owner must opt in to, throws until then. Nobody is to be told its keys or an invoice meanwhile. */
+  assertAllowed?(): void
   /**
    * An invoice of ours, from the recovery phrase and `label`. Once it is paid, they always give that one. Until then a
    * wallet that has grown may give another, unless `issuedAs` is the reference of the one that it gave before.

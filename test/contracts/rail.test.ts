@@ -17,6 +17,7 @@ function embeddedLez(release): RailWorld {
       sequencerUrl: LOCAL_SEQUENCER_URL,
       local: { chain },
     })
+    core.settings.apply({ public_payments: release === '0.6' })
     async function replace(nextHome) {
       core.store.abandon()
       await core.background.stop()
@@ -36,4 +37,5 @@ function embeddedLez(release): RailWorld {
   }
 }
 
-for (const release of RELEASE_NAMES) railContract(`the simulated lez_core ${release}`, () => embeddedLez(release))
+for (const release of [...RELEASE_NAMES, '0.6'])
+  railContract(`the simulated lez_core ${release}`, () => embeddedLez(release))

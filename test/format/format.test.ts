@@ -17,6 +17,7 @@ import { publicName } from '../../src/networks/logos/wallet/ids.ts'
 import { tempDir } from '../support/core.ts'
 import { evmAgents } from '../support/evm/agents.ts'
 import { standInChain } from '../support/evm/rails.ts'
+import { testEconomy } from '../support/money.ts'
 import { revealedIn } from '../support/secrets.ts'
 import { live, openHouseholds } from './households.ts'
 
@@ -50,10 +51,11 @@ function watchMigrations() {
   return seen
 }
 
-/** Some tables are made only for an agent that has an EVM node or a token. */
+/** Some tables are made only for an agent that has an EVM node or a token, or is on LEZ v0.4. */
 async function makeOptionalTables() {
   const lez_tokens = `OAK=${publicName('ab'.repeat(32))}:2`
   await (await evmAgents(standInChain()).agent({ isFunded: false, settings: { lez_tokens } })).stop()
+  await testEconomy({ release: '0.6' }).agent()
 }
 
 test('the generator makes homes that open whole and name no folder of this machine', async () => {

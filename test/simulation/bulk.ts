@@ -53,7 +53,7 @@ export class BulkRun {
     this.#settings = {
       tab_idle_seconds: random.pick([15, 100, 100]),
       tab_budget: plan.bulk === 'tab' ? random.pick([0, 0, 30]) : 0,
-      public_payments: plan.bulk === 'public-tab',
+      public_payments: world.hasActors || plan.bulk === 'public-tab',
     }
     const parties = { buyer: this.#buyer, seller: this.#seller }
     this.#audit = new BulkAudit(world, plan, { ...parties, jobs: this.#jobs, deposits: this.#deposits })

@@ -3,6 +3,7 @@ import { MINUTE_MS } from '../../src/base/async/clock.ts'
 import { forgetMarker } from '../../src/base/store/copy-marker.ts'
 import { homeFiles } from '../../src/base/store/home.ts'
 import { Store } from '../../src/base/store/store.ts'
+import { actorProfileOf } from './actors.ts'
 import { freezeDatabases, useDatabases } from './databases.ts'
 import { readFolder, writeFolder } from './folders.ts'
 import type { Machine } from './machine.ts'
@@ -51,11 +52,13 @@ async function prepare(name: string, dir: string, { release, acquainted }) {
 }
 
 /** Starts a new agent, and funds it. */
-export async function setUpAgent({ owner, profiles }: World, agent: Machine) {
+export async function setUpAgent({ owner, profiles, hasActors }: World, agent: Machine) {
   agent.firstStart = { settings: settingsOf(agent, owner) }
   await agent.start()
   for (const amount of NOTES) await agent.ask('wallet.fund', { amount })
-  profiles[agent.name] = agent.process.core.store.cell('wallet.profile', z.any()).get()
+  profiles[agent.name] = hasActors
+    ? await actorProfileOf(agent)
+    : agent.process.core.store.cell('wallet.profile', z.any()).get()
 }
 
 /** Returns the id of the group that acquainted homes share. */

@@ -31,7 +31,8 @@ function ask(terms, amount: number) {
 }
 
 function payElsewhere({ payTo }) {
-  payTo.identifier = [...payTo.identifier].reverse().join('')
+  const field = 'label' in payTo ? 'label' : 'identifier'
+  payTo[field] = [...payTo[field]].reverse().join('')
 }
 
 /** A coalesced payment goes by the invoice's name, and would reach the seller whatever the identifier is. */

@@ -30,6 +30,17 @@ export function planOf(seed: number) {
   return { homes, isRationed, endsInPowerCut, mishap, theme, menu: MENUS[theme] }
 }
 
+/** On LEZ v0.4 there is no escrow, and no proof or note for a story to be about. */
+export function actorPlanOf(seed: number) {
+  const random = new Random(`${seed}/actors`)
+  const { pick, chance } = random
+  const outline = { homes: { release: '0.6', acquainted: true }, rail: 'lez-v0.4' }
+  if (chance(0.2)) return { ...outline, ...bulkPlanOf(random, '0.6'), merges: false }
+  const mishap = chance(0.6) ? pick(MISHAPS) : undefined
+  const theme = mishap === 'lies' ? 'tasks' : pick(['payments', 'unattended', 'tasks', 'tasks'])
+  return { ...outline, endsInPowerCut: chance(0.1), mishap, theme, menu: MENUS[theme] }
+}
+
 /** Whether each of the named fields has one of the given values. */
 export function meets(plan: Plan, needs: Record<string, string[]>): boolean {
   return Object.entries(needs).every(([field, values]) => values.includes(plan[field]))

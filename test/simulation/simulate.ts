@@ -8,7 +8,7 @@ import { KILLED } from './machine.ts'
 import { Mishaps } from './mishaps.ts'
 import { checkMoney } from './money-invariants.ts'
 import { OTHER_RAILS, railPlanOf } from './other-rails.ts'
-import { type Plan, planOf } from './plan.ts'
+import { actorPlanOf, type Plan, planOf } from './plan.ts'
 import { openQuotes, sitOutQuotes } from './quotes.ts'
 import { Random } from './random.ts'
 import { Stage } from './stage.ts'
@@ -34,11 +34,11 @@ globalThis.guarded = (name: string, withIt, withoutIt) => (name === missingGuard
 
 /** Runs one seed in `dir`, perhaps `without` one of the guards. The same seed always gives the same trace. */
 export async function simulate(seed: number, dir: string, without?: string, rail = 'lez') {
-  const plan = rail === 'lez' ? planOf(seed) : railPlanOf(seed, rail)
+  const plan = rail in OTHER_RAILS ? railPlanOf(seed, rail) : (rail === 'lez' ? planOf : actorPlanOf)(seed)
   const facts = await copyHomes(dir, plan.homes)
   missingGuard = without
   const world = new World(String(seed), dir, { ...facts, rationed: plan.isRationed })
-  if (rail !== 'lez') world.chain = world.rail = new OTHER_RAILS[rail].Stage(world, new Random(`${seed}/chain`))
+  if (rail in OTHER_RAILS) world.chain = world.rail = new OTHER_RAILS[rail].Stage(world, new Random(`${seed}/chain`))
   const workload = new Workload(world, new Random(`${seed}/people`), plan, facts.group)
   const mishaps = new Mishaps(world, workload, new Random(`${seed}/mishaps`))
   const stage = new Stage(world, workload, new Random(`${seed}/story`))

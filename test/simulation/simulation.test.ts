@@ -42,7 +42,7 @@ describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
     )
   })
 
-  it.each(['evm', 'token'])('keeps every invariant on the %s rail', async (rail) => {
+  it.each(['lez-v0.4', 'evm', 'token'])('keeps every invariant on the %s rail', async (rail) => {
     const onRail = []
     for (const seed of seedsFrom(1, OTHER_RAIL_SEEDS)) onRail.push(await runner.run({ seed, rail }))
     const failed = onRail.filter(({ violations }) => violations.length > 0)

@@ -22,7 +22,7 @@ const { values: given } = parseArgs({
   },
 })
 const { without, rail = 'lez' } = given
-if (!['lez', 'evm', 'token'].includes(rail)) throw new Error('--rail takes lez, evm or token.')
+if (!['lez', 'lez-v0.4', 'evm', 'token'].includes(rail)) throw new Error('--rail takes lez, lez-v0.4, evm or token.')
 const runner = await buildRunner(given.guards ? Object.keys(GUARDS) : without && [without])
 if (given.guards) await findSeeds()
 else process.exitCode = (given.replay === undefined ? await soak() : await replay()).some(hasFailed) ? 1 : 0

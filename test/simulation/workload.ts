@@ -294,8 +294,8 @@ export class Workload {
   }
 
   #recipient({ name, address }: Machine): string {
-    const { npk, vpk, deposit } = this.#world.profiles[name]
-    return this.#random.pick([address, address, `${npk}:${vpk}`, `Public/${deposit}`])
+    const { key, npk, vpk, deposit } = this.#world.profiles[name]
+    return this.#random.pick([address, address, key ?? `${npk}:${vpk}`, `Public/${deposit}`])
   }
 
   #spend(from: Machine, to: Machine, amount: number, more): Spend {

@@ -2,6 +2,7 @@ import { join } from 'node:path'
 import { Emitter } from '../../src/base/async/emitter.ts'
 import { SPENT } from '../../src/features/tasks/selling/sale-recovery.ts'
 import { LocalNetwork } from '../../src/networks/embedded/network.ts'
+import { ActorWitness } from './actors.ts'
 import { doubtedRefundIn } from './coalesced.ts'
 import { Faults } from './faults.ts'
 import { forgetLies } from './lies.ts'
@@ -24,7 +25,9 @@ export class World {
   readonly timeline: Timeline
   readonly local: LocalNetwork
   readonly faults: Faults
-  chain: ChainWitness | RailStage
+  /** Whether it is on LEZ v0.4. */
+  readonly hasActors: boolean
+  chain: ChainWitness | ActorWitness | RailStage
   /** Set for a run on another rail than that of LEZ, in which it is also the `chain`. */
   rail: RailStage | undefined
   readonly wire = new WireWitness(this)
@@ -51,6 +54,7 @@ export class World {
 
   constructor(name: string, dir: string, { release, startMs = 0, profiles = {}, rationed = false }) {
     this.dir = dir
+    this.hasActors = release === '0.6'
     this.networkDir = join(dir, 'network')
     this.profiles = { ...profiles }
     this.timeline = new Timeline(startMs)
@@ -71,7 +75,7 @@ export class World {
     })
     // Opened now, so that its database is among those that are frozen.
     this.local.storage.content.space()
-    this.chain = new ChainWitness(this)
+    this.chain = this.hasActors ? new ActorWitness(this) : new ChainWitness(this)
     this.machines = ['owner', 'alice', 'bob'].map((name) => new Machine(this, name))
     ;[this.owner, ...this.agents] = this.machines
   }
@@ -91,6 +95,7 @@ export class World {
   equip(machine: Machine, core) {
     if (machine === this.owner) return
     this.rail?.equip(machine, core)
+    if (this.hasActors) core.settings.apply({ public_payments: true })
     core.approvals.held.on(({ reason, terms }) => reason === SPENT && this.spentTasks.add(terms.task_id))
     core.approvals.held.on(({ terms }) => {
       const taskId = doubtedRefundIn(terms)

@@ -58,7 +58,9 @@ export class Invoicing {
     if (issued && issued.asset !== asset) throw new AgentError('conflict', `That invoice is in ${issued.asset}.`)
     const { rail } = wallets.of(asset)
     const invoice = rail.invoice(`invoice/${key}`, issued?.reference, asset)
-    invoices.issue(key, rail.referenceOf(invoice), asset, { sender, purpose })
+    const reference = rail.referenceOf(invoice)
+    if (!issued && !rail.hasArrived(reference)) rail.assertAllowed?.()
+    invoices.issue(key, reference, asset, { sender, purpose })
     return invoice
   }
 

@@ -9,7 +9,7 @@ import { jsonText } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { confinePath } from '../../core/gate/paths.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
-import { executedSpendSchema, spendKey } from '../../core/payments/skill-spends.ts'
+import { allowedByFor, executedSpendSchema, heldSpendSchema, spendKey } from '../../core/payments/skill-spends.ts'
 import { hexOfLength, type Notary, type StampReceipt } from '../../networks/programs.ts'
 import type { ProgramPorts } from './call.ts'
 
@@ -22,7 +22,10 @@ const contentFields = {
 type Content = { path?: string; data?: string; digest?: string }
 
 /** `block` is the last one that can hold the stamp. */
-const landedSchema = executedSpendSchema.extend({ block: z.number() })
+const outcomeSchema = z.discriminatedUnion('status', [
+  executedSpendSchema.extend({ block: z.number() }),
+  heldSpendSchema,
+])
 
 const verificationSchema = z.discriminatedUnion('valid', [
   z.object({
@@ -39,7 +42,7 @@ const verificationSchema = z.discriminatedUnion('valid', [
 
 const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex')
 
-/** A stamp goes through the journal like any spend, but keeps its money, and so is exempt from the limits. */
+/** A stamp goes through the journal like any spend, but keeps its money. Unless it has a fee, it is exempt from the limits. */
 export function addNotarySkills(core: Core, { spending, programs: { notary } }: ProgramPorts): void {
   async function digestOf({ path, data, digest }: Content, context: SkillContext): Promise<string | undefined> {
     if ([path, data, digest].filter((given) => given !== undefined).length > 1) {
@@ -62,13 +65,16 @@ export function addNotarySkills(core: Core, { spending, programs: { notary } }: 
     trustedResult: true,
     input: z.strictObject(contentFields),
     output: () =>
-      z.object({
-        digest: z.string(),
-        block: z.number(),
-        time: z.string(),
-        tx_hash: z.string().optional(),
-        receipt: notary.receiptSchema,
-      }),
+      z.union([
+        z.object({
+          digest: z.string(),
+          block: z.number(),
+          time: z.string(),
+          tx_hash: z.string().optional(),
+          receipt: notary.receiptSchema,
+        }),
+        heldSpendSchema,
+      ]),
     async run(content, context) {
       const digest = await digestOf(content, context)
       if (!digest) throw new AgentError('invalid_argument', 'Give the content to stamp, as path, data or digest.')
@@ -76,18 +82,22 @@ export function addNotarySkills(core: Core, { spending, programs: { notary } }: 
       if (!spending.journal.find(key)) await spending.prepare()
       const salt = Buffer.from(core.identity.derive(`notary/${sha256(key)}`)).toString('hex')
       const { action, amount, claim } = notary.stamp(digest, salt, spending.journal.find(key)?.order.action)
+      const { maxFee } = spending.rail.estimate(action)
       const entry = spending.submit({
         key,
         action,
         amount,
-        maxFee: spending.rail.estimate(action).maxFee,
+        maxFee,
         recipient: 'the notary',
         purpose: `a stamp of ${digest.slice(0, 16)}`,
         caller: context.caller,
-        allowedBy: 'exempt',
+        allowedBy: maxFee === 0n ? 'exempt' : allowedByFor(context, maxFee),
         skill: 'notary.stamp',
+        // If it waits for the owner, its outcome is all that the caller gets, and must serve as the receipt.
+        result: maxFee === 0n ? undefined : { ...claim, chain: await notary.chain() },
       })
-      const seen = await spending.outcome(entry, context, landedSchema)
+      const seen = await spending.outcome(entry, context, outcomeSchema)
+      if (seen.status !== 'executed') return seen
       const block = await notary.find(claim, 1, seen.block)
       if (!block)
         throw new AgentError('unavailable', 'The stamp is in no block that the sequencer has. Stamp it again.')

@@ -47,6 +47,7 @@ export function addWalletHealth(core: Core, spending: Spending): void {
     return [
       { check: 'wallet', state: 'ok', detail: `${rail.describe()}, read up to block ${rail.head()?.height ?? 0}` },
       await chainFinding(core, rail),
+      ...refusalFinding(rail),
       finding('funds', balance > 0n, `The balance is ${formatAmount(balance)}.`, 'Run `agent fund N`.'),
       finding(
         'limits',
@@ -56,6 +57,15 @@ export function addWalletHealth(core: Core, spending: Spending): void {
       ),
     ]
   })
+}
+
+function refusalFinding(rail: Rail): Finding[] {
+  try {
+    rail.assertAllowed?.()
+    return []
+  } catch (error) {
+    return [finding('payments', false, messageOf(error), 'To allow them, run `agent configure public_payments true`.')]
+  }
 }
 
 function isChainChange(error: unknown): boolean {

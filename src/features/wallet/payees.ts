@@ -9,7 +9,7 @@ import type { DirectPayments, Fields } from '../../networks/rail.ts'
 /** Learns over the channel at which keys other agents are paid, and tells them which payment is ours. */
 export class Payees {
   readonly #direct: DirectPayments
-  /** The question is the payment's tag. The answer is the keys, or `null` from an agent whose wallet does not open. */
+  /** The question is the payment's tag. The answer is the keys, or `null` from an agent that cannot be paid. */
   readonly #questions: Questions<Fields, Fields | null>
 
   constructor(core: Core, channel: Channel, spending: Spending) {
@@ -28,6 +28,7 @@ export class Payees {
       async respond({ from, body }) {
         try {
           if (!spending.rail.isReady()) await spending.ready()
+          spending.rail.assertAllowed?.()
         } catch {
           return null
         }
@@ -54,7 +55,11 @@ export class Payees {
       return null
     })
     if (known && !keys) return known.keys
-    if (!keys) throw new AgentError('unavailable', `${address} has no working wallet, so nothing was sent.`)
+    if (!keys)
+      throw new AgentError(
+        'unavailable',
+        `${address} has no working wallet, or does not allow public payments where there are no others, so nothing was sent.`,
+      )
     this.#direct.rememberKeys(address, keys)
     return keys
   }

@@ -7,6 +7,7 @@ import { WALLET_MODULE } from './wallet/lez-module.ts'
 export const RELEASE_SETS = [
   { chain: 'v0.2', walletModule: '0.4', sequencerUrl: 'https://testnet-legacy.lez.logos.co', tested: true },
   { chain: 'v0.3', walletModule: '0.5', sequencerUrl: 'https://testnet.lez.logos.co', tested: false },
+  { chain: 'v0.4', walletModule: '0.6', sequencerUrl: 'https://testnet.lez.logos.co', tested: false },
 ] as const
 
 export const GOING_LIVE = {

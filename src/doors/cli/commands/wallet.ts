@@ -104,7 +104,9 @@ async function fund(invocation: Invocation, amount: string | undefined): Promise
       ['from another agent', details.address],
       ['from a wallet, in public', details.public_account],
       ...(details.public_purse ? [['for public payments', details.public_purse]] : []),
-      ['from a wallet, shielded', 'the npk and vpk that `agent fund --json` prints'],
+      details.initial_key
+        ? ['its initial key, for the first payment', details.initial_key]
+        : ['from a wallet, shielded', 'the npk and vpk that `agent fund --json` prints'],
     ],
   )
   if (amount === undefined) return output.result(details, where)

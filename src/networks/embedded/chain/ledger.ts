@@ -20,6 +20,8 @@ const SCHEMA = `
 
 const SIGNATURE_BYTES = 64
 const FULL_BLOCK = 20
+/** The status with which a block of LEZ v0.4 ends. */
+const PENDING = Buffer.alloc(1)
 
 const TABLES = ['blocks', 'transactions', 'nullifiers', 'accounts', 'programs', 'notes', 'mempool']
 
@@ -68,18 +70,20 @@ export class Ledger {
     return this.#value<number>(sql, first, last) ?? 0
   }
 
-  addBlock(timeMs: number, transactions: ReadonlyMap<Id, Buffer>): void {
+  /** Only a block of LEZ v0.4 has `receipts`, one for each transaction. */
+  addBlock(timeMs: number, transactions: ReadonlyMap<Id, Buffer>, receipts?: Buffer[]): void {
     const height = this.height() + 1
     const previous = this.block(height - 1)
     const time = littleEndian(BigInt(Math.max(timeMs, Number(previous?.readBigUInt64LE(72) ?? 0))), 8)
     const previousHash = previous?.subarray(40, 72) ?? fromHex(ZERO_ID)
     // A real block leaves transactions waiting only if it is full, and always has one of the chain's own for the clock.
     const count = this.hasDue(Number.MAX_SAFE_INTEGER) ? FULL_BLOCK : transactions.size + 1
-    const body = Buffer.concat([
-      Buffer.alloc(SIGNATURE_BYTES),
-      littleEndian(BigInt(count), 4),
-      ...transactions.values(),
-    ])
+    const counted = (length: number, items: Iterable<Buffer>): Buffer[] => [littleEndian(BigInt(length), 4), ...items]
+    const body = Buffer.concat(
+      receipts
+        ? [...counted(receipts.length, transactions.values()), ...counted(receipts.length, receipts), PENDING]
+        : [Buffer.alloc(SIGNATURE_BYTES), ...counted(count, transactions.values())],
+    )
     const hash = fromHex(sha256(previous ? previousHash : randomUUID(), time, body))
     const raw = Buffer.concat([littleEndian(BigInt(height), 8), previousHash, hash, time, body])
     this.#run('INSERT INTO blocks (height, raw) VALUES (?, ?)', height, raw)
@@ -100,6 +104,10 @@ export class Ledger {
   account(id: Id): Account {
     const stored = this.#value<string>('SELECT account FROM accounts WHERE id = ?', id)
     return stored ? decode(stored) : { balance: 0n, nonce: 0n, owner: ZERO_ID, data: {} }
+  }
+
+  hasAccount(id: Id): boolean {
+    return this.#value('SELECT 1 FROM accounts WHERE id = ?', id) !== undefined
   }
 
   putAccount(id: Id, account: Account): void {

@@ -1,12 +1,14 @@
 import { stringify } from 'lossless-json'
 import { fromHex, type Id, littleEndian, parseId, toBase58, toHex, ZERO_ID } from '../../logos/wallet/ids.ts'
+import type { ModuleRelease } from '../../logos/wallet/releases/releases.ts'
 import type { Account, Ledger } from './ledger.ts'
 import { GOVERNANCE_PROGRAM, TRANSFER_PROGRAM } from './programs.ts'
-import type { Rules } from './rules.ts'
 import { TOKEN_PROGRAM, VAULT_PROGRAM } from './stock-programs.ts'
 
 /** The sequencer refuses to send a larger reply. */
 export const MAX_REPLY_BYTES = 10 * 1024 * 1024
+
+type Chain = { release: ModuleRelease; baseFee: bigint }
 
 class RpcError extends Error {
   constructor(readonly code: number) {
@@ -20,7 +22,7 @@ export function shardsOf({ balance, data }: Pick<Account, 'balance' | 'data'>): 
 }
 
 /** Answers the sequencer's JSON-RPC reads. */
-export function answer(ledger: Ledger, rules: Rules, body: string): string {
+export function answer(ledger: Ledger, rules: Chain, body: string): string {
   const { id, method, params } = JSON.parse(body) as { id: unknown; method: string; params: unknown[] }
   try {
     return stringify({ jsonrpc: '2.0', id, result: resultOf(ledger, rules, method, params) ?? null }) ?? ''
@@ -30,7 +32,7 @@ export function answer(ledger: Ledger, rules: Rules, body: string): string {
   }
 }
 
-function resultOf(ledger: Ledger, { release, baseFee }: Rules, method: string, [first, second]: unknown[]): unknown {
+function resultOf(ledger: Ledger, { release, baseFee }: Chain, method: string, [first, second]: unknown[]): unknown {
   switch (method) {
     case 'getLastBlockId':
       return ledger.height()
@@ -55,12 +57,18 @@ function resultOf(ledger: Ledger, { release, baseFee }: Rules, method: string, [
       if (release === '0.4')
         return { program_owner: wordsOf(owner), balance, data: [...fromHex(data[owner] ?? '')], nonce }
       const shards = shardsOf(account).map(([program, shard]) => [toBase58(program), [...fromHex(shard)]])
+      if (release === '0.6')
+        return ledger.hasAccount(id) ? { nonce, data: { actor_states: Object.fromEntries(shards) } } : null
       return { nonce, data: { shards: Object.fromEntries(shards) } }
     }
     case 'getProgramIds': {
       const listed = { authenticated_transfer: wordsOf(TRANSFER_PROGRAM), governance: wordsOf(GOVERNANCE_PROGRAM) }
       return release === '0.4' ? { ...listed, token: wordsOf(TOKEN_PROGRAM), vault: wordsOf(VAULT_PROGRAM) } : listed
     }
+  }
+  if (method === 'getRecoveryBinding' && release === '0.6') {
+    if (first === undefined) throw new RpcError(-32602)
+    return null
   }
   if (method !== 'getFeeState' || release === '0.4') throw new RpcError(-32601)
   const prices = ['exec', 'stor'].flatMap((kind) => [

@@ -45,7 +45,7 @@ export interface Rules {
 /** An entry of the mempool that is no transaction, and only makes a block. */
 export const EMPTY_ENTRY = ''
 
-const CALL_CYCLES = 50_000n
+export const CALL_CYCLES = 50_000n
 const MAX_DATA_BYTES = 100 * 1024
 
 export function hashOf(transaction: Transaction): Id {
@@ -188,13 +188,13 @@ function claimOrCheckOwner(account: Account, after: ProgramAccount, program: Id)
   }
 }
 
-function change(ledger: Ledger, id: Id, edit: (account: Account) => unknown): void {
+export function change(ledger: Ledger, id: Id, edit: (account: Account) => unknown): void {
   const account = ledger.account(id)
   edit(account)
   ledger.putAccount(id, account)
 }
 
-function attempt(ledger: Ledger, work: () => void): boolean {
+export function attempt(ledger: Ledger, work: () => void): boolean {
   try {
     ledger.exclusively(work)
     return true
@@ -203,6 +203,6 @@ function attempt(ledger: Ledger, work: () => void): boolean {
   }
 }
 
-function demand(holds: boolean): asserts holds {
+export function demand(holds: boolean): asserts holds {
   if (!holds) throw new Error('The transaction breaks a rule of the chain.')
 }

@@ -1,14 +1,14 @@
 import type { ModuleBus } from '../bus.ts'
 import { RELEASE_SETS } from '../going-live.ts'
-import { detectRelease, WALLET_MODULE } from './lez-module.ts'
-import type { ReleaseName } from './releases/releases.ts'
+import { detectModule, WALLET_MODULE } from './lez-module.ts'
+import type { ModuleRelease } from './releases/releases.ts'
 import type { SequencerTransport } from './sequencer.ts'
 
 /** An agent with no wallet module still reads programs and receipts, on the newest chain. */
-const WITHOUT_A_WALLET: ReleaseName = '0.5'
+const WITHOUT_A_WALLET: ModuleRelease = '0.5'
 
 /** The public sequencer that fits a release of `lez_core`. */
-export function testnetUrl(release: ReleaseName): string {
+export function testnetUrl(release: ModuleRelease): string {
   const fitting = RELEASE_SETS.find(({ walletModule }) => walletModule === release)
   if (!fitting) throw new Error(`No public chain is listed for lez_core ${release}.`)
   return fitting.sequencerUrl
@@ -24,7 +24,7 @@ export function testnetTransport(bus: ModuleBus, connect: (url: string) => Seque
   return async (body) => {
     const methods = isCurrent ? [] : await bus.methods(WALLET_MODULE).catch(() => [])
     if (methods.length > 0) {
-      release = detectRelease(methods).release
+      release = detectModule(methods)
       isCurrent = true
     }
     return connect(testnetUrl(release))(body)

@@ -20,9 +20,13 @@ export class FieldReader {
     return fromLittleEndian(this.bytes(16))
   }
 
+  u64(): bigint {
+    return this.bytes(8).readBigUInt64LE()
+  }
+
   /** A time that a number cannot hold is later than any clock, and so is the largest that one can. */
   timeMs(): number {
-    return Math.min(Number(this.bytes(8).readBigUInt64LE()), Number.MAX_SAFE_INTEGER)
+    return Math.min(Number(this.u64()), Number.MAX_SAFE_INTEGER)
   }
 
   variant<Name>(names: readonly Name[]): Name {
@@ -31,8 +35,17 @@ export class FieldReader {
     return name
   }
 
+  optional<Value>(read: () => Value): Value | undefined {
+    return this.variant([false, true]) ? read() : undefined
+  }
+
   optionalId(): Id | undefined {
-    return this.variant([false, true]) ? this.id() : undefined
+    return this.optional(() => this.id())
+  }
+
+  /** Bytes behind their length. */
+  sizedBytes(): Buffer {
+    return this.bytes(this.bytes(4).readUInt32LE())
   }
 
   list<Item>(read: () => Item): Item[] {

@@ -3,7 +3,14 @@ import { HOUR_MS } from '../../../base/async/clock.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import type { MethodInfo, ModuleBus } from '../bus.ts'
 import { type AccountRef, idSchema, type Submission } from './port.ts'
-import { KNOWN_RELEASES, RELEASES, type ReleaseName, releaseNameSchema } from './releases/releases.ts'
+import {
+  ACTOR_RELEASE,
+  KNOWN_RELEASES,
+  type ModuleRelease,
+  RELEASES,
+  type ReleaseName,
+  releaseNameSchema,
+} from './releases/releases.ts'
 
 export const WALLET_MODULE = 'lez_core'
 
@@ -33,21 +40,26 @@ export function jsonReply<Value>(schema: z.ZodType<Value>): z.ZodType<Value> {
 const transactionReply = jsonReply(z.object({ success: z.boolean(), tx_hash: z.string(), error: z.string() }))
 const listReply = z.array(z.object({ account_id: idSchema, is_public: z.boolean() }))
 
+const TELLING_METHODS = ['open', 'create_new', 'restore_storage', 'send_generic_public_transaction']
+
+function argumentCountsIn(methods: readonly MethodInfo[]): (number | 'missing')[] {
+  return TELLING_METHODS.map((name) => methods.find((method) => method.name === name)?.argumentCount ?? 'missing')
+}
+
+/** From 0.6 on, `open` and `create_new` take a password and `force_rpc` (src/lez_core_module.h of the module). */
+export function detectModule(methods: readonly MethodInfo[]): ModuleRelease {
+  const [open, create] = argumentCountsIn(methods)
+  return open === 4 && create === 4 ? ACTOR_RELEASE : detectRelease(methods).release
+}
+
 /** `version()` is stale in every release, so the release shows only in the methods' argument counts. */
 export function detectRelease(methods: readonly MethodInfo[]): { release: ReleaseName; takesStatistics: boolean } {
-  const telling = ['open', 'create_new', 'restore_storage', 'send_generic_public_transaction']
-  const counts = telling.map((name) => methods.find((method) => method.name === name)?.argumentCount ?? 'missing')
+  const counts = argumentCountsIn(methods)
   for (const release of releaseNameSchema.options) {
     const signature = RELEASES[release].signatures.find(({ argumentCounts }) => argumentCounts.join() === counts.join())
     if (signature) return { release, takesStatistics: signature.takesStatistics }
   }
-  if (counts[0] === 4 && counts[1] === 4) {
-    throw new AgentError(
-      'unsupported',
-      `This ${WALLET_MODULE} looks like 0.6 or later, for LEZ v0.4, on which this agent cannot pay. Install ${KNOWN_RELEASES}.`,
-    )
-  }
-  const found = telling.map((name, index) => `${name}/${counts[index]}`).join(', ')
+  const found = TELLING_METHODS.map((name, index) => `${name}/${counts[index]}`).join(', ')
   throw new AgentError(
     'unsupported',
     `This ${WALLET_MODULE} is of an unknown release (${found}). Install ${KNOWN_RELEASES}.`,

@@ -2,7 +2,7 @@ import { isSafeNumber, parse } from 'lossless-json'
 import * as z from 'zod'
 import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { fromHex, fromLittleEndian, type Id, littleEndian, parseId, toBase58, toHex, ZERO_ID } from './ids.ts'
-import { RELEASES, type ReleaseName } from './releases/releases.ts'
+import { ACTOR_RELEASE, type ModuleRelease, RELEASES } from './releases/releases.ts'
 
 /** Carries one JSON-RPC request and returns the reply's text. */
 export type SequencerTransport = (body: string) => Promise<string>
@@ -15,7 +15,7 @@ export type PublicAccount = { balance: bigint; nonce: bigint; data: Record<Id, s
 
 const REQUEST_TIMEOUT_MS = 30_000
 const BLOCKS_A_REQUEST = 20
-const HEADER_BYTES = 80
+export const HEADER_BYTES = 80
 /** The number of a block's transactions follows its header and its signature. */
 const COUNT_AT = HEADER_BYTES + 64
 /** By the limits that the sequencer is shipped with. */
@@ -54,8 +54,8 @@ export function httpTransport(sequencerUrl: string): SequencerTransport {
   }
 }
 
-const whole = z.union([z.int().min(0), z.string().regex(/^\d+$/)]).transform(BigInt)
-const bytes = z.array(z.int().min(0).max(255))
+export const wholeSchema = z.union([z.int().min(0), z.string().regex(/^\d+$/)]).transform(BigInt)
+export const bytesSchema = z.array(z.int().min(0).max(255))
 const programId = z
   .array(z.uint32())
   .length(8)
@@ -65,14 +65,19 @@ const block = z
   .transform((text) => Buffer.from(text, 'base64'))
   .refine((raw) => raw.length >= HEADER_BYTES)
 
+/** From LEZ v0.3 on, an account has a state for each program, and its balance is that of the all-zero one. */
+export function accountFromStates(nonce: bigint, states: Record<string, number[]>): PublicAccount {
+  const inHex = Object.entries(states).map(([program, state]) => [parseId(program), toHex(state)] as const)
+  const { [ZERO_ID]: balance = '', ...others } = Object.fromEntries(inHex)
+  return { nonce, balance: fromLittleEndian(fromHex(balance)), data: others }
+}
+
 const account = z.union([
-  z.object({ nonce: whole, data: z.object({ shards: z.record(z.string(), bytes) }) }).transform(({ nonce, data }) => {
-    const shards = Object.entries(data.shards).map(([program, shard]) => [parseId(program), toHex(shard)] as const)
-    const { [ZERO_ID]: balance = '', ...others } = Object.fromEntries(shards)
-    return { nonce, balance: fromLittleEndian(fromHex(balance)), data: others }
-  }),
   z
-    .object({ nonce: whole, balance: whole, program_owner: programId, data: bytes })
+    .object({ nonce: wholeSchema, data: z.object({ shards: z.record(z.string(), bytesSchema) }) })
+    .transform(({ nonce, data }) => accountFromStates(nonce, data.shards)),
+  z
+    .object({ nonce: wholeSchema, balance: wholeSchema, program_owner: programId, data: bytesSchema })
     .transform(({ nonce, balance, program_owner: owner, data }) => ({
       nonce,
       balance,
@@ -92,21 +97,19 @@ export class Sequencer {
   }
 
   height(): Promise<number> {
-    return this.#ask('getLastBlockId', [], z.int().min(0))
+    return this.ask('getLastBlockId', [], z.int().min(0))
   }
 
   account(id: Id): Promise<PublicAccount> {
-    return this.#ask('getAccount', [toBase58(id)], account)
+    return this.ask('getAccount', [toBase58(id)], account)
   }
 
   /** Throws `unsupported` if the chain runs another release of LEZ than this release of `lez_core` is made for. */
-  async assertFits(release: ReleaseName): Promise<void> {
+  async assertFits(release: ModuleRelease): Promise<void> {
     const version = await this.#version()
-    if (version === (RELEASES[release].registersAccounts ? 'v0.2' : 'v0.3')) return
-    const advice =
-      version === 'v0.4 or later'
-        ? 'This agent cannot pay on that release. Give --sequencer the address of a chain that fits.'
-        : 'Give --sequencer the address of one that fits, or install the lez_core for this one.'
+    const fitting = release === ACTOR_RELEASE ? 'v0.4 or later' : RELEASES[release].registersAccounts ? 'v0.2' : 'v0.3'
+    if (version === fitting) return
+    const advice = 'Give --sequencer the address of one that fits, or install the lez_core for this one.'
     throw new AgentError(
       'unsupported',
       `The sequencer runs LEZ ${version}, another LEZ release than lez_core ${release} is made for. ${advice} ` +
@@ -117,10 +120,10 @@ export class Sequencer {
   /** Only v0.2 gives each account an owner. From v0.4 on, accounts have another form, and there is `getRecoveryBinding`. */
   async #version(): Promise<'v0.2' | 'v0.3' | 'v0.4 or later'> {
     try {
-      return (await this.account(ZERO_ID)).owner === undefined ? 'v0.3' : 'v0.2'
+      return (await this.ask('getAccount', [toBase58(ZERO_ID)], account)).owner === undefined ? 'v0.3' : 'v0.2'
     } catch (error) {
       // A chain that has the method finds fault with its missing parameters.
-      const hasMethod = await this.#ask('getRecoveryBinding', [], z.unknown()).then(
+      const hasMethod = await this.ask('getRecoveryBinding', [], z.unknown()).then(
         () => true,
         (refusal: unknown) => rpcCodeOf(refusal) === INVALID_PARAMS,
       )
@@ -131,20 +134,27 @@ export class Sequencer {
 
   /** Whether the block is far from full, so that the sequencer had no transaction left waiting when it made it. */
   async hadRoom(height: number): Promise<boolean> {
-    const raw = await this.#ask('getBlock', [height], block)
+    const raw = await this.ask('getBlock', [height], block)
     if (raw.length < COUNT_AT + 4 || raw.length > HALF_A_BLOCK.bytes) return false
     return raw.readUInt32LE(COUNT_AT) < HALF_A_BLOCK.transactions
   }
 
   async header(height: number): Promise<BlockHeader | undefined> {
-    const raw = await this.#ask('getBlock', [height], block.nullable())
+    const raw = await this.ask('getBlock', [height], block.nullable())
     return raw ? headerOf(raw) : undefined
+  }
+
+  /** For `Rail.probe`. `url` is the sequencer's own. */
+  async probe(url: string): Promise<{ block: BlockHeader; address: string }> {
+    const block = await this.header(await this.height())
+    if (!block) throw new AgentError('unavailable', 'The sequencer has no blocks yet. Wait for its first one.')
+    return { block, address: withoutCredentials(url).url }
   }
 
   /** Hands over a signed transaction, in hex. Unless it is `refused`, it may land, even if no answer came. */
   async send(wire: string): Promise<'refused' | 'unknown'> {
     try {
-      await this.#ask('sendTransaction', [fromHex(wire).toString('base64')], z.string())
+      await this.ask('sendTransaction', [fromHex(wire).toString('base64')], z.string())
     } catch (error) {
       if (rpcCodeOf(error) === INVALID_PARAMS) return 'refused'
     }
@@ -153,12 +163,12 @@ export class Sequencer {
 
   /** Pending and dropped transactions look the same. */
   async isIncluded(txHash: Id): Promise<boolean> {
-    return (await this.#ask('getTransaction', [txHash], z.array(z.unknown()).nullable())) !== null
+    return (await this.ask('getTransaction', [txHash], z.array(z.unknown()).nullable())) !== null
   }
 
   /** The block that holds the transaction, if one does. */
   async heightOf(txHash: Id): Promise<number | undefined> {
-    return (await this.#ask('getTransaction', [txHash], z.tuple([z.unknown(), z.int()]).nullable()))?.[1]
+    return (await this.ask('getTransaction', [txHash], z.tuple([z.unknown(), z.int()]).nullable()))?.[1]
   }
 
   /** The latest block from `first` to `last` that holds `nullifier`. */
@@ -180,13 +190,13 @@ export class Sequencer {
 
   /** The programs that the chain starts with, by name. */
   programs(): Promise<Record<string, Id>> {
-    return this.#ask('getProgramIds', [], z.record(z.string(), programId))
+    return this.ask('getProgramIds', [], z.record(z.string(), programId))
   }
 
   /** The most that gas and bytes can cost in the next block. A chain with no fees has no answer. */
   async highestNextPrices(): Promise<{ perGas: bigint; perByte: bigint }> {
-    const prices = z.object({ next_base_fee_exec_ceiling: whole, next_base_fee_stor_ceiling: whole })
-    const next = await this.#ask('getFeeState', [], prices)
+    const prices = z.object({ next_base_fee_exec_ceiling: wholeSchema, next_base_fee_stor_ceiling: wholeSchema })
+    const next = await this.ask('getFeeState', [], prices)
     return { perGas: next.next_base_fee_exec_ceiling, perByte: next.next_base_fee_stor_ceiling }
   }
 
@@ -196,7 +206,7 @@ export class Sequencer {
     for (let end = last, size = BLOCKS_A_REQUEST; end >= floor; ) {
       const start = Math.max(floor, end - size + 1)
       try {
-        yield* (await this.#ask('getBlockRange', [start, end], z.array(block))).reverse()
+        yield* (await this.ask('getBlockRange', [start, end], z.array(block))).reverse()
         end = start - 1
         size = Math.min(BLOCKS_A_REQUEST, size + 1)
       } catch (error) {
@@ -206,7 +216,7 @@ export class Sequencer {
     }
   }
 
-  async #ask<Result>(method: string, params: unknown[], schema: z.ZodType<Result>): Promise<Result> {
+  protected async ask<Result>(method: string, params: unknown[], schema: z.ZodType<Result>): Promise<Result> {
     try {
       const text = await this.#transport(JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }))
       // A u128 comes as a bare number, which JSON.parse would round.
@@ -232,7 +242,7 @@ function occurrences(raw: Buffer, bytes: Buffer): number {
   return count
 }
 
-function headerOf(raw: Buffer): BlockHeader {
+export function headerOf(raw: Buffer): BlockHeader {
   return {
     height: Number(raw.readBigUInt64LE(0)),
     hash: raw.toString('hex', 40, 72),

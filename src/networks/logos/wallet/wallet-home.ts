@@ -8,13 +8,13 @@ import { KeyTree, type WalletKeys } from './key-tree.ts'
 import { type LezModule, successReply, WALLET_MODULE } from './lez-module.ts'
 import { idSchema, profileSchema } from './port.ts'
 import { GAS_LIMIT } from './releases/0.5.ts'
-import type { ReleaseName } from './releases/releases.ts'
+import type { ModuleRelease, ReleaseName } from './releases/releases.ts'
 import { withoutCredentials } from './sequencer.ts'
 
 /** The one that was given, or the choice of one by the module's release. */
-export type SequencerUrl = string | ((release: ReleaseName) => string)
+export type SequencerUrl = string | ((release: ModuleRelease) => string)
 
-export function urlFor(given: SequencerUrl, release: ReleaseName): string {
+export function urlFor(given: SequencerUrl, release: ModuleRelease): string {
   return typeof given === 'string' ? given : given(release)
 }
 

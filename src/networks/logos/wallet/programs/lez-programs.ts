@@ -48,16 +48,6 @@ export function lezPrograms({ store, sequencer, ownKeys, profile }: Parts): Prog
     throw invalid(`The agent's accounts for programs are self:0 to self:${claimable.length - 1}.`)
   }
 
-  /** A field of the type `account` takes the same names as the call's accounts do. */
-  function withIds(instruction: Instruction, program: Id): Instruction {
-    if (Buffer.isBuffer(instruction)) return instruction
-    const resolve = ({ type, value }: Field): Field =>
-      type === 'account' && typeof value === 'string'
-        ? { type, value: resolveAccount(value, program) }
-        : { type, value }
-    return { ...instruction, fields: instruction.fields.map(resolve) }
-  }
-
   function assertFits(field: Field, name: string): void {
     const isName = field.type === 'account' && /^\s*(self\s*$|self:|seed:)/i.test(String(field.value))
     // Whether a value is of its type does not depend on the size of a word.
@@ -65,39 +55,27 @@ export function lezPrograms({ store, sequencer, ownKeys, profile }: Parts): Prog
   }
 
   function deployment(binary: Buffer): LezAction {
-    const flaw = flawOfBinary(binary)
-    if (flaw) throw invalid(`The file is ${flaw}. Give the .bin that \`cargo risczero build\` writes.`)
+    assertIsBinary(binary)
     return { kind: 'deploy', binary: toHex(binary) }
   }
 
   function resolveAccount(text: string, program: Id | undefined): Id {
     const own = /^self(?::\s*(.*))?$/is.exec(text.trim())
     if (own) return ownAccount(own[1], program)
-    const seed = /^\s*seed:(.*)$/is.exec(text)?.[1]?.trim()
-    if (seed === undefined) return parseId(text)
-    if (!program) throw invalid('A seed names an account of a program, so give program_id too.')
-    if (Buffer.byteLength(seed) <= 32) return programAccountId(program, padded(seed))
-    if (isHex(seed, 32)) return programAccountId(program, fromHex(seed))
-    throw invalid('A seed is up to 32 bytes of text, or 64 hex digits.')
+    const seed = seedIn(text, program)
+    return seed && program ? programAccountId(program, seed) : parseId(text)
   }
 
   function call(given: ProgramCall): { action: LezAction; terms: JsonObject } {
-    const { program } = given
     const own = profile()
-    const accounts = given.accounts.map((account) => resolveAccount(account, program))
-    if (new Set(accounts).size < accounts.length) throw invalid('A call can name each account only once.')
-    if (accounts.includes(own.feePayer) || accounts.includes(own.deposit)) {
-      throw invalid('Of the agent\'s own accounts, a call can name only its signer. Write "self".')
-    }
-    if (given.spend > 0n && !accounts.includes(own.signer)) {
-      throw invalid('A call that spends needs "self" among its accounts.')
-    }
-    const postcondition = postconditionOf(given, accounts)
-    const instruction = toHex(encodeInstruction(withIds(given.instruction, program), releaseOf(own).wordBytes))
-    return {
-      action: { kind: 'call', program, accounts, instruction, postcondition },
-      terms: { program_id: program, accounts: accounts.map(publicName), instruction },
-    }
+    const { wordBytes } = releaseOf(own)
+    const { terms, ...resolved } = resolveCall(given, {
+      resolveAccount,
+      wordBytes,
+      signer: own.signer,
+      barred: [own.feePayer, own.deposit],
+    })
+    return { action: { kind: 'call', ...resolved }, terms }
   }
 
   async function maxFee(given: Action): Promise<bigint> {
@@ -128,6 +106,56 @@ export function lezPrograms({ store, sequencer, ownKeys, profile }: Parts): Prog
     deployment,
     maxFee,
   }
+}
+
+export function assertIsBinary(binary: Buffer): void {
+  const flaw = flawOfBinary(binary)
+  if (flaw) throw invalid(`The file is ${flaw}. Give the .bin that \`cargo risczero build\` writes.`)
+}
+
+/** The seed, if the account is written as `seed:<text>`. */
+export function seedIn(text: string, program: Id | undefined): Buffer | undefined {
+  const seed = /^\s*seed:(.*)$/is.exec(text)?.[1]?.trim()
+  if (seed === undefined) return undefined
+  if (!program) throw invalid('A seed names an account of a program, so give program_id too.')
+  if (Buffer.byteLength(seed) <= 32) return padded(seed)
+  if (isHex(seed, 32)) return fromHex(seed)
+  throw invalid('A seed is up to 32 bytes of text, or 64 hex digits.')
+}
+
+/** `barred` are the agent's accounts that no call may name. */
+type Caller = Pick<Programs, 'resolveAccount'> & { wordBytes: 1 | 4; signer: Id; barred: Id[] }
+type ResolvedCall = {
+  program: Id
+  accounts: Id[]
+  instruction: string
+  postcondition?: Postcondition
+  terms: JsonObject
+}
+
+/** Checks a call, and turns its names into ids and its instruction into hex. */
+export function resolveCall(given: ProgramCall, { resolveAccount, wordBytes, signer, barred }: Caller): ResolvedCall {
+  const { program } = given
+  const accounts = given.accounts.map((account) => resolveAccount(account, program))
+  if (new Set(accounts).size < accounts.length) throw invalid('A call can name each account only once.')
+  if (accounts.some((account) => barred.includes(account))) {
+    throw invalid('Of the agent\'s own accounts, a call can name only its signer. Write "self".')
+  }
+  if (given.spend > 0n && !accounts.includes(signer))
+    throw invalid('A call that spends needs "self" among its accounts.')
+  const postcondition = postconditionOf(given, accounts)
+  const withOwnIds = withIds(given.instruction, (account) => resolveAccount(account, program))
+  const instruction = toHex(encodeInstruction(withOwnIds, wordBytes))
+  const terms = { program_id: program, accounts: accounts.map(publicName), instruction }
+  return { program, accounts, instruction, postcondition, terms }
+}
+
+/** A field of the type `account` takes the same names as the call's accounts do. */
+function withIds(instruction: Instruction, idOf: (account: string) => Id): Instruction {
+  if (Buffer.isBuffer(instruction)) return instruction
+  const resolve = ({ type, value }: Field): Field =>
+    type === 'account' && typeof value === 'string' ? { type, value: idOf(value) } : { type, value }
+  return { ...instruction, fields: instruction.fields.map(resolve) }
 }
 
 function postconditionOf({ postcondition }: ProgramCall, accounts: Id[]): Postcondition | undefined {

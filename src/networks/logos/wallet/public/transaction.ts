@@ -29,7 +29,7 @@ export function messageHash(message: string): Buffer {
 }
 
 /** BIP-340 keeps only the x coordinate. */
-function publicKeyOf(secret: Uint8Array): string {
+export function publicKeyOf(secret: Uint8Array): string {
   const pair = createECDH('secp256k1')
   pair.setPrivateKey(secret)
   return toHex(pair.getPublicKey(null, 'compressed').subarray(1))

@@ -21,7 +21,7 @@ import type { Books } from './books.ts'
 import type { OwnKeys } from './own-keys.ts'
 import { parsePayee } from './recipient.ts'
 
-const MAX_REMEMBERED = 10_000
+export const MAX_REMEMBERED = 10_000
 
 /** After so many payments a payee is asked for its keys again, so that its wallet does not fill up under one pair. */
 const PAYMENTS_A_QUESTION = 8
@@ -34,7 +34,7 @@ const MIGRATIONS = [
 ]
 
 /** Once the payment is made, `npk` tells the payee which of its keys it went to. */
-const tagSchema = z.union([
+export const tagSchema = z.union([
   z.object({ identifier: z.hex().max(64), npk: z.hex().length(64) }),
   z.object({ identifier: z.hex().max(64) }),
 ])

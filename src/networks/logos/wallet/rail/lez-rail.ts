@@ -26,7 +26,7 @@ import { type Invoice, invoiceSchema, isHex, isViewingKey, noteId } from '../ids
 import { WALLET_MODULE } from '../lez-module.ts'
 import { type Profile, releaseOf, type Wallet } from '../port.ts'
 import { lezPrograms } from '../programs/lez-programs.ts'
-import { type Sequencer, withoutCredentials } from '../sequencer.ts'
+import type { Sequencer } from '../sequencer.ts'
 import type { CallGuard } from '../tokens/call-guard.ts'
 import { lezTokenProgram } from '../tokens/token-program.ts'
 import { type SequencerUrl, urlFor } from '../wallet-home.ts'
@@ -81,6 +81,8 @@ export class LezRail implements Rail {
   readonly #doubtingReconciler: Reconciler
   readonly #sender: Sender
   readonly #merging: Merging
+  /** Emits an event to the rail's own parts too. */
+  readonly #report: (event: RailEvent) => void
   #lastFailure: unknown
 
   constructor(options: LezRailOptions) {
@@ -95,6 +97,7 @@ export class LezRail implements Rail {
     events.on((event) => {
       if (this.#merging.hear(event)) this.events.emit(event)
     })
+    this.#report = (event) => events.emit(event)
     this.#ownKeys = ownKeys
     this.#options = options
     this.#books = books
@@ -166,11 +169,15 @@ export class LezRail implements Rail {
       await this.#observer.assertSameChain(profile)
     } catch (error) {
       if (!(error instanceof ChainReset)) throw error
-      this.#books.clear()
-      this.events.emit({ type: 'reset' })
+      this.forgetChain()
     }
     this.#observer.distrust()
     await wallet.rescan()
+  }
+
+  forgetChain(): void {
+    this.#books.clear()
+    this.#report({ type: 'reset' })
   }
 
   isReady(): boolean {
@@ -187,9 +194,7 @@ export class LezRail implements Rail {
 
   async probe(): Promise<{ block: Block; address: string }> {
     const { sequencer, sequencerUrl } = this.#options
-    const block = await sequencer.header(await sequencer.height())
-    if (!block) throw new AgentError('unavailable', 'The sequencer has no blocks yet. Wait for its first one.')
-    return { block, address: withoutCredentials(urlFor(sequencerUrl, this.profile().dialect)).url }
+    return sequencer.probe(urlFor(sequencerUrl, this.profile().dialect))
   }
 
   head(): Block | undefined {

@@ -21,6 +21,12 @@ export function segmentCount(binary: Buffer): number {
   return Math.ceil(Math.min(lengthAt(12 + lengthAt(8)) || Infinity, binary.length) / SEGMENT_BYTES)
 }
 
+/** The program in a binary that has no flaw. */
+export function codeIn(binary: Buffer): Buffer {
+  const start = 16 + binary.readUInt32LE(8)
+  return binary.subarray(start, start + binary.readUInt32LE(start - 4))
+}
+
 /** `lez_core` 0.5, on LEZ v0.3. Public transactions pay for gas and bytes, and a program is a header and its segments. */
 export const release05: Release = {
   signatures: [

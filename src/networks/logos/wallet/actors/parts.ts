@@ -1,0 +1,35 @@
+import type { Clock } from '../../../../base/async/clock.ts'
+import type { Identity } from '../../../../base/identity/identity.ts'
+import type { Store } from '../../../../base/store/store.ts'
+import type { Fields, RailEvent } from '../../../rail.ts'
+import type { Id } from '../ids.ts'
+import type { Books } from './books.ts'
+import type { Keys } from './keys.ts'
+import type { ActorSequencer } from './sequencer.ts'
+
+export interface ActorRailOptions {
+  store: Store
+  clock: Clock
+  identity: Identity
+  sequencer: ActorSequencer
+  sequencerUrl: string
+  inclusionWaitMs: number
+  /** Whether the owner has allowed payments that hide nothing. */
+  isOn(): boolean
+  /** Whether the spend with this key sends back money that came in public. */
+  isRefund(key: string): boolean
+  mint?: (to: Fields, amount: bigint) => void
+}
+
+export interface Parts extends ActorRailOptions {
+  books: Books
+  purse: Keys
+  signer: Keys
+  /** 32 secret bytes that the recovery phrase and `label` always give. */
+  derive(label: string): Id
+  /** The secret of our invoice with this label. */
+  secretOf(label: Id): Id
+  /** The id of the latest restore. */
+  restoration(): string | undefined
+  emit(event: RailEvent): void
+}
