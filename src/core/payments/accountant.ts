@@ -61,7 +61,7 @@ export class Accountant {
       case 'reset':
         this.#writeOff(rail)
         this.#voidInvoices(rail)
-        this.#failAllPending(rail)
+        this.#endAllOpen(rail)
     }
   }
 
@@ -140,13 +140,15 @@ export class Accountant {
     )
   }
 
-  #failAllPending(rail: Rail): void {
-    const { journal } = this.#parts
+  /** A spend that waits for the owner was made for the old chain too, which may have been of another release. */
+  #endAllOpen(rail: Rail): void {
+    const { core, journal } = this.#parts
     const failure = { code: 'payment_failed', message: 'The chain was reset before it was seen there.' } as const
     for (const key of journal.openKeys()) {
       const entry = journal.get(key)
-      if (isPending(entry) && entry.order.feeAsset === rail.asset)
-        journal.apply(key, { type: 'ended', ending: 'failed', failure })
+      if (entry.order.feeAsset !== rail.asset) continue
+      if (entry.state === 'held') core.approvals.withdraw(entry.approvalId)
+      else if (isPending(entry)) journal.apply(key, { type: 'ended', ending: 'failed', failure })
     }
   }
 

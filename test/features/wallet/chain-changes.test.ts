@@ -60,6 +60,15 @@ describe('an agent whose chain has changed', () => {
     expect(await again.status()).toMatchObject({ wallet: 'ready', balance: '0', spent_in_period: '0' })
   })
 
+  it("forgets its payees' keys when it starts over", async () => {
+    const { chain, payer, agent } = await setUp()
+    const payee = await agent()
+    payer.rail.direct.rememberKeys(payee.address, payee.keys())
+    chain.reset()
+    await rescan(payer)
+    expect(payer.rail.direct.knownKeys(payee.address)).toBeUndefined()
+  })
+
   it.each(['v0.3', 'v0.4'])(
     'names LEZ %s, does not start over on it, and goes on when its own is back',
     async (version) => {

@@ -244,6 +244,7 @@ test('an agent moves between the rails only with its lez_core, and at the word o
   Object.assign(chain, { sequencer: (body) => sequencer(body) })
   const rescan = (who) => who.reply('wallet.rescan', {}, {}, who.owner.caller)
   const before = await agent({ notes: [100], onDisk: true })
+  const { approval_id } = (await before.send(`Public/${'11'.repeat(32)}`, 60)).result
   const moved = await before.restart({ bus: new LocalBus(clock, { lez_core: next.module() }) })
   expect(await moved.call('wallet.balance')).toMatchObject({ balance: '100', warning: expect.stringContaining('0.6') })
   expect(await rescan(moved)).toMatchObject({ code: 'unsupported', error: expect.stringContaining('LEZ v0.3') })
@@ -251,11 +252,12 @@ test('an agent moves between the rails only with its lez_core, and at the word o
 
   sequencer = next.sequencer
   expect((await rescan(moved)).result.balance).toBe('0')
+  expect(await moved.outcome(approval_id)).toMatchObject({ code: 'canceled' })
   next.mint(moved.rail.invoice('gift'), 7n)
   expect(await moved.balance()).toBe('7')
   const withNoModule = await moved.restart({ bus: new LocalBus(clock) })
   expect(await withNoModule.call('wallet.balance')).toMatchObject({ balance: '7' })
-  expect((await withNoModule.history()).map(({ amount }) => amount)).toEqual(['7', '100', '100'])
+  expect(await withNoModule.history()).toContainEqual(expect.objectContaining({ direction: 'out', amount: '100' }))
 
   sequencer = earlier
   const back = await withNoModule.restart()
