@@ -3089,38 +3089,66 @@ export interface Skills {
       /** The content's SHA-256 in hex, in place of the content. */
       digest?: string
     }
-    result: {
-      digest: string
-      block: number
-      time: string
-      tx_hash?: string
-      receipt: {
-        version: 1
-        digest: string
-        salt: string
-        npk: string
-        vpk: string
-        identifier_bytes: 16 | 32
-        block: number
-        chain?: string
-      }
-    }
+    result:
+      | {
+          digest: string
+          block: number
+          time: string
+          tx_hash?: string
+          receipt:
+            | {
+                version: 1
+                digest: string
+                salt: string
+                npk: string
+                vpk: string
+                identifier_bytes: 16 | 32
+                block: number
+                chain?: string
+              }
+            | {
+                version: 2
+                digest: string
+                salt: string
+                block: number
+                chain?: string
+              }
+        }
+      | {
+          status: 'needs_owner_approval'
+          approval_id: string
+          reason: string
+          expires_at: string
+          amount: string
+          to: string
+          recipient: string
+          limit: string
+        }
   }
   /** Checks a receipt against the chain, and against the content if it is given. It needs no wallet. */
   'notary.verify': {
     params: {
       /** The receipt from notary.stamp. */
-      receipt: {
-        version: 1
-        digest: string
-        salt: string
-        npk: string
-        vpk: string
-        identifier_bytes: 16 | 32
-        block: number
-        chain?: string
-        [k: string]: unknown
-      }
+      receipt:
+        | {
+            version: 1
+            digest: string
+            salt: string
+            npk: string
+            vpk: string
+            identifier_bytes: 16 | 32
+            block: number
+            chain?: string
+            [k: string]: unknown
+          }
+        | {
+            version: 2
+            digest: string
+            salt: string
+            block: number
+            chain?: string
+            [k: string]: unknown
+          }
       /** A file in the files folder. */
       path?: string
       /** Text, in place of a file. */
@@ -4415,9 +4443,10 @@ export interface Skills {
       address: string
       public_account: string
       signer: string
-      npk: string
-      vpk: string
+      npk?: string
+      vpk?: string
       public_purse?: string
+      initial_key?: string
     }
   }
   /** Shows the agent's balance, and how much of it is free to spend. */
