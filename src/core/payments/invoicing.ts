@@ -59,7 +59,8 @@ export class Invoicing {
     const { rail } = wallets.of(asset)
     const invoice = rail.invoice(`invoice/${key}`, issued?.reference, asset)
     const reference = rail.referenceOf(invoice)
-    if (!issued && !rail.hasArrived(reference)) rail.assertAllowed?.()
+    // One that was paid before a restore is only being remembered.
+    if (rail.assertAllowed && !issued && !rail.hasArrived(reference)) rail.assertAllowed()
     invoices.issue(key, reference, asset, { sender, purpose })
     return invoice
   }

@@ -66,6 +66,7 @@ function resultOf(ledger: Ledger, { release, baseFee }: Chain, method: string, [
       return release === '0.4' ? { ...listed, token: wordsOf(TOKEN_PROGRAM), vault: wordsOf(VAULT_PROGRAM) } : listed
     }
   }
+  if (method === 'getSequencerStatus' && release === '0.6') return { state: 'online', height: ledger.height() }
   if (method === 'getRecoveryBinding' && release === '0.6') {
     if (first === undefined) throw new RpcError(-32602)
     return null

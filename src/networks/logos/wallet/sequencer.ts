@@ -232,7 +232,7 @@ export class Sequencer {
   }
 }
 
-function rpcCodeOf(error: unknown): number | undefined {
+export function rpcCodeOf(error: unknown): number | undefined {
   return error instanceof Error && error.cause instanceof RpcError ? error.cause.code : undefined
 }
 

@@ -1,6 +1,6 @@
-// Why this rail is public. lez_core 0.6 (src/lez_core_module.h of logos-execution-zone-module) wraps neither call of
-// lez/core_ffi/src/wallet/pending.rs, so it cannot list or collect one of the messages in which shielded payments wait.
-// Its sends take no nonce, so one that is repeated after a lost reply can pay twice. It pays only a key pair's one account.
+// Why this rail is public. A shielded payment waits as a message, which the calls in lez/core_ffi/src/wallet/pending.rs
+// list and collect. lez_core wraps neither of them, in src/lez_core_module.h of logos-execution-zone-module at d34e021
+// and 371831f, which come before and after 0.6.0. Its sends take no nonce, so one that is repeated can pay twice.
 import { AgentError } from '../../../../base/values/errors.ts'
 
 const CAUSE =

@@ -168,6 +168,18 @@ describe('payments', () => {
   })
 })
 
+test.each([
+  ['release candidate', { error: { code: -32601 } }, 'unsupported'],
+  ['catching up', { result: { state: 'bootstrapping' } }, 'unavailable'],
+])('an agent shows no account while its sequencer is a %s one', async (words, status, code) => {
+  const { start, chain } = setUp()
+  const { sequencer } = chain
+  Object.assign(chain, {
+    sequencer: async (body) => (body.includes('Status') ? JSON.stringify(status) : sequencer(body)),
+  })
+  expect(await (await start({})).reply('wallet.address')).toMatchObject({ code, error: expect.stringContaining(words) })
+})
+
 describe('programs', () => {
   const take = (spend) => ({ program_id: GREEDY, instruction: '', accounts: ['self', 'seed:hoard'], spend })
 
