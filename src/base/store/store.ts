@@ -5,7 +5,7 @@ import { Emitter } from '../async/emitter.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
 import { codeOf, damagedDatabase, isDamage, openDatabase, unwritableDatabase } from './database.ts'
 import type { Encryption } from './encryption.ts'
-import { jsonColumn } from './rows.ts'
+import { jsonColumn, textColumn } from './rows.ts'
 import { leaveSeal } from './seal.ts'
 
 export type SqlValue = string | number | bigint | Uint8Array | null
@@ -19,6 +19,7 @@ export interface Cell<Value> {
 }
 
 const NOTHING_PENDING = Promise.resolve()
+const CELL_SQL = 'SELECT value FROM cells WHERE name = ?'
 const numberColumn = z.number()
 
 function firstColumn(row: unknown): unknown {
@@ -44,6 +45,11 @@ export class Store {
   readonly #database: Database.Database
   readonly #clock: Clock
   readonly #statements = new Map<string, Database.Statement>()
+  readonly #cellTexts = new Map<string, string | undefined>()
+  readonly #undos: (() => void)[] = []
+  /** How many calls of `atomically` are under way, and how many of the outer ones have a savepoint. */
+  #depth = 0
+  #savepoints = 0
   #batch: PromiseWithResolvers<void> | undefined
   #ended: AgentError | undefined
 
@@ -58,30 +64,31 @@ export class Store {
     const applied = this.count('SELECT applied FROM migrations WHERE component = ?', component)
     if (applied >= steps.length) return
     this.atomically(() => {
-      for (const step of steps.slice(applied)) this.#database.exec(step)
       this.insert('migrations', { component, applied: steps.length }, 'replace')
+      for (const step of steps.slice(applied)) this.#database.exec(step)
+      this.#cellTexts.clear()
     })
   }
 
   /** The first row that the query finds. Like every read, it fails as `damaged` if that does not fit the schema. */
   row<Row>(schema: z.ZodType<Row>, sql: string, ...parameters: Parameters): Row | undefined {
-    const found = this.#read(() => this.#prepare(sql).get(...parameters))
+    const found = this.#read(() => this.#query(sql).get(...parameters))
     return found === undefined ? undefined : this.#check(schema, found, sql)
   }
 
   rows<Row>(schema: z.ZodType<Row>, sql: string, ...parameters: Parameters): Row[] {
-    return this.#read(() => this.#prepare(sql).all(...parameters)).map((found) => this.#check(schema, found, sql))
+    return this.#read(() => this.#query(sql).all(...parameters)).map((found) => this.#check(schema, found, sql))
   }
 
   /** The first column of the first row. NULL, as `min` gives for no rows, is the same as no row. */
   value<Value>(schema: z.ZodType<Value>, sql: string, ...parameters: Parameters): Value | undefined {
-    const found = firstColumn(this.#read(() => this.#prepare(sql).get(...parameters)))
+    const found = firstColumn(this.#read(() => this.#query(sql).get(...parameters)))
     return found === undefined || found === null ? undefined : this.#check(schema, found, sql)
   }
 
   /** The first column of every row. */
   values<Value>(schema: z.ZodType<Value>, sql: string, ...parameters: Parameters): Value[] {
-    const found = this.#read(() => this.#prepare(sql).all(...parameters))
+    const found = this.#read(() => this.#query(sql).all(...parameters))
     return found.map((row) => this.#check(schema, firstColumn(row), sql))
   }
 
@@ -92,7 +99,7 @@ export class Store {
 
   /** Whether the query finds a row. */
   has(sql: string, ...parameters: Parameters): boolean {
-    return this.#read(() => this.#prepare(sql).get(...parameters)) !== undefined
+    return this.#read(() => this.#query(sql).get(...parameters)) !== undefined
   }
 
   /** Adds a row, whose fields name its columns. The table and the field names must be our own text, never a caller's. */
@@ -106,29 +113,45 @@ export class Store {
   }
 
   run(sql: string, ...parameters: Parameters): Changes {
-    const statement = this.#prepare(sql)
-    this.#begin()
-    try {
-      return statement.run(...parameters)
-    } catch (error) {
-      // A full disk or an I/O error can roll back the whole transaction, other callers' writes included.
-      const refusedByRule = /CONSTRAINT|TOOBIG/.test(codeOf(error))
-      const misused = error instanceof TypeError || error instanceof RangeError
-      throw refusedByRule || misused ? error : this.#fail(error)
-    }
+    this.#beforeWrite()
+    return this.#execute(sql, parameters)
+  }
+
+  /** Opens a commit, for a write that a listener of `committing` will make. */
+  begin(): void {
+    if (this.#batch) return
+    this.#prepare('BEGIN').run()
+    this.#batch = Promise.withResolvers()
+    // A failure is reported through `failed`, whether or not anyone waits for this batch.
+    this.#batch.promise.catch(() => {})
+    this.#clock.soon(() => this.#batch && this.closing.emit())
+    this.#clock.soon(() => this.#commit())
   }
 
   /** Runs synchronous `work`, and undoes its writes if it throws. */
   atomically<T>(work: () => T): T {
-    this.run('SAVEPOINT work')
+    if (this.#ended) throw this.#ended
+    const depth = ++this.#depth
+    const undosBefore = this.#undos.length
     try {
       return work()
     } catch (error) {
-      this.run('ROLLBACK TO work')
+      this.#cellTexts.clear()
+      for (const undo of this.#undos.splice(undosBefore).reverse()) undo()
+      if (this.#savepoints === depth) this.#execute('ROLLBACK TO work', [])
       throw error
     } finally {
-      this.run('RELEASE work')
+      if (--this.#depth === 0) this.#undos.length = 0
+      if (this.#savepoints === depth) {
+        this.#savepoints--
+        this.#execute('RELEASE work', [])
+      }
     }
+  }
+
+  /** For a change in memory that must go if the `atomically` around it fails. The last one added runs first. */
+  onUndo(undo: () => void): void {
+    if (this.#depth > 0) this.#undos.push(undo)
   }
 
   /** Resolves once every write so far is on the disk. */
@@ -137,13 +160,21 @@ export class Store {
     return this.#batch?.promise ?? NOTHING_PENDING
   }
 
+  /** Cells are read from memory, so nothing else may write to their table. */
   cell<Value>(name: string, schema: z.ZodType<Value>): Cell<Value> {
     const column = jsonColumn(schema)
     return {
-      get: () => this.value(column, 'SELECT value FROM cells WHERE name = ?', name),
+      get: () => {
+        if (this.#ended) throw this.#ended
+        if (!this.#cellTexts.has(name)) this.#cellTexts.set(name, this.value(textColumn, CELL_SQL, name))
+        const text = this.#cellTexts.get(name)
+        return text === undefined ? undefined : this.#check(column, text, CELL_SQL)
+      },
       set: (value) => {
-        if (value === undefined) this.run('DELETE FROM cells WHERE name = ?', name)
-        else this.insert('cells', { name, value: JSON.stringify(value) }, 'replace')
+        const text = value === undefined ? undefined : JSON.stringify(value)
+        if (text === undefined) this.run('DELETE FROM cells WHERE name = ?', name)
+        else this.run('INSERT OR REPLACE INTO cells (name, value) VALUES (?, ?)', name, text)
+        this.#cellTexts.set(name, text)
       },
     }
   }
@@ -196,14 +227,29 @@ export class Store {
     return statement
   }
 
-  #begin(): void {
-    if (this.#batch) return
-    this.#prepare('BEGIN').run()
-    this.#batch = Promise.withResolvers()
-    // A failure is reported through `failed`, whether or not anyone waits for this batch.
-    this.#batch.promise.catch(() => {})
-    this.#clock.soon(() => this.#batch && this.closing.emit())
-    this.#clock.soon(() => this.#commit())
+  /** A savepoint is made only once there is a write to undo. */
+  #beforeWrite(): void {
+    this.begin()
+    for (; this.#savepoints < this.#depth; this.#savepoints++) this.#execute('SAVEPOINT work', [])
+  }
+
+  /** Inside `atomically`, a query may be a write with `RETURNING`. */
+  #query(sql: string): Database.Statement {
+    const statement = this.#prepare(sql)
+    if (this.#depth > 0 && !statement.readonly) this.#beforeWrite()
+    return statement
+  }
+
+  #execute(sql: string, parameters: Parameters): Changes {
+    const statement = this.#prepare(sql)
+    try {
+      return statement.run(...parameters)
+    } catch (error) {
+      // A full disk or an I/O error can roll back the whole transaction, other callers' writes included.
+      const refusedByRule = /CONSTRAINT|TOOBIG/.test(codeOf(error))
+      const misused = error instanceof TypeError || error instanceof RangeError
+      throw refusedByRule || misused ? error : this.#fail(error)
+    }
   }
 
   #commit(): void {

@@ -11,12 +11,14 @@ import type { Encryption } from '../../base/store/encryption.ts'
 import { replaceFile } from '../../base/store/files.ts'
 import { homeFiles } from '../../base/store/home.ts'
 import { Restorations, restoredCell } from '../../base/store/restored.ts'
+import { jsonColumn } from '../../base/store/rows.ts'
 import { type Cell, Store } from '../../base/store/store.ts'
+import { jsonSchema } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 
 const RETURNED_FILE = 'returned.db'
 
-const cellRow = z.object({ name: z.string(), value: z.string() })
+const cellRow = z.object({ name: z.string(), value: jsonColumn(jsonSchema) })
 
 /** The id of the restore after which keepers are searched for, though the database names some. */
 export function searchCell(store: Store): Cell<string> {
@@ -80,7 +82,7 @@ function carryOver(present: Store, returned: Store, clock: Clock): void {
   const { from, id } = restoredCell(present).get() ?? {}
   const settings = from === 'phrase' && searchCell(present).get() === id ? 'setting.*' : ''
   const sql = `SELECT * FROM cells WHERE name IN ('home.connection', 'channel.airtime') OR name GLOB ?`
-  for (const cell of present.rows(cellRow, sql, settings)) returned.insert('cells', cell, 'replace')
+  for (const { name, value } of present.rows(cellRow, sql, settings)) returned.cell(name, jsonSchema).set(value)
   const restorations = new Restorations(returned, clock)
   restorations.note('backup')
   searchCell(returned).set(restorations.latest()?.id)

@@ -19,7 +19,7 @@ interface Rules<Task, Event, Effect> {
   find(id: string): Task | undefined
   transition(task: Task, event: Event): Step<Task, Effect>
   /** Called before the step's effects, if the task has changed. */
-  save(step: Step<Task, Effect>): void
+  save(task: Task): void
   /** An effect may answer with an event, such as what the wallet said. That event is applied before any other. */
   carryOut(task: Task, effect: Effect): Event | undefined
 }
@@ -65,7 +65,7 @@ export class StateMachine<Task, Event, Effect> {
     const step = this.#rules.transition(before, event)
     let { task } = step
     if (task !== before) {
-      this.#rules.save(step)
+      this.#rules.save(task)
       this.#attempt(() => this.changed.emit({ before, task }))
     }
     for (const effect of step.effects) {

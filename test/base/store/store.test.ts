@@ -36,6 +36,27 @@ describe('the store', () => {
     expect(rows()).toEqual([1])
   })
 
+  it('undoes only the inner work that failed, in cells and in memory too', () => {
+    const { store, insert, rows } = open()
+    const cell = store.cell('name', z.number())
+    const undone = []
+    const failing = (n) => () => {
+      store.onUndo(() => undone.push(n))
+      insert(n)
+      cell.set(n)
+      throw new Error('No.')
+    }
+    store.atomically(() => {
+      expect(() => store.atomically(failing(1))).toThrow('No.')
+      insert(2)
+      cell.set(2)
+      store.onUndo(() => undone.push(2))
+      const outer = () => [store.atomically(() => store.onUndo(() => undone.push(3))), failing(4)()]
+      expect(() => store.atomically(outer)).toThrow('No.')
+    })
+    expect([rows(), cell.get(), undone]).toEqual([[2], 2, [1, 4, 3]])
+  })
+
   it('applies each migration once', () => {
     const { store, path, insert } = open()
     insert(1)

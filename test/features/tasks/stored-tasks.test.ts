@@ -1,10 +1,13 @@
 import { readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { standingOf as standingOfPurchase } from '../../../src/features/tasks/buying/purchase.ts'
+import * as z from 'zod'
+import { withBigintsAsText } from '../../../src/base/values/json.ts'
+import { STORED_PURCHASE } from '../../../src/features/tasks/buying/purchase.ts'
 import { describePurchase, purchaseViewSchema } from '../../../src/features/tasks/buying/purchase-view.ts'
-import { storedPurchaseSchema, storePurchase } from '../../../src/features/tasks/buying/stored-purchase.ts'
-import { describeSale, saleViewSchema, standingOf as standingOfSale } from '../../../src/features/tasks/selling/sale.ts'
-import { storedSaleSchema, storeSale } from '../../../src/features/tasks/selling/stored-sale.ts'
+import { describeSale, STORED_SALE, saleViewSchema } from '../../../src/features/tasks/selling/sale.ts'
+import { TaskTable } from '../../../src/features/tasks/task-table.ts'
+import { migrationsOf } from '../../../src/features/tasks/task-tables.ts'
+import { testCore } from '../../support/core.ts'
 
 /**
  * One row of each shape that the first release wrote while it traded, with what it showed for that row.
@@ -14,34 +17,52 @@ const rows = readFileSync(new URL('fixtures/format-1-tasks.jsonl', import.meta.u
   .trim()
   .split('\n')
   .map((line) => JSON.parse(line))
-const rowsOf = (name) => rows.filter(({ table }) => table === name)
 const stagesIn = (tasks) => [...new Set(tasks.map(({ stage }) => stage.name))].sort()
 
-test('every purchase of the first release reads, shows and is written back as it was', () => {
-  const tasks = rowsOf('a2a_hired').map(({ record, standing, shown }) => {
-    const task = storedPurchaseSchema.parse(record)
-    expect(standingOfPurchase(task)).toBe(standing)
+/** Puts each row in a table of format 1, and reads it once that is migrated. */
+function migrated(name, form) {
+  const core = testCore()
+  const found = rows.filter(({ table }) => table === name)
+  core.store.migrate(name, migrationsOf(name).slice(0, 1))
+  for (const [index, { record, standing }] of found.entries()) {
+    const { peer, contextId: context, state } = record
+    const columns = { id: `row ${index}`, peer, context, state, standing, updated_at: 0, bytes: 0 }
+    core.store.insert(name, { ...columns, record: JSON.stringify(record) })
+  }
+  const table = new TaskTable(core, name, { ...form, logSchema: z.any(), wakeAtMs() {}, wake() {}, logScale: 1 })
+  return found.map((row, index) => {
+    const task = table.find(`row ${index}`)
+    expect(form.standing(task)).toBe(row.standing)
+    return { ...row, task }
+  })
+}
+
+test('every purchase of the first release is migrated whole, and shows as it did', () => {
+  const tasks = migrated('a2a_hired', STORED_PURCHASE).map(({ record, shown, task }) => {
     expect(describePurchase(task)).toEqual(shown)
     expect(purchaseViewSchema().parse(shown)).toEqual(shown)
-    // These two marks mean nothing once a task has ended.
-    const spent = 'failure' in task.stage || task.stage.name === 'completed'
-    const kept = spent ? { ...record, answered: undefined, cancelRequested: undefined } : record
-    expect(storePurchase(task)).toEqual({ logged: 0, ...kept })
+    const { stage, output, ...rest } = withBigintsAsText(task)
+    const { answered, cancelRequested, abandoned, ...fields } = record
+    const defaults = { logged: 0, wasHeld: false, payment: { state: 'none' }, refund: { state: 'none' } }
+    expect({ ...rest, ...output, ...stage, name: undefined, answered: undefined }).toEqual({ ...defaults, ...fields })
+    expect(stage.name === 'abandoned').toBe(abandoned === true)
+    if (stage.name === 'canceling') expect([cancelRequested, stage.answered]).toEqual([true, answered === true])
     return task
   })
   expect(stagesIn(tasks)).toEqual(['abandoned', 'canceling', 'completed', 'requested', 'running', 'unfulfilled'])
 })
 
-test('every sale of the first release reads, shows and is written back as it was', () => {
-  const tasks = rowsOf('a2a_served').map(({ record, standing, shown }) => {
-    const task = storedSaleSchema.parse(record)
-    expect(standingOfSale(task)).toBe(standing)
+test('every sale of the first release is migrated whole, and shows as it did', () => {
+  const tasks = migrated('a2a_served', STORED_SALE).map(({ record, shown, task }) => {
     // That release stored the seller's receipt, and did not show it.
     const { receipt, ...view } = describeSale(task)
     expect(view).toEqual(shown)
     expect(receipt?.amount).toBe(shown.state === 'completed' && shown.paid !== '0' ? shown.paid : undefined)
     expect(saleViewSchema().parse(shown)).toEqual(shown)
-    expect(storeSale(task)).toEqual(record)
+    const { stage, payment, subscribers, ...rest } = task
+    const { sale, ...fields } = record
+    expect({ ...rest, ...stage, name: undefined, watchers: subscribers }).toEqual({ begun: false, ...fields })
+    expect(payment.refundTo).toEqual(sale?.refundTo)
     return task
   })
   expect(stagesIn(tasks)).toEqual(['asking', 'completed', 'queued', 'quoted', 'unfulfilled', 'working'])

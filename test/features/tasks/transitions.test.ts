@@ -1,18 +1,20 @@
 import { describe, expect, test } from 'vitest'
+import { withBigintsAsText } from '../../../src/base/values/json.ts'
+import { STORED_PURCHASE } from '../../../src/features/tasks/buying/purchase.ts'
 import { nextPurchase } from '../../../src/features/tasks/buying/purchase-transition.ts'
-import { storedPurchaseSchema, storePurchase } from '../../../src/features/tasks/buying/stored-purchase.ts'
 import { PAYMENT } from '../../../src/features/tasks/protocol/payment-extension.ts'
+import { STORED_SALE } from '../../../src/features/tasks/selling/sale.ts'
 import { nextSale } from '../../../src/features/tasks/selling/sale-transition.ts'
-import { storedSaleSchema, storeSale } from '../../../src/features/tasks/selling/stored-sale.ts'
 import { StateMachine } from '../../../src/features/tasks/state-machine.ts'
 import { newIdentity, operator } from '../../support/core.ts'
 
 const identity = newIdentity()
 const invoice = { to: 'somewhere' }
 const facts = { nowMs: 1, network: 'local', self: identity.address, identity, taskMs: 1000, messageId: 'message' }
-const common = { id: 'task', peer: newIdentity().address, contextId: 'task', skill: 'job', artifacts: [] }
+const common = { id: 'task', peer: newIdentity().address, contextId: 'task', skill: 'job' }
 const times = { createdAtMs: 0, updatedAtMs: 0, deadlineMs: 5000 }
 
+const asStored = (task) => JSON.parse(JSON.stringify(withBigintsAsText(task)))
 const typesOf = (effects) => effects.map(({ type }) => type)
 const countOf = (effects, wanted) => effects.filter(({ type }) => type === wanted).length
 
@@ -29,8 +31,8 @@ function play({ start, next, reread, answer }, events) {
   const machine = new StateMachine({
     find: () => task,
     transition: (before, event) => next(frozen(before), event, facts),
-    save: (step) => {
-      task = reread(step.task)
+    save: (changed) => {
+      task = reread(changed)
     },
     carryOut: (latest, effect) => {
       effects.push(effect)
@@ -61,14 +63,18 @@ describe('a purchase', () => {
   const timeUp = { type: 'time-up' }
   /** `stopped` is what the wallet says when it is asked to stop the payment. */
   const buying = (stopped) => ({
-    start: storedPurchaseSchema.parse({
+    start: STORED_PURCHASE.schema.parse({
       ...common,
       ...times,
-      state: 'submitted',
+      stage: { name: 'requested', state: 'submitted' },
+      payment: { state: 'none' },
+      refund: { state: 'none' },
+      output: { artifacts: [], logged: 0 },
+      wasHeld: false,
       terms: { maxAmount: '5', caller: operator },
     }),
     next: nextPurchase,
-    reread: (task) => storedPurchaseSchema.parse(JSON.parse(JSON.stringify(storePurchase(task)))),
+    reread: (task) => STORED_PURCHASE.schema.parse(asStored(task)),
     answer(_, { type }) {
       if (type === 'pay') return { type: 'payment-changed', payment: payment('pending') }
       return type === 'stop-payment' ? { type: 'payment-stopped', payment: stopped } : undefined
@@ -117,19 +123,21 @@ describe('a purchase', () => {
 
 describe('a sale', () => {
   const selling = (refund) => ({
-    start: storedSaleSchema.parse({
+    start: STORED_SALE.schema.parse({
       ...common,
       ...times,
-      state: 'input-required',
+      stage: { name: 'quoted', state: 'input-required' },
+      artifacts: [],
+      begun: false,
       wantedByMs: 5000,
       history: [],
       answers: [],
-      watchers: [],
+      subscribers: [],
       streams: 0,
-      sale: { price: '5', refundTo: invoice },
+      payment: { state: 'unpaid', price: '5', refundTo: invoice },
     }),
     next: nextSale,
-    reread: (task) => storedSaleSchema.parse(JSON.parse(JSON.stringify(storeSale(task)))),
+    reread: (task) => STORED_SALE.schema.parse(asStored(task)),
     answer: (_, { type, income, ending }) =>
       type === 'refund' ? refund({ type: 'refund-decided', income, ending }) : undefined,
   })

@@ -13,7 +13,7 @@ import { periodOf, timeZoneOf } from '../../../core/gate/periods.ts'
 import { receiptSchema } from '../protocol/payment-extension.ts'
 import { STATES } from '../protocol/wire.ts'
 import { peerSchema, wordSchema } from '../skill-fields.ts'
-import { roleField, TABLES, type TaskView, type TaskViews } from './task-views.ts'
+import { type Role, roleField, type TaskView, type TaskViews } from './task-views.ts'
 
 /** Other calls get their turn after so many tasks have been read. */
 const TASKS_AT_A_TIME = 200
@@ -39,8 +39,8 @@ const totalSchema = () =>
 type Total = z.infer<ReturnType<typeof totalSchema>>
 
 export function addAccountsSkill(core: Core, views: TaskViews): void {
-  async function* linesIn(role: keyof typeof TABLES, { fromMs, untilMs }: Span): AsyncGenerator<Line> {
-    const sql = `SELECT id FROM ${TABLES[role]} WHERE standing IN ('open', 'paid', 'archived')
+  async function* linesIn(role: Role, { fromMs, untilMs }: Span): AsyncGenerator<Line> {
+    const sql = `SELECT id FROM ${views.table(role)} WHERE standing IN ('open', 'paid', 'archived')
       AND updated_at >= ? AND updated_at < ? ORDER BY updated_at DESC, rowid DESC`
     for (const [count, id] of core.store.values(textColumn, sql, fromMs, untilMs).entries()) {
       if (count % TASKS_AT_A_TIME === TASKS_AT_A_TIME - 1) await nextTurn()

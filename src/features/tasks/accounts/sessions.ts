@@ -9,7 +9,7 @@ import type { Core } from '../../../core/gate/core.ts'
 import { purchaseViewSchema } from '../buying/purchase-view.ts'
 import { saleViewSchema } from '../selling/sale.ts'
 import { peerSchema } from '../skill-fields.ts'
-import { roleField, TABLES, type TaskViews } from './task-views.ts'
+import { roleField, type TaskViews } from './task-views.ts'
 
 const MIGRATIONS = [
   `CREATE INDEX a2a_hired_by_session ON a2a_hired (context, peer, updated_at) WHERE context != id;
@@ -45,7 +45,8 @@ export function addSessionSkill(core: Core, views: TaskViews): void {
     run({ context_id: context, role, agent_address: peer = null, limit }, { caller }) {
       if (isOutsider(caller)) throw new AgentError('forbidden', 'An agent shows no other its sessions.')
       const values = { context: context ?? null, peer, limit }
-      const from = `FROM ${TABLES[role]} INDEXED BY ${TABLES[role]}_by_session WHERE context != id
+      const table = views.table(role)
+      const from = `FROM ${table} INDEXED BY ${table}_by_session WHERE context != id
         AND ${context === undefined ? ':context IS NULL' : 'context = :context'} AND peer = coalesce(:peer, peer)`
       const sessions = store.rows(
         sessionRow,

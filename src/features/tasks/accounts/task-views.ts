@@ -5,18 +5,21 @@ import type { Provider } from '../selling/provider.ts'
 import { describeSale } from '../selling/sale.ts'
 import { wordSchema } from '../skill-fields.ts'
 
-export const TABLES = { hired: 'a2a_hired', served: 'a2a_served' } as const
+export type Role = 'hired' | 'served'
 export const roleField = wordSchema.pipe(z.enum(['hired', 'served']))
 
 export type TaskView = PurchaseView | ReturnType<typeof describeSale>
 
 /** Reads a task of either side as the skills show it: with its receipt, and without its result. */
 export interface TaskViews {
-  find(role: keyof typeof TABLES, id: string): TaskView | undefined
+  find(role: Role, id: string): TaskView | undefined
+  /** The name of that side's table, for a query. */
+  table(role: Role): string
 }
 
 export function taskViews(buyer: Buyer, provider: Provider): TaskViews {
   return {
+    table: (role) => (role === 'hired' ? buyer : provider).tasks.table(),
     find(role, id) {
       if (role === 'served') {
         const sale = provider.tasks.find(id)

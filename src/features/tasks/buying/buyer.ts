@@ -29,12 +29,11 @@ import {
   type Purchase,
   paymentKeyOf,
   refundKeyOf,
-  standingOf,
+  STORED_PURCHASE,
   wakeAtMs,
 } from './purchase.ts'
 import { nextPurchase, type PurchaseEffect, type PurchaseEvent } from './purchase-transition.ts'
 import { RecordKeeper } from './record-keeper.ts'
-import { storedPurchaseSchema, storePurchase } from './stored-purchase.ts'
 import type { Transport, TransportListener } from './transport.ts'
 
 const OUTLOOK_INTERVAL_MS = 15_000
@@ -63,10 +62,8 @@ export class Buyer {
     const { core, channel, payments, settings } = parts
     this.#parts = parts
     this.tasks = new TaskTable(core, 'a2a_hired', {
-      schema: storedPurchaseSchema,
-      store: storePurchase,
+      ...STORED_PURCHASE,
       logSchema: updateSchema,
-      standing: standingOf,
       wakeAtMs,
       wake: (id) => this.#machine.apply(id, { type: 'time-up' }),
       // The log holds changes of state too, and a stream that a restart cut short.
@@ -75,7 +72,7 @@ export class Buyer {
     this.#machine = new StateMachine({
       find: (id) => this.tasks.find(id),
       transition: (task, event) => this.#transition(task, event),
-      save: ({ task }) => this.#save(task),
+      save: (task) => this.#save(task),
       carryOut: (task, effect) => this.#carryOut(task, effect),
     })
     const listener: TransportListener = {

@@ -6,6 +6,7 @@ import { jsonSchema } from '../../../base/values/schemas.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
 import { contentOf } from '../protocol/content.ts'
 import * as wire from '../protocol/wire.ts'
+import { artifactsSchema, markSchema } from '../task-record.ts'
 
 /** One line of a purchase's log, which is what `agent.subscribe` shows. */
 export const updateSchema = z.discriminatedUnion('type', [
@@ -17,18 +18,17 @@ export const updateSchema = z.discriminatedUnion('type', [
 export type Update = z.infer<typeof updateSchema>
 
 /** What the provider has delivered so far. */
-export type Output = Readonly<{
-  artifacts: wire.Artifact[]
-  stream?: { id: string; chunks: number }
+export const outputSchema = z.object({
+  artifacts: artifactsSchema,
+  stream: z.object({ id: z.string(), chunks: z.number() }).optional(),
   /** How many updates the log holds. */
-  logged: number
+  logged: z.number(),
   /** An update was missed, and the whole task has been asked for. */
-  catchingUp?: true
+  catchingUp: markSchema,
   /** The provider answered with a bare message. */
-  direct?: true
-  /** The content was removed after 30 days. */
-  archived?: true
-}>
+  direct: markSchema,
+})
+export type Output = Readonly<z.infer<typeof outputSchema>>
 
 /** `updates` are for the log. `status` is left out while anything that came before it is missing. */
 type Reading = { output: Output; updates: Update[]; status?: wire.Status }

@@ -112,7 +112,7 @@ function describeRefund(task: Purchase): PurchaseView['refund'] {
 }
 
 function noteOn(task: Purchase): string | undefined {
-  if (task.output.archived) return 'Results are kept for 30 days, and this one has been removed.'
+  if (task.archived) return 'Results are kept for 30 days, and this one has been removed.'
   if (task.stage.name === 'canceling') return 'A cancellation is on its way, and the agent has not confirmed it yet.'
   return isUnanswered(task) ? 'The agent has not answered yet. The request stays queued until its deadline.' : undefined
 }

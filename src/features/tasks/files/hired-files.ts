@@ -79,7 +79,7 @@ export class HiredFiles {
   async save(task: Purchase, folder: OutputFolder): Promise<SavedFile[]> {
     const { state } = task.stage
     if (state !== 'completed') throw new AgentError('conflict', `The task is ${state}, so it has no result to fetch.`)
-    if (task.output.archived) throw new AgentError('not_found', 'Results are kept for 30 days, and this one is older.')
+    if (task.archived) throw new AgentError('not_found', 'Results are kept for 30 days, and this one is older.')
     const files = resultOf(task.output).flatMap((part) => sentFileIn(part) ?? [])
     if (files.length > MAX_FILES) throw new AgentError('limit_exceeded', `The result has over ${MAX_FILES} files.`)
     const saved: SavedFile[] = []

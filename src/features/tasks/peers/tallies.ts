@@ -24,7 +24,7 @@ const MIGRATIONS = [
      silent_at INTEGER, PRIMARY KEY (peer, role)
    ) STRICT, WITHOUT ROWID;
    ${fromTasks('seller', 'a2a_hired', "record ->> '$.payment.state' IS 'executed'", "record ->> '$.refund.state' IS 'received'")};
-   ${fromTasks('buyer', 'a2a_served', "record ->> '$.sale.outcome' IS 'kept'", "record ->> '$.sale.outcome' IS 'refunded'", "standing != 'quoted'")}`,
+   ${fromTasks('buyer', 'a2a_served', "record ->> '$.payment.state' IS 'kept'", "record ->> '$.payment.state' IS 'refunded'", "standing != 'quoted'")}`,
 ]
 
 const ADD_SQL = `INSERT INTO peer_records (peer, role, last_at, ${COUNTS})

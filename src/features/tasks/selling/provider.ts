@@ -16,10 +16,9 @@ import { type Change, StateMachine, type Step } from '../state-machine.ts'
 import { formatFor, storedPartSchema, taskIdIn } from '../task-record.ts'
 import { TaskTable } from '../task-table.ts'
 import { Replies } from './replies.ts'
-import { invoiceKeyOf, isAddressLost, type Sale, standingOf, unearnedOf } from './sale.ts'
+import { invoiceKeyOf, isAddressLost, type Sale, STORED_SALE, unearnedOf } from './sale.ts'
 import type { Ending, SaleEffect, SaleEvent } from './sale-events.ts'
 import { nextSaleOrRecovery, type RecoveryEvent } from './sale-recovery.ts'
-import { storedSaleSchema, storeSale } from './stored-sale.ts'
 import { isRepeatable, TaskRunner } from './task-runner.ts'
 
 const FREE_TASK_BYTES = 256 * 1024 * 1024
@@ -50,10 +49,8 @@ export class Provider {
     const { core, channel, payments, settings } = parts
     this.#parts = parts
     this.tasks = new TaskTable(core, 'a2a_served', {
-      schema: storedSaleSchema,
-      store: storeSale,
+      ...STORED_SALE,
       logSchema: storedPartSchema,
-      standing: standingOf,
       wakeAtMs: (task) => task.deadlineMs,
       wake: (id) => this.apply(id, { type: 'time-up', isWalletBusy: payments.isBusy() }),
       logScale: 1,
@@ -63,7 +60,7 @@ export class Provider {
     this.#machine = new StateMachine({
       find: (id) => this.tasks.find(id),
       transition: (task, event) => this.#transition(task, event),
-      save: (step) => this.#save(step),
+      save: (task) => this.tasks.save(task),
       carryOut: (task, effect) => this.#carryOut(task, effect),
     })
     this.#runner = new TaskRunner(core, settings, {
@@ -160,13 +157,6 @@ export class Provider {
       messageId: randomUUID(),
       totalOnTab: this.#parts.totalOnTab,
     })
-  }
-
-  /** A change that is told later can be written later too, unless it is the mark that must be on the disk before a run. */
-  #save({ task, effects }: Step<Sale, SaleEffect>): void {
-    const canWait = !task.begun && effects.some(({ type }) => type === 'tell-soon')
-    if (canWait) this.tasks.saveWithCommit(task)
-    else this.tasks.save(task)
   }
 
   #carryOut(task: Sale, effect: SaleEffect): Event | undefined {

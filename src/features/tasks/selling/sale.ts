@@ -1,15 +1,23 @@
 import * as z from 'zod'
 import { isoTime } from '../../../base/async/clock.ts'
-import { storedAddress } from '../../../base/store/rows.ts'
+import { storedAddress, storedAmount } from '../../../base/store/rows.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
-import type { Invoice } from '../../../core/payments/payments.ts'
+import { type Invoice, invoiceSchema } from '../../../core/payments/payments.ts'
 import { PAYMENT, type Receipt, receiptSchema } from '../protocol/payment-extension.ts'
-import { type Artifact, isTerminal, type Message, type Part, STREAM_ARTIFACT, wireState } from '../protocol/wire.ts'
-import { type TaskRecord, taskViewSchema } from '../task-record.ts'
-import type { Standing } from '../task-table.ts'
+import { isTerminal, type Part, STREAM_ARTIFACT, wireState } from '../protocol/wire.ts'
+import {
+  artifactsSchema,
+  historySchema,
+  markSchema,
+  noResultSchema,
+  storedMessageSchema,
+  taskRecordSchema,
+  taskViewSchema,
+} from '../task-record.ts'
+import type { StoredForm } from '../task-table.ts'
 
 /** A request that is still owed answers. It is stored with its task, so a restart does not end a stream. */
-export const subscriberSchema = z.object({
+const subscriberSchema = z.object({
   device: z.object({ address: storedAddress, device: z.string() }),
   id: z.union([z.string(), z.number()]),
   /** A stream is `unopened` until it has had the whole task. */
@@ -19,65 +27,75 @@ export const subscriberSchema = z.object({
 export type Subscriber = z.infer<typeof subscriberSchema>
 
 /** Where the work stands. */
-export type Stage =
-  /** The skill is working out what this request costs. Until then the payment's `price` is the most that it may be. */
-  | { name: 'pricing'; state: 'submitted'; payTo?: Invoice }
-  /** The buyer has the price and an invoice. Nothing runs until our own wallet has seen the money. */
-  | { name: 'quoted'; state: 'input-required' }
-  | { name: 'queued'; state: 'submitted' }
-  | { name: 'working'; state: 'working' }
-  /** The skill has asked the buyer a question. */
-  | { name: 'asking'; state: 'input-required' }
-  /** `direct` means that the skill asked to answer as a bare message. */
-  | { name: 'completed'; state: 'completed'; direct?: true }
-  /** `error` says in full why it failed. The buyer is told less. */
-  | { name: 'unfulfilled'; state: 'failed' | 'canceled' | 'rejected'; error?: string }
+const stageSchema = z.discriminatedUnion('name', [
+  // The skill is working out what this request costs. Until then the payment's `price` is the most that it may be.
+  z.object({ name: z.literal('pricing'), state: z.literal('submitted'), payTo: invoiceSchema.optional() }),
+  // The buyer has the price and an invoice. Nothing runs until our own wallet has seen the money.
+  z.object({ name: z.literal('quoted'), state: z.literal('input-required') }),
+  z.object({ name: z.literal('queued'), state: z.literal('submitted') }),
+  z.object({ name: z.literal('working'), state: z.literal('working') }),
+  // The skill has asked the buyer a question.
+  z.object({ name: z.literal('asking'), state: z.literal('input-required') }),
+  // `direct` means that the skill asked to answer as a bare message.
+  z.object({ name: z.literal('completed'), state: z.literal('completed'), direct: markSchema }),
+  // `error` says in full why it failed. The buyer is told less.
+  z.object({ name: z.literal('unfulfilled'), state: noResultSchema, error: z.string().optional() }),
+])
+export type Stage = z.infer<typeof stageSchema>
 
 /** `refundTo` is empty if the agent has lost it. With `keepsQuote`, the buyer can bring back a quote that is dropped. */
-type Price = { price: bigint; refundTo: Invoice; keepsQuote?: boolean }
+const price = { price: storedAmount, refundTo: invoiceSchema, keepsQuote: z.boolean().optional() }
 
 /**
  * Money that has arrived. While it is `received` or `owed`, it is set aside and pays for nothing else. Only homes of
  * format 1 have money that is `unrefundable`, which they kept. Money is `void` if its chain was reset first.
  */
-export type Income = Price & {
-  state: 'received' | 'owed' | 'kept' | 'refunded' | 'unrefundable' | 'void'
-  amount: bigint
+const incomeSchema = z.object({
+  ...price,
+  state: z.enum(['received', 'owed', 'kept', 'refunded', 'unrefundable', 'void']),
+  amount: storedAmount,
   /** What a metered task cost, if that was less than `amount`. Only the difference goes back. */
-  earned?: bigint
-}
+  earned: storedAmount.optional(),
+})
+export type Income = z.infer<typeof incomeSchema>
 
 /** The price is `reserved` on a tab while the task is open. Then `amount` is `charged`, or the price is `released`. */
-export type TabPayment = { tabId: string; price: bigint } & (
-  | { state: 'reserved' | 'released' }
-  | { state: 'charged'; amount: bigint }
-)
+const tabPaymentSchema = z.discriminatedUnion('state', [
+  z.object({ state: z.enum(['reserved', 'released']), tabId: z.string(), price: storedAmount }),
+  z.object({ state: z.literal('charged'), tabId: z.string(), price: storedAmount, amount: storedAmount }),
+])
+export type TabPayment = z.infer<typeof tabPaymentSchema>
 
-/** Where the buyer's payment stands, as our own wallet reports it. */
-export type SalePayment = { state: 'free' } | (Price & { state: 'unpaid' }) | Income | TabPayment
+const saleSchema = taskRecordSchema.extend({
+  stage: stageSchema,
+  /** Where the buyer's payment stands, as our own wallet reports it. */
+  payment: z.discriminatedUnion('state', [
+    z.object({ state: z.literal('free') }),
+    z.object({ ...price, state: z.literal('unpaid') }),
+    incomeSchema,
+    tabPaymentSchema,
+  ]),
+  /** The buyer's messages, and our questions. The first is the request. */
+  history: historySchema,
+  /** Positions in `history` of the answers to the skill's questions. */
+  answers: z.array(z.number()),
+  statusMessage: storedMessageSchema.optional(),
+  artifacts: artifactsSchema,
+  /** The buyer's own deadline. */
+  wantedByMs: z.number(),
+  subscribers: z.array(subscriberSchema),
+  /** Counts the streams begun. A skill that is run again after a restart begins a new one. */
+  streams: z.number(),
+  /** A skill that must not run twice has been started. */
+  begun: z.boolean(),
+  /** The agent was restored, and may have completed or refunded the task since. See sale-recovery.ts. */
+  unsure: markSchema,
+  /** The open question to the owner about money that is owed. */
+  approvalId: z.string().optional(),
+})
 
 /** A task that this agent works on for another. It is a value: `nextSale` gives the one that follows it. */
-export interface Sale extends Readonly<TaskRecord> {
-  readonly stage: Stage
-  readonly payment: SalePayment
-  /** The buyer's messages, and our questions. The first is the request. */
-  readonly history: Message[]
-  /** Positions in `history` of the answers to the skill's questions. */
-  readonly answers: number[]
-  readonly statusMessage?: Message
-  readonly artifacts: Artifact[]
-  /** The buyer's own deadline. */
-  readonly wantedByMs: number
-  readonly subscribers: Subscriber[]
-  /** Counts the streams begun. A skill that is run again after a restart begins a new one. */
-  readonly streams: number
-  /** A skill that must not run twice has been started. */
-  readonly begun: boolean
-  /** The agent was restored, and may have completed or refunded the task since. See sale-recovery.ts. */
-  readonly unsure?: true
-  /** The open question to the owner about money that is owed. */
-  readonly approvalId?: string
-}
+export type Sale = Readonly<z.infer<typeof saleSchema>>
 
 export const invoiceKeyOf = (taskId: string): string => `task:${taskId}`
 
@@ -90,11 +108,16 @@ export function incomeAwaitingWord({ stage, payment }: Sale): Income | undefined
   return stage.name === 'completed' && payment.state === 'received' ? payment : undefined
 }
 
-export function standingOf(task: Sale): Standing {
-  const { stage, payment } = task
-  if (!isTerminal(stage.state) || incomeAwaitingWord(task)) return 'open'
-  if (payment.state === 'free' || payment.state === 'released') return 'free'
-  return payment.state === 'unpaid' ? 'quoted' : 'paid'
+export const STORED_SALE: StoredForm<Sale> = {
+  schema: saleSchema,
+  contentOf: (task) => task,
+  withContent: (task, { history, artifacts }) => ({ ...task, history, artifacts }),
+  standing(task) {
+    const { stage, payment } = task
+    if (!isTerminal(stage.state) || incomeAwaitingWord(task)) return 'open'
+    if (payment.state === 'free' || payment.state === 'released') return 'free'
+    return payment.state === 'unpaid' ? 'quoted' : 'paid'
+  },
 }
 
 export const streamIdOf = (task: Sale): string => `${STREAM_ARTIFACT}${task.streams}`
