@@ -3,6 +3,7 @@ import * as z from 'zod'
 import type { Clock } from '../async/clock.ts'
 import { Emitter } from '../async/emitter.ts'
 import { AgentError, messageOf } from '../values/errors.ts'
+import { safeParse } from '../values/schemas.ts'
 import { codeOf, damagedDatabase, isDamage, openDatabase, unwritableDatabase } from './database.ts'
 import type { Encryption } from './encryption.ts'
 import { jsonColumn, textColumn } from './rows.ts'
@@ -211,7 +212,7 @@ export class Store {
 
   /** The error names the query and the field, and never the stored value, which may be private. */
   #check<Value>(schema: z.ZodType<Value>, found: unknown, sql: string): Value {
-    const checked = schema.safeParse(found)
+    const checked = safeParse(schema, found)
     if (checked.success) return checked.data
     const field = checked.error.issues[0]?.path.join('.') || 'value'
     throw damagedDatabase(this.#database.name, `"${sql.slice(0, 80)}" found an unexpected ${field}`)

@@ -69,8 +69,25 @@ export function wholeNumber(min: number, max: number): z.ZodType<number, string 
 /** A boolean, also when typed as `true`, `Yes`, `on`, `0` and the like. */
 export const flagSchema = z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], 'Expected true or false.')
 
+/** Compiling a schema takes about as long as this many uses of it, so a short run compiles none. */
+const USES_BEFORE_COMPILING = 200
+const inUse = new WeakMap<z.ZodType, { uses: number; quickest: z.ZodType }>()
+
+/** The same as `schema.safeParse`, and several times as fast for a schema that is used often. */
+export function safeParse<Output>(schema: z.ZodType<Output>, value: unknown): z.ZodSafeParseResult<Output> {
+  let known = inUse.get(schema)
+  if (!known) {
+    known = { uses: 0, quickest: schema }
+    inUse.set(schema, known)
+  }
+  if (++known.uses === USES_BEFORE_COMPILING) known.quickest = z.compile(schema)
+  return (known.quickest as z.ZodType<Output>).safeParse(value)
+}
+
 /** Parses `value`, or throws an `invalid_argument` error that names `subject` and each wrong field. */
 export function parseWith<Output>(schema: z.ZodType<Output>, value: unknown, subject: string): Output {
+  const quick = safeParse(schema, value)
+  if (quick.success) return quick.data
   const parsed = schema.safeParse(value, { error: (issue) => (issue.input === undefined ? 'Required.' : undefined) })
   if (parsed.success) return parsed.data
   const problems = parsed.error.issues.slice(0, 5).map(({ path, message }) => {

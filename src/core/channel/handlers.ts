@@ -1,5 +1,6 @@
 import type * as z from 'zod'
 import { messageOf } from '../../base/values/errors.ts'
+import { safeParse } from '../../base/values/schemas.ts'
 import type { Core } from '../gate/core.ts'
 
 /** One handler for each kind of frame. `Origin` says where a frame came from. */
@@ -14,8 +15,8 @@ export class Handlers<Origin> {
   add<Body>(kind: string, schema: z.ZodType<Body>, handler: (frame: Origin & { body: Body }) => void): void {
     if (this.#handlers.has(kind)) throw new Error(`Frames of kind ${kind} have a handler already`)
     this.#handlers.set(kind, (origin, body) => {
-      const parsed = schema.safeParse(body)
-      if (parsed.success) this.#core.store.atomically(() => handler({ ...origin, body: parsed.data }))
+      const parsed = safeParse(schema, body)
+      if (parsed.success) this.#core.store.atomically(() => handler({ body: parsed.data, ...origin }))
       else this.#core.counters.add('frames_dropped')
     })
   }

@@ -43,7 +43,7 @@ export const FREE_PACE: Pace = {
   retry: { firstMs: 1500, growth: 1.5, longestMs: HOUR_MS },
   absentMs: 5 * SECOND_MS,
   streamMs: 0,
-  stepFrames: 64,
+  stepFrames: 128,
   peersToldOfStart: 256,
   groupCommitMs: 200,
   groupReceiptMs: 300,

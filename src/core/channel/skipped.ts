@@ -16,6 +16,7 @@ export function isUnseen(number: number, highest: number, skipped: Skipped): boo
 /** The widest ranges that are left once `number` is seen. What lies just below it is from the same run, and is over. */
 export function skippedAfter(number: number, highest: number, skipped: Skipped): Skipped {
   const below = number - RESERVED_AT_ONCE
+  if (number > highest && below <= highest) return skipped
   const ranges = skipped.flatMap(([low, high]): Skipped => {
     const isInside = low < number && number < high
     return isInside

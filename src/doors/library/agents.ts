@@ -26,7 +26,14 @@ export async function createAgent<Own extends readonly OwnSkill[]>(
   })
   const call = async (skill: string, params: Json = {}, options: CallConfig = {}): Promise<Json> => {
     const key = operatorKey(options.key)
-    return resultOf(await core.gate.call(LIBRARY_CALLER, skill, withBigintsAsText(params), { ...options, key }))
+    return resultOf(
+      await core.gate.call(
+        LIBRARY_CALLER,
+        skill,
+        withBigintsAsText(params),
+        key === undefined ? options : { ...options, key },
+      ),
+    )
   }
   return {
     address,

@@ -110,9 +110,10 @@ export class Buyer {
     if (this.tasks.openCount() >= MAX_OPEN_PURCHASES) {
       throw new AgentError('limit_exceeded', `${MAX_OPEN_PURCHASES} hired tasks are open, which is the limit.`)
     }
-    const metadata = { ...message.metadata, ...this.#termsFor(task) }
-    this.#transport(task).open(task, { ...message, metadata })
-    if (task.terms && !task.terms.tabId) this.#records.keepRequest(task, { ...message, metadata })
+    const terms = this.#termsFor(task)
+    const request = terms ? { ...message, metadata: { ...message.metadata, ...terms } } : message
+    this.#transport(task).open(task, request)
+    if (terms) this.#records.keepRequest(task, request)
     if (task.terms?.escrow) this.#parts.escrow.begin(task.id, task.terms.escrow)
     this.tasks.save(task)
   }
@@ -190,7 +191,7 @@ export class Buyer {
     }
     try {
       const step = nextPurchase(task, event, facts)
-      const updates = step.effects.flatMap((effect) => (effect.type === 'log' ? effect.updates : []))
+      const updates = step.effects.filter((effect) => effect.type === 'log').flatMap(({ updates }) => updates)
       if (updates.length > 0) this.tasks.append(task.id, updates)
       return step
     } catch (error) {

@@ -17,7 +17,7 @@ import { digestOf, eventSchema, isTerminal, taskIdOf } from '../protocol/wire.ts
 import type { Tabs } from '../tabs/tabs.ts'
 import { formatFor } from '../task-record.ts'
 import type { Buyer } from './buyer.ts'
-import type { Update } from './output.ts'
+import { NO_OUTPUT, type Update } from './output.ts'
 import { deadlineAt, isOpen, isUnanswered, type Purchase } from './purchase.ts'
 import { chosenKey, keyConflict, type UsedKeys } from './used-keys.ts'
 
@@ -160,7 +160,7 @@ export class Hiring {
       createdAtMs: nowMs,
       updatedAtMs: nowMs,
       deadlineMs: Math.floor(nowMs + timeoutSeconds * SECOND_MS),
-      output: { artifacts: [], logged: 0 },
+      output: NO_OUTPUT,
       terms: priced
         ? { maxAmount: least(BigInt(offer.price), order.maxPrice ?? MAX_AMOUNT), caller, authorisedBy, escrow }
         : undefined,

@@ -5,6 +5,7 @@ import { PendingReplies } from '../../../base/async/pending-replies.ts'
 import type { Address } from '../../../base/values/address.ts'
 import type { ErrorCode } from '../../../base/values/errors.ts'
 import type { Json } from '../../../base/values/json.ts'
+import { safeParse } from '../../../base/values/schemas.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { ANSWER_TIMEOUT_MS } from '../discovery/discovery.ts'
@@ -47,7 +48,7 @@ export class LogosTransport implements Transport {
         const { code, message } = body.error
         return broken({ code: CODES[code] ?? 'unsupported', error: message, rpcCode: code })
       }
-      const event = wire.eventSchema.safeParse(refreshed ? { task: body.result } : body.result)
+      const event = safeParse(wire.eventSchema, refreshed ? { task: body.result } : body.result)
       if (event.success) listener.hear(task.id, { type: 'reported', report: event.data })
       else broken({ code: 'damaged', error: 'The agent sent an update that is not valid A2A.' })
     })

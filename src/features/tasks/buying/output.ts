@@ -30,6 +30,15 @@ export const outputSchema = z.object({
 })
 export type Output = Readonly<z.infer<typeof outputSchema>>
 
+/** It has every field, because a copy that only changes fields is several times as fast as one that adds a field. */
+export const NO_OUTPUT: Output = {
+  artifacts: [],
+  stream: undefined,
+  logged: 0,
+  catchingUp: undefined,
+  direct: undefined,
+}
+
 /** `updates` are for the log. `status` is left out while anything that came before it is missing. */
 type Reading = { output: Output; updates: Update[]; status?: wire.Status }
 
@@ -59,8 +68,8 @@ export function withResult(output: Output, parts: wire.Part[]): Output {
   return withArtifacts(output, [{ artifactId: wire.RESULT_ARTIFACT, parts }])
 }
 
-export function resultOf({ artifacts }: Output): wire.Part[] {
-  return artifacts.flatMap(({ parts }) => parts)
+export function resultOf({ artifacts }: Pick<Output, 'artifacts'>): wire.Part[] {
+  return artifacts.length === 1 ? (artifacts[0]?.parts ?? []) : artifacts.flatMap(({ parts }) => parts)
 }
 
 function readSnapshot(before: Output, { artifacts, status }: NonNullable<wire.TaskEvent['task']>): Reading {
@@ -105,7 +114,7 @@ function missedSome(output: Output): Reading {
 
 function withArtifacts(output: Output, artifacts: wire.Artifact[]): Output {
   let bytes = 0
-  for (const part of artifacts.flatMap(({ parts }) => parts)) {
+  for (const part of resultOf({ artifacts })) {
     for (const nested of [part.data, part.metadata]) if (nested !== undefined) assertWithinLimits(nested, Infinity)
     bytes += JSON.stringify(part).length
   }

@@ -340,7 +340,9 @@ function settle(ended: Purchase, facts: Facts): Next {
 function trackRefund(task: Purchase, { nowMs }: Facts): Next {
   const { stage, payment, refund } = task
   if (refund.state === 'received' || refund.state === 'void' || isOpen(stage) || task.webTerms) return step(task)
-  if (stage.name === 'completed' && changeOf(task) === 0n) return step({ ...task, refund: { state: 'none' } })
+  if (stage.name === 'completed' && changeOf(task) === 0n) {
+    return step(refund.state === 'none' ? task : { ...task, refund: { state: 'none' } })
+  }
   // The provider sends the change once it knows that we have the result.
   const word: PurchaseEffect[] = stage.name === 'completed' ? [{ type: 'send-record' }] : []
   if (payment.state !== 'executed' || refund.state !== 'none') return step(task, ...word)

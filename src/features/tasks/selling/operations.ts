@@ -72,7 +72,7 @@ export function serveOperations(given: Omit<Parts, 'reads'>): void {
   const parts = { ...given, reads: new ReadLimit(core.clock) }
   channel.handle(wire.REQUEST_FRAME, wire.requestSchema, ({ from, body }) => {
     try {
-      const result = dispatch(parts, { ...body, from })
+      const result = dispatch(parts, { from, ...body })
       if (result !== undefined && body.id !== undefined) provider.replies.result(from, body.id, result)
     } catch (error) {
       core.counters.add('task_requests_refused')
@@ -129,8 +129,10 @@ function send(parts: Parts, rpc: PeerRequest): Json | undefined {
   const { core, provider } = parts
   const { message, configuration = {} } = parseWith(sendSchema, rpc.params, rpc.method)
   if (configuration.taskPushNotificationConfig) throw new PushNotificationNotSupportedError()
-  for (const value of [message.metadata, ...message.parts.flatMap((part) => [part.metadata, part.data ?? part.text])]) {
-    if (value !== undefined) assertWithinLimits(value, MAX_PAYLOAD_BYTES)
+  assertWithinLimits(message.metadata, MAX_PAYLOAD_BYTES)
+  for (const { metadata, data, text } of message.parts) {
+    assertWithinLimits(metadata, MAX_PAYLOAD_BYTES)
+    assertWithinLimits(data ?? text, MAX_PAYLOAD_BYTES)
   }
   const { historyLength } = configuration
   const mode =

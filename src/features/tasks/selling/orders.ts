@@ -50,7 +50,7 @@ export function takeOrder(
   const order = parseWith(orderSchema, message.metadata ?? {}, 'metadata')
   const contextId = message.contextId || id
   const wantedByMs = nowMs + order.timeoutSeconds * SECOND_MS
-  const asset = quote ? quote.asset : termsSchema.safeParse(message.metadata?.[PAYMENT.terms]).data?.asset
+  const asset = quote ? quote.asset : assetAskedIn(message)
   const task: Sale = {
     asset,
     id,
@@ -64,6 +64,8 @@ export function takeOrder(
     wantedByMs,
     deadlineMs: Math.min(wantedByMs, nowMs + QUOTE_LIFE_MS),
     history: [Object.assign(message, { taskId: id, contextId })],
+    // A copy that only changes fields is several times as fast as one that adds a field.
+    statusMessage: undefined,
     artifacts: [],
     subscribers: [],
     answers: [],
@@ -77,7 +79,7 @@ export function takeOrder(
   if (listed === undefined) throw new RequestMalformedError(`${task.skill} has no price in that asset.`)
   if (listed === 0n) {
     admit(provider, peer, 'free')
-    return { task: { ...task, asset: undefined } }
+    return { task: asset ? { ...task, asset: undefined } : task }
   }
 
   const extensions = serviceParameter(rpc, 'a2a-extensions').split(',')
@@ -113,6 +115,11 @@ export function takeOrder(
     const deadlineMs = terms.timesFromPayment ? nowMs + QUOTE_LIFE_MS : task.deadlineMs
     return { task: { ...sale, payment, deadlineMs }, invoice: asset ? invoice : coalescible(invoice, invoiceKeyOf(id)) }
   })
+}
+
+function assetAskedIn({ metadata }: wire.Message): string | undefined {
+  const terms = metadata?.[PAYMENT.terms]
+  return terms === undefined ? undefined : termsSchema.safeParse(terms).data?.asset
 }
 
 function onlyOffer(core: Core): string {

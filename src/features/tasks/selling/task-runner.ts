@@ -225,8 +225,8 @@ function answerOf({ history, answers }: Sale, index: number): Json {
  */
 export function paramsOf({ skills }: Core, request: { skill: string; history: Message[] }): Json {
   const parts = request.history[0]?.parts ?? []
+  if (parts.length === 1 && parts[0]?.data !== undefined) return parts[0].data
   const [given = {}, ...moreData] = parts.flatMap(({ data }) => (data === undefined ? [] : [data]))
-  if (parts.length === 1 && parts[0]?.data !== undefined) return given
   if (moreData.length > 0 || !isObject(given)) {
     throw new ContentTypeNotSupportedError('A request holds at most one data part, which is an object.')
   }
