@@ -22,6 +22,8 @@ export type Spend = {
   course?: string
   lie?
   taskId?: string
+  /** When the buyer took the order, which is later than `askedAtMs` if it was off. */
+  orderedAtMs?: number
 }
 
 /** The spend with what the ledger has of it. */

@@ -62,7 +62,7 @@ function checkEnding(world: World, spend, task) {
   const mayNotKnow = !hasResult && world.losses.forgot(from, paid[0].sentAtMs)
   if (task?.paid === '0' && !mayNotKnow) violate('was paid for, and its buyer says that it was not')
 
-  const hasBuyerForgotten = !task && world.losses.forgot(from, askedAtMs)
+  const hasBuyerForgotten = !task && world.losses.forgot(from, askedAtMs, spend.orderedAtMs)
   // The chain does not show what a coalesced payment was for, so a buyer that orders the task again cannot find it.
   const isHidden = paid[0].isShare && mayNotKnow && task?.paid === '0'
   // Nobody is left who knows what the payment was for.

@@ -133,11 +133,13 @@ export class Workload {
     if (skill === 'wallet.send' && spend.reply?.ok && chance(0.2)) await this.#reuseKey(call, other)
   }
 
-  /** The same key with another sum. It is refused, unless a restore has forgotten the key. */
-  async #reuseKey({ agent, skill, params, key }, other: Machine) {
+  /** The same key with another sum. A home that has forgotten the key is not asked, since the chain hides the first sum. */
+  async #reuseKey({ agent, skill, params, key, spend: first }, other: Machine) {
     const amount = this.#takeAmount()
+    await agent.running()
+    if (this.#world.losses.forgot(agent.name, first.askedAtMs, Infinity)) return
     const spend = this.#spend(agent, other, amount, {})
-    spend.reply = await insist(agent, skill, { ...params, amount }, key)
+    spend.reply = await agent.call(skill, { ...params, amount }, key)
     this.#world.count('keys used for other terms')
   }
 
@@ -197,7 +199,7 @@ export class Workload {
     }
     const task_id = (await insist(buyer, 'agent.task', { ...order, wait: false }))?.result?.task_id
     if (!task_id) return
-    spend.taskId = task_id
+    Object.assign(spend, { taskId: task_id, orderedAtMs: timeline.now() })
     if (lie) beginLie(this.#world, task_id, { lie, trade })
     this.#repeats.push({ agent: buyer, skill: 'agent.task', params: order })
     const cancel = async () => {

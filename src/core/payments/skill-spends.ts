@@ -17,6 +17,7 @@ export const executedSpendSchema = z.object({
   to: z.string(),
   recipient: z.string(),
   tx_hash: z.string().optional(),
+  note: z.string().optional(),
 })
 
 /** The result of a spend that waits for the owner. `limit` is the one that it is over. */

@@ -40,7 +40,8 @@ describe.each(RELEASE_NAMES)('a restored wallet on lez_core %s', (release) => {
     for (const amount of [10, 20]) await pay(payer, amount)
     const restored = await restore()
     for (const amount of [20, 10]) {
-      expect(await pay(restored, amount)).toMatchObject(EXECUTED)
+      const note = expect.stringContaining('paid under this key before the agent was restored')
+      expect(await pay(restored, amount)).toMatchObject({ result: { status: 'executed', note } })
       expect([sumOf(await restored.history()), await restored.balance()]).toEqual([70, '70'])
     }
     const spent = (await restored.history()).filter(({ direction }) => direction === 'out')

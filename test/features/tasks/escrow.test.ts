@@ -57,6 +57,23 @@ describe('a task with escrow', () => {
     )
   })
 
+  it('is not taken on before the seller has been able to read the fees', async () => {
+    const market = testMarket({ chain: { baseFee: 1n } })
+    const { chain } = market.local
+    const sequencer = chain.sequencer.bind(chain)
+    let isDown = false
+    chain.sequencer = (body) => (isDown ? Promise.reject(new Error('down')) : sequencer(body))
+    const [seller, buyer] = [await market.seller({ nap: 5 }), await market.buyer()]
+    await seller.balance()
+    isDown = true
+    seller.core.settings.apply(SELLING)
+    await market.pass(100)
+    isDown = false
+    await market.pass(5000)
+    const task = await buyer.call('agent.task', { agent_address: seller.address, skill: 'nap', escrow: true })
+    expect(task.error).toMatch(/only from a price of/)
+  })
+
   it('is refused, with nothing paid, by a seller that has not opted in, by another program and on LEZ v0.2', async () => {
     const { market, seller, buyer, hire } = await trade()
     await buyer.call('meta.configure', { key: 'escrow_program', value: '11'.repeat(32) })

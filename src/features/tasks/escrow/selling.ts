@@ -1,7 +1,8 @@
-import { DAY_MS } from '../../../base/async/clock.ts'
+import { backoffMs } from '../../../base/async/backoff.ts'
+import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../../base/async/clock.ts'
 import { formatAmount, LEZ } from '../../../base/values/amount.ts'
 import { digestOfJson } from '../../../base/values/canonical.ts'
-import { AgentError } from '../../../base/values/errors.ts'
+import { AgentError, messageOf } from '../../../base/values/errors.ts'
 import { parseWith } from '../../../base/values/schemas.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
@@ -44,6 +45,7 @@ export class EscrowSelling {
   readonly #parts: Parts
   /** As last read, since an order is answered at once. */
   #maxFee = 0n
+  #failedReadings = 0
 
   constructor(parts: Parts) {
     const { core, channel, spending, escrow, isAccepted, deposits, provider } = parts
@@ -56,14 +58,21 @@ export class EscrowSelling {
       deposits.save({ ...watch, isReceived: true })
       deposits.alert(taskId)
     })
-    const readFee = (): void =>
-      void core.background.run('escrow', async () => {
-        if (!isAccepted.get()) return
+    const readFee = async (): Promise<void> => {
+      if (!isAccepted.get()) return
+      try {
         await spending.ready()
         this.#maxFee = await escrow.maxFee()
-      })
-    core.background.onStart(readFee)
-    isAccepted.changed.on(readFee)
+        this.#failedReadings = 0
+      } catch (error) {
+        if (core.background.signal.aborted) return
+        if (this.#failedReadings++ === 0) core.log.warn({ error: messageOf(error) }, 'escrow problem')
+        nextReading.set(backoffMs({ firstMs: SECOND_MS, longestMs: MINUTE_MS }, this.#failedReadings))
+      }
+    }
+    const nextReading = core.background.timer('escrow fee', readFee)
+    core.background.onStart(() => void readFee())
+    isAccepted.changed.on(() => void readFee())
   }
 
   /** Gives the sale with its payment, and our side of the terms. Throws `invalid_argument` if it cannot be taken on. */
@@ -97,6 +106,7 @@ export class EscrowSelling {
   #feeProblem(price: bigint): string | undefined {
     const { spending, program } = this.#parts
     const maxFee = this.#maxFee
+    if (this.#failedReadings > 0) return "This agent cannot read the escrow's fees from the chain now."
     if (price < maxFee) return `This agent takes escrow only from a price of ${formatAmount(maxFee)}.`
     const charge = { ...feeTerms(program.get()), key: '', amount: 2n * maxFee, asset: LEZ.symbol }
     const isOverLimit =

@@ -172,7 +172,7 @@ export class Sender {
       const message = 'It may have run before the agent was restored. Check the program, then ask again if need be.'
       return { type: 'failed', key, failure: { code: 'interrupted', message } }
     }
-    return next === 'done' ? { type: 'landed_earlier', key, cost: { amount, fee: 0n } } : undefined
+    return next === 'done' ? foundPaid(key, amount) : undefined
   }
 
   /** What becomes of the spend instead, if no transaction is to be made for it now. */
@@ -276,7 +276,7 @@ export class Sender {
     if (action.kind === 'stamp') {
       events.emit({ type: 'landed_earlier', key, cost: { amount: 0n, fee: 0n }, details: { block: block.height } })
     } else if (gap && block.height >= gap.firstBlock && block.height <= gap.lastBlock) {
-      events.emit({ type: 'landed_earlier', key, cost: { amount, fee: 0n } })
+      events.emit(foundPaid(key, amount))
     } else {
       const message = 'Its one-time identifier was used up by another payment. Nothing was paid: ask for a new invoice.'
       events.emit({ type: 'failed', key, failure: { code: 'payment_failed', message } })
@@ -295,6 +295,13 @@ function transferStep(action: LezAction, { from, to, amount, final }: Plan & { n
   const staysOurs = !final || action.kind === 'stamp'
   const touches = staysOurs ? [from.id, idOf(to)] : [from.id]
   return { act: { kind: 'transfer', to, amount: String(amount) }, final, guard: from, touches, hashes: [] }
+}
+
+/** A note hides its sum, so a key that comes again with another sum cannot be told from a repeat. */
+function foundPaid(key: string, amount: bigint): RailEvent {
+  const note =
+    'It was paid under this key before the agent was restored. The chain hides its terms, so these are as you gave them.'
+  return { type: 'landed_earlier', key, cost: { amount, fee: 0n }, details: { note } }
 }
 
 function isProgram({ kind }: LezAction): boolean {
