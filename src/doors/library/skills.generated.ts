@@ -2221,6 +2221,7 @@ export interface Skills {
             to: string
             recipient: string
             tx_hash?: string
+            note?: string
             asset: string
             fee_asset: string
           }[]
@@ -2244,6 +2245,7 @@ export interface Skills {
             to: string
             recipient: string
             tx_hash?: string
+            note?: string
             asset: string
             fee_asset: string
           }[]
@@ -2293,6 +2295,7 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
+          note?: string
           asset: string
           fee_asset: string
         }
@@ -3365,6 +3368,7 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
+          note?: string
           program_id: string
         }
       | {
@@ -3394,6 +3398,7 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
+          note?: string
           program_id: string | null
         }
       | {
@@ -4065,6 +4070,7 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
+          note?: string
           program_id: string
         }
       | {
@@ -4305,6 +4311,7 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
+          note?: string
           asset: string
           decimals: number
         }
@@ -4583,6 +4590,7 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
+          note?: string
         }
       | {
           status: 'needs_owner_approval'
