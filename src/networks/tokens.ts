@@ -8,7 +8,7 @@ export type Token = Asset & { definition: string }
 
 export interface TokenRail extends Rail {
   readonly token: Token
-  /** The account in which the agent holds the token. */
+  /** The account in which the agent holds the token. It differs from chain to chain, and throws until `isReady`. */
   readonly holding: string
   /** For a symbol that was listed with a mistake, and whose rail has therefore never been ready. */
   relist(token: Token): void

@@ -1,3 +1,4 @@
+import { MAY_HAVE_BEEN_PAID } from '../../src/core/gate/gate.ts'
 import { LIMITS, NOTES, PERIOD_MS } from './homes.ts'
 import { withPayments } from './spends.ts'
 import type { Transfer } from './witnesses.ts'
@@ -45,7 +46,8 @@ function checkSpend(world: World, spend) {
   if (reply?.result?.status === 'executed' && paid.length === 0) {
     world.violate('conservation', `The sum of ${amount} was said to be paid, and is not on the ledger.`)
   }
-  if (reply?.ok === false && !['timeout', 'interrupted'].includes(reply.code) && paid.length > 0) {
+  const isOutcomeOpen = ['timeout', 'interrupted'].includes(reply?.code) || reply?.error?.endsWith(MAY_HAVE_BEEN_PAID)
+  if (reply?.ok === false && !isOutcomeOpen && paid.length > 0) {
     world.violate('conservation', `The sum of ${amount} was paid, though its caller was told: ${reply.error}`)
   }
 }

@@ -31,6 +31,9 @@ interface Parts {
   stopping: AbortSignal
 }
 
+export const MAY_HAVE_BEEN_PAID =
+  'The agent may have paid this before it was restored, so ask the payee before you use another key.'
+
 /** Every call from every door crosses this: validate, authorise, hold or run, then commit. */
 export class Gate {
   readonly #parts: Parts
@@ -71,7 +74,7 @@ export class Gate {
     // A job of format 1 has no digest, so only its skill can be compared.
     if (earlier && (earlier.digest ? earlier.digest !== terms : nameOf(earlier.skill) !== nameOf(name))) {
       const message = `That key belongs to an earlier call of ${earlier.skill.slice(0, 80)} with other terms. Nothing was done. Use a new key.`
-      return failureOf(new AgentError('conflict', message))
+      return this.#inDoubtAfterRestore(name, failureOf(new AgentError('conflict', message)))
     }
     // A pause is no outcome. A copy that stands by refuses even a call that the other copy has carried out.
     if (earlier && this.#repeatable(name)) jobs.forgetIfUndecided(options.key)
@@ -183,7 +186,19 @@ export class Gate {
     })
     counters.add(reply.ok ? 'calls_succeeded' : 'calls_failed')
     if (!reply.ok && reply.code === 'internal') log.error({ skill: name, error: reply.error }, 'skill failed')
-    return reply
+    return this.#inDoubtAfterRestore(name, reply)
+  }
+
+  /**
+   * A spend that is turned away before the chain is asked may be the repeat of one that the lost home made. Its caller must
+   * not take it for unpaid. One that could not reach the chain is `interrupted`, so that it can be repeated under its key.
+   */
+  #inDoubtAfterRestore(name: string, reply: Reply): Reply {
+    const { skills, restorations } = this.#parts
+    if (reply.ok || (reply.code !== 'unavailable' && reply.code !== 'conflict')) return reply
+    if (skills.find(name)?.effect !== 'spend' || !restorations.callersMayRepeat()) return reply
+    const error = `${reply.error} ${MAY_HAVE_BEEN_PAID}`
+    return { ok: false, code: reply.code === 'conflict' ? 'conflict' : 'interrupted', error }
   }
 
   #context({ caller, approved, heldKey, handedPaths }: StoredCall, options: CallOptions): SkillContext {

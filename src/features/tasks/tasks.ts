@@ -11,6 +11,7 @@ import { Buyer } from './buying/buyer.ts'
 import { Delegator } from './buying/delegation.ts'
 import { addDelegationSkill } from './buying/delegation-skill.ts'
 import { Hiring } from './buying/hiring.ts'
+import { remindOfOverdueRefunds } from './buying/overdue-refunds.ts'
 import { UsedKeys } from './buying/used-keys.ts'
 import { endTradeAtReset } from './chain-reset.ts'
 import { Discovery } from './discovery/discovery.ts'
@@ -47,6 +48,7 @@ export function addTasks(core: Core, { channel, payments, programs, files }: Por
     purchases: buyer.changed,
     sales: provider.changed,
   })
+  remindOfOverdueRefunds(core, buyer, records.debts)
   const tabs = addTabs({ core, channel, payments, settings, discovery, records, buyer, provider })
   const keys = new UsedKeys(core)
   const hiring = new Hiring({ core, escrow: escrow.buying, buyer, discovery, payments, keys, tabs })

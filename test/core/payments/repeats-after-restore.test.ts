@@ -103,3 +103,26 @@ test('a payment that has begun waits for the owner, if a copy has used up the pe
   await market.balances([payee, 40])
   expect(original.core.approvals.pending()).toMatchObject([{ terms: { amount: '30', limit: '50' } }])
 })
+
+test('a repeat that is turned away before the chain is asked is not said to be unpaid, and keeps its key', async () => {
+  const market = testMarket()
+  const [payer, payee] = [await market.buyer(), await market.agent()]
+  const send = (from, amount) =>
+    market.run(
+      from.core.gate.call(
+        withOwner(from.core).caller,
+        'wallet.send',
+        { recipient: payee.address, amount },
+        { key: 'rent' },
+      ),
+    )
+  await send(payer, 30)
+  market.local.chain.isReachable = false
+  const restored = await payer.restoreFromPhrase({})
+  const error = expect.stringContaining('may have paid this before it was restored')
+  expect(await send(restored, 30)).toMatchObject({ code: 'interrupted', error })
+  expect(await send(restored, 31)).toMatchObject({ code: 'conflict', error })
+  market.local.chain.isReachable = true
+  expect(await send(restored, 30)).toMatchObject({ result: { status: 'executed' } })
+  await market.balances([restored, 70], [payee, 30])
+})

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { DAY_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
+import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { PAYMENT } from '../../../src/features/tasks/protocol/payment-extension.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { tempDir } from '../../support/core.ts'
@@ -113,6 +113,40 @@ describe('the change from a metered task', () => {
     await market.pass(MINUTE_MS)
     await expectCost(4, restored)
     expect((await restored.call('meta.status')).tasks.served_open).toBe(0)
+  })
+
+  test('is sent by a seller that is restored to before it had named its price', async () => {
+    const { market, seller, buyer, hire, expectCost } = await trade(false)
+    const { task_id } = await hire({ price: 9, used: 4, priceMs: 5000 }, { wait_seconds: 2 })
+    const restore = seller.backUp()
+    await seller.call('meta.configure', { key: 'paused', value: true })
+    await market.until(async () => (await buyer.status(task_id)).state === 'completed', 500)
+    await expectCost(4, await restore())
+  })
+
+  test("is sent by a restored seller that hears the buyer's word before its wallet sees the payment", async () => {
+    const { market, seller, buyer, hire, expectCost } = await trade(false)
+    const { task_id } = await hire({ price: 9, used: 4 }, { wait: false })
+    await market.until(async () => (await buyer.status(task_id)).payment?.state === 'pending')
+    const restore = seller.backUp()
+    await seller.call('meta.configure', { key: 'paused', value: true })
+    await market.until(async () => (await buyer.status(task_id)).state === 'completed', 500)
+    market.local.chain.isReachable = false
+    const restored = await restore()
+    await market.pass(10_000)
+    market.local.chain.isReachable = true
+    await expectCost(4, restored)
+  })
+
+  test('is sent by a seller that comes back with only its phrase when it is long overdue', async () => {
+    const { market, seller, buyer, hire } = await trade(false)
+    await seller.call('meta.configure', { key: 'paused', value: true })
+    const { task_id } = await hire({ price: 9, used: 4 })
+    await market.pass(2 * HOUR_MS)
+    expect((await buyer.status(task_id)).refund.state).toBe('overdue')
+    const restored = await seller.restoreFromPhrase({ offers: 'priced=20' })
+    await market.pass(5 * HOUR_MS)
+    await market.balances([buyer, 96], [restored, 4])
   })
 
   test('comes back in full when the payments were made together', async () => {

@@ -9,11 +9,14 @@ import {
 } from '../../../src/features/tasks/protocol/tab-extension.ts'
 import { readSigned } from '../../../src/networks/embedded/chain/signed-transfers.ts'
 import { fromHex, parseId, toHex } from '../../../src/networks/logos/wallet/ids.ts'
+import { chainNameOf } from '../../../src/networks/logos/wallet/public/chain-name.ts'
 import { markedPaymentFinder } from '../../../src/networks/logos/wallet/public/payments-in-blocks.ts'
 import { PublicLezRail } from '../../../src/networks/logos/wallet/public/public-rail.ts'
 import { accountOf, messageHash, signMessage } from '../../../src/networks/logos/wallet/public/transaction.ts'
 import { release04 } from '../../../src/networks/logos/wallet/releases/0.4.ts'
 import { release05 } from '../../../src/networks/logos/wallet/releases/0.5.ts'
+import { Sequencer } from '../../../src/networks/logos/wallet/sequencer.ts'
+import { withOwner } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 
 const PUBLIC = { public_payments: true }
@@ -159,6 +162,17 @@ describe('a tab between two agents with public payments', () => {
     expect(await hire()).toMatchObject({ state: 'completed', tab_id: expect.any(String) })
   })
 
+  it('cannot have its deposit paid again on the chain after a reset', async () => {
+    const { market, buyer, peer, sent } = await trade()
+    const { chain } = market.local
+    await buyer.call('tab.open', { ...peer, amount: 40 })
+    chain.reset()
+    await market.run(buyer.core.gate.call(withOwner(buyer.core).caller, 'wallet.rescan', {}))
+    chain.mint(parseId((await buyer.call('wallet.address')).public_purse), 100n)
+    await new Sequencer(chain.sequencer).send(sent[0].wire)
+    expect(await buyer.balance()).toBe(100)
+  })
+
   it('is closed at once by a buyer that has opted in since it was opened', async () => {
     const { market, seller, peer } = await trade()
     const buyer = await market.buyer()
@@ -263,4 +277,12 @@ it.each([
     expect(paymentsIn(Buffer.concat([torn, fromHex(wire), noise]))).toContainEqual({ to, marker })
   })
   fc.assert(property, { seed: 1, numRuns: 100 })
+})
+
+it('names a chain by its first block that has a time, since the one before is the same after each reset', async () => {
+  const blocks = [{ hash: 'genesis', timeMs: 0 }]
+  const sequencer = { header: async (height) => blocks[height - 1] }
+  await expect(chainNameOf(sequencer)).rejects.toThrow('no blocks yet')
+  blocks.push({ hash: 'second', timeMs: 5 })
+  expect(await chainNameOf(sequencer)).toBe('second')
 })

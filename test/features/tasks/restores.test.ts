@@ -58,6 +58,24 @@ describe('a restored seller', () => {
     },
   )
 
+  test.each(['backup', 'phrase'])(
+    'from the %s keeps the price of a result that crossed a cancellation',
+    async (from) => {
+      const market = testMarket()
+      const [lost, buyer] = [await market.seller('nap=5'), await market.buyer()]
+      const order = { agent_address: lost.address, params: { ms: 5000 }, wait_seconds: 2 }
+      const { task_id } = await buyer.call('agent.task', order)
+      const restore = from === 'backup' ? lost.backUp() : () => lost.restoreFromPhrase({ offers: 'nap=5' })
+      market.local.delivery.blocks = (sender) => sender === buyer.address
+      expect(await buyer.call('agent.cancel', { task_id })).toMatchObject({ state: 'completed' })
+      const seller = await restore()
+      market.local.delivery.blocks = () => false
+      await market.pass(35 * MINUTE_MS)
+      await market.balances([buyer, 95], [seller, 5])
+      expect([(await seller.call('wallet.balance')).available, seller.core.approvals.count()]).toEqual(['5', 0])
+    },
+  )
+
   test('that has only its phrase refunds a buyer that is still waiting', async () => {
     const market = testMarket()
     const [lost, buyer] = [await market.seller('hang=5'), await market.buyer()]

@@ -25,6 +25,7 @@ async function setUp(options = {}) {
   const issuer = await issueToken(sequencer, wait)
   const settings = { lez_tokens: issuer.listing, asset_limits: LIMITS }
   const [payer, payee] = [await economy.agent({ settings, ...options }), await economy.agent({ settings })]
+  await Promise.all([payer, payee].map(tokenOf))
   await issuer.pay(railOf(payer), 1000n)
   const send = (from, amount, more = {}) =>
     economy.clock.until(from.reply('token.send', { recipient: payee.address, amount, ...more }))
@@ -93,6 +94,43 @@ describe('a listed token', () => {
     expect((await send(restored, '4 ACORN', { idempotency_key: 'rent' })).result.status).toBe('executed')
     await clock.advance(120_000)
     expect([await balanceOf(restored), await balanceOf(payee)]).toEqual(['500', '500'])
+  })
+
+  it("does not take a lost home's payment of another sum under the same key for its own", async () => {
+    const { payer, payee, send, watch, clock } = await setUp({ onDisk: true })
+    await balanceOf(payer)
+    const restore = payer.backUp()
+    const submitted = watch(() => ({ delayMs: 1000 }))
+    void payer.reply('token.send', { recipient: payee.address, amount: '1 ACORN', idempotency_key: 'rent' })
+    while (submitted.length === 0) await clock.advance(10)
+    const reply = await send(await restore(), '4 ACORN', { idempotency_key: 'rent' })
+    expect([reply.code, submitted.length, await balanceOf(payee)]).toEqual(['conflict', 2, '100'])
+  })
+
+  it('knows after a restore from the phrase what was paid for an invoice, though it has spent since', async () => {
+    const { payer, issuer, send, settings } = await setUp({ onDisk: true })
+    await issuer.pay(payer.payments.invoicing.invoice('sale', 'a buyer', 'a sale', 'ACORN'), 70n)
+    await send(payer, '1 ACORN')
+    const restored = await payer.fromPhrase(settings)
+    await balanceOf(restored)
+    const { invoicing } = restored.payments
+    invoicing.invoice('sale', 'a buyer', 'a sale', 'ACORN')
+    invoicing.matchEarlierPayment('sale')
+    expect(invoicing.received('sale')).toBe(70n)
+  })
+
+  it('is not moved by a transfer that someone brings from the chain before a reset', async () => {
+    const { payer, issuer, sequencer, chain, wait, watch, clock } = await setUp()
+    const submitted = watch()
+    await clock.until(payer.reply('token.send', { recipient: publicName(issuer.supply), amount: '4 ACORN' }))
+    const { wire } = submitted.find(({ accounts }) => accounts[1] === issuer.supply)
+    chain.reset()
+    await issueToken(sequencer, wait, issuer.keys)
+    await clock.until(payer.payments.wallets.of('ACORN').queue.rescan())
+    await issuer.pay(railOf(payer), 1000n)
+    await sequencer.send(wire)
+    await wait()
+    expect(await balanceOf(payer)).toBe('1000')
   })
 
   it("counts neither a stranger's use of a reference, nor a transfer's bytes in another call, as a payment", async () => {

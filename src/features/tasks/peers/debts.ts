@@ -38,6 +38,12 @@ export class Debts {
     return this.#store.values(textColumn, 'SELECT key FROM peer_debts WHERE asset = ?', asset)
   }
 
+  /** The ids of the tasks for which a seller has most lately come to owe us. */
+  latestPurchases(most: number): string[] {
+    const sql = "SELECT key FROM peer_debts WHERE owedTo = 'us' AND key LIKE 'purchase:%' ORDER BY rowid DESC LIMIT ?"
+    return this.#store.values(textColumn, sql, most).map((key) => key.slice('purchase:'.length))
+  }
+
   /** The sum in each asset, with one peer or with all. */
   totals(owedTo: Debt['owedTo'], peer?: string): Map<string, bigint> {
     const debts =

@@ -6,6 +6,7 @@
 // the chain lets be paid only once. If the buyer is silent, the money stays owed and the owner decides.
 import { HOUR_MS } from '../../../base/async/clock.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
+import { PAYMENT, termsSchema } from '../protocol/payment-extension.ts'
 import type { TradeRecord } from '../protocol/trade-record.ts'
 import { isTerminal } from '../protocol/wire.ts'
 import { andThen } from '../state-machine.ts'
@@ -83,15 +84,18 @@ function whileUnsure(task: Sale, event: SaleEvent, facts: RecoveryFacts): Next {
     case 'money-arrived': {
       if (payment.state !== 'unpaid') return step(task)
       const paid: Sale = { ...task, payment: { ...payment, state: 'received', amount: event.amount } }
-      return isTerminal(task.stage.state) ? leaveToOwner(paid, facts) : step(paid)
+      return isTerminal(task.stage.state) ? leaveToOwner(paid, facts) : step(paid, { type: 'ask-buyer' })
     }
     case 'time-up':
       return leaveToOwner(task, facts)
-    // Only a buyer that has no result cancels, or answers a question.
+    // Only a buyer that has no result yet cancels, or answers a question.
     case 'end':
       // Only the buyer's record, which is on its way, can name the sum of a payment that has been spent.
       if (isTerminal(task.stage.state) || (isSpent(task) && 'price' in payment && payment.price === 0n))
         return step(task)
+      // The result may have crossed the cancellation on its way. The buyer's record tells.
+      if (event.ending.state === 'canceled' && payment.state === 'received' && buyerKeepsRecord(task))
+        return andThen(unfulfilled(task, event.ending, facts), (ended) => leaveToOwner(ended, facts))
       return withoutResult(task, event.ending, facts)
     case 'answered':
       return withoutResult(task, LOST, facts)
@@ -109,8 +113,13 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   if (awaiting && word.outcome === 'completed') return step(before, { type: 'refund', income: awaiting })
   if (!('refundTo' in payment) || (!before.unsure && payment.state !== 'owed')) return step(before)
   const learned = isAddressLost(payment.refundTo) ? word.quoted : undefined
-  const task: Sale = { ...before, payment: { ...payment, ...learned } }
+  // A backup may be from before the skill had named its price.
+  const price = word.quoted?.price ?? payment.price
+  const task: Sale = { ...before, payment: { ...payment, ...learned, price } }
+  // The change cannot be worked out before the wallet has seen the payment. The buyer is then asked again.
+  if (payment.state === 'unpaid' && word.charged !== undefined && !word.refunded) return step(task)
   if (task.unsure && word.outcome === 'completed') return earned(task, word.charged, facts)
+  if (word.outcome === 'completed' && task.stage.name === 'unfulfilled') return earned(task, word.charged, facts)
   if (word.refunded && isSpent(task)) {
     return andThen(closeQuestion(task), (sure) => andThen(endAsLost(sure, facts), keep))
   }
@@ -125,6 +134,10 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
     return hasBeenShown ? step(task) : askOwner({ ...task, payment: income }, income, reason, facts)
   }
   return andThen(closeQuestion(task), (closed) => step(closed, { type: 'refund', income }))
+}
+
+function buyerKeepsRecord({ history }: Sale): boolean {
+  return termsSchema.safeParse(history[0]?.metadata?.[PAYMENT.terms]).data?.keepsQuote === true
 }
 
 function predatesRestore({ createdAtMs }: Sale, { restoredAtMs = -1 }: RecoveryFacts): boolean {

@@ -26,7 +26,11 @@ export class TokenPayees {
       question: { frame: 'token.ask', schema: z.null() },
       answer: { frame: 'token.holdings', schema: holdingsSchema },
       timeoutMs: core.timings.payeeAnswerMs,
-      respond: () => listed().map(({ token, holding }) => ({ definition: token.definition, holding })),
+      async respond() {
+        await Promise.allSettled(listed().map((rail) => rail.isReady() || spending.ready(rail.asset)))
+        const ready = listed().filter((rail) => rail.isReady())
+        return ready.map(({ token, holding }) => ({ definition: token.definition, holding }))
+      },
       silence: (address) =>
         `${address} did not say where it holds tokens, so nothing was sent. Check that it is an agent, and that it runs.`,
     })

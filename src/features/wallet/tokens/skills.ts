@@ -31,8 +31,8 @@ const balanceSchema = () =>
     asset: z.string(),
     decimals: z.number(),
     definition: z.string(),
-    holding: z.string(),
-    /** `null` if the token has never been read. */
+    /** Both are `null` if the token has never been read. */
+    holding: z.string().nullable(),
     balance: z.string().nullable(),
     available: z.string(),
     pending: z.string(),
@@ -55,7 +55,7 @@ export function addTokenSkills(core: Core, parts: Parts): void {
       asset,
       decimals,
       definition: program.showAccount(definition),
-      holding: program.showAccount(rail.holding),
+      holding: rail.isReady() ? program.showAccount(rail.holding) : null,
       balance: rail.isReady() ? String(total) : null,
       available: String(spending.availableIn(asset)),
       pending: String(inFlight.all),

@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import type { Identity } from '../../../../base/identity/identity.ts'
 import { flagColumn, storedAmount, textColumn } from '../../../../base/store/rows.ts'
-import type { Store } from '../../../../base/store/store.ts'
+import type { Cell, Store } from '../../../../base/store/store.ts'
 import { sumOf } from '../../../../base/values/amount.ts'
 import type { Reference } from '../../../rail.ts'
 import { type Id, sha256 } from '../ids.ts'
@@ -26,6 +26,7 @@ const COLUMNS =
 const accountRow = z.object({
   /** For the account of an invoice, the id of that invoice's marker. */
   label: z.string(),
+  /** Empty for an invoice that names no account. */
   id: z.string(),
   reference: z.string(),
   /**
@@ -49,6 +50,8 @@ export type PublicAccount = z.infer<typeof accountRow>
  * which signs the payment. So the phrase and the blocks are enough to find every account that has been paid.
  */
 export class PublicAccounts {
+  /** The name of the chain. The keys depend on it, so there are no accounts until it is set. */
+  readonly chain: Cell<string>
   readonly #store: Store
   readonly #identity: Identity
   /** Those that are read at every block, by their label. */
@@ -56,6 +59,7 @@ export class PublicAccounts {
 
   constructor(store: Store, identity: Identity) {
     store.migrate('public_accounts', MIGRATIONS)
+    this.chain = store.cell('public.chain', z.string())
     this.#store = store
     this.#identity = identity
     const sql = `SELECT ${COLUMNS} FROM public_accounts WHERE state IN ('purse', 'registering', 'found', 'paid')`
@@ -63,7 +67,9 @@ export class PublicAccounts {
   }
 
   secretOf(label: string): Buffer {
-    return this.#identity.derive(`public-account/${sha256(label)}`)
+    const chain = this.chain.get()
+    if (chain === undefined) throw new Error('The chain has not been named yet.')
+    return this.#identity.derive(`public-account/${chain}/${sha256(label)}`)
   }
 
   idOf(label: string): Id {
@@ -103,7 +109,8 @@ export class PublicAccounts {
   }
 
   issue(marker: Id, terms: Pick<PublicAccount, 'reference' | 'state' | 'isOffered' | 'isOwn'>): PublicAccount {
-    const account = this.save({ ...this.#blank(marker, terms.reference), ...terms })
+    const id = terms.isOffered ? this.idOf(marker) : ''
+    const account = this.save({ ...this.#blank(marker, terms.reference, id), ...terms })
     const oldest = `SELECT label FROM public_accounts WHERE state IN ('registering', 'issued') AND is_own = 0
       ORDER BY rowid DESC LIMIT -1 OFFSET ?`
     for (const label of terms.isOwn ? [] : this.#store.values(textColumn, oldest, MAX_ASKED_BY_OTHERS)) {
@@ -116,7 +123,8 @@ export class PublicAccounts {
   /** `reference` is for an invoice that this home does not know. */
   noteFound(marker: Id, reference: Reference): void {
     const account = this.find(marker) ?? { ...this.#blank(marker, reference), isOffered: true }
-    if (account.state === 'registering' || account.state === 'issued') this.save({ ...account, state: 'found' })
+    if (account.state === 'registering' || account.state === 'issued')
+      this.save({ ...account, id: this.idOf(marker), state: 'found' })
   }
 
   save(account: PublicAccount): PublicAccount {
@@ -141,10 +149,11 @@ export class PublicAccounts {
   clear(): void {
     this.#store.run('DELETE FROM public_accounts')
     this.#live.clear()
+    this.chain.set(undefined)
   }
 
-  #blank(label: string, reference: Reference): PublicAccount {
+  #blank(label: string, reference: Reference, id = this.idOf(label)): PublicAccount {
     const flags = { isOffered: false, isOwn: false, isSetAside: false }
-    return { label, id: this.idOf(label), reference, state: 'issued', ...flags, balance: 0n, nonce: 0n }
+    return { label, id, reference, state: 'issued', ...flags, balance: 0n, nonce: 0n }
   }
 }

@@ -8,6 +8,7 @@ import { idSchema, releaseOf } from '../port.ts'
 import type { LezAction } from '../rail/action.ts'
 import { LezRail, type LezRailOptions } from '../rail/lez-rail.ts'
 import { PublicAccounts } from './accounts.ts'
+import { chainNameOf } from './chain-name.ts'
 import { accountOf, markerSchema } from './transaction.ts'
 import { PublicTransfers } from './transfers.ts'
 
@@ -61,7 +62,7 @@ export class PublicLezRail extends LezRail {
       addressesSchema: addressesSchema.extend({ public_purse: z.string().optional() }),
       addresses: () => ({
         ...addresses(),
-        ...(options.isOn() && { public_purse: publicName(accounts.openPurse(true).id) }),
+        ...(options.isOn() && accounts.chain.get() && { public_purse: publicName(accounts.openPurse(true).id) }),
       }),
     })
   }
@@ -74,6 +75,7 @@ export class PublicLezRail extends LezRail {
       look: async () => {
         await turn.look()
         if (!this.#mayHavePurse()) return
+        if (!this.#accounts.chain.get()) this.#accounts.chain.set(await chainNameOf(this.#options.sequencer))
         this.#accounts.openPurse(this.#options.isOn() || this.#accounts.live().some(({ state }) => state === 'paid'))
         const wasUnderWay = transfers.step.get() !== undefined
         await transfers.look(spends)

@@ -17,6 +17,8 @@ const MIGRATIONS = [
 /** The holding as of the block `head`. */
 const readingSchema = z.object({
   head: blockHeaderSchema,
+  /** The name of the chain, from which the holding's key is derived. */
+  chain: z.string(),
   program: z.string(),
   isOpen: z.boolean(),
   balance: z.string(),

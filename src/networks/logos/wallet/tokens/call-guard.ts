@@ -24,6 +24,8 @@ export async function refusalOfCall(
   for (const signer of call.accounts.filter((account) => profile.claimable.includes(account))) {
     const definition = holdingIn(await sequencer.account(signer), program)?.definition ?? signer
     const rail = rails.find(({ token }) => token.definition === definition)
+    if (rail && !rail.isReady())
+      return { code: 'unavailable', message: `${rail.asset} has not been read yet. See \`agent doctor\`.` }
     if (!rail || (call.program === program && call.accounts.join() === [signer, rail.holding].join())) continue
     const message =
       `self:${profile.claimable.indexOf(signer)} holds or defines ${rail.asset}, which a call could move past its limits. ` +

@@ -2,10 +2,11 @@ import { sumOf } from '../../../../base/values/amount.ts'
 import { AgentError } from '../../../../base/values/errors.ts'
 import { ChainReset, type Spends } from '../../../rail.ts'
 import { fromHex, type Id, publicName } from '../ids.ts'
+import { chainNameOf } from '../public/chain-name.ts'
 import type { BlockHeader, PublicAccount } from '../sequencer.ts'
 import type { Reading } from './books.ts'
 import { holdingIn, isFungibleDefinition, type SignedTransfer, transfersIn } from './layout.ts'
-import type { Parts } from './parts.ts'
+import { type Parts, tokenInvoiceSchema } from './parts.ts'
 
 /** Reads the holding, and explains each change of it from the blocks. */
 export class TokenObserver {
@@ -21,9 +22,11 @@ export class TokenObserver {
   }
 
   async look(spends: Spends): Promise<void> {
-    const { store, books, token, restoration } = this.#parts
+    const { store, sequencer, books, token, keysOn, restoration } = this.#parts
     const before = books.reading.get()
-    const { head, account } = await this.#readHolding()
+    const chain = before?.chain ?? (await chainNameOf(sequencer))
+    const { holding } = keysOn(chain)
+    const { head, account } = await this.#readHolding(holding)
     if (head.hash === before?.head.hash && before.restoration === restoration()) return
     if (await this.isAnotherChain()) {
       throw new ChainReset(
@@ -34,17 +37,18 @@ export class TokenObserver {
     const held = holdingIn(account, program)
     const [balance, nonce] = [String(held?.balance ?? 0), String(account.nonce)]
     const hasChanged = balance !== (before?.balance ?? '0') || (account.nonce > 1n && nonce !== before?.nonce)
-    const transfers = hasChanged ? await this.#transfers(program, (before?.head.height ?? 0) + 1, head.height) : []
-    const reading = { head, program, isOpen: held !== undefined, balance, nonce, restoration: restoration() }
+    const first = (before?.head.height ?? 0) + 1
+    const transfers = hasChanged ? await this.#transfers(program, holding, first, head.height) : []
+    const reading = { head, chain, program, isOpen: held !== undefined, balance, nonce, restoration: restoration() }
     store.atomically(() => {
       books.reading.set({ ...reading, lossAfterSpend: before?.lossAfterSpend ?? 0 })
-      this.#explain(transfers, BigInt(balance) - BigInt(before?.balance ?? 0), spends)
+      this.#explain(holding, transfers, BigInt(balance) - BigInt(before?.balance ?? 0), spends)
       this.#endOvertakenAttempt(reading)
     })
   }
 
-  async #readHolding(): Promise<{ head: BlockHeader; account: PublicAccount }> {
-    const { sequencer, holding } = this.#parts
+  async #readHolding(holding: Id): Promise<{ head: BlockHeader; account: PublicAccount }> {
+    const { sequencer } = this.#parts
     for (;;) {
       const height = await sequencer.height()
       const account = await sequencer.account(holding)
@@ -76,8 +80,8 @@ export class TokenObserver {
   }
 
   /** Oldest first. This chain includes no call that its program refuses, so each of them moved its amount. */
-  async #transfers(program: Id, first: number, last: number): Promise<SignedTransfer[]> {
-    const { sequencer, holding } = this.#parts
+  async #transfers(program: Id, holding: Id, first: number, last: number): Promise<SignedTransfer[]> {
+    const { sequencer } = this.#parts
     const found: SignedTransfer[] = []
     for await (const block of sequencer.blocksBackwards(first, last)) {
       if (!block.includes(fromHex(holding))) continue
@@ -89,22 +93,23 @@ export class TokenObserver {
     return found.reverse()
   }
 
-  #explain(transfers: SignedTransfer[], change: bigint, spends: Spends): void {
-    const { books, holding, emit } = this.#parts
+  #explain(holding: Id, transfers: SignedTransfer[], change: bigint, spends: Spends): void {
+    const { books, emit } = this.#parts
     const attempt = books.attempt.get()
-    const isAttempt = ({ from, reference }: SignedTransfer): boolean =>
-      from === holding && attempt !== undefined && reference === attempt.reference
+    const spend = attempt && spends.get(attempt.key)
+    const payee = spend && tokenInvoiceSchema.parse(spend.action).holding
+    // A lost home may have used the same key for another payee or amount.
+    const isAttempt = ({ from, to, amount, reference }: SignedTransfer): boolean =>
+      from === holding && reference === attempt?.reference && to === payee && amount === spend?.amount
     const isUnrecorded = (transfer: SignedTransfer): boolean => transfer.from === holding && !isAttempt(transfer)
-    const lastUnrecorded = transfers.findLastIndex(isUnrecorded)
     // A mint, a shielded sender and another program all change the balance with no transfer that can be read.
     const rest = change - sumOf(transfers.map(({ from, amount }) => (from === holding ? -amount : amount)))
     const lost = sumOf(transfers.filter(isUnrecorded).map(({ amount }) => amount)) + (rest < 0n ? -rest : 0n)
 
-    for (const [index, transfer] of transfers.entries()) {
+    for (const transfer of transfers) {
       const { from, to, amount, reference, hash } = transfer
       if (from !== holding) {
-        // A lost home may have spent or refunded whatever came before a transfer of its own.
-        this.#receive(transfer, index > lastUnrecorded)
+        this.#receive(transfer)
         continue
       }
       if (reference) books.record('out', reference, to, amount)
@@ -120,14 +125,14 @@ export class TokenObserver {
   }
 
   /** Anyone can copy a reference from the chain. Only one who was given the invoice can sign with its marker. */
-  #receive({ from, amount, reference: named, signers }: SignedTransfer, isWhole: boolean): void {
+  #receive({ from, amount, reference: named, signers }: SignedTransfer): void {
     const { books, emit } = this.#parts
     const reference = named && signers.includes(named) && !books.find('in', named) ? named : undefined
     if (reference) books.record('in', reference, from, amount)
     // An agent that pays says so afterwards, and its address then takes the place of the sender.
     const sender = reference ? undefined : publicName(from)
     const description = `tokens from ${publicName(from)}`
-    emit({ type: 'income', income: { amount, from: sender, description, reference, isWhole } })
+    emit({ type: 'income', income: { amount, from: sender, description, reference, isWhole: true } })
   }
 
   /** If it was not taken back, a lost home has used its nonce, and the spend is sent anew. */

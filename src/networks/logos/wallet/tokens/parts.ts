@@ -4,7 +4,7 @@ import type { Identity } from '../../../../base/identity/identity.ts'
 import type { Store } from '../../../../base/store/store.ts'
 import type { RailEvent, Reference } from '../../../rail.ts'
 import type { Token } from '../../../tokens.ts'
-import { fromHex, type Id } from '../ids.ts'
+import { fromHex, type Id, sha256 } from '../ids.ts'
 import { accountOf, markerSchema } from '../public/transaction.ts'
 import type { Sequencer } from '../sequencer.ts'
 import type { TokenBooks } from './books.ts'
@@ -22,10 +22,24 @@ export interface TokenRailOptions {
 export interface Parts extends TokenRailOptions {
   token: Token
   books: TokenBooks
+  /** The keys on the chain of this name. */
+  keysOn(chain: string): Keys
+  emit(event: RailEvent): void
+}
+
+export interface Keys {
   holding: Id
   /** The key for `label`, from the recovery phrase. That of the holding is `holding`. */
   secretOf(label: string): Buffer
-  emit(event: RailEvent): void
+}
+
+export function tokenKeys(identity: Identity, { definition }: Token): Parts['keysOn'] {
+  let last: (Keys & { chain: string }) | undefined
+  return (chain) => {
+    const secretOf = (label: string): Buffer => identity.derive(`token/${chain}/${definition}/${sha256(label)}`)
+    if (last?.chain !== chain) last = { chain, secretOf, holding: accountOf(secretOf('holding')) }
+    return last
+  }
 }
 
 export const hexIdSchema = z.string().regex(/^[0-9a-f]{64}$/, 'Expected 64 lower-case hex digits.')

@@ -26,8 +26,9 @@ export class TokenSender {
   }
 
   /** A holding can be paid only once it is open. An opening that is repeated or lost does no harm. */
-  async openHolding({ isOpen, program }: Reading): Promise<boolean> {
-    const { sequencer, token, holding, secretOf } = this.#parts
+  async openHolding({ isOpen, program, chain }: Reading): Promise<boolean> {
+    const { sequencer, token, keysOn } = this.#parts
+    const { holding, secretOf } = keysOn(chain)
     if (isOpen || !this.#openings.take()) return false
     const message = openingMessage(program, token.definition, holding, [0n])
     await sequencer.send((await signMessage(message, [secretOf('holding')])).wire)
@@ -49,7 +50,7 @@ export class TokenSender {
   }
 
   async send(spend: Spend, spends: Spends): Promise<void> {
-    const { clock, sequencer, books, token, holding, secretOf, emit, inclusionWaitMs } = this.#parts
+    const { clock, sequencer, books, token, keysOn, emit, inclusionWaitMs } = this.#parts
     const { key, amount, expiresAtMs = Infinity } = spend
     const { definition, holding: to, marker } = tokenInvoiceSchema.parse(spend.action)
     const reference = referenceFor(marker)
@@ -58,7 +59,8 @@ export class TokenSender {
     if (markerUses > 0n) await this.#observer.look(spends)
     const reading = books.reading.get()
     if (!reading) return
-    const { program, nonce } = reading
+    const { program, nonce, chain } = reading
+    const { holding, secretOf } = keysOn(chain)
     const message = transferMessage(program, { from: holding, to, amount, reference }, [BigInt(nonce), 0n])
     const { wire } = await signMessage(message, [secretOf('holding'), fromHex(marker)])
     if (!spends.get(key).isWanted || spends.isPaused() || this.endIfMade(spend)) return
@@ -78,8 +80,9 @@ export class TokenSender {
   }
 
   /** Once the payment has been absent for too long: sends it again, or uses up its nonce, so that it can never land. */
-  async follow({ program }: Reading, spends: Spends): Promise<boolean> {
-    const { clock, books, token, secretOf, inclusionWaitMs } = this.#parts
+  async follow({ program, chain }: Reading, spends: Spends): Promise<boolean> {
+    const { clock, books, token, keysOn, inclusionWaitMs } = this.#parts
+    const { secretOf } = keysOn(chain)
     const attempt = books.attempt.get()
     if (!attempt || clock.elapsedMs() - this.#sentAtMs < inclusionWaitMs * Math.min(attempt.sends, 32)) return false
     const isLate = clock.now() >= (spends.get(attempt.key).expiresAtMs ?? Infinity)

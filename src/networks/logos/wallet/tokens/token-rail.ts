@@ -17,19 +17,27 @@ import {
 } from '../../../rail.ts'
 import type { Token, TokenRail } from '../../../tokens.ts'
 import { type Id, parseId, publicName, sha256, toHex } from '../ids.ts'
-import { accountOf, markerSchema } from '../public/transaction.ts'
+import { markerSchema } from '../public/transaction.ts'
 import { type Reading, TokenBooks } from './books.ts'
 import { holdingIn } from './layout.ts'
 import { TokenObserver } from './observer.ts'
-import { hexIdSchema, type Parts, referenceFor, type TokenRailOptions, tokenInvoiceSchema } from './parts.ts'
+import {
+  hexIdSchema,
+  type Keys,
+  type Parts,
+  referenceFor,
+  type TokenRailOptions,
+  tokenInvoiceSchema,
+  tokenKeys,
+} from './parts.ts'
 import { TokenSender } from './sender.ts'
 
 const keysSchema = z.object({ holding: hexIdSchema })
 const tagSchema = z.object({ marker: markerSchema })
 
 /**
- * One token of LEZ's token program, in one public holding. The holding's key comes from the recovery phrase and is
- * never given to the wallet module, so no program call can sign for it.
+ * One token of LEZ's token program, in one public holding. The holding's key comes from the recovery phrase and the
+ * chain's name, and is never given to the wallet module, so no program call can sign for it.
  *
  * Each payment is signed by the holding and by a marker, whose key is in the invoice or comes from the spend's key. The
  * chain takes the marker's first nonce only once, so it takes the payment only once, whichever home sends it.
@@ -75,7 +83,7 @@ export class LezTokenRail implements TokenRail {
   }
 
   get holding(): Id {
-    return this.#parts.holding
+    return this.#keys().holding
   }
 
   relist(token: Token): void {
@@ -156,8 +164,7 @@ export class LezTokenRail implements TokenRail {
   }
 
   invoice(label: string): Invoice {
-    this.#reading()
-    const marker = toHex(this.#parts.secretOf(`invoice/${label}`))
+    const marker = toHex(this.#keys().secretOf(`invoice/${label}`))
     return { definition: this.token.definition, holding: this.holding, marker }
   }
 
@@ -201,10 +208,13 @@ export class LezTokenRail implements TokenRail {
   }
 
   #partsFor(options: TokenRailOptions, token: Token): Parts {
-    const secretOf = (label: string): Buffer => options.identity.derive(`token/${token.definition}/${sha256(label)}`)
     const books = new TokenBooks(options.store, token.definition)
     const emit = (event: RailEvent): void => this.events.emit(event)
-    return { ...options, token, books, secretOf, holding: accountOf(secretOf('holding')), emit }
+    return { ...options, token, books, keysOn: tokenKeys(options.identity, token), emit }
+  }
+
+  #keys(): Keys {
+    return this.#parts.keysOn(this.#reading().chain)
   }
 
   #reading(): Reading {
