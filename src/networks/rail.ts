@@ -147,6 +147,8 @@ export interface Rail {
   outstanding?(): readonly string[]
   /** Whether the spend was recorded before a `loss`, or one that may yet be found, and so may be the money that left. */
   predatesLoss(spendId: number): boolean
+  /** Why the rail cannot rule out that a lost home has done this very action, if it cannot. The owner then decides. */
+  doubtAbout?(action: Action): string | undefined
 
   /** On a rail that the owner must opt in to, throws until then. Nobody is to be told its keys or an invoice meanwhile. */
   assertAllowed?(): void

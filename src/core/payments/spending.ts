@@ -194,7 +194,9 @@ export class Spending implements Payments {
     }
     const shortfall = this.#shortfall(order)
     if (shortfall) throw new AgentError(shortfall.code, shortfall.message)
-    const hold = this.#overLimit(order, false) ?? this.policy.reasonToHold(order)
+    const over = this.#overLimit(order, false) ?? this.policy.reasonToHold(order)
+    const doubt = rail.doubtAbout?.(order.action)
+    const hold = doubt ? { limit: 0n, asset, ...over, reason: over ? `${doubt} ${over.reason}` : doubt } : over
     return this.journal.add(order, reference, hold && this.#ask(order, hold, order.decideByMs))
   }
 

@@ -4277,7 +4277,7 @@ export interface Skills {
         asset: string
         decimals: number
         definition: string
-        holding: string
+        holding: string | null
         balance: string | null
         available: string
         pending: string

@@ -5,7 +5,7 @@ import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { jsonObjectSchema, jsonSchema } from '../../base/values/schemas.ts'
 import type { Log } from '../../networks/evm/chain.ts'
-import { transfersIn } from '../../networks/evm/token-logs.ts'
+import { transferIn } from '../../networks/evm/token-logs.ts'
 import { hexSchema } from '../../networks/evm/values.ts'
 import { jsonOf, parseSignature } from './abi.ts'
 import type { EvmPorts } from './ports.ts'
@@ -159,7 +159,6 @@ export class EventLog {
 
   /** The contract's word on what was paid is not taken, and one payment pays for only as many events as it covers. */
   async #eventsIn({ name, event, payment }: Watcher, logs: Log[]): Promise<Found[]> {
-    const { rail } = this.#ports
     const found: Found[] = []
     const counts = new Map<Hex, number>()
     const payments = new Map<Hex, bigint>()
@@ -167,20 +166,26 @@ export class EventLog {
       const { transactionHash: hash, blockNumber: block } = log
       const number = (counts.get(hash) ?? 0) + 1
       counts.set(hash, number)
-      if (payment && !payments.has(hash)) {
-        const transfers = transfersIn((await rail.chain.receipt(hash)).logs).filter(
-          ({ token }) => token === payment.token,
-        )
-        const sum = (side: 'from' | 'to'): bigint =>
-          transfers.reduce((total, transfer) => total + (transfer[side] === rail.address ? transfer.amount : 0n), 0n)
-        payments.set(hash, sum('to') - sum('from'))
-      }
+      if (payment && !payments.has(hash)) payments.set(hash, await this.#paidIn(hash, payment.token))
       const paid = payments.get(hash)
       if (payment && (paid ?? 0n) < BigInt(number) * BigInt(payment.amount)) continue
       const kept = { watcher: name, block, tx_hash: hash, data: dataOf(event, log), paid: paid?.toString() }
       found.push({ id: `${hash}/${number}`, event: { ...kept, asset: payment?.asset } })
     }
     return found
+  }
+
+  /** The price of a task or of a sale does not pay for an event too. */
+  async #paidIn(hash: Hex, token: Hex): Promise<bigint> {
+    const { rail } = this.#ports
+    let paid = 0n
+    for (const log of (await rail.chain.receipt(hash)).logs) {
+      const transfer = transferIn(log)
+      if (transfer?.token !== token) continue
+      if (transfer.from === rail.address) paid -= transfer.amount
+      if (transfer.to === rail.address && !(await rail.mayBeRefunded(log))) paid += transfer.amount
+    }
+    return paid
   }
 
   #markUndone(name: string, afterHeight: number, found: Found[]): void {

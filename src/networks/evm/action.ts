@@ -4,7 +4,7 @@ import { type Address, concat, encodeFunctionData, type Hex, hexToBytes, keccak2
 import * as z from 'zod'
 import { ETH } from '../../base/values/amount.ts'
 import type { Call, Transaction } from './chain.ts'
-import { hexSchema, TOKEN_ABI } from './values.ts'
+import { hexSchema, TOKEN_ABI, type Token } from './values.ts'
 
 /** `reference` names the spend on the chain. */
 const common = z.object({ to: hexSchema, reference: hexSchema })
@@ -23,6 +23,15 @@ export type EvmAction = z.infer<typeof actionSchema>
 
 export function assetOf(action: EvmAction): string {
   return action.kind === 'call' ? ETH.symbol : action.asset
+}
+
+/**
+ * Whether only old states of the account, which a node may have pruned, could show that this was done before. A token
+ * logs each transfer, and itself takes each authorization once, whether the agent gives it or cashes it.
+ */
+export function leavesNoLog(action: EvmAction, tokens: readonly Token[]): boolean {
+  if (action.kind === 'call') return !tokens.some(({ address }) => address === action.to)
+  return action.kind === 'allowance' || action.token === undefined
 }
 
 /** For an authorization, this is the transfer that it amounts to. */

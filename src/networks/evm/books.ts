@@ -34,6 +34,8 @@ const cursorSchema = z.object({
   hash: hexSchema,
   timeMs: z.number(),
   nonce: z.number(),
+  /** The tokens whose logs were read. */
+  tokens: z.array(hexSchema),
 })
 export type Cursor = z.infer<typeof cursorSchema>
 
@@ -58,6 +60,8 @@ export type SignedAuthorization = z.infer<typeof authorizationRow>
 
 /** `lastId` is the journal's newest spend when money last left unrecorded, and `blindId` when it could not be told how. */
 const lossesSchema = z.object({ lastId: z.number(), blindId: z.number(), restoration: z.string().optional() })
+/** The blocks in which a lost home may have sent transactions that the node could not show. */
+const gapSchema = z.object({ afterHeight: z.number(), lastHeight: z.number() })
 const pricesSchema = z.object({ baseFee: digits, tip: digits, surcharge: digits })
 
 export class Books {
@@ -67,6 +71,7 @@ export class Books {
   readonly balances: Cell<Record<string, string>>
   readonly spenders: Cell<Spenders>
   readonly losses: Cell<z.infer<typeof lossesSchema>>
+  readonly gap: Cell<z.infer<typeof gapSchema>>
   readonly prices: Cell<z.infer<typeof pricesSchema>>
   readonly #store: Store
 
@@ -78,6 +83,7 @@ export class Books {
     this.balances = store.cell('evm.balances', z.record(z.string(), digits))
     this.spenders = store.cell('evm.spenders', spendersSchema)
     this.losses = store.cell('evm.losses', lossesSchema)
+    this.gap = store.cell('evm.gap', gapSchema)
     this.prices = store.cell('evm.prices', pricesSchema)
   }
 
@@ -139,9 +145,9 @@ export class Books {
     this.#store.run('UPDATE evm_authorizations SET is_open = 0 WHERE key = ?', key)
   }
 
-  /** The balances stay, so that the first look at the new chain accounts for the difference. */
   forgetChain(): void {
-    for (const cell of [this.cursor, this.attempt, this.spenders, this.prices]) cell.set(undefined)
+    for (const cell of [this.cursor, this.attempt, this.balances, this.spenders, this.gap, this.prices])
+      cell.set(undefined)
     for (const table of ['income', 'made', 'landed', 'authorizations']) this.#store.run(`DELETE FROM evm_${table}`)
   }
 }

@@ -19,13 +19,14 @@ import {
   type Spends,
   type Turn,
 } from '../rail.ts'
-import { actionSchema, callOf, type EvmAction } from './action.ts'
+import { actionSchema, callOf, type EvmAction, leavesNoLog } from './action.ts'
 import { Books, type Cursor, type SignedAuthorization } from './books.ts'
-import { Chain } from './chain.ts'
+import { Chain, type Log } from './chain.ts'
 import { feeToReserve, PAYMENT_SIZE } from './fees.ts'
 import { Observer } from './observer.ts'
 import type { EvmOptions, Parts } from './parts.ts'
 import { Sender } from './sender.ts'
+import { tokenArrival } from './survey.ts'
 import { evmAddressSchema, shown, type Token, wordSchema } from './values.ts'
 
 const keysSchema = z.object({ address: evmAddressSchema })
@@ -176,6 +177,21 @@ export class EvmRail implements Rail {
     const { books, restoration } = this.#parts
     const losses = books.losses.get()
     return losses?.restoration !== restoration() || spendId <= (losses?.lastId ?? 0)
+  }
+
+  doubtAbout(given: Action): string | undefined {
+    const { books } = this.#parts
+    const action = actionSchema.parse(given)
+    if (!books.gap.get() || !leavesNoLog(action, this.tokens()) || books.made(action.reference)) return undefined
+    return (
+      'The agent may have made this before it was restored, and its EVM node no longer shows that. Look the account up in a ' +
+      'block explorer, or start the agent once with the --evm-rpc of an archive node.'
+    )
+  }
+
+  /** Whether this transfer of a token pays an invoice or cashes an authorization, and so may be sent back. */
+  async mayBeRefunded(log: Log): Promise<boolean> {
+    return (await tokenArrival(this.#parts, log)).some(({ reference }) => reference !== undefined)
   }
 
   /** The recovery phrase and `label` always give the same one. */

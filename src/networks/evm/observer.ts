@@ -2,18 +2,16 @@ import { atLeastZero } from '../../base/store/tally.ts'
 import { ETH, sumOf } from '../../base/values/amount.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { ChainReset, type SpendEvent, type Spends } from '../rail.ts'
-import { actionSchema, assetOf } from './action.ts'
+import { actionSchema, assetOf, leavesNoLog } from './action.ts'
 import type { Cursor } from './books.ts'
 import type { Header } from './chain.ts'
 import { PAYMENT_SIZE, readPrices } from './fees.ts'
 import type { Parts } from './parts.ts'
 import { unlessRefused } from './rpc.ts'
-import { readAccount, type Survey, survey } from './survey.ts'
+import { lookBackHeight, madeBetween, readAccount, type Survey, survey } from './survey.ts'
 import { shown } from './values.ts'
 import { verdictInTheDark, verdictOnAuthorization, verdictOnMade, verdictOnReceipt } from './verdict.ts'
 
-/** How far back a home without books looks for what its keys have done: five weeks of Base, or half a year of Ethereum. */
-const LOOK_BACK_BLOCKS = 1_500_000
 /** How many blocks are read again after one that was taken as confirmed has been replaced. */
 const REREAD_BLOCKS = 1000
 
@@ -40,6 +38,7 @@ export class Observer {
     const latest = await chain.header('latest')
     const seen = JSON.stringify([latest.hash, confirmations(), tokens(), restoration()])
     if (seen === this.#lastSeen) return
+    const read = tokens().map(({ address }) => address)
     const target = await chain.confirmed(confirmations(), latest)
     const known = books.cursor.get()
     const stands = !known || (target.height >= known.height && (await chain.header(known.height)).hash === known.hash)
@@ -53,16 +52,21 @@ export class Observer {
     const { baseFee, tip, surcharge } = await readPrices(chain, latest, PAYMENT_SIZE)
     books.prices.set({ baseFee: String(baseFee), tip: String(tip), surcharge: String(surcharge) })
     const cursor = known ?? (await this.#begin(spends, target))
+    if (this.#lastSeen === undefined) await this.#searchGap()
     // A node that is behind has nothing to add.
     if (target.height < cursor.height) return
     if (!stands) await this.#redoUndone(cursor, target)
     const afterHeight = stands ? cursor.height : Math.max(cursor.firstHeight, cursor.height - REREAD_BLOCKS)
-    let found = await survey(this.#parts, spends, afterHeight, target)
+    let found = await survey(this.#parts, spends, { afterHeight, cursor }, target)
     // One of the nodes behind an address may be behind the others, and then leaves out logs without a word.
     if (this.#unexplained(spends, found).some(([, amount]) => amount !== 0n)) {
-      found = await survey(this.#parts, spends, afterHeight, target)
+      found = await survey(this.#parts, spends, { afterHeight, cursor }, target)
     }
-    this.#record(spends, found, { ...cursor, height: target.height, hash: target.hash, timeMs: target.timeMs })
+    if (found.isBlind && restoration() !== undefined) {
+      books.gap.set({ afterHeight: books.gap.get()?.afterHeight ?? afterHeight, lastHeight: target.height })
+    }
+    const { height, hash, timeMs } = target
+    this.#record(spends, found, { ...cursor, height, hash, timeMs, tokens: read })
     this.#lastSeen = seen
   }
 
@@ -92,18 +96,30 @@ export class Observer {
   async #begin(spends: Spends, target: Header): Promise<Cursor> {
     const { chain, self, restoration } = this.#parts
     const mayHavePast = restoration() !== undefined || (await chain.nonce(self, target.height)) > 0
-    const earlyHeight = Math.max(0, target.height - LOOK_BACK_BLOCKS)
-    const early = mayHavePast ? await unlessRefused(readAccount(this.#parts, earlyHeight)) : undefined
+    const earlyHeight = mayHavePast ? await lookBackHeight(chain, target) : target.height
+    // If the node has pruned that block's state, a restored home still reads the logs from there on.
+    const unknown = restoration() === undefined ? undefined : { nonce: 0, balances: new Map(), spenders: [] }
+    const early = mayHavePast ? ((await unlessRefused(readAccount(this.#parts, earlyHeight))) ?? unknown) : undefined
     const account = early ?? (await readAccount(this.#parts, target.height))
     const { height, hash, timeMs } = early ? await chain.header(earlyHeight) : target
     const origin = { chainId: await chain.id(), genesis: (await chain.header(0)).hash, firstHeight: height }
-    const cursor = { ...origin, height, hash, timeMs, nonce: account.nonce }
+    const cursor = { ...origin, height, hash, timeMs, nonce: account.nonce, tokens: [] }
     this.#record(
       spends,
       { account, arrivals: [], made: [], departures: [], authorizations: [], isBlind: mayHavePast && !early },
       cursor,
     )
     return cursor
+  }
+
+  /** It is tried at each start and each rescan, since the node may now be one that keeps old states. */
+  async #searchGap(): Promise<void> {
+    const { books } = this.#parts
+    const gap = books.gap.get()
+    const made = gap && (await unlessRefused(madeBetween(this.#parts, gap.afterHeight, gap.lastHeight)))
+    if (!made) return
+    for (const one of made) books.addMade(one)
+    books.gap.set(undefined)
   }
 
   /** A payment that is in the books as made must be made, so one that a deep reorganisation undid is sent again. */
@@ -118,7 +134,7 @@ export class Observer {
   }
 
   #verdicts(spends: Spends, { account, receipt, made, authorizations, isBlind }: Survey): SpendEvent[] {
-    const { books, self } = this.#parts
+    const { books, self, tokens } = this.#parts
     const madeFor = (key: string) => {
       const { reference } = actionSchema.parse(spends.get(key).action)
       return made.find((one) => one.reference === reference)
@@ -130,7 +146,8 @@ export class Observer {
     const earlier = madeFor(attempt.key)
     if (receipt) return [...verdicts, verdictOnReceipt(spend, receipt, self)]
     if (earlier) return [...verdicts, verdictOnMade(spend, earlier)]
-    if (isBlind) return [...verdicts, verdictInTheDark(spend)]
+    if (isBlind && leavesNoLog(actionSchema.parse(spend.action), tokens()))
+      return [...verdicts, verdictInTheDark(spend)]
     const reason = 'Another transaction of the same account took its place. Nothing was spent.'
     return [...verdicts, { type: 'dropped', key: attempt.key, reason }]
   }

@@ -3,7 +3,7 @@ import { MINUTE_MS, SECOND_MS } from '../../base/async/clock.ts'
 import { ETH, formatAmount, greatest, least } from '../../base/values/amount.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Spend, SpendEvent, Spends } from '../rail.ts'
-import { actionSchema, assetOf, callOf, type EvmAction, marksFor } from './action.ts'
+import { actionSchema, assetOf, callOf, type EvmAction, leavesNoLog, marksFor } from './action.ts'
 import { domainOf, typedAuthorization } from './authorization.ts'
 import type { Attempt, Cursor } from './books.ts'
 import type { Call } from './chain.ts'
@@ -47,10 +47,10 @@ export class Sender {
 
   /** Returns whether it has ended the spend. */
   endIfMade(spend: Spend): boolean {
-    const { books, emit } = this.#parts
-    const { kind, reference } = actionSchema.parse(spend.action)
-    const made = books.made(reference)
-    const isInDoubt = kind !== 'authorization' && spend.id <= (books.losses.get()?.blindId ?? 0)
+    const { books, emit, tokens } = this.#parts
+    const action = actionSchema.parse(spend.action)
+    const made = books.made(action.reference)
+    const isInDoubt = leavesNoLog(action, tokens()) && spend.id <= (books.losses.get()?.blindId ?? 0)
     if (made || isInDoubt) emit(made ? verdictOnMade(spend, made) : verdictInTheDark(spend))
     return made !== undefined || isInDoubt
   }

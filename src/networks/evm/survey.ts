@@ -1,11 +1,11 @@
 // Reads what happened to the account between two blocks. It stores nothing.
 import type { Address, Hex } from 'viem'
-import { SECOND_MS } from '../../base/async/clock.ts'
+import { DAY_MS, SECOND_MS } from '../../base/async/clock.ts'
 import { ETH } from '../../base/values/amount.ts'
 import type { Spends } from '../rail.ts'
 import { actionSchema, digestOfCall, marksIn, proofOf, referenceOfAuthorization, tokenCall } from './action.ts'
-import type { Made, Spenders } from './books.ts'
-import type { Header, Log, Receipt, Transaction } from './chain.ts'
+import type { Cursor, Made, Spenders } from './books.ts'
+import type { Chain, Header, Log, Receipt, Transaction } from './chain.ts'
 import type { Parts } from './parts.ts'
 import { unlessRefused } from './rpc.ts'
 import {
@@ -18,6 +18,9 @@ import {
   transferIn,
   transfersIn,
 } from './token-logs.ts'
+
+/** How far back a restored home looks for what its keys have done: both this many blocks and this long. */
+const LOOK_BACK = { blocks: 1_500_000, ms: 35 * DAY_MS }
 
 /** `balances` leave out what spenders may still take, and `spenders` are those who may take anything. */
 export type Account = { nonce: number; balances: Map<string, bigint>; spenders: Spenders }
@@ -54,8 +57,27 @@ export async function readAccount({ chain, books, self, tokens }: Parts, height:
   return { nonce: await chain.nonce(self, height), balances, spenders }
 }
 
+export async function lookBackHeight(chain: Chain, { height, timeMs }: Header): Promise<number> {
+  const spanMs = timeMs - (await chain.header(Math.max(0, height - LOOK_BACK.blocks))).timeMs
+  return Math.max(0, height - Math.ceil(LOOK_BACK.blocks * Math.max(1, LOOK_BACK.ms / Math.max(1, spanMs))))
+}
+
+/** What the account has made in the blocks after `afterHeight`, up to `lastHeight`. A node that has pruned them refuses. */
+export async function madeBetween(parts: Parts, afterHeight: number, lastHeight: number): Promise<Made[]> {
+  const made: Made[] = []
+  for (const transaction of await ownTransactions(parts, afterHeight, await pointAt(parts, lastHeight))) {
+    if (transaction.from === parts.self) made.push(...madeBy(transaction, await parts.chain.receipt(transaction.hash)))
+  }
+  return made
+}
+
 /** Covers the blocks after `afterHeight`, up to `target`. */
-export async function survey(parts: Parts, spends: Spends, afterHeight: number, target: Header): Promise<Survey> {
+export async function survey(
+  parts: Parts,
+  spends: Spends,
+  { afterHeight, cursor }: { afterHeight: number; cursor: Cursor },
+  target: Header,
+): Promise<Survey> {
   const { chain, books, self } = parts
   const account = await readAccount(parts, target.height)
   const now = { height: target.height, nonce: account.nonce, ether: account.balances.get(ETH.symbol) ?? 0n }
@@ -66,10 +88,31 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
   if (receipt && receipt.height > target.height) receipt = undefined
 
   const sentValue = receipt?.succeeded ? (await chain.transaction(receipt.hash)).value : 0n
-  const knownNonce = books.cursor.get()?.nonce ?? 0
+  const knownNonce = cursor.nonce
   const hasForeignNonce = now.nonce > knownNonce + (receipt ? 1 : 0)
   const isExplained = !hasForeignNonce && now.ether === books.balance(ETH.symbol) - sentValue - (receipt?.fee ?? 0n)
-  const found = isExplained ? [] : await unlessRefused(ownTransactions(parts, afterHeight, now))
+  const fromStates = isExplained ? [] : await unlessRefused(ownTransactions(parts, afterHeight, now))
+
+  const address = parts.tokens().map((token) => token.address)
+  const logsOf = (...topics: (Hex | Hex[] | null)[]): Promise<Log[]> =>
+    chain.logs({ address, topics }, afterHeight + 1, target.height)
+  // The lost home may have used a token that this one lists only now.
+  const added = parts.restoration() === undefined ? [] : address.filter((token) => !cursor.tokens.includes(token))
+  const pastHeight = added.length > 0 ? Math.max(cursor.firstHeight, await lookBackHeight(chain, target)) : afterHeight
+  const pastLogsOf = (...topics: (Hex | null)[]): Promise<Log[]> =>
+    chain.logs({ address: added, topics }, pastHeight + 1, afterHeight)
+  // A node that has pruned its states still has its logs.
+  const sent = [
+    ...(await pastLogsOf(TRANSFER, topicOf(self))),
+    ...(fromStates ? [] : await logsOf(TRANSFER, topicOf(self))),
+  ]
+  const found = [...(fromStates ?? [])]
+  for (const hash of new Set(sent.map(({ transactionHash }) => transactionHash))) {
+    const transaction = await chain.transaction(hash)
+    if (transaction.from === self) found.push(transaction)
+  }
+  const nonces = [...found.map(({ nonce }) => nonce ?? -1), receipt && attempt ? attempt.nonce : -1]
+  const isBlind = !fromStates && new Set(nonces.filter((nonce) => nonce >= knownNonce)).size < now.nonce - knownNonce
 
   const arrivals: Arrival[] = []
   const made: Made[] = []
@@ -78,9 +121,8 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
     const asset = parts.tokens().find(({ address }) => address === token)?.symbol
     return asset && from === self && to !== self ? [{ asset, amount }] : []
   }
-  for (const transaction of found ?? []) {
-    const { hash, from, to, value, input } = transaction
-    const [reference] = marksIn(transaction)
+  for (const transaction of found) {
+    const { hash, from, to, value } = transaction
     if (from !== self) {
       arrivals.push({
         id: hash,
@@ -92,9 +134,7 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
       continue
     }
     const its = await chain.receipt(hash)
-    if (its.succeeded && reference && to) {
-      made.push({ reference, digest: digestOfCall({ to, data: input, value }), hash, fee: its.fee })
-    }
+    made.push(...madeBy(transaction, its))
     if (tries.some((own) => own.hash === hash)) receipt = its
     else if ((transaction.nonce ?? 0) >= knownNonce) {
       departures.push({ asset: ETH.symbol, amount: its.fee + (its.succeeded && to !== self ? value : 0n) })
@@ -107,10 +147,11 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
     }
   }
 
-  const address = parts.tokens().map((token) => token.address)
-  const logsOf = (...topics: (Hex | Hex[] | null)[]): Promise<Log[]> =>
-    chain.logs({ address, topics }, afterHeight + 1, target.height)
-  for (const log of await logsOf(TRANSFER, null, topicOf(self))) arrivals.push(...(await tokenArrival(parts, log)))
+  const received = [
+    ...(await pastLogsOf(TRANSFER, null, topicOf(self))),
+    ...(await logsOf(TRANSFER, null, topicOf(self))),
+  ]
+  for (const log of received) arrivals.push(...(await tokenArrival(parts, log)))
   const ended = await logsOf([AUTHORIZATION_USED, AUTHORIZATION_CANCELED], topicOf(self))
   const authorizations = await endedAuthorizations(parts, spends, ended, target)
   const ownReferences = authorizations.map(({ key }) => spends.get(key).action.reference)
@@ -127,28 +168,36 @@ export async function survey(parts: Parts, spends: Spends, afterHeight: number, 
 
   await chain.assertStands(target)
   const fresh = arrivals.filter(({ id, amount }) => amount > 0n && !books.hasIncome(id))
-  return { account, arrivals: fresh, made, departures, receipt, authorizations, isBlind: hasForeignNonce && !found }
+  return { account, arrivals: fresh, made, departures, receipt, authorizations, isBlind }
+}
+
+function madeBy(transaction: Transaction, { succeeded, fee }: Receipt): Made[] {
+  const { hash, to, value, input } = transaction
+  const [reference] = marksIn(transaction)
+  return succeeded && reference && to
+    ? [{ reference, digest: digestOfCall({ to, data: input, value }), hash, fee }]
+    : []
+}
+
+async function pointAt({ chain, self }: Parts, height: number): Promise<Point> {
+  return { height, nonce: await chain.nonce(self, height), ether: await chain.balance(self, height) }
 }
 
 /**
  * A node cannot list an account's transactions, and ETH leaves no logs. But each changes the account's nonce or its
  * balance, so halving the range finds their blocks. A node that has pruned those states refuses.
  */
-async function ownTransactions({ chain, self }: Parts, afterHeight: number, now: Point): Promise<Transaction[]> {
-  const pointAt = async (height: number): Promise<Point> => ({
-    height,
-    nonce: await chain.nonce(self, height),
-    ether: await chain.balance(self, height),
-  })
+async function ownTransactions(parts: Parts, afterHeight: number, now: Point): Promise<Transaction[]> {
+  const { chain, self } = parts
   async function between(low: Point, high: Point): Promise<Transaction[]> {
     if (low.height >= high.height || (low.nonce === high.nonce && low.ether === high.ether)) return []
     if (high.height === low.height + 1) {
       return (await chain.transactionsIn(high.height)).filter(({ from, to }) => from === self || to === self)
     }
-    const middle = await pointAt(Math.floor((low.height + high.height) / 2))
+    const middle = await pointAt(parts, Math.floor((low.height + high.height) / 2))
     return [...(await between(low, middle)), ...(await between(middle, high))]
   }
-  return between(await pointAt(afterHeight), now)
+  return between(await pointAt(parts, afterHeight), now)
 }
 
 function invoicePaidBy({ secretOf }: Parts, transaction: Transaction, asset: string): Hex | undefined {
@@ -156,7 +205,7 @@ function invoicePaidBy({ secretOf }: Parts, transaction: Transaction, asset: str
   return reference && proof === proofOf(secretOf(reference, asset), transaction.from) ? reference : undefined
 }
 
-async function tokenArrival(parts: Parts, log: Log): Promise<Arrival[]> {
+export async function tokenArrival(parts: Parts, log: Log): Promise<Arrival[]> {
   const { chain, self, tokens } = parts
   const transfer = transferIn(log)
   const asset = tokens().find(({ address }) => address === log.address)?.symbol

@@ -1,7 +1,9 @@
 import { describe, expect, it } from 'vitest'
+import { proofOf } from '../../../src/networks/evm/action.ts'
 import { evmAgents } from '../../support/evm/agents.ts'
 import { sharedAnvil } from '../../support/evm/anvil.ts'
-import { accountNamed, dataFor, FAUCET, SHOP, TOKEN } from '../../support/evm/chain-tools.ts'
+import { accountNamed, dataFor, FAUCET, lower, SHOP, TOKEN } from '../../support/evm/chain-tools.ts'
+import { invoiceOf } from '../../support/evm/rails.ts'
 
 const anvil = sharedAnvil()
 
@@ -55,9 +57,16 @@ describe('contract watchers', () => {
   })
 
   it('as a paid inbox, keep only what was paid for, and wake a routine', async () => {
-    const { agent, post, eventsOf } = await withInbox({ min_payment: '1 USDC' })
+    const { chain, agent, post, eventsOf } = await withInbox({ min_payment: '1 USDC' })
     await agent.call('watch.add', { name: 'mail', on: 'contract', contract_watcher: 'inbox' })
     await post('cheap', 999_999n)
+    const { reference, secret } = await invoiceOf(chain, agent.core.identity, 'sale')
+    const accessList = [{ address: FAUCET.address, storageKeys: [reference, proofOf(secret, lower(FAUCET.address))] }]
+    await chain.transact({
+      to: SHOP,
+      data: dataFor('post', TOKEN, agent.evmAddress, 1_000_000n, 'a price', 1n),
+      accessList,
+    })
     await post('thrice for two', 2_000_000n, 3n)
     const paid = { data: { text: 'thrice for two' }, paid: '2000000', asset: 'USDC' }
     expect(await eventsOf(agent)).toMatchObject([paid, paid])

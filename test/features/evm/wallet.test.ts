@@ -9,6 +9,7 @@ import { testNetwork } from '../../support/agents.ts'
 import { evmAgents, ROOMY_LIMITS } from '../../support/evm/agents.ts'
 import { sharedAnvil } from '../../support/evm/anvil.ts'
 import { accountNamed, ETHER, FAUCET, GWEI, lower, ORACLE, SHOP, TOKEN } from '../../support/evm/chain-tools.ts'
+import { nodeOf, pruneStates, standInChain } from '../../support/evm/rails.ts'
 
 const anvil = sharedAnvil()
 const PAYEE = accountNamed('payee').address
@@ -111,6 +112,38 @@ describe('evm.send', () => {
     ])
     await restored.expectTrueBooks()
   })
+
+  it('after a restore through a node that has pruned its states, leaves ETH to the owner until another node answers', async () => {
+    const chain = standInChain()
+    const agent = await evmAgents(chain).agent()
+    const params = { recipient: PAYEE, amount: 7, idempotency_key: 'rent' }
+    const { tx_hash } = await agent.call('evm.send', params)
+    const node = nodeOf(chain)
+    pruneStates(node)
+    const restored = await agent.fromPhrase({ node })
+    const held = await restored.core.gate.call(restored.owner.caller, 'evm.send', params)
+    expect(held.result).toMatchObject({
+      status: 'needs_owner_approval',
+      reason: expect.stringContaining('archive node'),
+    })
+    node.answer = () => undefined
+    const again = await restored.killAndRestart()
+    await again.balances()
+    again.owner.approve(held.result.approval_id)
+    expect([await again.job(held.result.approval_id), await chain.ether(PAYEE)]).toMatchObject([{ tx_hash }, 7n])
+    const fresh = await again.core.gate.call(again.owner.caller, 'evm.send', { recipient: PAYEE, amount: 1 })
+    expect(fresh.result.status).toBe('executed')
+    await again.expectTrueBooks()
+  })
+})
+
+it('writes off once what stayed on a chain that was exchanged', async () => {
+  const agent = await evmAgents(standInChain()).agent()
+  agent.node.chain = standInChain('another')
+  await agent.core.gate.call(agent.owner.caller, 'evm.rescan', {})
+  const lost = (await agent.history()).filter(({ direction }) => direction === 'out')
+  expect(lost.map(({ amount }) => amount).sort()).toEqual(['100000000', String(ETHER)])
+  expect((await agent.balances()).USDC).toMatchObject({ balance: '0', spent_in_period: '0' })
 })
 
 it('has the address that any wallet derives from the phrase, and keeps the key in its URL to itself', async () => {

@@ -6,13 +6,22 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import * as z from 'zod'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { serveGateway } from '../../../src/doors/gateway/gateway.ts'
+import { cashing, typedAuthorization } from '../../../src/networks/evm/authorization.ts'
 import { evmAgents } from '../../support/evm/agents.ts'
-import { sharedAnvil } from '../../support/evm/anvil.ts'
+import { CONTRACTS, sharedAnvil } from '../../support/evm/anvil.ts'
 import { accountNamed, CHAIN_ID, dataFor, TOKEN } from '../../support/evm/chain-tools.ts'
 import { listen, NETWORK, officialClient, officialServer, SELLER } from '../../support/evm/official-x402.ts'
 
 const anvil = sharedAnvil()
 const PRICE = 250_000n
+const DOMAIN = { name: 'USD Coin', version: '2', chainId: CHAIN_ID, verifyingContract: TOKEN }
+
+/** Makes the token one whose nonces are counted, so that it refuses the random ones of x402. */
+async function countNonces({ rpc, mine }) {
+  await rpc('anvil_setCode', [`0x${'c0de'.padStart(40, '0')}`, await rpc('eth_getCode', [TOKEN, 'latest'])])
+  await rpc('anvil_setCode', [TOKEN, await rpc('eth_call', [{ data: CONTRACTS.CountedNonces }, 'latest'])])
+  await mine()
+}
 
 describe('http.fetch, against the official server', () => {
   async function setUp(serve = () => ({ status: 200, body: 'the news' }), offer = {}, settings = {}) {
@@ -78,7 +87,7 @@ describe('http.fetch, against the official server', () => {
     const { from: authorizer, nonce, validBefore } = server.payments[0].payload.authorization
     expect(validBefore - Date.now() / 1000).toBeLessThan(700)
     const signature = await mnemonicToAccount(agent.core.identity.phrase()).signTypedData({
-      domain: { name: 'USD Coin', version: '2', chainId: CHAIN_ID, verifyingContract: TOKEN },
+      domain: DOMAIN,
       types: { CancelAuthorization: parseAbiParameters('address authorizer, bytes32 nonce') },
       primaryType: 'CancelAuthorization',
       message: { authorizer, nonce },
@@ -87,6 +96,24 @@ describe('http.fetch, against the official server', () => {
     await chain.transact({ to: TOKEN, data: dataFor('cancelAuthorization', authorizer, nonce, Number(v), r, s) })
     await agent.expectTrueBooks()
     expect((await agent.history())[0]).toMatchObject({ state: 'failed', error: expect.stringContaining('canceled') })
+  })
+
+  it('pays nothing in a token whose nonces are counted, and frees the sum when the signature expires', async () => {
+    const { chain, agent, params } = await setUp()
+    await countNonces(chain)
+    expect(await agent.call('http.fetch', params)).toMatchObject({ status: 402, payment: { state: 'sending' } })
+    await chain.passTime(400)
+    await agent.expectTrueBooks()
+    expect([await chain.tokens(SELLER), (await agent.balances()).USDC.spent_in_period]).toEqual([0n, '0'])
+  })
+
+  it("signs under the token's own name, whatever name the seller gives", async () => {
+    const price = { asset: TOKEN, amount: String(PRICE), extra: { name: 'USDC', version: '1' } }
+    const { chain, server, agent, params } = await setUp(undefined, { price })
+    await agent.call('http.fetch', params)
+    const { authorization, signature } = server.payments[0].payload
+    await chain.transact({ to: TOKEN, data: cashing(authorization, signature) })
+    expect(await chain.tokens(SELLER)).toBe(PRICE)
   })
 
   it('fetches a page that is over the limit once the owner approves', async () => {
@@ -206,6 +233,38 @@ describe('the gateway, for the official client', () => {
     shop.seller.core.settings.apply({ asset_limits: {} })
     expect((await post('a', await payment())).status).toBe(503)
     expect([runs, await chain.nonce(shop.seller.evmAddress), shop.seller.core.approvals.count()]).toEqual([[], 0, 0])
+  })
+
+  it('runs nothing, and pays no gas, for a payment in a token whose nonces are counted', async () => {
+    const { chain, shop, runs, post, payment } = await setUp()
+    await countNonces(chain)
+    const reply = await post('a', await payment())
+    expect([reply.status, (await reply.json()).error]).toEqual([402, expect.stringContaining('would refuse it')])
+    expect([runs, await chain.nonce(shop.seller.evmAddress)]).toEqual([[], 0])
+  })
+
+  it('runs nothing for a buyer that first cashes a smaller sum under the same nonce', async () => {
+    const { chain, shop, runs, post, payment, spent } = await setUp()
+    const paid = await payment()
+    const less = { ...JSON.parse(atob(paid['payment-signature'])).payload.authorization, value: 1n }
+    const data = cashing(less, await buyer.signTypedData(typedAuthorization(DOMAIN, less)))
+    const { node } = shop.seller
+    node.fate = () => ({ drop: true })
+    const reply = post('a', paid)
+    await expect.poll(() => node.submitted.length).toBeGreaterThan(0)
+    await chain.transact({ to: TOKEN, data })
+    node.fate = () => undefined
+    expect([(await reply).status, runs]).toEqual([402, []])
+    await expect.poll(spent).toBe(0n)
+  })
+
+  it('answers a route that cannot be sold with an error, and goes on, where the stock middleware ends its process', async () => {
+    const { shop, post, payment } = await setUp({ evm_tokens: '' })
+    const exit = vi.spyOn(process, 'exit').mockImplementation(() => undefined)
+    onTestFinished(() => exit.mockRestore())
+    expect((await post('a')).status).toBe(503)
+    shop.seller.core.settings.apply({ evm_tokens: `USDC=${TOKEN}` })
+    expect([(await post('a', await payment())).status, exit.mock.calls]).toEqual([200, []])
   })
 
   it('sends the money back when the skill fails, a kill cuts it short, or a lost home may have run it', async () => {

@@ -3,8 +3,8 @@ import { mnemonicToAccount } from 'viem/accounts'
 import { describe, expect, it } from 'vitest'
 import { Refusal } from '../../../src/networks/evm/rpc.ts'
 import { drive } from '../../contracts/rail.ts'
-import { accountNamed, ETHER, GWEI, lower } from '../../support/evm/chain-tools.ts'
-import { bothChains, evmRails, INCLUSION_WAIT_MS } from '../../support/evm/rails.ts'
+import { accountNamed, ETHER, GWEI, lower, USDC } from '../../support/evm/chain-tools.ts'
+import { bothChains, evmRails, INCLUSION_WAIT_MS, pruneStates } from '../../support/evm/rails.ts'
 
 const PAYEE = lower(accountNamed('payee').address)
 
@@ -21,8 +21,8 @@ describe.each(Object.entries(bothChains()))('the EVM rail on %s', (_, open) => {
     await chain.mint(home.rail.address, 100n)
     await chain.mine(confirmations - 1)
     await payer.look()
-    function order(side, key, amount = 30n) {
-      const action = side.rail.transfer('USDC', PAYEE, side.rail.referenceFor(key))
+    function order(side, key, amount = 30n, asset = 'USDC') {
+      const action = side.rail.transfer(asset, PAYEE, side.rail.referenceFor(key))
       const { maxFee } = side.rail.estimate()
       side.journal.set(key, { id: side.journal.size + 1, key, action, amount, maxFee, round: 0, isWanted: true })
     }
@@ -117,17 +117,42 @@ describe.each(Object.entries(bothChains()))('the EVM rail on %s', (_, open) => {
     expect(await restored.finish('a')).toMatchObject({ type: 'failed', failure: { code: 'conflict' } })
   })
 
-  it('does not guess when the node has pruned the blocks in which a lost home may have paid', async () => {
+  it('finds token payments in the logs of a node that has pruned its states, and does not guess about others', async () => {
     const { chain, node, home, world, payer, order, paid } = await setUp()
+    const invoice = payer.rail.invoice('sale', undefined, 'USDC')
+    await chain.mint(accountNamed('faucet').address, 5n)
+    await chain.payInvoice(invoice, 5n, 'USDC')
     await payer.finish('a')
-    const head = (await chain.rpc('eth_getBlockByNumber', ['latest', false])).number
-    node.answer = (method, [, block]) => {
-      if (method === 'eth_getBalance' && block !== head) throw new Refusal(method, -32_000, 'missing trie node')
-    }
+    order(payer, 'b', 7n, 'ETH')
+    await payer.finish('b')
+    pruneStates(node)
     const restored = drive(world, home.restore())
     order(restored, 'a')
-    expect([await restored.finish('a'), await paid()]).toMatchObject([{ failure: { code: 'interrupted' } }, 30n])
-    expect(restored.ofType('loss')).toMatchObject([{ amount: 'unknown' }, { amount: 'unknown' }])
+    order(restored, 'b', 7n, 'ETH')
+    expect([await restored.finish('a'), await paid()]).toMatchObject([{ type: 'landed_earlier' }, 30n])
+    expect([await restored.finish('b'), await chain.ether(PAYEE)]).toMatchObject([
+      { failure: { code: 'interrupted' } },
+      7n,
+    ])
+    expect(restored.rail.hasArrived(invoice.reference)).toBe(true)
+  })
+
+  it('finds what was paid and received in a token that is listed only after a restore', async () => {
+    const { chain, home, world, payer, order } = await setUp()
+    const invoice = payer.rail.invoice('sale', undefined, 'USDC')
+    await chain.mint(accountNamed('faucet').address, 5n)
+    await chain.payInvoice(invoice, 5n, 'USDC')
+    await payer.finish('a')
+    const tokens = []
+    const { node, start } = evmRails(chain, { tokens })
+    pruneStates(node)
+    const restored = drive(world, start(home.identity).restore())
+    await restored.look()
+    tokens.push(USDC)
+    await restored.look()
+    order(restored, 'a')
+    expect(await restored.finish('a')).toMatchObject({ type: 'landed_earlier' })
+    expect([restored.rail.hasArrived(invoice.reference), restored.rail.funds('USDC').total]).toEqual([true, 75n])
   })
 
   it('finds every payment behind a node that caps its logs, and leaves some out once', async () => {

@@ -42,3 +42,15 @@ contract Oracle {
     function getL1FeeUpperBound(uint256) external pure returns (uint256) { return 1e13; }
     function getOperatorFee(uint256) external pure returns (uint256) { return 1e12; }
 }
+
+/// Stands at a token's address and runs that token's code, but takes an authorization only if its nonce ends in a count.
+contract CountedNonces {
+    fallback(bytes calldata data) external returns (bytes memory) {
+        bytes4 cashing = bytes4(keccak256(
+            "transferWithAuthorization(address,address,uint256,uint256,uint256,bytes32,uint8,bytes32,bytes32)"));
+        if (bytes4(data) == cashing) require(uint64(uint256(bytes32(data[164:196]))) == 0, "Not the next nonce.");
+        (bool worked, bytes memory result) = address(0xC0DE).delegatecall(data);
+        require(worked);
+        return result;
+    }
+}

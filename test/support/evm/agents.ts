@@ -51,8 +51,7 @@ export function evmAgents(chain) {
     }
   }
 
-  async function agent({ settings = {}, isFunded = true, ...options } = {}) {
-    const node = nodeOf(chain)
+  async function agent({ settings = {}, isFunded = true, node = nodeOf(chain), ...options } = {}) {
     const started = await network.agent({
       connection: { evmRpc: chain.url ?? 'http://127.0.0.1:1' },
       evm: { rpc: node.rpc, pollMs: 10 },
@@ -75,12 +74,13 @@ export function evmAgents(chain) {
         return asOf(equip(await running.restart(), node, first.owner))
       },
       /** Loses its home, and starts one from its phrase. */
-      async fromPhrase() {
+      async fromPhrase(more = {}) {
         await running.crash()
-        return agent({ settings, ...options, phrase: started.core.identity.phrase(), isFunded: false })
+        return agent({ settings, ...options, phrase: started.core.identity.phrase(), isFunded: false, ...more })
       },
     })
-    await expect.poll(async () => (await first.balances()).USDC.balance).toBe(String(await chain.tokens(address)))
+    const tokens = settings.evm_tokens === '' ? undefined : String(await chain.tokens(address))
+    await expect.poll(async () => (await first.balances()).USDC?.balance).toBe(tokens)
     return asOf(first)
   }
 

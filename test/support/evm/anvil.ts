@@ -7,7 +7,7 @@ import { afterAll, beforeAll, onTestFinished } from 'vitest'
 import { httpRpc } from '../../../src/networks/evm/rpc.ts'
 import { ETHER, FAUCET, GWEI, toolsFor } from './chain-tools.ts'
 
-const CONTRACTS = JSON.parse(readFileSync(new URL('contracts.json', import.meta.url), 'utf8'))
+export const CONTRACTS = JSON.parse(readFileSync(new URL('contracts.json', import.meta.url), 'utf8'))
 const PLATFORM = `${process.platform}-${process.arch === 'x64' ? 'amd64' : process.arch}`
 
 /** A chain on loopback, with the contracts of Fixtures.sol. It makes a block for each transaction. */

@@ -1,6 +1,7 @@
 import { keccak256 } from 'viem'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { EvmRail } from '../../../src/networks/evm/evm-rail.ts'
+import { Refusal } from '../../../src/networks/evm/rpc.ts'
 import { newIdentity, tempDir, testCore } from '../core.ts'
 import { VirtualClock } from '../virtual-clock.ts'
 import { sharedAnvil } from './anvil.ts'
@@ -38,6 +39,16 @@ export function nodeOf(chain) {
   return node
 }
 
+/** From now on the node has no state but that of the newest block. */
+export function pruneStates(node) {
+  node.answer = async (method, params) => {
+    const block = params[1]
+    if (!['eth_getBalance', 'eth_getTransactionCount', 'eth_call'].includes(method) || !block.startsWith('0x')) return
+    const head = await node.chain.rpc('eth_getBlockByNumber', ['latest', false])
+    if (block !== head.number) throw new Refusal(method, -32_000, 'missing trie node')
+  }
+}
+
 /** Rails with nothing above them, on a virtual clock. */
 export function evmRails(chain, { confirmations = 1, tokens = [USDC] } = {}) {
   const clock = new VirtualClock()
@@ -63,5 +74,12 @@ export function evmRails(chain, { confirmations = 1, tokens = [USDC] } = {}) {
     }
     return { rail, identity, restart: () => replace(home), restore: () => replace(tempDir(), 'from the phrase') }
   }
-  return { clock, node, start: () => start(tempDir(), newIdentity()) }
+  return { clock, node, start: (identity = newIdentity()) => start(tempDir(), identity) }
+}
+
+/** An invoice in USDC of the agent with this identity. */
+export async function invoiceOf(chain, identity, label: string) {
+  const { rail } = evmRails(chain).start(identity)
+  await (await rail.open({ lastId: () => 0 })).look()
+  return rail.invoice(label, undefined, 'USDC')
 }

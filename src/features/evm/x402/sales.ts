@@ -3,7 +3,7 @@ import type { Address } from 'viem'
 import * as z from 'zod'
 import { DAY_MS } from '../../../base/async/clock.ts'
 import { PendingReplies } from '../../../base/async/pending-replies.ts'
-import { jsonColumn, textColumn } from '../../../base/store/rows.ts'
+import { jsonColumn, storedAmount, textColumn } from '../../../base/store/rows.ts'
 import { USDC } from '../../../base/values/amount.ts'
 import type { Caller } from '../../../base/values/caller.ts'
 import type { Reply } from '../../../base/values/reply.ts'
@@ -16,8 +16,8 @@ const KEEP_MS = 30 * DAY_MS
 
 const MIGRATIONS = [
   `CREATE TABLE x402_sales (
-     key TEXT PRIMARY KEY, payer TEXT NOT NULL, skill TEXT NOT NULL, params TEXT NOT NULL, digest TEXT,
-     restoration TEXT, state TEXT NOT NULL, created_at INTEGER NOT NULL
+     key TEXT PRIMARY KEY, payer TEXT NOT NULL, skill TEXT NOT NULL, params TEXT NOT NULL, price TEXT NOT NULL,
+     digest TEXT, restoration TEXT, state TEXT NOT NULL, created_at INTEGER NOT NULL
    ) STRICT;
    CREATE INDEX x402_sales_open ON x402_sales (payer) WHERE state IN ('settling', 'running');
    CREATE INDEX x402_sales_by_age ON x402_sales (created_at)`,
@@ -30,6 +30,7 @@ const saleRow = z.object({
   payer: hexSchema,
   skill: z.string(),
   params: jsonColumn(jsonSchema),
+  price: storedAmount,
   /** Of the request with its idempotency key, if it had one. */
   digest: z.string().nullable(),
   restoration: z.string().nullable(),
@@ -47,7 +48,7 @@ export class Sales {
     this.#ports = ports
     store.migrate('x402_sales', MIGRATIONS)
     core.retention.keep(KEEP_MS, `DELETE FROM x402_sales WHERE created_at < ? AND NOT ${IS_OPEN}`)
-    spending.invoicing.arrived.on(({ key }) => this.#afterPayment(key))
+    spending.invoicing.arrived.on(({ key, amount }) => this.#afterPayment(key, amount))
     // The money of a settlement that lands is reported before the settlement is.
     spending.changed.on(({ key, state }) => {
       const hasEnded = state !== 'held' && state !== 'pending'
@@ -79,6 +80,7 @@ export class Sales {
     store.insert('x402_sales', {
       ...sale,
       params: JSON.stringify(sale.params),
+      price: String(sale.price),
       restoration: restorations.latest()?.id ?? null,
       state: 'settling',
       created_at: Math.floor(clock.now()),
@@ -93,11 +95,16 @@ export class Sales {
     return { state, reply: await this.#ports.core.jobs.outcome(key) }
   }
 
-  #afterPayment(key: string): void {
+  #afterPayment(key: string, amount: bigint): void {
     const sale = this.find(key)
     // The buyer was told that it had not paid, and someone has cashed its signature all the same.
     if (sale?.state === 'unpaid') this.#refund(sale)
     if (sale?.state !== 'settling') return
+    // A buyer can sign a smaller sum under the same nonce, and cash that first.
+    if (amount < sale.price) {
+      this.#refund(sale, 'unpaid')
+      return
+    }
     this.#ports.core.store.run("UPDATE x402_sales SET state = 'running' WHERE key = ?", key)
     this.#serve(sale)
   }
@@ -117,10 +124,10 @@ export class Sales {
     })
   }
 
-  #refund({ key, payer }: Sale): void {
+  #refund({ key, payer }: Sale, state: Sale['state'] = 'refunded'): void {
     const { spending, rail } = this.#ports
     spending.invoicing.refund(key, rail.invoiceOf(payer, `refund/${key}`, USDC.symbol))
-    this.#end(key, 'refunded')
+    this.#end(key, state)
   }
 
   #end(key: string, state: Sale['state']): void {

@@ -98,7 +98,7 @@ export class X402Seller {
     this.#assertWithinLimits(order)
     spending.submit(order)
     spending.invoicing.adopt(key, reference, USDC.symbol, { sender: shown(payer), purpose: `a sale of ${skill}` })
-    this.#sales.claim({ key, payer, skill, params, digest })
+    this.#sales.claim({ key, payer, skill, params, price, digest })
     return this.#outcome(key, payer, signal)
   }
 
