@@ -42,9 +42,10 @@ export async function testVault(options = {}) {
     put: async (data, label) => (await call('storage.upload', { data, label })).address,
     text: async (address) => (await call('storage.download', { address })).data,
     keptPath: (address) => join(core.home, 'vault', `${address}.age`),
-    async crashAndRestart() {
+    async crashAndRestart(whileDown = () => {}) {
       core.store.abandon()
       await core.background.stop()
+      whileDown()
       return testVault({ clock, embedded, home: core.home, identity: core.identity })
     },
   }

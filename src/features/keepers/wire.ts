@@ -16,7 +16,8 @@ export const ANSWER_FRAME = 'keep.answer'
 export const KEEPERS_FOLDER = 'keepers'
 /** So many objects fit in one network message. */
 export const BATCH = 200
-export const LEASE_DAYS = 30
+/** Room is promised for so long at a time. */
+export const LEASE_MS = 30 * DAY_MS
 
 const SMALLEST_COST_BYTES = 4096
 
@@ -45,8 +46,11 @@ export const requestSchema = z.object({
     .array(nameSchema)
     .max(2 * BATCH)
     .optional(),
-  /** `head` describes the backup, and only the phrase opens it. */
-  backup: z.object({ object: objectSchema, head: headSchema }).optional(),
+  /**
+   * `head` describes the backup, and only the phrase opens it. It takes the place only of the one whose head is
+   * `replaces`, so that no home overwrites a backup that it has not heard of. `null` deletes the backup.
+   */
+  backup: z.object({ object: objectSchema, head: headSchema, replaces: headSchema.optional() }).nullish(),
   take: z.array(objectSchema).max(BATCH).optional(),
   check: namesSchema.optional(),
   serve: namesSchema.optional(),
@@ -55,8 +59,8 @@ export const requestSchema = z.object({
 })
 export type Request = z.infer<typeof requestSchema>
 
-/** The price of so many bytes for the longest lease. */
-const rateSchema = z.object({ price: z.string().regex(/^\d{1,39}$/), bytes: z.int().min(1) })
+/** The price of so many bytes for one lease. */
+export const rateSchema = z.object({ price: z.string().regex(/^\d{1,39}$/), bytes: z.int().min(1) })
 export type Rate = z.infer<typeof rateSchema>
 
 /** The room that a keeper has promised, what of it is used, and the most that it would promise. */
@@ -71,7 +75,8 @@ export type Room = z.infer<typeof roomSchema>
 
 export const answerSchema = z.object({
   id: z.string().max(32),
-  machine: digestSchema,
+  /** Only an agent that has been promised room is told. */
+  machine: digestSchema.optional(),
   room: roomSchema,
   head: headSchema.optional(),
   proofs: z.record(nameSchema, digestSchema).optional(),
@@ -112,7 +117,7 @@ export function costOf(bytes: number): number {
 
 /** The price of bytes times milliseconds, rounded up. Only a free keeper asks nothing. */
 export function priceOf(rate: Rate, byteMs: bigint): bigint {
-  const [price, whole] = [BigInt(rate.price), BigInt(rate.bytes) * BigInt(LEASE_DAYS * DAY_MS)]
+  const [price, whole] = [BigInt(rate.price), BigInt(rate.bytes) * BigInt(LEASE_MS)]
   return price === 0n ? 0n : greatest(1n, (price * byteMs + whole - 1n) / whole)
 }
 
@@ -123,7 +128,7 @@ export async function macOf(key: string | Buffer, prefix: string, path: string, 
   return mac.digest('base64')
 }
 
-/** The same in two homes on one machine. It differs for each agent that asks, so it cannot link a keeper's homes for others. */
+/** The same in two homes on one machine, and another for each agent that asks. */
 export function machineTag(machine: string, asker: string): string {
   return createHash('sha256').update(`${asker} ${machine}`).digest('base64')
 }

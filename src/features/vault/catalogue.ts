@@ -5,7 +5,8 @@ import type { Store } from '../../base/store/store.ts'
 
 /**
  * - `own`: stored by the agent.
- * - `pack`: a part of the content of the agent's folders. It is kept like a file, and never listed.
+ * - `pack`: a part of the content of the agent's folders, or the manifest of a folder of the home itself. It is kept
+ *   like a file, but never listed, and no caller can name it.
  * - `peer`: stored for another agent. No other peer can see it.
  * - `shared`: someone else's file that the owner shared, or that has been downloaded once.
  * - `offered`: someone else's file that nobody here has asked for.
@@ -158,6 +159,12 @@ export class Catalogue {
   sharedCopies(label: string): KeptFileRecord[] {
     const sql = `SELECT * FROM vault_files WHERE kind = 'own' AND label = ? AND folder ->> 'copyOf' IS NOT NULL`
     return this.#store.rows(keptRecordSchema, sql, label)
+  }
+
+  /** The snapshots of the home's own folders, newest first. */
+  unlistedSnapshots(): KeptFileRecord[] {
+    const sql = `SELECT * FROM vault_files WHERE kind = 'pack' AND folder IS NOT NULL ${NEWEST_FIRST}`
+    return this.#store.rows(keptRecordSchema, sql)
   }
 
   totals(...kinds: FileKind[]): { files: number; bytes: number } {

@@ -1,6 +1,7 @@
 // Parameters and results that several of the vault's skills have.
 import * as z from 'zod'
 import { periodFields } from '../../base/values/dates.ts'
+import { AgentError } from '../../base/values/errors.ts'
 import type { NewFileRecord } from './catalogue.ts'
 import type { Remarks } from './folders/remarks.ts'
 import { keepRuleSchema } from './keep-rule.ts'
@@ -44,6 +45,18 @@ export const remarksSchema = z.object({
   problems: z.int().optional(),
   remarks: z.array(z.object({ path: z.string(), reason: z.string(), problem: z.boolean() })).optional(),
 })
+
+export const uploadedSchema = storedSchema.extend({
+  unchanged: z.boolean().optional(),
+  added_bytes: z.int().optional(),
+  ...remarksSchema.shape,
+  removed: z.array(z.string()).optional(),
+})
+
+/** Two things of one name, from different places, would otherwise delete each other. */
+export function ruleNeedsLabel(): AgentError {
+  return new AgentError('invalid_argument', 'A rule deletes versions of a label, so give the label too.')
+}
 
 export function stored({ address, label, size, folder }: NewFileRecord): z.infer<typeof storedSchema> {
   return { address, cid: address, label, size: folder?.bytes ?? size, files: folder?.files }

@@ -200,9 +200,9 @@ export class KeptFiles {
   }
 
   /** Versions keep their order even if the clock has been set back. */
-  #timeOfNew({ label, party }: AboutFile): number {
+  #timeOfNew({ label, party, isPack }: AboutFile): number {
     const { core, catalogue } = this.#parts
-    const latest = label && !party ? catalogue.version(label) : undefined
+    const latest = !label || party ? undefined : isPack ? catalogue.unlistedSnapshots()[0] : catalogue.version(label)
     return Math.max(Math.floor(core.clock.now()), latest ? latest.stored_at + 1 : 0)
   }
 

@@ -18,9 +18,10 @@ import {
   labelSchema,
   nameField,
   remarked,
-  remarksSchema,
+  ruleNeedsLabel,
   stored,
   storedSchema,
+  uploadedSchema,
 } from './fields.ts'
 import { type Files, inStage } from './files.ts'
 import type { Folders } from './folders/folders.ts'
@@ -46,13 +47,6 @@ const listedSchema = storedSchema.extend({
   problem: z.string().optional(),
   problems: z.int().optional(),
   shared_copy: z.boolean().optional(),
-})
-
-const uploadedSchema = storedSchema.extend({
-  unchanged: z.boolean().optional(),
-  added_bytes: z.int().optional(),
-  ...remarksSchema.shape,
-  removed: z.array(z.string()).optional(),
 })
 
 export const encodingSchema = z.enum(['utf8', 'base64'])
@@ -119,8 +113,7 @@ export function addFileSkills(core: Core, { catalogue, files, folders, versions,
       }
       if (keep === undefined) return upload(params, context)
       assertOwnVault(context.caller)
-      // Two things of one name, from different places, would otherwise delete each other.
-      if (!label) throw new AgentError('invalid_argument', 'A rule deletes versions of a label, so give the label too.')
+      if (!label) throw ruleNeedsLabel()
       return { ...(await upload(params, context)), removed: await versions.prune(label, keep, context.caller) }
     },
   })

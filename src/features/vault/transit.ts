@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs'
 import { mkdir, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import * as z from 'zod'
-import type { Batches, Blocks } from '../../base/store/blocks.ts'
+import type { Batches } from '../../base/store/blocks.ts'
 import { diskFull, SMALL_FILE_BYTES, spareBytes } from '../../base/store/room.ts'
 import { hasCode } from '../../base/values/errors.ts'
 import type { Parcel } from '../../core/channel/parcels.ts'
@@ -12,7 +12,7 @@ import { cidSchema } from '../../networks/logos/storage/node-format.ts'
 import type { DownloadOptions, Storage, TransferOptions } from '../../networks/logos/storage/port.ts'
 import { maxSealedBytes } from './age.ts'
 import { damagedContent } from './age-payload.ts'
-import { SealedFile, sealTo } from './large-files.ts'
+import { type Content, SealedFile, sealTo } from './large-files.ts'
 import { explained } from './local-files.ts'
 
 /** The folder in a home for ciphertext on its way to or from the node. It is emptied at each start. */
@@ -43,7 +43,7 @@ export class Transit {
     rmSync(this.#folder, { recursive: true, force: true })
   }
 
-  send(plain: Blocks, options: TransferOptions = {}): Promise<Parcel> {
+  send(plain: Content, options: TransferOptions = {}): Promise<Parcel> {
     return this.inFolder(async (folder) => {
       const path = join(folder, `${randomUUID()}.age`)
       const { fileKey, size } = await sealTo(path, plain, [NO_READER])

@@ -21,7 +21,9 @@ import { Versions } from './versions.ts'
 export type VaultInside = Pick<VaultParts, 'catalogue' | 'keyring' | 'transit'> & {
   keptFiles: KeptFiles
   files: Files
+  folders: Folders
   versions: Versions
+  upkeep: Upkeep
 }
 
 export type Vault = RemoteVault & { inside: VaultInside }
@@ -59,7 +61,7 @@ export function addVault(core: Core, { storage, ...sharing }: { storage: Storage
   addSearch(core, catalogue, versions, folders.packs)
   addBackups(core, folders, versions)
   addSharing(core, services, sharing)
-  addRemoteSkills(core, services, transit)
+  addRemoteSkills(parts, services)
   core.status.push(() => ({
     storage: {
       files: catalogue.totals('own', 'peer').files,
@@ -70,5 +72,7 @@ export function addVault(core: Core, { storage, ...sharing }: { storage: Storage
     },
   }))
   core.checks.push(() => upkeep.findings())
-  return Object.assign(new RemoteVault(transit, services), { inside: { ...parts, keptFiles, files, versions } })
+  return Object.assign(new RemoteVault(transit, services), {
+    inside: { ...parts, keptFiles, files, folders, versions, upkeep },
+  })
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
-import { readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { basename, join } from 'node:path'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import * as z from 'zod'
@@ -11,6 +11,8 @@ import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { revealedIn } from '../../support/secrets.ts'
 import { readTree, writeTree } from '../../support/trees.ts'
 import { flipLastByte } from '../../support/vaults.ts'
+
+const MIB = 2 ** 20
 
 const backupAt = (keeper, { address }) =>
   join(keeper.home, 'keepers', address, keeper.core.store.value(z.string(), 'SELECT backup FROM keep_clients'))
@@ -160,4 +162,70 @@ test('a call is read only on its own lane, and unaltered', () => {
     expect([...misread, readCall(lane, call)]).toEqual([undefined, undefined, undefined, undefined])
   })
   fc.assert(property, { seed: 17, numRuns: 50 })
+})
+
+test("the home's files and skills come back, are out of every caller's reach, and are sent only once", async () => {
+  const { agent, keeper, until } = keeperNetwork()
+  const bob = await keeper()
+  const ada = await agent({ settings: { keepers: bob.address } })
+  writeTree(ada.home, { 'files/noise': randomBytes(2 * MIB), 'files/note': 'one', 'skills/data/key.txt': 'secret' })
+  await ada.sync()
+  const large = () => heldFor(bob, ada).filter((path) => statSync(path).size > 2 * MIB)
+  const sent = large()
+  expect(sent).toHaveLength(1)
+  writeTree(ada.home, { 'files/note': 'two' })
+  await ada.sync()
+  const contents = ({ home }) => ['files', 'skills'].map((name) => readTree(join(home, name)))
+  const before = contents(ada)
+
+  expect(await ada.call('storage.list')).toMatchObject({ objects: [], total: 0 })
+  expect((await ada.call('storage.search', { text: 'key' })).matches).toEqual([])
+  const hidden = ada.core.store.rows(z.any(), 'SELECT address, label FROM vault_files WHERE folder IS NOT NULL')
+  expect(hidden).toHaveLength(2)
+  for (const address of hidden.flatMap(Object.values)) {
+    await expect(ada.call('storage.download', { address, path: 'out' })).rejects.toMatchObject({ code: 'not_found' })
+  }
+  // A folder that a caller stores by the same label must never become the agent's skills.
+  writeTree(ada.home, { 'files/planted/evil.txt': 'planted' })
+  await ada.call('storage.upload', { path: 'planted', label: 'skills first' })
+  rmSync(join(ada.home, 'files/planted'), { recursive: true })
+  await ada.sync()
+
+  const back = await agent({ phrase: await ada.lose() })
+  await until(() => existsSync(join(back.home, 'skills/data/key.txt')))
+  expect(await back.sync()).toMatchObject({ up_to_date: 1 })
+  expect(contents(back)).toEqual(before)
+  expect(large()).toEqual(sent)
+})
+
+test('folders that come back late replace nothing, and are not lost', async () => {
+  const { agent, keeper, until } = keeperNetwork()
+  const bob = await keeper()
+  const ada = await agent({ settings: { keepers: bob.address } })
+  writeTree(ada.home, { 'files/note': 'old' })
+  await ada.sync()
+  const phrase = await ada.lose()
+  await bob.stop()
+  const fresh = await agent({ phrase })
+  writeTree(fresh.home, { 'files/note': 'new' })
+  await bob.restart()
+  await until(() => fresh.notices.some((text) => text.includes('The folder files as it was on')), 100)
+  expect(Object.entries(readTree(join(fresh.home, 'files')))).toEqual([
+    ['note', 'new'],
+    [expect.stringMatching(/^restored-2027-01-01-\w+\/files\/note$/), 'old'],
+  ])
+})
+
+test('a backup that this home has not heard of is not replaced', async () => {
+  const { agent, keeper } = keeperNetwork()
+  const bob = await keeper()
+  const ada = await agent({ settings: { keepers: bob.address } })
+  await ada.sync()
+  const backup = backupAt(bob, ada)
+  const later = { name: basename(backup), key: '', size: 0, madeAtMs: 0, line: 'another home', serial: 100 }
+  const head = new Lane(ada.core.identity.derive('keepers/heads', LANE_BYTES)).wrap(Buffer.from(JSON.stringify(later)))
+  bob.core.store.run('UPDATE keep_clients SET head = ?', head.toString('base64'))
+  expect(await ada.sync()).toMatchObject({ up_to_date: 0 })
+  expect(heldFor(bob, ada)).toEqual([backup])
+  expect(ada.notices).toContainEqual(expect.stringContaining('that this home does not have'))
 })

@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto'
 import { readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import * as z from 'zod'
-import { DAY_MS, HOUR_MS } from '../../../src/base/async/clock.ts'
+import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
+import { newIdentity } from '../../support/core.ts'
 import { heldFor, keeperNetwork } from '../../support/keepers.ts'
 import { revealedIn } from '../../support/secrets.ts'
 import { writeTree } from '../../support/trees.ts'
@@ -43,7 +44,8 @@ test('a keeper sees random names, sizes and times, and no label, path, content, 
   await ada.sync()
 
   const books = bob.core.store.rows(z.any(), 'SELECT * FROM keep_objects')
-  expect(books).toHaveLength(4)
+  // The file, the backup, and a manifest and a pack each for the folder and for the home's `files`.
+  expect(books).toHaveLength(6)
   for (const row of books) {
     expect(row).toEqual({
       id: expect.any(Number),
@@ -120,6 +122,7 @@ test('a folder whose pack does not fit in the quota is still counted as on one m
   const ada = await agent({ settings: { keepers: bob.address } })
   writeTree(join(ada.home, 'files/large'), { noise: randomBytes(4 * MIB) })
   await ada.call('storage.upload', { path: 'large' })
+  rmSync(join(ada.home, 'files/large'), { recursive: true })
   await ada.put('small')
   expect(await ada.sync()).toEqual({ single_copy: 1, keepers: 1, up_to_date: 0 })
   expect(heldFor(bob, ada)).toHaveLength(3)
@@ -157,7 +160,12 @@ test('a price over the limits waits for the owner, and nothing is kept until the
   await run(owner.use(ada.address))
   await ada.put('one')
   expect(await ada.sync()).toMatchObject({ single_copy: 1 })
+  // The need grows while the first order waits, which must not bring a second.
+  writeTree(join(ada.home, 'files'), { large: Buffer.alloc(17 * MIB) })
+  await ada.call('storage.upload', { path: 'large' })
+  rmSync(join(ada.home, 'files/large'))
   await ada.sync()
+  await ada.call('storage.remove', { address: 'large' })
   const held = ada.core.approvals.pending()
   expect(held).toHaveLength(1)
   await run(owner.approve(held[0].approval_id))
@@ -180,4 +188,87 @@ test("the owner's device keeps what was stored while it was off, once it runs ag
   const again = await device({ home: first.home })
   await until(async () => (await ada.status()).single_copy === 0)
   expect(heldFor(again, ada)).toHaveLength(2)
+})
+
+test('a keeper that cannot take a new version keeps the old one, stays in trouble, and is replaced', async () => {
+  const { agent, keeper, clock } = keeperNetwork()
+  const [bob, cy] = [await keeper(), await keeper()]
+  const ada = await agent({ settings: { keepers: [bob.address, cy.address], keeper_copies: 1 } })
+  const old = readFileSync(join(ada.home, 'vault', `${await ada.put('old', 'note')}.age`))
+  await ada.sync()
+  const { storage } = bob.network
+  const download = storage.download.bind(storage)
+  // It still takes backups, which are far larger than these files.
+  storage.download = (cid, path, options) =>
+    options.maxBytes < 10_000 ? Promise.reject(new Error('No such block.')) : download(cid, path, options)
+  await ada.call('storage.upload', { data: 'new', label: 'note', keep: 1 })
+  expect(await ada.sync()).toMatchObject({ single_copy: 1 })
+  await clock.advance(5 * MINUTE_MS)
+  await ada.sync()
+  expect(heldFor(bob, ada).some((path) => readFileSync(path).equals(old))).toBe(true)
+  clock.jump(DAY_MS)
+  await ada.sync()
+  expect(await ada.sync()).toMatchObject({ single_copy: 0 })
+  expect(heldFor(cy, ada)).toHaveLength(2)
+})
+
+test('a keeper is paid for no room twice, and no more than its first price until it is named anew', async () => {
+  const { agent, keeper, clock } = keeperNetwork()
+  const bob = await keeper({ offers: 'storage.keep=100', keep_bytes_each: 8 * MIB })
+  const ada = await agent({
+    fund: '1000',
+    settings: { keepers: bob.address, per_tx_limit: 500, per_period_limit: 1000 },
+  })
+  const paid = async () => {
+    await ada.sync()
+    const { tasks } = await ada.call('agent.tasks')
+    return tasks.filter(({ state }) => state === 'completed').map(({ payment }) => Number(payment.amount))
+  }
+  const set = (key, value) => bob.core.settings.get(key).set(bob.core.settings.get(key).parse(value))
+  expect(await paid()).toEqual([100])
+
+  // It claims a little more room, and prices it as if nothing had been paid.
+  clock.jump(DAY_MS)
+  set('keep_bytes_each', 8 * MIB + 1)
+  const { until } = bob.core.store.row(z.any(), 'SELECT until FROM keep_clients')
+  const skill = bob.core.skills.get('storage.keep')
+  const price = vi.spyOn(skill, 'price').mockReturnValue(100n)
+  await paid()
+  expect(await paid()).toEqual([100])
+  expect(bob.core.store.count('SELECT until FROM keep_clients')).toBe(until)
+  price.mockRestore()
+
+  set('offers', 'storage.keep=400')
+  await paid()
+  clock.jump(16 * DAY_MS)
+  expect(await paid()).toEqual([100])
+  expect(ada.notices.filter((text) => text.includes('has failed'))).toHaveLength(1)
+  expect((await ada.findings())[1].detail).toContain('It has raised its price')
+  for (const value of [[], bob.address]) await ada.call('meta.configure', { key: 'keepers', value })
+  expect(await paid()).toHaveLength(2)
+})
+
+test('a stranger is not told which machine a keeper is on', async () => {
+  const { agent, keeper } = keeperNetwork()
+  const [unwilling, willing] = [await agent({ machine: 'one' }), await keeper()]
+  const ada = await agent({ machine: 'one', settings: { keepers: [unwilling.address, willing.address] } })
+  await ada.sync()
+  const told = ada.core.store.rows(z.any(), `SELECT id, state ->> 'isOnThisMachine' AS same FROM keepers`)
+  expect(Object.fromEntries(told.map(({ id, same }) => [id, same]))).toEqual({
+    [unwilling.address]: null,
+    [willing.address]: 0,
+  })
+})
+
+test("a former owner's device is told to delete the backup that names that owner", async () => {
+  const { agent, device, run, until } = keeperNetwork()
+  const owner = await device()
+  const ada = await agent({ settings: { owner: owner.address } })
+  await run(owner.pending({ agent: ada.address }))
+  await run(owner.use(ada.address))
+  await ada.sync()
+  expect(heldFor(owner, ada)).toHaveLength(1)
+  ada.core.config.owner.set(newIdentity().address)
+  await until(() => heldFor(owner, ada).length === 0)
+  expect(owner.core.store.count('SELECT count(head) FROM keep_clients')).toBe(0)
 })

@@ -9,6 +9,7 @@ import { packagePath } from '../../../src/base/package.ts'
 import { restoredCell } from '../../../src/base/store/restored.ts'
 import { ageSecretKeyOf } from '../../../src/features/vault/age-keys.ts'
 import { newIdentity, tempDir, withOwner } from '../../support/core.ts'
+import { killAtCommit } from '../../support/kills.ts'
 import { describeTree, readTree, writeTree } from '../../support/trees.ts'
 import { flipLastByte, hasAgeTool, testVault } from '../../support/vaults.ts'
 
@@ -266,23 +267,32 @@ test('a restore adds to a folder, replaces only when told to, and never follows 
   await vault.call('storage.download', { address: 'work', path: 'target' })
 })
 
-test('a crash at each commit of a snapshot and its pruning loses no version that the rule keeps', async () => {
-  const { work, ...first } = await withWork({ stays: 'in all' })
-  await first.put()
+test('a kill at each commit of a snapshot and its pruning loses no version that the rule keeps', async () => {
+  const { work, ...first } = await withWork({ stays: 'in all', changes: 'first' })
   let { vault, put, get } = first
-  let crashes = 0
-  for (let left = 0; left <= 0; crashes++) {
-    writeTree(work, { changes: `before ${crashes}` })
-    const { address } = await put()
-    writeTree(work, { changes: `during ${crashes}` })
-    const { store } = vault.core
-    left = crashes + 1
-    store.closing.on(() => --left === 0 && store.abandon())
+  const contents = new Map([[(await put()).address, 'first']])
+  let kills = 0
+  for (let wasKilled = true; wasKilled; kills++) {
+    writeTree(work, { changes: `before ${kills}` })
+    const { address: before } = await put({ keep: 2 })
+    contents.set(before, `before ${kills}`)
+    writeTree(work, { changes: `during ${kills}` })
+    const kill = killAtCommit(kills + 1)
+    kill.watch(vault.core)
     await vault.reply('storage.upload', { path: 'work', label: 'work', keep: 2 })
-    ;({ vault, put, get } = helpersFor(await vault.crashAndRestart()))
-    expect(await get({ address })).toEqual({ stays: 'in all', changes: `before ${crashes}` })
+    kill.cancel()
+    wasKilled = kill.hasHappened()
+    ;({ vault, put, get } = helpersFor(await vault.crashAndRestart(kill.rewind)))
+    // The first restore also removes the packs that the kill left without a use.
+    const listed = (await vault.call('storage.list')).objects.map(({ address }) => address)
+    expect(listed).toContain(before)
+    for (const address of listed) {
+      const changes = contents.get(address) ?? `during ${kills}`
+      expect(await get({ address, path: 'restored', overwrite: true })).toEqual({ stays: 'in all', changes })
+    }
+    expect(vault.core.counters.get('vault_copies_mended')).toBe(0)
   }
-  expect(crashes).toBeGreaterThan(5)
+  expect(kills).toBeGreaterThan(5)
   await vault.call('storage.remove', { address: 'work', all: true })
   expect(vault.core.store.count('SELECT count(*) FROM vault_files')).toBe(0)
 })

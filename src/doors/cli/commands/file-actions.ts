@@ -9,7 +9,7 @@ import { oneLine } from '../../../base/values/text.ts'
 import type { Invocation } from '../invocation.ts'
 import { counted, formatMatches, formatPage, type Listed, type Matches, type Page, type Stored } from './file-format.ts'
 
-type PutOptions = { label?: string; exclude?: string[]; excludeFrom?: string[]; keep?: string }
+export type PutOptions = { label?: string; exclude?: string[]; excludeFrom?: string[]; keep?: string }
 type GetOptions = { at?: string; path?: string; force?: boolean }
 
 const PIPE = '-'
@@ -19,7 +19,7 @@ export async function put(invocation: Invocation, paths: string[], options: PutO
   if (paths.length > 1 && label !== undefined) {
     throw new AgentError('invalid_argument', 'A label names one thing. Put them one by one, or put their folder.')
   }
-  const exclude = [...(options.excludeFrom ?? []).flatMap(linesOf), ...(options.exclude ?? [])]
+  const exclude = patternsOf(options)
   const upload = (path: string, name = label): Promise<Stored> =>
     invocation.result<Stored>('storage.upload', { path, label: name, keep, exclude }, { handedPaths: [path] })
   await forEach(invocation, paths, async (given) => {
@@ -32,6 +32,10 @@ export async function put(invocation: Invocation, paths: string[], options: PutO
   if (!invocation.output.json && !process.exitCode) await noteSingleCopies(invocation)
 }
 
+export function patternsOf({ excludeFrom = [], exclude = [] }: PutOptions): string[] {
+  return [...excludeFrom.flatMap(linesOf), ...exclude]
+}
+
 async function noteSingleCopies(invocation: Invocation): Promise<void> {
   const { storage } = await invocation.result<{ storage: { single_copy: number } }>('meta.status')
   if (!storage.single_copy) return
@@ -39,7 +43,7 @@ async function noteSingleCopies(invocation: Invocation): Promise<void> {
   invocation.output.note(`${files} on this machine only so far. \`agent doctor\` shows the keepers.`)
 }
 
-function describePut({ output }: Invocation, given: string, stored: Stored): [Json, string] {
+export function describePut({ output }: Pick<Invocation, 'output'>, given: string, stored: Stored): [Json, string] {
   const { files, size, unchanged, added_bytes = 0, removed = [] } = stored
   noteRemarks({ output }, given, stored)
   const news = unchanged

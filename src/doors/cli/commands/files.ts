@@ -7,15 +7,19 @@ const KEEP = 'delete all versions but these: a number, or such as last=3,daily=7
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
 
-export function registerFiles(program: Command): void {
-  program
-    .command('put')
-    .description('encrypt files or folders and keep them in the vault; prints the address of each')
-    .argument('<paths...>', 'files or folders, or - for standard input')
+/** The options that `agent put` and `agent owner put` share. */
+export function withPutOptions(command: Command): Command {
+  return command
     .option('--label <text>', 'a private name, which its versions share (default: the name of the file or folder)')
     .option('--exclude <pattern>', 'leave this out of a folder, as in .gitignore; may be repeated', repeated)
     .option('--exclude-from <file>', 'read such patterns from a file; may be repeated', repeated)
     .option('--keep <rule>', `afterwards, ${KEEP}`)
+}
+
+export function registerFiles(program: Command): void {
+  withPutOptions(program.command('put'))
+    .description('encrypt files or folders and keep them in the vault; prints the address of each')
+    .argument('<paths...>', 'files or folders, or - for standard input')
     .addHelpText(
       'after',
       examples(

@@ -26,14 +26,14 @@ import * as format from '../owner/format.ts'
 import { openSession } from '../owner/session.ts'
 import { homePassphrase } from '../passphrases.ts'
 import { askSecret } from '../secret-prompt.ts'
+import { describePut, type PutOptions, patternsOf } from './file-actions.ts'
 import { flagsOf } from './up.ts'
 
-type Flags = {
+type Flags = PutOptions & {
   agent?: string
   timeout?: string
   key?: string
   restore?: string | true
-  label?: string
   yes?: boolean
   all?: boolean
 }
@@ -166,7 +166,9 @@ export class OwnerActions {
 
   put(path: string): Promise<void> {
     return this.#with(async (owner, options) => {
-      const file = await owner.put(path, { ...options, label: this.#flags.label })
+      const { label, keep } = this.#flags
+      const file = await owner.put(path, { ...options, label, keep, exclude: patternsOf(this.#flags) })
+      describePut({ output: this.#output }, path, file)
       this.#output.result(file, format.formatStored(file))
     })
   }

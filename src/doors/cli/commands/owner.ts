@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander'
 import { FLAGS } from '../../../agent/flags.ts'
 import { examples } from '../invocation.ts'
+import { withPutOptions } from './files.ts'
 import type { OwnerActions } from './owner-actions.ts'
 import { addFlags } from './up.ts'
 
@@ -48,7 +49,7 @@ export function registerOwner(program: Command): void {
   add('approve', '<id>', 'sign a request that any of your agents holds, and wait for its outcome')
   add('deny', '<id>', 'refuse a held request')
   add('call', '<skill> [params]', 'run any skill on the agent; params are JSON, @FILE or @-')
-  add('put', '<file>', "store a file in the agent's vault").option('--label <text>', "by default, the file's name")
+  withPutOptions(add('put', '<path>', "store a file or a folder in the agent's vault"))
   add('get', '<address> <file>', "save a file from the agent's vault")
   add('notices', '', 'show the latest notices: spends, income, messages')
   add('inbox', '', 'show the messages that were sent to your own address')

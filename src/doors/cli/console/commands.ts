@@ -44,13 +44,13 @@ export const COMMANDS: Readonly<Record<string, ConsoleCommand>> = {
       ),
   },
   '/put': {
-    usage: 'FILE',
-    help: "store a file of this device in the agent's vault",
+    usage: 'PATH',
+    help: "store a file or a folder of this device in the agent's vault",
     async run(conversation, path = '') {
-      conversation.screen.print(
-        format.formatStored(await conversation.owner.put(expandPath(path), conversation.options())),
-        'good',
-      )
+      const stored = await conversation.owner.put(expandPath(path), conversation.options())
+      conversation.screen.print(format.formatStored(stored), 'good')
+      if (stored.problems)
+        conversation.screen.print(`Files that are missing from it or in doubt: ${stored.problems}.`, 'bad')
     },
   },
   '/get': {

@@ -1,6 +1,6 @@
-import { existsSync } from 'node:fs'
+import { existsSync, readdirSync, rmSync } from 'node:fs'
 import { link, mkdir, rm } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { join } from 'node:path'
 import { type Cancel, DAY_MS, HOUR_MS } from '../../../base/async/clock.ts'
 import { Lock } from '../../../base/async/concurrency.ts'
 import { Throttle } from '../../../base/async/throttle.ts'
@@ -27,7 +27,7 @@ import {
   thisMachine,
   wrapCall,
 } from '../wire.ts'
-import { type Client, Holdings } from './holdings.ts'
+import { type Client, type Held, Holdings } from './holdings.ts'
 
 /** What is held stays this long after its time is up, for an agent that is lost cannot renew. */
 const GRACE_MS = 60 * DAY_MS
@@ -70,7 +70,9 @@ export class Holder {
     core.background.onStart(() => {
       for (const { address, lane, pending } of this.holdings.clients()) {
         if (lane) this.#listen(address, lane)
-        if (pending) this.#workFor(address)
+        if (!pending) continue
+        void core.background.run('keeping', () => this.#removeUncounted(address))
+        this.#workFor(address)
       }
     })
     core.background.onStop(() =>
@@ -99,7 +101,8 @@ export class Holder {
   }
 
   #answer(address: Address, id: string): Answer {
-    const { bytes = 0, until = 0, used_bytes = 0, head } = this.holdings.client(address) ?? {}
+    const client = this.holdings.client(address)
+    const { bytes = 0, until = 0, used_bytes = 0, head } = client ?? {}
     const mostBytes = this.#terms.mostBytes(address, this.holdings)
     const room = {
       bytes,
@@ -108,7 +111,7 @@ export class Holder {
       mostBytes,
       rate: mostBytes > 0 ? this.#terms.rate?.() : undefined,
     }
-    return { id, machine: machineTag(this.#machine, address), room, head: head ?? undefined }
+    return { id, machine: client && machineTag(this.#machine, address), room, head: head ?? undefined }
   }
 
   /** An agent that has lost its home knows no address, and calls on a lane that follows from its phrase. */
@@ -154,13 +157,14 @@ export class Holder {
     if (drop.length > 0 && this.#pending(client)?.request.id === id) {
       this.holdings.begin(client, device, { ...request, drop: undefined })
     }
-    if (backup) await this.#takeBackup(client, backup)
+    if (backup !== undefined) await this.#replaceBackup(client, backup)
     let failures = 0
     for (const object of take) {
       if (failures < FAILURES_TO_GIVE_UP) failures = (await this.#take(client, object)) ? 0 : failures + 1
     }
     const proofs: Record<string, string> = {}
-    for (const name of [...(backup ? [backup.object, ...take] : take).map((object) => object.name), ...check]) {
+    const taken = (backup ? [backup.object, ...take] : take).map((object) => object.name)
+    for (const name of new Set([...taken, ...check])) {
       const proof = await this.#tried(() => macOf(id, '', this.#pathOf(client, name), signal))
       if (proof && this.holdings.held(client, name)) proofs[name] = proof
     }
@@ -168,38 +172,55 @@ export class Holder {
     return { proofs, listed, ...(serve && (await this.#serve(client, serve))) }
   }
 
-  /** The earlier backup goes only once the new one is on the disk. */
-  async #takeBackup(client: Address, { object, head }: NonNullable<Request['backup']>): Promise<void> {
-    const earlier = this.holdings.held(client, this.holdings.client(client)?.backup ?? '')
-    if (!(await this.#take(client, object, earlier ? costOf(earlier.bytes) : 0))) return
-    this.holdings.setBackup(client, object.name, head)
+  /** The books change from the earlier backup to the new one in one commit, and its file goes after that. */
+  async #replaceBackup(client: Address, backup: NonNullable<Request['backup']> | null): Promise<void> {
+    const { head, backup: name } = this.holdings.client(client) ?? {}
+    const earlier = this.holdings.held(client, name ?? '')
+    if (backup) {
+      const { object, replaces } = backup
+      if ((head && head !== replaces) || this.holdings.held(client, object.name)) return
+      if (!(await this.#fetch(client, object, earlier ? costOf(earlier.bytes) : 0))) return
+      this.holdings.add(client, object)
+    }
+    this.holdings.setBackup(client, backup?.object.name ?? null, backup?.head ?? null)
+    if (!earlier) return
+    this.holdings.remove(client, earlier)
     await this.#core.store.durable()
-    if (earlier && earlier.name !== object.name) await this.#drop(client, earlier.name)
+    await this.#erase(client, earlier)
   }
 
-  async #take(client: Address, object: KeptObject, freedBytes = 0): Promise<boolean> {
+  async #take(client: Address, object: KeptObject): Promise<boolean> {
+    if (this.holdings.held(client, object.name) && existsSync(this.#pathOf(client, object.name))) return true
+    await this.#drop(client, object.name)
+    if (!(await this.#fetch(client, object))) return false
+    this.holdings.add(client, object)
+    return true
+  }
+
+  /** Puts an object's file in its place, if there is room. */
+  async #fetch(client: Address, { name, cid, bytes: maxBytes }: KeptObject, freedBytes = 0): Promise<boolean> {
     const { transit } = this.#vault
     const { background, clock } = this.#core
-    const path = this.#pathOf(client, object.name)
-    if (this.holdings.held(client, object.name) && existsSync(path)) return true
-    await this.#drop(client, object.name)
     const { bytes = 0, used_bytes = 0, until = 0 } = this.holdings.client(client) ?? {}
-    if (until < clock.now() || used_bytes - freedBytes + costOf(object.bytes) > bytes) return false
-    const isTaken = await this.#tried(async () => {
-      await mkdir(dirname(path), { recursive: true, mode: 0o700 })
+    if (until < clock.now() || used_bytes - freedBytes + costOf(maxBytes) > bytes) return false
+    const isFetched = await this.#tried(async () => {
+      await mkdir(this.#pathOf(client, ''), { recursive: true, mode: 0o700 })
       // A copy that is on the node already belongs to someone who shares it.
-      const wasThere = await transit.storage.has(object.cid)
+      const wasThere = await transit.storage.has(cid)
       await transit
-        .fetch(object.cid, { signal: background.signal, maxBytes: object.bytes }, async (fetched) => {
-          // The row comes first, so that a kill leaves no file that the quota does not count.
-          this.holdings.add(client, object)
-          await this.#core.store.durable()
-          await keep(fetched, path)
-        })
-        .finally(() => (wasThere ? undefined : transit.drop(object.cid)))
+        .fetch(cid, { signal: background.signal, maxBytes }, (fetched) => keep(fetched, this.#pathOf(client, name)))
+        .finally(() => (wasThere ? undefined : transit.drop(cid)))
       return true
     })
-    return isTaken ?? false
+    return isFetched ?? false
+  }
+
+  /** A kill in the middle of a request can leave a file that the books do not count. */
+  #removeUncounted(client: Address): void {
+    const folder = this.#pathOf(client, '')
+    for (const name of existsSync(folder) ? readdirSync(folder) : []) {
+      if (!this.holdings.held(client, name)) rmSync(join(folder, name))
+    }
   }
 
   async #serve(client: Address, names: string[]): Promise<Pick<Answer, 'served' | 'lacks'>> {
@@ -229,9 +250,13 @@ export class Holder {
   async #drop(client: Address, name: string): Promise<void> {
     const held = this.holdings.held(client, name)
     if (!held) return
-    await rm(this.#pathOf(client, name), { force: true })
-    if (held.served_as) await this.#takeOffNode(held.served_as)
+    await this.#erase(client, held)
     this.holdings.remove(client, held)
+  }
+
+  async #erase(client: Address, { name, served_as }: Held): Promise<void> {
+    await rm(this.#pathOf(client, name), { force: true })
+    if (served_as) await this.#takeOffNode(served_as)
   }
 
   async #forget(client: Address, beforeMs: number): Promise<void> {

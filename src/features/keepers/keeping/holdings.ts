@@ -84,7 +84,7 @@ export class Holdings {
     this.#store.run('UPDATE keep_clients SET pending = NULL WHERE address = ?', address)
   }
 
-  setBackup(address: Address, name: string, head: string): void {
+  setBackup(address: Address, name: string | null, head: string | null): void {
     this.#store.run('UPDATE keep_clients SET backup = ?, head = ? WHERE address = ?', name, head, address)
   }
 

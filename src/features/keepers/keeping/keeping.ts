@@ -10,7 +10,7 @@ import { tenantOf } from '../../../core/gate/authority.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Setting } from '../../../core/gate/settings.ts'
 import type { VaultInside } from '../../vault/vault.ts'
-import { LEASE_DAYS, priceOf, type Rate } from '../wire.ts'
+import { LEASE_MS, priceOf, type Rate } from '../wire.ts'
 import { Holder } from './holder.ts'
 import type { Holdings } from './holdings.ts'
 
@@ -21,7 +21,7 @@ const GIB = 2 ** 30
 const MAX_CLIENTS = 256
 const DEVICE_KEEPS_MS = 365 * DAY_MS
 
-type Wish = { bytes: number; days: number }
+type Wish = { bytes: number }
 
 /** Lets a person's device keep for each agent that it talks to, unasked and for nothing. */
 export function keepForOwnAgents(
@@ -75,18 +75,17 @@ export function offerKeeping(core: Core, channel: Channel, vault: VaultInside): 
     trustedResult: true,
     resumable: true,
     input: z.strictObject({
-      bytes: wholeNumber(1, Number.MAX_SAFE_INTEGER).describe('How much room, in all.'),
-      days: wholeNumber(1, LEASE_DAYS).default(LEASE_DAYS).describe('For how long, from now.'),
+      bytes: wholeNumber(1, Number.MAX_SAFE_INTEGER).describe('How much room, in all, for 30 days from now.'),
     }),
     output: () => z.object({ bytes: z.int(), until: z.string() }),
-    // The offer is the price of `keep_bytes_each` for the longest time. What is left of an earlier promise is taken off.
+    // The offer is the price of `keep_bytes_each` for one lease. What is left of an earlier promise is taken off.
     price(wish, { caller }) {
       const { bytes = 0, until = 0 } = holdings.client(admit(wish, caller)) ?? {}
       const left = BigInt(bytes) * BigInt(Math.max(0, Math.floor(until - clock.now())))
-      return priceOf(rate(), BigInt(wish.bytes) * BigInt(wish.days * DAY_MS) - left)
+      return priceOf(rate(), BigInt(wish.bytes) * BigInt(LEASE_MS) - left)
     },
     run(wish, { caller }) {
-      const untilMs = clock.now() + wish.days * DAY_MS
+      const untilMs = clock.now() + LEASE_MS
       holdings.promise(admit(wish, caller), wish.bytes, untilMs)
       return { bytes: wish.bytes, until: isoTime(untilMs) }
     },

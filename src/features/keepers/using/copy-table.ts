@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { jsonColumn, textColumn } from '../../../base/store/rows.ts'
 import type { Store } from '../../../base/store/store.ts'
 import type { Catalogue } from '../../vault/catalogue.ts'
-import { BATCH, placeSchema, roomSchema } from '../wire.ts'
+import { BATCH, placeSchema, rateSchema, roomSchema } from '../wire.ts'
 
 const MIGRATIONS = [
   `CREATE TABLE keepers (id TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
@@ -22,6 +22,20 @@ const MIGRATIONS = [
  */
 export type CopyState = 'send' | 'claimed' | 'proved' | 'back' | 'drop'
 
+const leaseSchema = z.object({ bytes: z.number(), untilMs: z.number() })
+export type Lease = z.infer<typeof leaseSchema>
+
+/** The terms of a task that hires room. With `isPaidFor`, it only reminds the keeper of a lease. */
+const orderSchema = z.object({
+  key: z.string(),
+  bytes: z.number(),
+  maxPrice: z.string(),
+  atMs: z.number(),
+  isPaidFor: z.boolean(),
+  isOpen: z.boolean(),
+})
+export type Order = z.infer<typeof orderSchema>
+
 const keeperStateSchema = z.object({
   place: placeSchema,
   /** The line of this home's history in which it last listed what it holds. */
@@ -33,7 +47,10 @@ const keeperStateSchema = z.object({
   room: roomSchema.optional(),
   head: z.string().optional(),
   /** What this agent has hired, by its own record. */
-  lease: z.object({ bytes: z.number(), untilMs: z.number() }).optional(),
+  lease: leaseSchema.optional(),
+  order: orderSchema.optional(),
+  /** What it asked when it was first hired. It is paid no more for as long as `keepers` names it. */
+  firstRate: rateSchema.optional(),
   /** The name of the backup that it has proved to hold. */
   backup: z.string().optional(),
   trouble: z.object({ sinceMs: z.number(), problem: z.string() }).optional(),
@@ -93,6 +110,12 @@ export class CopyTable {
 
   has(keeper: string, state: CopyState): boolean {
     return this.due(keeper, state, NEVER, 1).length > 0
+  }
+
+  /** The content that it has yet to be sent. */
+  unsentBytes(keeper: string): number {
+    const sql = `SELECT sum(size) FROM keeper_copies JOIN vault_files USING (name) WHERE keeper = ? AND state = 'send'`
+    return this.#store.count(sql, keeper)
   }
 
   is(keeper: string, name: string, state: CopyState): boolean {

@@ -86,19 +86,28 @@ export class Keeper {
 
   /** Rejects with `timeout`. `agentMs` is how long an agent has to answer. A device has a week. */
   ask(wishes: Omit<Request, 'id' | 'lane'>, agentMs: number): Promise<Answer> {
-    const { core, channel, answers, machine } = this.#parts
-    const { address, device } = this.#state.place
+    const { core, answers, machine } = this.#parts
+    const { address } = this.#state.place
     const timeoutMs = this.isDevice ? DEVICE_ANSWER_MS : agentMs
     const limit = { timeoutMs, message: 'It does not answer.', signal: core.background.signal }
     return this.#asking.run(async () => {
-      const id = randomBytes(16).toString('hex')
-      const request = { ...wishes, id, lane: callSecret(core).toString('hex') }
-      const expiresAtMs = core.clock.now() + timeoutMs
-      channel.send(device === undefined ? address : { address, device }, REQUEST_FRAME, request, { expiresAtMs })
-      core.counters.add('keeper_requests')
+      const id = this.tell(wishes, timeoutMs)
       const answer = await withTimeout(core.clock, limit, (signal) => answers.wait(`${address} ${id}`, signal))
-      this.update({ room: answer.room, head: answer.head, isOnThisMachine: answer.machine === machine })
+      const isOnThisMachine = answer.machine === undefined ? undefined : answer.machine === machine
+      this.update({ room: answer.room, head: answer.head, isOnThisMachine })
       return answer
     })
+  }
+
+  /** Sends a request, and returns its id. */
+  tell(wishes: Omit<Request, 'id' | 'lane'>, validMs = DEVICE_ANSWER_MS): string {
+    const { core, channel } = this.#parts
+    const { address, device } = this.#state.place
+    const id = randomBytes(16).toString('hex')
+    const request = { ...wishes, id, lane: callSecret(core).toString('hex') }
+    const expiresAtMs = core.clock.now() + validMs
+    channel.send(device === undefined ? address : { address, device }, REQUEST_FRAME, request, { expiresAtMs })
+    core.counters.add('keeper_requests')
+    return id
   }
 }

@@ -14,6 +14,7 @@ import { ANSWER_FRAME, answerSchema, machineTag, thisMachine } from '../wire.ts'
 import { Backups } from './backups.ts'
 import { CopyTable } from './copy-table.ts'
 import { keeperFindings } from './findings.ts'
+import { HomeFolders } from './home-folders.ts'
 import { fetchBackup, findBackups, waitFor } from './homecoming.ts'
 import type { KeeperParts } from './keeper.ts'
 import { type KeeperSettings, Roster } from './roster.ts'
@@ -39,6 +40,7 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
   const parts: KeeperParts = { ...vault, core, machine, channel, copies, backups, answers: new PendingReplies() }
   const roster = new Roster(parts, defineSettings(core))
   const search = new KeeperSearch(core, channel, (place) => roster.found(place))
+  const homeFolders = new HomeFolders(parts, roster)
   const sought = searchCell(store)
   const isFirstStart = restorations.latest()?.from === 'phrase' && sought.get() !== backups.line
   roster.isOnlyListing = isFirstStart
@@ -47,8 +49,8 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
     parts.answers.answer(`${from.address} ${body.id}`, body)
   })
   vault.keptFiles.elsewhere = elsewhere(parts, roster)
-  core.checks.push(() => keeperFindings(parts, roster))
-  addSkills(parts, roster, search)
+  core.checks.push(() => [...keeperFindings(parts, roster), ...homeFolders.findings()])
+  addSkills(parts, roster, search, homeFolders)
 
   const noteChange = (): void => {
     backups.noteChange()
@@ -60,6 +62,7 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
     if (counters.get('calls_succeeded') > callsSeen) backups.noteChange()
     callsSeen = counters.get('calls_succeeded')
     roster.wake(0)
+    homeFolders.look()
   }
   background.onStart(() => {
     for (const source of [vault.catalogue.added, vault.catalogue.removed, restorations.noted]) source.on(noteChange)
@@ -82,6 +85,7 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
       if (hasReturnedDatabase(core.home)) return true
       sought.set(backups.line)
       roster.beginWork()
+      homeFolders.look()
       return false
     },
   }
@@ -143,7 +147,7 @@ function elsewhere({ core, copies, transit, keptFiles }: KeeperParts, roster: Ro
   }
 }
 
-function addSkills(parts: KeeperParts, roster: Roster, search: KeeperSearch): void {
+function addSkills(parts: KeeperParts, roster: Roster, search: KeeperSearch, homeFolders: HomeFolders): void {
   const { core, copies, backups } = parts
   core.skills.add({
     name: 'storage.sync',
@@ -156,9 +160,14 @@ function addSkills(parts: KeeperParts, roster: Roster, search: KeeperSearch): vo
     }),
     output: () => z.object({ single_copy: z.int(), keepers: z.int(), up_to_date: z.int() }),
     async run({ wait_seconds }, { signal }) {
+      const endMs = core.clock.elapsedMs() + wait_seconds * SECOND_MS
+      const until = (isDone: () => boolean): Promise<void> =>
+        waitFor(parts, roster, isDone, { timeoutMs: Math.max(0, endMs - core.clock.elapsedMs()), signal })
+      homeFolders.look()
+      await until(() => !homeFolders.isBusy)
       backups.noteChange('urgent')
       roster.wake('now')
-      await waitFor(parts, roster, () => !roster.isBusy, { timeoutMs: wait_seconds * SECOND_MS, signal })
+      await until(() => !roster.isBusy && !homeFolders.isBusy)
       const inUse = roster.inUse()
       const current = inUse.filter(({ id, state }) => backups.isLatest(state.backup) && !copies.has(id, 'send'))
       return { single_copy: copies.single(), keepers: inUse.length, up_to_date: current.length }

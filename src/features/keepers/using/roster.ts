@@ -2,6 +2,7 @@ import { backoffMs } from '../../../base/async/backoff.ts'
 import { DAY_MS, HOUR_MS, isoTime, MINUTE_MS, sleep, within } from '../../../base/async/clock.ts'
 import { Emitter } from '../../../base/async/emitter.ts'
 import { PendingReplies } from '../../../base/async/pending-replies.ts'
+import { Throttle } from '../../../base/async/throttle.ts'
 import type { Timer } from '../../../base/async/timer.ts'
 import type { Address } from '../../../base/values/address.ts'
 import { hasCode, messageOf } from '../../../base/values/errors.ts'
@@ -39,12 +40,21 @@ export class Roster {
   readonly #workers = new Map<string, Worker>()
   /** A keeper that is only found is asked for what it holds, and is sent nothing. */
   readonly #found = new Set<string>()
+  /** A device refuses an agent that it does not talk to yet. */
+  readonly #askingAgain: Throttle
   readonly #returns = new PendingReplies<string, void>()
 
   constructor(parts: KeeperParts, settings: KeeperSettings) {
     this.#parts = parts
     this.#settings = settings
+    this.#askingAgain = new Throttle(parts.core.clock, { burst: 3, intervalMs: HOUR_MS })
     for (const state of parts.copies.keepers()) this.#add(new Keeper(parts, state))
+    parts.core.config.owner.changed.on((owner) => this.#dismissOtherOwners(owner))
+    settings.listed.changed.on((listed) => {
+      for (const { keeper } of this.#workers.values()) {
+        if (!listed.includes(keeper.state.place.address)) keeper.update({ firstRate: undefined })
+      }
+    })
   }
 
   /** The keepers that the setting names, and the owner's devices. Those that failed last come last. */
@@ -137,6 +147,15 @@ export class Roster {
     }
   }
 
+  /** A backup on a former owner's device would give that person the agent again, if it were the only one to answer. */
+  #dismissOtherOwners(owner: Address | null): void {
+    for (const { keeper } of this.#workers.values()) {
+      if (!keeper.isDevice || !keeper.state.isTracked || keeper.state.place.address === owner) continue
+      keeper.tell({ backup: null })
+      keeper.update({ head: undefined, backup: undefined })
+    }
+  }
+
   #places(): Place[] {
     const { core, channel } = this.#parts
     const owner = core.config.owner.get()
@@ -194,7 +213,11 @@ export class Roster {
       isInUse || keeper.isDevice || core.restorations.latest() !== undefined || parts.copies.has(keeper.id, 'back')
     if (!this.sources().includes(keeper) || (!isWanted && !keeper.isListed)) return false
     // Its terms may have changed since it refused.
-    if (!keeper.isListed || (isInUse && keeper.state.room?.mostBytes === 0 && keeper.state.trouble)) {
+    const hasRefused = keeper.state.room?.mostBytes === 0
+    const isAskedAgain = keeper.isDevice
+      ? hasRefused && this.#askingAgain.take(keeper.id)
+      : hasRefused && isInUse && keeper.state.trouble
+    if (!keeper.isListed || isAskedAgain) {
       await listHoldings(parts, keeper)
       this.#tellIfAhead(keeper)
       this.changed.emit()
@@ -206,7 +229,7 @@ export class Roster {
     const hasWorked = await bringUpToDate(parts, keeper, inUse).finally(() => {
       keeper.sending = undefined
     })
-    if (keeper.state.trouble) keeper.update({ trouble: undefined })
+    if (!hasWorked && keeper.state.trouble) keeper.update({ trouble: undefined })
     // Where messages are rationed, what is stored meanwhile gathers into one request.
     if (hasWorked) await sleep(core.clock, channel.pace().streamMs, core.background.signal)
     return hasWorked

@@ -1,4 +1,4 @@
-// Brings one keeper up to date: deletions, the backup, new objects and checks, all in one request.
+// Brings one keeper up to date: the backup, new objects and checks in one request, and deletions after those.
 import { existsSync } from 'node:fs'
 import { stat } from 'node:fs/promises'
 import { DAY_MS, HOUR_MS } from '../../../base/async/clock.ts'
@@ -9,6 +9,7 @@ import { type Keeper, type KeeperParts, tagOf } from './keeper.ts'
 import { hireRoom } from './lease.ts'
 
 export const CHECK_EVERY_MS = 7 * DAY_MS
+const NO_ROOM = { bytes: 0, usedBytes: 0 }
 const BATCH_BYTES = 2 ** 30
 /** More than the header and the tags of an `age` file add to its content, as a share and for each file. */
 const OVERHEAD = { share: 1.001, bytes: 4096 }
@@ -27,22 +28,37 @@ export async function bringUpToDate(
   }
   const latest = keeper.ahead ? undefined : await backups.latest(inUse)
   keeper.sending = latest?.name
+  // These are the deletions that this backup knows of. Another keeper may soon be made a later one.
+  const gone = latest ? copies.due(id, 'drop', core.clock.now()) : []
   // Room is left for the backup to grow, so that files never crowd it out.
   const backupBytes = latest?.bytes ?? 0
   const { files, bytes } = catalogue.totals('own', 'pack', 'peer')
-  const hiring = hireRoom(core, keeper, bytes * OVERHEAD.share + files * OVERHEAD.bytes + 2 * backupBytes)
+  const vaultBytes = bytes * OVERHEAD.share + files * OVERHEAD.bytes + 2 * backupBytes
+  // A new version needs room beside the one that it replaces. What the keeper says can at most double the need.
+  const { room: before = NO_ROOM } = keeper.state
+  const besideBytes = before.usedBytes + copies.unsentBytes(id) * OVERHEAD.share + 2 * backupBytes
+  const hiring = hireRoom(
+    core,
+    keeper,
+    Math.max(vaultBytes, gone.length > 0 ? Math.min(besideBytes, 2 * vaultBytes) : 0),
+  )
   // If more room cannot be had, what there is is still used.
   await hiring.catch((error: unknown) => {
     if ((keeper.state.room?.untilMs ?? 0) < core.clock.now()) throw error
   })
 
   const nowMs = core.clock.now()
-  const { room = { bytes: 0, usedBytes: 0 } } = keeper.state
+  const { room = NO_ROOM } = keeper.state
+  if (room.bytes > before.bytes) copies.hurry(id)
   const isNew = latest && (latest.name !== keeper.state.backup || latest.head !== keeper.state.head)
-  const backup = isNew ? { object: await describeBackup(parts, latest), head: latest.head } : undefined
-  const deleted = latest ? copies.due(id, 'drop', nowMs) : []
-  const take = await chooseObjects(parts, keeper, room.bytes - room.usedBytes - (backup ? 2 : 1) * backupBytes)
+  const replaces = keeper.state.head
+  const backup = isNew ? { object: await describeBackup(parts, latest), head: latest.head, replaces } : undefined
+  const freeBytes = room.bytes - room.usedBytes
+  const take = await chooseObjects(parts, keeper, freeBytes - (backup ? 2 : 1) * backupBytes)
   const claimed = copies.due(id, 'claimed', nowMs)
+  // An old version stays until the keeper has proved that it holds what came after it, unless that cannot fit beside it.
+  const isWaiting = take.length + claimed.length > 0 || (backup !== undefined && backupBytes <= freeBytes)
+  const deleted = isWaiting ? [] : gone
   // Checks that are nearly due go along, so that they stay together in few messages.
   const isCheckDue = copies.due(id, 'proved', nowMs, 1).length > 0
   const recheck = isCheckDue ? copies.due(id, 'proved', nowMs + CHECK_EVERY_MS / 2, BATCH - claimed.length) : []
@@ -59,11 +75,17 @@ export async function bringUpToDate(
     return proof === (await macOf(answer.id, '', path, core.background.signal))
   }
 
+  const serialOf = (head: string | undefined): number => backups.open(head)?.serial ?? 0
+
   let [lost, untaken] = [0, 0]
   if (backup && answer.head === backup.head && (await proves(backup.object.name, backups.pathOf(backup.object)))) {
     keeper.update({ backup: backup.object.name })
+  } else if (backup && answer.head !== backup.head && serialOf(answer.head) > serialOf(replaces)) {
+    // It has a later backup than this home knew of. If that is not this home's own, it may have other files too.
+    if (keeper.ahead) keeper.update({ listedIn: undefined })
   } else if (backup) {
-    keeper.spoilt.push(backup.object.name)
+    // What it holds by this name is bad. Only another backup can take its place.
+    if (answer.head === backup.head) backups.noteChange('urgent')
     untaken++
   }
   for (const name of [...take.map((object) => object.name), ...check]) {
@@ -76,7 +98,8 @@ export async function bringUpToDate(
       if (copies.is(id, name, 'proved')) lost++
       if (!check.includes(name)) untaken++
       if (answer.proofs?.[name] && keeper.spoilt.length < BATCH) keeper.spoilt.push(name)
-      copies.set(id, name, 'send', check.includes(name) ? 0 : nowMs + HOUR_MS)
+      // It stays due, behind the others, so the keeper is in trouble until it has taken it.
+      copies.set(id, name, 'send', check.includes(name) ? 0 : nowMs)
     }
   }
   if (lost > 0) throw new AgentError('damaged', `It no longer has ${lost} of the objects that it took.`)

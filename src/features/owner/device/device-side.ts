@@ -18,7 +18,7 @@ import { KnownAgents } from './agents.ts'
 import { findAgent } from './find-agent.ts'
 import { fleetOutput, holderOf, onEach, problemsIn } from './fleet.ts'
 import { agentNoticeSchema, NoticeLog } from './notice-log.ts'
-import type { RequestOptions } from './owner-api.ts'
+import type { PutOptions, RequestOptions } from './owner-api.ts'
 import { Requests } from './requests.ts'
 
 /** Runs a skill on the agent, to its end. Throws a failure. */
@@ -28,7 +28,7 @@ type TransferOptions = Pick<RequestOptions, 'signal' | 'onProgress'>
 
 /** Carries files between this device and an agent's vault. */
 export interface RemoteFiles {
-  putRemote(ask: Ask, path: string, options: TransferOptions & { label?: string }): Promise<Json>
+  putRemote(ask: Ask, path: string, options: TransferOptions & PutOptions): Promise<Json>
   getRemote(ask: Ask, address: string, path: string, options: TransferOptions): Promise<Json>
 }
 
@@ -267,10 +267,16 @@ export function addDeviceSide(core: Core, channel: Channel, files: RemoteFiles):
   })
   addRemote({
     name: 'put',
-    description: "Stores a file of this device in the agent's vault.",
-    params: { path: z.string(), label: z.string().optional() },
+    description: "Stores a file or a folder of this device in the agent's vault.",
+    params: {
+      path: z.string(),
+      label: z.string().optional(),
+      exclude: z.array(z.string()).optional(),
+      keep: z.union([z.string(), z.number()]).optional(),
+    },
     output: passedOnOutput,
-    run: ({ path, label }, { ask, options }) => files.putRemote(ask, path, { ...options, label }),
+    run: ({ path, label, exclude, keep }, { ask, options }) =>
+      files.putRemote(ask, path, { ...options, label, exclude, keep }),
   })
   addRemote({
     name: 'get',

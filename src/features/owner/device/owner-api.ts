@@ -40,6 +40,16 @@ export const REPEATED = 'repeats an earlier request that had no answer, and is n
 export type { MessagePage }
 export type OwnerDevice = z.infer<ReturnType<typeof ownerDeviceOutput>>
 export type StoredFile = { address: string; label: string; size: number }
+/** As `storage.upload` takes them. */
+export type PutOptions = { label?: string; exclude?: string[]; keep?: string | number }
+type PutNews = {
+  files?: number
+  unchanged?: boolean
+  added_bytes?: number
+  problems?: number
+  remarks?: { path: string; reason: string; problem: boolean }[]
+  removed?: string[]
+}
 
 /** What a person can do with the agents that they own. Every method but `call` throws a failure as an `AgentError`. */
 export class Owner {
@@ -119,8 +129,10 @@ export class Owner {
     return this.#ask('owner.deny', { approval_id: id }, options)
   }
 
-  put(path: string, options: OwnerCallOptions & { label?: string } = {}): Promise<StoredFile> {
-    return this.#result('put', { path: resolve(path), label: options.label }, options)
+  /** Stores a file or a folder. A folder whose `problems` are above 0 was stored without the files that `remarks` names. */
+  put(path: string, options: OwnerCallOptions & PutOptions = {}): Promise<StoredFile & PutNews> {
+    const { label, exclude, keep } = options
+    return this.#result('put', { path: resolve(path), label, exclude, keep }, options)
   }
 
   get(address: string, path: string, options?: OwnerCallOptions): Promise<StoredFile & { path: string }> {

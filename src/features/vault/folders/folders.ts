@@ -4,28 +4,29 @@ import { type Batches, flatten } from '../../../base/store/blocks.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { followLinks, isHome } from '../../../core/gate/paths.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
-import { type FileRecord, type FolderSummary, isKept } from '../catalogue.ts'
+import { type FileRecord, type FolderSummary, isKept, type KeptFileRecord } from '../catalogue.ts'
 import type { Downloads } from '../downloads.ts'
 import type { Files, Ticket, TransferObserver } from '../files.ts'
 import type { KeptFiles, VaultParts } from '../kept-files.ts'
 import type { SealedFile } from '../large-files.ts'
 import { explained } from '../local-files.ts'
 import type { Upkeep } from '../upkeep.ts'
-import { badManifest, type Head } from './manifest.ts'
+import { badManifest, type Head, LARGEST_MANIFEST_BYTES } from './manifest.ts'
 import { bytesOf, ROOT } from './names.ts'
 import { type FolderThreads, Packs, withFolderThreads } from './packs.ts'
 import { fileIn, type OpenSnapshot, type Restored, restoreFolder } from './restore.ts'
 import { sharedCopyOf } from './shared-copy.ts'
 import { isFramed } from './sizes.ts'
 import { type Taken, takeSnapshot } from './snapshot.ts'
+import type { Tree } from './thread/walk.ts'
 
 /** A snapshot to read. It has `open` read its manifest, and says what it is meant to hold. */
 export type SnapshotSource = (
   open: (file: SealedFile) => Promise<Head>,
 ) => Promise<Pick<OpenSnapshot, 'head' | 'summary' | 'isForeign'>>
 
-/** A manifest is held in memory. This is enough for about five million files. */
-const LARGEST_MANIFEST_BYTES = 256 * 1024 * 1024
+/** The names that `temporaryPathFor` gives, as a pattern to exclude. */
+const DRAFTS = '.????????-????-????-????-????????????.part'
 
 /** Folders as snapshots: a manifest of the whole folder, and packs with the content that no earlier pack had. */
 export class Folders {
@@ -43,21 +44,48 @@ export class Folders {
     this.packs = new Packs(parts, others.keptFiles, others.upkeep)
   }
 
-  put(
-    path: string,
-    { label, exclude = [] }: { label: string; exclude?: string[] },
-    context: SkillContext,
-  ): Promise<Taken> {
+  put(path: string, { label, exclude }: { label: string; exclude?: string[] }, context: SkillContext): Promise<Taken> {
+    const { core, catalogue } = this.#parts
     return explained(`store ${path}`, async () => {
-      const root = await realpath(path)
-      if (isHome(root)) {
-        throw new AgentError('invalid_argument', `${path} is an agent's home. Use \`agent backup\` for it.`)
-      }
-      const tree = { root: bytesOf(root), exclude, closed: await this.#closedFolders() }
-      const taken = await takeSnapshot(this.#parts, this.packs, tree, label, context)
-      this.#parts.core.counters.add('vault_bytes_stored', taken.addedBytes)
+      const wanted = { tree: await this.treeAt(path, exclude), label, findLast: () => catalogue.version(label) }
+      const taken = await takeSnapshot(this.#parts, this.packs, wanted, context)
+      core.counters.add('vault_bytes_stored', taken.addedBytes)
       return taken
     })
+  }
+
+  async treeAt(path: string, exclude: string[] = []): Promise<Tree> {
+    const root = await realpath(path)
+    if (isHome(root))
+      throw new AgentError('invalid_argument', `${path} is an agent's home. Use \`agent backup\` for it.`)
+    return { root: bytesOf(root), exclude, closed: await this.#closedFolders() }
+  }
+
+  /** Stores a folder of the home itself, where no caller can read, remove or replace it. */
+  putUnlisted(path: string, label: string, findLast: () => KeptFileRecord | undefined): Promise<Taken> {
+    const observer = { signal: this.#parts.core.background.signal, progress() {} }
+    return explained(`store ${path}`, async () => {
+      const tree = { ...(await this.treeAt(path, [DRAFTS])), closed: [] }
+      return takeSnapshot(this.#parts, this.packs, { tree, label, findLast, isPack: true }, observer)
+    })
+  }
+
+  /** Restores such a snapshot, also into a folder that is closed to callers. It replaces nothing. */
+  restoreUnlisted(record: KeptFileRecord, target: string): Promise<Restored> {
+    const { signal } = this.#parts.core.background
+    const summary = record.folder ?? { files: 0, bytes: 0 }
+    return explained(`write ${target}`, () =>
+      this.packs.holding(signal, async (threads) => {
+        const head = await this.packs.open(record, threads[0], signal)
+        const snapshot = { threads, head, summary, source: this.packs.own, isForeign: false }
+        return restoreFolder(
+          snapshot,
+          this.#downloads,
+          { target, only: ROOT, overwrite: false, closed: [] },
+          { signal },
+        )
+      }),
+    )
   }
 
   /** A snapshot that the vault lists. */

@@ -5,6 +5,8 @@ import { comesBefore, parentOf, ROOT } from './names.ts'
 
 /** A file's content is cut into pieces of this size, each named by its SHA-256. */
 export const PIECE_BYTES = 1024 * 1024
+/** A manifest is held in memory. This is enough for about five million files. */
+export const LARGEST_MANIFEST_BYTES = 256 * 1024 * 1024
 export const NOTHING = '-'
 /** The stamp of a file that changed while it was being read. */
 export const UNSTEADY = '!'

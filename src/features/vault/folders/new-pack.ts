@@ -1,6 +1,6 @@
 import { diskFull, SMALL_FILE_BYTES, spareBytes } from '../../../base/store/room.ts'
 import type { Pack } from './manifest.ts'
-import type { FolderThread, Packs } from './packs.ts'
+import type { FolderThread, PackWriter } from './packs.ts'
 import { FRAMES_IN_PACK } from './sizes.ts'
 
 /** A pack that one thread is writing. It is stored once it is full, or closed. */
@@ -15,7 +15,7 @@ export class NewPack {
   readonly #appends: Promise<void>[] = []
   #bytes = 0
 
-  constructor(packs: Packs, thread: FolderThread, number: number, signal: AbortSignal) {
+  constructor(packs: PackWriter, thread: FolderThread, number: number, signal: AbortSignal) {
     this.number = number
     this.#thread = thread
     this.#folder = packs.folder

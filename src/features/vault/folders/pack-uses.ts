@@ -29,7 +29,7 @@ export class PackUses {
     store.migrate('vault folders', MIGRATIONS)
     catalogue.added.on(({ name, kind, folder }) => {
       if (folder) store.insert('vault_unread_snapshots', { name }, 'ignore')
-      if (kind !== 'pack') return
+      if (kind !== 'pack' || folder) return
       store.insert('vault_spare_packs', { name, due_at: Math.floor(clock.now()) + WAIT_FOR_MANIFEST_MS }, 'ignore')
     })
     catalogue.removed.on(({ name, folder }) => {

@@ -1,10 +1,11 @@
 import { HOUR_MS, MINUTE_MS } from '../../../base/async/clock.ts'
 import { Lock } from '../../../base/async/concurrency.ts'
 import { type Thread, withThreads } from '../../../base/async/threads.ts'
+import type { Batches } from '../../../base/store/blocks.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { FolderSummary, KeptFileRecord } from '../catalogue.ts'
 import type { AddedFile, KeptFiles, VaultParts } from '../kept-files.ts'
-import type { NewFile, OpenedFile } from '../large-files.ts'
+import type { Content, OpenedFile } from '../large-files.ts'
 import type { Upkeep } from '../upkeep.ts'
 import { badManifest, type Head, type Pack } from './manifest.ts'
 import { PackUses } from './pack-uses.ts'
@@ -21,6 +22,11 @@ export type PackSource = <T>(
   use: (file: OpenedFile) => Promise<T>,
 ) => Promise<T>
 
+type StoredPack = Pick<Pack, 'address' | 'name' | 'key' | 'size'>
+
+/** Where new packs go, and a folder on the disk that they pass through. */
+export type PackWriter = Pick<Packs, 'folder' | 'add'>
+
 const LARGEST_PACK_BYTES = (FRAMES_IN_PACK + 1) * FRAME_BYTES
 
 export function withFolderThreads<T>(
@@ -28,6 +34,17 @@ export function withFolderThreads<T>(
   work: (threads: FolderThreads) => Promise<T>,
 ): Promise<T> {
   return withThreads('folder-thread', signal, work)
+}
+
+/** The content of a pack that a thread writes, and to which `fill` appends. */
+export function writtenBy(thread: FolderThread, number: number, fill: () => Promise<unknown>): Content {
+  return {
+    async write(file) {
+      await thread.call('beginPackFile', number, file)
+      await fill()
+      return thread.call('endPackFile', number)
+    },
+  }
 }
 
 /** The packs and manifests of the agent's snapshots. Packs go in before their manifest, and come out after it. */
@@ -72,10 +89,14 @@ export class Packs {
     )
   }
 
-  readonly foreign: PackSource = ({ address, key, size }, signal, use) => {
+  readonly foreign = <T>(
+    { address, key, size }: Pack,
+    signal: AbortSignal | undefined,
+    use: (file: OpenedFile, plain: Batches) => Promise<T>,
+  ): Promise<T> => {
     if (size > LARGEST_PACK_BYTES) throw badManifest('one of its packs is too large')
-    return this.#parts.transit.receiveOnce({ cid: address, key, size }, { signal }, async (_, file) =>
-      use(await file.open()),
+    return this.#parts.transit.receiveOnce({ cid: address, key, size }, { signal }, async (plain, file) =>
+      use(await file.open(), plain),
     )
   }
 
@@ -86,21 +107,15 @@ export class Packs {
   }
 
   /** Opens a new pack on a thread, and stores it once `fill` has appended all to it. */
-  async add(
-    thread: FolderThread,
-    number: number,
-    fill: () => Promise<unknown>,
-    signal: AbortSignal,
-  ): Promise<Pick<Pack, 'address' | 'name' | 'key' | 'size'>> {
-    const write = async (file: NewFile): Promise<number> => {
-      await thread.call('beginPackFile', number, file)
-      await fill()
-      return thread.call('endPackFile', number)
-    }
+  add(thread: FolderThread, number: number, fill: () => Promise<unknown>, signal: AbortSignal): Promise<StoredPack> {
+    return this.store(writtenBy(thread, number, fill), signal)
+  }
+
+  async store(content: Content, signal: AbortSignal): Promise<StoredPack> {
     const name = this.#parts.keyring.newName()
     this.uses.expect(name)
     const about = { label: '', party: '', isPack: true }
-    const { address, key, size } = await this.#keptFiles.add({ write }, about, { signal }, name)
+    const { address, key, size } = await this.#keptFiles.add(content, about, { signal }, name)
     return { address, name, key: key.toString('base64'), size }
   }
 
@@ -108,7 +123,7 @@ export class Packs {
   async addManifest(
     manifest: Uint8Array,
     { packs }: Head,
-    about: { label: string; folder: FolderSummary },
+    about: { label: string; folder: FolderSummary; isPack?: boolean },
     signal: AbortSignal,
   ): Promise<AddedFile> {
     const record = await this.#keptFiles.add([manifest], { ...about, party: '' }, { signal })

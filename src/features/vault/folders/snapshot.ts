@@ -1,18 +1,23 @@
 import { handledLater } from '../../../base/store/blocks.ts'
 import { hasCode } from '../../../base/values/errors.ts'
 import type { SkillContext } from '../../../core/gate/skill.ts'
-import type { KeptFileRecord } from '../catalogue.ts'
+import type { FolderSummary, KeptFileRecord } from '../catalogue.ts'
 import type { AddedFile, VaultParts } from '../kept-files.ts'
-import type { Pack } from './manifest.ts'
+import type { Head, Pack } from './manifest.ts'
 import { NewPack } from './new-pack.ts'
-import type { FolderThread, FolderThreads, Packs } from './packs.ts'
+import type { FolderThread, FolderThreads, Packs, PackWriter } from './packs.ts'
 import type { Remarks } from './remarks.ts'
 import { FRAME_BYTES, FRAMES_IN_PACK } from './sizes.ts'
 import type { Tree } from './thread/walk.ts'
 
 export type Taken = { record: AddedFile; isUnchanged: boolean; addedBytes: number; remarks: Remarks }
 
-type Observer = Pick<SkillContext, 'signal' | 'progress'>
+export type Scanned = Omit<Taken, 'record'> & { head: Head; folder: FolderSummary }
+
+/** The last snapshot, and those of its packs that may serve again. */
+type Earlier = { head: Head; usable: Pack[] }
+
+export type Observer = Pick<SkillContext, 'signal' | 'progress'>
 
 /** Frames that the first thread has been asked to fill. It goes on with them while the agent's own waits for a commit. */
 const FILLS_AHEAD = 3
@@ -21,47 +26,77 @@ const FRAMES_AHEAD = 6
 /** Packs that may be on their way to the node before the scan waits for it. */
 const PACKS_WAITING = 3
 
-/** Stores what has changed in a folder since the last snapshot with this label. If nothing has, that one is returned. */
+/** Stores what has changed in a folder since the snapshot that `findLast` gives. If nothing has, that one is returned. */
 export function takeSnapshot(
   { catalogue }: VaultParts,
   packs: Packs,
-  tree: Tree,
-  label: string,
+  { tree, findLast, ...about }: { tree: Tree; findLast(): KeptFileRecord | undefined; label: string; isPack?: boolean },
   observer: Observer,
 ): Promise<Taken> {
   const { signal } = observer
   return packs.holding(signal, async (threads) => {
     const [scanner] = threads
-    const last = catalogue.version(label)
-    const head = last?.folder ? await openIfWhole(packs, last, scanner, signal) : undefined
-    const usable = (head?.packs ?? []).flatMap((pack) =>
-      packs.uses.isMostlyWaste(pack) ? [] : (packs.current(pack) ?? []),
+    const last = findLast()
+    const earlier = await earlierOf(packs, last, scanner, signal)
+    const { isUnchanged, head, folder, addedBytes, remarks } = await scanFolder(
+      packs,
+      threads,
+      { tree, earlier },
+      observer,
     )
-    const firstPack = (head?.packs.at(-1)?.number ?? -1) + 1
-    // Files are stamped by the system's clock, whatever the agent's says.
-    const startedMs = Date.now()
-    await scanner.call('beginScan', tree, head && { head, usable: usable.map(({ number }) => number) })
-    const added = await writePacks(packs, threads, firstPack, observer)
-    const { isUnchanged, files, bytes, remarks, usedBytes } = await scanner.call('scanResult')
-    if (last && isUnchanged && catalogue.named(last.name)) return { record: last, isUnchanged, addedBytes: 0, remarks }
-
-    const used = isUnchanged
-      ? usable
-      : [...usable, ...added].map((pack) => ({ ...pack, usedBytes: usedBytes.get(pack.number) ?? 0 }))
-    const newHead = { startedMs, packs: used.filter((pack) => pack.usedBytes > 0) }
-    const manifest = await scanner.call('scannedManifest', newHead)
-    const folder = { files, bytes, problems: remarks.problems || undefined }
-    const record = await packs.addManifest(manifest, newHead, { label, folder }, signal)
-    return { record, isUnchanged: false, addedBytes: added.reduce((sum, { size }) => sum + size, record.size), remarks }
+    if (last && isUnchanged && catalogue.named(last.name)) return { record: last, isUnchanged, addedBytes, remarks }
+    const record = await packs.addManifest(
+      await scanner.call('scannedManifest', head),
+      head,
+      { ...about, folder },
+      signal,
+    )
+    return { record, isUnchanged: false, addedBytes: addedBytes + record.size, remarks }
   })
 }
 
-/** A lost manifest must not stop the next backup, which then stores everything anew. */
-function openIfWhole(packs: Packs, record: KeptFileRecord, thread: FolderThread, signal: AbortSignal) {
-  return packs.open(record, thread, signal).catch((error: unknown) => {
+/** Opens a snapshot on the thread. A lost manifest must not stop the next backup, which then stores everything anew. */
+export async function earlierOf(
+  packs: Packs,
+  last: KeptFileRecord | undefined,
+  thread: FolderThread,
+  signal: AbortSignal,
+): Promise<Earlier | undefined> {
+  if (!last?.folder) return undefined
+  try {
+    const head = await packs.open(last, thread, signal)
+    const usable = head.packs.flatMap((pack) => (packs.uses.isMostlyWaste(pack) ? [] : (packs.current(pack) ?? [])))
+    return { head, usable }
+  } catch (error) {
     if (hasCode(error, 'damaged', 'not_found')) return undefined
     throw error
-  })
+  }
+}
+
+/** Writes the new packs. The first thread has the earlier manifest open, and afterwards has the new one's entries. */
+export async function scanFolder(
+  writer: PackWriter,
+  threads: FolderThreads,
+  { tree, earlier }: { tree: Tree; earlier: Earlier | undefined },
+  observer: Observer,
+): Promise<Scanned> {
+  const [scanner] = threads
+  const usable = earlier?.usable ?? []
+  // Files are stamped by the system's clock, whatever the agent's says.
+  const startedMs = Date.now()
+  await scanner.call('beginScan', tree, earlier && { head: earlier.head, usable: usable.map(({ number }) => number) })
+  const added = await writePacks(writer, threads, (earlier?.head.packs.at(-1)?.number ?? -1) + 1, observer)
+  const { isUnchanged, files, bytes, remarks, usedBytes } = await scanner.call('scanResult')
+  const used = isUnchanged
+    ? usable
+    : [...usable, ...added].map((pack) => ({ ...pack, usedBytes: usedBytes.get(pack.number) ?? 0 }))
+  return {
+    isUnchanged,
+    head: { startedMs, packs: used.filter((pack) => pack.usedBytes > 0) },
+    folder: { files, bytes, problems: remarks.problems || undefined },
+    addedBytes: added.reduce((sum, { size }) => sum + size, 0),
+    remarks,
+  }
 }
 
 /**
@@ -69,7 +104,7 @@ function openIfWhole(packs: Packs, record: KeptFileRecord, thread: FolderThread,
  * whenever it falls behind, the first takes a frame for a pack of its own. A full pack goes to the node meanwhile.
  */
 async function writePacks(
-  packs: Packs,
+  packs: PackWriter,
   threads: FolderThreads,
   firstNumber: number,
   { signal, progress }: Observer,

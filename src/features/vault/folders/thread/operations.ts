@@ -3,8 +3,10 @@
 import { AgentError } from '../../../../base/values/errors.ts'
 import type { NewFile, OpenedFile } from '../../large-files.ts'
 import {
+  badManifest,
   checkedEntries,
   type Entry,
+  entryLines,
   type Head,
   headText,
   type Piece,
@@ -41,6 +43,21 @@ export const operations = {
   open(file: OpenedFile): Head {
     manifest = Array.from(framesOf(file), (frame) => Buffer.from(frame))
     return readHead(linesIn(manifest))
+  },
+
+  /** Throws unless a restore would accept the manifest. */
+  check(most: Size): void {
+    const numbers = new Set(readHead(linesIn(manifest)).packs.map(({ number }) => number))
+    for (const entry of entriesAt(ROOT, most)) {
+      if (piecesOf(entry).some(({ pack }) => !numbers.has(pack)))
+        throw badManifest('it needs a pack that it does not name')
+    }
+  },
+  /** The same entries under another head. */
+  manifestWith(head: Head): Uint8Array {
+    const entries = new TextFrames()
+    for (const line of entryLines(linesIn(manifest))) entries.write(`${line}\n`)
+    return manifestOf(head, entries)
   },
 
   beginPackFile(number: number, file: NewFile): void {
