@@ -3545,6 +3545,22 @@ export interface Skills {
       removed: string[]
     }
   }
+  /** Gives the owner a folder's last manifest, so that only what has changed is sent. `agent owner put` calls it. */
+  'storage.begin_import': {
+    params: {
+      /** The folder's label. */
+      label: string
+    }
+    result: {
+      last?: {
+        cid: string
+        key: string
+        size: number
+        address: string
+        usable: number[]
+      }
+    }
+  }
   /** Decrypts a stored or shared file or folder to a path. Without a path, up to 1 MiB comes back as data. */
   'storage.download': {
     params: {
@@ -3598,10 +3614,10 @@ export interface Skills {
       }
     }
   }
-  /** Takes a file that the owner has put on Logos Storage into the vault. `agent owner put` calls it. */
+  /** Takes a file or a folder that the owner has put on Logos Storage into the vault. `agent owner put` calls it. */
   'storage.import': {
     params: {
-      /** Where the file is, its key, its size and its label. */
+      /** Where the file or the manifest is, its key, its size and its label. */
       ticket: {
         cid: string
         key: string
@@ -3614,6 +3630,8 @@ export interface Skills {
         }
         [k: string]: unknown
       }
+      /** How many of a folder's files are missing or in doubt. */
+      problems?: number
     }
     result: {
       address: string
@@ -3626,10 +3644,8 @@ export interface Skills {
   /** Promises room for another agent's encrypted files and backup. An agent hires it by itself for each of its `keepers`. */
   'storage.keep': {
     params: {
-      /** How much room, in all. */
+      /** How much room, in all, for 30 days from now. */
       bytes: string | number | bigint
-      /** For how long, from now. */
-      days?: string | number | bigint
     }
     result: {
       bytes: number
