@@ -2,11 +2,10 @@ import '../../src/base/async/polyfills.ts'
 import { cpus, totalmem } from 'node:os'
 import { files, hugeFile } from './files.ts'
 import { folder, hugeFolder } from './folders.ts'
-import { interfaces } from './interfaces.ts'
+import { INTERFACE_HEADINGS, interfaces } from './interfaces.ts'
 import { Lab } from './lab.ts'
 import { againstLmao } from './lmao.ts'
 import type { Row } from './measure.ts'
-import { throughModule } from './module.ts'
 import { idle, startUp } from './process.ts'
 import { manyAgents, manyCards, manyFiles } from './scale.ts'
 import { paidTasksInAnHour, tabAgainstFree } from './tabs.ts'
@@ -25,7 +24,6 @@ const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
   'huge-file': hugeFile,
   folder,
   'huge-folder': hugeFolder,
-  module: throughModule,
   start: startUp,
   idle,
   agents: manyAgents,
@@ -53,8 +51,8 @@ for (const name of names.filter((name) => name !== INTERFACES)) {
 }
 
 if (names.includes(INTERFACES)) {
-  const lab = new Lab()
-  const [headings = [], ...rows] = await interfaces(lab).finally(() => lab.close())
   console.log()
-  for (const row of [headings, headings.map(() => '---'), ...rows]) printRow(row)
+  printRow(INTERFACE_HEADINGS)
+  printRow(INTERFACE_HEADINGS.map(() => '---'))
+  for await (const row of interfaces()) printRow(row)
 }

@@ -100,7 +100,7 @@ export async function latency(lab: Lab): Promise<Row[]> {
   ]
 }
 
-/** Past 64 KiB a payload travels through Storage. Arguments end at 1 MiB, so the largest one is a result. */
+/** Past 128 KiB a payload travels through Storage. Arguments end at 1 MiB, so the largest one is a result. */
 export async function payloads(lab: Lab): Promise<Row[]> {
   const skillsDir = join(lab.dir, 'skills')
   mkdirSync(skillsDir)
@@ -115,10 +115,17 @@ export async function payloads(lab: Lab): Promise<Row[]> {
     'text.repeat=0',
   ])
   const buyer = await lab.agent('buyer')
-  const compare = async (work: string, rounds: number, length: number, task: (text: string) => unknown) => {
+  const compare = async (
+    work: string,
+    rounds: number,
+    length: number,
+    task: (text: string) => unknown,
+    atMost?: number,
+  ) => {
     const text = 'x'.repeat(length)
     const times = await inTurns({ rounds }, { ours: timed(() => task(text)), stock: timed(() => stock(text)) })
-    return ratioRow({ work, ours: times.ours, against: 'an echo with the A2A SDK', baseline: times.stock })
+    const target = atMost === undefined ? undefined : { atMost }
+    return ratioRow({ work, ours: times.ours, against: 'an echo with the A2A SDK', baseline: times.stock, target })
   }
   const echoed = (text: string): Promise<void> => echo(buyer.call, seller.address, text)
   const made = async (text: string): Promise<void> => {
@@ -127,8 +134,8 @@ export async function payloads(lab: Lab): Promise<Row[]> {
   }
   return [
     await compare('One echo task of 1 KiB, p50', 200, 1024, echoed),
-    await compare('One echo task of 100 KiB, p50', 50, 100 * 1024, echoed),
-    await compare('One task with a result of 5 MiB, p50', 15, 5 * 1024 * 1024, made),
+    await compare('One echo task of 100 KiB, p50', 50, 100 * 1024, echoed, 2),
+    await compare('One task with a result of 5 MiB, p50', 15, 5 * 1024 * 1024, made, 1),
   ]
 }
 
