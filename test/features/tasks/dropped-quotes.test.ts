@@ -4,7 +4,7 @@ import { testMarket } from '../../support/market.ts'
 
 /** A buyer that is paying a quote, which the seller has dropped as it does when it needs the room. */
 async function payingDroppedQuote(skill) {
-  const market = testMarket({ proofMs: 5000 })
+  const market = testMarket({ chain: { proofMs: 5000 } })
   const [seller, buyer] = [await market.seller(`${skill}=5`), await market.buyer()]
   const accepted = vi.spyOn(Provider.prototype, 'accept')
   onTestFinished(() => accepted.mockRestore())
