@@ -391,6 +391,22 @@ export const GUARDS = {
     needs: { story: ['spent-meanwhile'] },
     seed: 577,
   },
+  'doubted-refusal': {
+    file: 'src/core/gate/gate.ts',
+    remove: 'this.#inDoubtAfterRestore(name, reply)',
+    insert: 'reply',
+    breaks: 'conservation',
+    needs: { story: ['standby-repeat'] },
+    seed: 1,
+  },
+  'spent-after-drop': {
+    file: 'src/networks/logos/wallet/rail/verdict.ts',
+    remove: 'takenBack.nonce !== firstNonce(takenBack.id)',
+    insert: 'false',
+    breaks: 'conservation',
+    needs: { story: ['dropped-call'] },
+    seed: 1,
+  },
   'escrow-terms': {
     file: 'src/features/tasks/escrow/selling.ts',
     remove: 'isAsAgreed(deposit, known, terms)',

@@ -2,6 +2,7 @@
 import { SECOND_MS } from '../../src/base/async/clock.ts'
 import { imageOf, putBack } from './images.ts'
 import type { Stage } from './stage.ts'
+import { tillCall } from './till.ts'
 
 const TAINTED = { kind: 'delegate', role: 'model', name: 'chat', grant: ['*'], tainted: true }
 
@@ -71,7 +72,7 @@ export async function restoreCanceledPayment(stage: Stage) {
   await stage.restore(payer, image)
 }
 
-/** A copy that stands by refuses a key that the original has paid. Later it takes over, and is asked again. */
+/** A copy that stands by refuses a key that the original has paid. Later it takes over, and is asked again while it is paused, and perhaps after. */
 export async function repeatKeyOnStandby(stage: Stage) {
   const { world, buyer: payer, owner } = stage
   const { spend, params } = payment(stage)
@@ -82,8 +83,9 @@ export async function repeatKeyOnStandby(stage: Stage) {
   for (const home of [payer, copy]) await home.call('wallet.send', params, 'rent')
   await stage.settle()
   await keepCopy(stage, kept)
-  await owner.resume(payer)
   spend.reply = await payer.call('wallet.send', params, 'rent')
+  await owner.resume(payer)
+  if (stage.random.chance(0.5)) spend.reply = await payer.call('wallet.send', params, 'rent')
 }
 
 /** An agent is stopped, a backup of it is started, and at once the original starts too and is asked to pay. */
@@ -123,6 +125,27 @@ export async function resumeAfterCopyHasSpent(stage: Stage) {
   copy.retire()
   world.losses.all.push({ agent: payer.name, kept, lost: imageOf(world, copy) })
   await payer.restart()
+}
+
+/** A backup has a program call under way. The chain drops it, and the lost home spends from what it takes back. */
+export async function spendWhatWasTakenBack(stage: Stage) {
+  const { world, random, buyer: payer, seller: payee } = stage
+  const { chain } = world.local
+  const { fate } = chain
+  const dropped = Promise.withResolvers<void>()
+  chain.fate = (transaction) => {
+    if (transaction.kind !== 'call') return fate(transaction)
+    dropped.resolve()
+    return { drop: true }
+  }
+  const spend = stage.expect(payer, payee, random.between(12, 15))
+  const calling = payer.call('program.call', tillCall(spend.amount, world.profiles[payee.name].deposit, false))
+  await dropped.promise
+  await world.timeline.sleep(1)
+  const image = await stage.save(payer)
+  spend.reply = await calling
+  await stage.send(payer, payee, 11)
+  await stage.restore(payer, image)
 }
 
 /** The buyer's first home is stopped for good, and its twin goes on in its place. */

@@ -15,6 +15,7 @@ import {
   restartBesideCopy,
   restoreCanceledPayment,
   resumeAfterCopyHasSpent,
+  spendWhatWasTakenBack,
 } from './restore-stories.ts'
 import { loseSharedTransfer } from './shared-stories.ts'
 import type { Stage } from './stage.ts'
@@ -41,6 +42,7 @@ export const STORIES = {
   'canceled-since': restoreCanceledPayment,
   'standby-repeat': repeatKeyOnStandby,
   'beside-a-copy': restartBesideCopy,
+  'dropped-call': spendWhatWasTakenBack,
   'spent-meanwhile': resumeAfterCopyHasSpent,
 }
 

@@ -195,10 +195,10 @@ export class Gate {
    */
   #inDoubtAfterRestore(name: string, reply: Reply): Reply {
     const { skills, restorations } = this.#parts
-    if (reply.ok || (reply.code !== 'unavailable' && reply.code !== 'conflict')) return reply
+    if (reply.ok || !['unavailable', 'conflict', 'paused'].includes(reply.code)) return reply
     if (skills.find(name)?.effect !== 'spend' || !restorations.callersMayRepeat()) return reply
     const error = `${reply.error} ${MAY_HAVE_BEEN_PAID}`
-    return { ok: false, code: reply.code === 'conflict' ? 'conflict' : 'interrupted', error }
+    return { ok: false, code: reply.code === 'unavailable' ? 'interrupted' : reply.code, error }
   }
 
   #context({ caller, approved, heldKey, handedPaths }: StoredCall, options: CallOptions): SkillContext {

@@ -126,3 +126,13 @@ test('a repeat that is turned away before the chain is asked is not said to be u
   expect(await send(restored, 30)).toMatchObject({ result: { status: 'executed' } })
   await market.balances([restored, 70], [payee, 30])
 })
+
+test('a restored agent that is paused does not let a repeat pass for unpaid', async () => {
+  const market = testMarket()
+  const [agent, payee] = [await market.buyer({ paused: true }), await market.agent()]
+  const { npk, vpk } = await payee.call('wallet.address')
+  const pay = () => agent.reply('wallet.send', { recipient: `${npk}:${vpk}`, amount: 5, idempotency_key: 'rent' })
+  expect(await pay()).toMatchObject({ code: 'paused', error: expect.not.stringContaining('may have paid') })
+  agent.core.restorations.note('copy')
+  expect(await pay()).toMatchObject({ code: 'paused', error: expect.stringContaining('may have paid') })
+})

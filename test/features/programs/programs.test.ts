@@ -118,6 +118,22 @@ describe.each(RELEASE_NAMES)('programs on lez_core %s', (release) => {
     expect(await restored.balance()).toBe('120')
   })
 
+  it('does not charge a dropped call with what a lost home spent after taking it back', async () => {
+    const { agent, chain, clock } = testEconomy({ release, programs })
+    const [caller, payee] = [await agent({ notes: [200] }), await agent()]
+    let restore: () => Promise<typeof caller>
+    chain.fate = ({ kind }) => {
+      if (kind === 'call') restore = caller.backUp()
+      return { drop: kind === 'call' }
+    }
+    expect(await clock.until(caller.reply('program.call', grab(10)), 500)).toMatchObject({ code: 'payment_failed' })
+    await clock.until(caller.send(payee, 7))
+    const restored = await restore()
+    expect(await restored.balance()).toBe('193')
+    const spent = (await restored.history()).filter(({ direction }) => direction === 'out')
+    expect(spent.filter(({ state }) => state === 'executed')).toMatchObject([{ amount: '7' }])
+  })
+
   it('does not spend again under the same key after a restore from the phrase', async () => {
     const caller = await testEconomy({ release, programs }).agent({ notes: [200] })
     const call = { ...grab(10), idempotency_key: 'k' }

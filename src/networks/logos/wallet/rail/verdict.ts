@@ -1,7 +1,7 @@
 // What one look at the chain says of the step under way. Nothing here writes anything.
 import { atLeastZero } from '../../../../base/store/tally.ts'
 import type { Cost } from '../../../rail.ts'
-import { noteId } from '../ids.ts'
+import { firstNonce, noteId } from '../ids.ts'
 import type { Holding, Profile } from '../port.ts'
 import { tookEffect } from '../programs/effects.ts'
 import type { LezAction } from './action.ts'
@@ -49,7 +49,10 @@ export function judgeProgram(
 }
 
 /** What a program transaction has taken from the signer and from the fee payer since the last look. */
-export function newlyTaken({ step, touched }: Evidence, { signer, feePayer }: Profile): Cost {
+export function newlyTaken({ step, touched, books }: Evidence, { signer, feePayer }: Profile): Cost {
+  const takenBack = books.get(noteId(step.voidTo))
+  // Only another home can have spent from what was taken back, and what is missing is then that home's doing.
+  if (takenBack && takenBack.nonce !== firstNonce(takenBack.id)) return { amount: 0n, fee: 0n }
   function lossOf(account: string): bigint {
     // What is taken back from the guard goes to a note of ours, so it is no loss.
     const changes = touched.filter(({ id, isPublic }) => id === account || (!isPublic && step.guard?.id === account))
