@@ -224,7 +224,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-payment'] },
-    seed: 116,
+    seed: 124,
   },
   'second-refund': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
@@ -232,7 +232,7 @@ export const GUARDS = {
       "if (predatesRestore(task, facts)) {\n    const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'\n    const hasBeenShown = task.approvalId && !isAddressLost(payment.refundTo)\n    return hasBeenShown ? step(task) : askOwner({ ...task, payment: income }, income, reason, facts)\n  }",
     breaks: 'once',
     needs: { story: ['second-refund'] },
-    seed: 12,
+    seed: 68,
   },
   'spent-payment': {
     file: 'src/core/payments/invoicing.ts',
@@ -240,7 +240,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['spent-payment'] },
-    seed: 166,
+    seed: 4,
   },
   'old-quote': {
     file: 'src/features/tasks/selling/claims.ts',
@@ -248,14 +248,14 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'tasks',
     needs: { story: ['old-quote'] },
-    seed: 236,
+    seed: 118,
   },
   'record-sender': {
     file: 'src/features/tasks/selling/claims.ts',
     remove: 'if (known && known.peer !== peer) return',
     breaks: 'conservation',
     needs: { story: ['strangers-address'] },
-    seed: 33,
+    seed: 287,
   },
   reminder: {
     file: 'src/features/tasks/buying/record-keeper.ts',
@@ -263,7 +263,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'tasks',
     needs: { story: ['forgotten-task'] },
-    seed: 261,
+    seed: 951,
   },
   'owe-payment': {
     file: 'src/features/tasks/selling/sale-transition.ts',
@@ -278,7 +278,7 @@ export const GUARDS = {
     remove: 'if (first !== undefined && first !== digestOfJson(terms)) throw keyConflict()',
     breaks: 'once',
     needs: { story: ['other-seller'] },
-    seed: 24,
+    seed: 29,
   },
   'hired-before-restore': {
     file: 'src/features/tasks/buying/delegation.ts',
@@ -286,7 +286,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'once',
     needs: { story: ['repeated-delegation'] },
-    seed: 419,
+    seed: 210,
   },
   'roster-check': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -294,7 +294,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 44,
+    seed: 24,
   },
   'roster-witnesses': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -302,14 +302,14 @@ export const GUARDS = {
     insert: 'answers >= 1',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 44,
+    seed: 24,
   },
   'notices-again': {
     file: 'src/features/owner/notices.ts',
     remove: "if (outcome === 'expired') this.#sendAgain(id)",
     breaks: 'messages',
     needs: { story: ['long-absence'] },
-    seed: 740,
+    seed: 239,
   },
   'second-payment': {
     file: 'src/features/owner/calls.ts',
@@ -317,7 +317,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'once',
     needs: { story: ['retyped-payment'] },
-    seed: 29,
+    seed: 326,
   },
   'skipped-numbers': {
     file: 'src/core/channel/skipped.ts',
@@ -325,7 +325,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'messages',
     needs: { story: ['returning-original'] },
-    seed: 4,
+    seed: 67,
   },
   'doubted-denial': {
     file: 'src/core/payments/spending.ts',
@@ -333,7 +333,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['denied-repeat'] },
-    seed: 248,
+    seed: 236,
   },
   'doubted-call': {
     file: 'src/core/gate/gate.ts',
@@ -341,7 +341,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['denied-call'] },
-    seed: 4,
+    seed: 101,
   },
   'repeat-without-funds': {
     file: 'src/core/payments/spending.ts',
@@ -349,7 +349,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['large-repeat'] },
-    seed: 124,
+    seed: 728,
   },
   'left-over-call': {
     file: 'src/core/gate/gate.ts',
@@ -357,7 +357,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-since'] },
-    seed: 166,
+    seed: 1286,
   },
   'left-over-spend': {
     file: 'src/core/payments/left-over.ts',
@@ -365,7 +365,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-since'] },
-    seed: 909,
+    seed: 2516,
   },
   'paused-key': {
     file: 'src/core/gate/gate.ts',
@@ -381,7 +381,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'copies',
     needs: { story: ['beside-a-copy'] },
-    seed: 68,
+    seed: 12,
   },
   'begun-spend': {
     file: 'src/core/payments/queue.ts',
@@ -397,7 +397,7 @@ export const GUARDS = {
     insert: 'reply',
     breaks: 'conservation',
     needs: { story: ['standby-repeat'] },
-    seed: 1,
+    seed: 1490,
   },
   'spent-after-drop': {
     file: 'src/networks/logos/wallet/rail/verdict.ts',
@@ -405,7 +405,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['dropped-call'] },
-    seed: 1,
+    seed: 116,
   },
   'escrow-terms': {
     file: 'src/features/tasks/escrow/selling.ts',
