@@ -72,7 +72,7 @@ export async function restoreCanceledPayment(stage: Stage) {
   await stage.restore(payer, image)
 }
 
-/** A copy that stands by refuses a key that the original has paid. Later it takes over, and is asked again while it is paused, and perhaps after. */
+/** A copy that stands by refuses a key that the original has paid. Later it takes over, and is asked again during its pause and after. */
 export async function repeatKeyOnStandby(stage: Stage) {
   const { world, buyer: payer, owner } = stage
   const { spend, params } = payment(stage)
@@ -85,7 +85,8 @@ export async function repeatKeyOnStandby(stage: Stage) {
   await keepCopy(stage, kept)
   spend.reply = await payer.call('wallet.send', params, 'rent')
   await owner.resume(payer)
-  if (stage.random.chance(0.5)) spend.reply = await payer.call('wallet.send', params, 'rent')
+  const reply = await payer.call('wallet.send', params, 'rent')
+  if (reply.code === 'paused') world.violate('conservation', 'A key is refused as paused, though the pause has ended.')
 }
 
 /** An agent is stopped, a backup of it is started, and at once the original starts too and is asked to pay. */
