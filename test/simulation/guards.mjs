@@ -373,7 +373,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'conservation',
     needs: { story: ['standby-repeat'] },
-    seed: 419,
+    seed: 248,
   },
   'spending-hold': {
     file: 'src/core/channel/copies.ts',
