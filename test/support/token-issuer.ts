@@ -14,7 +14,7 @@ export async function issueToken(
   keys: [Buffer, Buffer] = [randomBytes(32), randomBytes(32)],
 ) {
   const [definition, supply] = [accountOf(keys[0]), accountOf(keys[1])]
-  const { token: program } = await sequencer.programs()
+  const { token: program = '' } = await sequencer.programs()
   async function until(what: string, isDone: () => Promise<unknown>) {
     for (let blocks = 0; !(await isDone()); blocks++) {
       if (blocks === 20) throw new Error(`The chain did not include ${what}.`)
