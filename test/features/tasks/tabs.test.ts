@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
-import { withOwner } from '../../support/core.ts'
+import { operator, withOwner } from '../../support/core.ts'
 import { proofsOf, tabMarket } from '../../support/tabs.ts'
 
 describe('a tab', () => {
@@ -59,6 +59,28 @@ describe('a tab', () => {
       { direction: 'in', state: 'executed', amount: '50', from: buyer.address },
     ])
     expect((await buyer.call('meta.status')).spent_in_period).toBe('50')
+  })
+
+  test("is as it was, with its task and the buyer's record, after work that is rolled back", async () => {
+    const { market, buyer, seller, open, hire } = await tabMarket()
+    await open(20)
+    const { task_id } = await hire('hang', { wait: false })
+    await market.pass(1000)
+    const books = () =>
+      Promise.all([
+        seller.call('tab.list', { role: 'seller' }),
+        seller.call('agent.task_status', { task_id }),
+        seller.call('agent.records'),
+      ])
+    const before = await books()
+    const cancelAndFail = () => {
+      void seller.core.gate.invoke(operator, 'agent.cancel', { task_id })
+      throw new Error('No.')
+    }
+    expect(() => seller.core.store.atomically(cancelAndFail)).toThrow('No.')
+    expect(await books()).toEqual(before)
+    expect(await buyer.call('agent.cancel', { task_id })).toMatchObject({ state: 'canceled' })
+    expect(await books()).not.toEqual(before)
   })
 
   test('takes a failed, a canceled and a refused task off the total', async () => {

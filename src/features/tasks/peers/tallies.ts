@@ -62,9 +62,12 @@ export class Tallies {
   /** Replaces what a task counted for `before` with what it counts for `after`. The task's own write opens the commit. */
   change(peer: string, role: Role, before: Counts, after: Counts): void {
     if (COUNTS.every((count) => before[count] === after[count])) return
-    const sum = { ...(this.#unsaved[role].get(peer) ?? NOTHING) }
+    const unsaved = this.#unsaved[role]
+    const earlier = unsaved.get(peer)
+    const sum = { ...(earlier ?? NOTHING) }
     for (const count of COUNTS) sum[count] += after[count] - before[count]
-    this.#unsaved[role].set(peer, sum)
+    unsaved.set(peer, sum)
+    this.#core.store.onUndo(() => (earlier ? unsaved.set(peer, earlier) : unsaved.delete(peer)))
   }
 
   noteSilent(seller: string): void {

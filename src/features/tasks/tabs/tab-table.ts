@@ -97,6 +97,7 @@ export class TabTable<Tab extends BuyerTab | SellerTab> {
     } else {
       this.#saveWhole(tab, storedForm(rest))
     }
+    this.#core.store.onUndo(() => (before ? this.#schedule(before, this.#hold(before)) : this.#release(tab.id)))
     if (tab.state === 'closed') this.#release(tab.id)
     else this.#schedule(tab, this.#hold(tab))
   }
