@@ -35,7 +35,7 @@ test.each([
   { count: 1, options: {}, steps: 1 },
   { count: 256, options: { rateLimit }, steps: 1 },
   // With no rate limit, the first replies leave before the later requests are opened.
-  { count: 256, options: {}, steps: 4 },
+  { count: 256, options: {}, steps: 2 },
 ])(
   '$count requests are answered in $steps steps, each of 1 message and 2 commits',
   async ({ count, options, steps }) => {
