@@ -87,6 +87,11 @@ export function memoryMib(pid: number, field: 'VmRSS' | 'VmHWM'): number {
   return Number(readFileSync(`/proc/${pid}/status`, 'utf8').match(`${field}:\\s*(\\d+)`)?.[1]) / 1024
 }
 
+/** All that the process has handed to the system so far, for files and sockets. */
+export function bytesWritten(pid: number): number {
+  return Number(readFileSync(`/proc/${pid}/io`, 'utf8').match(/wchar: (\d+)/)?.[1])
+}
+
 export function cpuMs(pid: number): number {
   const nanoseconds = readdirSync(`/proc/${pid}/task`).map((thread) =>
     Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, 'utf8'), 10),

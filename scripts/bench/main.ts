@@ -2,6 +2,7 @@ import '../../src/base/async/polyfills.ts'
 import { cpus, totalmem } from 'node:os'
 import { files, hugeFile } from './files.ts'
 import { folder, hugeFolder } from './folders.ts'
+import { afterSharedTransfers, afterSingleTransfers, afterTabTasks } from './history.ts'
 import { INTERFACE_HEADINGS, interfaces } from './interfaces.ts'
 import { Lab } from './lab.ts'
 import { againstLmao } from './lmao.ts'
@@ -19,6 +20,9 @@ const PARTS: Record<string, (lab: Lab) => Promise<Row[]>> = {
   paid: paidTask,
   tab: tabAgainstFree,
   'paid-hour': paidTasksInAnHour,
+  'tab-history': afterTabTasks,
+  'shared-history': afterSharedTransfers,
+  'paid-history': afterSingleTransfers,
   lmao: againstLmao,
   files,
   'huge-file': hugeFile,
