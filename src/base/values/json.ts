@@ -48,7 +48,7 @@ export function assertWithinLimits(value: unknown, maxBytes = MAX_ARGUMENT_BYTES
 }
 
 /** No less than the size of the JSON text, or NaN for what is not plain JSON. Throws if the value is nested too deep. */
-function mostBytesOf(value: unknown, levelsLeft: number): number {
+export function mostBytesOf(value: unknown, levelsLeft = Infinity): number {
   if (typeof value === 'string') return (value.length + 1) * LONGEST_ESCAPE_BYTES
   if (typeof value === 'bigint' || typeof value === 'function') return Number.NaN
   if (typeof value !== 'object' || value === null) return LONGEST_NUMBER_BYTES

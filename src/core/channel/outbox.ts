@@ -2,14 +2,14 @@ import * as z from 'zod'
 import { DAY_MS, MINUTE_MS } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
 import type { Timer } from '../../base/async/timer.ts'
-import { flagColumn, jsonColumn, storedAddress, textColumn } from '../../base/store/rows.ts'
+import { bytesColumn, flagColumn, jsonColumn, storedAddress } from '../../base/store/rows.ts'
 import type { SqlValue } from '../../base/store/store.ts'
 import type { Address } from '../../base/values/address.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import type { Core } from '../gate/core.ts'
 import type { Channel, Device } from './channel.ts'
 import { decodeExpiry, type Expiry, encodeExpiry } from './expiry.ts'
-import { type Parcels, parcelSchema } from './parcels.ts'
+import { type Parcel, type Parcels, parcelSchema } from './parcels.ts'
 import type { SequenceNumbers } from './sequence-numbers.ts'
 import { encodeFrames, MAX_BODY_BYTES, MAX_INLINE_BYTES, MAX_SHARED_BYTES } from './wire.ts'
 
@@ -17,6 +17,8 @@ const KEEP_MS = 7 * DAY_MS
 /** How long a frame lives on once its parcel cannot be stored or fetched. Later frames wait behind it. */
 const STUCK_MS = 10 * MINUTE_MS
 const PARCEL_RETRY_MS = 5000
+/** Erasing a large body takes as long as writing it did, so its packet leaves first. */
+const ERASE_AFTER_MS = 5
 const MAX_STRANGER_BYTES = 1024 ** 3
 /** What a row is taken to cost on the disk beside its body. */
 const ROW_BYTES = 256
@@ -31,7 +33,7 @@ const queuedRow = z.object({
   parcel: jsonColumn(parcelSchema).nullable(),
 })
 type QueuedFrame = z.infer<typeof queuedRow>
-const sizeRow = z.object({ number: z.number(), size: z.number() })
+const sizeRow = z.object({ number: z.number(), kind: z.string(), size: z.number() })
 const contentRow = z.object({ number: z.number(), kind: z.string(), parcel: z.string().nullable(), body: z.string() })
 const backlogRow = z.object({ address: storedAddress, settled: z.number(), bytes: z.number() })
 const storedNumber = z.number()
@@ -50,6 +52,8 @@ export class Outbox {
   readonly #isFavoured: (address: Address) => boolean
   readonly #deadlineTimer: Timer
   readonly #packing = new Set<number>()
+  /** Parcels that their rows do not name yet. */
+  readonly #justPacked = new Map<number, Parcel>()
   readonly #stuckSinceMs = new Map<number, number>()
   #nextDeadlineMs = 0
   #bytesSinceTrim = 0
@@ -101,7 +105,7 @@ export class Outbox {
     const { store } = this.#core
     const heads = store.rows(
       sizeRow,
-      `SELECT number, size FROM channel_outbox WHERE ${FOR_DEVICE} ORDER BY number LIMIT ${maxFrames}`,
+      `SELECT number, kind, size FROM channel_outbox WHERE ${FOR_DEVICE} ORDER BY number LIMIT ${maxFrames}`,
       address,
       device,
       after,
@@ -112,6 +116,10 @@ export class Outbox {
       return bytes <= MAX_SHARED_BYTES
     })
     const last = fitting.at(-1) ?? heads[0]
+    const parcel = last && this.#justPacked.get(last.number)
+    if (parcel) {
+      return { last: last.number, plaintext: encodeFrames([{ ...last, body: '', parcel: JSON.stringify(parcel) }]) }
+    }
     if (!last || (last.size > MAX_INLINE_BYTES && !this.#isPacked(last.number, address))) return undefined
     const frames = store.rows(
       contentRow,
@@ -256,17 +264,24 @@ export class Outbox {
       this.unblocked.emit(address)
     }
     try {
-      const body = store.value(textColumn, 'SELECT body FROM channel_outbox WHERE number = ?', number)
-      const parcel = await this.#parcels.put(Buffer.from(body ?? ''))
-      const sql = `UPDATE channel_outbox SET parcel = ?, body = '' WHERE number = ?`
-      const { changes } = store.run(sql, JSON.stringify(parcel), number)
+      const body = store.value(bytesColumn, 'SELECT CAST(body AS BLOB) FROM channel_outbox WHERE number = ?', number)
+      const parcel = await this.#parcels.put(body ?? Buffer.alloc(0))
+      this.#justPacked.set(number, parcel)
       this.#stuckSinceMs.delete(number)
       done()
-      if (changes === 0) await this.#parcels.discard(parcel)
+      background.after('parcel', ERASE_AFTER_MS, () => this.#replaceBody(number, parcel))
     } catch (error) {
       this.stuck(number)
       log.warn({ error: messageOf(error) }, 'a large message could not be stored')
       background.after('parcel', PARCEL_RETRY_MS, done)
     }
+  }
+
+  async #replaceBody(number: number, parcel: Parcel): Promise<void> {
+    const { store } = this.#core
+    const sql = `UPDATE channel_outbox SET parcel = ?, body = '' WHERE number = ?`
+    const { changes } = store.run(sql, JSON.stringify(parcel), number)
+    this.#justPacked.delete(number)
+    if (changes === 0) await store.durable().then(() => this.#parcels.discard(parcel))
   }
 }

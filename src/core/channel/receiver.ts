@@ -127,7 +127,7 @@ export class Receiver {
     core.counters.add('frames_received')
     const download = this.#download
     const body =
-      download?.status === 'done' ? readOrDrop(core, () => JSON.parse(Buffer.from(download.bytes).toString())) : inline
+      download?.status === 'done' ? readOrDrop(core, () => JSON.parse(textOf(download.bytes))) : inline
     if (body !== undefined) inbound.handlers.deliver({ from: this.#session.peer }, kind, body)
   }
 
@@ -142,4 +142,8 @@ export class Receiver {
       this.#events.report(0)
     }
   }
+}
+
+function textOf({ buffer, byteOffset, length }: Uint8Array): string {
+  return Buffer.from(buffer, byteOffset, length).toString()
 }

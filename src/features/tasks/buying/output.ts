@@ -1,7 +1,7 @@
 // Puts a provider's result and streamed chunks together from its updates. Nothing here reads or writes anything.
 import * as z from 'zod'
 import { AgentError } from '../../../base/values/errors.ts'
-import { assertWithinLimits } from '../../../base/values/json.ts'
+import { assertWithinLimits, mostBytesOf } from '../../../base/values/json.ts'
 import { jsonSchema } from '../../../base/values/schemas.ts'
 import { MAX_PAYLOAD_BYTES } from '../../../core/gate/gate.ts'
 import { contentOf } from '../protocol/content.ts'
@@ -113,11 +113,12 @@ function missedSome(output: Output): Reading {
 }
 
 function withArtifacts(output: Output, artifacts: wire.Artifact[]): Output {
-  let bytes = 0
-  for (const part of resultOf({ artifacts })) {
-    for (const nested of [part.data, part.metadata]) if (nested !== undefined) assertWithinLimits(nested, Infinity)
-    bytes += JSON.stringify(part).length
+  const parts = resultOf({ artifacts })
+  for (const { data, metadata } of parts) {
+    for (const nested of [data, metadata]) if (nested !== undefined) assertWithinLimits(nested, Infinity)
   }
+  if (mostBytesOf(parts) <= MAX_PAYLOAD_BYTES) return { ...output, artifacts }
+  const bytes = parts.reduce((sum, part) => sum + JSON.stringify(part).length, 0)
   if (bytes > MAX_PAYLOAD_BYTES + 1024) throw new AgentError('limit_exceeded', 'The result is over 64 MiB.')
   return { ...output, artifacts }
 }
