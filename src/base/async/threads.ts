@@ -1,7 +1,9 @@
 import { parentPort, type TransferListItem, Worker } from 'node:worker_threads'
 import { entryPath } from '../package.ts'
 import { AgentError, type ErrorCode, hasCode, messageOf } from '../values/errors.ts'
+import type { Background } from './background.ts'
 import { PendingReplies } from './pending-replies.ts'
+import type { Timer } from './timer.ts'
 
 type Operations = Record<string, (...args: never[]) => unknown>
 type Request = { id: number; name: string; args: never[] }
@@ -10,6 +12,7 @@ type Response = { id: number; value: unknown } | { id: number; failure: Failure 
 
 /** A small young generation makes a thread free its buffers soon. The old one bounds what a bad input can take. */
 const HEAP_LIMITS = { maxYoungGenerationSizeMb: 3, maxOldGenerationSizeMb: 1024 }
+const REST_MS = 5000
 
 /** A worker thread that runs `NAME.entry.ts`, one call at a time, in order. It starts at its first call. */
 export class Thread<Served extends Operations> {
@@ -17,6 +20,7 @@ export class Thread<Served extends Operations> {
   readonly #replies = new PendingReplies<number, unknown>()
   #worker: Worker | undefined
   #ended: { reason: unknown } | undefined
+  #hasFailed = false
   #lastId = 0
 
   constructor(entry: string) {
@@ -25,6 +29,11 @@ export class Thread<Served extends Operations> {
 
   get waitingCalls(): number {
     return this.#replies.keys().length
+  }
+
+  /** It has not ended, and no call has failed, which might have left a file open. */
+  get isSound(): boolean {
+    return !this.#ended && !this.#hasFailed
   }
 
   /** Arguments are copied, except for shared memory. */
@@ -53,6 +62,7 @@ export class Thread<Served extends Operations> {
     const tooLarge = new AgentError('limit_exceeded', 'The work needs more than 1 GiB of memory. Do it in parts.')
     return new Worker(entryPath(this.#entry), { resourceLimits: HEAP_LIMITS, execArgv: [] })
       .on('message', (response: Response) => {
+        this.#hasFailed ||= 'failure' in response
         if ('value' in response) this.#replies.answer(response.id, response.value)
         else this.#replies.fail(response.id, errorFrom(response.failure))
       })
@@ -75,6 +85,44 @@ export async function withThreads<Served extends Operations, T>(
   } finally {
     signal?.removeEventListener('abort', end)
     await end()
+  }
+}
+
+/** For work that is shorter than a thread's start and comes in bursts: the last thread is kept for a few seconds. */
+export class WarmThread<Served extends Operations> {
+  readonly #entry: string
+  readonly #stopping: AbortSignal
+  readonly #expiry: Timer
+  #resting: Thread<Served> | undefined
+
+  constructor(entry: string, background: Background) {
+    this.#entry = entry
+    this.#stopping = background.signal
+    this.#expiry = background.timer('idle thread', () => this.#take()?.end())
+    background.onStop(() => this.#take()?.end())
+  }
+
+  /** Lends `work` a thread that no other work has meanwhile. It ends when `signal` aborts. */
+  async lend<T>(signal: AbortSignal, work: (thread: Thread<Served>) => Promise<T>): Promise<T> {
+    signal.throwIfAborted()
+    const thread = this.#take() ?? new Thread<Served>(this.#entry)
+    const end = (): Promise<void> => thread.end(signal.reason)
+    signal.addEventListener('abort', end)
+    try {
+      return await work(thread)
+    } finally {
+      signal.removeEventListener('abort', end)
+      if (thread.isSound && !this.#resting && !this.#stopping.aborted) {
+        this.#resting = thread
+        this.#expiry.set(REST_MS)
+      } else await end()
+    }
+  }
+
+  #take(): Thread<Served> | undefined {
+    const thread = this.#resting
+    this.#resting = undefined
+    return thread
   }
 }
 

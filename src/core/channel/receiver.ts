@@ -126,8 +126,7 @@ export class Receiver {
     link.received = Math.max(link.received, number)
     core.counters.add('frames_received')
     const download = this.#download
-    const body =
-      download?.status === 'done' ? readOrDrop(core, () => JSON.parse(textOf(download.bytes))) : inline
+    const body = download?.status === 'done' ? readOrDrop(core, () => JSON.parse(textOf(download.bytes))) : inline
     if (body !== undefined) inbound.handlers.deliver({ from: this.#session.peer }, kind, body)
   }
 

@@ -1,12 +1,14 @@
 import * as z from 'zod'
 import { isoTime } from '../../base/async/clock.ts'
+import { WarmThread } from '../../base/async/threads.ts'
 import { hasCode } from '../../base/values/errors.ts'
 import { wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { type Catalogue, type FileRecord, isKept } from './catalogue.ts'
 import { atField, nameField } from './fields.ts'
 import { searchForm } from './folders/names.ts'
-import { type Packs, withFolderThreads } from './folders/packs.ts'
+import type { Packs } from './folders/packs.ts'
+import type { FolderOperations } from './folders/thread/operations.ts'
 import { assertOwnVault, type Versions } from './versions.ts'
 
 const matchSchema = z.object({
@@ -26,6 +28,8 @@ const PAGE = 1000
 
 /** `storage.search`. It reads the manifests, newest first, and keeps no index of names beside them. */
 export function addSearch(core: Core, catalogue: Catalogue, versions: Versions, packs: Packs): void {
+  const threads = new WarmThread<FolderOperations>('folder-thread', core.background)
+
   function* everything(): Generator<FileRecord> {
     for (
       let page = catalogue.page(Number.MAX_SAFE_INTEGER, PAGE);
@@ -58,7 +62,7 @@ export function addSearch(core: Core, catalogue: Catalogue, versions: Versions, 
       const matches: Match[] = []
       const unreadable: string[] = []
       const seen = new Map<string, string[]>()
-      await withFolderThreads(signal, async ([thread]) => {
+      await threads.lend(signal, async (thread) => {
         for (const record of records) {
           if (matches.length > limit) return
           const { address, label, folder, party } = record
