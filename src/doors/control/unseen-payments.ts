@@ -2,8 +2,9 @@
 import * as z from 'zod'
 import { DAY_MS } from '../../base/async/clock.ts'
 import type { Cell } from '../../base/store/store.ts'
-import { assertWithinLimits, isObject, type Json } from '../../base/values/json.ts'
+import { assertWithinLimits, isObject, type Json, type JsonObject } from '../../base/values/json.ts'
 import type { Failure, Reply } from '../../base/values/reply.ts'
+import { flagSchema } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { digestOfTerms } from '../../core/gate/terms.ts'
 
@@ -16,7 +17,7 @@ const REFUSAL: Failure = {
   ok: false,
   code: 'conflict',
   error:
-    'This was not run, because it could pay twice: the same request was cut off before its answer, and may have gone on. See `agent history` and `agent task list`. To do it again, give it a key: `--key`, or `idempotency_key`.',
+    'This was not run, because it could pay twice: the same request was cut off or timed out before its end, and may have gone on. See `agent history` and `agent task list`. To do it again, give it a key: `--key`, or `idempotency_key`.',
 }
 
 const callSchema = z.object({ digest: z.string(), atMs: z.number() })
@@ -27,7 +28,8 @@ export class UnseenPayments {
   readonly #core: Core
   readonly #unseen: Cell<Call[]>
   #cutOff: Call[]
-  readonly #awaited = new Set<Call>()
+  /** The calls that run. A payment that is being proved runs on for minutes after its caller has gone. */
+  readonly #running = new Map<Call, AbortSignal>()
 
   constructor(core: Core) {
     this.#core = core
@@ -45,27 +47,36 @@ export class UnseenPayments {
     const { idempotency_key: key, ...terms } = params
     const digest = digestOfTerms(skill.name, terms)
     const wasCutOff = this.#cutOff.some((one) => one.digest === digest && clock.now() - one.atMs < REMEMBER_MS)
+    const abandoned = [...this.#running].filter(([one, caller]) => one.digest === digest && caller.aborted)
     if (key !== undefined) {
-      if (wasCutOff) this.#save(this.#cutOff.filter((one) => one.digest !== digest))
+      for (const [one] of abandoned) this.#running.delete(one)
+      if (wasCutOff || abandoned.length > 0) this.#save(this.#cutOff.filter((one) => one.digest !== digest))
       return call()
     }
-    if (wasCutOff) return REFUSAL
+    if (wasCutOff || abandoned.length > 0) return REFUSAL
 
     const made = { digest, atMs: clock.now() }
-    this.#awaited.add(made)
+    this.#running.set(made, signal)
     this.#save(this.#cutOff)
     const reply = await call()
-    if (background.signal.aborted) return reply
-    this.#awaited.delete(made)
+    if (background.signal.aborted || !this.#running.delete(made)) return reply
     const isStopped = !reply.ok && reply.code === 'canceled' && !OUTLIVE_THEIR_CALLS.includes(skill.name)
-    this.#save(signal.aborted && !isStopped ? [...this.#cutOff, made] : this.#cutOff)
+    const isUnseen = signal.aborted ? !isStopped : hasTimedOut(reply, terms)
+    this.#save(isUnseen ? [...this.#cutOff, made] : this.#cutOff)
     return reply
   }
 
   #save(cutOff: Call[]): void {
     this.#cutOff = cutOff.slice(-MAX_REMEMBERED)
-    this.#unseen.set([...this.#cutOff, ...[...this.#awaited].slice(-MAX_REMEMBERED)])
+    this.#unseen.set([...this.#cutOff, ...[...this.#running.keys()].slice(-MAX_REMEMBERED)])
   }
+}
+
+/** Whether the wait for a task ran out. The task goes on, and is paid when its seller answers. */
+function hasTimedOut(reply: Reply, { wait }: JsonObject): boolean {
+  const { state, approval_id } = reply.ok && isObject(reply.result) ? reply.result : {}
+  const isUnderWay = (state === 'submitted' || state === 'working') && approval_id === undefined
+  return isUnderWay && flagSchema.safeParse(wait).data !== false
 }
 
 function isKeyField({ name }: { name: string }): boolean {

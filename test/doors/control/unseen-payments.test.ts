@@ -32,6 +32,33 @@ test('a payment that is typed again after Ctrl-C is refused until it has a key, 
   await market.balances([payee, 25])
 })
 
+test('a payment is refused too while the interrupted one is still being proved', async () => {
+  const { market, payer, payee, typing } = await cashDesk()
+  const send = typing(payer)
+  const user = new AbortController()
+  const first = send({}, { signal: user.signal, emit: ({ progress }) => progress.stage === 'proving' && user.abort() })
+  await market.until(async () => user.signal.aborted)
+  await expect(market.run(send())).rejects.toMatchObject({ code: 'conflict' })
+  await market.run(first)
+  await market.balances([payee, 5])
+})
+
+test('a task is not hired again after the wait for it ran out, but is if nobody waited', async () => {
+  const market = testMarket()
+  const [buyer, seller] = [await market.buyer(), await market.agent({ offers: 'agent.echo=5' })]
+  await buyer.call('agent.card', { agent_address: seller.address })
+  await seller.stop()
+  const { call } = callMethod(buyer.core)
+  const hire = (more) => {
+    const params = { agent_address: seller.address, skill: 'agent.echo', ...more }
+    const request = { door: 'cli', skill: 'agent.task', params, wants: { progress: false, chunks: false } }
+    return market.run(call(request, { signal: new AbortController().signal, emit: () => {} }) as Promise<unknown>)
+  }
+  for (const more of [{ wait: false }, { wait: false }, {}])
+    expect(await hire(more)).toMatchObject({ state: 'submitted' })
+  await expect(hire({})).rejects.toMatchObject({ code: 'conflict' })
+})
+
 test('a payment whose answer a crash took is refused for a day', async () => {
   const { market, payer, payee, typing } = await cashDesk()
   typing(payer)().catch(() => {})
