@@ -1,8 +1,11 @@
+import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { readConfiguration } from '../../agent/flags.ts'
 import type { OwnerApp } from '../../agent/owner-app.ts'
 import { Lazy } from '../../base/async/lazy.ts'
 import { readHomeRecord, resolveHome } from '../../base/store/home.ts'
+import { decodeText } from '../../base/values/decode.ts'
+import { AgentError } from '../../base/values/errors.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import type { RunningAgent } from '../control/running-agent.ts'
@@ -63,6 +66,7 @@ export class Roles {
     const { runAgent } = await import('../control/running-agent.ts')
     const running = await runAgent({
       ...configuration,
+      passphrase: configuration.passphrase ?? (await passphraseInFile()),
       home: this.#home,
       network: configuration.network ?? (await readHomeRecord(this.#home))?.network ?? 'logos',
       bus,
@@ -85,4 +89,17 @@ export class Roles {
     owner.changed.on(() => broadcast('owner_changed', []))
     return owner
   }
+}
+
+/** Every module of a host inherits its variables, so the passphrase is better named by a file. */
+async function passphraseInFile(): Promise<string | undefined> {
+  const path = process.env.AGENT_PASSPHRASE_FILE
+  if (!path) return undefined
+  const bytes = await readFile(path).catch((cause: unknown) => {
+    const advice = 'If `agent up` started this host, run `agent down` and `agent up` again.'
+    throw new AgentError('locked', `The passphrase cannot be read from ${path}. ${advice}`, { cause })
+  })
+  const passphrase = decodeText(bytes, path).replace(/\n$/, '')
+  if (passphrase.trim() === '') throw new AgentError('locked', `${path}, which should hold the passphrase, is empty.`)
+  return passphrase
 }

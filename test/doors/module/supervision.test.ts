@@ -173,12 +173,14 @@ it("two agents of one user have a storage node each, beside the user's own and w
   expect(existsSync(usersOwn['data-dir'])).toBe(false)
 })
 
-it("with a passphrase, the daemon's log is encrypted from the first start on", async () => {
+it("a passphrase is in no module's variables, and encrypts the daemon's log from the first start on", async () => {
   const { machine, agent } = await hostedMachine()
   machine.env.AGENT_PASSPHRASE = 'open sesame'
   const home = agent('agent')
   for (const _ of ['new', 'existing']) {
     await home.json(...upFlags(standIn('logoscore')))
+    const variables = readFileSync(`/proc/${modulePid(home, 'lez_core')}/environ`, 'utf8')
+    expect([variables.includes('AGENT_HOME='), variables.includes('sesame')]).toEqual([true, false])
     process.kill(modulePid(home, 'lez_core'), 'SIGKILL')
     await expect.poll(async () => (await home.run(['logs', '--host'])).stdout, SLOWLY).toContain('crashed: lez_core')
     await home.json('down')

@@ -1,9 +1,10 @@
-import { existsSync } from 'node:fs'
+import { existsSync, openSync, writeFileSync } from 'node:fs'
 import { mkdir } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { join } from 'node:path'
 import { type Configuration, FLAGS, variablesOf } from '../../../agent/flags.ts'
 import { readTextIfPresent, writePrivateFile } from '../../../base/store/files.ts'
+import { MemoryFolder } from '../../../base/store/memory-folder.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import { jsonObjectSchema } from '../../../base/values/schemas.ts'
@@ -13,10 +14,13 @@ const STORAGE_FOLDER = '.logos_storage'
 /** Two nodes cannot have any of these in common. */
 const UNSHARED_STORAGE_SETTINGS = ['listen-port', 'disc-port', 'metrics', 'metrics-port', 'log-file', 'net-privkey']
 
-/** Settings go over the control socket instead, once, so that no secret among them reaches the other modules. */
+/**
+ * Every module inherits these, so they hold no secret. Settings go over the control socket instead, once, and the
+ * passphrase stays with this process.
+ */
 export function daemonEnvironment(home: string, { connection, passphrase }: Configuration): NodeJS.ProcessEnv {
   const ours = new Set([...FLAGS.flatMap(variablesOf), 'AGENT_MODEL_KEY'])
-  const inherited = Object.entries(process.env).filter(([name]) => !ours.has(name))
+  const inherited = Object.entries(process.env).filter(([name]) => !ours.has(name) && !/^AGENT_.*PASSPHRASE/.test(name))
   const connecting = FLAGS.flatMap((flag) => {
     const value = flag.connection && connection[flag.connection]
     return value ? [[variablesOf(flag)[0], String(value)]] : []
@@ -30,8 +34,20 @@ export function daemonEnvironment(home: string, { connection, passphrase }: Conf
     AGENT_USER_HOME: homedir(),
     AGENT_HOME: home,
     AGENT_NETWORK: 'logos',
-    AGENT_PASSPHRASE: passphrase,
+    AGENT_PASSPHRASE_FILE: passphrase ? keepInMemory(home, passphrase) : undefined,
   }
+}
+
+/**
+ * The path of a file that only this process keeps alive. No folder lists it, so it ends with the process, however that
+ * dies, and outlasts the emptying of /dev/shm at a logout.
+ */
+function keepInMemory(home: string, secret: string): string {
+  const memory = new MemoryFolder(daemonFiles(home).folder)
+  const descriptor = openSync(join(memory.make(), 'passphrase'), 'w', 0o600)
+  memory.remove()
+  writeFileSync(descriptor, `${secret}\n`)
+  return `/proc/${process.pid}/fd/${descriptor}`
 }
 
 /** A new storage node starts from the user's own settings, so that one who chose a private network stays on it. */

@@ -7,6 +7,7 @@ import { resultOf } from '../../../base/values/reply.ts'
 import { replySchema } from '../../../base/values/schemas.ts'
 import { ControlClient } from '../../control/client.ts'
 import { KnownProcess } from '../../control/known-process.ts'
+import { hasPassphrase } from '../passphrases.ts'
 import { Daemon } from './daemon.ts'
 import { DaemonLog } from './daemon-log.ts'
 import { daemonEnvironment } from './environment.ts'
@@ -48,6 +49,9 @@ export async function superviseHost(
   const stack = { home, program, stock: stockModules(connection), env, log, signal: stopping.signal }
   try {
     const crash = await runDaemon(stack, async () => {
+      if (given.passphrase && !(await hasPassphrase(home))) {
+        throw new AgentError('unsupported', 'The installed agent module is too old to take the passphrase. Upgrade it.')
+      }
       await log.protectIfWanted()
       await applyFlags(home, given)
       await onReady()
