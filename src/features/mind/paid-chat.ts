@@ -27,8 +27,7 @@ export function addPaidChat(core: Core, model: Model, turns: Turns): void {
   const serve: Serve = async ({ caller, signal }, answer) => {
     if (core.config.paused.get()) throw new AgentError('paused', 'The agent is paused. Try again later.')
     // Half of the budget is kept for the owner's own work.
-    const isShort = model.budget.left() < model.budget.limit.get() / 2
-    if (!isOwner(caller) && (isShort || othersCalls.free() === 0)) {
+    if (!isOwner(caller) && (model.budget.isHalfUsed() || othersCalls.free() === 0)) {
       throw new AgentError('unavailable', 'The model is taking no more questions for now. Try again later.')
     }
     try {

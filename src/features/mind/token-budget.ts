@@ -65,7 +65,10 @@ export class TokenBudget {
       description: 'Daily tokens for one kind of work: `{"chat": N, "schedule:news": N, "watch:*": N}`.',
       schema: jsonText(z.record(z.string().trim().toLowerCase(), tokensSchema)),
       initial: {},
-      tightens: (next, current) => Object.entries(current).every(([work, most]) => (next[work] ?? Infinity) <= most),
+      tightens: (next, current) =>
+        Object.entries(current).every(([work, most]) => (next[work] ?? Infinity) <= most) &&
+        // A first cap for a watcher takes it out of the half that watchers share.
+        Object.keys(next).every((work) => work in current || !mayCoverWatchers(work)),
     })
     this.#prices = settings.define({
       key: 'model_prices',
@@ -87,6 +90,11 @@ export class TokenBudget {
 
   left(): number {
     return Math.max(0, this.limit.get() - this.#used('tokens'))
+  }
+
+  /** Whether more than half of the tokens, or of the money, has been used. */
+  isHalfUsed(): boolean {
+    return this.left() < this.limit.get() / 2 || this.#spent() > (this.#costLimit.get() ?? Infinity) / 2
   }
 
   /** Sets `most` aside, or throws. The function returned replaces it with what was really used. */
@@ -130,19 +138,21 @@ export class TokenBudget {
       throw new AgentError('limit_exceeded', `${state} Wait, or raise ${setting}.`)
     }
     check('model_daily_tokens', ' tokens', tokens, this.#used('tokens'), this.limit.get())
-    for (const [work, limit] of this.#limitsOn(origin)) {
+    const given = Object.entries(this.#originLimits.get()).filter(([work]) => grantCovers([work], origin))
+    for (const [work, limit] of given) {
       check('model_daily_tokens_for', ` tokens for ${work}`, tokens, this.#used('tokens', work), limit)
     }
-    const spent = this.#used('cost_millionths') / MILLION
-    check('model_daily_cost', ' in money', cost / MILLION, spent, this.#costLimit.get() ?? Infinity)
+    const costLimit = this.#costLimit.get() ?? Infinity
+    check('model_daily_cost', ' in money', cost / MILLION, this.#spent(), costLimit)
+    // Strangers can set a watcher off. So unless the owner gives one a cap, half of each budget stays for other work.
+    if (given.length > 0 || !grantCovers([WATCHERS], origin)) return
+    const half = Math.floor(this.limit.get() / 2)
+    check('model_daily_tokens_for', ` tokens for ${WATCHERS}`, tokens, this.#used('tokens', WATCHERS), half)
+    check('model_daily_cost', ` in money for ${WATCHERS}`, cost / MILLION, this.#spent(WATCHERS), costLimit / 2)
   }
 
-  /** Strangers can set a watcher off. So unless the owner gives one a cap, half of the budget stays for other work. */
-  #limitsOn(origin: string): [work: string, tokens: number][] {
-    const given = Object.entries(this.#originLimits.get()).filter(([work]) => grantCovers([work], origin))
-    return given.length === 0 && grantCovers([WATCHERS], origin)
-      ? [[WATCHERS, Math.floor(this.limit.get() / 2)]]
-      : given
+  #spent(origins = '*'): number {
+    return this.#used('cost_millionths', origins) / MILLION
   }
 
   #used(column: 'tokens' | 'cost_millionths', origins = '*'): number {
@@ -174,4 +184,8 @@ export class TokenBudget {
       }),
     })
   }
+}
+
+function mayCoverWatchers(work: string): boolean {
+  return grantCovers([work], WATCHERS) || grantCovers([WATCHERS], work)
 }
