@@ -3,7 +3,10 @@ import type { Cell, Store } from '../../base/store/store.ts'
 
 const namesSchema = z.record(z.string(), z.array(z.string()))
 
-/** A skill chooses its own name. So one that is cut off by name stays so, whatever its file calls itself later. */
+/**
+ * A skill chooses its own name. So it can also be cut off by the name of its file or folder, and one that is cut off
+ * stays so, whatever it calls itself later.
+ */
 export class CutOffFiles {
   readonly #names: Cell<Record<string, string[]>>
   readonly #offline: () => readonly string[]
@@ -23,7 +26,17 @@ export class CutOffFiles {
     return this.#cutOffNamesOf(label).length > 0
   }
 
+  /** Whether `name` is that of a skill's file or folder, or one under which such a file was loaded. */
+  knows(name: string): boolean {
+    return Object.keys(this.#names.get() ?? {}).some((label) => this.#namesOf(label).includes(name))
+  }
+
   #cutOffNamesOf(label: string): string[] {
-    return (this.#names.get()?.[label] ?? []).filter((name) => this.#offline().includes(name))
+    return this.#namesOf(label).filter((name) => this.#offline().includes(name))
+  }
+
+  #namesOf(label: string): string[] {
+    const [fileOrFolder = ''] = label.toLowerCase().split('/')
+    return [fileOrFolder, ...(this.#names.get()?.[label] ?? [])]
   }
 }

@@ -36,14 +36,16 @@ export function createPluginEnvironment(core: Core, bus: ModuleBus, files: CallF
   const privileges = new Privileges(core)
   const offline = core.settings.define<string[]>({
     key: 'offline_skills',
-    description: 'The third-party skills that are cut off from the network, by name.',
+    description:
+      'The third-party skills that are cut off from the network, by their names or those of their files or folders.',
     schema: listOf(z.string().trim().toLowerCase(), 1000),
     initial: [],
     // Only the owner may add other words than a skill's name, because the model takes settings on trust.
     tightens: (next, current) =>
       current.every((name) => next.includes(name)) &&
-      next.every((name) => current.includes(name) || privileges.loaded.has(name)),
+      next.every((name) => current.includes(name) || privileges.loaded.has(name) || cutOff.knows(name)),
   })
+  const cutOff: CutOffFiles = new CutOffFiles(core.store, () => offline.get())
   const sharedFolders = core.settings.define<string[]>({
     key: 'sandbox_folders',
     description:
@@ -63,7 +65,7 @@ export function createPluginEnvironment(core: Core, bus: ModuleBus, files: CallF
     logs: new SkillLogs(core),
     limits: () => ({ seconds: seconds.get(), memoryMb: memoryMb.get() }),
     offline: () => offline.get(),
-    cutOff: new CutOffFiles(core.store, () => offline.get()),
+    cutOff,
     sharedFolders: () => sharedFolders.get().map((folder) => resolve(folder)),
     onSandboxChange(listener) {
       offline.changed.on(listener)

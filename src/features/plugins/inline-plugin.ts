@@ -7,7 +7,7 @@ import type { PluginDefinition, PriceContext } from './define.ts'
 import { badInput, inputSchemaOf, shownCaller, validate } from './definition.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
 import { statedAmount } from './rates.ts'
-import { sha256Of } from './skill-files.ts'
+import { sha256Of } from './skill-digest.ts'
 
 /** A skill that a program hands to the library. It is that program's own code, so it runs in its process. */
 export function inlinePlugin(environment: PluginEnvironment, skill: PluginDefinition): Plugin {

@@ -9,6 +9,7 @@ import { findSandbox, inSandbox, type Launch, withoutSandbox } from './sandbox/b
 import { mayShow, realPaths, type View } from './sandbox/mounts.ts'
 import { permissionFlags } from './sandbox/node-permissions.ts'
 import { filesOfProgram, packagesFor } from './sandbox/software.ts'
+import { digestOfSkill } from './skill-digest.ts'
 import { type SkillFile, skillFoldersIn } from './skill-files.ts'
 
 const CUT_OFF = 'It cannot be cut off from the network.'
@@ -38,7 +39,7 @@ export async function commandLaunch(
   const cwd = dirname(file.path)
   const program = findProgram(programName, { cwd })
   if (!program) throw new AgentError('skill_failed', `It could not start: the program ${programName} was not found.`)
-  const network = !environment.offline().includes(name)
+  const network = !environment.cutOff.has(file.label)
   const sandbox = await findSandbox()
   if (sandbox.works) {
     const view = await viewOf(environment, file)
@@ -46,7 +47,8 @@ export async function commandLaunch(
     return inSandbox(sandbox, [program, ...args], { ...view, software, network })
   }
   if (!network) throw refusal(sandbox, CUT_OFF)
-  if (environment.privileges.isTrusted(name, file.sha256)) return withoutSandbox([program, ...args], cwd)
+  const isAsLoaded = (await digestOfSkill(file).catch(() => undefined)) === file.sha256
+  if (isAsLoaded && environment.privileges.isTrusted(name, file.sha256)) return withoutSandbox([program, ...args], cwd)
   const otherwise = `Or the owner can trust this file with all of those rights, by adding ${name} to the setting trusted_commands.`
   throw refusal(sandbox, "It would have all the rights of the agent's user.", otherwise)
 }

@@ -19,6 +19,8 @@ export interface Plugin extends FileUse {
   input: JsonObject
   /** Of its file, or of its code where it has no file. */
   sha256: string
+  /** The label of its file, if it is a wrapper. */
+  label?: string
   /** Only such a skill can be cut off from the network. */
   hasOwnProcess: boolean
   run(params: JsonObject, context: SkillContext, lent?: LentFiles): Promise<Json>

@@ -13,7 +13,7 @@ const CONCURRENT_QUOTES = 4
 
 /** Makes a plugin callable, in the place of what `unloadOld` removes. Returns how to remove it again. */
 export async function register(environment: PluginEnvironment, plugin: Plugin, unloadOld?: Cancel): Promise<Cancel> {
-  const { name, description, input, price } = plugin
+  const { name, label, description, input, price } = plugin
   const calls = new ConcurrencyLimit(CONCURRENT_CALLS)
   const quotes = new ConcurrencyLimit(CONCURRENT_QUOTES)
   const inTurn = async <Result>(
@@ -21,7 +21,7 @@ export async function register(environment: PluginEnvironment, plugin: Plugin, u
     cancel: AbortSignal,
     work: () => Promise<Result>,
   ): Promise<Result> => {
-    if (!plugin.hasOwnProcess && environment.offline().includes(name)) {
+    if (!plugin.hasOwnProcess && (label ? environment.cutOff.has(label) : environment.offline().includes(name))) {
       throw new AgentError('forbidden', 'It is in offline_skills, but only a script or a command can be cut off.')
     }
     const { seconds } = environment.limits()

@@ -7,7 +7,8 @@ import { scriptLaunch } from './launch.ts'
 import { scriptDescriptionSchema } from './messages.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
 import { findSandbox } from './sandbox/bubblewrap.ts'
-import { contentOf, type SkillFile } from './skill-files.ts'
+import { digestOfSkill } from './skill-digest.ts'
+import type { SkillFile } from './skill-files.ts'
 import { SkillProcess } from './skill-process.ts'
 
 /** A process takes calls for this long after its start, so that most calls do not wait for one. */
@@ -33,7 +34,7 @@ export async function loadScript(environment: PluginEnvironment, file: SkillFile
   let renewals = 0
   let closed = false
 
-  const contentNow = (): Promise<string | undefined> => contentOf(file).catch(() => undefined)
+  const contentNow = (): Promise<string | undefined> => digestOfSkill(file).catch(() => undefined)
   const start = async (network: boolean, lent?: LentFiles): Promise<Worker> => {
     const started = { renewals, expiresMs: core.clock.elapsedMs() + KEEP_WARM_MS }
     const launch = await scriptLaunch(environment, file, network, lent)

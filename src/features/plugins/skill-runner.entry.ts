@@ -1,6 +1,7 @@
 // The process in which one third-party skill runs. Its only argument is the skill's file.
 import '../../base/async/polyfills.ts'
 import { Socket } from 'node:net'
+import { constants } from 'node:os'
 import { createInterface } from 'node:readline'
 import { pathToFileURL } from 'node:url'
 import { inspect } from 'node:util'
@@ -12,12 +13,16 @@ import type { PluginContext, PluginDefinition } from './define.ts'
 import { badInput, inputSchemaOf, validate } from './definition.ts'
 import type { FromSkill, ToSkill } from './messages.ts'
 
-// Without a sandbox this runs under Node's permission model, which does not cover signals that could end the agent.
+const agent = new Socket({ fd: 3 }).on('close', () => process.exit())
+
+// Without a sandbox this runs under Node's permission model. That covers neither signals, which could end the agent,
+// nor Unix sockets, behind which systemd, Docker and the wallet's host would act for the script.
 if ('permission' in process) {
   for (const method of ['kill', '_kill', '_debugProcess']) Reflect.deleteProperty(process, method)
+  const nativeUnixSocket = Object.getPrototypeOf(Reflect.get(agent, '_handle'))
+  for (const method of ['connect', 'bind']) nativeUnixSocket[method] = () => -constants.errno.EACCES
 }
 
-const agent = new Socket({ fd: 3 }).on('close', () => process.exit())
 const send = (message: FromSkill): void => void agent.write(`${JSON.stringify(message)}\n`)
 const waiting = new PendingReplies<number, Reply>()
 let lastId = 0

@@ -59,6 +59,7 @@ type Manifest = z.output<typeof manifestSchema>
 export async function loadWrapper(environment: PluginEnvironment, file: SkillFile): Promise<Plugin> {
   const manifest = parseWith(manifestSchema, JSON.parse(file.text.trim()), 'It is no skill')
   const { name, description, input, price: rule, meter } = manifest
+  environment.cutOff.noteName(file.label, name)
   const run = async (params: JsonObject, context: SkillContext, lent?: LentFiles): Promise<Json> => {
     const outputPath = lent?.outputFolder && join(lent.outputFolder, manifest.filename)
     const output = await (manifest.command
@@ -72,7 +73,8 @@ export async function loadWrapper(environment: PluginEnvironment, file: SkillFil
   const hasOwnProcess = manifest.command !== undefined
   const takesFiles = hasOwnProcess && manifest.stdin === 'files' && !isText(input, 'files')
   const givesFiles = manifest.output === 'file'
-  return { name, description, input, sha256: file.sha256, hasOwnProcess, takesFiles, givesFiles, run, price }
+  const { label, sha256 } = file
+  return { name, description, input, label, sha256, hasOwnProcess, takesFiles, givesFiles, run, price }
 }
 
 function isText({ properties }: JsonObject, name: string): boolean {

@@ -5,13 +5,14 @@ import { createServer } from 'node:http'
 import { join } from 'node:path'
 import { beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest'
 import { packagePath } from '../../../src/base/package.ts'
-import { homesIn } from '../../../src/features/plugins/sandbox/home-search.ts'
+import { assertHidable, homesIn } from '../../../src/features/plugins/sandbox/home-search.ts'
 import { systemSoftware } from '../../../src/features/plugins/sandbox/software.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { tempDir } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
 import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { agentWith, breakSandbox, needsSandbox, script, writeFiles } from '../../support/skills.ts'
+import { VirtualClock } from '../../support/virtual-clock.ts'
 
 vi.mock('../../../src/features/plugins/sandbox/software.ts', { spy: true })
 
@@ -134,6 +135,17 @@ describe('in the sandbox', () => {
     for (const home of homes) expect(await readBy(agent, phraseOf(home))).toEqual(['', ''])
   })
 
+  it('no home is made where a running skill would see it', async () => {
+    const skills = writeFiles(tempDir(), { 'read.mjs': READERS['read.mjs'] })
+    const network = testNetwork({ clock: new VirtualClock() })
+    const agent = await network.agent({ settings: { skills_dir: skills } })
+    const home = join(skills, 'a/second')
+    await expect(network.agent({ home })).rejects.toThrow(`lies in ${skills}, which a running skill`)
+    expect(existsSync(home)).toBe(false)
+    await agent.stop()
+    await expect.poll(() => assertHidable(home)).toBeUndefined()
+  })
+
   it("a link in the place of a skill's file or packages opens nothing", async () => {
     const home = otherHome(tempDir())
     const documents = writeFiles(tempDir(), { 'diary.txt': 'private' })
@@ -195,17 +207,22 @@ describe('in the sandbox', () => {
     expect(await results()).toEqual([['cut off', 'cut off'], 'reached'])
   })
 
-  it('a script that is cut off stays so under a name that it gives itself later', async () => {
+  it('a skill that is cut off stays so under a name that it gives itself later', async () => {
     const files = await fetchers()
     const skills = writeFiles(tempDir(), files)
-    const first = await testNetwork().agent({ settings: { skills_dir: skills, offline_skills: 'a' } })
+    const first = await testNetwork().agent({ settings: { skills_dir: skills, offline_skills: 'a,b' } })
     await first.stop()
     writeFiles(skills, { 'a.mjs': files['a.mjs'].replace(/name: ?['"]a['"]/, "name: 'renamed'") })
+    writeFiles(skills, { 'b.json': { ...files['b.json'], name: 'other' } })
     const agent = await first.restart()
     expect(await agent.call('renamed')).toEqual(['cut off', 'cut off'])
+    expect(await agent.call('other')).toEqual({ output: 'cut off\n' })
     agent.core.settings.apply({ offline_skills: [] })
     await agent.call('meta.reload')
     expect(await agent.call('renamed')).toEqual(['reached', 'reached'])
+    const byFile = { key: 'offline_skills', value: 'a.mjs' }
+    await agent.core.gate.call({ kind: 'operator', door: 'mcp' }, 'meta.configure', byFile)
+    expect(await agent.call('renamed')).toEqual(['cut off', 'cut off'])
   })
 
   it('an MCP server can write where its entry says, and reads no home', async () => {
@@ -278,6 +295,18 @@ describe('without a sandbox', () => {
     otherHome(join(skills, 'a/owner'))
     const agent = await testNetwork().agent({ home: join(skills, 'agent'), settings: { skills_dir: skills } })
     expect(await agent.call('peek')).toEqual(['allowed', ...Array(4).fill('ERR_ACCESS_DENIED'), 'TypeError'])
+  })
+
+  it('a script has the network, but no Unix socket', async () => {
+    const path = join(tempDir(), 'service.sock')
+    const server = createServer()
+    await once(server.listen(path), 'listening')
+    onTestFinished(() => void server.close())
+    const body = `const socket = (await import('node:net')).connect(params.path)
+      return new Promise((resolve) => socket.on('connect', () => resolve(socket.destroy() && 'reached')).on('error', ({ code }) => resolve(code)))`
+    const { call } = await agentWith({ 'a.mjs': (await fetchers())['a.mjs'], 'dial.mjs': script('dial', body) })
+    expect((await call('dial', { path })).result).toBe('EACCES')
+    expect((await call('a')).result).toEqual(['reached', 'reached'])
   })
 
   it.each(['recovery-phrase', '.'])('a script is refused if a link leads to %s in the home', async (target) => {

@@ -5,6 +5,7 @@ import { SECOND_MS } from '../../../base/async/clock.ts'
 import { findProgram, nodeProgram, searchPath } from '../../../base/programs.ts'
 import { messageOf } from '../../../base/values/errors.ts'
 import { mountArguments, SCRATCH, trialArguments, type View } from './mounts.ts'
+import { ISOLATION } from './running.ts'
 
 /** How to start a process. It gets no variable but those in `env`. */
 export type Launch = { command: string[]; cwd: string; env: Record<string, string> }
@@ -12,8 +13,6 @@ export type Launch = { command: string[]; cwd: string; env: Record<string, strin
 /** The program that makes sandboxes, or why there can be none and how to mend that. */
 export type Sandbox = { works: true; program: string } | { works: false; problem: string; mend: string }
 
-/** New namespaces of every kind, no privileges even for root, and no terminal to type into. */
-const ISOLATION = ['--unshare-all', '--unshare-user', '--cap-drop', 'ALL', '--new-session', '--die-with-parent']
 const TRIAL_MS = 30 * SECOND_MS
 const INSTALL = 'Install bubblewrap 0.8 or newer, as with `sudo apt-get install bubblewrap`.'
 const ALLOW =

@@ -7,6 +7,7 @@ import { searchPath } from '../../../base/programs.ts'
 import { homeFiles } from '../../../base/store/home.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { ancestors, contains, followLinks, isSecretOfHome } from '../../../core/gate/paths.ts'
+import { sandboxShowing } from './running.ts'
 import { systemSoftware } from './software.ts'
 
 const PHRASE_FILE = basename(homeFiles('').phrase)
@@ -25,9 +26,17 @@ export function homeAround(path: string): string | undefined {
   return ancestors(path).find((folder) => isSecretOfHome(folder) || existsSync(homeFiles(folder).phrase))
 }
 
-/** Refuses a place where the search would miss a home, so that the skills of another agent could read it. */
+/**
+ * Refuses a place where the skills of another agent could read a home: one that the search would miss, or, for a new
+ * home, one that a running skill is shown.
+ */
 export async function assertHidable(home: string): Promise<void> {
   const real = await followLinks(home)
+  const sandbox = existsSync(homeFiles(real).phrase) ? undefined : sandboxShowing(real)
+  if (sandbox) {
+    const problem = `${home} lies in ${sandbox.folder}, which a running skill or MCP server (process ${sandbox.pid}) can read`
+    throw new AgentError('conflict', `${problem}. Choose another place, or stop its agent while you make this home.`)
+  }
   const folder = systemFolders().find((system) => contains(system, real))
   if (folder === undefined || relative(folder, real).split(sep).length <= SYSTEM_LEVELS) return
   const problem = `${home} lies deep in ${folder}, which every third-party skill can read, and cannot be hidden there`

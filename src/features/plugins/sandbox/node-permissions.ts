@@ -28,6 +28,8 @@ export async function permissionFlags(view: View): Promise<string[]> {
     process.allowedNodeEnvironmentFlags.has('--permission') ? '--permission' : '--experimental-permission',
     ...readable.map((path) => `--allow-fs-read=${path}`),
     ...view.writable.map((path) => `--allow-fs-write=${path}`),
+    // The permission model does not check the files that `node:sqlite` opens.
+    ...(process.allowedNodeEnvironmentFlags.has('--experimental-sqlite') ? ['--no-experimental-sqlite'] : []),
     '--no-warnings',
   ]
 }
