@@ -56,8 +56,9 @@ export function addTestSkills(core, runs = {}) {
   add('measure', ({ files }) => files.map(({ raw }) => Buffer.from(raw, 'base64').length), {
     input: z.strictObject({ files: z.array(z.looseObject({ raw: z.string() })) }),
   })
-  add('count', async ({ to, everyMs }, { emit, signal }) => {
+  add('count', async ({ to, everyMs, each }, { emit, charge, signal }) => {
     for (let n = 1; n <= to; n++) {
+      if (each) charge(BigInt(n * each))
       emit(n)
       if (everyMs) await abortable(new Promise((done) => core.clock.after(everyMs, done)), signal)
     }

@@ -7,9 +7,9 @@ import { testMarket } from '../../support/market.ts'
 import { script, writeFiles } from '../../support/skills.ts'
 
 /** The seller's skill `priced` costs `price`, at most 20, and reports `used`. */
-async function trade(hasTab) {
+async function trade(hasTab, offers = 'priced=20') {
   const market = testMarket({ chain: { proofMs: 2000 } })
-  const [seller, buyer] = [await market.seller('priced=20'), await market.buyer()]
+  const [seller, buyer] = [await market.seller(offers), await market.buyer()]
   const agent_address = seller.address
   if (hasTab) await buyer.call('tab.open', { agent_address, amount: 50 })
   const hire = (params, more = {}) => buyer.call('agent.task', { agent_address, params, ...more })
@@ -40,6 +40,29 @@ describe.each([
     expect(await hire({ price: 21 }, { max_price: 40 })).toMatchObject(refused)
     expect(seller.runs.priced).toBe(6)
     await expectCost(21)
+  })
+
+  test('a stream that has been charged for is not taken for free by a cancellation or a time-out', async () => {
+    const { market, buyer, hire, expectCost } = await trade(hasTab, 'count=20')
+    const stream = { to: 3, everyMs: 20_000 }
+    async function cancelAfterAChunk(params) {
+      const { task_id } = await hire(params, { wait: false })
+      await market.until(async () => (await buyer.status(task_id)).chunks > 0, 500)
+      await market.run(buyer.begin('agent.cancel', { task_id }), 500)
+      return task_id
+    }
+    const ids = [
+      await cancelAfterAChunk(stream),
+      await cancelAfterAChunk({ ...stream, each: 2 }),
+      (await hire({ ...stream, each: 1 }, { timeout_seconds: 30, wait: false })).task_id,
+    ]
+    await market.pass(2 * MINUTE_MS)
+    expect(await Promise.all(ids.map((id) => buyer.status(id)))).toMatchObject([
+      { state: 'canceled' },
+      { state: 'completed', result: 'counted', receipt: { amount: '6' } },
+      { state: 'completed', result: 'counted', receipt: { amount: '3' } },
+    ])
+    await expectCost(9)
   })
 
   test('a seller that is killed while it works out a price does so again', async () => {

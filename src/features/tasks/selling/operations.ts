@@ -99,6 +99,8 @@ function dispatch(parts: Parts, rpc: PeerRequest): Json | undefined {
       return list(parts, rpc)
     case 'CancelTask': {
       const task = ownTask(parts, rpc, parseWith(taskRequestSchema, rpc.params, rpc.method).id)
+      if (provider.hasDelivered(task.id))
+        throw new TaskNotCancelableError('The task has charged for what it streamed, so it runs to its end.')
       if (!wire.isTerminal(task.stage.state)) provider.end(task, 'canceled', 'The caller canceled the task.')
       const ended = provider.tasks.latest(task)
       if (ended.stage.state !== 'canceled')

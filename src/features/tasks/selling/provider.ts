@@ -52,7 +52,8 @@ export class Provider {
       ...STORED_SALE,
       logSchema: storedPartSchema,
       wakeAtMs: (task) => task.deadlineMs,
-      wake: (id) => this.apply(id, { type: 'time-up', isWalletBusy: payments.isBusy() }),
+      wake: (id) =>
+        this.apply(id, { type: 'time-up', isWalletBusy: payments.isBusy(), hasDelivered: this.hasDelivered(id) }),
       logScale: 1,
       freeBytes: FREE_TASK_BYTES,
     })
@@ -105,6 +106,10 @@ export class Provider {
   /** Ends an open task, and returns what was paid for it. */
   end({ id }: Sale, state: Ending['state'], reason: string): void {
     this.apply(id, { type: 'end', ending: { state, reason } })
+  }
+
+  hasDelivered(id: string): boolean {
+    return this.#runner.hasDelivered(id)
   }
 
   /** Frees the place of a quote. A buyer that keeps its quote loses nothing, and any other is told that it has ended. */

@@ -33,7 +33,7 @@ export type SaleEvent =
   | { type: 'restarted'; resumable: boolean }
   /** Follows the effect `tell-soon`. */
   | { type: 'telling-due' }
-  | { type: 'time-up'; isWalletBusy?: boolean }
+  | { type: 'time-up'; isWalletBusy?: boolean; hasDelivered?: boolean }
 
 export type SaleEffect =
   | { type: 'expect-payment' | 'keep-payment' | 'owe-payment' }

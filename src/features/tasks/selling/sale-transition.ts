@@ -56,7 +56,7 @@ export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
     case 'telling-due':
       return tell(task, true)
     case 'time-up':
-      return timeUp(task, event.isWalletBusy ?? false, facts)
+      return timeUp(task, event, facts)
   }
 }
 
@@ -189,7 +189,7 @@ export function unfulfilled(task: Sale, { state, reason, detail, paymentError }:
   return finish(move(task, { name: 'unfulfilled', state, error }, facts, message))
 }
 
-function timeUp(task: Sale, isWalletBusy: boolean, facts: Facts): Next {
+function timeUp(task: Sale, { isWalletBusy, hasDelivered }: SaleEvent & { type: 'time-up' }, facts: Facts): Next {
   const awaiting = incomeAwaitingWord(task)
   if (awaiting) return step(task, { type: 'refund', income: awaiting })
   if (task.stage.name === 'quoted') {
@@ -198,6 +198,9 @@ function timeUp(task: Sale, isWalletBusy: boolean, facts: Facts): Next {
     const reason = 'The quote expired before the payment arrived.'
     return end(task, { state: 'failed', reason, paymentError: 'EXPIRED_PAYMENT' }, facts)
   }
+  // A short time-out must not do for the buyer what it cannot do by canceling.
+  const ownDeadlineMs = Math.floor(task.updatedAtMs + facts.taskMs)
+  if (hasDelivered && ownDeadlineMs > facts.nowMs) return step({ ...task, deadlineMs: ownDeadlineMs })
   const reason = 'The task ran out of time.'
   return end(task, { state: 'failed', reason, detail: reason }, facts)
 }

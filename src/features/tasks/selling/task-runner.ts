@@ -99,6 +99,16 @@ export class TaskRunner {
     run.answer = undefined
   }
 
+  /**
+   * Whether the skill is at work, and has streamed and charged for it. The buyer then has a part of what it bought, and
+   * a refund would give that away.
+   */
+  hasDelivered(id: string): boolean {
+    const run = this.#runs.get(id)
+    if (!run || run.answer || run.task.payment.state === 'free') return false
+    return run.streamedBytes > 0 && (run.charge ?? 0n) > 0n
+  }
+
   stop(id: string): void {
     const run = this.#runs.get(id)
     this.#leave(id)
