@@ -4,6 +4,7 @@ import { parseAbiParameters, parseSignature } from 'viem'
 import { mnemonicToAccount } from 'viem/accounts'
 import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import * as z from 'zod'
+import { ETH, parseAmount } from '../../../src/base/values/amount.ts'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { serveGateway } from '../../../src/doors/gateway/gateway.ts'
 import { cashing, typedAuthorization } from '../../../src/networks/evm/authorization.ts'
@@ -265,6 +266,27 @@ describe('the gateway, for the official client', () => {
     expect((await post('a')).status).toBe(503)
     shop.seller.core.settings.apply({ evm_tokens: `USDC=${TOKEN}` })
     expect([(await post('a', await payment())).status, exit.mock.calls]).toEqual([200, []])
+  })
+
+  it('counts the gas of a refund, and stops selling while the period has no room for another', async () => {
+    const { chain, shop, url, post, payment, spent } = await setUp()
+    const { seller } = shop
+    const before = await chain.ether(seller.evmAddress)
+    expect((await post('fail', await payment())).status).toBe(500)
+    await expect.poll(spent).toBe(0n)
+    await seller.expectTrueBooks()
+    const gas = before - (await chain.ether(seller.evmAddress))
+    expect((await seller.balances()).ETH.spent_in_period).toBe(String(gas))
+
+    const sellWithin = async (per_tx, per_period) => {
+      seller.core.settings.apply({ asset_limits: { ETH: { per_tx: String(per_tx), per_period: String(per_period) } } })
+      const paid = (await payment())['payment-signature']
+      return seller.reply('evm.sell', { skill: 'shout', params: { text: 'a' }, url, payment: paid })
+    }
+    const [, fee] = /(\S+ \S+) is over/.exec((await sellWithin(1, 1)).error)
+    const toCollect = parseAmount(fee, ETH)
+    expect(await sellWithin(toCollect, gas + toCollect)).toMatchObject({ code: 'limit_exceeded' })
+    expect(await sellWithin(toCollect, gas + 10n * toCollect)).toMatchObject({ result: { status: 200 } })
   })
 
   it('sends the money back when the skill fails, a kill cuts it short, or a lost home may have run it', async () => {

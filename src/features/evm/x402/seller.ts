@@ -95,7 +95,7 @@ export class X402Seller {
     if (open.length >= MAX_OPEN_SALES || open.filter((one) => one === payer).length >= MAX_OPEN_SALES_A_PAYER) {
       return refusal(429, 'Too many payments wait for the chain. Nothing was charged. Try again shortly.')
     }
-    this.#assertWithinLimits(order)
+    this.#assertWithinLimits(order, open.length + 1)
     spending.submit(order)
     spending.invoicing.adopt(key, reference, USDC.symbol, { sender: shown(payer), purpose: `a sale of ${skill}` })
     this.#sales.claim({ key, payer, skill, params, price, digest })
@@ -212,11 +212,15 @@ export class X402Seller {
     }
   }
 
-  /** A buyer does not wait for the owner, and must not be able to flood the owner with requests. */
-  #assertWithinLimits(order: Order): void {
-    const { limits, policy, journal } = this.#ports.spending
-    const hold =
-      limits.reasonToHold(order.maxFee, journal.inFlight(ETH.symbol).counted, ETH.symbol) ?? policy.reasonToHold(order)
+  /**
+   * A buyer does not wait for the owner, and must not be able to flood the owner with requests. A refund is never held,
+   * so the period must have room for the gas of one for each open sale.
+   */
+  #assertWithinLimits(order: Order, openSales: number): void {
+    const { spending, rail } = this.#ports
+    const { limits, policy, journal } = spending
+    const reserved = journal.inFlight(ETH.symbol).all + BigInt(openSales) * rail.estimate().maxFee
+    const hold = limits.reasonToHold(order.maxFee, reserved, ETH.symbol) ?? policy.reasonToHold(order)
     if (hold) throw new AgentError('limit_exceeded', `The fee for collecting a payment is not allowed: ${hold.reason}`)
   }
 }
