@@ -32,15 +32,16 @@ export function homeAround(path: string): string | undefined {
  */
 export async function assertHidable(home: string): Promise<void> {
   const real = await followLinks(home)
+  const folder = systemFolders().find((system) => contains(system, real))
+  if (folder !== undefined && relative(folder, real).split(sep).length > SYSTEM_LEVELS) {
+    const problem = `${home} lies deep in ${folder}, which every third-party skill can read, and cannot be hidden there`
+    throw new AgentError('invalid_argument', `${problem}. Move it, for example to /var/lib, and pass that with --home.`)
+  }
   const sandbox = existsSync(homeFiles(real).phrase) ? undefined : sandboxShowing(real)
   if (sandbox) {
     const problem = `${home} lies in ${sandbox.folder}, which a running skill or MCP server (process ${sandbox.pid}) can read`
     throw new AgentError('conflict', `${problem}. Choose another place, or stop its agent while you make this home.`)
   }
-  const folder = systemFolders().find((system) => contains(system, real))
-  if (folder === undefined || relative(folder, real).split(sep).length <= SYSTEM_LEVELS) return
-  const problem = `${home} lies deep in ${folder}, which every third-party skill can read, and cannot be hidden there`
-  throw new AgentError('invalid_argument', `${problem}. Move it, for example to /var/lib, and pass that with --home.`)
 }
 
 function systemFolders(): string[] {
