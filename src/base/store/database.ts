@@ -69,10 +69,23 @@ function connect(path: string, encryption?: Encryption): { database: Database.Da
   const { dev, ino } = statSync(path, { bigint: true })
   if (connections.has(`${dev} ${ino}`)) throw heldByAnother(path)
   const wasEncrypted = encryption !== undefined && isEncrypted(path)
-  const database = new Database(path, { timeout: 0 })
+  const database = openFile(path)
   connections.set(`${dev} ${ino}`, database)
   if (wasEncrypted) useKey(database, encryption.key)
   return { database, wasEncrypted }
+}
+
+/** The first database of a process loads SQLite's binary, which an install can have skipped or built for another Node. */
+function openFile(path: string): Database.Database {
+  try {
+    return new Database(path, { timeout: 0 })
+  } catch (cause) {
+    if (!/^ERR_DLOPEN/.test(codeOf(cause)) && !messageOf(cause).includes('bindings file')) throw cause
+    const message =
+      `SQLite is not built for this Node (${process.version}). Where logos-agent is installed, run ` +
+      '`npm rebuild better-sqlite3-multiple-ciphers`, and allow that package to run its install script.'
+    throw new AgentError('unavailable', message, { cause })
+  }
 }
 
 /** Only a new file is touched: closing a descriptor of an open database would drop this process's lock on it. */

@@ -19,11 +19,16 @@ it('without a terminal, `agent try` keeps serving, and the steps that it prints 
   const machine = testMachine()
   const { child } = machine.start(['try'])
   child.stdin.end()
-  expect(String((await once(child.stdout, 'data'))[0])).toMatch(/balance +1000[\s\S]*npx agent owner pending/)
+  expect(String((await once(child.stdout, 'data'))[0])).toMatch(/balance +1000 LEZ[\s\S]*npx agent owner pending/)
 
   const json = async (...args) => JSON.parse((await machine.run([...args, '--json'])).stdout)
-  const { approval_id } = (await json('configure', 'per_tx_limit', '100')).result
+  const { approval_id } = (await json('configure', 'per_tx_limit', '100LEZ')).result
   expect(await json('owner', 'pending')).toMatchObject([{ approval_id }])
   await json('owner', 'approve', approval_id)
-  expect(await json('status')).toMatchObject({ per_tx_limit: '100', pid: child.pid })
+  expect(await json('status')).toMatchObject({ per_tx_limit: '100000000000', pid: child.pid })
+})
+
+it("where SQLite's binary does not load, `agent up` says how to build it", async () => {
+  const { code, stderr } = await testMachine({ NODE_OPTIONS: '--no-addons' }).run(['up'])
+  expect([code, stderr]).toEqual([1, expect.stringContaining('npm rebuild better-sqlite3-multiple-ciphers')])
 })

@@ -32,7 +32,7 @@ export function createProgram(): Command {
     .addHelpText(
       'after',
       examples(
-        'agent up --detach --fund 1000 --per-tx-limit 50',
+        'agent up --detach --fund 1000LEZ --per-tx-limit 50LEZ',
         'agent owner pair CODE',
         `agent call storage.upload '{"label":"note","data":"hello"}'`,
       ),

@@ -16,8 +16,8 @@ export function registerUp(program: Command): void {
     .addHelpText(
       'after',
       examples(
-        'agent up --detach --fund 1000 --per-tx-limit 50 --per-period-limit 500',
-        'agent up --owner logos1… --offer agent.echo=5',
+        'agent up --detach --fund 1000LEZ --per-tx-limit 50LEZ --per-period-limit 500LEZ',
+        'agent up --owner logos1… --offer agent.echo=5LEZ',
         'agent up --network logos --modules-dir ./modules --sequencer http://127.0.0.1:3040',
       ),
     )

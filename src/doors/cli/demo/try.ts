@@ -9,8 +9,8 @@ import { summarise } from '../lifecycle/greeting.ts'
 import { serve } from '../lifecycle/serve.ts'
 import { openSession } from '../owner/session.ts'
 
-const FIRST_SETTINGS = { per_tx_limit: 50, per_period_limit: 500 }
-const PLAY_MONEY = '1000'
+const FIRST_SETTINGS = { per_tx_limit: '50 LEZ', per_period_limit: '500 LEZ' }
+const PLAY_MONEY = '1000 LEZ'
 
 /** A funded agent on the local network, with the person at the terminal as its owner. */
 export async function tryAgent(invocation: Invocation): Promise<void> {
@@ -51,7 +51,7 @@ function nextSteps(home: string, ownerHome: string): string {
   return [
     'Next, in another terminal:',
     `  npx agent call storage.upload '{"label":"note","data":"hello"}'${agent}`,
-    `  npx agent configure per_tx_limit 100${agent}    # this loosens a limit, so it waits for the owner`,
+    `  npx agent configure per_tx_limit 100LEZ${agent}    # this loosens a limit, so it waits for the owner`,
     `  npx agent owner pending${owner}`,
     `  npx agent owner approve ID${owner}`,
     '  npx agent demo    # six use cases, with several agents',
