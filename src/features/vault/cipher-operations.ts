@@ -1,5 +1,6 @@
 import { readSync, writeSync, writevSync } from 'node:fs'
 import { freeBuffers } from '../../base/store/free-buffers.ts'
+import { hasCode } from '../../base/values/errors.ts'
 import { AgePayload, CHUNK_BYTES, damagedContent, TAG_BYTES } from './age-payload.ts'
 
 /** Two open files, each with the place at which its first chunk lies. `bytes` is all that is to be read from there on. */
@@ -8,11 +9,17 @@ export type Conversion = {
   fileKey: Uint8Array
   nonce: Uint8Array
   from: { file: number; start: number; bytes: number }
-  to: { file: number; start: number }
+  /** `uncached` is the same file, opened so that writes go straight to the disk. */
+  to: { file: number; start: number; uncached?: number }
 }
 
+/** The most that one call converts. */
+export const CHUNKS_IN_TURN = 128
 const CHUNKS_IN_READ = 8
 const space = Buffer.allocUnsafe(CHUNKS_IN_READ * (CHUNK_BYTES + TAG_BYTES))
+
+/** An uncached write needs memory that begins at a page, which only WebAssembly's is sure to. Its pages are 64 KiB. */
+let aligned: Uint8Array | undefined
 
 export const cipherOperations = {
   /** Encrypts or decrypts the chunks from `first` up to `end`, each into its own place. */
@@ -20,6 +27,7 @@ export const cipherOperations = {
     const payload = new AgePayload(direction, fileKey, nonce)
     const sizes = [CHUNK_BYTES, CHUNK_BYTES + TAG_BYTES] as const
     const [readBytes, writtenBytes] = direction === 'seal' ? sizes : [sizes[1], sizes[0]]
+    let gatheredBytes = 0
     for (let index = first; index < end; index += CHUNKS_IN_READ) {
       const offset = index * readBytes
       const length = Math.min(Math.min(CHUNKS_IN_READ, end - index) * readBytes, from.bytes - offset)
@@ -32,10 +40,31 @@ export const cipherOperations = {
         const chunk = space.subarray(at, Math.min(at + readBytes, length))
         output.push(...payload.convert(chunk, index + at / readBytes, offset + at + chunk.length === from.bytes))
       }
-      writeAll(to.file, output, to.start + index * writtenBytes)
+      if (to.uncached === undefined) writeAll(to.file, output, to.start + index * writtenBytes)
+      else {
+        aligned ??= new Uint8Array(new WebAssembly.Memory({ initial: CHUNKS_IN_TURN }).buffer)
+        for (const part of output) {
+          aligned.set(part, gatheredBytes)
+          gatheredBytes += part.length
+        }
+      }
       freeBuffers(output)
     }
+    if (aligned && to.uncached !== undefined) {
+      writeUncached(to.uncached, to.file, aligned.subarray(0, gatheredBytes), to.start + first * writtenBytes)
+    }
   },
+}
+
+/** The end of a file, and whatever a file system does not take in this way, goes through the cache. */
+function writeUncached(uncached: number, file: number, bytes: Uint8Array, position: number): void {
+  let done = 0
+  try {
+    done = writeSync(uncached, bytes, 0, bytes.length - (bytes.length % CHUNK_BYTES), position)
+  } catch (error) {
+    if (!hasCode(error, 'EINVAL')) throw error
+  }
+  writeAll(file, [bytes.subarray(done)], position + done)
 }
 
 /** Without a position, it writes where the last write ended. */

@@ -7,14 +7,13 @@ import { type Blocks, changedWhileRead, type ReadOptions, readBlocks, writeBatch
 import { diskFull, spareBytes } from '../../base/store/room.ts'
 import { MAX_START_BYTES, newStart, type Opener, type Readers, readStart, seal, unseal } from './age.ts'
 import { CHUNK_BYTES, damagedContent, TAG_BYTES } from './age-payload.ts'
-import type { Conversion, cipherOperations } from './cipher-operations.ts'
+import { CHUNKS_IN_TURN, type Conversion, type cipherOperations } from './cipher-operations.ts'
 
 /** The mode of ciphertext files. The embedded node makes a hard link to a read-only file instead of a copy. */
 export const READ_ONLY = 0o400
 
 /** Below this size, starting the threads takes longer than they save. */
 export const LARGE_FILE_BYTES = 64 * 1024 * 1024
-const CHUNKS_IN_TURN = 128
 
 /** What is to be stored: a stream, a file on this machine, or what `write` encrypts itself, giving its size. */
 export type Content =
@@ -90,10 +89,13 @@ export class SealedFile {
     return withFiles(this.#path, path, 0o600, async (source, target) => {
       const { start, fileKey, nonce } = await this.open()
       const from = { file: source.fd, start, bytes: size - start }
-      await convert(
-        { direction: 'open', fileKey, nonce, from, to: { file: target.fd, start: 0 } },
-        { path, target },
-        this.#options,
+      // It has to be flushed anyway, and filling the system's cache with it can take longer than the disk does.
+      const uncached = await open(path, constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_DIRECT).catch(
+        () => undefined,
+      )
+      const to = { file: target.fd, start: 0, uncached: uncached?.fd }
+      await convert({ direction: 'open', fileKey, nonce, from, to }, { path, target }, this.#options).finally(() =>
+        uncached?.close(),
       )
       return (await target.stat()).size
     })
