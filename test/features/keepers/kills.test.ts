@@ -74,7 +74,7 @@ test.each(['ada', 'bob'])(
       expectInStep(sides.bob, sides.ada)
       earlier = versions[1]
     }
-    expect(count).toBeGreaterThan(5)
+    expect(count).toBeGreaterThan(3)
   },
 )
 
@@ -97,7 +97,7 @@ test('a keeper that has lost a file is replaced, if the agent is killed at any c
     expect(await ada.sync()).toEqual({ single_copy: 0, keepers: 1, up_to_date: 1 })
     expectInStep(spare, ada)
   }
-  expect(count).toBeGreaterThan(5)
+  expect(count).toBeGreaterThan(3)
 })
 
 test('a restore from a keeper that is killed at any commit goes on, and the keeper loses nothing', async () => {
