@@ -81,6 +81,7 @@ const MIGRATIONS = [
   `ALTER TABLE vault_files ADD COLUMN folder TEXT;
    INSERT INTO vault_totals VALUES ('pack', 0, 0);
    CREATE INDEX vault_listed ON vault_files (id) WHERE kind != 'pack';
+   CREATE INDEX vault_unlisted ON vault_files (stored_at) WHERE kind = 'pack' AND folder IS NOT NULL;
    CREATE INDEX vault_by_label ON vault_files (label, stored_at) WHERE kind = 'own'`,
 ]
 

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto'
-import { readFileSync, rmSync } from 'node:fs'
+import { readFileSync, rmSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test, vi } from 'vitest'
 import * as z from 'zod'
 import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
-import { newIdentity } from '../../support/core.ts'
+import { newIdentity, tempDir } from '../../support/core.ts'
 import { heldFor, keeperNetwork } from '../../support/keepers.ts'
 import { revealedIn } from '../../support/secrets.ts'
 import { writeTree } from '../../support/trees.ts'
@@ -271,4 +271,22 @@ test("a former owner's device is told to delete the backup that names that owner
   ada.core.config.owner.set(newIdentity().address)
   await until(() => heldFor(owner, ada).length === 0)
   expect(owner.core.store.count('SELECT count(head) FROM keep_clients')).toBe(0)
+})
+
+test('content that several snapshots share is renewed once, and is held and checked once', async () => {
+  const { agent, keeper, clock, until } = keeperNetwork()
+  const bob = await keeper()
+  const ada = await agent({ settings: { keepers: bob.address, files_dir: tempDir() } })
+  const work = writeTree(join(ada.setting('files_dir'), 'work'), { noise: randomBytes(MIB) })
+  for (const seconds of [1, 2, 3]) {
+    utimesSync(join(work, 'noise'), seconds, seconds)
+    await ada.call('storage.upload', { path: 'work' })
+  }
+  await ada.sync()
+  clock.jump(11 * DAY_MS)
+  const { core } = await ada.restart()
+  await until(() => core.store.count('SELECT min(renew_at) FROM vault_files') > clock.now())
+  // Three manifests and one pack.
+  expect(core.counters.get('vault_renewals')).toBe(4)
+  expect(core.store.count('SELECT count(*) FROM keeper_copies')).toBe(4)
 })
