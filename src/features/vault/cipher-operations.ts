@@ -20,6 +20,7 @@ const space = Buffer.allocUnsafe(CHUNKS_IN_READ * (CHUNK_BYTES + TAG_BYTES))
 
 /** An uncached write needs memory that begins at a page, which only WebAssembly's is sure to. Its pages are 64 KiB. */
 let aligned: Uint8Array | undefined
+declare const WebAssembly: { Memory: new (size: { initial: number }) => { buffer: ArrayBuffer } }
 
 export const cipherOperations = {
   /** Encrypts or decrypts the chunks from `first` up to `end`, each into its own place. */
