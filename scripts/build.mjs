@@ -12,6 +12,9 @@ import { bundleOptions } from './bundle-options.mjs'
 /** The library and a skill's process write no cache, for they run in places that are not ours. */
 const CACHED_ENTRIES = ['cli', 'daemon', 'module']
 
+/** A chunk ends with its exports, and then only its licences. */
+const LAST_EXPORT = /export\{([\w$, ]*)\};(?=\s*(?:\/\*!|$))/
+
 const outdir = 'dist/js'
 const entryPoints = { index: 'src/index.ts' }
 const threads = {}
@@ -62,7 +65,11 @@ if (process.argv.includes('--types')) {
 /** esbuild splits only ES modules into chunks, so each is converted afterwards. */
 async function toCommonJs(text, { imports, exports }) {
   assertNoneReassigned(text, exports)
-  let source = text
+  // Plain values in place of esbuild's getters, which would slow the start and every call from one chunk to another.
+  let source = text.replace(
+    LAST_EXPORT,
+    (_, list) => `module.exports={${list.replace(/([\w$]+) as ([\w$]+)/g, '$2:$1')}};`,
+  )
   // Code from a cache cannot call `import()`.
   for (const { path } of imports.filter(({ kind }) => kind === 'dynamic-import')) {
     const id = JSON.stringify(path.replace(outdir, '.'))
@@ -73,8 +80,6 @@ async function toCommonJs(text, { imports, exports }) {
     format: 'cjs',
     minifyWhitespace: true,
     banner: `"use strict";${url}`,
-    // Plain values in place of getters, which would slow every call from one chunk to another.
-    footer: 'module.exports={__esModule:true,...module.exports}',
   })
   return code
 }

@@ -11,6 +11,18 @@ const englishOnly = {
   },
 }
 
+/** This package builds its table of look-alike letters as it loads, and most runs compare no names. */
+const homoglyphsAtFirstUse = {
+  name: 'homoglyphs-at-first-use',
+  setup(build) {
+    build.onResolve({ filter: /^unhomoglyph$/ }, ({ path }) => ({ path, namespace: 'at-first-use' }))
+    build.onLoad({ filter: /./, namespace: 'at-first-use' }, () => ({
+      contents: "export default (text) => require('unhomoglyph/index.js')(text)",
+      resolveDir: import.meta.dirname,
+    }))
+  },
+}
+
 /** How esbuild bundles our TypeScript, for the product and for the programs that measure it. */
 export const bundleOptions = {
   bundle: true,
@@ -21,7 +33,7 @@ export const bundleOptions = {
   external: ['better-sqlite3-multiple-ciphers'],
   // Bundled CommonJS packages load Node's built-in modules with `require`.
   banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
-  plugins: [englishOnly],
+  plugins: [englishOnly, homoglyphsAtFirstUse],
   // The zstd library looks for its WebAssembly beside its own code, under the name that it gave it.
   loader: { '.wasm': 'file' },
   assetNames: '[name]',
