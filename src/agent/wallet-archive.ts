@@ -6,7 +6,7 @@ import type { Identity } from '../base/identity/identity.ts'
 import { readBlocks, writeBatches } from '../base/store/blocks.ts'
 import { syncPath, temporaryPathFor } from '../base/store/files.ts'
 import { hasCode } from '../base/values/errors.ts'
-import { type FileToPack, pack, unpack } from '../features/backup/archive.ts'
+import type { FileToPack } from '../features/backup/archive.ts'
 import { seal, unseal } from '../features/vault/age.ts'
 import { ageRecipientFor, spellAgeSecret } from '../features/vault/age-keys.ts'
 import { saveFile } from '../features/vault/local-files.ts'
@@ -25,6 +25,7 @@ export async function packWallet(folder: string, archive: string, identity: Iden
       yield { path: entry.name, mode: 0o600, size, modified: mtime, content: readBlocks(path) }
     }
   }
+  const { pack } = await import('../features/backup/archive.ts')
   const { batches } = await seal(pack(files(), {}), [ageRecipientFor(homeKey(identity, 'wallet'))])
   return saveFile(archive, batches)
 }
@@ -37,6 +38,7 @@ export async function unpackWallet(archive: string, folder: string, identity: Id
   const draft = temporaryPathFor(folder)
   await mkdir(draft, { mode: 0o700 })
   try {
+    const { unpack } = await import('../features/backup/archive.ts')
     await unpack(unseal(readBlocks(archive), [spellAgeSecret(homeKey(identity, 'wallet'))]), async (file, content) => {
       await writeBatches(join(draft, file.path), content)
       await syncPath(join(draft, file.path))
