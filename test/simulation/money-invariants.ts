@@ -95,8 +95,10 @@ function checkHistoryAfterLoss(world: World, name: string, lines, paid: Transfer
 function limitChanges(world: World, name: string, all) {
   const changes = all.filter(({ agent }) => agent === name)
   for (const { kept, lost } of world.losses.of(name)) {
+    // A twin goes by the limits of its backup from when it starts, which is before the first home is lost.
+    const fromMs = world.losses.overlaps.find(({ agent }) => agent === name)?.fromMs ?? lost.atMs
     for (const key of Object.keys(LIMITS)) {
-      changes.push({ key, value: loosest(key, changes, kept.atMs, kept.atMs), fromMs: lost.atMs, byMs: lost.atMs })
+      changes.push({ key, value: loosest(key, changes, kept.atMs, kept.atMs), fromMs, byMs: lost.atMs })
     }
   }
   return changes

@@ -137,6 +137,8 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
 }
 
 function buyerKeepsRecord({ history }: Sale): boolean {
+  // A sale that was rebuilt has lost the order that would say.
+  if (history.length === 0) return true
   return termsSchema.safeParse(history[0]?.metadata?.[PAYMENT.terms]).data?.keepsQuote === true
 }
 

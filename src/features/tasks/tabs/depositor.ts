@@ -131,7 +131,8 @@ export class Depositor {
     void core.background.run('tab deposit', () =>
       this.deposit(order, core.background.signal).catch((error: unknown) => {
         this.#pausedUntilMs.set(seller, core.clock.elapsedMs() + PAUSE_AFTER_FAILURE_MS)
-        throw error
+        if (!(error instanceof AgentError)) throw error
+        core.log.warn({ seller, error: error.message }, 'tab deposit not made')
       }),
     )
   }
