@@ -407,6 +407,14 @@ export const GUARDS = {
     needs: { story: ['dropped-call'] },
     seed: 116,
   },
+  'short-rest': {
+    file: 'src/features/tasks/tabs/seller-tabs.ts',
+    remove: 'this.#shortfalls.takeClaim(tab, short)',
+    insert: 'undefined',
+    breaks: 'once',
+    needs: { bulk: TABS, mishap: RESTORES },
+    seed: 6458,
+  },
   'escrow-terms': {
     file: 'src/features/tasks/escrow/selling.ts',
     remove: 'isAsAgreed(deposit, known, terms)',

@@ -46,6 +46,28 @@ async function expectSettled({ market, agents: { buyer, seller } }) {
   expect((await buyer.call('meta.status')).tasks.hired_open).toBe(0)
 }
 
+test('a rest that a lost seller made too small is made up once its owner agrees', async () => {
+  const world = await live('used', () => {})
+  const { market, agents, hire } = world
+  const owner = withOwner(agents.seller.core)
+  await world.open(30)
+  await hire('agent.echo')
+  const restore = agents.seller.backUp()
+  market.local.delivery.blocks = (from) => from === agents.seller.address
+  await hire('agent.echo', { wait_seconds: 5 })
+  await agents.seller.call('tab.close', { agent_address: agents.buyer.address, role: 'seller', wait: false })
+  await market.balances([agents.buyer, 85])
+  await agents.seller.stop()
+  market.local.delivery.blocks = () => false
+  agents.seller = await restore()
+
+  await market.pass(2 * MINUTE_MS)
+  const [{ approval_id, terms }] = agents.seller.core.approvals.pending()
+  expect(terms.amount).toBe('5')
+  owner.approve(approval_id, agents.seller.core)
+  await expectSettled(world)
+})
+
 test.each(['buyer', 'seller'])('a tab loses nothing when its %s is killed after each step', async (side) => {
   const world = await live('closed', async (_, { agents }) => {
     await agents[side].crash()

@@ -97,6 +97,8 @@ export const tabRecordSchema = z.object({
   /** A voucher for no task, whose total is that of the completed ones. */
   spent: voucherSchema,
   deposits: z.array(z.object({ slip: slipSchema, refundTo: invoiceSchema.optional() })).max(MAX_DEPOSITS),
+  /** Every rest has come, and together they are less than is due. */
+  short: z.object({ returned: voucherSchema.shape.total, refundTo: invoiceSchema }).optional(),
 })
 export type TabRecord = z.infer<typeof tabRecordSchema>
 

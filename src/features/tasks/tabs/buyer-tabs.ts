@@ -25,7 +25,9 @@ import {
   paidDepositSchema,
   partiesAsBuyer,
   restsOf,
+  returnedOn,
   roomOn,
+  shortfallKeyOf,
   unspentOn,
   withDeposit,
 } from './tab.ts'
@@ -69,6 +71,7 @@ export class BuyerTabs {
     })
     payments.changed.on((payment) => this.#paymentChanged(payment))
     payments.invoicing.arrived.on(({ key, amount }) => this.#refundArrived(key, amount))
+    payments.invoicing.arrived.on(({ key, amount }) => this.#shortfallArrived(key, amount))
     core.restorations.noted.on(() => this.#closeAfterRestore())
     core.background.onStart(() => this.#closeAfterRestore())
   }
@@ -257,6 +260,25 @@ export class BuyerTabs {
     else this.save(tab)
   }
 
+  #shortfallArrived(key: string, madeUp: bigint): void {
+    const tab = this.tabs.find(taskIdIn(key, shortfallKeyOf) ?? '')
+    if (!tab) return
+    this.#parts.payments.invoicing.keep(key)
+    this.save({ ...tab, madeUp })
+  }
+
+  /** A deposit's address takes one payment, so what its rest lacks needs another. */
+  #shortfallOf(tab: BuyerTab): wire.TabRecord['short'] {
+    const { id, peer, asset, finalTotal } = tab
+    if (finalTotal === undefined || tab.reserved > 0n || tab.madeUp !== undefined || unspentOn(tab) === 0n) return
+    const rests = restsOf(landedOf(tab), greatest(finalTotal, tab.total))
+    if (rests.some(({ deposit, rest }) => rest > 0n && deposit.returned === 0n)) return
+    const { invoicing } = this.#parts.payments
+    const refundTo = invoicing.invoice(shortfallKeyOf(id), peer, `the rest of the tab ${id}`, asset)
+    invoicing.expect(shortfallKeyOf(id))
+    return { returned: String(returnedOn(tab)), refundTo }
+  }
+
   /** The lost home may have signed higher totals, so the tab takes no more tasks, and the provider's records end it. */
   #closeAfterRestore(): void {
     onceAfterRestore(this.#parts.core.store, 'a2a_tabs_held', () => {
@@ -304,6 +326,7 @@ export class BuyerTabs {
         slip,
         refundTo: rest > 0n && returned === 0n ? this.refundTo(tab, id) : undefined,
       })),
+      short: this.#shortfallOf(tab),
     }
     channel.send(tab.peer, wire.TAB_RECORD_FRAME, record)
     return { ...tab, remindedAtMs: core.clock.now() }

@@ -18,6 +18,7 @@ import type { Sale } from '../selling/sale.ts'
 import type { TaskSettings } from '../settings.ts'
 import { taskIdIn } from '../task-record.ts'
 import { Settlement } from './settlement.ts'
+import { Shortfalls } from './shortfalls.ts'
 import {
   depositedOn,
   depositInvoiceKeyOf,
@@ -49,6 +50,7 @@ export class SellerTabs {
   readonly tabs: TabTable<SellerTab>
   readonly #parts: Parts
   readonly #settlement: Settlement
+  readonly #shortfalls: Shortfalls
 
   constructor(parts: Parts) {
     const { core, channel, payments, settings, provider } = parts
@@ -66,6 +68,7 @@ export class SellerTabs {
       wake: (tab) => (tab.state === 'open' ? this.close(tab) : this.#closeWithoutRecord(tab)),
     })
     this.#settlement = new Settlement({ ...parts, tabs: this.tabs })
+    this.#shortfalls = new Shortfalls({ ...parts, tabs: this.tabs })
     settings.tabIdleSeconds.changed.on(() => this.tabs.reschedule())
     provider.changed.on(({ before, task }) => {
       if (before.payment.state === 'reserved' && task.payment !== before.payment)
@@ -252,7 +255,7 @@ export class SellerTabs {
   }
 
   /** For what was done since a backup there is only the buyer's signed total, which cannot lower our own. */
-  #closeByRecord(before: SellerTab, { spent, deposits: listed }: wire.TabRecord): void {
+  #closeByRecord(before: SellerTab, { spent, deposits: listed, short }: wire.TabRecord): void {
     const total = greatest(before.total, BigInt(spent.total))
     const voucher = total > BigInt(before.voucher?.total ?? 0) ? spent : before.voucher
     const deposits = before.deposits.map((deposit): TakenDeposit => {
@@ -263,6 +266,7 @@ export class SellerTabs {
     const state = before.state === 'closed' ? 'closed' : 'closing'
     const tab = this.#settlement.settle({ ...before, state, total, voucher, deposits })
     if (before.state === 'closed') this.#settlement.sendBalance(tab)
+    if (short && deposits.some(({ slip }) => this.#predatesRestore(slip))) this.#shortfalls.takeClaim(tab, short)
   }
 
   #closeWithoutRecord(tab: SellerTab): void {

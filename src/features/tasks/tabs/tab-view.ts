@@ -72,7 +72,7 @@ export function describeSellerTab(tab: SellerTab): TabView {
     spent: String(tab.total),
     available: String(state === 'open' ? atLeastZero(depositedOn(tab) - tab.total - tab.reserved) : 0n),
     returned: String(restIn('refunded')),
-    owed: String(restIn('owed')),
+    owed: String(restIn('owed') + (typeof tab.shortfall === 'object' ? BigInt(tab.shortfall.amount) : 0n)),
   }
 }
 

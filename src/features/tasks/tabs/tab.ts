@@ -47,6 +47,8 @@ export const buyerTabSchema = sharedSchema.extend({
   reminders: z.number(),
   remindedAtMs: z.number(),
   isOverdue: z.boolean().optional(),
+  /** What has come apart from the deposits' rests, because those were short. */
+  madeUp: storedAmount.optional(),
 })
 export type BuyerTab = Readonly<z.infer<typeof buyerTabSchema> & { deposits: readonly PaidDeposit[] }>
 
@@ -67,11 +69,17 @@ export type TakenDeposit = z.infer<typeof takenDepositSchema>
 export const sellerTabSchema = sharedSchema.extend({
   /** It is `unsure` from a restore until the buyer's record comes, and `closing` until its open tasks have ended. */
   state: z.enum(['open', 'unsure', 'closing', 'closed']),
+  /** See shortfalls.ts. */
+  shortfall: z
+    .literal('decided')
+    .or(z.object({ amount: z.string(), refundTo: invoiceSchema, approvalId: z.string().optional() }))
+    .optional(),
 })
 export type SellerTab = Readonly<z.infer<typeof sellerTabSchema> & { deposits: readonly TakenDeposit[] }>
 
 export const depositPaymentKeyOf = (depositId: string): string => `tab-deposit:${depositId}`
 export const depositRefundKeyOf = (depositId: string): string => `tab-refund:${depositId}`
+export const shortfallKeyOf = (tabId: string): string => `tab-shortfall:${tabId}`
 export const depositInvoiceKeyOf = (depositId: string): string => `tab:${depositId}`
 
 type Named = Pick<BuyerTab, 'id' | 'peer' | 'asset'>
@@ -141,8 +149,8 @@ export function roomOn(tab: BuyerTab): bigint {
   return atLeastZero(least(depositedOn(tab), BigInt(tab.balance?.deposited ?? 0)) - tab.total - tab.reserved)
 }
 
-export function returnedOn({ deposits }: BuyerTab): bigint {
-  return sumOf(deposits.map(({ returned }) => returned))
+export function returnedOn({ deposits, madeUp = 0n }: BuyerTab): bigint {
+  return sumOf(deposits.map(({ returned }) => returned)) + madeUp
 }
 
 /** What the provider holds of ours and has not earned. */
