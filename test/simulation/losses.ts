@@ -5,8 +5,6 @@ export type Loss = {
   agent: string
   kept: Image
   lost: Image
-  /** When the kept home started, if that was while the other still ran. */
-  sinceMs?: number
   /** What the machine's own clock said when the kept home started. */
   startClockMs?: number
 }

@@ -97,8 +97,7 @@ export class Mishaps {
     timeline.note(`${stopped.node} is stopped for good`)
     const lost = imageOf(this.#world, stopped)
     // A copy that has stood by all along has done nothing that could be lost with it.
-    if (keepsTwin || !areInReach)
-      losses.all.push({ agent: agent.name, kept, lost, sinceMs: areInReach ? undefined : overlap.fromMs })
+    if (keepsTwin || !areInReach) losses.all.push({ agent: agent.name, kept, lost })
     if (keepsTwin) await timeline.sleep(pick([0, 40 * SECOND_MS]))
     twin.retire()
     if (keepsTwin) {
