@@ -92,9 +92,11 @@ export class Owner {
     await seller.call('agent.cancel', { task_id: taskId })
     owner.skewMs = seller.skewMs
     const pending = (await insist(owner, 'device.pending', { agent: seller.address })).result ?? []
-    const id = pending.find(({ terms }) => terms.task_id === taskId)?.approval_id
+    const { approval_id: id, reason } = pending.find(({ terms }) => terms.task_id === taskId) ?? {}
     if (!id) return
-    const isRefunded = isSpent && withPayments(spend, chain.payments()).refunded.length > 0
+    // The owner looks for an earlier refund only if the question gives a reason to.
+    const isInDoubt = isSpent || reason.includes('may have refunded it')
+    const isRefunded = isInDoubt && withPayments(spend, chain.payments()).refunded.length > 0
     if (isRefunded) await this.call(seller, 'owner.deny', { approval_id: id })
     else await insist(owner, 'device.approve', { agent: seller.address, id })
   }
