@@ -4,8 +4,8 @@ import { postconditionSchema } from '../programs/effects.ts'
 
 export const initialKeySchema = z.string().regex(/^00[0-9a-f]{64}$/, 'Expected 66 hex digits that start with 00.')
 
-/** `key` is the initial key of the payee's account. The `secret` seals the payment: see marks.ts. */
-export const invoiceSchema = z.object({ key: initialKeySchema, label: idSchema, secret: idSchema })
+/** `key` is the initial key of the payee's account on `chain`. The `secret` seals the payment: see marks.ts. */
+export const invoiceSchema = z.object({ chain: idSchema, key: initialKeySchema, label: idSchema, secret: idSchema })
 
 /** What a spend does on LEZ v0.4. Bytes are in hex. A stamp is a transfer of nothing, with the commitment as its label. */
 export const actionSchema = z.discriminatedUnion('kind', [

@@ -20,10 +20,10 @@ import { type Id, sha256, toHex } from '../ids.ts'
 import { WALLET_MODULE } from '../lez-module.ts'
 import { ACTOR_RELEASE } from '../releases/releases.ts'
 import { type ActorAction, actionSchema, invoiceSchema } from './action.ts'
-import { Books, type Cursor } from './books.ts'
-import { actorDirectPayments, assertPayable } from './direct.ts'
+import { Books, type Cursor, onceOpen } from './books.ts'
+import { actorDirectPayments, assertPayable, assertSameChain } from './direct.ts'
 import { feeFor, feeWithRoom, TRANSFER } from './fees.ts'
-import { accountOfKey, ownKeysOf } from './keys.ts'
+import { accountOfKey, type OwnKeys, ownKeysOn } from './keys.ts'
 import { referenceOf } from './marks.ts'
 import { Observer } from './observer.ts'
 import type { ActorRailOptions, Parts } from './parts.ts'
@@ -50,10 +50,25 @@ export class ActorRail implements Rail {
     const { store, identity } = options
     const restored = restoredCell(store)
     const derive = (label: string): Id => toHex(identity.derive(`actors/${sha256(label)}`))
+    const books = new Books(store)
+    let keys: OwnKeys | undefined
+    function ownKeys(): OwnKeys {
+      const chain = onceOpen(books.chain.get())
+      if (keys?.chain !== chain) keys = ownKeysOn(identity, chain)
+      return keys
+    }
     this.#parts = {
       ...options,
-      ...ownKeysOf(identity.phrase()),
-      books: new Books(store),
+      get chain() {
+        return ownKeys().chain
+      },
+      get purse() {
+        return ownKeys().purse
+      },
+      get signer() {
+        return ownKeys().signer
+      },
+      books,
       derive,
       secretOf: (label) => derive(`secret/${label}`),
       restoration: () => restored.get()?.id,
@@ -132,10 +147,10 @@ export class ActorRail implements Rail {
   }
 
   invoice(name: string): Invoice {
-    const { purse, derive, secretOf } = this.#parts
     this.#cursor()
+    const { chain, purse, derive, secretOf } = this.#parts
     const label = derive(`invoice/${name}`)
-    return { key: purse.initialKey, label, secret: secretOf(label) }
+    return { chain, key: purse.initialKey, label, secret: secretOf(label) }
   }
 
   referenceOf(invoice: Invoice): Reference {
@@ -152,7 +167,9 @@ export class ActorRail implements Rail {
   }
 
   assertRefundable(refundTo: Invoice): void {
-    assertPayable(this.#parts, accountOfKey(invoiceIn(refundTo, 'refundTo').key))
+    const { chain, key } = invoiceIn(refundTo, 'refundTo')
+    assertSameChain(this.#parts, chain, 'refundTo')
+    assertPayable(this.#parts, accountOfKey(key))
     const { maxFee } = this.estimate()
     if (maxFee === 0n || this.#parts.books.free() >= maxFee) return
     const problem = `The seller lacks the ${formatAmount(maxFee)} that the fee of a refund may take`
@@ -165,7 +182,8 @@ export class ActorRail implements Rail {
 
   payment(invoice: Invoice, _asset?: string, spendKey = ''): ActorAction {
     if (!this.#parts.isRefund(spendKey)) this.assertAllowed()
-    const { key, label, secret } = invoiceIn(invoice, 'The invoice')
+    const { chain, key, label, secret } = invoiceIn(invoice, 'The invoice')
+    assertSameChain(this.#parts, chain, 'The invoice')
     return { kind: 'transfer', account: accountOfKey(key), key, label, secret }
   }
 
@@ -192,7 +210,7 @@ export class ActorRail implements Rail {
   }
 }
 
-function invoiceIn(given: Invoice, name: string): { key: string; label: Id; secret: Id } {
+function invoiceIn(given: Invoice, name: string): { chain: string; key: string; label: Id; secret: Id } {
   if (given.npk === undefined) return parseWith(invoiceSchema, given, name)
   throw new AgentError(
     'invalid_argument',

@@ -60,7 +60,14 @@ const incomeRow = z.object({ amount: storedAmount, is_set_aside: flagColumn })
 const lossesSchema = z.object({ lastId: z.number(), restoration: z.string().optional() })
 const preparedSchema = z.object({ key: z.string(), fees: digits })
 
+export function onceOpen<Value>(value: Value | undefined): Value {
+  if (value !== undefined) return value
+  throw new AgentError('unavailable', 'The wallet is still opening. Try again shortly.')
+}
+
 export class Books {
+  /** The name of the chain, on which our accounts depend. */
+  readonly chain: Cell<string>
   readonly cursor: Cell<Cursor>
   readonly attempt: Cell<Attempt>
   /** The journal's end when money last left unrecorded, and the latest restore that the books have caught up with. */
@@ -72,6 +79,7 @@ export class Books {
   constructor(store: Store) {
     store.migrate('actors', MIGRATIONS)
     this.#store = store
+    this.chain = store.cell('actors.chain', z.string())
     this.cursor = store.cell('actors.cursor', cursorSchema)
     this.attempt = store.cell('actors.attempt', attemptSchema)
     this.losses = store.cell('actors.losses', lossesSchema)
@@ -81,9 +89,7 @@ export class Books {
 
   /** Throws until the chain has been read. */
   latest(): Cursor {
-    const cursor = this.cursor.get()
-    if (cursor) return cursor
-    throw new AgentError('unavailable', 'The wallet is still opening. Try again shortly.')
+    return onceOpen(this.cursor.get())
   }
 
   total(): bigint {
@@ -133,7 +139,8 @@ export class Books {
   clear(): void {
     this.#store.run('DELETE FROM actor_income')
     this.#store.run('DELETE FROM actor_made')
+    this.#store.run('DELETE FROM actor_payees')
     this.setAside.add(-this.setAside.get())
-    for (const cell of [this.cursor, this.attempt, this.losses, this.#prepared]) cell.set(undefined)
+    for (const cell of [this.chain, this.cursor, this.attempt, this.losses, this.#prepared]) cell.set(undefined)
   }
 }

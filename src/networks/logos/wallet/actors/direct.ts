@@ -4,6 +4,7 @@ import { AgentError } from '../../../../base/values/errors.ts'
 import type { Json } from '../../../../base/values/json.ts'
 import { type DirectPayments, type Fields, ownWalletError, type Payee } from '../../../rail.ts'
 import { type Id, isHex, publicName } from '../ids.ts'
+import { idSchema } from '../port.ts'
 import { MAX_REMEMBERED, tagSchema } from '../rail/direct.ts'
 import { parsePayee as parseOlderPayee } from '../rail/recipient.ts'
 import { type ActorAction, actionSchema, initialKeySchema } from './action.ts'
@@ -12,7 +13,7 @@ import { referenceOf } from './marks.ts'
 import type { Parts } from './parts.ts'
 import { notAllowedError, shieldedPayeeError } from './privacy.ts'
 
-export const keysSchema = z.object({ key: initialKeySchema })
+export const keysSchema = z.object({ chain: idSchema, key: initialKeySchema })
 export const addressesSchema = z.object({ public_account: z.string(), signer: z.string(), initial_key: z.string() })
 
 /** Also reads an account's initial key, which the first payment to it needs. */
@@ -30,10 +31,17 @@ export function assertPayable({ purse, signer }: Parts, account: Id): void {
   if (account === purse.id || account === signer.id) throw ownWalletError()
 }
 
+/** An agent has other accounts on each chain, and would never see money that went to those of another. */
+export function assertSameChain(parts: Parts, chain: string, subject: string): void {
+  if (chain === parts.chain) return
+  const advice = 'Both agents must use the same one, and after a reset each must run `agent call wallet.rescan`.'
+  throw new AgentError('invalid_argument', `${subject} is for another chain. ${advice}`)
+}
+
 /** A payee is a public account. The tag is the label of the payment's mark. */
 export function actorDirectPayments(parts: Parts): DirectPayments {
-  const { store, sequencer, purse, signer, derive, isOn } = parts
-  const ownKeys = (): Fields => ({ key: purse.initialKey })
+  const { store, books, sequencer, derive, isOn } = parts
+  const ownKeys = (): Fields => ({ chain: parts.chain, key: parts.purse.initialKey })
 
   /** The chain would charge for a payment to an account that it does not have, and then refuse it. */
   async function knownAccount(account: Id): Promise<Id> {
@@ -47,9 +55,9 @@ export function actorDirectPayments(parts: Parts): DirectPayments {
     tagSchema,
     addressesSchema,
     addresses: () => ({
-      public_account: publicName(purse.id),
-      signer: publicName(signer.id),
-      initial_key: purse.initialKey,
+      public_account: publicName(parts.purse.id),
+      signer: publicName(parts.signer.id),
+      initial_key: parts.purse.initialKey,
     }),
     ownKeys,
     keysFor: async () => ownKeys(),
@@ -59,7 +67,9 @@ export function actorDirectPayments(parts: Parts): DirectPayments {
       return key === undefined ? undefined : { keys: { key }, isDue: false }
     },
     rememberKeys(agent, keys) {
-      store.insert('actor_payees', { address: agent, key: keysSchema.parse(keys).key }, 'replace')
+      const { chain, key } = keysSchema.parse(keys)
+      assertSameChain(parts, chain, `The account of ${agent}`)
+      store.insert('actor_payees', { address: agent, key }, 'replace')
       store.run('DELETE FROM actor_payees WHERE rowid <= (SELECT max(rowid) FROM actor_payees) - ?', MAX_REMEMBERED)
     },
     tag: (label) => ({ identifier: derive(`payment/${label}`) }),
@@ -67,10 +77,11 @@ export function actorDirectPayments(parts: Parts): DirectPayments {
       const action = actionSchema.parse(given)
       return action.kind === 'transfer' ? { identifier: action.label } : undefined
     },
-    referenceOf: ({ identifier }) => (isHex(identifier, 32) ? referenceOf(purse.id, identifier, false) : undefined),
+    referenceOf: ({ identifier }) =>
+      books.chain.get() && isHex(identifier, 32) ? referenceOf(parts.purse.id, identifier, false) : undefined,
     async payment(keys, tag): Promise<ActorAction> {
       if (!isOn()) throw notAllowedError()
-      const key = keys.account === undefined ? keysSchema.parse(keys).key : undefined
+      const key = keys.account === undefined ? initialKeySchema.parse(keys.key) : undefined
       const account = key ? accountOfKey(key) : await knownAccount(keys.account ?? '')
       assertPayable(parts, account)
       return { kind: 'transfer', account, ...(key && { key }), label: tagSchema.parse(tag).identifier }

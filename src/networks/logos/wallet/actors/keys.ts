@@ -1,6 +1,6 @@
 // The keys of public accounts on LEZ v0.4, where each nonce has a key of its own. Upstream's paths in this folder are
 // those of logos-blockchain/logos-execution-zone.
-import { createHmac, pbkdf2Sync } from 'node:crypto'
+import type { Identity } from '../../../../base/identity/identity.ts'
 import { amountHex, fromHex, type Id, padded, publicAccountId, sha256 } from '../ids.ts'
 import { publicKeyOf } from '../public/transaction.ts'
 
@@ -39,26 +39,11 @@ export function keysOf(secret: Buffer): Keys {
   return { secret, initialKey, id: accountOfKey(initialKey) }
 }
 
-/** The secret at `path` in the tree of public accounts (lee/key_protocol/src/key_management/key_tree/keys_public.rs). */
-export function secretAt(seed: Buffer, path: readonly number[]): Buffer {
-  const half = (key: Buffer | string, text: Buffer): Buffer =>
-    createHmac('sha512', key).update(text).digest().subarray(0, 32)
-  return path.reduce(
-    (parent, index) =>
-      half(
-        parent,
-        Buffer.concat([Buffer.from('/LEE-Keys/v1/Child/Public'), fromHex(index.toString(16).padStart(8, '0'))]),
-      ),
-    half('/LEE-Keys/v1/Master/Public', seed),
-  )
-}
+/** The `purse` receives, pays, and signs every transaction. The `signer` is the only account that a program may take money from. */
+export type OwnKeys = { chain: string; purse: Keys; signer: Keys }
 
-/**
- * The `purse` receives, pays, and signs every transaction. The `signer` is the only account that a program may take
- * money from. They are the accounts /0 and /1 of the phrase, so that the stock wallet can recover them.
- */
-export function ownKeysOf(phrase: string): { purse: Keys; signer: Keys } {
-  // BIP-39's seed, with the empty passphrase that the stock wallet uses.
-  const seed = pbkdf2Sync(phrase.normalize('NFKD'), 'mnemonic', 2048, 64, 'sha512')
-  return { purse: keysOf(secretAt(seed, [0])), signer: keysOf(secretAt(seed, [1])) }
+/** A transaction names no chain, so keys that served on two chains would let anyone repeat the payments of one on the other. */
+export function ownKeysOn(identity: Identity, chain: string): OwnKeys {
+  const keysFor = (name: string): Keys => keysOf(identity.derive(`actor-account/${chain}/${name}`))
+  return { chain, purse: keysFor('purse'), signer: keysFor('signer') }
 }

@@ -3,6 +3,7 @@ import type { Json } from '../../../../base/values/json.ts'
 import { ChainReset, type Spends } from '../../../rail.ts'
 import { fromHex } from '../ids.ts'
 import { measure } from '../programs/effects.ts'
+import { chainNameOf } from '../public/chain-name.ts'
 import { ACTOR_RELEASE } from '../releases/releases.ts'
 import { type BlockHeader, headerOf, type PublicAccount } from '../sequencer.ts'
 import { actionSchema } from './action.ts'
@@ -26,11 +27,13 @@ export class Observer {
   }
 
   async look(spends: Spends): Promise<void> {
-    const { sequencer, books, store, restoration, purse, signer } = this.#parts
+    const { sequencer, books, store, restoration } = this.#parts
     const known = books.cursor.get()
     const height = await sequencer.height()
     if (this.#isTrusted && height === known?.head.height && restoration() === books.losses.get()?.restoration) return
     if (!this.#isTrusted) await sequencer.assertFits(ACTOR_RELEASE)
+    if (!known) books.chain.set(await chainNameOf(sequencer))
+    const { purse, signer } = this.#parts
     const [inPurse, inSigner, prices, measured] = await Promise.all([
       sequencer.knownAccount(purse.id),
       sequencer.knownAccount(signer.id),

@@ -4,7 +4,7 @@ import type { Store } from '../../../../base/store/store.ts'
 import type { Fields, RailEvent } from '../../../rail.ts'
 import type { Id } from '../ids.ts'
 import type { Books } from './books.ts'
-import type { Keys } from './keys.ts'
+import type { OwnKeys } from './keys.ts'
 import type { ActorSequencer } from './sequencer.ts'
 
 export interface ActorRailOptions {
@@ -21,10 +21,9 @@ export interface ActorRailOptions {
   mint?: (to: Fields, amount: bigint) => void
 }
 
-export interface Parts extends ActorRailOptions {
+/** Reading one of the `OwnKeys` throws until the chain has been named. */
+export interface Parts extends ActorRailOptions, Readonly<OwnKeys> {
   books: Books
-  purse: Keys
-  signer: Keys
   /** 32 secret bytes that the recovery phrase and `label` always give. */
   derive(label: string): Id
   /** The secret of our invoice with this label. */

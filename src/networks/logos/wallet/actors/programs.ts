@@ -23,10 +23,10 @@ const invalid = (message: string): AgentError => new AgentError('invalid_argumen
  * the earlier releases, which reads instructions and receipts alike.
  */
 export function actorPrograms(parts: Parts, older: Programs): Programs {
-  const { books, sequencer, purse, signer } = parts
+  const { books, sequencer } = parts
 
   function resolveAccount(text: string, program: Id | undefined): Id {
-    if (/^\s*self\s*$/i.test(text)) return signer.id
+    if (/^\s*self\s*$/i.test(text)) return parts.signer.id
     if (/^\s*self:/i.test(text)) throw invalid('On this chain every program can use "self", so it takes no number.')
     const seed = seedIn(text, program)
     return seed && program ? programAccountId(program, seed) : parseId(text)
@@ -41,8 +41,8 @@ export function actorPrograms(parts: Parts, older: Programs): Programs {
     const { terms, ...resolved } = resolveCall(given, {
       resolveAccount,
       wordBytes: 1,
-      signer: signer.id,
-      barred: [purse.id],
+      signer: parts.signer.id,
+      barred: [parts.purse.id],
     })
     const seeds = given.accounts.flatMap((account) => seedIn(account, program)?.toString('hex') ?? [])
     return { action: actionSchema.parse({ kind: 'call', ...resolved, seeds }), terms }

@@ -2,7 +2,7 @@
 import { describe, expect, test } from 'vitest'
 import { contentOf, readActorTransaction } from '../../../../../src/networks/embedded/chain/actors/transactions.ts'
 import { transactionsIn } from '../../../../../src/networks/logos/wallet/actors/block.ts'
-import { accountOfKey, keysOf, secretAt, signingKey } from '../../../../../src/networks/logos/wallet/actors/keys.ts'
+import { accountOfKey, keysOf, signingKey } from '../../../../../src/networks/logos/wallet/actors/keys.ts'
 import {
   bytesHex,
   messageFor,
@@ -38,15 +38,8 @@ describe("upstream's known answers", () => {
     ])
   })
 
-  test('key_tree/keys_public.rs and mod.rs: the tree of public accounts', () => {
-    const seed = fromHex(
-      '58bd25edc77d97e24599a571bf45bcdd0922ad863d6d22677927ed0e6bc218c2bf0eedb90c5716e326471190fb76d97321dec93dcbf679d606bb945c2cfdd225',
-    )
-    expect([[], [2 ** 31 + 13]].map((path) => toHex(secretAt(seed, path)))).toEqual([
-      '8e8c2c51ff9f83a3d243c6b02bf3a323f2c8e86345f03f1021680898f399b4a9',
-      '707cf031af5f56a9b0b8b8fa0a098010c7558720974387e502e9894fdecd89f8',
-    ])
-    expect(keysOf(secretAt(Buffer.alloc(64, 42), [])).id).toBe(
+  test('key_tree/keys_public.rs: the account of the root secret that a seed of 42s gives', () => {
+    expect(keysOf(fromHex('76712fb7cc5d1a8b23a8b44da09fa8da8b01777c8d736d9915217c5835b785ef')).id).toBe(
       '6e7d6fc6b868798bd211686abc59595b0e94872345fa24c8a9181637f36542df',
     )
   })

@@ -12,6 +12,7 @@ import {
   VIEWING_KEY_BYTES,
   ZERO_ID,
 } from '../../../../../src/networks/logos/wallet/ids.ts'
+import { Sequencer } from '../../../../../src/networks/logos/wallet/sequencer.ts'
 import { testEconomy } from '../../../../support/money.ts'
 import { programBinary } from '../../../../support/program-binary.ts'
 
@@ -165,6 +166,39 @@ describe('payments', () => {
     expect(await send(restored, 900)).toMatchObject({ result })
     expect(await spentBy(restored)).toBe(900 + Number(result.fee))
     expect(await send(await restored.fromPhrase({ ...PUBLIC, ...LIMITS }), 901)).toMatchObject({ code: 'conflict' })
+  })
+})
+
+describe('on another chain', () => {
+  async function afterReset() {
+    const economy = setUp()
+    const { agent, chain, clock, watch } = economy
+    const [payer, payee] = [await agent(), await agent()]
+    const sent = watch()
+    await clock.until(payer.send(payee.address, 1000))
+    const invoice = payee.payments.invoicing.invoice('a', payer.address, 'a task')
+    const startOver = ({ call, owner }) => call('wallet.rescan', {}, {}, owner.caller)
+    chain.reset()
+    await startOver(payer)
+    await payer.call('wallet.fund', { amount: FUNDS })
+    return { ...economy, payer, payee, invoice, startOver, earlier: sent[0] }
+  }
+
+  test('a payment of the earlier one cannot be made again', async () => {
+    const { payer, earlier, chain, clock } = await afterReset()
+    await new Sequencer(chain.sequencer).send(earlier.wire)
+    await clock.advance(10_000)
+    expect(await payer.balance()).toBe(String(FUNDS))
+  })
+
+  test('an agent is paid only once it has started over too', async () => {
+    const { payer, payee, invoice, startOver, clock } = await afterReset()
+    expect(() => payer.rail.payment(invoice)).toThrow(/another chain/)
+    expect(() => payer.rail.assertRefundable(invoice, invoice)).toThrow(/another chain/)
+    expect(await clock.until(payer.send(payee.address, 7))).toMatchObject({ ok: false })
+    await startOver(payee)
+    expect(await clock.until(payer.send(payee.address, 8))).toMatchObject(EXECUTED)
+    expect(await payee.balance()).toBe('8')
   })
 })
 
