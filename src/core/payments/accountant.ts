@@ -1,6 +1,5 @@
 import { type Backoff, backoffMs } from '../../base/async/backoff.ts'
 import { MINUTE_MS } from '../../base/async/clock.ts'
-import { ETH } from '../../base/values/amount.ts'
 import type { Cost, Income, Rail, RailEvent } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
 import { type EndedEntry, type Entry, hasEnded, isPending, replyFor } from './entry.ts'
@@ -79,8 +78,8 @@ export class Accountant {
     const { journal, limits } = this.#parts
     const { order } = journal.get(key)
     if (order.allowedBy !== 'exempt') for (const [asset, amount] of costsOf(order, cost)) limits.record(amount, asset)
-    // A refund is never held, but buyers can cause any number of them, and so its gas counts.
-    else if (order.feeAsset === ETH.symbol) limits.record(cost.fee, order.feeAsset)
+    // A refund is never held, but buyers can cause any number of them, and so its fee counts.
+    else limits.record(cost.fee, order.feeAsset)
   }
 
   /** The spend is about to get a line of its own in the history, which must still add up to the balance. */

@@ -23,6 +23,7 @@ test('a task is paid for, and one that fails is refunded whole', async () => {
   await hire('fail')
   await market.balances([buyer, FUNDS - 5000 - FIRST_FEE - FEE], [seller, FUNDS + 5000 - FIRST_FEE])
   expect(seller.runs.fail).toBe(1)
+  expect(await seller.call('meta.status')).toMatchObject({ spent_in_period: String(FIRST_FEE) })
 })
 
 test('a tab takes one payment each way, and the seller keeps from the deposit what the way back may cost', async () => {
