@@ -1,7 +1,9 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { parseId } from '../../../src/networks/logos/wallet/ids.ts'
+import { PublicAccounts } from '../../../src/networks/logos/wallet/public/accounts.ts'
 import { PublicLezRail } from '../../../src/networks/logos/wallet/public/public-rail.ts'
 import { accountOf } from '../../../src/networks/logos/wallet/public/transaction.ts'
+import { testCore } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 
 test('a task and its refund are paid in private, even if their invoices name a public account', async () => {
@@ -26,4 +28,20 @@ test('a task and its refund are paid in private, even if their invoices name a p
   await market.pass(10_000)
   expect(sent).toEqual(['private', 'private'])
   await market.balances([buyer, 150], [seller, 50])
+})
+
+test('a payment whose booking is rolled back is not counted, and is still to be booked', () => {
+  const { store, identity } = testCore()
+  const accounts = new PublicAccounts(store, identity)
+  accounts.chain.set('a chain')
+  accounts.noteFound('marker', 'reference')
+  const before = accounts.live()
+  const book = () => {
+    accounts.save({ ...before[0], state: 'paid', balance: 5n })
+    accounts.openPurse(true)
+    accounts.clear()
+    throw new Error('A listener failed.')
+  }
+  expect(() => store.atomically(book)).toThrow('A listener failed.')
+  expect(accounts.live()).toEqual(before)
 })

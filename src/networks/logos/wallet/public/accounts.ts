@@ -114,7 +114,7 @@ export class PublicAccounts {
     const oldest = `SELECT label FROM public_accounts WHERE state IN ('registering', 'issued') AND is_own = 0
       ORDER BY rowid DESC LIMIT -1 OFFSET ?`
     for (const label of terms.isOwn ? [] : this.#store.values(textColumn, oldest, MAX_ASKED_BY_OTHERS)) {
-      this.#live.delete(label)
+      this.#setLive(label, undefined)
       this.#store.run('DELETE FROM public_accounts WHERE label = ?', label)
     }
     return account
@@ -135,8 +135,7 @@ export class PublicAccounts {
       { ...same, ...flags, balance: String(balance), nonce: String(nonce) },
       'replace',
     )
-    if (account.state === 'issued' || account.state === 'emptied') this.#live.delete(account.label)
-    else this.#live.set(account.label, account)
+    this.#setLive(account.label, account.state === 'issued' || account.state === 'emptied' ? undefined : account)
     return account
   }
 
@@ -148,8 +147,17 @@ export class PublicAccounts {
   /** Forgets the balances of a chain that no longer exists. */
   clear(): void {
     this.#store.run('DELETE FROM public_accounts')
-    this.#live.clear()
+    for (const { label } of this.live()) this.#setLive(label, undefined)
     this.chain.set(undefined)
+  }
+
+  /** A balance that outlived its rolled-back line in the history would never be booked. */
+  #setLive(label: string, account: PublicAccount | undefined): void {
+    const set = (value: PublicAccount | undefined): unknown =>
+      value ? this.#live.set(label, value) : this.#live.delete(label)
+    const before = this.#live.get(label)
+    set(account)
+    this.#store.onUndo(() => set(before))
   }
 
   #blank(label: string, reference: Reference, id = this.idOf(label)): PublicAccount {
