@@ -1,23 +1,44 @@
 // Loads the built program with the bytecode that an earlier run compiled, which is about half of a start.
 // Node's own cache begins with release 22, and leaves out every function that is compiled at its first call.
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs'
 import { createRequire } from 'node:module'
 import { homedir } from 'node:os'
-import { join } from 'node:path'
+import { dirname, isAbsolute, join } from 'node:path'
 import { Script } from 'node:vm'
 import { crc32 } from 'node:zlib'
 
 /** By then a start has ended, and V8 has not yet dropped the bytecode of functions that ran only once. */
 const SAVE_AFTER_MS = 2000
 const CHECKSUM_BYTES = 4
+/** The installation's folder, `logos-agent`, and the user's folder for caches. */
+const OWN_LEVELS = 3
 
 type Chunk = { script: Script; module: { exports: unknown }; sourceChecksum: number; cachedBytes: number }
 
-/** One for each installation and release of Node. */
-function cacheFolderFor(codeFolder: string): string {
+/** Where this user's bytecode may be. This process uses the first, and one without XDG_CACHE_HOME the last. */
+export function codeCacheFolders(): string[] {
   // Under Logos Core, HOME is a folder inside the agent's home.
-  const base = process.env.XDG_CACHE_HOME || join(process.env.AGENT_USER_HOME || homedir(), '.cache')
-  return join(base, 'logos-agent', `${process.version}-${process.arch}-${crc32(codeFolder).toString(16)}`)
+  const usual = attempt(() => join(process.env.AGENT_USER_HOME || homedir(), '.cache'))
+  const isInReach = (path: string): boolean =>
+    attempt(() => statSync(path, { throwIfNoEntry: false }) ?? true) !== undefined
+  return [process.env.XDG_CACHE_HOME, usual]
+    .flatMap((base) => (base && isAbsolute(base) ? join(base, 'logos-agent') : []))
+    .filter(isInReach)
+}
+
+/** One for each installation and release of Node. */
+function cacheFolderFor(codeFolder: string): string | undefined {
+  const [base] = codeCacheFolders()
+  return base && privateFolder(join(base, `${process.version}-${process.arch}-${crc32(codeFolder).toString(16)}`))
 }
 
 /** Loads the CommonJS files of one folder. A cache that is missing, stale, damaged or unwritable costs only time. */
@@ -31,7 +52,7 @@ export class CodeCache {
   /** A command may end at once, so it `savesAtExit`. A daemon must write nothing after it has said that it has stopped. */
   constructor(codeFolder: string, { savesAtExit }: { savesAtExit: boolean }) {
     this.#codeFolder = codeFolder
-    this.#cacheFolder = attempt(() => privateFolder(cacheFolderFor(codeFolder)))
+    this.#cacheFolder = attempt(() => cacheFolderFor(codeFolder))
     this.#requirePackage = createRequire(join(codeFolder, '/'))
     if (savesAtExit) process.on('exit', () => this.#saving && this.#save())
   }
@@ -87,14 +108,21 @@ function saveIfGrown(chunk: Chunk, path: string): void {
   chunk.cachedBytes = bytecode.length
 }
 
-/** Whoever can write to the cache can run code as this user, so a folder that others could change is not used. */
+/**
+ * Whoever can write to the cache can run code as this user, so a folder that others could change or replace is not used.
+ * The result has no link in it, for that could be pointed elsewhere later.
+ */
 function privateFolder(path: string): string | undefined {
   mkdirSync(path, { recursive: true, mode: 0o700 })
-  const isOurs = (folder: string): boolean => {
+  const real = realpathSync.native(path)
+  for (let folder = real, level = 0; ; folder = dirname(folder), level++) {
     const { uid, mode } = statSync(folder)
-    return uid === process.getuid?.() && (mode & 0o022) === 0
+    const [isOurs, isShared, isSticky] = [uid === process.getuid?.(), (mode & 0o022) !== 0, (mode & 0o1000) !== 0]
+    // In a sticky folder, such as /tmp, others cannot rename what is ours.
+    const isSafe = level < OWN_LEVELS ? isOurs && !isShared : (isOurs || uid === 0) && (!isShared || isSticky)
+    if (!isSafe) return undefined
+    if (folder === dirname(folder)) return real
   }
-  return [path, join(path, '..'), join(path, '../..')].every(isOurs) ? path : undefined
 }
 
 function attempt<T>(work: () => T): T | undefined {

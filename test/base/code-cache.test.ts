@@ -1,9 +1,10 @@
 import { execFileSync } from 'node:child_process'
-import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, it } from 'vitest'
+import { expect, it, onTestFinished, vi } from 'vitest'
 import { entryPath } from '../../src/base/package.ts'
-import { tempDir } from '../support/core.ts'
+import { confinePath } from '../../src/core/gate/paths.ts'
+import { operator, tempDir, testCore } from '../support/core.ts'
 
 /** A program of two chunks, whose every run is a new process. */
 function program() {
@@ -46,4 +47,26 @@ it('runs without a cache where others could write to it, or where none can be ma
   chmodSync(base, 0o777)
   expect([run(), readdirSync(folder())]).toEqual(['one', []])
   expect(run(join(code, 'main.cjs'))).toBe('one')
+})
+
+it('runs without a cache that others could replace from a folder further up, also behind a link', () => {
+  const { base, run } = program()
+  const [cache, link] = [join(base, 'shared/mine/cache'), join(base, 'link')]
+  mkdirSync(cache, { recursive: true, mode: 0o700 })
+  symlinkSync(cache, link)
+  chmodSync(join(base, 'shared'), 0o777)
+  expect([run(cache), run(link)]).toEqual(['one', 'one'])
+  expect(readdirSync(cache, { recursive: true }).filter((path) => path.endsWith('.cjs'))).toEqual([])
+})
+
+it.each(['.cache', 'chosen'])('closes the cache in %s to skills, even if the files folder holds it', async (name) => {
+  const user = tempDir()
+  vi.stubEnv('HOME', user)
+  vi.stubEnv('XDG_CACHE_HOME', join(user, 'chosen'))
+  onTestFinished(() => vi.unstubAllEnvs())
+  const core = testCore()
+  core.config.filesDir.set(user)
+  const confine = (path: string) => confinePath(core, { caller: operator, handedPaths: [] }, path)
+  await expect(confine(`${name}/logos-agent/any/cli.cjs`)).rejects.toMatchObject({ code: 'forbidden' })
+  expect(await confine(`${name}/other`)).toBe(join(user, name, 'other'))
 })

@@ -2,6 +2,7 @@ import { join } from 'node:path'
 import { Background } from '../../base/async/background.ts'
 import type { Clock } from '../../base/async/clock.ts'
 import { Emitter } from '../../base/async/emitter.ts'
+import { codeCacheFolders } from '../../base/code-cache.ts'
 import type { Identity } from '../../base/identity/identity.ts'
 import { homeFiles, type NetworkName } from '../../base/store/home.ts'
 import type { MemoryFolder } from '../../base/store/memory-folder.ts'
@@ -133,7 +134,7 @@ export function createCore(options: CoreOptions): Core {
     events: new Emitter(),
     status: [],
     checks: [],
-    closedFolders: memoryPath ? [() => memoryPath] : [],
+    closedFolders: [...(memoryPath ? [memoryPath] : []), ...codeCacheFolders()].map((folder) => () => folder),
   }
 }
 

@@ -11,7 +11,7 @@ import type { SkillContext } from './skill.ts'
 
 /**
  * The real path that a skill may use for `path`, which need not exist yet. It lies inside the files folder, with
- * links followed, or was handed to this call. Every home, and the skills, stay closed if the files folder holds them.
+ * links followed, or was handed to this call. Every home, and `closedFolders`, stay closed if the files folder holds them.
  */
 export async function confinePath(core: Core, context: SkillContext, path: string): Promise<string> {
   if (context.handedPaths.includes(path)) return path
@@ -23,7 +23,10 @@ export async function confinePath(core: Core, context: SkillContext, path: strin
   const closed = await Promise.all([core.home, ...core.closedFolders.map((get) => get())].map(followLinks))
   const isClosed = (other: string): boolean => contains(root, other) && contains(other, real)
   if ([...closed, ...ancestors(real).filter(isHome)].some(isClosed)) {
-    throw new AgentError('forbidden', `The path ${path.slice(0, 200)} is in a home or in the skills folder.`)
+    throw new AgentError(
+      'forbidden',
+      `The path ${path.slice(0, 200)} is in a home or in the skills folder, or holds the agent's bytecode.`,
+    )
   }
   if (contains(root, real)) return real
   const hint = 'For other files use `agent put` and `agent get`.'
