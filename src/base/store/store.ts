@@ -137,9 +137,9 @@ export class Store {
     try {
       return work()
     } catch (error) {
+      if (this.#savepoints === depth) this.#execute('ROLLBACK TO work', [])
       this.#cellTexts.clear()
       for (const undo of this.#undos.splice(undosBefore).reverse()) undo()
-      if (this.#savepoints === depth) this.#execute('ROLLBACK TO work', [])
       throw error
     } finally {
       if (--this.#depth === 0) this.#undos.length = 0

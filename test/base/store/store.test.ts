@@ -57,6 +57,18 @@ describe('the store', () => {
     expect([rows(), cell.get(), undone]).toEqual([[2], 2, [1, 4, 3]])
   })
 
+  it('undoes memory only once the writes are undone, so that an undo keeps no cell that was rolled back', () => {
+    const { store } = open()
+    const cell = store.cell('name', z.number())
+    const failing = () => {
+      store.onUndo(() => cell.get())
+      cell.set(1)
+      throw new Error('No.')
+    }
+    expect(() => store.atomically(failing)).toThrow('No.')
+    expect(cell.get()).toBeUndefined()
+  })
+
   it('applies each migration once', () => {
     const { store, path, insert } = open()
     insert(1)

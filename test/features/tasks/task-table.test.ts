@@ -1,8 +1,11 @@
 import { expect, test, vi } from 'vitest'
 import * as z from 'zod'
+import { NOTHING } from '../../../src/features/tasks/peers/outcomes.ts'
+import { Tallies } from '../../../src/features/tasks/peers/tallies.ts'
 import { MAX_CHUNKS } from '../../../src/features/tasks/protocol/wire.ts'
 import { INDEXED_AT_ONCE } from '../../../src/features/tasks/task-serials.ts'
 import { TaskTable } from '../../../src/features/tasks/task-table.ts'
+import { migrationsOf } from '../../../src/features/tasks/task-tables.ts'
 import { testCore } from '../../support/core.ts'
 
 const tableOf = (rules = {}, core = testCore()) =>
@@ -130,4 +133,17 @@ test('a task is found before and after its id is indexed, among others that star
     ])
     expect(reader.count({})).toBe(INDEXED_AT_ONCE)
   }
+})
+
+test("a peer's record keeps what was counted before work that read it and was rolled back", () => {
+  const core = testCore()
+  for (const table of ['a2a_served', 'a2a_hired']) core.store.migrate(table, migrationsOf(table))
+  const tallies = new Tallies(core)
+  tallies.change('peer', 'seller', NOTHING, { ...NOTHING, completed: 1 })
+  const readAndFail = () => {
+    tallies.find('peer', 'seller')
+    throw new Error('No.')
+  }
+  expect(() => core.store.atomically(readAndFail)).toThrow('No.')
+  expect(tallies.find('peer', 'seller')).toMatchObject({ completed: 1 })
 })

@@ -95,8 +95,12 @@ export class Tallies {
 
   #flush(): void {
     for (const role of ['seller', 'buyer'] as const) {
-      for (const [peer, counts] of this.#unsaved[role]) this.#add(peer, role, counts)
-      this.#unsaved[role].clear()
+      const unsaved = this.#unsaved[role]
+      for (const [peer, counts] of unsaved) {
+        this.#add(peer, role, counts)
+        this.#core.store.onUndo(() => unsaved.set(peer, counts))
+      }
+      unsaved.clear()
     }
     if (this.#writesSincePruning > MAX_UNPAID_RECORDS) this.#prune()
   }
