@@ -67,6 +67,7 @@ export function createRail(
         inclusionWaitMs,
         isOn: () => isPublic.get(),
         isRefund: (key) => REFUND_KEY.test(key),
+        firstKeyOf: (key) => key.replace(REFUND_KEY, 'refund:'),
         mint: local?.chain.mint,
       },
       older.programs,

@@ -6,7 +6,7 @@ const FUNDS = 1_000_000
 const SETTINGS = { public_payments: true, per_tx_limit: FUNDS, per_period_limit: FUNDS }
 const OFFERS = { 'agent.echo': 5000, fail: 7000 }
 /** An account's first transaction also shows its initial key. */
-const [FIRST_FEE, FEE] = [8 * 686, 8 * 653]
+const [FIRST_FEE, FEE] = [8 * 751, 8 * 718]
 
 async function trade({ sellerFunds = FUNDS, seller: ofSeller = {}, buyer: ofBuyer = {} } = {}) {
   const market = testMarket({ chain: { release: '0.6', baseFee: 8n } })

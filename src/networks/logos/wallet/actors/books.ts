@@ -46,7 +46,7 @@ const attemptSchema = z.object({
 })
 export type Attempt = z.infer<typeof attemptSchema>
 
-/** A spend of this wallet that the chain holds, whichever home made it. `terms` is a hash of what it did. */
+/** A spend of this wallet that the chain holds, whichever home made it, under its reference and under its own label. `terms` is a hash of what it did. */
 const madeRow = z.object({
   reference: z.string(),
   terms: z.string(),

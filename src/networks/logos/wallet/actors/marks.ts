@@ -28,6 +28,12 @@ export function referenceOf(payee: Id, label: Id, isSealed: boolean): Id {
   return sha256(fromHex(payee + label), isSealed ? 'sealed' : 'open')
 }
 
+/** Follows from the spend's key alone, so no payee can be paid twice by naming another account or invoice. */
+export function spendLabelIn(call: Call): Id | undefined {
+  const entry = call.evidence.at(transferIn(call) ? -2 : -1)
+  return entry && 'seed' in entry ? entry.program : undefined
+}
+
 /** A call that pays nobody is named by the account that it goes to. */
 export function referenceIn(call: Call): Id | undefined {
   const mark = markIn(call)

@@ -18,6 +18,8 @@ export interface ActorRailOptions {
   isOn(): boolean
   /** Whether the spend with this key sends back money that came in public. */
   isRefund(key: string): boolean
+  /** A refund that has failed is tried again under a new key. This gives the key of its first try, and any other key as it is. */
+  firstKeyOf(key: string): string
   mint?: (to: Fields, amount: bigint) => void
 }
 

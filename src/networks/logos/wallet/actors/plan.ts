@@ -28,14 +28,17 @@ export interface Draft {
 
 /** The transaction that makes the spend itself. It depends on nothing that changes. */
 export function callOf(parts: Parts, { key, amount, action: stored }: Spend): Call {
-  const { purse, signer, derive } = parts
+  const { purse, signer, derive, firstKeyOf } = parts
   const action = actionSchema.parse(stored)
-  const label = 'label' in action ? action.label : derive(`spend/${key}`)
+  const spendLabel = derive(`spend/${firstKeyOf(key)}`)
+  const label = 'label' in action ? action.label : spendLabel
   const seal = action.kind === 'transfer' && action.secret ? sealOf(action.secret, purse.id) : ZERO_ID
   const mark = markEvidence({ label, seal })
   switch (action.kind) {
-    case 'transfer':
-      return transferCall(purse.id, action.account, amount, action.key ? [{ key: action.key }, mark] : [mark])
+    case 'transfer': {
+      const marks = [markEvidence({ label: spendLabel, seal: ZERO_ID }), mark]
+      return transferCall(purse.id, action.account, amount, action.key ? [{ key: action.key }, ...marks] : marks)
+    }
     case 'stamp':
       return transferCall(purse.id, signer.id, 0n, [{ key: signer.initialKey }, mark])
     case 'deploy':

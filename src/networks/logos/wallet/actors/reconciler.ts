@@ -8,7 +8,7 @@ import { type Id, publicName, ZERO_ID } from '../ids.ts'
 import { tookEffect } from '../programs/effects.ts'
 import { actionSchema } from './action.ts'
 import type { Attempt, Cursor } from './books.ts'
-import { markIn, referenceIn, sealOf } from './marks.ts'
+import { markIn, referenceIn, sealOf, spendLabelIn } from './marks.ts'
 import type { Parts } from './parts.ts'
 import { type Call, NATIVE_TOKEN, transferIn } from './transaction.ts'
 import { digestOf, type Found, verdictIfMade, verdictOnOwn } from './verdict.ts'
@@ -40,8 +40,10 @@ export function reconcile(parts: Parts, spends: Spends, view: View): void {
     books.losses.set({ lastId: spends.lastId(), restoration: restoration() })
   }
   for (const { call, succeeded, hash, charged, block } of signed) {
-    const reference = call && succeeded && referenceIn(call)
-    if (reference) books.addMade({ reference, terms: digestOf(call), hash, fee: charged, block })
+    if (!call || !succeeded) continue
+    for (const reference of [referenceIn(call), spendLabelIn(call)]) {
+      if (reference) books.addMade({ reference, terms: digestOf(call), hash, fee: charged, block })
+    }
   }
   for (const { call, succeeded } of found) if (call && succeeded) receive(parts, call, isOurs)
   if (unexplained > 0n) {

@@ -5,7 +5,7 @@ import type { Cost, Spend, SpendEvent } from '../../../rail.ts'
 import { sha256 } from '../ids.ts'
 import { actionSchema } from './action.ts'
 import type { Included } from './block.ts'
-import { referenceIn } from './marks.ts'
+import { referenceIn, spendLabelIn } from './marks.ts'
 import type { Parts } from './parts.ts'
 import { callOf } from './plan.ts'
 import { type Call, termsHex } from './transaction.ts'
@@ -29,7 +29,7 @@ export function verdictOnOwn(spend: Spend, found: Found, cost: Cost, holds: bool
 export function verdictIfMade(parts: Parts, spend: Spend): SpendEvent | undefined {
   const { key, amount } = spend
   const call = callOf(parts, spend)
-  const made = parts.books.made(referenceIn(call) ?? '')
+  const made = parts.books.made(spendLabelIn(call) ?? '') ?? parts.books.made(referenceIn(call) ?? '')
   if (!made) return undefined
   if (made.terms !== digestOf(call)) {
     const message = `Its key or invoice was used up on other terms, by the transaction ${made.hash}. Use a new one.`

@@ -78,9 +78,9 @@ describe('payments', () => {
       result: { status: 'needs_owner_approval' },
     })
     const { result } = await clock.until(payer.send(payee.address, 1000))
-    // A first transaction of 621 bytes, as on the real chain, and the mark's 65.
-    expect(result).toMatchObject({ status: 'executed', fee: String(8 * (621 + 65)) })
-    expect([await spentBy(payer), (await payer.status()).spent_in_period]).toEqual([6488, '6488'])
+    // A first transaction of 621 bytes, as on the real chain, and 65 for each of its two marks.
+    expect(result).toMatchObject({ status: 'executed', fee: String(8 * (621 + 2 * 65)) })
+    expect([await spentBy(payer), (await payer.status()).spent_in_period]).toEqual([7008, '7008'])
     expect(await spentBy(payee)).toBe(-1000)
     expect((await payee.history())[0]).toMatchObject({ from: payer.address, amount: '1000' })
   })
@@ -166,6 +166,26 @@ describe('payments', () => {
     expect(await send(restored, 900)).toMatchObject({ result })
     expect(await spentBy(restored)).toBe(900 + Number(result.fee))
     expect(await send(await restored.fromPhrase({ ...PUBLIC, ...LIMITS }), 901)).toMatchObject({ code: 'conflict' })
+  })
+
+  test.each([
+    ['another invoice', 'hire:a', 'hire:a', {}],
+    ['another account', 'hire:a', 'hire:a', { key: STRANGER }],
+    ['another account for the next try of a refund', 'refund:a', 'refund-2:a', { key: STRANGER }],
+  ])('are not made again after a restore, if the payee then names %s', async (_, key, laterKey, change) => {
+    const { agent, clock } = setUp()
+    const [payer, payee] = [await agent({}, { onDisk: true }), await agent()]
+    const pay = async ({ payments, owner }, key, invoice) => {
+      payments.pay({ key, invoice, amount: 900n, recipient: 'the payee', purpose: 'a task', caller: owner.caller })
+      await clock.advance(1000)
+    }
+    await pay(payer, key, payee.rail.invoice('first'))
+    const spent = await spentBy(payer)
+    const restored = await payer.fromPhrase({ ...PUBLIC, ...LIMITS })
+    await restored.balance()
+    await pay(restored, laterKey, { ...payee.rail.invoice('second'), ...change })
+    expect([spent > 900, await spentBy(restored)]).toEqual([true, spent])
+    expect(await restored.status()).toMatchObject({ pending_payments: 0 })
   })
 })
 
