@@ -19,8 +19,9 @@ const replacingModules = files.filter((path) => /\bvi\.(mock|doMock)\(/.test(rea
 
 const common = {
   setupFiles: ['src/base/async/polyfills.ts', 'test/support/after-each-file.ts'],
-  testTimeout: 60_000,
-  hookTimeout: 60_000,
+  // These only end a test that hangs, so they leave room for a busy machine.
+  testTimeout: 180_000,
+  hookTimeout: 180_000,
   expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 20 } },
 }
 

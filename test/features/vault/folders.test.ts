@@ -287,7 +287,8 @@ test('a kill at each commit of a snapshot and its pruning loses no version that 
     const listed = (await vault.call('storage.list')).objects.map(({ address }) => address)
     expect(listed).toContain(before)
     for (const address of listed) {
-      const changes = contents.get(address) ?? `during ${kills}`
+      if (!contents.has(address)) contents.set(address, `during ${kills}`)
+      const changes = contents.get(address)
       expect(await get({ address, path: 'restored', overwrite: true })).toEqual({ stays: 'in all', changes })
     }
     expect(vault.core.counters.get('vault_copies_mended')).toBe(0)
