@@ -100,6 +100,7 @@ test('a payment that has begun waits for the owner, if a copy has used up the pe
   await copy.stop()
 
   const original = await agent.restart()
+  await market.until(() => original.core.approvals.count() > 0)
   await market.balances([payee, 40])
   expect(original.core.approvals.pending()).toMatchObject([{ terms: { amount: '30', limit: '50' } }])
 })

@@ -4,7 +4,7 @@ import { createServer } from 'node:http'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import fc from 'fast-check'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { targetSchema } from '../../../src/features/owner/notify/target.ts'
 import { findSandbox } from '../../../src/features/plugins/sandbox/bubblewrap.ts'
@@ -75,6 +75,9 @@ test('what the target refuses is tried again after a restart, as one notificatio
 })
 
 test.skipIf(!(await findSandbox()).works)('a command gets the text as text, and cannot read the home', async () => {
+  // The sandbox hides /dev/shm, where the tests keep their files.
+  vi.stubEnv('TMPDIR', '/tmp')
+  onTestFinished(() => void vi.unstubAllEnvs())
   const folder = join(tempDir(), 'hook')
   mkdirSync(folder)
   const { agent } = await notifying(null, { name: '$(echo run) `id`' })

@@ -6,7 +6,7 @@ import { testMarket } from '../../support/market.ts'
 import { script, writeFiles } from '../../support/skills.ts'
 
 test('both sides count each task once, paid alone, with others or from a tab, and hold the same receipts', async () => {
-  const market = testMarket({ proofMs: 2000 })
+  const market = testMarket({ chain: { proofMs: 2000 } })
   const [seller, buyer] = [await market.seller('agent.echo=5,nap=7,fail=3,count=0'), await market.buyer()]
   await seller.call('contacts.add', { name: 'Client', address: buyer.address })
   const hire = (skill, params = {}) => buyer.begin('agent.task', { agent_address: seller.address, skill, params })

@@ -58,7 +58,7 @@ test('a restored buyer whose held payment has expired gets the result that the l
 const forgetUnpaidInvoices = ({ core }) => core.store.run("DELETE FROM invoices WHERE state = 'open'")
 
 test('a payment and its refund are both found when strangers have pushed their invoices out', async () => {
-  const market = testMarket({ proofMs: 5000 })
+  const market = testMarket({ chain: { proofMs: 5000 } })
   const [seller, buyer] = [await market.seller('fail=5'), await market.buyer()]
   const { task_id } = await buyer.call('agent.task', { agent_address: seller.address, wait: false })
   await market.until(async () => (await buyer.status(task_id)).payment)

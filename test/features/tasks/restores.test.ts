@@ -7,7 +7,7 @@ const STEPS = ['before the request', 'quoted', 'paid', 'asking', 'answered once'
 
 /** Takes a task of the skill `greet` through its life, as far as `lastStep`, and backs one side up at `backupStep`. */
 async function trade(side, backupStep, lastStep, ending = 'completed') {
-  const market = testMarket({ proofMs: 2000 })
+  const market = testMarket({ chain: { proofMs: 2000 } })
   const agents = { seller: await market.seller('greet=5'), buyer: await market.buyer() }
   const { seller, buyer } = agents
   const order = { agent_address: seller.address, skill: 'greet', idempotency_key: 'once', wait: false }
