@@ -16,7 +16,7 @@ export const GUARDS = {
     remove: 'books.step.set(step)\n    await store.durable()',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 5,
+    seed: 77,
   },
   'duplicate-payment-check': {
     file: 'src/core/payments/skill-spends.ts',
@@ -79,7 +79,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 125,
+    seed: 72,
   },
   'idempotency-key-conflict': {
     file: 'src/core/payments/spending.ts',
@@ -87,7 +87,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 3,
+    seed: 51,
   },
   'derived-identifier': {
     file: 'src/networks/logos/wallet/rail/direct.ts',
@@ -186,7 +186,7 @@ export const GUARDS = {
     remove: 'this.#countOnce(event.key, event.cost)',
     breaks: 'conservation',
     needs: { theme: PAYING, mishap: RESTORES },
-    seed: 22,
+    seed: 58,
   },
   'unsure-sale': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
@@ -194,7 +194,7 @@ export const GUARDS = {
     insert: 'nextSale(task, event, facts)',
     breaks: 'tasks',
     needs: { theme: ['tasks'], mishap: ['backup', 'copy'] },
-    seed: 425,
+    seed: 676,
   },
   'earned-payment': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
