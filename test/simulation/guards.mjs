@@ -228,8 +228,7 @@ export const GUARDS = {
   },
   'second-refund': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
-    remove:
-      "if (predatesRestore(task, facts)) {\n    const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'\n    const hasBeenShown = task.approvalId && !isAddressLost(payment.refundTo)\n    return hasBeenShown ? step(task) : askOwner({ ...task, payment: income }, income, reason, facts)\n  }",
+    remove: 'if (predatesRestore(task, facts)) return askAboutNewAddress(task, income, facts)',
     breaks: 'once',
     needs: { story: ['second-refund'] },
     seed: 68,

@@ -128,12 +128,16 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   if (!word.newRefundTo) return step(task, { type: 'ask-buyer', unusable: payment.refundTo })
   const income = { ...payment, refundTo: word.newRefundTo }
   // The chain keeps a second refund from landing only if it goes to the same address as the first.
-  if (predatesRestore(task, facts)) {
-    const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'
-    const hasBeenShown = task.approvalId && !isAddressLost(payment.refundTo)
-    return hasBeenShown ? step(task) : askOwner({ ...task, payment: income }, income, reason, facts)
-  }
+  if (predatesRestore(task, facts)) return askAboutNewAddress(task, income, facts)
   return andThen(closeQuestion(task), (closed) => step(closed, { type: 'refund', income }))
+}
+
+/** The sale stops being unsure, or the buyer's next word would have the new address taken for that of the quote. */
+function askAboutNewAddress(task: Sale, income: Income, facts: RecoveryFacts): Next {
+  const hasBeenShown = task.approvalId && 'refundTo' in task.payment && !isAddressLost(task.payment.refundTo)
+  if (hasBeenShown) return step(task)
+  const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'
+  return andThen(closeQuestion(task), (closed) => askOwner({ ...closed, payment: income }, income, reason, facts))
 }
 
 function buyerKeepsRecord({ history }: Sale): boolean {
