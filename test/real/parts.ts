@@ -46,11 +46,16 @@ const NEEDED = {
 
 export type Parts = Record<keyof typeof NEEDED, string>
 
-/** The path of every real part. Throws one error that names each part that is not given or cannot be used. */
+/**
+ * The path of every real part but those that `REAL_WITHOUT` lists. Throws one error that names each part that is not
+ * given or cannot be used.
+ */
 export function findParts(env: NodeJS.ProcessEnv): Parts {
   const parts = {}
   const problems: string[] = []
+  const leftOut = env.REAL_WITHOUT?.split(',') ?? []
   for (const [variable, { what, check }] of Object.entries(NEEDED)) {
+    if (leftOut.includes(variable)) continue
     const given = env[variable]?.trim()
     if (!given) {
       problems.push(`${variable} is not set. It names ${what}.`)
