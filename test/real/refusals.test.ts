@@ -13,7 +13,9 @@ test('each part that is not named is named in the error', () => {
 })
 
 test('a part that REAL_WITHOUT lists is not asked for', () => {
-  expect(() => findParts({ REAL_WITHOUT: 'LOGOSCTL_BIN,LGX_BIN' })).toThrow(/LOGOSCORE_BIN is not set.*\n *LEZ_SEQUENCER_BIN/)
+  expect(() => findParts({ REAL_WITHOUT: 'LOGOSCTL_BIN,LGX_BIN' })).toThrow(
+    /LOGOSCORE_BIN is not set.*\n *LEZ_SEQUENCER_BIN/,
+  )
 })
 
 test.each([

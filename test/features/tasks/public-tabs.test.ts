@@ -16,6 +16,7 @@ import { accountOf, messageHash, signMessage } from '../../../src/networks/logos
 import { release04 } from '../../../src/networks/logos/wallet/releases/0.4.ts'
 import { release05 } from '../../../src/networks/logos/wallet/releases/0.5.ts'
 import { Sequencer } from '../../../src/networks/logos/wallet/sequencer.ts'
+import { TIMINGS } from '../../../src/networks/timings.ts'
 import { withOwner } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 
@@ -79,6 +80,15 @@ describe('a tab between two agents with public payments', () => {
     await market.balances([buyer, buyers], [seller, sellers])
     expect([sent.length, proofs()]).toEqual([4, 0])
     expect([await historySum(buyer), await historySum(seller)]).toEqual([buyers, sellers])
+  })
+
+  it("opens within seconds of the account's registration, though a transaction may take minutes", async () => {
+    const waiting = vi.spyOn(TIMINGS.local, 'inclusionWaitMs', 'get').mockReturnValue(TIMINGS.logos.inclusionWaitMs)
+    onTestFinished(() => waiting.mockRestore())
+    const { market, buyer, peer } = await trade({ release: '0.4', blockMs: 1000 })
+    const startedMs = market.clock.now()
+    expect(await buyer.call('tab.open', { ...peer, amount: 40 })).toMatchObject({ state: 'open' })
+    expect(market.clock.now() - startedMs).toBeLessThan(15_000)
   })
 
   it('is paid in private if only one side has opted in, and the purse then funds the wallet', async () => {

@@ -3,6 +3,7 @@ import { restoredCell } from '../../../../base/store/restored.ts'
 import { formatAmount } from '../../../../base/values/amount.ts'
 import { parseWith } from '../../../../base/values/schemas.ts'
 import type { Action, Estimate, Fields, Reference, Spend, Spends, Turn } from '../../../rail.ts'
+import { accountWaitMs } from '../account-wait.ts'
 import { fromHex, type Invoice, publicName, toHex, ZERO_ID } from '../ids.ts'
 import { idSchema, releaseOf } from '../port.ts'
 import type { LezAction } from '../rail/action.ts'
@@ -12,8 +13,6 @@ import { chainNameOf } from './chain-name.ts'
 import { accountOf, markerSchema } from './transaction.ts'
 import { PublicTransfers } from './transfers.ts'
 
-/** How often a payment takes its turn again while its payee's account is being registered. */
-const MAX_WAITS = 30
 const UPKEEP_KEY = 'public:upkeep'
 
 const withAccountSchema = z
@@ -205,13 +204,14 @@ export class PublicLezRail extends LezRail {
       this.events.emit({ type: 'dropped', key, reason: `${reason} Nothing was paid.` })
     const isRegistered = (await sequencer.account(transfer.to)).owner !== ZERO_ID
     const isCovered = this.#purseCovers(spend)
+    const delayMs = accountWaitMs(inclusionWaitMs, spend.round)
     if (!isCovered && this.#freeInWallet() >= amount) return false
     if (!spends.get(key).isWanted) return true
     if (!isCovered)
       drop(`The public purse must hold ${formatAmount(amount + this.#transfers.reserve())}. See \`agent fund\`.`)
     else if (clock.now() >= expiresAtMs) drop('It was not paid in time.')
     else if (isRegistered) await this.#transfers.begin(purse, transfer, turnOf(key, spends))
-    else if (spend.round < MAX_WAITS) this.events.emit({ type: 'postponed', key, delayMs: inclusionWaitMs / 10 })
+    else if (delayMs) this.events.emit({ type: 'postponed', key, delayMs })
     else if (this.#freeInWallet() >= amount) return false
     else drop("The payee's account was never registered on the chain.")
     return true

@@ -4,6 +4,7 @@ import type { Emitter } from '../../../../base/async/emitter.ts'
 import { Throttle } from '../../../../base/async/throttle.ts'
 import type { Store } from '../../../../base/store/store.ts'
 import type { RailEvent, Spends } from '../../../rail.ts'
+import { accountWaitMs } from '../account-wait.ts'
 import { creationNullifier, fromHex, type Id, noteId } from '../ids.ts'
 import { feePayersOf, type Holding, type Profile, releaseOf, type Wallet } from '../port.ts'
 import { measure } from '../programs/effects.ts'
@@ -31,8 +32,6 @@ interface Parts {
 const MAX_TRIES = 3
 /** Counts the tries with no answer too: a transaction that ends the wallet's process each time never gets one. */
 const MAX_SENDS = 10
-/** How often, for each try at registering the signer, a call that waits for it takes its turn again. */
-const LOOKS_A_TRY = 10
 /** Strangers can keep paying into the signer's account, and each time it must be emptied before a call. */
 const MAX_MOVES_BEFORE_PROGRAM = 100
 /** About a week of the public chain. */
@@ -188,7 +187,8 @@ export class Sender {
       return { type: 'dropped', key, reason }
     }
     if (!isSigned(action, profile) || !observer.unregistered.includes(profile.signer)) return undefined
-    if (spend.round < MAX_TRIES * LOOKS_A_TRY) return { type: 'postponed', key, delayMs: inclusionWaitMs / LOOKS_A_TRY }
+    const delayMs = accountWaitMs(inclusionWaitMs, spend.round)
+    if (delayMs) return { type: 'postponed', key, delayMs }
     const reason = "The agent's signer could not be registered on the chain. Nothing was spent."
     return { type: 'dropped', key, reason }
   }

@@ -1,5 +1,6 @@
 import { Throttle } from '../../../../base/async/throttle.ts'
 import type { Failure, Spend, Spends } from '../../../rail.ts'
+import { accountWaitMs } from '../account-wait.ts'
 import { fromHex, publicName, ZERO_ID } from '../ids.ts'
 import { accountOf, signMessage } from '../public/transaction.ts'
 import type { Attempt, Reading } from './books.ts'
@@ -8,8 +9,6 @@ import type { TokenObserver } from './observer.ts'
 import { type Parts, referenceFor, tokenInvoiceSchema } from './parts.ts'
 
 const MAX_SENDS = 3
-/** How often a payment takes its turn again while its payee's holding is being opened. */
-const MAX_WAITS = 30
 
 /** Signs and sends the holding's transactions, one at a time. */
 export class TokenSender {
@@ -52,6 +51,7 @@ export class TokenSender {
   async send(spend: Spend, spends: Spends): Promise<void> {
     const { clock, sequencer, books, token, keysOn, emit, inclusionWaitMs } = this.#parts
     const { key, amount, expiresAtMs = Infinity } = spend
+    const delayMs = accountWaitMs(inclusionWaitMs, spend.round)
     const { definition, holding: to, marker } = tokenInvoiceSchema.parse(spend.action)
     const reference = referenceFor(marker)
     const [payee, { nonce: markerUses }] = await Promise.all([sequencer.account(to), sequencer.account(reference)])
@@ -75,7 +75,7 @@ export class TokenSender {
     else if (clock.now() >= expiresAtMs) drop('It was not paid in time.')
     else if (isPayable) await this.#submit({ key, reference, nonce, wire, sends: 0 })
     else if (payee.owner !== ZERO_ID) fail(`${publicName(to)} is not a holding of ${token.symbol}.`)
-    else if (spend.round < MAX_WAITS) emit({ type: 'postponed', key, delayMs: inclusionWaitMs / 10 })
+    else if (delayMs) emit({ type: 'postponed', key, delayMs })
     else drop("The payee's holding was never opened on the chain.")
   }
 
