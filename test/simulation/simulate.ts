@@ -103,6 +103,8 @@ async function openWork({ machines, agents, chain, timeline, losses }: World) {
     const { available, tasks, pending_payments, pending_approvals, storage } = await agent.ask('meta.status')
     open[`payments of ${agent.name}`] = pending_payments + pending_approvals > 0
     open[`unseen or set-aside money of ${agent.name}`] = Number(available) !== chain.holdings(agent.name)
+    const { store, clock } = (await agent.running()).core
+    open[`overdue schedules of ${agent.name}`] = store.has('SELECT 1 FROM routines WHERE next_at <= ?', clock.now())
     open[`files of ${agent.name}`] = storage.recovering
     const hasLostBuyer = agents.some(({ name }) => name !== agent.name && losses.of(name).length > 0)
     const quotes = hasLostBuyer && tasks.served_open > 0 ? await openQuotes(agent) : 0

@@ -134,6 +134,23 @@ describe.each(RELEASE_NAMES)('programs on lez_core %s', (release) => {
     expect(spent.filter(({ state }) => state === 'executed')).toMatchObject([{ amount: '7' }])
   })
 
+  it("does not take a lost home's later call for the one that it had taken back", async () => {
+    const { agent, chain, clock } = testEconomy({ release, programs })
+    const caller = await agent({ notes: [200] })
+    let restore: () => Promise<typeof caller>
+    chain.fate = ({ kind }) => {
+      if (kind === 'call') restore = caller.backUp()
+      return { drop: kind === 'call' }
+    }
+    const dropped = { ...grab(10), idempotency_key: 'dropped' }
+    expect(await clock.until(caller.reply('program.call', dropped), 500)).toMatchObject({ code: 'payment_failed' })
+    chain.fate = () => ({})
+    await clock.until(caller.call('program.call', grab(7)))
+    const restored = await restore()
+    expect(await restored.balance()).toBe('193')
+    expect(await restored.reply('program.call', dropped)).toMatchObject({ code: 'interrupted' })
+  })
+
   it('does not spend again under the same key after a restore from the phrase', async () => {
     const caller = await testEconomy({ release, programs }).agent({ notes: [200] })
     const call = { ...grab(10), idempotency_key: 'k' }

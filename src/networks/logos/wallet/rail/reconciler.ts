@@ -12,7 +12,15 @@ import { type LezSpend, lezSpend } from './action.ts'
 import type { Books } from './books.ts'
 import type { View } from './observer.ts'
 import type { Step } from './step.ts'
-import { type Change, type Evidence, judgeProgram, judgeTransfer, newlyTaken, totalGain } from './verdict.ts'
+import {
+  type Change,
+  type Evidence,
+  judgeProgram,
+  judgeTransfer,
+  MAY_HAVE_RUN,
+  newlyTaken,
+  totalGain,
+} from './verdict.ts'
 
 type Parts = { store: Store; clock: Clock; books: Books; events: Emitter<RailEvent> }
 
@@ -139,7 +147,8 @@ export class Reconciler {
     const cost = { amount: BigInt(step.taken.amount) + taken.amount, fee: BigInt(step.taken.fee) + taken.fee }
     const fail = (message: string): void =>
       events.emit({ type: 'failed', key, failure: { code: 'payment_failed', message }, cost })
-    const verdict = judgeProgram(evidence, act, action)
+    const isJustRestored = this.hasNewRestore() || this.isJustRestored()
+    const verdict = judgeProgram(evidence, act, { action, isJustRestored })
     if (verdict !== 'undecided') books.step.set(undefined)
     switch (verdict) {
       case 'undecided':
@@ -147,6 +156,9 @@ export class Reconciler {
         break
       case 'taken_back':
         fail(NEVER_INCLUDED)
+        break
+      case 'unknown':
+        events.emit({ type: 'failed', key, failure: MAY_HAVE_RUN, cost })
         break
       case 'refused': {
         const why = act.effect.postcondition

@@ -15,6 +15,7 @@ import type { Observer } from './observer.ts'
 import type { OwnKeys } from './own-keys.ts'
 import { type Means, type Plan, plan, voidLabel } from './plan.ts'
 import { idOf, type Step, submitStep } from './step.ts'
+import { MAY_HAVE_RUN } from './verdict.ts'
 
 interface Parts {
   store: Store
@@ -168,8 +169,7 @@ export class Sender {
   /** How the spend ends, if the books show that a lost home has made it, or may have. */
   #endingIfMade({ id, key, action, amount }: LezSpend, { next }: Plan): RailEvent | undefined {
     if (isProgram(action) && (next === 'done' || this.#parts.books.predatesGap(id))) {
-      const message = 'It may have run before the agent was restored. Check the program, then ask again if need be.'
-      return { type: 'failed', key, failure: { code: 'interrupted', message } }
+      return { type: 'failed', key, failure: MAY_HAVE_RUN }
     }
     return next === 'done' ? foundPaid(key, amount) : undefined
   }

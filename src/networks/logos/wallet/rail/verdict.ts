@@ -1,6 +1,6 @@
 // What one look at the chain says of the step under way. Nothing here writes anything.
 import { atLeastZero } from '../../../../base/store/tally.ts'
-import type { Cost } from '../../../rail.ts'
+import type { Cost, Failure } from '../../../rail.ts'
 import { firstNonce, noteId } from '../ids.ts'
 import type { Holding, Profile } from '../port.ts'
 import { tookEffect } from '../programs/effects.ts'
@@ -8,6 +8,11 @@ import type { LezAction } from './action.ts'
 import type { Books } from './books.ts'
 import type { View } from './observer.ts'
 import type { Step } from './step.ts'
+
+export const MAY_HAVE_RUN: Failure = {
+  code: 'interrupted',
+  message: 'It may have run before the agent was restored. Check the program, then ask again if need be.',
+}
 
 /** An account that differs from the books. `signed` means that its nonce has moved. */
 export type Change = Holding & { gain: bigint; isNew: boolean; signed: boolean }
@@ -33,18 +38,20 @@ export function judgeTransfer(evidence: Evidence): 'undecided' | 'taken_back' | 
  * - `undecided` and `taken_back`: as for a transfer.
  * - `refused`: it is in a block, and did not have the effect that was asked for.
  * - `worked`: it is in a block, and did.
+ * - `unknown`: a lost home has taken it back, before or after it ran, and has gone on.
  */
 export function judgeProgram(
   evidence: Evidence,
   { effect, before }: Step['act'] & { kind: 'program' },
-  action: LezAction,
-): 'undecided' | 'taken_back' | 'refused' | 'worked' {
+  { action, isJustRestored }: { action: LezAction; isJustRestored: boolean },
+): 'undecided' | 'taken_back' | 'refused' | 'worked' | 'unknown' {
   const { view } = evidence
   const isTakenBack = wasTakenBack(evidence)
   const hasEffect = tookEffect(effect, before, view.measured ?? null)
   // Others can change a call's accounts, so only our own nonce shows that it ran. Taking it back uses one nonce too.
   const leftTrace = action.kind === 'call' ? guardAdvance(evidence) > (isTakenBack ? 1n : 0n) : hasEffect
   if (view.includedHash === undefined && !leftTrace) return isTakenBack ? 'taken_back' : 'undecided'
+  if (view.includedHash === undefined && action.kind === 'call' && isTakenBack && isJustRestored) return 'unknown'
   return hasEffect || effect.accounts.length === 0 ? 'worked' : 'refused'
 }
 
