@@ -4,18 +4,20 @@ import { createReadStream, statSync } from 'node:fs'
 import { readdir, readFile } from 'node:fs/promises'
 import { dirname, join, relative, resolve } from 'node:path'
 import * as z from 'zod'
-import { contains } from '../../core/gate/paths.ts'
+import { ancestors, contains } from '../../core/gate/paths.ts'
 
 const JAVASCRIPT = /\.[cm]?[jt]s$/i
 const IMPORTABLE = /\.([cm]?[jt]s|json|wasm|node)$/i
 /** A trusted command may write in its folder, so only what looks like a program counts there. */
 const PROGRAM = /\.([cm]?[jt]s|py|sh|rb|pl|php|lua|awk|so)$/i
 const IMPORTS = /\b(?:from|import|require)[\s(]*['"`]([^'"`\n]{1,300})['"`]/g
+const PACKAGE_NAME = /^(@[^/]+\/)?\w[^/]*/
+const LOCK_FILES = ['package-lock.json', 'pnpm-lock.yaml', 'yarn.lock']
 const commandSchema = z.object({ command: z.array(z.string()) })
 
 /**
  * The SHA-256 of a skill's file, with the code beside it that it imports or runs. With a folder of its own, that is all
- * the code there. Installed packages count by their lock file.
+ * the code there. Installed packages, there or above, count by their manifest and their lock file.
  */
 export async function digestOfSkill(file: { path: string; hasOwnFolder: boolean }, bytes?: Buffer): Promise<string> {
   const { path, hasOwnFolder } = file
@@ -25,12 +27,19 @@ export async function digestOfSkill(file: { path: string; hasOwnFolder: boolean 
   const covered = new Set([path, ...(isCommand ? wordsIn(folder, main.toString()).filter(isProgram) : [])])
   if (hasOwnFolder) for await (const other of filesIn(folder, isCommand ? PROGRAM : IMPORTABLE)) covered.add(other)
   const others: string[] = []
+  const packages = new Set<string>()
   // The set grows while it is walked.
   for (const one of covered) {
     if (!contains(folder, one) || !isFile(one)) continue
     if (one !== path) others.push(JSON.stringify([relative(path, one), await digestOfFile(one)]))
-    if (JAVASCRIPT.test(one)) for (const next of importsOf(folder, one, await readFile(one, 'utf8'))) covered.add(next)
+    if (!JAVASCRIPT.test(one)) continue
+    for (const [, name = ''] of (await readFile(one, 'utf8')).matchAll(IMPORTS)) {
+      for (const next of pathsOfImport(folder, one, name)) covered.add(next)
+      for (const record of recordsOfPackage(one, name)) packages.add(record)
+    }
   }
+  // Without their paths, which change when a home is restored into another folder.
+  for (const record of packages) others.push(await digestOfFile(record))
   return others.length === 0 ? sha256Of(main) : sha256Of([sha256Of(main), ...others.sort()].join('\n'))
 }
 
@@ -49,12 +58,19 @@ function wordsIn(folder: string, manifest: string): string[] {
   }
 }
 
-/** The paths that a module's imports may stand for. */
-function importsOf(folder: string, path: string, code: string): string[] {
-  return [...code.matchAll(IMPORTS)].flatMap(([, name = '']) => {
-    if (name.startsWith('.')) return ['', '.js', '/index.js'].map((ending) => resolve(dirname(path), name + ending))
-    return name.startsWith('node:') ? [] : [join(folder, 'package-lock.json')]
-  })
+/** The paths that an import in the module at `path` may stand for. */
+function pathsOfImport(folder: string, path: string, name: string): string[] {
+  if (name.startsWith('.')) return ['', '.js', '/index.js'].map((ending) => resolve(dirname(path), name + ending))
+  return name.startsWith('node:') ? [] : [join(folder, 'package-lock.json')]
+}
+
+/** The files that tell which version of a package the module at `path` gets. The agent's own is trusted in any. */
+function recordsOfPackage(path: string, name: string): string[] {
+  const packageName = PACKAGE_NAME.exec(name)?.[0]
+  if (packageName === undefined || packageName === 'logos-agent') return []
+  const manifest = join('node_modules', packageName, 'package.json')
+  const project = ancestors(dirname(path)).find((folder) => isFile(join(folder, manifest)))
+  return project ? [manifest, ...LOCK_FILES].map((record) => join(project, record)).filter(isFile) : []
 }
 
 async function* filesIn(folder: string, names: RegExp): AsyncGenerator<string> {

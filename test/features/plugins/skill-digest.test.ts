@@ -37,3 +37,32 @@ it.each([
   }
   expect(covered).toEqual(code)
 })
+
+it('the digest covers the packages that a skill finds above its folder, but not the agent or unused ones', async () => {
+  const files = {
+    'package-lock.json': '{}',
+    'node_modules/@far/used/package.json': '{}',
+    'node_modules/near/package.json': '{}',
+    'node_modules/unused/package.json': '{}',
+    'node_modules/logos-agent/package.json': '{}',
+    'skills/pnpm-lock.yaml': '',
+    'skills/node_modules/near/package.json': '{}',
+    'skills/own/skill.mjs': "import '@far/used/part.js'; import 'near'; import 'logos-agent'",
+  }
+  const [folder, moved] = [writeFiles(tempDir(), files), writeFiles(tempDir(), files)]
+  const digest = (root) => digestOfSkill({ path: join(root, 'skills/own/skill.mjs'), hasOwnFolder: true })
+  const before = await digest(moved)
+  const covered = []
+  for (const [name, content] of Object.entries(files)) {
+    writeFiles(folder, { [name]: 'changed' })
+    if ((await digest(folder)) !== before) covered.push(name)
+    writeFiles(folder, { [name]: content })
+  }
+  expect(covered).toEqual([
+    'package-lock.json',
+    'node_modules/@far/used/package.json',
+    'skills/pnpm-lock.yaml',
+    'skills/node_modules/near/package.json',
+    'skills/own/skill.mjs',
+  ])
+})
