@@ -1,12 +1,19 @@
+import { execFile } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { open, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
+import { promisify } from 'node:util'
 import { hasCode } from '../values/errors.ts'
 
 /** Flushes a file, or a folder's list of names, to the disk. */
 export async function syncPath(path: string): Promise<void> {
   const handle = await open(path, 'r')
   await handle.sync().finally(() => handle.close())
+}
+
+/** Flushes the whole file system that `folder` is on. For many files, that is far quicker than flushing each. */
+export async function syncFileSystem(folder: string): Promise<void> {
+  await promisify(execFile)('sync', ['-f', resolve(folder)])
 }
 
 export function temporaryPathFor(path: string): string {

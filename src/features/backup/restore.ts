@@ -7,7 +7,7 @@ import { readBlocks } from '../../base/store/blocks.ts'
 import { mergeConnection, readableConnection } from '../../base/store/connection.ts'
 import { forgetMarker } from '../../base/store/copy-marker.ts'
 import type { Encryption } from '../../base/store/encryption.ts'
-import { syncPath } from '../../base/store/files.ts'
+import { syncFileSystem, syncPath } from '../../base/store/files.ts'
 import { type HomeRecord, homeFiles, readHomeRecord, writeHomeRecord } from '../../base/store/home.ts'
 import { MemoryFolder } from '../../base/store/memory-folder.ts'
 import { type Restoration, Restorations } from '../../base/store/restored.ts'
@@ -24,7 +24,6 @@ import { type MovedPath, relocate } from './relocate.ts'
 import { type Unpacked, unpackHome } from './unpack-home.ts'
 
 const DRAFT_PREFIX = '.restoring-'
-const SYNCS_AT_ONCE = 64
 
 export type Restored = Pick<HomeRecord, 'address' | 'network' | 'role'> & { moved: MovedPath[]; authority: JsonObject }
 
@@ -100,7 +99,7 @@ export function restoreHome(
         store.close()
       }
       if (database !== files.database) await copyFile(database, files.database)
-      await syncTree(draft)
+      await syncFileSystem(draft)
       assertEmpty(home)
       // The record goes first and the database last, so a home that a kill leaves half moved refuses to start.
       const [first, last] = [basename(files.record), basename(files.database)]
@@ -133,9 +132,4 @@ export function assertEmpty(home: string): void {
 
 function isDraft(name: string): boolean {
   return name.startsWith(DRAFT_PREFIX)
-}
-
-async function syncTree(root: string): Promise<void> {
-  const paths = await readdir(root, { recursive: true })
-  while (paths.length > 0) await Promise.all(paths.splice(-SYNCS_AT_ONCE).map((path) => syncPath(join(root, path))))
 }

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import * as fs from 'node:fs'
 import { join } from 'node:path'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { DAY_MS, HOUR_MS, systemClock } from '../../../src/base/async/clock.ts'
 import { packagePath } from '../../../src/base/package.ts'
 import { restoredCell } from '../../../src/base/store/restored.ts'
@@ -296,4 +296,20 @@ test('a kill at each commit of a snapshot and its pruning loses no version that 
   expect(kills).toBeGreaterThan(5)
   await vault.call('storage.remove', { address: 'work', all: true })
   expect(vault.core.store.count('SELECT count(*) FROM vault_files')).toBe(0)
+})
+
+test('a restored folder is flushed to the disk before the restore is reported, and a failed flush is told', async () => {
+  const { put, get, vault } = await withWork({ 'notes/a.txt': 'alpha' })
+  await put()
+  const programs = tempDir()
+  const replaceSync = (script) => fs.writeFileSync(join(programs, 'sync'), `#!/bin/sh\n${script}\n`, { mode: 0o755 })
+  vi.stubEnv('PATH', `${programs}:${process.env.PATH}`)
+  onTestFinished(() => void vi.unstubAllEnvs())
+
+  replaceSync(`cat "$2/again/notes/a.txt" > ${programs}/flushed`)
+  await get({ path: 'again' })
+  expect(fs.readFileSync(join(programs, 'flushed'), 'utf8')).toBe('alpha')
+  replaceSync('echo "Input/output error" >&2; exit 1')
+  const failing = vault.call('storage.download', { address: 'work', path: 'once more' })
+  await expect(failing).rejects.toThrow('Input/output error')
 })

@@ -1,7 +1,7 @@
 import { realpath, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import type { Batches } from '../../../base/store/blocks.ts'
-import { temporaryPathFor } from '../../../base/store/files.ts'
+import { syncFileSystem, temporaryPathFor } from '../../../base/store/files.ts'
 import { diskFull, SMALL_FILE_BYTES, spareBytes } from '../../../base/store/room.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { followLinks } from '../../../core/gate/paths.ts'
@@ -76,6 +76,7 @@ export async function restoreFolder(
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason
     if (isForeign && unfinished.flat().length > 0) throw badManifest('a pack lacks what its manifest names')
     const { remarks, lost } = await planner.call('finishRestoration', unfinished.flat())
+    await syncFileSystem(dirname(draft))
     if (lost.length === 0) return { files: plan.files, bytes: plan.bytes, remarks }
     throw new AgentError('damaged', `All was restored but these files: ${someOf(lost)}. ${messageOf(damage)}`)
   })
