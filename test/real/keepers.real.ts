@@ -35,7 +35,9 @@ test('an agent loses its home and its storage node, and gets all back from the p
   const emptyNode = await startStorageNode(joining)
   const restore = [entryPath('agent'), 'restore', '--phrase', '--network=logos', `--home=${join(dir, 'back')}`]
   execFileSync(process.execPath, restore, { input: String(phrase) })
-  const back = await stage.agent('back', 0, {}, { hasOwner: false, connection: { storageUrl: emptyNode.url } })
+  const start = (hasOwner) => stage.agent('back', 0, {}, { hasOwner, connection: { storageUrl: emptyNode.url } })
+  await expect(start(false)).rejects.toThrow(`when the owner was ${stage.owner.address}`)
+  const back = await start(true)
   expect(back.address).toBe(lost.address)
   expect((await back.call('contacts.list')).contacts).toMatchObject([{ name: 'Bob' }])
   expect(await back.call('meta.status')).toMatchObject({ owner: stage.owner.address })

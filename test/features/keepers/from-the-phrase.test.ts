@@ -6,6 +6,7 @@ import { expect, test } from 'vitest'
 import * as z from 'zod'
 import { LANE_BYTES, Lane } from '../../../src/core/channel/wire.ts'
 import { readCall, wrapCall } from '../../../src/features/keepers/wire.ts'
+import { newIdentity, tempDir } from '../../support/core.ts'
 import { heldFor, keeperNetwork } from '../../support/keepers.ts'
 import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { revealedIn } from '../../support/secrets.ts'
@@ -61,15 +62,38 @@ test("the owner's device alone is enough, and a passphrase is neither needed nor
   await ada.sync()
   expect(revealedIn(ada.home, ['secret '])).toEqual([])
 
-  const open = await agent({ phrase: await ada.lose() })
+  const settings = { owner: owner.address }
+  const open = await agent({ phrase: await ada.lose(), settings })
   expect((await open.call('storage.read', { address: 'secret label' })).data).toBe('secret words')
   await run(owner.pending())
   expect(await open.sync()).toMatchObject({ up_to_date: 1 })
 
-  const locked = await agent({ phrase: await open.lose(), passphrase: 'new' })
+  const locked = await agent({ phrase: await open.lose(), passphrase: 'new', settings })
   expect([locked.setting('name'), locked.setting('owner')]).toEqual(['secret name', owner.address])
   expect((await locked.call('storage.read', { address: 'secret label' })).data).toBe('secret words')
   expect(revealedIn(locked.home, ['secret ', 'CREATE TABLE'])).toEqual([])
+})
+
+test("a backup is taken only once its owner is named, so a former owner's cannot take the agent back", async () => {
+  const { agent, keeper, run } = keeperNetwork()
+  const bob = await keeper()
+  const [former, present] = [newIdentity().address, newIdentity().address]
+  const ada = await agent({ settings: { keepers: bob.address, owner: former, per_tx_limit: 999 } })
+  await ada.sync()
+  const phrase = await ada.lose()
+
+  const home = tempDir()
+  await expect(agent({ phrase, home })).rejects.toThrow(`when the owner was ${former}. Start again with --owner`)
+  const named = await agent({ home, settings: { owner: former } })
+  expect(named.setting('per_tx_limit')).toBe('999')
+  await named.lose()
+
+  const back = await agent({ phrase, settings: { owner: present } })
+  expect(['owner', 'per_tx_limit'].map(back.setting)).toEqual([present, '0'])
+  expect((await back.findings()).at(-1).detail).toContain(`from when ${former} was the owner`)
+  await run(back.core.gate.call({ kind: 'owner', address: present }, 'storage.restore', {}))
+  const chosen = await back.restart()
+  expect(['owner', 'per_tx_limit'].map(chosen.setting)).toEqual([present, '999'])
 })
 
 test('an empty home of the same phrase replaces and removes nothing, and takes the backup when asked', async () => {
@@ -222,7 +246,15 @@ test('a backup that this home has not heard of is not replaced', async () => {
   const ada = await agent({ settings: { keepers: bob.address } })
   await ada.sync()
   const backup = backupAt(bob, ada)
-  const later = { name: basename(backup), key: '', size: 0, madeAtMs: 0, line: 'another home', serial: 100 }
+  const later = {
+    name: basename(backup),
+    key: '',
+    size: 0,
+    madeAtMs: 0,
+    owner: null,
+    line: 'another home',
+    serial: 100,
+  }
   const head = new Lane(ada.core.identity.derive('keepers/heads', LANE_BYTES)).wrap(Buffer.from(JSON.stringify(later)))
   bob.core.store.run('UPDATE keep_clients SET head = ?', head.toString('base64'))
   expect(await ada.sync()).toMatchObject({ up_to_date: 0 })

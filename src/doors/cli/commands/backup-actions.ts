@@ -92,7 +92,7 @@ export async function restoreAgent(
     lines.push('Make sure that the old agent is stopped for good, then run `agent up` on this home.')
   if (file === undefined) {
     lines.push("That start gets the files and settings from a keeper, so have one running, such as the owner's device.")
-    lines.push('If the agent had no keeper, give `agent up` the owner and the limits again.')
+    lines.push('Give `agent up` the owner with --owner and, if the agent had no keeper, the limits.')
   }
   output.result({ address, network, home, moved, settings: authority }, lines.join('\n'))
 }

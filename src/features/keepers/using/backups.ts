@@ -9,6 +9,7 @@ import { syncPath } from '../../../base/store/files.ts'
 import { homeFiles } from '../../../base/store/home.ts'
 import { diskFull, SMALL_FILE_BYTES, spareBytes } from '../../../base/store/room.ts'
 import type { Cell } from '../../../base/store/store.ts'
+import { addressSchema } from '../../../base/values/schemas.ts'
 import { LANE_BYTES, Lane } from '../../../core/channel/wire.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import { ageRecipientFor } from '../../vault/age-keys.ts'
@@ -32,6 +33,8 @@ const headSchema = z.object({
   key: z.base64(),
   size: z.int(),
   madeAtMs: z.number(),
+  /** Who owned the agent then. */
+  owner: addressSchema.nullable(),
   line: z.string(),
   /** Above that of every backup that it descends from. */
   serial: z.int(),
@@ -128,7 +131,7 @@ export class Backups {
   }
 
   async #make(): Promise<Backup> {
-    const { store, clock, identity, home } = this.#core
+    const { store, clock, identity, home, config } = this.#core
     const name = `${randomBytes(20).toString('hex')}.age`
     await mkdir(this.#folder, { recursive: true, mode: 0o700 })
     const neededBytes = 2 * (await stat(homeFiles(home).database)).size
@@ -146,11 +149,12 @@ export class Backups {
         // In a home with a passphrase the copy is encrypted as the database is, under a key from the phrase.
         const path = homeFiles(folder).database
         store.snapshot(path)
+        const owner = config.owner.get()
         const reader = ageRecipientFor(identity.derive('keepers/backups'))
         const sealed = await sealTo(this.pathOf({ name }), { path, size: (await stat(path)).size }, [reader])
         await syncPath(this.pathOf({ name }))
         const key = Buffer.from(sealed.fileKey).toString('base64')
-        const described: Head = { name, key, size: sealed.size, madeAtMs, line, serial }
+        const described: Head = { name, key, size: sealed.size, madeAtMs, owner, line, serial }
         const head = this.#heads.wrap(Buffer.from(JSON.stringify(described))).toString('base64')
         const made = { name, bytes: sealed.sealedBytes, head, line, madeAtMs }
         this.#made.set([...(this.#made.get() ?? []), made])

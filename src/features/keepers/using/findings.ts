@@ -32,8 +32,10 @@ function keeperFinding({ core, backups }: KeeperParts, keeper: Keeper, isInUse: 
     mend,
   })
   if (ahead) {
+    const ofOther =
+      ahead.owner && ahead.owner !== core.config.owner.get() ? `, from when ${ahead.owner} was the owner` : ''
     return warning(
-      `holds a backup of ${isoTime(ahead.madeAtMs)} that this home does not have, so it is sent no backup.`,
+      `holds a backup of ${isoTime(ahead.madeAtMs)} that this home does not have${ofOther}, so it is sent no backup.`,
       hasReturnedDatabase(core.home)
         ? 'A backup has been fetched. Restart the agent to use it.'
         : 'Take it with `agent call storage.restore`, or let it be replaced with `agent call storage.restore \'{"discard":true}\'`.',

@@ -1,6 +1,7 @@
 // Gets the agent's database back from its keepers.
 import { abortable, isoTime, sleep, withTimeout } from '../../../base/async/clock.ts'
 import { readBlocks } from '../../../base/store/blocks.ts'
+import type { Address } from '../../../base/values/address.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import { maxSealedBytes, unseal } from '../../vault/age.ts'
 import { saveReturnedDatabase } from '../returned-database.ts'
@@ -28,12 +29,10 @@ export async function waitFor(
   }
 }
 
+export type FoundBackup = { keeper: Keeper; head: Head }
+
 /** Calls the keepers, and returns the backups that this home does not descend from, the newest first. */
-export async function findBackups(
-  parts: KeeperParts,
-  roster: Roster,
-  search: KeeperSearch,
-): Promise<{ keeper: Keeper; head: Head }[]> {
+export async function findBackups(parts: KeeperParts, roster: Roster, search: KeeperSearch): Promise<FoundBackup[]> {
   const { clock, timings, background } = parts.core
   search.begin()
   // The first to answer need not have the newest, so all get the same time.
@@ -48,10 +47,26 @@ export async function findBackups(
 }
 
 /**
+ * The backups that a first start takes by itself. A former owner's device may have kept one that gives that person the
+ * agent again, and the phrase does not tell who owns it now. So whoever starts the agent must name the backup's owner.
+ */
+export function ofPresentOwner(found: FoundBackup[], owner: Address | null): FoundBackup[] {
+  const [newest] = found
+  if (owner === null && newest?.head.owner) {
+    throw new AgentError(
+      'invalid_argument',
+      `${newest.keeper.title} has a backup of ${isoTime(newest.head.madeAtMs)}, when the owner was ${newest.head.owner}. ` +
+        "Start again with --owner and the present owner's address, which `agent owner init` prints on their machine.",
+    )
+  }
+  return found.filter(({ head }) => head.owner === null || head.owner === owner)
+}
+
+/**
  * Fetches the first of the backups that arrives whole, for the next start. If that is not the newest, the restored
  * home finds the newer one with its keeper, and says so.
  */
-export async function fetchBackup(parts: KeeperParts, backups: { keeper: Keeper; head: Head }[]): Promise<Head> {
+export async function fetchBackup(parts: KeeperParts, backups: FoundBackup[]): Promise<Head> {
   const { core, transit } = parts
   const { signal } = core.background
   const problems: string[] = []

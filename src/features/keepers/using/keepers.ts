@@ -15,7 +15,7 @@ import { Backups } from './backups.ts'
 import { CopyTable } from './copy-table.ts'
 import { keeperFindings } from './findings.ts'
 import { HomeFolders } from './home-folders.ts'
-import { fetchBackup, findBackups, waitFor } from './homecoming.ts'
+import { type FoundBackup, fetchBackup, findBackups, ofPresentOwner, waitFor } from './homecoming.ts'
 import type { KeeperParts } from './keeper.ts'
 import { type KeeperSettings, Roster } from './roster.ts'
 import { KeeperSearch } from './search.ts'
@@ -77,11 +77,13 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
   return {
     async comeHome() {
       if (!isFirstStart) return false
+      let found: FoundBackup[] = []
       await background.run('keepers', async () => {
         channel.assertNotStandingBy()
-        const found = await findBackups(parts, roster, search)
-        if (found.length > 0) await fetchBackup(parts, found)
+        found = await findBackups(parts, roster, search)
       })
+      const trusted = ofPresentOwner(found, core.config.owner.get())
+      if (trusted.length > 0) await background.run('keepers', async () => void (await fetchBackup(parts, trusted)))
       if (hasReturnedDatabase(core.home)) return true
       sought.set(backups.line)
       roster.beginWork()

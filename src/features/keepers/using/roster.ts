@@ -147,7 +147,7 @@ export class Roster {
     }
   }
 
-  /** A backup on a former owner's device would give that person the agent again, if it were the only one to answer. */
+  /** A former owner has no use for the agent's backup, and could only offer it when it is out of date. */
   #dismissOtherOwners(owner: Address | null): void {
     for (const { keeper } of this.#workers.values()) {
       if (!keeper.isDevice || !keeper.state.isTracked || keeper.state.place.address === owner) continue
