@@ -30,6 +30,7 @@ const invoiceRow = z.discriminatedUnion('state', [
   issuedRow.extend({ state: z.enum(['arrived', 'owed', 'kept', 'refunded', 'void']), amount: storedAmount }),
 ])
 type IssuedInvoice = z.infer<typeof invoiceRow>
+export type PaidInvoice = Exclude<IssuedInvoice, { state: 'open' }>
 
 /** A payment need not name its sender. These are the payments that we know to expect, and from whom. */
 export class Invoices {

@@ -1,15 +1,18 @@
 import { Emitter } from '../../base/async/emitter.ts'
+import { atLeastZero } from '../../base/store/tally.ts'
 import { LEZ } from '../../base/values/amount.ts'
-import { AgentError } from '../../base/values/errors.ts'
+import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import type { Invoice, Reference } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
 import { shareNameOf } from './coalescing/agreement.ts'
 import type { Coalescing } from './coalescing/coalescing.ts'
 import { type Entry, paymentOf } from './entry.ts'
-import type { Invoices, Origin } from './invoices.ts'
+import type { Invoices, Origin, PaidInvoice } from './invoices.ts'
 import type { Journal } from './journal.ts'
 import type { Order } from './order.ts'
 import type { Payment } from './payments.ts'
+import type { Windows } from './policy/windows.ts'
+import { RefundAllowance, type RefundCause, type WaitingRefund } from './refund-allowance.ts'
 import type { Wallets } from './wallets.ts'
 
 interface Parts {
@@ -18,6 +21,7 @@ interface Parts {
   journal: Journal
   invoices: Invoices
   coalescing: Coalescing
+  windows: Windows
   /** Throws unless the order can be carried out. Returns the reference that it uses up, if it has one. */
   check(order: Order): Reference | undefined
 }
@@ -38,9 +42,11 @@ export class Invoicing {
   readonly refundFailed = new Emitter<{ key: string; problem: string }>()
   readonly voided: Invoices['voided'] = new Emitter()
   readonly #parts: Parts
+  readonly #allowance: RefundAllowance
 
   constructor(parts: Parts) {
     this.#parts = parts
+    this.#allowance = new RefundAllowance({ ...parts, send: (refund) => this.#refundAfterWait(refund) })
     // A listener that throws must not keep the books from being written, or the wallet would stop for good.
     parts.invoices.arrived.on(
       (arrival) => void parts.core.background.run('payment listener', () => this.arrived.emit(arrival)),
@@ -155,23 +161,67 @@ export class Invoicing {
    * After `refundFailed` it may be called with another address. Throws if nothing arrived, or it was kept.
    */
   refund(key: string, to: Invoice, part?: bigint): Payment {
-    const { wallets, journal, invoices, check } = this.#parts
-    let refundKey = `refund:${key}`
-    for (let round = 2; hasMissed(journal.find(refundKey)); round++) refundKey = `refund-${round}:${key}`
-    const earlier = journal.find(refundKey)
+    const { journal, invoices, check } = this.#parts
+    const earlier = journal.find(this.#refundKeyOf(key))
     if (earlier) return paymentOf(earlier)
+    const invoice = this.#refundable(key)
+    const order = this.#refundOrder(invoice, to, part)
+    const reference = check(order)
+    invoices.close(invoice, 'refunded')
+    return paymentOf(journal.add(order, reference, undefined))
+  }
+
+  /**
+   * Like `refund`, where nobody has paid for the refund's fee. Unless there is no fee, or what is kept covers it, the
+   * refund takes from the day's allowance for its `cause`. While that is used, the money stays set aside, and goes later.
+   */
+  refundInTurn(key: string, to: Invoice, cause: RefundCause, part?: bigint): void {
+    if (this.#parts.journal.find(this.#refundKeyOf(key))) return
+    const invoice = this.#refundable(key)
+    const order = this.#refundOrder(invoice, to, part)
+    this.#parts.check(order)
+    const { amount, asset, feeAsset, maxFee } = order
+    const kept = asset === feeAsset ? atLeastZero(invoice.amount - amount) : 0n
+    if (maxFee <= kept || this.#allowance.take({ feeAsset, cause }, order.key)) this.refund(key, to, part)
+    else this.#allowance.wait({ feeAsset, cause }, { key, to, amount })
+  }
+
+  /** Meanwhile the chain may have been reset, or another refund may have used up the address. */
+  #refundAfterWait({ key, to, amount }: WaitingRefund): string | undefined {
+    const { core, invoices } = this.#parts
     const invoice = invoices.find(key)
-    if (invoice?.state !== 'arrived' && invoice?.state !== 'owed') {
-      throw new AgentError(
-        'conflict',
-        `There is nothing to refund: ${invoice?.state === 'kept' ? 'the payment was kept' : 'no payment arrived'}.`,
-      )
+    if (invoice?.state !== 'arrived' && invoice?.state !== 'owed') return undefined
+    try {
+      return this.refund(key, to, amount).key
+    } catch (error) {
+      if (!hasCode(error, 'conflict', 'invalid_argument')) throw error
+      invoices.owe(invoice)
+      void core.background.run('payment listener', () => this.refundFailed.emit({ key, problem: messageOf(error) }))
+      return undefined
     }
-    const { rail } = wallets.of(invoice.asset)
+  }
+
+  #refundKeyOf(key: string): string {
+    let refundKey = `refund:${key}`
+    for (let round = 2; hasMissed(this.#parts.journal.find(refundKey)); round++) refundKey = `refund-${round}:${key}`
+    return refundKey
+  }
+
+  #refundable(key: string): PaidInvoice {
+    const invoice = this.#parts.invoices.find(key)
+    if (invoice?.state === 'arrived' || invoice?.state === 'owed') return invoice
+    const why = invoice?.state === 'kept' ? 'the payment was kept' : 'no payment arrived'
+    throw new AgentError('conflict', `There is nothing to refund: ${why}.`)
+  }
+
+  #refundOrder(invoice: PaidInvoice, to: Invoice, part: bigint | undefined): Order {
+    const { key } = invoice
+    const refundKey = this.#refundKeyOf(key)
+    const { rail } = this.#parts.wallets.of(invoice.asset)
     const source = this.#parts.coalescing.shares.sourceOf(key)
     const name = shareNameOf(to)
     const action = (source && rail.sharing?.payment(to, source.reference)) ?? rail.payment(to, invoice.asset, refundKey)
-    const order: Order = {
+    return {
       key: refundKey,
       action,
       amount: part ?? invoice.amount,
@@ -186,9 +236,6 @@ export class Invoicing {
       // Other refunds go one by one, so that the chain alone keeps a restored agent from making them twice.
       share: source && name !== undefined ? { name, source } : undefined,
     }
-    const reference = check(order)
-    invoices.close(invoice, 'refunded')
-    return paymentOf(journal.add(order, reference, undefined))
   }
 
   /** If the invoice's refund was coalesced, tells its payee so again. */

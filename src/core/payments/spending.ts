@@ -100,6 +100,7 @@ export class Spending implements Payments {
       journal,
       invoices,
       coalescing,
+      windows: this.policy.windows,
       check: (order) => this.#check(order),
     })
 

@@ -34,6 +34,22 @@ describe('a task over Logos Messaging', () => {
     for (const agent of [buyer, seller]) await agent.expectTrueBooks()
   })
 
+  it("is refunded only within the day's allowance, since the seller pays the gas", async () => {
+    const chain = await anvil()
+    const { agents, seller, order } = await setUp(chain)
+    seller.core.settings.apply({ refunds_per_day: 1 })
+    const buyer = await agents.agent()
+    const fail = async () => (await buyer.call('agent.task', order('1 USDC', true))).task_id
+    const refundOf = async (task_id) => (await buyer.call('agent.task_status', { task_id })).refund
+    const [first, second] = [await fail(), await fail()]
+    await expect.poll(() => refundOf(first)).toEqual({ state: 'received', amount: '250000' })
+    const { transactions } = await seller.call('wallet.history')
+    expect(transactions.filter(({ direction }) => direction === 'out')).toHaveLength(1)
+    seller.core.settings.apply({ refunds_per_day: 2 })
+    await expect.poll(() => refundOf(second)).toEqual({ state: 'received', amount: '250000' })
+    for (const agent of [buyer, seller]) await agent.expectTrueBooks()
+  })
+
   it('is refused, with nothing paid, when the two agents are on different chains', async () => {
     const { agents, order } = await setUp(standInChain())
     const chain = standInChain()

@@ -1,5 +1,6 @@
 // Whole agents on the embedded LEZ v0.4, where each payment is public and has a fee.
 import { expect, test } from 'vitest'
+import { HOUR_MS } from '../../../src/base/async/clock.ts'
 import { testMarket } from '../../support/market.ts'
 
 const FUNDS = 1_000_000
@@ -45,4 +46,50 @@ test.each([
   expect(JSON.stringify(await hire('agent.echo'))).toContain(why)
   expect(await buyer.reply('tab.open', { ...peer, amount: 40_000 })).toMatchObject({ ok: false })
   await market.balances([buyer, FUNDS])
+})
+
+/** The seller's fees for its first `count` transactions. */
+const feesOf = (count) => FIRST_FEE + (count - 1) * FEE
+
+async function cancelOften(times) {
+  const traded = await trade({ seller: { refunds_per_day: 2, offers: { ...OFFERS, hang: 100 } } })
+  const { market, seller, buyer, peer } = traded
+  for (let time = 1; time <= times; time++) {
+    const { task_id } = await buyer.call('agent.task', { ...peer, skill: 'hang', params: {}, wait: false })
+    await market.until(() => seller.runs.hang === time)
+    await buyer.call('agent.cancel', { task_id })
+  }
+  return traded
+}
+
+test("a buyer who keeps canceling costs the seller only the day's fees, and has all its money in the end", async () => {
+  const { market, seller, buyer } = await cancelOften(5)
+  await market.balances([seller, FUNDS + 300 - feesOf(2)])
+  expect(await seller.call('wallet.balance')).toMatchObject({ set_aside: '300', pending: '0' })
+  expect(seller.notices.filter(({ text }) => text.includes('refunds_per_day'))).toHaveLength(1)
+
+  await seller.stop()
+  const restarted = await seller.restart()
+  await market.pass(23 * HOUR_MS)
+  await market.balances([restarted, FUNDS + 300 - feesOf(2)])
+  await market.pass(2 * HOUR_MS)
+  await market.balances([restarted, FUNDS + 100 - feesOf(4)])
+  restarted.core.settings.apply({ refunds_per_day: 3 })
+  await market.balances([restarted, FUNDS - feesOf(5)], [buyer, FUNDS - feesOf(5)])
+})
+
+test("refunds for the seller's failures are not delayed by cancellations, and have a bound of their own", async () => {
+  const { market, seller, hire } = await cancelOften(3)
+  await hire('fail')
+  await market.balances([seller, FUNDS + 100 - feesOf(3)])
+  await hire('fail')
+  await hire('fail')
+  await market.balances([seller, FUNDS + 100 + 7000 - feesOf(4)])
+})
+
+test('change waits its turn only if what the seller has earned does not cover the fee', async () => {
+  const { market, seller, buyer, peer } = await trade({ seller: { refunds_per_day: 1, offers: { priced: 50_000 } } })
+  for (const used of [1, 1, 20_000])
+    await buyer.call('agent.task', { ...peer, skill: 'priced', params: { price: 50_000, used } })
+  await market.balances([seller, FUNDS + 1 + 50_000 + 20_000 - feesOf(2)])
 })

@@ -19,13 +19,13 @@ export type Hold = { reason: string; limit: bigint; asset: string }
 export class Policy {
   readonly budgets: Budgets
   readonly approvers: Approvers
+  readonly windows: Windows
   readonly #allowed: Setting<string[] | null>
-  readonly #windows: Windows
 
   constructor(core: Core, wallets: Wallets, limits: Limits) {
-    this.#windows = new Windows(core.store, limits)
-    this.budgets = new Budgets(core, wallets, this.#windows)
-    this.approvers = new Approvers(core, wallets, this.#windows)
+    this.windows = new Windows(core.store, limits)
+    this.budgets = new Budgets(core, wallets, this.windows)
+    this.approvers = new Approvers(core, wallets, this.windows)
     this.#allowed = core.settings.define<string[] | null>({
       key: 'allowed_recipients',
       description: 'Unless it is null, a spend for anyone who is not on this list waits for the owner.',
@@ -60,13 +60,13 @@ export class Policy {
       this.budgets.count(order)
       this.approvers.count(order, entry.approvalId)
     } else if (entry.state !== 'executed') {
-      this.#windows.release(order.key)
+      this.windows.release(order.key)
     }
   }
 
   /** Takes a charge that came back out of the budgets and the owner's daily sum, but for the part that was `kept`. */
   release(key: string, kept = 0n): void {
-    if (!this.budgets.isEmpty || this.approvers.isSet) this.#windows.release(key, kept)
+    if (!this.budgets.isEmpty || this.approvers.isSet) this.windows.release(key, kept)
   }
 
   noteLoss(amount: bigint | 'unknown', asset: string): void {

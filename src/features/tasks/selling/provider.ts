@@ -243,7 +243,8 @@ export class Provider {
       const key = invoiceKeyOf(id)
       // The wallet has no sum for a payment that was spent before a restore, so the one that the owner approved goes.
       const approved = invoicing.received(key) === 0n ? income.amount : undefined
-      invoicing.refund(key, income.refundTo, unearnedOf(income) ?? approved)
+      const cause = ending?.isOwnFault ? 'seller' : 'buyer'
+      invoicing.refundInTurn(key, income.refundTo, cause, unearnedOf(income) ?? approved)
       return { type: 'refund-decided', income, ending }
     } catch (error) {
       // The buyer named an invoice that cannot be paid, such as one that it gave for another task too.

@@ -11,6 +11,8 @@ export type Ending = {
   reason: string
   detail?: string
   paymentError?: PaymentError
+  /** The seller or its skill failed, through nothing that the buyer is known to have done. */
+  isOwnFault?: boolean
 }
 
 export type SaleEvent =

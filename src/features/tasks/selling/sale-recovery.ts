@@ -40,6 +40,7 @@ export const SPENT =
 export const LOST: Ending = {
   state: 'failed',
   reason: 'The agent lost its record of the task. What was paid for it goes back.',
+  isOwnFault: true,
 }
 
 export function nextSaleOrRecovery(task: Sale, event: SaleEvent | RecoveryEvent, facts: RecoveryFacts): Next {

@@ -119,7 +119,8 @@ function moneyArrived(task: Sale, amount: bigint, facts: Facts): Next {
 
 function turnCame(task: Sale, repeatable: boolean, facts: Facts): Next {
   if (!isUnderWay(task)) return step(task)
-  if (task.begun) return end(task, { state: 'failed', reason: INTERRUPTED, detail: INTERRUPTED }, facts)
+  if (task.begun)
+    return end(task, { state: 'failed', reason: INTERRUPTED, detail: INTERRUPTED, isOwnFault: true }, facts)
   const begun = repeatable ? task : { ...task, begun: true }
   const effects: SaleEffect[] = task.streams > 0 ? [{ type: 'clear-stream' }] : []
   if (task.stage.name !== 'queued') return step(begun, ...effects, { type: 'start-run' })
@@ -202,7 +203,7 @@ function timeUp(task: Sale, { isWalletBusy, hasDelivered }: SaleEvent & { type: 
   const ownDeadlineMs = Math.floor(task.updatedAtMs + facts.taskMs)
   if (hasDelivered && ownDeadlineMs > facts.nowMs) return step({ ...task, deadlineMs: ownDeadlineMs })
   const reason = 'The task ran out of time.'
-  return end(task, { state: 'failed', reason, detail: reason }, facts)
+  return end(task, { state: 'failed', reason, detail: reason, isOwnFault: task.deadlineMs < task.wantedByMs }, facts)
 }
 
 function restarted(task: Sale, resumable: boolean): Next {

@@ -200,7 +200,8 @@ export class TaskRunner {
 
   #finish(run: Run, reply: Reply): void {
     if (!reply.ok) {
-      this.#fail(run, EXPLAINED.includes(reply.code) ? reply.error : `The skill failed (${reply.code}).`, reply.error)
+      const reason = EXPLAINED.includes(reply.code) ? reply.error : `The skill failed (${reply.code}).`
+      this.#fail(run, reason, reply.error, reply.code !== 'invalid_argument')
       return
     }
     const directMessage = directMessageOf(reply.result)
@@ -215,8 +216,8 @@ export class TaskRunner {
     this.#listener.hear(run.task.id, { type: 'completed', parts, directMessage, charge: run.charge })
   }
 
-  #fail({ task }: Run, reason: string, detail: string): void {
-    this.#listener.hear(task.id, { type: 'end', ending: { state: 'failed', reason, detail } })
+  #fail({ task }: Run, reason: string, detail: string, isOwnFault = true): void {
+    this.#listener.hear(task.id, { type: 'end', ending: { state: 'failed', reason, detail, isOwnFault } })
   }
 }
 
