@@ -63,7 +63,8 @@ export type SpendEvent = { key: string } & (
   | { type: 'moved' } // It needs a move between our own accounts first, which is now under way.
   | { type: 'postponed'; delayMs: number } // It cannot begin yet, and lets other spends go first.
   | { type: 'landed'; cost: Cost; txHash?: string; details?: JsonObject }
-  | { type: 'landed_earlier'; cost: Cost; details?: JsonObject } // Its cost, if any, was part of a `loss`.
+  // Its cost, if any, was part of a `loss`. If the chain `hidesSum`, that cost is only what the spend now asks for.
+  | { type: 'landed_earlier'; cost: Cost; details?: JsonObject; hidesSum?: boolean }
   | { type: 'dropped'; reason: string } // Nothing was paid and no try can land any more, but a new one might.
   | { type: 'failed'; failure: Failure; cost?: Cost } // It must not be tried again.
 )

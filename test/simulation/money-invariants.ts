@@ -22,7 +22,7 @@ export async function checkMoney(world: World, workload: Workload) {
   const minted = world.agents.length * NOTES.reduce((a, b) => a + b)
   if (held !== minted) world.violate('conservation', `The agents hold ${held} of the ${minted} that were minted.`)
 
-  for (const spend of spends) checkSpend(world, spend)
+  for (const spend of spends) checkSpend(world, spend, payments)
   const paidKeys = spends.filter(({ key, paid }) => key && paid.length > 0).map(({ key }) => key)
   if (new Set(paidKeys).size < paidKeys.length) world.violate('once', `Two sums were paid under one key: ${paidKeys}.`)
   for (const agent of world.agents) {
@@ -32,8 +32,8 @@ export async function checkMoney(world: World, workload: Workload) {
   }
 }
 
-function checkSpend(world: World, spend) {
-  const { from, amount, times, paid, refunded, reply, askedAtMs, heldAtMs, authorised } = spend
+function checkSpend(world: World, spend, payments: Transfer[]) {
+  const { from, amount, times, paid, refunded, reply, askedAtMs, heldAtMs, authorised, rival } = spend
   if (paid.length > times) world.violate('once', `The sum of ${amount} was paid ${paid.length} times.`)
   if (refunded.length > paid.length) {
     world.violate('once', `The sum of ${amount} was paid ${paid.length} times, and refunded ${refunded.length} times.`)
@@ -46,7 +46,14 @@ function checkSpend(world: World, spend) {
   if (reply?.result?.status === 'executed' && paid.length === 0) {
     world.violate('conservation', `The sum of ${amount} was said to be paid, and is not on the ledger.`)
   }
-  const isOutcomeOpen = ['timeout', 'interrupted'].includes(reply?.code) || reply?.error?.endsWith(MAY_HAVE_BEEN_PAID)
+  const isKeyPaid = paid.length > 0 || (rival && withPayments(rival, payments).paid.length > 0)
+  if (reply?.result?.status === 'paid_earlier' && !isKeyPaid) {
+    world.violate('conservation', `The key of the sum of ${amount} was said to be paid, and is not on the ledger.`)
+  }
+  // A conflict is true of a sum that was paid only if a restored home has since given its key to another sum.
+  const mayWarn = reply?.code === 'paused' || (reply?.code === 'conflict' && rival)
+  const isOutcomeOpen =
+    ['timeout', 'interrupted'].includes(reply?.code) || (mayWarn && reply.error.endsWith(MAY_HAVE_BEEN_PAID))
   if (reply?.ok === false && !isOutcomeOpen && paid.length > 0) {
     world.violate('conservation', `The sum of ${amount} was paid, though its caller was told: ${reply.error}`)
   }

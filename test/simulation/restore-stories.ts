@@ -1,6 +1,7 @@
 // Stories about what a caller is told of a payment around a restore. See stories.ts.
 import { SECOND_MS } from '../../src/base/async/clock.ts'
 import { imageOf, putBack } from './images.ts'
+import { shareKey } from './spends.ts'
 import type { Stage } from './stage.ts'
 import { tillCall } from './till.ts'
 
@@ -39,7 +40,7 @@ export async function denyApprovedCall(stage: Stage) {
   spend.reply = (await payer.ask('meta.job', { job_id: approval_id })).reply
 }
 
-/** Most of the balance is paid away, and the restored payer repeats the key. */
+/** Most of the balance is paid away, and the restored payer repeats the key, perhaps with another sum first. */
 export async function repeatLargePayment(stage: Stage) {
   const { random, buyer: payer, owner } = stage
   const image = await stage.save(payer)
@@ -48,6 +49,11 @@ export async function repeatLargePayment(stage: Stage) {
   await pay()
   await stage.settle()
   await stage.restore(payer, image)
+  if (random.chance(0.5)) {
+    const other = payment(stage, undefined, { authorised: true })
+    shareKey(spend, other.spend)
+    other.spend.reply = await owner.call(payer, 'wallet.send', { ...other.params, idempotency_key: 'car' })
+  }
   spend.reply = await pay()
 }
 

@@ -9,6 +9,8 @@ export type Spend = {
   isPublic?: boolean
   /** Of the spends that were asked for under one key, one at most may be paid. */
   key?: string
+  /** The spend with another sum that was asked for under the same key. */
+  rival?: Spend
   askedAtMs: number
   /** How often it may be paid. Only a schedule has more than one time. */
   times: number
@@ -31,4 +33,11 @@ export function withPayments(spend: Spend, payments: Transfer[]) {
   const alike = payments.filter(({ isPublic }) => isPublic === (spend.isPublic ?? isPublic))
   const between = (from, to) => alike.filter((p) => p.from === from && p.to === to && p.amount === spend.amount)
   return { ...spend, paid: between(spend.from, spend.to), refunded: spend.trade ? between(spend.to, spend.from) : [] }
+}
+
+/** Notes that two sums are asked for under one key. */
+export function shareKey(first: Spend, second: Spend) {
+  const key = `${first.from}/${first.amount}`
+  Object.assign(first, { key, rival: second })
+  Object.assign(second, { key, rival: first })
 }

@@ -5,7 +5,7 @@ import type { Machine } from './machine.ts'
 import { insist, Owner } from './people.ts'
 import type { Plan } from './plan.ts'
 import type { Random } from './random.ts'
-import type { Spend } from './spends.ts'
+import { type Spend, shareKey } from './spends.ts'
 import { tillCall } from './till.ts'
 import { TRADES } from './trades.ts'
 import type { World } from './world.ts'
@@ -133,12 +133,12 @@ export class Workload {
     if (skill === 'wallet.send' && spend.reply?.ok && chance(0.2)) await this.#reuseKey(call, other)
   }
 
-  /** The same key with another sum. A home that has forgotten the key is not asked, since the chain hides the first sum. */
+  /** The same key with another sum. */
   async #reuseKey({ agent, skill, params, key, spend: first }, other: Machine) {
     const amount = this.#takeAmount()
     await agent.running()
-    if (this.#world.losses.forgot(agent.name, first.askedAtMs, Infinity)) return
     const spend = this.#spend(agent, other, amount, {})
+    shareKey(first, spend)
     spend.reply = await agent.call(skill, { ...params, amount }, key)
     this.#world.count('keys used for other terms')
   }

@@ -2,12 +2,13 @@ import { type Backoff, backoffMs } from '../../base/async/backoff.ts'
 import { MINUTE_MS } from '../../base/async/clock.ts'
 import type { Cost, Income, Rail, RailEvent } from '../../networks/rail.ts'
 import type { Core } from '../gate/core.ts'
-import { type EndedEntry, type Entry, hasEnded, isPending, replyFor } from './entry.ts'
+import { type EndedEntry, type Entry, hasEnded, isPending, PAID_EARLIER, replyFor } from './entry.ts'
 import type { Invoices } from './invoices.ts'
 import { REFUND_KEY } from './invoicing.ts'
 import type { Journal } from './journal.ts'
 import type { Limits } from './limits.ts'
 import { costsOf } from './order.ts'
+import { isSpendKey } from './skill-spends.ts'
 import { unlessLez, type Wallets } from './wallets.ts'
 
 type Parts = { core: Core; wallets: Wallets; journal: Journal; limits: Limits; invoices: Invoices }
@@ -39,6 +40,11 @@ export class Accountant {
         journal.apply(event.key, { type: 'executed', cost: event.cost, txHash: event.txHash, details: event.details })
         break
       case 'landed_earlier':
+        // A payee's invoice or quote fixes its sum. Under a caller's own key, the lost home may have paid any.
+        if (event.hidesSum && isSpendKey(event.key)) {
+          journal.apply(event.key, { type: 'paid_earlier' })
+          break
+        }
         this.#countOnce(event.key, event.cost)
         journal.apply(event.key, { type: 'executed', cost: event.cost, details: event.details })
         break
@@ -205,7 +211,10 @@ export class Accountant {
     const { core, wallets } = this.#parts
     const { action, asset, feeAsset, recipient, purpose } = entry.order
     const assets = { asset: unlessLez(asset), fee_asset: unlessLez(feeAsset) }
-    if (entry.state === 'executed') {
+    if (entry.state === 'executed' && entry.receipt.status === 'paid_earlier') {
+      const text = `A spend of ${wallets.show(entry.order.amount, asset)} for ${recipient} was asked for. ${PAID_EARLIER}`
+      core.notices.emit({ kind: 'wallet', text, data: { recipient, purpose } })
+    } else if (entry.state === 'executed') {
       const [amount, fee] = [String(entry.cost.amount), String(entry.cost.fee)]
       const sum = wallets.show(entry.cost.amount, asset)
       const what = wallets.of(feeAsset).rail.isPayment(action) ? `Paid ${sum} to` : `Spent ${sum} on`

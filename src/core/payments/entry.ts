@@ -9,6 +9,9 @@ import { unlessLez } from './wallets.ts'
 export const ENDINGS = ['failed', 'denied', 'expired', 'canceled'] as const
 export type Ending = (typeof ENDINGS)[number]
 
+export const PAID_EARLIER =
+  'A payment was made under this key before the agent was restored, so nothing was paid now. The chain hides its sum: if this request may differ from that one, ask the payee.'
+
 export type Status =
   /** It waits for the owner, and reserves nothing. */
   | { state: 'held'; approvalId: string }
@@ -38,6 +41,8 @@ export type EntryEvent =
   | { type: 'moved' }
   | { type: 'requeued'; notBeforeMs: number }
   | { type: 'executed'; cost: Cost; txHash?: string; details?: JsonObject }
+  /** A lost home has paid some sum under its key. That money stays in the history's line for what left unrecorded. */
+  | { type: 'paid_earlier' }
   | { type: 'ended'; ending: Ending; failure: Failure; cost?: Cost }
 
 /** The states in which each event can happen. An entry that has ended is in none of them. */
@@ -49,6 +54,7 @@ const POSSIBLE_IN: Record<EntryEvent['type'], readonly Entry['state'][]> = {
   requeued: ['sending'],
   // A queued spend can turn out to have been made before a restore.
   executed: ['queued', 'sending'],
+  paid_earlier: ['queued', 'sending'],
   ended: ['held', 'queued', 'sending'],
 }
 
@@ -72,6 +78,10 @@ export function nextEntry(entry: Entry, event: EntryEvent): Entry {
       return { ...kept, state: 'queued', notBeforeMs: event.notBeforeMs, round: round + 1 }
     case 'executed':
       return { ...kept, state: 'executed', cost: event.cost, txHash: event.txHash, receipt: receiptOf(order, event) }
+    case 'paid_earlier': {
+      const receipt = { status: 'paid_earlier', to: order.recipient, recipient: order.recipient, note: PAID_EARLIER }
+      return { ...kept, state: 'executed', cost: { amount: 0n, fee: 0n }, receipt }
+    }
     case 'ended': {
       const shown = event.cost ?? { amount: order.amount, fee: 0n }
       return { ...kept, state: event.ending, failure: event.failure, shown }

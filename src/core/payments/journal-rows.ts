@@ -23,7 +23,7 @@ export const MIGRATIONS = [
    ALTER TABLE journal ADD COLUMN fee_asset TEXT NOT NULL DEFAULT 'LEZ'`,
 ]
 
-const stateSchema = z.enum(['held', 'queued', 'sending', 'executed', 'on_tab', ...ENDINGS])
+const stateSchema = z.enum(['held', 'queued', 'sending', 'executed', 'paid_earlier', 'on_tab', ...ENDINGS])
 const failureColumn = jsonColumn(z.object({ code: errorCodeSchema, message: z.string() }))
 
 const spendRow = z.object({
@@ -116,8 +116,8 @@ export const historyLineSchema = z.object({
 })
 export type HistoryLine = z.infer<typeof historyLineSchema>
 
-export const HISTORY_COLUMNS =
-  'id, direction, state, amount, fee, asset, fee_asset, party, purpose, created_at, tx_hash, approval_id, failure'
+export const HISTORY_COLUMNS = `id, direction, iif(result ->> 'status' = 'paid_earlier', 'paid_earlier', state) AS state,
+  amount, fee, asset, fee_asset, party, purpose, created_at, tx_hash, approval_id, failure`
 
 export const historyRow = historyLineSchema
   .pick({ id: true, direction: true, state: true, amount: true, fee: true, purpose: true })

@@ -17,7 +17,14 @@ export const executedSpendSchema = z.object({
   to: z.string(),
   recipient: z.string(),
   tx_hash: z.string().optional(),
-  note: z.string().optional(),
+})
+
+/** The result of a payment whose key a lost home has used, on a chain that hides for what sum. */
+export const paidEarlierSchema = z.object({
+  status: z.literal('paid_earlier'),
+  to: z.string(),
+  recipient: z.string(),
+  note: z.string(),
 })
 
 /** The result of a spend that waits for the owner. `limit` is the one that it is over. */

@@ -2221,7 +2221,6 @@ export interface Skills {
             to: string
             recipient: string
             tx_hash?: string
-            note?: string
             asset: string
             fee_asset: string
           }[]
@@ -2245,7 +2244,6 @@ export interface Skills {
             to: string
             recipient: string
             tx_hash?: string
-            note?: string
             asset: string
             fee_asset: string
           }[]
@@ -2295,7 +2293,6 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
-          note?: string
           asset: string
           fee_asset: string
         }
@@ -3368,7 +3365,6 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
-          note?: string
           program_id: string
         }
       | {
@@ -3398,7 +3394,6 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
-          note?: string
           program_id: string | null
         }
       | {
@@ -4086,7 +4081,6 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
-          note?: string
           program_id: string
         }
       | {
@@ -4327,7 +4321,6 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
-          note?: string
           asset: string
           decimals: number
         }
@@ -4534,7 +4527,17 @@ export interface Skills {
       transactions: {
         id: number
         direction: 'in' | 'out'
-        state: 'held' | 'queued' | 'sending' | 'executed' | 'on_tab' | 'failed' | 'denied' | 'expired' | 'canceled'
+        state:
+          | 'held'
+          | 'queued'
+          | 'sending'
+          | 'executed'
+          | 'paid_earlier'
+          | 'on_tab'
+          | 'failed'
+          | 'denied'
+          | 'expired'
+          | 'canceled'
         amount: string
         fee: string
         asset?: string
@@ -4606,7 +4609,12 @@ export interface Skills {
           to: string
           recipient: string
           tx_hash?: string
-          note?: string
+        }
+      | {
+          status: 'paid_earlier'
+          to: string
+          recipient: string
+          note: string
         }
       | {
           status: 'needs_owner_approval'

@@ -14,6 +14,7 @@ const TASK_PURPOSE = /^(?:a refund for )?task [0-9a-f-]+ \((.+)\)$/
 const TAB_PURPOSE = /^(?:a refund for )?(?:a deposit on|the rest of) the tab [0-9a-f]{32}$/
 const WALLET_WORDS = new Set([
   'on_tab',
+  'paid_earlier',
   ...['in', 'out', 'held', 'queued', 'sending', 'executed', 'failed', 'denied', 'expired', 'canceled', 'LEZ'],
   'a direct payment',
   'a payment to a public account',

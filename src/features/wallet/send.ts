@@ -9,6 +9,7 @@ import {
   executedSpendSchema,
   heldSpendSchema,
   idempotencyKeySchema,
+  paidEarlierSchema,
   spendKey,
 } from '../../core/payments/skill-spends.ts'
 import type { Spending } from '../../core/payments/spending.ts'
@@ -19,7 +20,7 @@ import type { Payees } from './payees.ts'
 /** An agent, which is asked for its keys, or a payee whose keys were given. */
 type Recipient = { name: string; agent: Address } | Payee
 
-const resultSchema = z.discriminatedUnion('status', [executedSpendSchema, heldSpendSchema])
+const resultSchema = z.discriminatedUnion('status', [executedSpendSchema, paidEarlierSchema, heldSpendSchema])
 
 export function addSendSkill(core: Core, spending: Spending, payees: Payees): void {
   const { rail } = spending

@@ -3,6 +3,7 @@ import { HOUR_MS } from '../../../src/base/async/clock.ts'
 import { RELEASE_NAMES, testEconomy } from '../../support/money.ts'
 
 const EXECUTED = { result: { status: 'executed' } }
+const PAID_EARLIER = { result: { status: 'paid_earlier' } }
 
 describe.each(RELEASE_NAMES.flatMap((release) => ['shielded', 'public'].map((route) => ({ release, route }))))(
   'a $route payment on lez_core $release',
@@ -100,9 +101,9 @@ describe.each(RELEASE_NAMES.flatMap((release) => ['shielded', 'public'].map((rou
       expect(await restored.balance()).toBe('30')
       expect(Number((await restored.status()).allowance_left)).toBeLessThanOrEqual(430)
       restored.owner.approve(approval_id)
-      expect(await clock.until(restored.outcome(approval_id))).toMatchObject(EXECUTED)
+      expect(await clock.until(restored.outcome(approval_id))).toMatchObject(PAID_EARLIER)
       const repeat = { to, amount: 10, idempotency_key: 'k' }
-      expect(await restored.reply('wallet.send', repeat, {}, restored.owner.caller)).toMatchObject(EXECUTED)
+      expect(await restored.reply('wallet.send', repeat, {}, restored.owner.caller)).toMatchObject(PAID_EARLIER)
       expect([await restored.balance(), await payee.balance()]).toEqual(['30', '70'])
     })
 
@@ -113,7 +114,7 @@ describe.each(RELEASE_NAMES.flatMap((release) => ['shielded', 'public'].map((rou
       expect(await restored.balance()).toBe('90')
       expect(await restored.send(to, 1)).toMatchObject({ result: { reason: expect.stringContaining('restored') } })
       await clock.advance(600_000)
-      expect(await restored.send(to, 10, { idempotency_key: 'k' })).toMatchObject(EXECUTED)
+      expect(await restored.send(to, 10, { idempotency_key: 'k' })).toMatchObject(PAID_EARLIER)
       expect(await payee.balance()).toBe('10')
       expect(await restored.send(to, 5)).toMatchObject(EXECUTED)
       expect(await payee.balance()).toBe('15')

@@ -13,7 +13,7 @@ test.each(['backup', 'phrase'])(
     const restored = await restore()
     const owner = withOwner(restored.core)
     const send = (params) => market.run(restored.core.gate.call(owner.caller, 'wallet.send', params))
-    expect(await send(rent)).toMatchObject({ result: { status: 'executed' } })
+    expect(await send(rent)).toMatchObject({ result: { status: 'paid_earlier' } })
     expect(await send({ ...rent, idempotency_key: 'new' })).toMatchObject({ error: expect.stringContaining('funds') })
     await market.balances([restored, 20], [payee, 80])
   },
@@ -124,7 +124,7 @@ test('a repeat that is turned away before the chain is asked is not said to be u
   expect(await send(restored, 30)).toMatchObject({ code: 'interrupted', error })
   expect(await send(restored, 31)).toMatchObject({ code: 'conflict', error })
   market.local.chain.isReachable = true
-  expect(await send(restored, 30)).toMatchObject({ result: { status: 'executed' } })
+  expect(await send(restored, 30)).toMatchObject({ result: { status: 'paid_earlier' } })
   await market.balances([restored, 70], [payee, 30])
 })
 

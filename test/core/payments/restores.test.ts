@@ -40,12 +40,40 @@ describe.each(RELEASE_NAMES)('a restored wallet on lez_core %s', (release) => {
     for (const amount of [10, 20]) await pay(payer, amount)
     const restored = await restore()
     for (const amount of [20, 10]) {
-      const note = expect.stringContaining('paid under this key before the agent was restored')
-      expect(await pay(restored, amount)).toMatchObject({ result: { status: 'executed', note } })
+      expect(await pay(restored, amount)).toMatchObject({ result: { status: 'paid_earlier' } })
       expect([sumOf(await restored.history()), await restored.balance()]).toEqual([70, '70'])
     }
     const spent = (await restored.history()).filter(({ direction }) => direction === 'out')
-    expect(spent.map(({ amount }) => amount)).toEqual(['10', '20'])
+    expect(spent.filter(({ to }) => to !== null)).toMatchObject([
+      { state: 'paid_earlier', amount: '0' },
+      { state: 'paid_earlier', amount: '0' },
+    ])
+  })
+
+  it.each([
+    ['shielded keys', 'backup', 5],
+    ['shielded keys', 'phrase', 45],
+    ['a public account', 'backup', 45],
+    ['a public account', 'phrase', 5],
+  ])('never says that it paid another sum under a key for %s, after a restore from the %s', async (to, from, other) => {
+    const { agent, clock } = testEconomy({ release })
+    const [payer, payee] = [await agent({ notes: [100] }), await agent()]
+    const { public_account } = await clock.until(payee.call('wallet.address'))
+    await clock.advance(10_000)
+    const recipient = to === 'shielded keys' ? payee.keys() : public_account
+    const pay = (home, amount) =>
+      clock.until(home.reply('wallet.send', { recipient, amount, idempotency_key: 'rent' }, {}, home.owner.caller))
+    const restore = from === 'backup' ? payer.backUp() : () => payer.fromPhrase({})
+    await pay(payer, 30)
+    const restored = await restore()
+
+    const { result } = await pay(restored, other)
+    expect(result).toMatchObject({ status: 'paid_earlier', note: expect.stringContaining('nothing was paid now') })
+    expect(result).not.toHaveProperty('amount')
+    const history = await restored.history()
+    expect(history.map(({ amount }) => amount)).not.toContain(String(other))
+    expect(restored.notices.filter(({ text }) => text.startsWith('Paid'))).toEqual([])
+    expect([sumOf(history), await restored.balance(), await payee.balance()]).toEqual([70, '70', '30'])
   })
 
   it('never says that nothing was spent of a repeat that the owner denies', async () => {

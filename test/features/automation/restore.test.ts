@@ -107,7 +107,7 @@ describe('after a restore', () => {
     const restored = await network.agent({ home })
     const ownerAgain = ownerOf(restored.core, identity)
     await ownerAgain.say('/resume')
-    await expect.poll(() => ownerAgain.told('schedule')).toEqual([expect.stringContaining('"status":"executed"')])
+    await expect.poll(() => ownerAgain.told('schedule')).toEqual([expect.stringContaining('"status":"paid_earlier"')])
     expect(restored.core.approvals.pending()).toEqual([])
     expect((await restored.call('wallet.balance')).balance).toBe('150')
     expect((await payee.call('wallet.balance')).balance).toBe('50')

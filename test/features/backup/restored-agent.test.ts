@@ -45,7 +45,8 @@ test('a restored agent has all that it had, answers its owner, and repeats no pa
   expect((await owner.pending()).map(({ approval_id }) => approval_id)).toContain(stillHeld)
   for (const { approval_id } of await owner.pending()) {
     await owner.approve(approval_id)
-    expect(await owner.outcome(approval_id)).toMatchObject({ status: 'executed' })
+    const status = approval_id === stillHeld ? 'executed' : 'paid_earlier'
+    expect(await owner.outcome(approval_id)).toMatchObject({ status })
   }
   expect((await restored.call('wallet.balance')).balance).toBe(String(1000 - 1 - 10 - 80 - 90))
 })

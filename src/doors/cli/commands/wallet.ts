@@ -144,6 +144,6 @@ function describeToken(token: JsonObject): Json[] {
 }
 
 function describeSend(result: Json): string {
-  const { amount, recipient, note } = withUnits(result as JsonObject)
-  return `Paid ${amount} to ${recipient}.${note ? ` ${note}` : ''}`
+  const { status, amount, recipient, note } = withUnits(result as JsonObject)
+  return status === 'paid_earlier' ? String(note) : `Paid ${amount} to ${recipient}.`
 }

@@ -95,7 +95,8 @@ describe.each(RELEASE_NAMES)('many notes on lez_core %s', (release) => {
     expect((await payee.history()).at(0)).toMatchObject({ from: payer.address })
 
     const restored = await restore()
-    for (const index of [30, 3, 49]) expect(await send(restored, index)).toMatchObject(EXECUTED)
+    for (const index of [30, 3, 49])
+      expect(await send(restored, index)).toMatchObject({ result: { status: 'paid_earlier' } })
     expect([await restored.balance(), await payee.balance()]).toEqual(['50', '50'])
   })
 

@@ -299,9 +299,7 @@ function transferStep(action: LezAction, { from, to, amount, final }: Plan & { n
 
 /** A note hides its sum, so a key that comes again with another sum cannot be told from a repeat. */
 function foundPaid(key: string, amount: bigint): RailEvent {
-  const note =
-    'It was paid under this key before the agent was restored. The chain hides its terms, so these are as you gave them.'
-  return { type: 'landed_earlier', key, cost: { amount, fee: 0n }, details: { note } }
+  return { type: 'landed_earlier', key, cost: { amount, fee: 0n }, hidesSum: true }
 }
 
 function isProgram({ kind }: LezAction): boolean {
