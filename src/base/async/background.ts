@@ -14,6 +14,7 @@ export class Background {
   readonly #timers = new Set<Cancel>()
   #hasStarted = false
   readonly #onStart: Work[] = []
+  readonly #afterStart: Work[] = []
   readonly #onStop: Work[] = []
 
   constructor(clock: Clock, log: Log) {
@@ -68,6 +69,11 @@ export class Background {
     this.#onStart.push(work)
   }
 
+  /** `work` runs once all that `onStart` was given has ended. */
+  afterStart(work: Work): void {
+    this.#afterStart.push(work)
+  }
+
   /** Runs a loop from the start on, or from now if the agent has started. */
   runFromStart(name: string, work: Work): void {
     if (this.#hasStarted) void this.run(name, work)
@@ -81,7 +87,7 @@ export class Background {
 
   async start(): Promise<void> {
     this.#hasStarted = true
-    for (const work of this.#onStart.splice(0)) await work()
+    for (const work of [...this.#onStart.splice(0), ...this.#afterStart.splice(0)]) await work()
   }
 
   async stop(): Promise<void> {

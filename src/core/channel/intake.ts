@@ -6,24 +6,32 @@ const MAX_DEFERRED_BYTES = 32 * 1024 * 1024
 /** What a deferred message is taken to cost beside its payload. */
 const ENTRY_BYTES = 256
 
-/** The one way in from the network. A home that may be a second copy of its agent acts on nothing that arrives. */
+/**
+ * The one way in from the network. A home that may be a second copy of its agent acts on nothing that arrives. Nor does
+ * one that is still starting: until each feature has started, its records may be those from before a restore.
+ */
 export class Intake {
   readonly #core: Core
   readonly #messaging: Messaging
   #mode: 'open' | 'deferring' | 'shut' = 'open'
+  #isStarting = true
   readonly #deferred: (() => void)[] = []
   #deferredBytes = 0
 
   constructor(core: Core, messaging: Messaging) {
     this.#core = core
     this.#messaging = messaging
+    core.background.afterStart(() => {
+      this.#isStarting = false
+      if (this.#mode === 'open') this.open()
+    })
   }
 
   subscribe(topic: string, listener: (payload: Uint8Array) => void): Cancel {
     let isCancelled = false
     const cancel = this.#messaging.subscribe(topic, (payload) => {
-      if (this.#mode === 'open') listener(payload)
-      else if (this.#mode === 'deferring' && this.#deferredBytes < MAX_DEFERRED_BYTES) {
+      if (this.#mode === 'open' && !this.#isStarting) listener(payload)
+      else if (this.#mode !== 'shut' && this.#deferredBytes < MAX_DEFERRED_BYTES) {
         this.#deferredBytes += payload.length + ENTRY_BYTES
         this.#deferred.push(() => isCancelled || listener(payload))
       }
@@ -41,6 +49,7 @@ export class Intake {
 
   open(): void {
     this.#mode = 'open'
+    if (this.#isStarting) return
     for (const deliver of this.#takeDeferred()) void this.#core.background.run('channel', deliver)
   }
 

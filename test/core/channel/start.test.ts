@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import * as z from 'zod'
 import { sleep } from '../../../src/base/async/clock.ts'
 import { createChannel } from '../../../src/core/channel/create.ts'
@@ -22,4 +22,17 @@ test('a node that is slow to start holds up neither the agent nor, in the end, i
   channel.send(other.identity.address, 'note', 'early')
   await clock.advance(60_000)
   expect(heard).toEqual(['early'])
+})
+
+test('no frame is handled before every feature has started, and none is lost meanwhile', async () => {
+  const clock = new VirtualClock()
+  const delivery = testDelivery({ clock })
+  const [slow, other] = [testCore({ clock }), testCore({ clock })]
+  const events = []
+  testChannel(slow, delivery).handle('note', z.string(), ({ body }) => events.push(body))
+  slow.background.onStart(() => sleep(clock, 60_000).then(() => void events.push('started')))
+  testChannel(other, delivery).send(slow.identity.address, 'note', 'early')
+  await clock.until(Promise.all([startCore(slow), startCore(other)]), 500)
+  await clock.until(vi.waitUntil(() => events.length === 2, { timeout: 60_000 }))
+  expect(events).toEqual(['started', 'early'])
 })
