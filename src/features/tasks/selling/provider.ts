@@ -75,7 +75,11 @@ export class Provider {
     core.approvals.decided.on(({ approval, verdict }) => {
       if (approval.kind !== REFUND_QUESTION) return
       const decided = verdict === 'approved' ? 'refund' : verdict === 'denied' ? 'keep' : 'none'
-      this.apply(String(approval.terms.task_id), { type: 'owner-decided', verdict: decided })
+      this.apply(String(approval.terms.task_id), {
+        type: 'owner-decided',
+        approvalId: approval.approval_id,
+        verdict: decided,
+      })
     })
     core.restorations.noted.on(() => this.#doubtAfterRestore())
     core.background.onStart(() => {

@@ -29,7 +29,7 @@ export type RecoveryEvent =
   /** `owner-wanted` is the operator's request to have the question put to the owner again. */
   | { type: 'owner-wanted' }
   | { type: 'owner-asked'; approvalId: string }
-  | { type: 'owner-decided'; verdict: 'refund' | 'keep' | 'none' }
+  | { type: 'owner-decided'; approvalId: string; verdict: 'refund' | 'keep' | 'none' }
 
 /** `restoredAtMs` is when the home was last found to be behind. */
 export type RecoveryFacts = Facts & { restoredAtMs?: number }
@@ -57,6 +57,8 @@ export function nextSaleOrRecovery(task: Sale, event: SaleEvent | RecoveryEvent,
     case 'owner-asked':
       return step({ ...task, approvalId: event.approvalId })
     case 'owner-decided': {
+      // A question that was withdrawn may have been replaced by another, which is still open.
+      if (event.verdict === 'none' && event.approvalId !== task.approvalId) return step(task)
       const asked = { ...task, approvalId: undefined }
       if (payment.state !== 'owed' || event.verdict === 'none') return step(asked)
       const decided = { ...asked, unsure: undefined }
