@@ -20,7 +20,7 @@ const SMALL_TABLES = [
   ...['chat_groups', 'chat_group_states', 'keepers', 'owned_agents'],
   // Work that is still to do.
   ...['channel_outbox', 'chat_group_outbox', 'notifications', 'unfinished_downloads', 'vault_removals'],
-  ...['escrow_deposits', 'vault_spare_packs', 'vault_unread_snapshots'],
+  ...['escrow_deposits', 'vault_spare_packs', 'vault_unread_snapshots', 'waiting_refunds'],
 ]
 
 /** Whether a step of a plan walks a table that may be large. A partial index holds only what is sought. */

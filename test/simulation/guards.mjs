@@ -79,7 +79,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { theme: PAYING },
-    seed: 72,
+    seed: 340,
   },
   'idempotency-key-conflict': {
     file: 'src/core/payments/spending.ts',
@@ -185,8 +185,16 @@ export const GUARDS = {
     file: 'src/core/payments/accountant.ts',
     remove: 'this.#countOnce(event.key, event.cost)',
     breaks: 'conservation',
-    needs: { theme: PAYING, mishap: RESTORES },
-    seed: 58,
+    needs: { theme: ['tasks', 'everything'], mishap: RESTORES },
+    seed: 214,
+  },
+  'hidden-sum': {
+    file: 'src/core/payments/accountant.ts',
+    remove: 'event.hidesSum && isSpendKey(event.key)',
+    insert: 'false',
+    breaks: 'conservation',
+    needs: { story: ['large-repeat'] },
+    seed: 728,
   },
   'unsure-sale': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
