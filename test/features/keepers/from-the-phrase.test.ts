@@ -2,10 +2,11 @@ import { randomBytes } from 'node:crypto'
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import fc from 'fast-check'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import * as z from 'zod'
 import { LANE_BYTES, Lane } from '../../../src/core/channel/wire.ts'
 import { readCall, wrapCall } from '../../../src/features/keepers/wire.ts'
+import { TIMINGS } from '../../../src/networks/timings.ts'
 import { newIdentity, tempDir } from '../../support/core.ts'
 import { heldFor, keeperNetwork } from '../../support/keepers.ts'
 import { useQuickScrypt } from '../../support/quick-scrypt.ts'
@@ -94,6 +95,23 @@ test("a backup is taken only once its owner is named, so a former owner's cannot
   await run(back.core.gate.call({ kind: 'owner', address: present }, 'storage.restore', {}))
   const chosen = await back.restart()
   expect(['owner', 'per_tx_limit'].map(chosen.setting)).toEqual([present, '999'])
+})
+
+test('a start right after a refused one takes the backup, though the keeper answers no more calls for a while', async () => {
+  const { ownerListenMs, queryAnswerGapMs } = TIMINGS.logos
+  const paced = { ...TIMINGS.local, ownerListenMs, queryAnswerGapMs }
+  const timings = vi.spyOn(TIMINGS, 'local', 'get').mockReturnValue(paced)
+  onTestFinished(() => timings.mockRestore())
+  const { agent, keeper } = keeperNetwork()
+  const bob = await keeper()
+  const owner = newIdentity().address
+  const ada = await agent({ settings: { keepers: bob.address, owner, per_tx_limit: 9 } })
+  await ada.sync()
+
+  const home = tempDir()
+  await expect(agent({ phrase: await ada.lose(), home })).rejects.toThrow('Start again with --owner')
+  const back = await agent({ home, settings: { owner } })
+  expect(back.setting('per_tx_limit')).toBe('9')
 })
 
 test('an empty home of the same phrase replaces and removes nothing, and takes the backup when asked', async () => {

@@ -80,6 +80,8 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
       let found: FoundBackup[] = []
       await background.run('keepers', async () => {
         channel.assertNotStandingBy()
+        // A keeper answers only a few calls in a row, and a start that did not finish may have used them up.
+        for (const { place } of copies.keepers()) roster.found(place)
         found = await findBackups(parts, roster, search)
       })
       const trusted = ofPresentOwner(found, core.config.owner.get())
