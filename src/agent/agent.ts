@@ -33,6 +33,8 @@ export type Setup = GivenSettings & {
 }
 
 export interface AgentOptions extends Omit<HomeOptions, 'role'>, NetworkOptions, Setup {
+  /** In Logos Core, settings arrive after the start. This is the owner among them, whose backup a first start may take. */
+  comingOwner?: string
   /** Skills of the program that embeds the agent. */
   skills?: readonly PluginDefinition[]
   /** Runs once every capability is wired, before the agent starts. */
@@ -70,7 +72,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     const offersBefore = core.config.offers.get()
     applyGivenSettings(core, options, { isNewHome: created })
     await startCore(core)
-    if (await keepers.comeHome()) {
+    if (await keepers.comeHome(options.comingOwner)) {
       await stopCore(core)
       return startAgent(options)
     }

@@ -67,6 +67,7 @@ export class Roles {
     const running = await runAgent({
       ...configuration,
       passphrase: configuration.passphrase ?? (await passphraseInFile()),
+      comingOwner: process.env.AGENT_COMING_OWNER,
       home: this.#home,
       network: configuration.network ?? (await readHomeRecord(this.#home))?.network ?? 'logos',
       bus,

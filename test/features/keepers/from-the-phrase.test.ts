@@ -5,6 +5,7 @@ import fc from 'fast-check'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import * as z from 'zod'
 import { LANE_BYTES, Lane } from '../../../src/core/channel/wire.ts'
+import { daemonEnvironment } from '../../../src/doors/cli/logoscore/environment.ts'
 import { readCall, wrapCall } from '../../../src/features/keepers/wire.ts'
 import { TIMINGS } from '../../../src/networks/timings.ts'
 import { newIdentity, tempDir } from '../../support/core.ts'
@@ -112,6 +113,22 @@ test('a start right after a refused one takes the backup, though the keeper answ
   await expect(agent({ phrase: await ada.lose(), home })).rejects.toThrow('Start again with --owner')
   const back = await agent({ home, settings: { owner } })
   expect(back.setting('per_tx_limit')).toBe('9')
+})
+
+test('in Logos Core, where settings arrive after the start, the owner is named in time', async () => {
+  const { agent, keeper } = keeperNetwork()
+  const bob = await keeper()
+  const owner = newIdentity().address
+  const ada = await agent({ settings: { keepers: bob.address, owner, per_tx_limit: 9 } })
+  await ada.sync()
+
+  const { AGENT_COMING_OWNER } = daemonEnvironment(tempDir(), {
+    connection: {},
+    settings: {},
+    typedSettings: { owner },
+  })
+  const back = await agent({ phrase: await ada.lose(), comingOwner: AGENT_COMING_OWNER })
+  expect(['owner', 'per_tx_limit'].map(back.setting)).toEqual([owner, '9'])
 })
 
 test('an empty home of the same phrase replaces and removes nothing, and takes the backup when asked', async () => {

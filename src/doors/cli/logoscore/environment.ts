@@ -16,9 +16,11 @@ const UNSHARED_STORAGE_SETTINGS = ['listen-port', 'disc-port', 'metrics', 'metri
 
 /**
  * Every module inherits these, so they hold no secret. Settings go over the control socket instead, once, and the
- * passphrase stays with this process.
+ * passphrase stays with this process. The owner is also named here, as a first start from the phrase needs it sooner.
  */
-export function daemonEnvironment(home: string, { connection, passphrase }: Configuration): NodeJS.ProcessEnv {
+export function daemonEnvironment(home: string, given: Configuration): NodeJS.ProcessEnv {
+  const { connection, passphrase } = given
+  const owner = given.typedSettings.owner ?? given.settings.owner
   const ours = new Set([...FLAGS.flatMap(variablesOf), 'AGENT_MODEL_KEY'])
   const inherited = Object.entries(process.env).filter(([name]) => !ours.has(name) && !/^AGENT_.*PASSPHRASE/.test(name))
   const connecting = FLAGS.flatMap((flag) => {
@@ -34,6 +36,7 @@ export function daemonEnvironment(home: string, { connection, passphrase }: Conf
     AGENT_USER_HOME: homedir(),
     AGENT_HOME: home,
     AGENT_NETWORK: 'logos',
+    AGENT_COMING_OWNER: typeof owner === 'string' ? owner : undefined,
     AGENT_PASSPHRASE_FILE: passphrase ? keepInMemory(home, passphrase) : undefined,
   }
 }

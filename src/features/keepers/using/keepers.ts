@@ -28,7 +28,7 @@ export interface Keepers {
    * Call once the agent has started. At the first start from a phrase it looks for a backup, and returns true if one
    * has come back. The home must then be opened anew.
    */
-  comeHome(): Promise<boolean>
+  comeHome(comingOwner?: string): Promise<boolean>
 }
 
 /** Keeps the vault and a backup with other machines, and gets them back. Wire it last, for it watches every setting. */
@@ -75,8 +75,9 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
   })
 
   return {
-    async comeHome() {
+    async comeHome(comingOwner) {
       if (!isFirstStart) return false
+      const owner = comingOwner ? core.config.owner.parse(comingOwner) : core.config.owner.get()
       let found: FoundBackup[] = []
       await background.run('keepers', async () => {
         channel.assertNotStandingBy()
@@ -84,7 +85,7 @@ export function addKeepers(core: Core, channel: Channel, vault: VaultInside): Ke
         for (const { place } of copies.keepers()) roster.found(place)
         found = await findBackups(parts, roster, search)
       })
-      const trusted = ofPresentOwner(found, core.config.owner.get())
+      const trusted = ofPresentOwner(found, owner)
       if (trusted.length > 0) await background.run('keepers', async () => void (await fetchBackup(parts, trusted)))
       if (hasReturnedDatabase(core.home)) return true
       sought.set(backups.line)
