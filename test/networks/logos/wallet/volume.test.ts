@@ -92,7 +92,7 @@ describe.each(RELEASE_NAMES)('many notes on lez_core %s', (release) => {
     }
     const keys = sent.map(({ to }) => to.note.npk)
     expect(Math.max(...keys.map((npk) => keys.filter((other) => other === npk).length))).toBeLessThan(2 * NOTES_A_KEY)
-    expect((await payee.history()).at(0)).toMatchObject({ from: payer.address })
+    await expect.poll(async () => (await payee.history()).at(0)).toMatchObject({ from: payer.address })
 
     const restored = await restore()
     for (const index of [30, 3, 49])

@@ -82,7 +82,8 @@ describe('payments', () => {
     expect(result).toMatchObject({ status: 'executed', fee: String(8 * (621 + 2 * 65)) })
     expect([await spentBy(payer), (await payer.status()).spent_in_period]).toEqual([7008, '7008'])
     expect(await spentBy(payee)).toBe(-1000)
-    expect((await payee.history())[0]).toMatchObject({ from: payer.address, amount: '1000' })
+    // The payer says over the channel that the payment was its own, which may come after the money.
+    await expect.poll(async () => (await payee.history())[0]).toMatchObject({ from: payer.address, amount: '1000' })
   })
 
   test('reach a new account by its initial key, and by its id only after that', async () => {
