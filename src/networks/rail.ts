@@ -56,6 +56,8 @@ export interface Spends {
   lastId(): number
   /** While the agent is paused, no spend may be handed to the wallet. */
   isPaused(): boolean
+  /** Whether another home of the agent has used up the allowance since the spend was let through. */
+  hasLostAllowance(key: string): boolean
 }
 
 /** What became of a spend. Until one of the last four is reported, its outcome is unknown. */

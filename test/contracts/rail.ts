@@ -23,7 +23,12 @@ const MAX_TURNS = 200
 export function drive(world: RailWorld, rail: Rail, journal = new Map()) {
   const events = []
   const pause = { isOn: false }
-  const spends = { get: (key) => ({ ...journal.get(key) }), lastId: () => journal.size, isPaused: () => pause.isOn }
+  const spends = {
+    get: (key) => ({ ...journal.get(key) }),
+    lastId: () => journal.size,
+    isPaused: () => pause.isOn,
+    hasLostAllowance: () => false,
+  }
   rail.events.on((event) => {
     events.push(event)
     if (event.type === 'moved') journal.get(event.key).moves++

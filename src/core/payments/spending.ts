@@ -128,6 +128,7 @@ export class Spending implements Payments {
       ...parts,
       coalescing,
       doubtAbout: (entry) => this.#doubtAbout(entry),
+      hasLostAllowance: (entry) => this.#overLimitAfterLoss(entry) !== undefined,
       hold: ({ order }, hold) => this.journal.apply(order.key, { type: 'held', approvalId: this.#ask(order, hold) }),
       mayTidy: () => this.#mergesNotes.get(),
     })
@@ -295,9 +296,12 @@ export class Spending implements Payments {
 
   /** Another home may have given a pending spend up, or used up the allowance for it. It has passed the policy. */
   #doubtAbout(entry: Entry): Hold | undefined {
-    const { order } = entry
-    if (this.#leftOver.has(entry)) return { reason: MAY_BE_UNWANTED, limit: 0n, asset: order.asset }
-    return this.#predatesLoss(entry) ? this.#overLimit(order, true) : undefined
+    if (this.#leftOver.has(entry)) return { reason: MAY_BE_UNWANTED, limit: 0n, asset: entry.order.asset }
+    return this.#overLimitAfterLoss(entry)
+  }
+
+  #overLimitAfterLoss(entry: Entry): Hold | undefined {
+    return this.#predatesLoss(entry) ? this.#overLimit(entry.order, true) : undefined
   }
 
   /** Whether the order is over a limit of its asset or of its fee's. */

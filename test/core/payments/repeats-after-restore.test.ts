@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { operator, withOwner } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
+import { testEconomy } from '../../support/money.ts'
 
 test.each(['backup', 'phrase'])(
   'after a restore from the %s, a repeat needs no funds to be found paid',
@@ -103,6 +104,26 @@ test('a payment that has begun waits for the owner, if a copy has used up the pe
   await market.until(() => original.core.approvals.count() > 0)
   await market.balances([payee, 40])
   expect(original.core.approvals.pending()).toMatchObject([{ terms: { amount: '30', limit: '50' } }])
+})
+
+test.each([
+  ['is taken back if a copy has used up the period', 50, 40],
+  ['is sent again if a copy has left room for it', 70, 70],
+])('a payment that the chain has dropped %s', async (_, limit, received) => {
+  const { agent, clock, watch } = testEconomy()
+  const [payer, payee] = [await agent({ notes: [30, 40], limits: [50, limit], onDisk: true }), await agent()]
+  const sent = watch((index) => ({ drop: index === 0 }))
+  void payer.send(payee, 30).catch(() => {})
+  while (sent.length === 0) await clock.advance(10)
+  const original = await payer.restart({
+    async meanwhile() {
+      const copy = await agent({ identity: payer.core.identity, limits: [50, 500] })
+      await clock.until(copy.send(payee, 40))
+      await copy.core.background.stop()
+    },
+  })
+  while ((await original.status()).pending_payments > 0) await clock.advance(1000)
+  expect([await payee.balance(), await original.balance()]).toEqual([String(received), String(70 - received)])
 })
 
 test('a repeat that is turned away before the chain is asked is not said to be unpaid, and keeps its key', async () => {

@@ -109,6 +109,29 @@ describe('a tab between two agents with public payments', () => {
     await market.balances([buyer, 60], [seller, 40])
   })
 
+  it('takes back a dropped deposit instead of sending it again, once a copy has used up the period', async () => {
+    const { market, seller, buyer, peer, sent, watch } = await trade()
+    await buyer.call('wallet.fund', { amount: 40 })
+    await buyer.call('meta.configure', { key: 'per_period_limit', value: 50 })
+    await market.balances([buyer, 140])
+    watch(() => ({ drop: true }))
+    void buyer.begin('tab.open', { ...peer, amount: 30 }).catch(() => {})
+    await market.until(() => sent.length > 0, 1)
+    const copy = await buyer.restoreFromPhrase({})
+    watch()
+    const { npk, vpk } = await seller.call('wallet.address')
+    const payment = { recipient: `${npk}:${vpk}`, amount: 40 }
+    await market.run(copy.core.gate.call(withOwner(copy.core).caller, 'wallet.send', payment))
+    await copy.stop()
+
+    const original = await buyer.restart()
+    await market.until(async () => (await original.begin('meta.status')).pending_payments === 0)
+    expect((await original.call('wallet.history')).transactions).toContainEqual(
+      expect.objectContaining({ amount: '30', state: 'failed' }),
+    )
+    await market.balances([original, 100], [seller, 40])
+  })
+
   it('costs the seller nothing when it is opened and closed again and again, and is refused below its fees', async () => {
     const { market, seller, buyer, peer } = await trade({ baseFee: 1n }, { float: FLOAT })
     expect((await buyer.reply('tab.open', { ...peer, amount: 2 * MOST_BYTES })).error).toContain("the chain's fees")

@@ -183,7 +183,8 @@ export class PublicTransfers {
     if (!step || !purse || clock.elapsedMs() - this.#sentAtMs < inclusionWaitMs * Math.min(step.sends, 32)) return false
     const isPayment = step.tries[0]?.purpose === 'payment'
     const isLate = step.key !== undefined && clock.now() >= (spends.get(step.key).expiresAtMs ?? Infinity)
-    if (step.tries.length > 1 || (step.sends < MAX_SENDS && !isLate)) {
+    const hasLostAllowance = isPayment && step.key !== undefined && spends.hasLostAllowance(step.key)
+    if (step.tries.length > 1 || (step.sends < MAX_SENDS && !isLate && !hasLostAllowance)) {
       await this.#submit(step)
     } else if (isPayment) {
       const back = await this.#sign(purse, BigInt(step.nonce), {

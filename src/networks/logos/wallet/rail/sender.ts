@@ -133,7 +133,8 @@ export class Sender {
     // The wallet takes a fresh nonce for each public transaction, so a signed one could land twice if it were repeated.
     const repeatable = step.act.kind === 'transfer' || (spend.action.kind === 'deploy' && !step.guard)
     const hasTriesLeft = step.answers < MAX_TRIES && step.sends < MAX_SENDS
-    const retry = repeatable && !step.voiding && hasTriesLeft && spend.isWanted && !this.#isLate(spend)
+    const isAllowed = spend.isWanted && !this.#isLate(spend) && !(step.final && spends.hasLostAllowance(step.key))
+    const retry = repeatable && !step.voiding && hasTriesLeft && isAllowed
     if (retry || step.guard) {
       await this.#submit(spend.action, { ...step, voiding: !retry })
     } else if (step.hashes.length === 0 && spend.action.kind === 'call') {
