@@ -33,6 +33,8 @@ export function programContract(name: string, open: () => ProgramWorld | Promise
       expect(await run(token(0, ['self', 'self:2'], field('u128', 20)))).toMatchObject(EXECUTED)
       expect([await tokensIn('self'), await tokensIn('self:2')]).toEqual([480n, 20n])
       expect(await run(define)).toMatchObject({ code: 'payment_failed' })
+      const { account: recipient } = await call('program.query', { program_id: 'token', account: 'self:2' })
+      expect((await until(reply('wallet.send', { recipient, amount: 1 }))).error).toContain("the agent's own wallet")
       expect(await run(token(0, ['self', 'self:16']))).toMatchObject({ error: expect.stringContaining('self:15') })
     })
 

@@ -84,7 +84,7 @@ export function lezDirectPayments({ store, ownKeys, sequencer, books, events, pr
   }
 
   async function publicPayment(account: Id): Promise<LezAction> {
-    if (books.get(account)) throw ownWalletError()
+    if (books.get(account) || profile().claimable.includes(account)) throw ownWalletError()
     if ((await sequencer.account(account)).owner !== ZERO_ID) return { kind: 'public', account }
     const problem = `${publicName(account)} is not registered, and this chain drops payments to such an account`
     throw new AgentError('invalid_argument', `${problem}. Check the id, or have its owner register it.`)
