@@ -19,8 +19,21 @@ export const MIGRATIONS = [
    ) STRICT;
    CREATE INDEX journal_by_state ON journal (state);
    CREATE INDEX journal_by_note ON journal (note) WHERE note IS NOT NULL`,
-  `ALTER TABLE journal ADD COLUMN asset TEXT NOT NULL DEFAULT 'LEZ';
-   ALTER TABLE journal ADD COLUMN fee_asset TEXT NOT NULL DEFAULT 'LEZ'`,
+  // Each index costs a page in every commit that adds to it, so the lines that have no key or approval stay out of those.
+  `CREATE TABLE journal_with_assets (
+     id INTEGER PRIMARY KEY, direction TEXT NOT NULL, state TEXT NOT NULL, amount TEXT NOT NULL,
+     fee TEXT NOT NULL DEFAULT '0', party TEXT, purpose TEXT NOT NULL, created_at INTEGER NOT NULL, tx_hash TEXT,
+     note TEXT, key TEXT, basis TEXT, approval_id TEXT, not_before INTEGER NOT NULL DEFAULT 0,
+     round INTEGER NOT NULL DEFAULT 0, moves INTEGER NOT NULL DEFAULT 0, failure TEXT, result TEXT, "order" TEXT,
+     asset TEXT NOT NULL DEFAULT 'LEZ', fee_asset TEXT NOT NULL DEFAULT 'LEZ'
+   ) STRICT;
+   INSERT INTO journal_with_assets SELECT *, 'LEZ', 'LEZ' FROM journal;
+   DROP TABLE journal;
+   ALTER TABLE journal_with_assets RENAME TO journal;
+   CREATE UNIQUE INDEX journal_by_key ON journal (key) WHERE key IS NOT NULL;
+   CREATE UNIQUE INDEX journal_by_approval ON journal (approval_id) WHERE approval_id IS NOT NULL;
+   CREATE INDEX journal_by_state ON journal (state);
+   CREATE INDEX journal_by_note ON journal (note) WHERE note IS NOT NULL`,
 ]
 
 const stateSchema = z.enum(['held', 'queued', 'sending', 'executed', 'paid_earlier', 'on_tab', ...ENDINGS])

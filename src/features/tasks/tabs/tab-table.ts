@@ -42,6 +42,8 @@ export class TabTable<Tab extends BuyerTab | SellerTab> {
   /** By the peer, and then by the tab's id. */
   readonly #byPeer = new Map<string, Map<string, Tab>>()
   readonly #live = new Map<string, { tab: Tab; timer: Timer }>()
+  /** The ids of the tabs whose totals have changed in the open commit. */
+  readonly #unwritten = new Set<string>()
 
   constructor(core: Core, table: 'a2a_tabs_held' | 'a2a_tabs_given', rules: Rules<Tab>) {
     this.#core = core
@@ -55,6 +57,7 @@ export class TabTable<Tab extends BuyerTab | SellerTab> {
       const tab = this.find(id)
       if (tab) this.#hold(tab)
     }
+    core.store.committing.on(() => this.#writeTotals())
     core.background.onStart(() => this.reschedule())
   }
 
@@ -89,13 +92,13 @@ export class TabTable<Tab extends BuyerTab | SellerTab> {
   }
 
   save(tab: Tab): void {
-    const { deposits, ...rest } = tab
     const before = this.#live.get(tab.id)?.tab
-    // A task changes only the totals, and then no index is touched.
-    if (before?.deposits === deposits && before.state === tab.state) {
-      this.#core.store.run(this.#updateSql, storedForm(rest), tab.id)
+    // A task changes only the totals. They are written once in a commit, at its end, and no index is touched.
+    if (before?.deposits === tab.deposits && before.state === tab.state) {
+      this.#core.store.begin()
+      this.#unwritten.add(tab.id)
     } else {
-      this.#saveWhole(tab, storedForm(rest))
+      this.#saveWhole(tab)
     }
     this.#core.store.onUndo(() => (before ? this.#schedule(before, this.#hold(before)) : this.#release(tab.id)))
     if (tab.state === 'closed') this.#release(tab.id)
@@ -118,11 +121,19 @@ export class TabTable<Tab extends BuyerTab | SellerTab> {
     }
   }
 
-  #saveWhole(tab: Tab, record: string): void {
+  #writeTotals(): void {
+    for (const id of this.#unwritten) {
+      const live = this.#live.get(id)
+      if (live) this.#core.store.run(this.#updateSql, recordOf(live.tab), id)
+    }
+    this.#unwritten.clear()
+  }
+
+  #saveWhole(tab: Tab): void {
     const { store } = this.#core
     const sql = `INSERT INTO ${this.#table} (id, peer, is_live, is_funded, record) VALUES (?, ?, ?, ?, ?)
       ON CONFLICT (id) DO UPDATE SET is_live = excluded.is_live, is_funded = excluded.is_funded, record = excluded.record`
-    store.run(sql, tab.id, tab.peer, Number(tab.state !== 'closed'), Number(depositedOn(tab) > 0n), record)
+    store.run(sql, tab.id, tab.peer, Number(tab.state !== 'closed'), Number(depositedOn(tab) > 0n), recordOf(tab))
     store.run(`DELETE FROM ${this.#table}_deposits WHERE tab = ?`, tab.id)
     for (const [position, deposit] of tab.deposits.entries()) {
       const row = { id: deposit.id, tab: tab.id, position, record: storedForm(deposit) }
@@ -158,6 +169,11 @@ export class TabTable<Tab extends BuyerTab | SellerTab> {
     if (this.#rules.wakeAtMs(live.tab) <= this.#core.clock.now()) this.#rules.wake(live.tab)
     else this.#schedule(live.tab, live.timer)
   }
+}
+
+/** The deposits have rows of their own. */
+function recordOf({ deposits: _, ...tab }: BuyerTab | SellerTab): string {
+  return storedForm(tab)
 }
 
 function storedForm(record: object): string {
