@@ -24,7 +24,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'once',
     needs: { theme: PAYING },
-    seed: 22,
+    seed: 3,
   },
   'duplicate-message-check': {
     file: 'src/core/channel/receiver.ts',
@@ -356,7 +356,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['large-repeat'] },
-    seed: 728,
+    seed: 835,
   },
   'left-over-call': {
     file: 'src/core/gate/gate.ts',
