@@ -285,8 +285,10 @@ describe('the gateway, for the official client', () => {
     }
     const [, fee] = /(\S+ \S+) is over/.exec((await sellWithin(1, 1)).error)
     const toCollect = parseAmount(fee, ETH)
-    expect(await sellWithin(toCollect, gas + toCollect)).toMatchObject({ code: 'limit_exceeded' })
-    expect(await sellWithin(toCollect, gas + 10n * toCollect)).toMatchObject({ result: { status: 200 } })
+    // The fee differs a little from one payment to the next.
+    const perTransaction = 2n * toCollect
+    expect(await sellWithin(perTransaction, gas + toCollect)).toMatchObject({ code: 'limit_exceeded' })
+    expect(await sellWithin(perTransaction, gas + 10n * toCollect)).toMatchObject({ result: { status: 200 } })
   })
 
   it('sends the money back when the skill fails, a kill cuts it short, or a lost home may have run it', async () => {
