@@ -113,9 +113,10 @@ export class Journal {
     return left
   }
 
-  /** Names the sender of income that had none. */
+  /** Names the agent that sent some income, in place of nothing or of the account that a public chain shows. */
   attribute(reference: Reference, sender: string): void {
-    const sql = "UPDATE journal SET party = ? WHERE note = ? AND direction = 'in' AND party IS NULL"
+    const sql =
+      "UPDATE journal SET party = ? WHERE note = ? AND direction = 'in' AND ifnull(party, '') NOT GLOB 'logos1*'"
     this.#store.run(sql, sender, reference)
   }
 

@@ -15,6 +15,8 @@ export const actionSchema = z.discriminatedUnion('kind', [
     key: initialKeySchema.optional(),
     label: idSchema,
     secret: idSchema.optional(),
+    /** Of a direct payment: what the label is the hash of. By telling it, the payer shows that the payment is its own. */
+    identifier: idSchema.optional(),
   }),
   z.object({ kind: z.literal('stamp'), label: idSchema }),
   z.object({

@@ -3,7 +3,7 @@ import { textColumn } from '../../../../base/store/rows.ts'
 import { AgentError } from '../../../../base/values/errors.ts'
 import type { Json } from '../../../../base/values/json.ts'
 import { type DirectPayments, type Fields, ownWalletError, type Payee } from '../../../rail.ts'
-import { type Id, isHex, publicName } from '../ids.ts'
+import { fromHex, type Id, isHex, publicName, sha256 } from '../ids.ts'
 import { idSchema } from '../port.ts'
 import { MAX_REMEMBERED, tagSchema } from '../rail/direct.ts'
 import { parsePayee as parseOlderPayee } from '../rail/recipient.ts'
@@ -38,7 +38,10 @@ export function assertSameChain(parts: Parts, chain: string, subject: string): v
   throw new AgentError('invalid_argument', `${subject} is for another chain. ${advice}`)
 }
 
-/** A payee is a public account. The tag is the label of the payment's mark. */
+/** Anyone can read a label on the chain. Only the payer knows its identifier, so nobody else can claim the payment. */
+const labelOf = (identifier: Id): Id => sha256('logos-agent/1/payment-label', fromHex(identifier))
+
+/** A payee is a public account. */
 export function actorDirectPayments(parts: Parts): DirectPayments {
   const { store, books, sequencer, derive, isOn } = parts
   const ownKeys = (): Fields => ({ chain: parts.chain, key: parts.purse.initialKey })
@@ -75,16 +78,17 @@ export function actorDirectPayments(parts: Parts): DirectPayments {
     tag: (label) => ({ identifier: derive(`payment/${label}`) }),
     tagOf(given) {
       const action = actionSchema.parse(given)
-      return action.kind === 'transfer' ? { identifier: action.label } : undefined
+      return action.kind === 'transfer' && action.identifier ? { identifier: action.identifier } : undefined
     },
     referenceOf: ({ identifier }) =>
-      books.chain.get() && isHex(identifier, 32) ? referenceOf(parts.purse.id, identifier, false) : undefined,
+      books.chain.get() && isHex(identifier, 32) ? referenceOf(parts.purse.id, labelOf(identifier), false) : undefined,
     async payment(keys, tag): Promise<ActorAction> {
       if (!isOn()) throw notAllowedError()
       const key = keys.account === undefined ? initialKeySchema.parse(keys.key) : undefined
       const account = key ? accountOfKey(key) : await knownAccount(keys.account ?? '')
       assertPayable(parts, account)
-      return { kind: 'transfer', account, ...(key && { key }), label: tagSchema.parse(tag).identifier }
+      const { identifier } = tagSchema.parse(tag)
+      return { kind: 'transfer', account, ...(key && { key }), label: labelOf(identifier), identifier }
     },
   }
 }

@@ -13,6 +13,7 @@ import {
   ZERO_ID,
 } from '../../../../../src/networks/logos/wallet/ids.ts'
 import { Sequencer } from '../../../../../src/networks/logos/wallet/sequencer.ts'
+import { newIdentity } from '../../../../support/core.ts'
 import { testEconomy } from '../../../../support/money.ts'
 import { programBinary } from '../../../../support/program-binary.ts'
 
@@ -84,6 +85,21 @@ describe('payments', () => {
     expect(await spentBy(payee)).toBe(-1000)
     // The payer says over the channel that the payment was its own, which may come after the money.
     await expect.poll(async () => (await payee.history())[0]).toMatchObject({ from: payer.address, amount: '1000' })
+  })
+
+  test('show the payer when its word comes after the money, and nobody who only read the chain', async () => {
+    const { agent, clock } = setUp()
+    const [payer, payee] = [await agent(), await agent()]
+    // A payment to a key tells the payee nothing over the channel.
+    await clock.until(payer.send(payee.keys().key, 7, { idempotency_key: 'late' }))
+    await payee.balance()
+    const { action } = payer.payments.journal.get('send:key:["late"]').order
+    const claim = (tag, sender) =>
+      payee.payments.invoicing.announce(payee.rail.direct.referenceOf(tag), { sender, purpose: 'a direct payment' })
+    claim({ identifier: action.label }, newIdentity().address)
+    expect((await payee.history())[0].from).toMatch(/^Public\//)
+    claim(payer.rail.direct.tagOf(action), payer.address)
+    expect((await payee.history())[0].from).toBe(payer.address)
   })
 
   test('reach a new account by its initial key, and by its id only after that', async () => {
