@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { MINUTE_MS } from '../../../src/base/async/clock.ts'
+import { HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { Outbox } from '../../../src/core/channel/outbox.ts'
 import { NEW_ADDRESS_RATE, RECORD_REQUEST_FRAME } from '../../../src/features/tasks/protocol/trade-record.ts'
 import { withOwner } from '../../support/core.ts'
@@ -24,6 +24,23 @@ test('a restored seller that finds a payment spent from asks its owner about the
   owner.approve(question.approval_id)
   await market.balances([buyer, 104], [seller, 16])
   expect(await seller.call('wallet.balance')).toMatchObject({ set_aside: '0' })
+})
+
+test('money goes back when both sides have lost the task, once the owner has approved the new address', async () => {
+  const market = testMarket()
+  const [lostSeller, lostBuyer] = [await market.seller('hang=5'), await market.buyer()]
+  const { task_id } = await lostBuyer.call('agent.task', { agent_address: lostSeller.address, wait_seconds: 20 })
+  const seller = await lostSeller.restoreFromPhrase({ offers: 'hang=5' })
+  const buyer = await lostBuyer.restoreFromPhrase(LIMITS)
+  const owner = withOwner(seller.core)
+  await seller.call('wallet.balance')
+  await buyer.call('agent.query', { agent_address: seller.address, method: 'GetTask', params: { id: task_id } })
+  await market.pass(2 * HOUR_MS)
+  const [question, ...others] = seller.core.approvals.pending()
+  expect([question.reason, others]).toEqual([expect.stringContaining('has named a new address'), []])
+  owner.approve(question.approval_id)
+  await market.balances([buyer, 100], [seller, 0])
+  expect(await buyer.call('wallet.balance')).toMatchObject({ set_aside: '0' })
 })
 
 test('a restored seller sets nothing aside for a buyer that has had its refund', async () => {

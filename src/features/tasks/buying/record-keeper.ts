@@ -60,14 +60,16 @@ export class RecordKeeper {
     })
     channel.handle(RECORD_REQUEST_FRAME, recordRequestSchema, ({ from, body }) => {
       const task = tasks.find(body.taskId)
-      if (task?.peer === from.address && task.terms && !task.terms.tabId) this.#answer(task, body)
+      if (task && task.peer !== from.address) return
+      if (!task?.terms) this.#answerWithoutRecord(from.address, body)
+      else if (!task.terms.tabId) this.#answer(task, body)
     })
   }
 
   /** The task's refund address, or the one that replaces `unusable`. */
   refundTo({ id, peer, skill, terms, asset }: Purchase, unusable?: Invoice): Invoice {
     if (terms?.escrow) return terms.escrow.refundTo
-    const key = unusable ? `${refundKeyOf(id)}/${digestOfJson(unusable)}` : refundKeyOf(id)
+    const key = unusable ? replacementKeyOf(id, unusable) : refundKeyOf(id)
     const invoice = this.#parts.payments.invoicing.invoice(key, peer, `a refund for task ${id} (${skill})`, asset)
     return unusable || asset ? invoice : coalescible(invoice, key)
   }
@@ -110,6 +112,18 @@ export class RecordKeeper {
     if (!this.#isRequestForgotten(task)) this.send(task, { unusable })
   }
 
+  /** A restored agent may have lost a task for which it is owed money. It still says where that can go. */
+  #answerWithoutRecord(peer: Address, { taskId, unusable, asset }: RecordRequest): void {
+    const { core, channel, payments } = this.#parts
+    if (!unusable || !core.restorations.latest() || !this.#newAddresses.take(taskId)) return
+    void core.background.run('refund address', async () => {
+      await payments.ready(asset)
+      const key = replacementKeyOf(taskId, unusable)
+      const newRefundTo = payments.invoicing.invoice(key, peer, `a refund for task ${taskId}`, asset)
+      channel.send(peer, RECORD_FRAME, { taskId, outcome: 'withdrawn', refundTo: unusable, newRefundTo })
+    })
+  }
+
   #isRequestForgotten({ id }: Purchase): boolean {
     return this.#parts.core.store.has('SELECT 1 FROM a2a_requests WHERE task = ? AND is_forgotten = 1', id)
   }
@@ -138,6 +152,9 @@ export class RecordKeeper {
     }
   }
 }
+
+const replacementKeyOf = (taskId: string, unusable: Invoice): string =>
+  `${refundKeyOf(taskId)}/${digestOfJson(unusable)}`
 
 /** Paid for, and its result or its refund is still to come. */
 function isAtStake({ stage, payment, refund }: Purchase): boolean {

@@ -35,6 +35,8 @@ export const recordRequestSchema = z.object({
   forgotten: z.boolean().optional(),
   /** The provider owes a refund, and cannot send it to this invoice. */
   unusable: invoiceSchema.optional(),
+  /** What the refund is in, unless that is LEZ. */
+  asset: z.string().max(16).optional(),
 })
 export type RecordRequest = z.infer<typeof recordRequestSchema>
 

@@ -182,7 +182,7 @@ export class Provider {
         payments.invoicing.owe(invoiceKeyOf(id))
         break
       case 'ask-buyer':
-        this.#askBuyer(task, { unusable: effect.unusable })
+        this.#askBuyer(task, { unusable: effect.unusable, asset: effect.unusable && task.asset })
         break
       case 'ask-owner':
         return this.#askOwner(task, effect)

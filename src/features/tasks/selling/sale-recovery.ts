@@ -62,9 +62,9 @@ export function nextSaleOrRecovery(task: Sale, event: SaleEvent | RecoveryEvent,
       const asked = { ...task, approvalId: undefined }
       if (payment.state !== 'owed' || event.verdict === 'none') return step(asked)
       const decided = { ...asked, unsure: undefined }
-      return event.verdict === 'keep'
-        ? keep(decided)
-        : step(decided, { type: 'refund', income: debtOf(task, payment, facts) })
+      if (event.verdict === 'keep') return keep(decided)
+      if (isAddressLost(payment.refundTo)) return askForAddress(decided, payment)
+      return step(decided, { type: 'refund', income: debtOf(task, payment, facts) })
     }
     default:
       return task.unsure ? whileUnsure(task, event, facts) : nextSale(task, event, facts)
@@ -133,6 +133,12 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   // The chain keeps a second refund from landing only if it goes to the same address as the first.
   if (predatesRestore(task, facts)) return askAboutNewAddress(task, income, facts)
   return andThen(closeQuestion(task), (closed) => step(closed, { type: 'refund', income }))
+}
+
+/** The owner wants the money sent back, and the agent does not know where to. */
+function askForAddress(task: Sale, { refundTo }: Income): Next {
+  const text = `The refund for the task ${task.id} waits until ${task.peer} says where it can go. You will then be asked once more.`
+  return step(task, { type: 'ask-buyer', unusable: refundTo }, { type: 'tell-owner', kind: 'refund_failed', text })
 }
 
 /** The sale stops being unsure, or the buyer's next word would have the new address taken for that of the quote. */
