@@ -1,7 +1,10 @@
 import * as z from 'zod'
+import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
 import { heldResultSchema } from '../gate/approvals.ts'
 import { isOwner, keyScopeOf } from '../gate/authority.ts'
 import type { SkillContext } from '../gate/skill.ts'
+import { hasEnded } from './entry.ts'
+import type { Journal } from './journal.ts'
 import type { AllowedBy } from './order.ts'
 
 export const idempotencyKeySchema = z
@@ -39,6 +42,23 @@ export const heldSpendSchema = heldResultSchema.extend({
 export function spendKey(family: string, { caller, key }: SkillContext, idempotencyKey?: string): string {
   if (idempotencyKey === undefined) return `${family}:call:${key}`
   return `${family}:key:${JSON.stringify([...keyScopeOf(caller), idempotencyKey])}`
+}
+
+/**
+ * Runs a skill that has work to do around its spend, such as asking the chain or reading a file. If that work fails on a
+ * repeat while the recorded spend stands, the caller must not take the failure for a sign that nothing was paid.
+ */
+export async function aroundSpend<Result>(journal: Journal, key: string, run: () => Promise<Result>): Promise<Result> {
+  const isRepeat = journal.find(key) !== undefined
+  try {
+    return await run()
+  } catch (error) {
+    const entry = isRepeat ? journal.find(key) : undefined
+    if (!entry || hasCode(error, 'conflict') || (hasEnded(entry) && entry.state !== 'executed')) throw error
+    const standing = entry.state === 'executed' ? 'has been made' : 'may still be made'
+    const advice = 'Repeat the call under the same key, which never pays twice, or see `wallet.history`.'
+    throw new AgentError('interrupted', `${messageOf(error)} The spend under this key ${standing}. ${advice}`)
+  }
 }
 
 export function isSpendKey(key: string): boolean {

@@ -9,7 +9,13 @@ import { jsonText } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { confinePath } from '../../core/gate/paths.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
-import { allowedByFor, executedSpendSchema, heldSpendSchema, spendKey } from '../../core/payments/skill-spends.ts'
+import {
+  allowedByFor,
+  aroundSpend,
+  executedSpendSchema,
+  heldSpendSchema,
+  spendKey,
+} from '../../core/payments/skill-spends.ts'
 import { hexOfLength, type Notary, type StampReceipt } from '../../networks/programs.ts'
 import type { ProgramPorts } from './call.ts'
 
@@ -76,34 +82,36 @@ export function addNotarySkills(core: Core, { spending, programs: { notary } }: 
         heldSpendSchema,
       ]),
     async run(content, context) {
-      const digest = await digestOf(content, context)
-      if (!digest) throw new AgentError('invalid_argument', 'Give the content to stamp, as path, data or digest.')
       const key = spendKey('stamp', context)
-      if (!spending.journal.find(key)) await spending.prepare()
-      const salt = Buffer.from(core.identity.derive(`notary/${sha256(key)}`)).toString('hex')
-      const { action, amount, claim } = notary.stamp(digest, salt, spending.journal.find(key)?.order.action)
-      const { maxFee } = spending.rail.estimate(action)
-      const entry = spending.submit({
-        key,
-        action,
-        amount,
-        maxFee,
-        recipient: 'the notary',
-        purpose: `a stamp of ${digest.slice(0, 16)}`,
-        caller: context.caller,
-        allowedBy: maxFee === 0n ? 'exempt' : allowedByFor(context, maxFee),
-        skill: 'notary.stamp',
-        // If it waits for the owner, its outcome is all that the caller gets, and must serve as the receipt.
-        result: maxFee === 0n ? undefined : { ...claim, chain: await notary.chain() },
+      return aroundSpend(spending.journal, key, async () => {
+        const digest = await digestOf(content, context)
+        if (!digest) throw new AgentError('invalid_argument', 'Give the content to stamp, as path, data or digest.')
+        if (!spending.journal.find(key)) await spending.prepare()
+        const salt = Buffer.from(core.identity.derive(`notary/${sha256(key)}`)).toString('hex')
+        const { action, amount, claim } = notary.stamp(digest, salt, spending.journal.find(key)?.order.action)
+        const { maxFee } = spending.rail.estimate(action)
+        const entry = spending.submit({
+          key,
+          action,
+          amount,
+          maxFee,
+          recipient: 'the notary',
+          purpose: `a stamp of ${digest.slice(0, 16)}`,
+          caller: context.caller,
+          allowedBy: maxFee === 0n ? 'exempt' : allowedByFor(context, maxFee),
+          skill: 'notary.stamp',
+          // If it waits for the owner, its outcome is all that the caller gets, and must serve as the receipt.
+          result: maxFee === 0n ? undefined : { ...claim, chain: await notary.chain() },
+        })
+        const seen = await spending.outcome(entry, context, outcomeSchema)
+        if (seen.status !== 'executed') return seen
+        const block = await notary.find(claim, 1, seen.block)
+        if (!block)
+          throw new AgentError('unavailable', 'The stamp is in no block that the sequencer has. Stamp it again.')
+        const time = isoTime(block.timeMs)
+        const receipt = { ...claim, block: block.height, chain: await notary.chain() }
+        return { digest, block: block.height, time, tx_hash: seen.tx_hash, receipt }
       })
-      const seen = await spending.outcome(entry, context, outcomeSchema)
-      if (seen.status !== 'executed') return seen
-      const block = await notary.find(claim, 1, seen.block)
-      if (!block)
-        throw new AgentError('unavailable', 'The stamp is in no block that the sequencer has. Stamp it again.')
-      const time = isoTime(block.timeMs)
-      const receipt = { ...claim, block: block.height, chain: await notary.chain() }
-      return { digest, block: block.height, time, tx_hash: seen.tx_hash, receipt }
     },
   })
 

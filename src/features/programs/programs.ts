@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { AgentError } from '../../base/values/errors.ts'
 import { amountSchema, jsonSchema, jsonText, parsedBy } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
+import { aroundSpend, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
 import { accountStateSchema } from '../../networks/programs.ts'
 import {
   ACCOUNT_HELP,
@@ -28,7 +28,7 @@ const callFields = {
 
 /** The `program.*`, `strategy.*` and `notary.*` skills. */
 export function addPrograms(core: Core, ports: ProgramPorts): void {
-  const { programs } = ports
+  const { programs, spending } = ports
 
   core.skills.add({
     name: 'program.query',
@@ -75,17 +75,22 @@ export function addPrograms(core: Core, ports: ProgramPorts): void {
     async run({ program_id, instruction, params, idempotency_key, ...given }, context) {
       const accounts = once('accounts', given.accounts, params?.accounts)
       if (!accounts) throw new AgentError('invalid_argument', `Give the call's accounts, each ${ACCOUNT_HELP}.`)
-      const request = {
-        accounts,
-        instruction,
-        skill: 'program.call',
-        purpose: 'a program call',
-        key: spendKey('program', context, idempotency_key),
-        program: await programs.resolveProgram(program_id),
-        spend: once('spend', given.spend, params?.spend) ?? 0n,
-        postcondition: once('postcondition', given.postcondition, params?.postcondition),
-      }
-      return callProgram(ports, request, context)
+      const key = spendKey('program', context, idempotency_key)
+      const earlier = spending.journal.find(key)
+      if (earlier && idempotency_key === undefined) return spending.outcome(earlier, context, callResultSchema)
+      return aroundSpend(spending.journal, key, async () => {
+        const request = {
+          accounts,
+          instruction,
+          skill: 'program.call',
+          purpose: 'a program call',
+          key,
+          program: await programs.resolveProgram(program_id),
+          spend: once('spend', given.spend, params?.spend) ?? 0n,
+          postcondition: once('postcondition', given.postcondition, params?.postcondition),
+        }
+        return callProgram(ports, request, context)
+      })
     },
   })
 

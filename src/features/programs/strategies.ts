@@ -6,7 +6,7 @@ import { amountSchema, flagSchema, jsonSchema, jsonText } from '../../base/value
 import type { Core } from '../../core/gate/core.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import type { Entry } from '../../core/payments/entry.ts'
-import { idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
+import { aroundSpend, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
 import { callProgram, callResultSchema, type ProgramPorts } from './call.ts'
 import { argumentNames, assertUsable, definitionSchema, fill, nameSchema, refusal, templateSchema } from './template.ts'
 
@@ -141,28 +141,30 @@ export function addStrategySkills(core: Core, ports: ProgramPorts): void {
       const key = spendKey(`strategy/${name}`, context, idempotency_key)
       const earlier = spending.journal.find(key)
       if (earlier && idempotency_key === undefined) return spending.outcome(earlier, context, callResultSchema)
-      await spending.ready(LEZ.symbol, spend)
-      const { template } = get(name)
-      const { program_id: program, postcondition, max_spend } = template
-      if (spend > BigInt(max_spend))
-        throw refusal(template, `allows a spend of at most ${formatAmount(max_spend)}`, 'forbidden')
-      const filled = fill(template, args, programs)
-      const assertStillWanted = (): void => {
-        const why = whyDisabled(template)
-        if (why && !earlier) throw refusal(template, `is disabled: ${why}`, 'forbidden')
-      }
-      const purpose = `the strategy ${name} with ${JSON.stringify(args).slice(0, 300)}`
-      const request = {
-        ...filled,
-        key,
-        skill: 'strategy.run',
-        purpose,
-        program,
-        spend,
-        postcondition,
-        assertStillWanted,
-      }
-      return callProgram(ports, request, context)
+      return aroundSpend(spending.journal, key, async () => {
+        await spending.ready(LEZ.symbol, spend)
+        const { template } = get(name)
+        const { program_id: program, postcondition, max_spend } = template
+        if (spend > BigInt(max_spend))
+          throw refusal(template, `allows a spend of at most ${formatAmount(max_spend)}`, 'forbidden')
+        const filled = fill(template, args, programs)
+        const assertStillWanted = (): void => {
+          const why = whyDisabled(template)
+          if (why && !earlier) throw refusal(template, `is disabled: ${why}`, 'forbidden')
+        }
+        const purpose = `the strategy ${name} with ${JSON.stringify(args).slice(0, 300)}`
+        const request = {
+          ...filled,
+          key,
+          skill: 'strategy.run',
+          purpose,
+          program,
+          spend,
+          postcondition,
+          assertStillWanted,
+        }
+        return callProgram(ports, request, context)
+      })
     },
   })
 

@@ -87,6 +87,23 @@ describe.each(RELEASE_NAMES)('programs on lez_core %s', (release) => {
     expect(await caller.balance()).toBe('919')
   })
 
+  it('does not call a repeat failed because the sequencer is silent, when the first call was made', async () => {
+    const economy = testEconomy({ release, programs })
+    const { sequencer } = economy.chain
+    let isSilent = false
+    economy.chain.sequencer = (body) => (isSilent ? Promise.reject(new Error('It is down.')) : sequencer(body))
+    const caller = await economy.agent({ notes: [100] })
+    const call = { ...grab(10), idempotency_key: 'once' }
+    expect(await caller.reply('program.call', call)).toMatchObject(EXECUTED)
+    isSilent = true
+    const repeat = await caller.reply('program.call', call)
+    expect(repeat).toMatchObject({ code: 'interrupted', error: expect.stringContaining('has been made') })
+    expect(await caller.reply('program.call', grab(10))).toMatchObject({ code: 'unavailable' })
+    isSilent = false
+    expect(await caller.reply('program.call', call)).toMatchObject(EXECUTED)
+    expect(await caller.balance()).toBe('90')
+  })
+
   it('counts only what the program took', async () => {
     const caller = await testEconomy({ release }).agent({ notes: [100] })
     expect(await caller.call('program.call', { ...propose, spend: 30 })).toMatchObject({ amount: '0' })

@@ -8,6 +8,7 @@ import { noParams } from '../../../core/gate/meta.ts'
 import { limitsViewSchema } from '../../../core/payments/limits.ts'
 import {
   allowedByFor,
+  aroundSpend,
   executedSpendSchema,
   heldSpendSchema,
   idempotencyKeySchema,
@@ -132,27 +133,30 @@ function addSendSkill(core: Core, { spending, program, payees, listed }: Parts):
     output: resultSchema,
     aliases: { to: 'recipient', token: 'asset' },
     async run({ recipient, amount: given, asset, idempotency_key }, context) {
-      const rail = railFor(asset ?? unitIn(given))
-      const amount = parseAmount(given, rail.token)
       const key = spendKey('token', context, idempotency_key)
-      const action = spending.journal.find(key)?.order.action ?? (await paymentTo(recipient, rail, key, context.signal))
-      const entry = spending.submit({
-        key,
-        action,
-        amount,
-        asset: rail.asset,
-        maxFee: 0n,
-        recipient: recipient.name,
-        purpose: 'a direct payment',
-        caller: context.caller,
-        allowedBy: allowedByFor(context, 0n),
-        skill: 'token.send',
+      return aroundSpend(spending.journal, key, async () => {
+        const rail = railFor(asset ?? unitIn(given))
+        const amount = parseAmount(given, rail.token)
+        const action =
+          spending.journal.find(key)?.order.action ?? (await paymentTo(recipient, rail, key, context.signal))
+        const entry = spending.submit({
+          key,
+          action,
+          amount,
+          asset: rail.asset,
+          maxFee: 0n,
+          recipient: recipient.name,
+          purpose: 'a direct payment',
+          caller: context.caller,
+          allowedBy: allowedByFor(context, 0n),
+          skill: 'token.send',
+        })
+        return {
+          ...(await spending.outcome(entry, context, outcomeSchema)),
+          asset: rail.asset,
+          decimals: rail.token.decimals,
+        }
       })
-      return {
-        ...(await spending.outcome(entry, context, outcomeSchema)),
-        asset: rail.asset,
-        decimals: rail.token.decimals,
-      }
     },
   })
 }
