@@ -26,6 +26,8 @@ interface Parts {
   check(order: Order): Reference | undefined
 }
 
+type Refund = { invoice: PaidInvoice; order: Order; reference: Reference | undefined }
+
 /** A refund's key is `refund:` and its invoice's key. One that follows a failed refund begins `refund-2:`, and so on. */
 export const REFUND_KEY = /^refund(?:-\d+)?:/
 
@@ -151,9 +153,8 @@ export class Invoicing {
   }
 
   keep(key: string): void {
-    const { invoices } = this.#parts
-    const invoice = invoices.find(key)
-    if (invoice?.state === 'arrived' || invoice?.state === 'owed') invoices.close(invoice, 'kept')
+    const invoice = this.#unsettled(key)
+    if (invoice) this.#parts.invoices.close(invoice, 'kept')
   }
 
   /**
@@ -161,14 +162,8 @@ export class Invoicing {
    * After `refundFailed` it may be called with another address. Throws if nothing arrived, or it was kept.
    */
   refund(key: string, to: Invoice, part?: bigint): Payment {
-    const { journal, invoices, check } = this.#parts
-    const earlier = journal.find(this.#refundKeyOf(key))
-    if (earlier) return paymentOf(earlier)
-    const invoice = this.#refundable(key)
-    const order = this.#refundOrder(invoice, to, part)
-    const reference = check(order)
-    invoices.close(invoice, 'refunded')
-    return paymentOf(journal.add(order, reference, undefined))
+    const earlier = this.#parts.journal.find(this.#refundKeyOf(key))
+    return earlier ? paymentOf(earlier) : this.#queueRefund(this.#checkedRefund(key, to, part))
   }
 
   /**
@@ -177,20 +172,19 @@ export class Invoicing {
    */
   refundInTurn(key: string, to: Invoice, cause: RefundCause, part?: bigint): void {
     if (this.#parts.journal.find(this.#refundKeyOf(key))) return
-    const invoice = this.#refundable(key)
-    const order = this.#refundOrder(invoice, to, part)
-    this.#parts.check(order)
+    const refund = this.#checkedRefund(key, to, part)
+    const { invoice, order } = refund
     const { amount, asset, feeAsset, maxFee } = order
     const kept = asset === feeAsset ? atLeastZero(invoice.amount - amount) : 0n
-    if (maxFee <= kept || this.#allowance.take({ feeAsset, cause }, order.key)) this.refund(key, to, part)
+    if (maxFee <= kept || this.#allowance.take({ feeAsset, cause }, order.key)) this.#queueRefund(refund)
     else this.#allowance.wait({ feeAsset, cause }, { key, to, amount })
   }
 
   /** Meanwhile the chain may have been reset, or another refund may have used up the address. */
   #refundAfterWait({ key, to, amount }: WaitingRefund): string | undefined {
     const { core, invoices } = this.#parts
-    const invoice = invoices.find(key)
-    if (invoice?.state !== 'arrived' && invoice?.state !== 'owed') return undefined
+    const invoice = this.#unsettled(key)
+    if (!invoice) return undefined
     try {
       return this.refund(key, to, amount).key
     } catch (error) {
@@ -207,11 +201,27 @@ export class Invoicing {
     return refundKey
   }
 
-  #refundable(key: string): PaidInvoice {
+  /** The invoice, if its money has arrived and has been neither kept nor sent back. */
+  #unsettled(key: string): PaidInvoice | undefined {
     const invoice = this.#parts.invoices.find(key)
-    if (invoice?.state === 'arrived' || invoice?.state === 'owed') return invoice
-    const why = invoice?.state === 'kept' ? 'the payment was kept' : 'no payment arrived'
-    throw new AgentError('conflict', `There is nothing to refund: ${why}.`)
+    return invoice?.state === 'arrived' || invoice?.state === 'owed' ? invoice : undefined
+  }
+
+  /** Throws if there is nothing to refund, or if `to` cannot be paid. */
+  #checkedRefund(key: string, to: Invoice, part: bigint | undefined): Refund {
+    const invoice = this.#unsettled(key)
+    if (!invoice) {
+      const why = this.#parts.invoices.find(key)?.state === 'kept' ? 'the payment was kept' : 'no payment arrived'
+      throw new AgentError('conflict', `There is nothing to refund: ${why}.`)
+    }
+    const order = this.#refundOrder(invoice, to, part)
+    return { invoice, order, reference: this.#parts.check(order) }
+  }
+
+  #queueRefund({ invoice, order, reference }: Refund): Payment {
+    const { journal, invoices } = this.#parts
+    invoices.close(invoice, 'refunded')
+    return paymentOf(journal.add(order, reference, undefined))
   }
 
   #refundOrder(invoice: PaidInvoice, to: Invoice, part: bigint | undefined): Order {

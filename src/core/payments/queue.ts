@@ -17,7 +17,7 @@ interface Parts {
   journal: Journal
   /** Why a pending spend needs the owner after all, if the home has found itself behind since it was asked for. */
   doubtAbout(entry: Entry): Hold | undefined
-  hasLostAllowance(entry: Entry): boolean
+  hasLostAllowance: Spends['hasLostAllowance']
   hold(entry: Entry, why: Hold): void
   mayTidy(): boolean
   coalescing?: Coalescing
@@ -48,10 +48,7 @@ export class WalletQueue {
       get: (key) => parts.coalescing?.transfers.spend(key) ?? spendOf(parts.journal.get(key)),
       lastId: () => parts.journal.lastId(),
       isPaused: () => config.paused.get() || spendingHold.isOn,
-      hasLostAllowance(key) {
-        const keys = [key, ...(parts.coalescing?.transfers.memberKeys(key) ?? [])]
-        return keys.flatMap((one) => parts.journal.find(one) ?? []).some(parts.hasLostAllowance)
-      },
+      hasLostAllowance: parts.hasLostAllowance,
     }
     this.#alertAtMs = clock.elapsedMs() - 4 * SECOND_MS
     background.signal.addEventListener('abort', () => this.wake())

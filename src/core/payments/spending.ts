@@ -118,17 +118,18 @@ export class Spending implements Payments {
     rail.events.on((whole) => {
       for (const event of coalescing?.split(whole) ?? [whole]) this.#accountant.record(rail, event)
     })
-    this.#outlooks.set(
-      rail.asset,
-      new Outlooks({ ...parts, entryKeysOf: (key) => [key, ...(coalescing?.transfers.memberKeys(key) ?? [])] }),
-    )
+    const entryKeysOf = (key: string): string[] => [key, ...(coalescing?.transfers.memberKeys(key) ?? [])]
+    this.#outlooks.set(rail.asset, new Outlooks({ ...parts, entryKeysOf }))
     rail.events.on((event) => this.#waiters.tellProgress(event))
     rail.events.on((event) => event.type === 'loss' && this.policy.noteLoss(event.amount, event.asset ?? rail.asset))
     const queue = new WalletQueue({
       ...parts,
       coalescing,
       doubtAbout: (entry) => this.#doubtAbout(entry),
-      hasLostAllowance: (entry) => this.#overLimitAfterLoss(entry) !== undefined,
+      hasLostAllowance: (key) =>
+        entryKeysOf(key)
+          .flatMap((one) => this.journal.find(one) ?? [])
+          .some((entry) => this.#overLimitAfterLoss(entry)),
       hold: ({ order }, hold) => this.journal.apply(order.key, { type: 'held', approvalId: this.#ask(order, hold) }),
       mayTidy: () => this.#mergesNotes.get(),
     })
