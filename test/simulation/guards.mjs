@@ -194,7 +194,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['large-repeat'] },
-    seed: 728,
+    seed: 355,
   },
   'unsure-sale': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
@@ -232,14 +232,14 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-payment'] },
-    seed: 124,
+    seed: 357,
   },
   'second-refund': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
     remove: 'if (predatesRestore(task, facts)) return askAboutNewAddress(task, income, facts)',
     breaks: 'once',
     needs: { story: ['second-refund'] },
-    seed: 68,
+    seed: 24,
   },
   'spent-payment': {
     file: 'src/core/payments/invoicing.ts',
@@ -247,7 +247,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['spent-payment'] },
-    seed: 4,
+    seed: 44,
   },
   'old-quote': {
     file: 'src/features/tasks/selling/claims.ts',
@@ -255,14 +255,14 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'tasks',
     needs: { story: ['old-quote'] },
-    seed: 118,
+    seed: 261,
   },
   'record-sender': {
     file: 'src/features/tasks/selling/claims.ts',
     remove: 'if (known && known.peer !== peer) return',
     breaks: 'conservation',
     needs: { story: ['strangers-address'] },
-    seed: 287,
+    seed: 29,
   },
   reminder: {
     file: 'src/features/tasks/buying/record-keeper.ts',
@@ -270,7 +270,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'tasks',
     needs: { story: ['forgotten-task'] },
-    seed: 951,
+    seed: 118,
   },
   'owe-payment': {
     file: 'src/features/tasks/selling/sale-transition.ts',
@@ -285,7 +285,7 @@ export const GUARDS = {
     remove: 'if (first !== undefined && first !== digestOfJson(terms)) throw keyConflict()',
     breaks: 'once',
     needs: { story: ['other-seller'] },
-    seed: 29,
+    seed: 67,
   },
   'hired-before-restore': {
     file: 'src/features/tasks/buying/delegation.ts',
@@ -293,7 +293,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'once',
     needs: { story: ['repeated-delegation'] },
-    seed: 210,
+    seed: 258,
   },
   'roster-check': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -301,7 +301,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 24,
+    seed: 33,
   },
   'roster-witnesses': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -309,14 +309,14 @@ export const GUARDS = {
     insert: 'answers >= 1',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 24,
+    seed: 33,
   },
   'notices-again': {
     file: 'src/features/owner/notices.ts',
     remove: "if (outcome === 'expired') this.#sendAgain(id)",
     breaks: 'messages',
     needs: { story: ['long-absence'] },
-    seed: 239,
+    seed: 835,
   },
   'second-payment': {
     file: 'src/features/owner/calls.ts',
@@ -324,7 +324,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'once',
     needs: { story: ['retyped-payment'] },
-    seed: 326,
+    seed: 387,
   },
   'skipped-numbers': {
     file: 'src/core/channel/skipped.ts',
@@ -332,7 +332,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'messages',
     needs: { story: ['returning-original'] },
-    seed: 67,
+    seed: 363,
   },
   'doubted-denial': {
     file: 'src/core/payments/spending.ts',
@@ -340,7 +340,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['denied-repeat'] },
-    seed: 236,
+    seed: 116,
   },
   'doubted-call': {
     file: 'src/core/gate/gate.ts',
@@ -356,7 +356,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['large-repeat'] },
-    seed: 835,
+    seed: 2108,
   },
   'left-over-call': {
     file: 'src/core/gate/gate.ts',
@@ -364,7 +364,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-since'] },
-    seed: 1286,
+    seed: 268,
   },
   'left-over-spend': {
     file: 'src/core/payments/left-over.ts',
@@ -372,7 +372,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-since'] },
-    seed: 2516,
+    seed: 326,
   },
   'paused-key': {
     file: 'src/core/gate/gate.ts',
@@ -396,7 +396,31 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'limits',
     needs: { story: ['spent-meanwhile'] },
-    seed: 577,
+    seed: 1056,
+  },
+  'dropped-spend': {
+    file: 'src/networks/logos/wallet/rail/sender.ts',
+    remove: 'spends.hasLostAllowance(step.key)',
+    insert: 'false',
+    breaks: 'limits',
+    needs: { story: ['spent-meanwhile'] },
+    seed: 909,
+  },
+  'failed-repeat': {
+    file: 'src/core/payments/skill-spends.ts',
+    remove: 'isRepeat ? journal.find(key) : undefined',
+    insert: 'undefined',
+    breaks: 'conservation',
+    needs: { story: ['silent-sequencer'] },
+    seed: 194,
+  },
+  'address-without-record': {
+    file: 'src/features/tasks/buying/record-keeper.ts',
+    remove: 'this.#answerWithoutRecord(from.address, body)',
+    insert: 'undefined',
+    breaks: 'tasks',
+    needs: { story: ['both-forgot'] },
+    seed: 1057,
   },
   'doubted-refusal': {
     file: 'src/core/gate/gate.ts',
@@ -404,7 +428,7 @@ export const GUARDS = {
     insert: 'reply',
     breaks: 'conservation',
     needs: { story: ['standby-repeat'] },
-    seed: 1490,
+    seed: 248,
   },
   'spent-after-drop': {
     file: 'src/networks/logos/wallet/rail/verdict.ts',
@@ -412,7 +436,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['dropped-call'] },
-    seed: 116,
+    seed: 236,
   },
   'short-rest': {
     file: 'src/features/tasks/tabs/seller-tabs.ts',

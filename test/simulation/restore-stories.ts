@@ -115,15 +115,29 @@ export async function restartBesideCopy(stage: Stage) {
   await owner.resume(payer)
 }
 
-/** An agent stops between two transactions of a payment. A backup of it uses up the period, and then the original returns. */
+/**
+ * An agent stops between two transactions of a payment, or after one that the chain has dropped. A backup of it uses up
+ * the period, and then the original returns.
+ */
 export async function resumeAfterCopyHasSpent(stage: Stage) {
   const { world, random, buyer: payer, seller: payee } = stage
+  const isDropped = random.chance(0.5)
   world.local.chain.proofMs = 3 * SECOND_MS
+  // The copy must find another note to pay from, or the dropped transaction could never be sent again.
+  if (isDropped) await stage.send(payee, payer, 39)
   await stage.settle()
   const kept = await stage.save(payer)
-  const { amount } = stage.expect(payer, payee, random.between(36, 40))
-  void payer.call('wallet.send', { amount, recipient: `Public/${world.profiles[payee.name].deposit}` })
-  await world.timeline.sleep(random.between(500, 2500))
+  const { params } = payment(stage, random.between(36, 40))
+  if (isDropped) {
+    const dropped = dropTransactions(stage)
+    void payer.call('wallet.send', params)
+    await dropped.first
+    dropped.stop()
+    await world.timeline.sleep(1)
+  } else {
+    void payer.call('wallet.send', { ...params, recipient: `Public/${world.profiles[payee.name].deposit}` })
+    await world.timeline.sleep(random.between(500, 2500))
+  }
   payer.shutDown()
   const copy = world.addTwin(payer)
   putBack(world, copy, kept, 'backup')
@@ -137,22 +151,28 @@ export async function resumeAfterCopyHasSpent(stage: Stage) {
 /** A backup has a program call under way. The chain drops it, and the lost home spends from what it takes back. */
 export async function spendWhatWasTakenBack(stage: Stage) {
   const { world, random, buyer: payer, seller: payee } = stage
-  const { chain } = world.local
-  const { fate } = chain
-  const dropped = Promise.withResolvers<void>()
-  chain.fate = (transaction) => {
-    if (transaction.kind !== 'call') return fate(transaction)
-    dropped.resolve()
-    return { drop: true }
-  }
+  const dropped = dropTransactions(stage, ({ kind }) => kind === 'call')
   const spend = stage.expect(payer, payee, random.between(12, 15))
   const calling = payer.call('program.call', tillCall(spend.amount, world.profiles[payee.name].deposit, false))
-  await dropped.promise
+  await dropped.first
   await world.timeline.sleep(1)
   const image = await stage.save(payer)
   spend.reply = await calling
   await stage.send(payer, payee, 11)
   await stage.restore(payer, image)
+}
+
+/** Has the chain drop the matching transactions until `stop`. `first` resolves when it has dropped one. */
+function dropTransactions({ world }: Stage, matches = (_transaction) => true) {
+  const { chain } = world.local
+  const { fate } = chain
+  const dropped = Promise.withResolvers<void>()
+  chain.fate = (transaction) => {
+    if (!matches(transaction)) return fate(transaction)
+    dropped.resolve()
+    return { drop: true }
+  }
+  return { first: dropped.promise, stop: () => Object.assign(chain, { fate }) }
 }
 
 /** The buyer's first home is stopped for good, and its twin goes on in its place. */

@@ -1,6 +1,6 @@
 // Situations that take too many steps in one order for chance to find. A story takes the place of a run's errands and
 // faults. It only acts, and the invariants judge.
-import { MINUTE_MS, SECOND_MS } from '../../src/base/async/clock.ts'
+import { HOUR_MS, MINUTE_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { PAYMENT } from '../../src/features/tasks/protocol/payment-extension.ts'
 import { RECORD_FRAME } from '../../src/features/tasks/protocol/trade-record.ts'
 import { REQUEST_FRAME } from '../../src/features/tasks/protocol/wire.ts'
@@ -20,6 +20,7 @@ import {
 import { loseSharedTransfer } from './shared-stories.ts'
 import type { Stage } from './stage.ts'
 import { checkRefunded } from './task-invariants.ts'
+import { tillCall } from './till.ts'
 
 export const STORIES = {
   'canceled-payment': repeatCanceledPayment,
@@ -44,6 +45,8 @@ export const STORIES = {
   'beside-a-copy': restartBesideCopy,
   'dropped-call': spendWhatWasTakenBack,
   'spent-meanwhile': resumeAfterCopyHasSpent,
+  'both-forgot': forgetOnBothSides,
+  'silent-sequencer': repeatCallWithoutSequencer,
 }
 
 /** A buyer looks for silent tasks every 15 minutes, so it may take two looks to find one. */
@@ -153,6 +156,31 @@ async function waitForForgottenTask(stage: Stage) {
   await stage.restore(seller, image)
   await world.timeline.sleep(REMINDED_WITHIN_MS)
   checkRefunded(world, spend)
+}
+
+/** Buyer and seller both come back from their phrases, and the buyer's owner asks what became of the task. */
+async function forgetOnBothSides(stage: Stage) {
+  const { world, buyer, seller } = stage
+  const spend = await stage.hire('hang')
+  for (const agent of [seller, buyer]) await stage.restore(agent, await stage.save(agent), 'phrase')
+  await buyer.ask('agent.query', { agent_address: seller.address, method: 'GetTask', params: { id: spend.taskId } })
+  await world.timeline.sleep(2 * HOUR_MS)
+  await stage.owner.refundForgotten(spend)
+  await stage.settle()
+  checkRefunded(world, spend)
+}
+
+/** A program call is made, and repeated under its key while the sequencer does not answer. */
+async function repeatCallWithoutSequencer(stage: Stage) {
+  const { world, random, buyer: payer, seller: payee } = stage
+  const { chain } = world.local
+  const { sequencer } = chain
+  const spend = stage.expect(payer, payee, random.between(12, 15))
+  const call = { ...tillCall(spend.amount, world.profiles[payee.name].deposit, false), idempotency_key: 'till' }
+  await payer.call('program.call', call)
+  chain.sequencer = () => Promise.reject(new Error('The sequencer is down.'))
+  spend.reply = await payer.call('program.call', call)
+  chain.sequencer = sequencer
 }
 
 async function repeatKeyWithOtherSeller(stage: Stage) {
