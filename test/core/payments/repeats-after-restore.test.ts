@@ -126,6 +126,43 @@ test.each([
   expect([await payee.balance(), await original.balance()]).toEqual([String(received), String(70 - received)])
 })
 
+test('a payment that was being proved in the backup is not called unpaid, when a copy has made it since', async () => {
+  const { agent, clock, watch } = testEconomy()
+  const [payer, payee] = [await agent({ notes: [35, 40], onDisk: true }), await agent()]
+  const pay = (home) => home.send(payee, 30, { idempotency_key: 'rent' })
+  const sent = watch((index) => ({ drop: index === 0 }))
+  const backups = []
+  payer.rail.events.on(({ stage }) => stage === 'proving' && backups.push(payer.backUp()))
+  void pay(payer).catch(() => {})
+  while (sent.length === 0) await clock.advance(10)
+  const restored = await backups[0]({
+    async meanwhile() {
+      const copy = await agent({ identity: payer.core.identity, notes: [30] })
+      await clock.until(pay(copy))
+      await copy.core.background.stop()
+    },
+  })
+  while ((await restored.status()).pending_payments > 0) await clock.advance(1000)
+  expect(await clock.until(pay(restored))).toMatchObject({ result: { status: 'paid_earlier' } })
+  expect(await payee.balance()).toBe('30')
+})
+
+test('a repeat whose payee is silent is not said to be unpaid', async () => {
+  const market = testMarket()
+  const [seller, lost] = [await market.seller('nap=5'), await market.buyer()]
+  await lost.call('agent.task', { agent_address: seller.address, params: { ms: 10 } })
+  const restore = lost.backUp()
+  const calls = [
+    ['tab.open', { agent_address: seller.address, amount: 20, idempotency_key: 'deposit' }],
+    ['wallet.send', { recipient: seller.address, amount: 7, idempotency_key: 'rent' }],
+  ]
+  for (const call of calls) await lost.call(...call)
+  await seller.stop()
+  const buyer = await restore()
+  const inDoubt = { code: 'interrupted', error: expect.stringContaining('may have paid this') }
+  for (const call of calls) expect(await buyer.reply(...call)).toMatchObject(inDoubt)
+})
+
 test('a repeat that is turned away before the chain is asked is not said to be unpaid, and keeps its key', async () => {
   const market = testMarket()
   const [payer, payee] = [await market.buyer(), await market.agent()]

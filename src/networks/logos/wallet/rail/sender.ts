@@ -124,7 +124,9 @@ export class Sender {
       events.emit({ type: 'failed', key: step.key, failure: { code: 'payment_failed', message: PASSED_OVER } })
       return true
     }
-    if (step.final && step.answers > 0 && !step.voiding) {
+    const isAllowed = spend.isWanted && !this.#isLate(spend) && !(step.final && spends.hasLostAllowance(step.key))
+    // Before it is given up, the chain must show that no other home has made it.
+    if (step.final && (step.answers > 0 || !isAllowed) && !step.voiding) {
       const height = books.head.get()?.height ?? 0
       // A refund that is back for another round would never end if its identifier was used up long ago.
       const firstBlock = spend.round > 0 ? 1 : Math.min(height - RECENT_BLOCKS, books.gap.get()?.firstBlock ?? Infinity)
@@ -133,7 +135,6 @@ export class Sender {
     // The wallet takes a fresh nonce for each public transaction, so a signed one could land twice if it were repeated.
     const repeatable = step.act.kind === 'transfer' || (spend.action.kind === 'deploy' && !step.guard)
     const hasTriesLeft = step.answers < MAX_TRIES && step.sends < MAX_SENDS
-    const isAllowed = spend.isWanted && !this.#isLate(spend) && !(step.final && spends.hasLostAllowance(step.key))
     const retry = repeatable && !step.voiding && hasTriesLeft && isAllowed
     if (retry || step.guard) {
       await this.#submit(spend.action, { ...step, voiding: !retry })
