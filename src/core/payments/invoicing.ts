@@ -114,13 +114,18 @@ export class Invoicing {
     return this.#parts.invoices.find(key)?.sender
   }
 
-  /** Whether the wallet has seen a payment of the invoice for `key`, even if the invoice has been forgotten. */
-  hasBeenPaid(key: string, asset = LEZ.symbol): boolean {
-    const rail = this.#parts.wallets.find(asset)?.rail
-    if (asset === LEZ.symbol && this.#parts.coalescing.shares.isPaid(key)) return true
-    return (
-      rail?.isReady() === true && rail.hasArrived(rail.referenceOf(rail.invoice(`invoice/${key}`, undefined, asset)))
-    )
+  /**
+   * Whether the wallet has seen a payment of the invoice for `key`, even if the invoice has been forgotten. With
+   * `skipsZero`, a payment of nothing, which only uses the invoice up, does not count.
+   */
+  hasBeenPaid(key: string, asset = LEZ.symbol, { skipsZero = false } = {}): boolean {
+    const { wallets, coalescing, invoices, journal } = this.#parts
+    const rail = wallets.find(asset)?.rail
+    if (asset === LEZ.symbol && coalescing.shares.isPaid(key)) return true
+    if (!rail?.isReady()) return false
+    const reference = rail.referenceOf(rail.invoice(`invoice/${key}`, undefined, asset))
+    if (!rail.hasArrived(reference)) return false
+    return !skipsZero || invoices.wasSpentFrom(reference) || Boolean(journal.incomeUnder(reference, asset))
   }
 
   /**

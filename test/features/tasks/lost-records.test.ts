@@ -1,7 +1,13 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { Outbox } from '../../../src/core/channel/outbox.ts'
-import { NEW_ADDRESS_RATE, RECORD_REQUEST_FRAME } from '../../../src/features/tasks/protocol/trade-record.ts'
+import { RATE_WITHOUT_RECORD } from '../../../src/features/tasks/buying/record-keeper.ts'
+import {
+  NEW_ADDRESS_RATE,
+  RECORD_FRAME,
+  RECORD_REQUEST_FRAME,
+  recordSchema,
+} from '../../../src/features/tasks/protocol/trade-record.ts'
 import { withOwner } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 
@@ -46,6 +52,48 @@ test('money goes back when both sides have lost the task, once the owner has app
   owner.approve(question.approval_id)
   await market.balances([returned, 100], [seller, 0])
   expect(await returned.call('wallet.balance')).toMatchObject({ set_aside: '0' })
+})
+
+test.each(['agent.query', 'agent.task'])(
+  'a restored buyer that has had its refund names no address for another, after %s',
+  async (skill) => {
+    const market = testMarket()
+    const [lostSeller, lostBuyer] = [await market.seller('hang=5'), await market.buyer()]
+    // The refund can come from this note, which leaves the buyer's payment whole.
+    await lostSeller.call('wallet.fund', { amount: 5 })
+    const order = { agent_address: lostSeller.address, wait_seconds: 20, idempotency_key: 'once' }
+    const { task_id } = await lostBuyer.call('agent.task', order)
+    await lostBuyer.call('agent.cancel', { task_id })
+    await market.balances([lostBuyer, 100], [lostSeller, 5])
+    const seller = await lostSeller.restoreFromPhrase({ offers: 'hang=5' })
+    const buyer = await lostBuyer.restoreFromPhrase(LIMITS)
+    const owner = withOwner(seller.core)
+    for (const agent of [seller, buyer]) await agent.call('wallet.balance')
+    const query = { agent_address: seller.address, method: 'GetTask', params: { id: task_id } }
+    await buyer.reply(skill, skill === 'agent.task' ? order : query)
+    await market.pass(2 * HOUR_MS)
+    for (const { approval_id } of seller.core.approvals.pending()) owner.approve(approval_id)
+    await market.pass(10 * MINUTE_MS)
+    expect([await buyer.balance(), await seller.balance()]).toEqual([100, 5])
+  },
+)
+
+test('strangers get few refund addresses from a restored agent, and none for a real task or another asset', async () => {
+  const market = testMarket()
+  const seller = await market.seller('hang=5')
+  const buyer = await (await market.buyer()).restoreFromPhrase(LIMITS)
+  const { task_id } = await buyer.call('agent.task', { agent_address: seller.address, wait_seconds: 20 })
+  const named = []
+  const stranger = await market.outsider(({ channel }) =>
+    channel.handle(RECORD_FRAME, recordSchema, ({ body }) => named.push(body.taskId)),
+  )
+  const ask = (request) => stranger.channel.send(buyer.address, RECORD_REQUEST_FRAME, { ...request, unusable: {} })
+  const ids = Array.from({ length: 2 * RATE_WITHOUT_RECORD.burst }, (_, index) => String(index).padStart(32, '0'))
+  for (const request of [{ taskId: task_id }, { taskId: `${task_id}/x` }, { taskId: 'f'.repeat(32), asset: 'LEZ' }])
+    ask(request)
+  for (const taskId of ids) ask({ taskId })
+  await market.pass(2 * MINUTE_MS)
+  expect(named).toEqual(ids.slice(0, RATE_WITHOUT_RECORD.burst))
 })
 
 test('a restored seller sets nothing aside for a buyer that has had its refund', async () => {

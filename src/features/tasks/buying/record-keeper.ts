@@ -16,7 +16,7 @@ import {
   type RecordRequest,
   recordRequestSchema,
 } from '../protocol/trade-record.ts'
-import { type Message, messageSchema } from '../protocol/wire.ts'
+import { isTaskId, type Message, messageSchema } from '../protocol/wire.ts'
 import type { TaskTable } from '../task-table.ts'
 import type { Update } from './output.ts'
 import { changeOf, isOpen, isWanted, type Purchase, paymentKeyOf, refundKeyOf } from './purchase.ts'
@@ -26,6 +26,8 @@ import type { Transport } from './transport.ts'
 const REMINDER_MS = 15 * MINUTE_MS
 /** No task is open for longer. */
 const KEEP_REQUESTS_MS = 31 * DAY_MS
+
+export const RATE_WITHOUT_RECORD = { burst: 50, intervalMs: 10 * MINUTE_MS }
 
 const MIGRATIONS = [
   `CREATE TABLE a2a_requests (
@@ -47,11 +49,13 @@ export class RecordKeeper {
   readonly #parts: Parts
   readonly #timer: Timer
   readonly #newAddresses: Throttle
+  readonly #addressesWithoutRecord: Throttle
 
   constructor(parts: Parts) {
     const { core, channel, tasks } = parts
     this.#parts = parts
     this.#newAddresses = new Throttle(core.clock, NEW_ADDRESS_RATE)
+    this.#addressesWithoutRecord = new Throttle(core.clock, RATE_WITHOUT_RECORD)
     core.store.migrate('a2a_requests', MIGRATIONS)
     core.retention.keep(KEEP_REQUESTS_MS, 'DELETE FROM a2a_requests WHERE made_at < ?')
     this.#timer = core.background.timer('task reminders', () => this.#remind())
@@ -108,20 +112,31 @@ export class RecordKeeper {
       this.changed(task)
       return
     }
-    if (unusable && (task.refund.state === 'received' || !this.#newAddresses.take(task.id))) return
+    const isRefunded = task.refund.state === 'received' || this.#hasHadRefund(task.id, task.asset)
+    if (unusable && (isRefunded || !this.#newAddresses.take(task.id))) return
     if (!this.#isRequestForgotten(task)) this.send(task, { unusable })
   }
 
-  /** A restored agent may have lost a task for which it is owed money. It still says where that can go. */
+  /**
+   * A restored agent may have lost a task for which it is owed money, and still says where that can go. Anyone can ask,
+   * so all share one rate, and only LEZ is answered for: an invoice in another asset would give away a public account.
+   */
   #answerWithoutRecord(peer: Address, { taskId, unusable, asset }: RecordRequest): void {
     const { core, channel, payments } = this.#parts
-    if (!unusable || !core.restorations.latest() || !this.#newAddresses.take(taskId)) return
+    if (!unusable || asset || !isTaskId(taskId) || !core.restorations.latest()) return
+    if (!this.#addressesWithoutRecord.take()) return
     void core.background.run('refund address', async () => {
-      await payments.ready(asset)
+      await payments.ready()
+      if (this.#hasHadRefund(taskId)) return
       const key = replacementKeyOf(taskId, unusable)
-      const newRefundTo = payments.invoicing.invoice(key, peer, `a refund for task ${taskId}`, asset)
+      const newRefundTo = payments.invoicing.invoice(key, peer, `a refund for task ${taskId}`)
       channel.send(peer, RECORD_FRAME, { taskId, outcome: 'withdrawn', refundTo: unusable, newRefundTo })
     })
+  }
+
+  /** The wallet also knows of a refund that came before a restore. */
+  #hasHadRefund(taskId: string, asset?: string): boolean {
+    return this.#parts.payments.invoicing.hasBeenPaid(refundKeyOf(taskId), asset, { skipsZero: true })
   }
 
   #isRequestForgotten({ id }: Purchase): boolean {

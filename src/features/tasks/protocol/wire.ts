@@ -147,6 +147,11 @@ export function taskIdOf(buyer: string, provider: string, messageId: string): st
   return digestOf(`${buyer}\n${provider}\n${messageId}`).slice(0, 32)
 }
 
+/** Whether `taskIdOf` could have given it. */
+export function isTaskId(text: string): boolean {
+  return /^[0-9a-f]{32}$/.test(text)
+}
+
 export function isSupportedVersion(version: string): boolean {
   return /^1\.0(\.\d+)?$/.test(version)
 }

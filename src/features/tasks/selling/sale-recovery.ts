@@ -145,7 +145,8 @@ function askForAddress(task: Sale, { refundTo }: Income): Next {
 function askAboutNewAddress(task: Sale, income: Income, facts: RecoveryFacts): Next {
   const hasBeenShown = task.approvalId && 'refundTo' in task.payment && !isAddressLost(task.payment.refundTo)
   if (hasBeenShown) return step(task)
-  const reason = 'The buyer has named a new address, and the agent may have refunded it before it was restored.'
+  const reason =
+    'The buyer has named a new address, and before it was restored the agent may have refunded it, or completed the task.'
   return andThen(closeQuestion(task), (closed) => askOwner({ ...closed, payment: income }, income, reason, facts))
 }
 
