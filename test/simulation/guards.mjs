@@ -171,7 +171,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'tasks',
     needs: { mishap: ['lies'] },
-    seed: 126,
+    seed: 217,
   },
   'receipt-check': {
     file: 'src/features/tasks/protocol/payment-extension.ts',
@@ -408,8 +408,8 @@ export const GUARDS = {
   },
   'failed-repeat': {
     file: 'src/core/payments/skill-spends.ts',
-    remove: 'isRepeat ? journal.find(key) : undefined',
-    insert: 'undefined',
+    remove: '!stands',
+    insert: 'true',
     breaks: 'conservation',
     needs: { story: ['silent-sequencer'] },
     seed: 194,

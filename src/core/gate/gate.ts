@@ -191,14 +191,14 @@ export class Gate {
 
   /**
    * A spend that is turned away before the chain is asked may be the repeat of one that the lost home made. Its caller must
-   * not take it for unpaid. One that could not reach the chain is `interrupted`, so that it can be repeated under its key.
+   * not take it for unpaid. One that got no answer is `interrupted`, so that it can be repeated under its key.
    */
   #inDoubtAfterRestore(name: string, reply: Reply): Reply {
     const { skills, restorations } = this.#parts
-    if (reply.ok || !['unavailable', 'conflict', 'paused'].includes(reply.code)) return reply
+    if (reply.ok || !['unavailable', 'timeout', 'conflict', 'paused'].includes(reply.code)) return reply
     if (skills.find(name)?.effect !== 'spend' || !restorations.callersMayRepeat()) return reply
     const error = `${reply.error} ${MAY_HAVE_BEEN_PAID}`
-    return { ok: false, code: reply.code === 'unavailable' ? 'interrupted' : reply.code, error }
+    return { ok: false, code: reply.code === 'conflict' || reply.code === 'paused' ? reply.code : 'interrupted', error }
   }
 
   #context({ caller, approved, heldKey, handedPaths }: StoredCall, options: CallOptions): SkillContext {

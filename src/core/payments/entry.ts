@@ -133,8 +133,10 @@ export function paymentOf(entry: Entry): Payment {
       return { key, amount, state: 'pending' }
     case 'executed':
       return { key, amount, state: 'executed', txHash: entry.txHash }
-    default:
-      return { key, amount, state: entry.state, error: entry.failure.message }
+    default: {
+      const { code, message } = entry.failure
+      return { key, amount, state: entry.state, error: message, isInDoubt: code === 'interrupted' || undefined }
+    }
   }
 }
 

@@ -42,8 +42,8 @@ export type Payment = { key: string; amount: bigint } & (
   | { state: 'pending' }
   /** Seen on chain. */
   | { state: 'executed'; txHash?: string }
-  /** No money moved, and none can. */
-  | { state: 'failed' | 'denied' | 'expired' | 'canceled'; error: string }
+  /** This home moved no money, and will move none. With `isInDoubt`, a home that was lost may have. */
+  | { state: 'failed' | 'denied' | 'expired' | 'canceled'; error: string; isInDoubt?: true }
 )
 
 /**

@@ -45,16 +45,21 @@ export function spendKey(family: string, { caller, key }: SkillContext, idempote
 }
 
 /**
- * Runs a skill that has work to do around its spend, such as asking the chain or reading a file. If that work fails on a
- * repeat while the recorded spend stands, the caller must not take the failure for a sign that nothing was paid.
+ * Runs a skill that has work to do around its spend, such as asking the chain or reading a file. If that work fails
+ * while the recorded spend stands, the caller must not take the failure for a sign that nothing was paid.
  */
-export async function aroundSpend<Result>(journal: Journal, key: string, run: () => Promise<Result>): Promise<Result> {
+export async function aroundSpend<Result>(
+  journal: Journal,
+  key: string,
+  run: () => Result | Promise<Result>,
+): Promise<Result> {
   const isRepeat = journal.find(key) !== undefined
   try {
     return await run()
   } catch (error) {
-    const entry = isRepeat ? journal.find(key) : undefined
-    if (!entry || hasCode(error, 'conflict') || (hasEnded(entry) && entry.state !== 'executed')) throw error
+    const entry = journal.find(key)
+    const stands = entry && (entry.state === 'executed' || (isRepeat && !hasEnded(entry)))
+    if (!stands || hasCode(error, 'conflict')) throw error
     const standing = entry.state === 'executed' ? 'has been made' : 'may still be made'
     const advice = 'Repeat the call under the same key, which never pays twice, or see `wallet.history`.'
     throw new AgentError('interrupted', `${messageOf(error)} The spend under this key ${standing}. ${advice}`)

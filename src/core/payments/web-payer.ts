@@ -46,5 +46,7 @@ export interface WebPayer {
   order(order: WebOrder): Promise<(z.infer<typeof heldSpendSchema> & { asset: string }) | undefined>
   /** The headers that pay, once the payment is allowed and on the disk. Rejects if it has failed. */
   headers(order: WebOrder, signal: AbortSignal): Promise<Record<string, string>>
+  /** Runs all of a paid request, so that no failure reads as unpaid while the payment under `key` stands. */
+  around<Result>(key: string, run: () => Promise<Result>): Promise<Result>
   find(key: string): WebPayment | undefined
 }

@@ -10,7 +10,7 @@ import { noParams } from '../../core/gate/meta.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { Entry } from '../../core/payments/entry.ts'
 import { goOnAsJob } from '../../core/payments/held-call.ts'
-import { idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
+import { aroundSpend, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
 import { shown } from '../../networks/evm/values.ts'
 import { nameSchema } from '../programs/template.ts'
 import { type EvmPorts, executedSchema, heldSchema, spendResultSchema } from './ports.ts'
@@ -217,11 +217,14 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
     }),
     output: runSchema,
     async run(params, context) {
-      const strategy = get(params.name)
-      const steps = stepsOf(rail, strategy.definition, params.args)
+      const runKey = spendKey(`evm-strategy/${params.name}`, context, params.idempotency_key)
+      const { strategy, steps } = await aroundSpend(spending.journal, `${runKey}#0`, () => {
+        const found = get(params.name)
+        return { strategy: found, steps: stepsOf(rail, found.definition, params.args) }
+      })
       const calls: z.infer<typeof executedSchema>[] = []
       for (const [place, step] of steps.entries()) {
-        const key = `${spendKey(`evm-strategy/${params.name}`, context, params.idempotency_key)}#${place}`
+        const key = `${runKey}#${place}`
         try {
           let result = await spending.outcome(await submit(strategy, step, key, context), context, spendResultSchema)
           while (result.status !== 'executed') {

@@ -6,7 +6,7 @@ import { jsonSchema, jsonText } from '../../base/values/schemas.ts'
 import { isOutsider } from '../../core/gate/authority.ts'
 import { noParams } from '../../core/gate/meta.ts'
 import { limitsViewSchema } from '../../core/payments/limits.ts'
-import { allowedByFor, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
+import { allowedByFor, aroundSpend, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
 import { Refusal } from '../../networks/evm/rpc.ts'
 import { evmAddressSchema, shown } from '../../networks/evm/values.ts'
 import { argumentsFor, jsonOf, parseContract, parseSignature, signatureSchema } from './abi.ts'
@@ -102,8 +102,10 @@ export function addWalletSkills({ core, spending, rail }: EvmPorts): void {
     output: () => spendResultSchema,
     aliases: { to: 'recipient', token: 'asset' },
     async run({ recipient, idempotency_key, ...given }, context) {
-      const { asset, amount } = parseSum(rail, given.amount, given.asset)
       const key = spendKey('evm', context, idempotency_key)
+      const { asset, amount } = await aroundSpend(spending.journal, key, () =>
+        parseSum(rail, given.amount, given.asset),
+      )
       const action = rail.transfer(asset.symbol, recipient, rail.referenceFor(key))
       const earlier = spending.journal.find(key)
       if (!earlier) await spending.prepare(ETH.symbol)

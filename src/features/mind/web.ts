@@ -110,27 +110,33 @@ export function addWeb(core: Core, payer?: WebPayer): void {
       if (maxPrice !== undefined && isOutsider(caller)) {
         throw new AgentError('forbidden', 'The agent pays for no page on behalf of another agent. Leave out max_price.')
       }
-      if (maxPrice !== undefined) payer?.assertPrice(maxPrice)
-      const { challenge, ...page } = await read(url, signal)
-      if (challenge === undefined || maxPrice === undefined || !payer) return page
+      if (maxPrice === undefined || !payer) {
+        const { challenge: _, ...page } = await read(url, signal)
+        return page
+      }
 
       const key = spendKey('fetch', context, idempotency_key)
-      const order = {
-        key,
-        challenge,
-        url: page.url,
-        maxPrice,
-        skill: 'http.fetch',
-        caller,
-        authorised: hasOwnersWord(context),
-      }
-      const held = await payer.order(order)
-      if (held && !context.approved) {
-        const params = { url: url.href, max_price: maxPrice, idempotency_key }
-        return { ...held, job_id: goOnAsJob(core, context, held.approval_id, 'http.fetch', params) }
-      }
-      const { challenge: _, ...paid } = await read(new URL(page.url), signal, await payer.headers(order, signal))
-      return { ...paid, payment: payer.find(key) }
+      return payer.around(key, async () => {
+        payer.assertPrice(maxPrice)
+        const { challenge, ...page } = await read(url, signal)
+        if (challenge === undefined) return page
+        const order = {
+          key,
+          challenge,
+          url: page.url,
+          maxPrice,
+          skill: 'http.fetch',
+          caller,
+          authorised: hasOwnersWord(context),
+        }
+        const held = await payer.order(order)
+        if (held && !context.approved) {
+          const params = { url: url.href, max_price: maxPrice, idempotency_key }
+          return { ...held, job_id: goOnAsJob(core, context, held.approval_id, 'http.fetch', params) }
+        }
+        const { challenge: _, ...paid } = await read(new URL(page.url), signal, await payer.headers(order, signal))
+        return { ...paid, payment: payer.find(key) }
+      })
     },
   })
 }

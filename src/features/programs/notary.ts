@@ -83,7 +83,7 @@ export function addNotarySkills(core: Core, { spending, programs: { notary } }: 
       ]),
     async run(content, context) {
       const key = spendKey('stamp', context)
-      return aroundSpend(spending.journal, key, async () => {
+      const result = await aroundSpend(spending.journal, key, async () => {
         const digest = await digestOf(content, context)
         if (!digest) throw new AgentError('invalid_argument', 'Give the content to stamp, as path, data or digest.')
         if (!spending.journal.find(key)) await spending.prepare()
@@ -106,12 +106,13 @@ export function addNotarySkills(core: Core, { spending, programs: { notary } }: 
         const seen = await spending.outcome(entry, context, outcomeSchema)
         if (seen.status !== 'executed') return seen
         const block = await notary.find(claim, 1, seen.block)
-        if (!block)
-          throw new AgentError('unavailable', 'The stamp is in no block that the sequencer has. Stamp it again.')
+        if (!block) return undefined
         const time = isoTime(block.timeMs)
         const receipt = { ...claim, block: block.height, chain: await notary.chain() }
         return { digest, block: block.height, time, tx_hash: seen.tx_hash, receipt }
       })
+      if (result) return result
+      throw new AgentError('unavailable', 'The stamp is in no block that the sequencer has. Stamp it again.')
     },
   })
 

@@ -36,7 +36,7 @@ export class Payees {
         return direct.keysFor(body)
       },
       silence: (address) =>
-        `${address} did not answer with its receiving keys, so nothing was sent. Check that it is an agent, and that it runs.`,
+        `${address} did not answer with its receiving keys, so this call sent nothing. Check that it is an agent, and that it runs.`,
     })
     channel.handle('wallet.paid', direct.tagSchema, ({ from, body }) => announce(from.address, body))
     spending.journal.changed.on(({ state, order: { skill, action, recipient } }) => {

@@ -325,3 +325,18 @@ describe('the gateway, for the official client', () => {
     await agent.expectTrueBooks()
   })
 })
+
+it('a repeat that fails before it reaches its payment says that the payment was made', async () => {
+  const chain = await anvil()
+  const server = await officialServer(chain, ['GET /news'], () => ({ status: 200, body: 'the news' }), {})
+  const agent = await evmAgents(chain).agent({ settings: { http_hosts: [server.host] } })
+  const calls = [
+    ['http.fetch', { url: `${server.url}/news`, max_price: '0.25 USDC', idempotency_key: 'news' }],
+    ['evm.send', { recipient: SELLER, amount: '1 USDC', idempotency_key: 'rent' }],
+  ]
+  for (const call of calls) await agent.call(...call)
+  await agent.expectTrueBooks()
+  agent.core.settings.apply({ http_hosts: [], evm_tokens: [] })
+  const made = { code: 'interrupted', error: expect.stringContaining('has been made') }
+  for (const call of calls) expect(await agent.reply(...call)).toMatchObject(made)
+})

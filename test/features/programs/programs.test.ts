@@ -190,6 +190,13 @@ describe.each(RELEASE_NAMES)('programs on lez_core %s', (release) => {
     expect(await agent.reply('program.deploy', params)).toMatchObject(DEPLOYED)
   })
 
+  it('says that a stamp has been made, when only the search for its block has failed', async () => {
+    const notary = await testEconomy({ release }).agent({ notes: [100] })
+    notary.rail.programs.notary.find = () => Promise.reject(new Error('The sequencer is down.'))
+    const reply = await notary.reply('notary.stamp', { data: 'the deed' })
+    expect(reply).toMatchObject({ code: 'interrupted', error: expect.stringContaining('has been made') })
+  })
+
   it('stamps content, and a third party with no wallet verifies the receipt', async () => {
     const { agent, start, clock } = testEconomy({ release })
     const notary = await agent({ notes: [5], limits: null })

@@ -37,7 +37,7 @@ describe.each(RELEASE_NAMES)('the wallet skills on lez_core %s', (release) => {
     const { agent, clock } = testEconomy({ release })
     const payer = await agent({ notes: [100] })
     expect(await clock.until(payer.send(newIdentity().address, 10), 1000)).toMatchObject({
-      error: expect.stringContaining('nothing was sent'),
+      error: expect.stringContaining('this call sent nothing'),
     })
     const own = await payer.call('wallet.address')
     for (const self of [own.address, own.public_account, `${own.npk}:${own.vpk}`]) {

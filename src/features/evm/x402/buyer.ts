@@ -5,6 +5,7 @@ import { ETH, formatAmount, unitIn } from '../../../base/values/amount.ts'
 import { AgentError } from '../../../base/values/errors.ts'
 import { heldResult } from '../../../core/gate/approvals.ts'
 import { hasEnded } from '../../../core/payments/entry.ts'
+import { aroundSpend } from '../../../core/payments/skill-spends.ts'
 import { PAYMENT_HEADER, type WebOrder, type WebPayer, type WebPayment } from '../../../core/payments/web-payer.ts'
 import type { EvmAction } from '../../../networks/evm/action.ts'
 import { domainOf } from '../../../networks/evm/authorization.ts'
@@ -84,6 +85,10 @@ export class X402Buyer implements WebPayer {
       // The signature becomes public on the chain. This does not, so a seller can trust it with a result that it kept.
       'idempotency-key': rail.referenceFor(`repeat/${order.key}`),
     }
+  }
+
+  around<Result>(key: string, run: () => Promise<Result>): Promise<Result> {
+    return aroundSpend(this.#ports.spending.journal, key, run)
   }
 
   find(key: string): WebPayment | undefined {

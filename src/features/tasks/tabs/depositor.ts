@@ -81,7 +81,8 @@ export class Depositor {
       answer: { frame: wire.DEPOSIT_INVOICE_FRAME, schema: wire.depositInvoiceSchema },
       timeoutMs,
       respond: ({ from, body }) => parts.invoiceFor(from.address, body),
-      silence: (seller) => `${seller} did not answer within ${timeoutMs / SECOND_MS} seconds. Nothing was paid.`,
+      silence: (seller) =>
+        `${seller} did not answer within ${timeoutMs / SECOND_MS} seconds, so this call paid nothing.`,
     })
     parts.held.changed.on(({ deposits }) => {
       for (const { id, amount, returned } of deposits) {

@@ -102,7 +102,8 @@ export function addTabSkills({ core, channel, payments, held, given, depositor }
       const tab = await waitFor(start, isDone, waiting, signal)
       const payment = payments.find(depositPaymentKeyOf(id))
       if (payment && 'error' in payment) {
-        throw new AgentError(payment.state === 'failed' ? 'payment_failed' : payment.state, payment.error)
+        const code = payment.state === 'failed' ? 'payment_failed' : payment.state
+        throw new AgentError(payment.isInDoubt ? 'interrupted' : code, payment.error)
       }
       return describeBuyerTab(tab, payments)
     },

@@ -32,7 +32,7 @@ export class TokenPayees {
         return ready.map(({ token, holding }) => ({ definition: token.definition, holding }))
       },
       silence: (address) =>
-        `${address} did not say where it holds tokens, so nothing was sent. Check that it is an agent, and that it runs.`,
+        `${address} did not say where it holds tokens, so this call sent nothing. Check that it is an agent, and that it runs.`,
     })
     channel.handle('token.paid', paidSchema, ({ from, body }) => {
       const rail = listed().find(({ token }) => token.definition === body.definition)
