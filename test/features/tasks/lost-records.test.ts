@@ -67,13 +67,12 @@ test.each(['agent.query', 'agent.task'])(
     await market.balances([lostBuyer, 100], [lostSeller, 5])
     const seller = await lostSeller.restoreFromPhrase({ offers: 'hang=5' })
     const buyer = await lostBuyer.restoreFromPhrase(LIMITS)
-    const owner = withOwner(seller.core)
     for (const agent of [seller, buyer]) await agent.call('wallet.balance')
     const query = { agent_address: seller.address, method: 'GetTask', params: { id: task_id } }
     await buyer.reply(skill, skill === 'agent.task' ? order : query)
     await market.pass(2 * HOUR_MS)
-    for (const { approval_id } of seller.core.approvals.pending()) owner.approve(approval_id)
-    await market.pass(10 * MINUTE_MS)
+    expect(seller.core.approvals.pending()).toEqual([])
+    expect(await seller.call('wallet.balance')).toMatchObject({ set_aside: '0' })
     expect([await buyer.balance(), await seller.balance()]).toEqual([100, 5])
   },
 )

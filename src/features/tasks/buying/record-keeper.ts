@@ -92,14 +92,15 @@ export class RecordKeeper {
   }
 
   send(task: Purchase, { unusable, expiresAtMs }: { unusable?: Invoice; expiresAtMs?: number } = {}): void {
+    const isRefunded = task.refund.state === 'received' || (unusable && this.#hasHadRefund(task.id, task.asset))
     const record = {
       taskId: task.id,
       outcome: task.stage.name === 'completed' ? 'completed' : isWanted(task) ? 'waiting' : 'withdrawn',
       quote: task.quote,
       charged: task.stage.name === 'completed' && changeOf(task) > 0n ? task.stage.receipt?.amount : undefined,
       refundTo: this.refundTo(task),
-      newRefundTo: unusable && this.refundTo(task, unusable),
-      refunded: task.refund.state === 'received' || undefined,
+      newRefundTo: unusable && !isRefunded ? this.refundTo(task, unusable) : undefined,
+      refunded: isRefunded || undefined,
     }
     this.#parts.payments.remind(paymentKeyOf(task.id))
     this.#parts.channel.send(task.peer as Address, RECORD_FRAME, record, { expiresAtMs })
@@ -112,8 +113,7 @@ export class RecordKeeper {
       this.changed(task)
       return
     }
-    const isRefunded = task.refund.state === 'received' || this.#hasHadRefund(task.id, task.asset)
-    if (unusable && (isRefunded || !this.#newAddresses.take(task.id))) return
+    if (unusable && !this.#newAddresses.take(task.id)) return
     if (!this.#isRequestForgotten(task)) this.send(task, { unusable })
   }
 
@@ -127,10 +127,10 @@ export class RecordKeeper {
     if (!this.#addressesWithoutRecord.take()) return
     void core.background.run('refund address', async () => {
       await payments.ready()
-      if (this.#hasHadRefund(taskId)) return
+      const refunded = this.#hasHadRefund(taskId) || undefined
       const key = replacementKeyOf(taskId, unusable)
-      const newRefundTo = payments.invoicing.invoice(key, peer, `a refund for task ${taskId}`)
-      channel.send(peer, RECORD_FRAME, { taskId, outcome: 'withdrawn', refundTo: unusable, newRefundTo })
+      const newRefundTo = refunded ? undefined : payments.invoicing.invoice(key, peer, `a refund for task ${taskId}`)
+      channel.send(peer, RECORD_FRAME, { taskId, outcome: 'withdrawn', refundTo: unusable, newRefundTo, refunded })
     })
   }
 

@@ -123,9 +123,12 @@ function buyerSaid(before: Sale, word: BuyersWord, facts: RecoveryFacts): Next {
   if (payment.state === 'unpaid' && word.charged !== undefined && !word.refunded) return step(task)
   if (task.unsure && word.outcome === 'completed') return earned(task, word.charged, facts)
   if (word.outcome === 'completed' && task.stage.name === 'unfulfilled') return earned(task, word.charged, facts)
-  if (word.refunded && isSpent(task)) {
+  // The lost home may have made the refund from other money. A buyer gains nothing by saying so falsely.
+  if (word.refunded && (isSpent(task) || (payment.state === 'owed' && predatesRestore(task, facts)))) {
     return andThen(closeQuestion(task), (sure) => andThen(endAsLost(sure, facts), keep))
   }
+  // Such a buyer names no new address, so it is not asked for one.
+  if (word.refunded && payment.state === 'owed') return step(task)
   const hasUntriedAddress = learned !== undefined || (task.unsure && !isAddressLost(payment.refundTo))
   if (payment.state !== 'owed' || hasUntriedAddress) return withoutResult(task, LOST, facts)
   if (!word.newRefundTo) return step(task, { type: 'ask-buyer', unusable: payment.refundTo })
