@@ -89,7 +89,7 @@ async function askForSecondRefund(stage: Stage) {
   await stage.restore(seller, image)
   const { request, refundTo } = papersOf(taskId)
   const newRefundTo = { ...refundTo, identifier: reversed(refundTo.identifier) }
-  beginLie(world, taskId, { lie: { record: { quote: undefined, newRefundTo } }, trade })
+  beginLie(world, taskId, { lie: { record: { quote: undefined, refunded: undefined, newRefundTo } }, trade })
   await forge(buyer, seller, REQUEST_FRAME, { ...request, id: 'again', method: 'CancelTask', params: { id: taskId } })
   await stage.settle()
   await stage.denyRefund(spend)
