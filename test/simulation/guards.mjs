@@ -424,7 +424,7 @@ export const GUARDS = {
   },
   'doubted-refusal': {
     file: 'src/core/gate/gate.ts',
-    remove: 'this.#inDoubtAfterRestore(name, reply)',
+    remove: 'this.#inDoubtAfterRestore(name, call.params, reply)',
     insert: 'reply',
     breaks: 'conservation',
     needs: { story: ['standby-repeat'] },

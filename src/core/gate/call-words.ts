@@ -2,7 +2,7 @@ import { formatAmount } from '../../base/values/amount.ts'
 import { isObject, type Json, type JsonObject } from '../../base/values/json.ts'
 import { baseUnitsSchema } from '../../base/values/schemas.ts'
 import { oneLine } from '../../base/values/text.ts'
-import type { Skill } from './skill.ts'
+import { maySpend, type Skill } from './skill.ts'
 
 /** The parameters with which a skill names what it may cost. Only the first is exact. */
 export const COST_PARAMS = ['amount', 'max_price', 'budget', 'spend']
@@ -21,7 +21,7 @@ export function describeCall(skill: Skill, params: Json): string {
 
   const [deed = ''] = skill.description.split(/\.(?:\s|$)/)
   const what = `It ${deed.charAt(0).toLowerCase()}${deed.slice(1)}${details}.`
-  if (skill.effect !== 'spend') return `${what} It moves no money.`
+  if (!maySpend(skill, params)) return `${what} It moves no money.`
   const costParam = COST_PARAMS.find((name) => given[name] !== undefined)
   if (costParam === undefined) return `${what} It costs what the seller or the chain asks.`
   return `${what} It costs ${costParam === 'amount' ? '' : 'at most '}${describeCost(skill, given, costParam)}.`

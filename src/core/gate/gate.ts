@@ -12,7 +12,7 @@ import type { Jobs, StoredCall } from './jobs.ts'
 import type { Names } from './names.ts'
 import { notOnOffer, type Permissions } from './permissions.ts'
 import { nameOf, parseParams, type Registry, respell } from './registry.ts'
-import type { CallOptions, Skill, SkillContext } from './skill.ts'
+import { type CallOptions, maySpend, type Skill, type SkillContext } from './skill.ts'
 import { digestOfTerms } from './terms.ts'
 
 /** A peer's task may be as large as any message. */
@@ -74,7 +74,7 @@ export class Gate {
     // A job of format 1 has no digest, so only its skill can be compared.
     if (earlier && (earlier.digest ? earlier.digest !== terms : nameOf(earlier.skill) !== nameOf(name))) {
       const message = `That key belongs to an earlier call of ${earlier.skill.slice(0, 80)} with other terms. Nothing was done. Use a new key.`
-      return this.#inDoubtAfterRestore(name, failureOf(new AgentError('conflict', message)))
+      return this.#inDoubtAfterRestore(name, params, failureOf(new AgentError('conflict', message)))
     }
     // A pause is no outcome. A copy that stands by refuses even a call that the other copy has carried out.
     if (earlier && this.#repeatable(name)) jobs.forgetIfUndecided(options.key)
@@ -104,9 +104,9 @@ export class Gate {
   }
 
   /** The lost home may have answered the call with a failure, and its caller may then have paid in another way. */
-  #mayHaveFailedSince(name: string, { restore, followsSpend }: StoredCall): boolean {
+  #mayHaveFailedSince(name: string, { params, restore, followsSpend }: StoredCall): boolean {
     const { skills, restorations } = this.#parts
-    return skills.find(name)?.effect === 'spend' && !followsSpend && restore !== restorations.latest()?.id
+    return maySpend(skills.find(name), params) && !followsSpend && restore !== restorations.latest()?.id
   }
 
   /** Names are replaced before anything is digested, stored or held, so the owner signs for an address. */
@@ -186,17 +186,17 @@ export class Gate {
     })
     counters.add(reply.ok ? 'calls_succeeded' : 'calls_failed')
     if (!reply.ok && reply.code === 'internal') log.error({ skill: name, error: reply.error }, 'skill failed')
-    return this.#inDoubtAfterRestore(name, reply)
+    return this.#inDoubtAfterRestore(name, call.params, reply)
   }
 
   /**
    * A spend that is turned away before the chain is asked may be the repeat of one that the lost home made. Its caller must
    * not take it for unpaid. One that got no answer is `interrupted`, so that it can be repeated under its key.
    */
-  #inDoubtAfterRestore(name: string, reply: Reply): Reply {
+  #inDoubtAfterRestore(name: string, params: Json, reply: Reply): Reply {
     const { skills, restorations } = this.#parts
     if (reply.ok || !['unavailable', 'timeout', 'conflict', 'paused'].includes(reply.code)) return reply
-    if (skills.find(name)?.effect !== 'spend' || !restorations.callersMayRepeat()) return reply
+    if (!maySpend(skills.find(name), params) || !restorations.callersMayRepeat()) return reply
     const error = `${reply.error} ${MAY_HAVE_BEEN_PAID}`
     return { ok: false, code: reply.code === 'conflict' || reply.code === 'paused' ? reply.code : 'interrupted', error }
   }

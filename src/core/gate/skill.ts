@@ -76,6 +76,8 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
   readonly resumable?: boolean
   /** For a `read` that can ask the network: whether these parameters would leave the agent, as a `send`'s do. */
   sends?(params: Params): boolean
+  /** For a skill that is no `spend`: the parameter that lets it pay. A call with it is guarded against repeats as one. */
+  readonly spendsWith?: string
   /** Why these parameters would widen what the agent may do, if they would. Such a call needs the owner. */
   loosens?(params: Params): string | undefined
   /**
@@ -89,6 +91,12 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
   price?(params: Params, context: Pick<SkillContext, 'caller' | 'signal'>): bigint | Promise<bigint>
   /** Throws an `AgentError` for every failure that a user can cause. */
   run(params: Params, context: SkillContext): NoInfer<Result> | Promise<NoInfer<Result>>
+}
+
+/** Whether this call can move money, so that making it twice could pay twice. */
+export function maySpend(skill: Skill | undefined, params: Json | undefined): boolean {
+  if (skill?.spendsWith === undefined) return skill?.effect === 'spend'
+  return isObject(params) && params[skill.spendsWith] !== undefined
 }
 
 /** A skill's name as a model's tool. Model providers refuse dots in tool names. */

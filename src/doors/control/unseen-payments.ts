@@ -6,6 +6,7 @@ import { assertWithinLimits, isObject, type Json, type JsonObject } from '../../
 import type { Failure, Reply } from '../../base/values/reply.ts'
 import { flagSchema } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
+import { maySpend } from '../../core/gate/skill.ts'
 import { digestOfTerms } from '../../core/gate/terms.ts'
 
 const REMEMBER_MS = DAY_MS
@@ -41,7 +42,7 @@ export class UnseenPayments {
   async guard(name: string, params: Json, signal: AbortSignal, call: () => Promise<Reply>): Promise<Reply> {
     const { skills, clock, background } = this.#core
     const skill = skills.find(name)
-    const takesKey = skill?.effect === 'spend' && skills.describe(skill).params.some(isKeyField)
+    const takesKey = skill && maySpend(skill, params) && skills.describe(skill).params.some(isKeyField)
     if (!takesKey || !isObject(params)) return call()
     assertWithinLimits(params)
     const { idempotency_key: key, ...terms } = params

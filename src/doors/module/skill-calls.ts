@@ -5,6 +5,7 @@ import { hasCode } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import type { Reply } from '../../base/values/reply.ts'
 import type { Core } from '../../core/gate/core.ts'
+import { maySpend } from '../../core/gate/skill.ts'
 import { JOB_PREFIX, publicOutcome } from './broadcast.ts'
 
 /** The host gives up at 20 s. */
@@ -47,7 +48,7 @@ export class SkillCalls {
 
     const jobId = JOB_PREFIX + randomUUID()
     // A spend is a job from its start, so that a restart finishes it. Other calls pay for that only if they are slow.
-    const key = core.skills.find(skill)?.effect === 'spend' ? jobId : undefined
+    const key = maySpend(core.skills.find(skill), params) ? jobId : undefined
     const call = { isPublic: false, privateUntilMs: key ? 0 : this.#clock.elapsedMs() + KEEP_THREAD_MS }
     this.#running.set(callId, call)
     const work = core.gate.call(CALLER, skill, params, { key, onProgress: (made) => core.jobs.report(jobId, made) })

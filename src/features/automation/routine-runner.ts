@@ -2,6 +2,7 @@ import { type Backoff, backoffMs } from '../../base/async/backoff.ts'
 import { HOUR_MS, isoTime, SECOND_MS } from '../../base/async/clock.ts'
 import type { JsonObject } from '../../base/values/json.ts'
 import type { Core } from '../../core/gate/core.ts'
+import { maySpend } from '../../core/gate/skill.ts'
 import { NOTHING_TO_REPORT } from '../mind/constitution.ts'
 import type { Mind } from '../mind/mind.ts'
 import { callsOf, type EndedTurn, isTainted, shorten, textOf, turnIdFor } from '../mind/turn.ts'
@@ -41,7 +42,7 @@ export class RoutineRunner {
       return false
     }
     const thinks = 'prompt' in action
-    const spends = !thinks && this.#core.skills.find(action.skill)?.effect === 'spend'
+    const spends = !thinks && maySpend(this.#core.skills.find(action.skill), action.params)
     if (tiers.skips(thinks ? 'thinks' : spends ? 'spends' : 'free', essential)) {
       this.#core.counters.add('routines_shed')
       const lostText = thinks && 'at' in routine.trigger ? ` It was: ${action.prompt}` : ''

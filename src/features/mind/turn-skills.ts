@@ -3,6 +3,7 @@ import { isoTime } from '../../base/async/clock.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { jsonObjectSchema, jsonSchema, replySchema, wholeNumber } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
+import { maySpend } from '../../core/gate/skill.ts'
 import { addStandingGrants } from '../../core/gate/standing-grants.ts'
 import { callsOf, isRepeat, isTainted, shorten, sourcesOf, type Turn, textOf } from './turn.ts'
 import type { Turns } from './turns.ts'
@@ -125,9 +126,9 @@ export function addTurnSkills(core: Core, turns: Turns): void {
       if (state !== 'held' || !turn || !call) {
         throw new AgentError('not_found', `No turn waits on the request ${approval_id.slice(0, 40)}. See /turns.`)
       }
-      const { effect } = skills.get(call.skill)
-      const isInDoubt = turn.mayHaveRun || (effect === 'spend' && isRepeat(turn, call))
-      if (approval?.kind !== 'call' || effect === 'settings' || isInDoubt || call.wasGranted) {
+      const skill = skills.get(call.skill)
+      const isInDoubt = turn.mayHaveRun || (maySpend(skill, call.params) && isRepeat(turn, call))
+      if (approval?.kind !== 'call' || skill.effect === 'settings' || isInDoubt || call.wasGranted) {
         throw new AgentError('invalid_argument', 'No standing grant covers what made that wait. Approve or deny it.')
       }
       const grant = addGrant(call.skill, approval.terms.params ?? {}, turn.origin)

@@ -8,7 +8,7 @@ import type { Json } from '../../base/values/json.ts'
 import { failureOf } from '../../base/values/reply.ts'
 import { afterEachRestore } from '../../core/channel/restored.ts'
 import { identityOf } from '../../core/gate/authority.ts'
-import type { Skill } from '../../core/gate/skill.ts'
+import { maySpend, type Skill } from '../../core/gate/skill.ts'
 import { runTurn } from './loop.ts'
 import { callerOf, type LoopParts, type RunningTurn } from './running-turn.ts'
 import {
@@ -66,7 +66,7 @@ export class Turns {
       const behind = this.#behind(caller, skill, params)
       if (behind.some(({ turn }) => turn.mayHaveRun)) return MAY_HAVE_RUN
       // Small models often make a call again once they have its result.
-      return skill.effect === 'spend' && behind.some(({ turn, call }) => isRepeat(turn, call)) ? REPEATED : undefined
+      return maySpend(skill, params) && behind.some(({ turn, call }) => isRepeat(turn, call)) ? REPEATED : undefined
     })
     permissions.standingGrants.push((caller, skill, params) => {
       const behind = this.#behind(caller, skill, params)

@@ -80,10 +80,10 @@ export function addWeb(core: Core, payer?: WebPayer): void {
       return await withTimeout(core.clock, limit, (ended) => abortable(fetchListed(url, ended, payment), ended))
     } catch (error) {
       const cause = error instanceof AgentError ? error.message : `${url.host} could not be read: ${messageOf(error)}.`
-      const paid = payment
-        ? ' It may take the payment all the same. A repeat with the same idempotency_key pays no more.'
-        : ''
-      throw new AgentError(error instanceof AgentError ? error.code : 'unavailable', cause + paid)
+      if (!payment) throw new AgentError(error instanceof AgentError ? error.code : 'unavailable', cause)
+      // A code such as `canceled` or `forbidden` would tell the caller that nothing was paid.
+      const paid = 'It may take the payment all the same. A repeat with the same idempotency_key pays no more.'
+      throw new AgentError('interrupted', `${cause} ${paid}`)
     }
   }
 
@@ -93,6 +93,7 @@ export function addWeb(core: Core, payer?: WebPayer): void {
       'Reads a web page or API as text, from a host that the owner has listed. With max_price it pays a 402.',
     // The URL itself carries whatever the caller puts in it. A payment passes the limits as any spend does.
     effect: 'send',
+    spendsWith: 'max_price',
     resumable: true,
     input: z.strictObject({
       url: httpUrlSchema.describe('What to GET.'),

@@ -5,6 +5,7 @@ import type { Failure } from '../../base/values/reply.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Job } from '../../core/gate/jobs.ts'
 import type { Registry } from '../../core/gate/registry.ts'
+import { maySpend } from '../../core/gate/skill.ts'
 import { isCommand, parseCommand } from '../mind/commands.ts'
 import { describeOutcome } from './frames.ts'
 
@@ -24,7 +25,7 @@ export function couldPayTwice(skills: Registry, name: string, params: Json): boo
   if (!skill || !isObject(params) || params.idempotency_key !== undefined) return false
   if (skill.name !== 'chat.send') {
     // A schedule or a watcher that is added twice pays twice too.
-    return skill.effect === 'spend' || (skill.effect === 'settings' && skill.name.endsWith('.add'))
+    return maySpend(skill, params) || (skill.effect === 'settings' && skill.name.endsWith('.add'))
   }
   const message = String(params.message ?? params.text).trim()
   if (!isCommand(message)) return true

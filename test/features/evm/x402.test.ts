@@ -6,7 +6,11 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import * as z from 'zod'
 import { ETH, parseAmount } from '../../../src/base/values/amount.ts'
 import { AgentError } from '../../../src/base/values/errors.ts'
+import { describeCall } from '../../../src/core/gate/call-words.ts'
+import { MAY_HAVE_BEEN_PAID } from '../../../src/core/gate/gate.ts'
+import { callMethod } from '../../../src/doors/control/methods.ts'
 import { serveGateway } from '../../../src/doors/gateway/gateway.ts'
+import { couldPayTwice } from '../../../src/features/owner/second-payment.ts'
 import { cashing, typedAuthorization } from '../../../src/networks/evm/authorization.ts'
 import { evmAgents } from '../../support/evm/agents.ts'
 import { CONTRACTS, sharedAnvil } from '../../support/evm/anvil.ts'
@@ -57,7 +61,7 @@ describe('http.fetch, against the official server', () => {
 
   it('pays once after a lost reply, a kill and a restore, though the server then asks again', async () => {
     const { chain, server, agent, params } = await setUp(() => undefined)
-    expect(await agent.reply('http.fetch', params)).toMatchObject({ code: 'unavailable' })
+    expect(await agent.reply('http.fetch', params)).toMatchObject({ code: 'interrupted' })
     const again = await agent.killAndRestart()
     await again.expectTrueBooks()
     expect(await again.call('http.fetch', params)).toMatchObject({ status: 402, payment: { state: 'executed' } })
@@ -65,6 +69,39 @@ describe('http.fetch, against the official server', () => {
     const restored = await again.fromPhrase()
     expect((await restored.reply('http.fetch', params)).error).toContain('paid for this request before it was restored')
     await restored.expectTrueBooks()
+    expect(await chain.tokens(SELLER)).toBe(PRICE)
+  })
+
+  it('warns after a restore that the lost home may have paid, but not for a page that it was not to pay for', async () => {
+    const { agent, params } = await setUp()
+    const hangsUp = await listen((request) => request.destroy())
+    agent.core.settings.apply({ http_hosts: [hangsUp.host] })
+    agent.core.restorations.note('copy')
+    expect(await agent.reply('http.fetch', { ...params, url: hangsUp.url })).toMatchObject({
+      code: 'interrupted',
+      error: expect.stringContaining(MAY_HAVE_BEEN_PAID),
+    })
+    expect(await agent.reply('http.fetch', { url: hangsUp.url })).toMatchObject({ code: 'unavailable' })
+  })
+
+  it('is a payment in the words for the owner, and when it is typed again after its answer was lost', async () => {
+    const user = new AbortController()
+    const { chain, agent, params } = await setUp(() => {
+      user.abort(new AgentError('canceled', 'The caller has gone.'))
+      return { status: 200, body: 'the news' }
+    })
+    const [paid, free] = [{ url: params.url, max_price: params.max_price }, { url: params.url }]
+    const { skills } = agent.core
+    expect(describeCall(skills.get('http.fetch'), paid)).toContain('It costs at most 0.25 USDC.')
+    expect(describeCall(skills.get('http.fetch'), free)).toContain('It moves no money.')
+    expect([paid, free].map((given) => couldPayTwice(skills, 'http.fetch', given))).toEqual([true, false])
+
+    const { call } = callMethod(agent.core)
+    const request = { door: 'cli', skill: 'http.fetch', params: paid, wants: { progress: false, chunks: false } }
+    const type = async (signal) => call(request, { signal, emit: () => {} })
+    await expect(type(user.signal)).rejects.toMatchObject({ message: expect.stringContaining('take the payment') })
+    await expect(type(new AbortController().signal)).rejects.toMatchObject({ code: 'conflict' })
+    await agent.expectTrueBooks()
     expect(await chain.tokens(SELLER)).toBe(PRICE)
   })
 

@@ -16,7 +16,7 @@ import {
   type RecordRequest,
   recordRequestSchema,
 } from '../protocol/trade-record.ts'
-import { isTaskId, type Message, messageSchema } from '../protocol/wire.ts'
+import { hexIdSchema, type Message, messageSchema } from '../protocol/wire.ts'
 import type { TaskTable } from '../task-table.ts'
 import type { Update } from './output.ts'
 import { changeOf, isOpen, isWanted, type Purchase, paymentKeyOf, refundKeyOf } from './purchase.ts'
@@ -123,7 +123,7 @@ export class RecordKeeper {
    */
   #answerWithoutRecord(peer: Address, { taskId, unusable, asset }: RecordRequest): void {
     const { core, channel, payments } = this.#parts
-    if (!unusable || asset || !isTaskId(taskId) || !core.restorations.latest()) return
+    if (!unusable || asset || !hexIdSchema.safeParse(taskId).success || !core.restorations.latest()) return
     if (!this.#addressesWithoutRecord.take()) return
     void core.background.run('refund address', async () => {
       await payments.ready()

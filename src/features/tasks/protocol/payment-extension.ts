@@ -7,8 +7,8 @@ import { canonicalJson } from '../../../base/values/canonical.ts'
 import type { Json } from '../../../base/values/json.ts'
 import { baseUnitsSchema } from '../../../base/values/schemas.ts'
 import { invoiceSchema } from '../../../core/payments/payments.ts'
-import { signedAmountSchema, tabIdSchema } from './tab-extension.ts'
-import { digestOf, type Part } from './wire.ts'
+import { signedAmountSchema } from './tab-extension.ts'
+import { digestOf, hexIdSchema, type Part } from './wire.ts'
 
 /** Keys in a message's metadata. They mirror x402's, and add a way back for the money. */
 export const PAYMENT = {
@@ -72,7 +72,7 @@ export const receiptSchema = z.strictObject({
   resultDigest: z.string(),
   completedAt: z.iso.datetime(),
   /** For a task on a tab: what the provider has earned on that, this task included. */
-  tab: z.strictObject({ id: tabIdSchema, total: signedAmountSchema }).optional(),
+  tab: z.strictObject({ id: hexIdSchema, total: signedAmountSchema }).optional(),
   signature: z.base64url().length(86),
 })
 export type Receipt = z.infer<typeof receiptSchema>

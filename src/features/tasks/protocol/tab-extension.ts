@@ -6,6 +6,7 @@ import type { Address } from '../../../base/values/address.ts'
 import { canonicalJson } from '../../../base/values/canonical.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import { invoiceSchema } from '../../../core/payments/payments.ts'
+import { hexIdSchema } from './wire.ts'
 
 export const DEPOSIT_REQUEST_FRAME = 'a2a.deposit-request'
 export const DEPOSIT_INVOICE_FRAME = 'a2a.deposit-invoice'
@@ -19,7 +20,6 @@ export const TAB_REFUSED_CODE = -32098
 
 export const MAX_DEPOSITS = 100
 
-export const tabIdSchema = z.string().regex(/^[0-9a-f]{32}$/)
 /** An amount as it is signed, so it has one spelling. */
 export const signedAmountSchema = z.string().regex(/^(0|[1-9]\d{0,38})$/)
 const signatureSchema = z.base64url().length(86)
@@ -30,7 +30,7 @@ export type Parties = { tabId: string; buyer: Address; provider: Address; networ
 
 /** The provider's word that it has asked for a deposit, and where the rest of that is to go back. */
 export const slipSchema = z.object({
-  depositId: tabIdSchema,
+  depositId: hexIdSchema,
   amount: signedAmountSchema,
   /** The part of the amount that the provider keeps for the chain's fees. */
   fee: signedAmountSchema.optional(),
@@ -43,13 +43,13 @@ export type Slip = z.infer<typeof slipSchema>
 /** The buyer's running total: its completed tasks, and the most that its open ones may cost, this one included. */
 export const voucherSchema = z.object({
   sequence: z.int().nonnegative(),
-  taskId: tabIdSchema.optional(),
+  taskId: hexIdSchema.optional(),
   amount: signedAmountSchema,
   total: signedAmountSchema,
   signature: signatureSchema,
 })
 export type Voucher = z.infer<typeof voucherSchema>
-export const taskVoucherSchema = voucherSchema.extend({ tabId: tabIdSchema })
+export const taskVoucherSchema = voucherSchema.extend({ tabId: hexIdSchema })
 
 /** The provider's word on what it has received for tasks, which leaves out the slips' fees, and what it has earned. */
 export const balanceSchema = z.object({
@@ -62,8 +62,8 @@ export type Balance = z.infer<typeof balanceSchema>
 
 export const depositRequestSchema = z.object({
   /** Absent for the deposit that opens a tab, whose id becomes the tab's. */
-  tabId: tabIdSchema.optional(),
-  nonce: tabIdSchema,
+  tabId: hexIdSchema.optional(),
+  nonce: hexIdSchema,
   network: nameSchema,
   asset: nameSchema,
   amount: signedAmountSchema,
@@ -75,14 +75,14 @@ export const refusalSchema = z.enum(['unsupported', 'closed', 'full', 'paid', 's
 export type Refusal = z.infer<typeof refusalSchema>
 
 export const depositInvoiceSchema = z.union([
-  z.object({ nonce: tabIdSchema, payTo: invoiceSchema, slip: slipSchema }),
-  z.object({ nonce: tabIdSchema, refusal: refusalSchema }),
+  z.object({ nonce: hexIdSchema, payTo: invoiceSchema, slip: slipSchema }),
+  z.object({ nonce: hexIdSchema, refusal: refusalSchema }),
 ])
 export type DepositInvoice = z.infer<typeof depositInvoiceSchema>
 
 /** With a closed balance come the buyer's last voucher and the slips, from which a restored buyer learns what it missed. */
 export const balanceFrameSchema = z.object({
-  tabId: tabIdSchema,
+  tabId: hexIdSchema,
   balance: balanceSchema,
   voucher: voucherSchema.optional(),
   slips: z.array(slipSchema).max(MAX_DEPOSITS).optional(),
@@ -91,7 +91,7 @@ export type BalanceFrame = z.infer<typeof balanceFrameSchema>
 
 /** All that a provider needs to rebuild a tab. A deposit has no `refundTo` once the buyer claims nothing of it. */
 export const tabRecordSchema = z.object({
-  tabId: tabIdSchema,
+  tabId: hexIdSchema,
   asset: nameSchema,
   close: z.boolean(),
   /** A voucher for no task, whose total is that of the completed ones. */
@@ -102,7 +102,7 @@ export const tabRecordSchema = z.object({
 })
 export type TabRecord = z.infer<typeof tabRecordSchema>
 
-export const tabRecordRequestSchema = z.object({ tabId: tabIdSchema })
+export const tabRecordRequestSchema = z.object({ tabId: hexIdSchema })
 
 type Kind = 'slip' | 'voucher' | 'balance'
 

@@ -147,10 +147,8 @@ export function taskIdOf(buyer: string, provider: string, messageId: string): st
   return digestOf(`${buyer}\n${provider}\n${messageId}`).slice(0, 32)
 }
 
-/** Whether `taskIdOf` could have given it. */
-export function isTaskId(text: string): boolean {
-  return /^[0-9a-f]{32}$/.test(text)
-}
+/** The form of the ids that agents make for tasks, tabs and deposits. */
+export const hexIdSchema = z.string().regex(/^[0-9a-f]{32}$/)
 
 export function isSupportedVersion(version: string): boolean {
   return /^1\.0(\.\d+)?$/.test(version)

@@ -3,17 +3,11 @@ import * as z from 'zod'
 import { AgentError } from '../../../base/values/errors.ts'
 import { addressSchema } from '../../../base/values/schemas.ts'
 import { isSignedReceipt, receiptSchema } from '../protocol/payment-extension.ts'
-import {
-  balanceSchema,
-  isSignedOnTab,
-  MAX_DEPOSITS,
-  slipSchema,
-  tabIdSchema,
-  voucherSchema,
-} from '../protocol/tab-extension.ts'
+import { balanceSchema, isSignedOnTab, MAX_DEPOSITS, slipSchema, voucherSchema } from '../protocol/tab-extension.ts'
+import { hexIdSchema } from '../protocol/wire.ts'
 
 export const statementSchema = z.object({
-  tabId: tabIdSchema,
+  tabId: hexIdSchema,
   buyer: addressSchema,
   provider: addressSchema,
   network: z.string().regex(/^[a-z0-9_.:-]{1,64}$/i),
