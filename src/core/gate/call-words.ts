@@ -17,10 +17,15 @@ export function describeCall(skill: Skill, params: Json): string {
   )
   const details = values.length > 0 ? `, with ${new Intl.ListFormat('en').format(values)}` : ''
   // Whoever wrote a third party's skill also wrote its description.
-  if (skill.inputSchema) return `It runs the third-party skill ${skill.name}${details}.`
+  if (skill.inputSchema) {
+    const mayPay = maySpend(skill, params) ? ' Its grant may let it spend.' : ''
+    return `It runs the third-party skill ${skill.name}${details}.${mayPay}`
+  }
 
   const [deed = ''] = skill.description.split(/\.(?:\s|$)/)
   const what = `It ${deed.charAt(0).toLowerCase()}${deed.slice(1)}${details}.`
+  const cost = skill.cost?.(skill.input.parse(params))
+  if (cost) return `${what} ${cost}`
   if (!maySpend(skill, params)) return `${what} It moves no money.`
   const costParam = COST_PARAMS.find((name) => given[name] !== undefined)
   if (costParam === undefined) return `${what} It costs what the seller or the chain asks.`

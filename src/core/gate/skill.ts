@@ -76,8 +76,10 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
   readonly resumable?: boolean
   /** For a `read` that can ask the network: whether these parameters would leave the agent, as a `send`'s do. */
   sends?(params: Params): boolean
-  /** For a skill that is no `spend`: the parameter that lets it pay. A call with it is guarded against repeats as one. */
-  readonly spendsWith?: string
+  /** For a skill that is no `spend`: whether a call with these unchecked parameters may pay, and must be guarded as one. */
+  spends?(given: JsonObject): boolean
+  /** A sentence for the owner on what the call costs, where its effect and its plain parameters would mislead. */
+  cost?(params: Params): string | undefined
   /** Why these parameters would widen what the agent may do, if they would. Such a call needs the owner. */
   loosens?(params: Params): string | undefined
   /**
@@ -95,8 +97,7 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
 
 /** Whether this call can move money, so that making it twice could pay twice. */
 export function maySpend(skill: Skill | undefined, params: Json | undefined): boolean {
-  if (skill?.spendsWith === undefined) return skill?.effect === 'spend'
-  return isObject(params) && params[skill.spendsWith] !== undefined
+  return skill?.effect === 'spend' || skill?.spends?.(isObject(params) ? params : {}) === true
 }
 
 /** A skill's name as a model's tool. Model providers refuse dots in tool names. */

@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { AgentError, hasCode, messageOf } from '../../base/values/errors.ts'
+import { AgentError, type ErrorCode, hasCode, messageOf } from '../../base/values/errors.ts'
 import { heldResultSchema } from '../gate/approvals.ts'
 import { isOwner, keyScopeOf } from '../gate/authority.ts'
 import type { SkillContext } from '../gate/skill.ts'
@@ -37,6 +37,21 @@ export const heldSpendSchema = heldResultSchema.extend({
   recipient: z.string(),
   limit: z.string(),
 })
+
+/** A request that ended with one of these has paid nothing, and never will. */
+export const NOTHING_PAID: ErrorCode[] = [
+  'invalid_argument',
+  'forbidden',
+  'conflict',
+  'insufficient_funds',
+  'expired',
+  'paused',
+]
+
+/** Whether a caller may take this code for a sign that it can ask again without paying twice. */
+export function soundsUnpaid(code: ErrorCode): boolean {
+  return code === 'canceled' || NOTHING_PAID.includes(code)
+}
 
 /** The journal key for a skill's spend. Peers and delegates each have idempotency keys of their own. */
 export function spendKey(family: string, { caller, key }: SkillContext, idempotencyKey?: string): string {

@@ -37,8 +37,13 @@ export class Invocation {
   }
 }
 
-export async function runCall(invocation: Invocation, skill: string, params: string | undefined): Promise<void> {
-  invocation.output.reply(await invocation.call(skill, await readArguments(params)), (result) =>
+export async function runCall(
+  invocation: Invocation,
+  skill: string,
+  params: string | undefined,
+  key?: string,
+): Promise<void> {
+  invocation.output.reply(await invocation.call(skill, await readArguments(params), { key }), (result) =>
     formatResult(skill, result),
   )
 }

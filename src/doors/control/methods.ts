@@ -42,7 +42,7 @@ export function callMethod(core: Core): ControlMethods {
           onProgress: wants.progress ? (progress) => emit({ progress }) : undefined,
           onChunk: wants.chunks ? (chunk) => emit({ chunk }) : undefined,
         })
-      return resultOf(await (key === undefined ? payments.guard(skill, params, signal, call) : call()))
+      return resultOf(await payments.guard({ skill, params, key }, signal, call))
     },
   }
 }

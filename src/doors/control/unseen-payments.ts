@@ -11,18 +11,19 @@ import { digestOfTerms } from '../../core/gate/terms.ts'
 
 const REMEMBER_MS = DAY_MS
 const MAX_REMEMBERED = 100
-/** A task goes on when its caller stops waiting. Any other spend that ends as `canceled` has paid nothing. */
-const OUTLIVE_THEIR_CALLS = ['agent.task', 'agent.delegate']
+/** A task or a deposit goes on when its caller stops waiting. Any other spend that ends as `canceled` has paid nothing. */
+const OUTLIVE_THEIR_CALLS = ['agent.task', 'agent.delegate', 'tab.open']
 
 const REFUSAL: Failure = {
   ok: false,
   code: 'conflict',
   error:
-    'This was not run, because it could pay twice: the same request was cut off or timed out before its end, and may have gone on. See `agent history` and `agent task list`. To do it again, give it a key: `--key`, or `idempotency_key`.',
+    'This was not run, because it could pay twice: the same request was cut off or timed out before its end, and may have gone on. See `agent history` and `agent task list`. To do it again, give it a key: `--key`, or `idempotency_key`. `agent call --key` runs any skill.',
 }
 
 const callSchema = z.object({ digest: z.string(), atMs: z.number() })
 type Call = z.infer<typeof callSchema>
+type Request = { skill: string; params: Json; key?: string }
 
 /** Remembers each payment without a key from before it begins until its caller has the answer, also over a crash. */
 export class UnseenPayments {
@@ -39,13 +40,16 @@ export class UnseenPayments {
   }
 
   /** Gives the reply of `call`, or a refusal in its place. `signal` aborts when the caller goes away. */
-  async guard(name: string, params: Json, signal: AbortSignal, call: () => Promise<Reply>): Promise<Reply> {
+  async guard(
+    { skill: name, params, key: callKey }: Request,
+    signal: AbortSignal,
+    call: () => Promise<Reply>,
+  ): Promise<Reply> {
     const { skills, clock, background } = this.#core
     const skill = skills.find(name)
-    const takesKey = skill && maySpend(skill, params) && skills.describe(skill).params.some(isKeyField)
-    if (!takesKey || !isObject(params)) return call()
+    if (!skill || !maySpend(skill, params) || !isObject(params)) return call()
     assertWithinLimits(params)
-    const { idempotency_key: key, ...terms } = params
+    const { idempotency_key: key = callKey, ...terms } = params
     const digest = digestOfTerms(skill.name, terms)
     const wasCutOff = this.#cutOff.some((one) => one.digest === digest && clock.now() - one.atMs < REMEMBER_MS)
     const abandoned = [...this.#running].filter(([one, caller]) => one.digest === digest && caller.aborted)
@@ -73,13 +77,10 @@ export class UnseenPayments {
   }
 }
 
-/** Whether the wait for a task ran out. The task goes on, and is paid when its seller answers. */
+/** Whether the wait for a task or a deposit ran out. It goes on, and is paid later. */
 function hasTimedOut(reply: Reply, { wait }: JsonObject): boolean {
-  const { state, approval_id } = reply.ok && isObject(reply.result) ? reply.result : {}
-  const isUnderWay = (state === 'submitted' || state === 'working') && approval_id === undefined
+  const { state, depositing, approval_id } = reply.ok && isObject(reply.result) ? reply.result : {}
+  const isUnderWay =
+    (state === 'submitted' || state === 'working' || depositing !== undefined) && approval_id === undefined
   return isUnderWay && flagSchema.safeParse(wait).data !== false
-}
-
-function isKeyField({ name }: { name: string }): boolean {
-  return name === 'idempotency_key'
 }

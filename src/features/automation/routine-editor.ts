@@ -7,7 +7,7 @@ import { grantOf, identityOf, speaksForOwner } from '../../core/gate/authority.t
 import type { Core } from '../../core/gate/core.ts'
 import { grantSchema, narrowGrant } from '../../core/gate/grants.ts'
 import { confinePath } from '../../core/gate/paths.ts'
-import type { SkillContext } from '../../core/gate/skill.ts'
+import { maySpend, type SkillContext } from '../../core/gate/skill.ts'
 import { nameSchema } from '../mind/input-schemas.ts'
 import type { Mind } from '../mind/mind.ts'
 import { assertMayRun } from '../mind/tools.ts'
@@ -37,6 +37,13 @@ export class RoutineEditor {
     this.#core = core
     this.#mind = mind
     this.#table = table
+  }
+
+  /** Tells the owner, who is asked to approve a routine, if that also approves payments. */
+  cost({ prompt, skill, params }: ActionParams): string | undefined {
+    const named = skill === undefined ? undefined : this.#core.skills.find(this.#mind.tools.skillOf(skill))
+    if (prompt === undefined && !maySpend(named, params)) return undefined
+    return 'Each of its runs can spend, within the limits, without asking again.'
   }
 
   /** A routine, still without its trigger, that can do no more than the caller can. Throws if its action could never run. */

@@ -38,6 +38,7 @@ export function addScheduleSkills(
       ...actionFields,
       notify: flagSchema.default(false).describe("Tell the owner a skill's result each time, not only its failures."),
     }),
+    cost: (given) => editor.cost(given),
     output: addedSchema,
     async run({ every_seconds, cron, time_zone, at, ...given }, context) {
       if ([every_seconds, cron, at].filter((way) => way !== undefined).length !== 1 || (time_zone && every_seconds)) {

@@ -47,6 +47,7 @@ export function addWatchSkills(core: Core, table: RoutineTable, editor: RoutineE
       from: addressSchema.optional().describe('Only messages or income from this address.'),
       contract_watcher: nameSchema.optional().describe('With on=contract, only the events of this one of evm.watch.'),
     }),
+    cost: (given) => editor.cost(given),
     output: () => addedSchema().extend({ sees: z.string().optional() }),
     async run({ program_id, account, query, field, every_seconds, on, from, contract_watcher, ...given }, context) {
       const isOwnBalance = [program_id, account, query].every((part) => part === undefined)

@@ -10,7 +10,7 @@ import { noParams } from '../../core/gate/meta.ts'
 import type { SkillContext } from '../../core/gate/skill.ts'
 import type { Entry } from '../../core/payments/entry.ts'
 import { goOnAsJob } from '../../core/payments/held-call.ts'
-import { aroundSpend, idempotencyKeySchema, spendKey } from '../../core/payments/skill-spends.ts'
+import { aroundSpend, idempotencyKeySchema, soundsUnpaid, spendKey } from '../../core/payments/skill-spends.ts'
 import { shown } from '../../networks/evm/values.ts'
 import { nameSchema } from '../programs/template.ts'
 import { type EvmPorts, executedSchema, heldSchema, spendResultSchema } from './ports.ts'
@@ -242,7 +242,8 @@ export function addStrategySkills({ core, spending, rail }: EvmPorts): void {
         } catch (error) {
           if (!(error instanceof AgentError) || place === 0) throw error
           throw new AgentError(
-            error.code,
+            // The caller must not hear that nothing was paid.
+            soundsUnpaid(error.code) ? 'interrupted' : error.code,
             `Call ${place + 1} of ${steps.length} failed, and those before it stand. ${error.message}`,
           )
         }

@@ -7,7 +7,7 @@ import { isObject, type Json } from '../../base/values/json.ts'
 import { failureOf, type Reply, replyOf } from '../../base/values/reply.ts'
 import { parseWith } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { maySpend, type Skill } from '../../core/gate/skill.ts'
+import type { Skill } from '../../core/gate/skill.ts'
 import { readPlan, takeCommitment } from './commitments.ts'
 import { outsideSourceOf } from './outside-text.ts'
 import { callerOf, type LoopParts, nextEvent, type RunningTurn } from './running-turn.ts'
@@ -92,7 +92,7 @@ function load(turn: Turn, skills: string[]): void {
 /** Whether the owner's words allow this call, whatever outside text the turn has read. */
 function isAllowedAhead({ guides }: LoopParts, turn: Turn, call: PlannedCall, skill: Skill): boolean {
   // The grant of a stranger's turn is the list that the owner made for strangers.
-  if (turn.actsFor !== undefined) return !maySpend(skill, call.params)
+  if (turn.actsFor !== undefined) return skill.effect !== 'spend'
   // This comes first, so that a call which is made before the reading cannot be made again after it.
   if (takeCommitment(turn, call, skill)) return true
   return isTainted(turn) && sourcesOf(turn).every((source) => guides.grants(source, skill.name))

@@ -12,6 +12,8 @@ import { estimateTokens } from './prompt.ts'
 
 const MILLION = 1_000_000n
 
+export const costOfModel = (): string => "It costs what the agent's model charges."
+
 /** Applies the rules that all of the model's skills share, such as the part of the budget that is kept for the owner. */
 export type Serve = <Result>(context: SkillContext, answer: () => Promise<Result>) => Promise<Result>
 
@@ -44,6 +46,7 @@ export function addCompletionSkill(core: Core, model: Model, serve: Serve): void
     effect: 'send',
     resumable: true,
     input: completionRequestSchema,
+    cost: costOfModel,
     output: completionSchema,
     run({ max_tokens = Infinity, ...prompt }, context) {
       const input = estimateTokens(prompt)

@@ -41,7 +41,9 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
   turns.ended.on((turn) => {
     if (turn.origin !== 'chat') return
     // An outsider named each tool of an MCP server, so only the server is noted.
-    const done = turns.effectsOf(turn).map(({ skill }) => skill.replace(/^(mcp\.[^.]+)\..*/, '$1'))
+    const done = turns
+      .effectsOf(turn)
+      .map(({ skill, reply }) => `${reply?.ok ? '' : 'perhaps '}${skill.replace(/^(mcp\.[^.]+)\..*/, '$1')}`)
     conversation.end(turn, [...new Set(done)])
     if (!turn.parked || turn.outcome.state === 'stopped') return
     notices.emit({ kind: 'chat', text: textOf(turn.outcome), data: { turn_id: turn.id } })

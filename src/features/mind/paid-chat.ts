@@ -3,7 +3,7 @@ import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
 import { AgentError, messageOf } from '../../base/values/errors.ts'
 import { isOutsider, isOwner, peerBehind } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
-import { addCompletionSkill, type Serve } from './completion-skill.ts'
+import { addCompletionSkill, costOfModel, type Serve } from './completion-skill.ts'
 import { Guests } from './guests.ts'
 import type { Model } from './model.ts'
 import type { Turns } from './turns.ts'
@@ -48,6 +48,7 @@ export function addPaidChat(core: Core, model: Model, turns: Turns): void {
     effect: 'send',
     resumable: true,
     input: z.strictObject({ prompt: promptField.describe('What to ask.') }),
+    cost: costOfModel,
     aliases: { message: 'prompt', text: 'prompt' },
     output: () => z.object({ text: z.string() }),
     run: ({ prompt }, context) =>
@@ -67,6 +68,7 @@ export function addPaidChat(core: Core, model: Model, turns: Turns): void {
     effect: 'send',
     resumable: true,
     input: z.strictObject({ message: promptField.describe('What to say.') }),
+    cost: costOfModel,
     aliases: { prompt: 'message', text: 'message' },
     output: () => z.object({ text: z.string() }),
     run({ message }, context) {

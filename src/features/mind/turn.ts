@@ -124,9 +124,16 @@ export function callsOf(turn: Turn): PlannedCall[] {
   return turn.rounds.flatMap((round) => round.calls)
 }
 
-/** Whether the turn has made exactly this call before, with success. */
+/** A call that was cut short may have taken effect all the same. */
+export function mayHaveWorked({ reply }: PlannedCall): boolean {
+  return reply !== undefined && (reply.ok || reply.code === 'interrupted')
+}
+
+/** Whether the turn has made exactly this call before, and it may have worked. */
 export function isRepeat(turn: Turn, { skill, params }: PlannedCall): boolean {
-  return callsOf(turn).some((made) => made.reply?.ok && made.skill === skill && isDeepStrictEqual(made.params, params))
+  return callsOf(turn).some(
+    (made) => mayHaveWorked(made) && made.skill === skill && isDeepStrictEqual(made.params, params),
+  )
 }
 
 export function textOf(outcome: Outcome): string {

@@ -15,6 +15,7 @@ import {
   callsOf,
   type EndedTurn,
   isRepeat,
+  mayHaveWorked,
   type Outcome,
   type PlannedCall,
   shorten,
@@ -32,7 +33,7 @@ const MAY_HAVE_RUN =
   'The agent was restored from a backup, and may have done this since that was made. Approve it only if it has not.'
 
 const REPEATED =
-  'The model has made exactly this payment once already in this turn. Approve it only if you want another.'
+  'The model has made, or may have made, exactly this payment once already in this turn. Approve it only if you want another.'
 
 const MIGRATIONS = [
   `CREATE TABLE turns (id TEXT PRIMARY KEY, origin TEXT NOT NULL, ended_at INTEGER, turn TEXT NOT NULL) STRICT;
@@ -94,10 +95,10 @@ export class Turns {
     return turn.outcome?.state ?? (this.#open.get(turn.id)?.waiting ? 'waiting' : 'running')
   }
 
-  /** The calls of a turn that went well and were more than a read. */
+  /** The calls of a turn that may have worked and were more than a read. */
   effectsOf(turn: Turn): PlannedCall[] {
     const { skills } = this.#parts.core
-    return callsOf(turn).filter(({ skill, reply }) => reply?.ok && (skills.find(skill)?.effect ?? 'read') !== 'read')
+    return callsOf(turn).filter((call) => mayHaveWorked(call) && (skills.find(call.skill)?.effect ?? 'read') !== 'read')
   }
 
   start(request: TurnRequest): Turn {
@@ -226,7 +227,9 @@ export class Turns {
 /** A turn that ends early must say what it did, or the owner may ask for it a second time. */
 function withWorkDone(outcome: Outcome, effects: PlannedCall[]): Outcome {
   if (outcome.state === 'completed' || effects.length === 0) return outcome
-  const calls = effects.map(({ skill, params }) => `${skill} ${shorten(JSON.stringify(params), 200)}`)
+  const calls = effects.map(
+    ({ skill, params, reply }) => `${reply?.ok ? '' : 'perhaps '}${skill} ${shorten(JSON.stringify(params), 200)}`,
+  )
   const done = ` Done before that: ${calls.join('; ')}.`
   if (outcome.state !== 'failed') return { ...outcome, reply: outcome.reply + done }
   return { ...outcome, failure: { ...outcome.failure, error: outcome.failure.error + done } }

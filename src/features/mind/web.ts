@@ -93,7 +93,7 @@ export function addWeb(core: Core, payer?: WebPayer): void {
       'Reads a web page or API as text, from a host that the owner has listed. With max_price it pays a 402.',
     // The URL itself carries whatever the caller puts in it. A payment passes the limits as any spend does.
     effect: 'send',
-    spendsWith: 'max_price',
+    spends: (given) => given.max_price !== undefined,
     resumable: true,
     input: z.strictObject({
       url: httpUrlSchema.describe('What to GET.'),

@@ -1,23 +1,13 @@
 // A call with a new key is a new call. But a person who types a timed-out payment again rarely means to pay twice.
-import type { ErrorCode } from '../../base/values/errors.ts'
 import { isObject, type Json } from '../../base/values/json.ts'
 import type { Failure } from '../../base/values/reply.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { Job } from '../../core/gate/jobs.ts'
 import type { Registry } from '../../core/gate/registry.ts'
 import { maySpend } from '../../core/gate/skill.ts'
+import { NOTHING_PAID } from '../../core/payments/skill-spends.ts'
 import { isCommand, parseCommand } from '../mind/commands.ts'
 import { describeOutcome } from './frames.ts'
-
-/** A request that ended with one of these has paid nothing, and never will. */
-const NOTHING_PAID: ErrorCode[] = [
-  'invalid_argument',
-  'forbidden',
-  'conflict',
-  'insufficient_funds',
-  'expired',
-  'paused',
-]
 
 /** Whether running the call twice could pay twice. A message in plain words could, through the model. */
 export function couldPayTwice(skills: Registry, name: string, params: Json): boolean {

@@ -1,13 +1,13 @@
 import { isAbsolute, resolve } from 'node:path'
 import * as z from 'zod'
 import { secondsSchema } from '../../base/values/duration.ts'
-import { resultOf } from '../../base/values/reply.ts'
 import { listOf, wholeNumber } from '../../base/values/schemas.ts'
-import { isSkillForPeer, skillDrivenBy } from '../../core/gate/authority.ts'
+import { isSkillForPeer } from '../../core/gate/authority.ts'
 import type { Core } from '../../core/gate/core.ts'
 import type { ModuleBus } from '../../networks/logos/bus.ts'
 import type { CallFiles } from '../tasks/files/call-files.ts'
 import { CutOffFiles } from './cut-off-files.ts'
+import { NestedCalls } from './nested-calls.ts'
 import type { PluginEnvironment } from './plugin.ts'
 import { Privileges } from './privileges.ts'
 import { SkillLogs } from './skill-logs.ts'
@@ -71,11 +71,6 @@ export function createPluginEnvironment(core: Core, bus: ModuleBus, files: CallF
       offline.changed.on(listener)
       sharedFolders.changed.on(listener)
     },
-    callsFrom:
-      ({ name, sha256 }, context) =>
-      async (skill, params) => {
-        const caller = skillDrivenBy(context, name, privileges.grantOf(name, sha256))
-        return resultOf(await core.gate.call(caller, skill, params, { signal: context.signal }))
-      },
+    calls: new NestedCalls(core, privileges),
   }
 }

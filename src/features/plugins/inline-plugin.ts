@@ -31,7 +31,7 @@ export function inlinePlugin(environment: PluginEnvironment, skill: PluginDefini
           charge: (amount) => context.charge(statedAmount(amount, 'Its charge')),
           ask: context.ask,
           progress: (stage, done, total) => context.progress({ stage, done, total }),
-          call: (name, nested = {}) => environment.callsFrom({ name: skill.name, sha256 }, context)(name, nested),
+          call: (name, nested = {}) => environment.calls.from({ name: skill.name, sha256 }, context)(name, nested),
           badInput,
         })
         return jsonSchema.parse(JSON.parse(JSON.stringify(result ?? null)))

@@ -6,9 +6,9 @@ import type { FileUse } from '../tasks/files/call-fields.ts'
 import type { CallFiles, LentFiles } from '../tasks/files/call-files.ts'
 import type { CutOffFiles } from './cut-off-files.ts'
 import type { PriceContext } from './define.ts'
+import type { NestedCalls } from './nested-calls.ts'
 import type { Privileges } from './privileges.ts'
 import type { SkillLogs } from './skill-logs.ts'
-import type { CallAnother } from './skill-process.ts'
 import type { Limits } from './supervised-process.ts'
 
 /** A third-party skill, however it is served. */
@@ -51,6 +51,5 @@ export interface PluginEnvironment {
   sharedFolders(): readonly string[]
   /** Calls `listener` when one of the two above changes. */
   onSandboxChange(listener: () => void): void
-  /** How a skill calls other skills: within its grant, and for whoever made the call in `context`. */
-  callsFrom(skill: { name: string; sha256: string | undefined }, context: SkillContext): CallAnother
+  calls: NestedCalls
 }

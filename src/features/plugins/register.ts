@@ -2,7 +2,8 @@ import type * as z from 'zod'
 import { type Cancel, SECOND_MS, withTimeout } from '../../base/async/clock.ts'
 import { ConcurrencyLimit } from '../../base/async/concurrency.ts'
 import { AgentError } from '../../base/values/errors.ts'
-import type { JsonObject } from '../../base/values/json.ts'
+import type { Json, JsonObject } from '../../base/values/json.ts'
+import type { SkillContext } from '../../core/gate/skill.ts'
 import { fileCallSchema, refusingStoredFiles, withFileFields, withoutFileFields } from '../tasks/files/call-fields.ts'
 import type { Plugin, PluginEnvironment } from './plugin.ts'
 
@@ -34,17 +35,25 @@ export async function register(environment: PluginEnvironment, plugin: Plugin, u
     const { patternlessValidatorOf } = await import('./input-schema.ts')
     const validator = patternlessValidatorOf(withoutFileFields(input, plugin)) as z.ZodType<JsonObject>
     const { core, files } = environment
-    const named = (error: unknown): never => {
-      throw error instanceof AgentError ? new AgentError(error.code, `${name}: ${error.message}`) : error
-    }
+    const asCall = (context: SkillContext, run: () => Promise<Json>): Promise<Json> =>
+      environment.calls.around(context, run).catch((error: unknown) => {
+        throw error instanceof AgentError ? new AgentError(error.code, `${name}: ${error.message}`) : error
+      })
     // A skill may use the network, or call one that does.
-    const skill = { name, description, effect: 'send', inputSchema: withFileFields(input, plugin) } as const
+    const skill = {
+      name,
+      description,
+      effect: 'send',
+      inputSchema: withFileFields(input, plugin),
+      spends: () => environment.calls.mayPay(plugin),
+    } as const
     const addPlain = (): Cancel =>
       core.skills.add({
         ...skill,
         input: refusingStoredFiles(validator, input),
         price: price && ((params, context) => inTurn(quotes, context.signal, () => price(params, context, []))),
-        run: (params, context) => inTurn(calls, context.signal, () => plugin.run(params, context)).catch(named),
+        run: (params, context) =>
+          asCall(context, () => inTurn(calls, context.signal, () => plugin.run(params, context))),
       })
     // Files are fetched before the call takes its turn, so that a slow sender holds up nobody else.
     const addWithFiles = (): Cancel =>
@@ -55,11 +64,11 @@ export async function register(environment: PluginEnvironment, plugin: Plugin, u
           price &&
           ((call, context) => inTurn(quotes, context.signal, () => price(call.params, context, files.stated(call)))),
         run: (call, context) =>
-          files
-            .lend(call, plugin, context, (lent, signal) =>
+          asCall(context, () =>
+            files.lend(call, plugin, context, (lent, signal) =>
               inTurn(calls, signal, () => plugin.run(call.params, { ...context, signal }, lent)),
-            )
-            .catch(named),
+            ),
+          ),
       })
     unloadOld?.()
     const remove = plugin.takesFiles || plugin.givesFiles ? addWithFiles() : addPlain()

@@ -97,7 +97,7 @@ export async function loadScript(environment: PluginEnvironment, file: SkillFile
     const run: Plugin['run'] = async (params, context, lent) => {
       // A call with files has a process to itself, which is shown those files and ends with the call.
       const worker = await (lent ? start(hasNetwork(), lent) : workerFor(context.caller))
-      const callAnother = environment.callsFrom({ name, sha256: worker.sha256 }, context)
+      const callAnother = environment.calls.from({ name, sha256: worker.sha256 }, context)
       const request = { type: 'run', files: lent?.files ?? [], outputFolder: lent?.outputFolder } as const
       return worker.process
         .run(params, context, callAnother, request)

@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { formatAmount } from '../../base/values/amount.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import { amountSchema, jsonSchema, jsonText, parsedBy } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
@@ -72,6 +73,8 @@ export function addPrograms(core: Core, ports: ProgramPorts): void {
       idempotency_key: idempotencyKeySchema,
     }),
     output: () => callResultSchema,
+    cost: ({ spend, params }) =>
+      `The program can take at most ${formatAmount(spend ?? params?.spend ?? 0n)}, and the chain may ask a fee.`,
     async run({ program_id, instruction, params, idempotency_key, ...given }, context) {
       const accounts = once('accounts', given.accounts, params?.accounts)
       if (!accounts) throw new AgentError('invalid_argument', `Give the call's accounts, each ${ACCOUNT_HELP}.`)

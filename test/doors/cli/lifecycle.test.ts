@@ -162,6 +162,8 @@ describe('a running agent', () => {
       stdout: '',
       stderr: expect.stringContaining('not valid JSON'),
     })
+    const echo = (text) => home.run(['call', 'agent.echo', JSON.stringify({ text }), '--key', 'once'])
+    expect([(await echo('a')).code, (await echo('b')).stderr]).toEqual([0, expect.stringContaining('with other terms')])
     expect((await home.run(['status'])).stdout).toContain('red\\u001b[31m')
     expect((await home.run(['metrics'])).stdout).toMatch(/^agent_balance 5\n[\s\S]*# EOF\n$/m)
 

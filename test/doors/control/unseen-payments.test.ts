@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest'
 import { DAY_MS } from '../../../src/base/async/clock.ts'
+import { AgentError } from '../../../src/base/values/errors.ts'
 import { callMethod } from '../../../src/doors/control/methods.ts'
 import { testMarket } from '../../support/market.ts'
+import { tabMarket } from '../../support/tabs.ts'
 
 async function cashDesk() {
   const market = testMarket()
@@ -72,3 +74,28 @@ test('a payment whose answer a crash took is refused for a day', async () => {
   market.clock.now = () => now.call(market.clock) + DAY_MS
   expect(await market.run(send())).toMatchObject({ status: 'executed' })
 })
+
+test.each(['Ctrl-C', 'a wait that ran out'])(
+  'a deposit is not made again after %s, until it has a key',
+  async (cause) => {
+    const { market, buyer, seller, tab } = await tabMarket({}, { chain: { proofMs: 5000 } })
+    const { call } = callMethod(buyer.core)
+    const params = { agent_address: seller.address, amount: 10, wait_seconds: cause === 'Ctrl-C' ? 600 : 1 }
+    const request = { door: 'cli', skill: 'tab.open', params, wants: { progress: false, chunks: false } }
+    const type = async (more = {}, { signal } = new AbortController()) =>
+      call({ ...request, ...more }, { signal, emit() {} })
+    const user = new AbortController()
+    const first = Promise.allSettled([type({}, user)])
+    if (cause === 'Ctrl-C') {
+      await market.until(async () => (await buyer.begin('meta.status')).pending_payments === 1)
+      user.abort(new AgentError('canceled', 'The caller has gone.'))
+    }
+    await market.run(first)
+    await market.pass(60_000)
+    await expect(market.run(type())).rejects.toMatchObject({ code: 'conflict' })
+    expect((await tab()).deposited).toBe('10')
+    await market.run(type({ key: 'on purpose' }))
+    await market.pass(60_000)
+    expect((await tab()).deposited).toBe('20')
+  },
+)

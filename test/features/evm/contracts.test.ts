@@ -117,6 +117,18 @@ describe('EVM strategies', () => {
     expect((await run('3')).error).toContain('is retired')
   })
 
+  it('never fail with a code that says that nothing was paid, once a call has paid', async () => {
+    const { chain, agent } = await setUp()
+    const transfer = (amount) => ({ contract: 'USDC', function: 'transfer', args: [SHOP, amount] })
+    const calls = [transfer('1000000'), transfer('500000000')]
+    await activate(agent, { name: 'two', abi: ['transfer(address to, uint256 amount)'], calls })
+    expect(await agent.core.gate.call(agent.owner.caller, 'evm.run_strategy', { name: 'two' })).toMatchObject({
+      code: 'interrupted',
+      error: expect.stringContaining('those before it stand'),
+    })
+    expect(await chain.tokens(SHOP)).toBe(1_000_000n)
+  })
+
   it('count an allowance as a spend, and go on after its approval and a kill', async () => {
     const { chain, agent } = await setUp()
     await activate(agent, DEPOSIT)

@@ -1,5 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import * as z from 'zod'
+import { AgentError } from '../../../src/base/values/errors.ts'
+import { describeCall } from '../../../src/core/gate/call-words.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { operator } from '../../support/core.ts'
 import { obedient, ownerOf, plan, testMind, testModel } from '../../support/mind.ts'
@@ -129,6 +131,31 @@ describe('on a whole agent', () => {
     const { reply } = await payAfter(['wallet.send', { recipient: peer.address, amount: 1 }])
     expect(reply).toContain('exactly this payment once already')
     expect((await agent.call('wallet.balance')).balance).toBe('99')
+  })
+
+  test('a payment that was cut short is not repeated unasked either', async () => {
+    let runs = 0
+    const run = () => Promise.reject(new AgentError('interrupted', `Run ${++runs} may have paid.`))
+    const skill = { name: 'test.pay', description: '', effect: 'spend', trustedResult: true, input: z.any(), run }
+    const mind = await testMind({ extend: (core) => core.skills.add(skill) })
+    const { state, reply } = await mind.say(plan(['test.pay', {}], ['test.pay', {}]))
+    expect([state, runs]).toEqual(['waiting', 1])
+    expect(reply).toContain('may have made, exactly this payment')
+  })
+
+  test('an approval never hides a cost behind a schedule, a model or nested parameters', async () => {
+    const { agent, peer } = await setUp()
+    const words = (skill, params) => describeCall(agent.core.skills.get(skill), params)
+    const send = { skill: 'wallet.send', params: { recipient: peer.address, amount: 5 } }
+    const daily = { name: 'daily', every_seconds: '1d' }
+    expect(words('schedule.add', { ...daily, ...send })).toContain('Each of its runs can spend')
+    expect(words('watch.add', { name: 'income', prompt: 'Act on it.' })).toContain('Each of its runs can spend')
+    expect(words('schedule.add', { ...daily, skill: 'meta.status' })).toContain('It moves no money.')
+    expect(words('model.ask', { prompt: 'Hello' })).toContain("It costs what the agent's model charges.")
+    const params = JSON.stringify({ accounts: Array(5).fill('a'.repeat(44)), spend: '900 LEZ' })
+    expect(words('program.call', { program_id: 'p', instruction: '00000000', params })).toContain(
+      'take at most 900 LEZ',
+    )
   })
 
   test('an approval says what will happen, what it costs, and whose text made it wait', async () => {

@@ -10,6 +10,7 @@ export function registerCall(program: Command): void {
     .description('run a skill to its end, or until it is held for the owner')
     .argument('<skill>', 'a name from `agent skills`')
     .argument('[params]', 'JSON, @FILE, or @- for standard input')
+    .option('--key <key>', 'a repeat with this key returns the first outcome, and runs nothing twice')
     .addHelpText(
       'after',
       examples(
@@ -18,8 +19,8 @@ export function registerCall(program: Command): void {
         'agent call storage.upload @note.json --json',
       ),
     )
-    .action((skill: string, params: string | undefined, _: unknown, command: Command) =>
-      runCall(new Invocation(command), skill, params),
+    .action((skill: string, params: string | undefined, { key }: { key?: string }, command: Command) =>
+      runCall(new Invocation(command), skill, params, key),
     )
 
   program

@@ -1,0 +1,48 @@
+import { expect, test } from 'vitest'
+import { AgentError } from '../../../src/base/values/errors.ts'
+import { describeCall } from '../../../src/core/gate/call-words.ts'
+import { couldPayTwice } from '../../../src/features/owner/second-payment.ts'
+import { testNetwork } from '../../support/agents.ts'
+import { tempDir } from '../../support/core.ts'
+import { script, writeFiles } from '../../support/skills.ts'
+
+const payAndHang = `
+  await context.call('wallet.send', { recipient: params.to, amount: params.amount }).catch(() => {})
+  context.progress('done paying')
+  await new Promise(() => {})`
+
+async function setUp() {
+  const network = testNetwork()
+  const skills_dir = writeFiles(tempDir(), {
+    'pay.mjs': script('pay', payAndHang),
+    'idle.mjs': script('idle', 'return 1'),
+  })
+  const settings = {
+    skills_dir,
+    skill_grants: { pay: ['wallet.send'], idle: ['meta.status'] },
+    per_tx_limit: 1000,
+    per_period_limit: 1000,
+  }
+  const [agent, payee] = await Promise.all([network.agent({ settings }), network.agent()])
+  await agent.call('wallet.fund', { amount: 10 })
+  return { agent, payee }
+}
+
+test('a skill whose grant lets it pay counts as a payment, and another does not', async () => {
+  const { skills } = (await setUp()).agent.core
+  expect(['pay', 'idle'].map((name) => couldPayTwice(skills, name, {}))).toEqual([true, false])
+  expect(describeCall(skills.get('pay'), {})).toBe('It runs the third-party skill pay. Its grant may let it spend.')
+  expect(describeCall(skills.get('idle'), {})).toBe('It runs the third-party skill idle.')
+})
+
+test('a skill that is canceled after it has paid does not say that nothing was paid', async () => {
+  const { agent, payee } = await setUp()
+  function payAndCancel(amount) {
+    const user = new AbortController()
+    const onProgress = () => user.abort(new AgentError('canceled', 'The caller has gone.'))
+    return agent.reply('pay', { to: payee.address, amount }, { signal: user.signal, onProgress })
+  }
+  expect(await payAndCancel(50)).toMatchObject({ code: 'canceled' })
+  expect(await payAndCancel(1)).toMatchObject({ code: 'interrupted', error: expect.stringContaining('may stand') })
+  expect((await agent.call('wallet.balance')).balance).toBe('9')
+})
