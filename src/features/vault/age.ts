@@ -1,3 +1,4 @@
+import { buffer } from 'node:stream/consumers'
 import type { Identity as AgeIdentity, Recipient } from 'age-encryption'
 import type { Batches, Blocks } from '../../base/store/blocks.ts'
 import { AgentError } from '../../base/values/errors.ts'
@@ -46,7 +47,8 @@ export async function newStart(readers: Readers): Promise<Keys & { start: Uint8A
     })
   }
   // The library writes the header of an empty file. Its nonce is reused for nothing: that payload never leaves here.
-  const start = (await encrypter.encrypt('')).subarray(0, -TAG_BYTES)
+  // Given anything but a stream, it would load Node's whole HTTP client to collect its output.
+  const start = (await buffer(await encrypter.encrypt(new Blob([]).stream()))).subarray(0, -TAG_BYTES)
   const key = fileKey ?? (await unlock(start.subarray(0, -NONCE_BYTES), [readers as Opener]))
   return { start, fileKey: key, nonce: new Uint8Array(start.subarray(-NONCE_BYTES)) }
 }

@@ -50,6 +50,8 @@ export class Scan {
   readonly #steps = this.#run()
   /** By inode, the files that have more than one name. */
   readonly #groups = new Map<string, Entry>()
+  /** By the number of a pack, how much this scan has put into it. */
+  readonly #addedBytes = new Map<number, number>()
   #known: Map<string, number> | undefined
   #frame: Buffer = Buffer.alloc(0)
   #filled = 0
@@ -85,13 +87,19 @@ export class Scan {
   }
 
   result(): ScanResult {
+    // A first snapshot that has read every file needs all that it has added, so its manifest need not be read again.
+    const usedBytes = this.#earlier || this.#remarks.problems > 0 ? this.#countUsedBytes() : this.#addedBytes
+    return { isUnchanged: !this.#entries, files: this.#files, bytes: this.#bytes, remarks: this.#remarks, usedBytes }
+  }
+
+  #countUsedBytes(): Map<number, number> {
     const usedBytes = new Map<number, number>()
     for (const entry of readEntries(linesIn(this.#entries?.frames() ?? []))) {
       for (const { pack, hash, length } of piecesOf(entry)) {
         if (this.#knownPieces().delete(hash)) usedBytes.set(pack, (usedBytes.get(pack) ?? 0) + memberBytes(length))
       }
     }
-    return { isUnchanged: !this.#entries, files: this.#files, bytes: this.#bytes, remarks: this.#remarks, usedBytes }
+    return usedBytes
   }
 
   *#run(): Generator<void, void> {
@@ -199,6 +207,7 @@ export class Scan {
     if (pack === undefined) {
       pack = this.#pack
       this.#knownPieces().set(hash, pack)
+      this.#addedBytes.set(pack, (this.#addedBytes.get(pack) ?? 0) + memberBytes(piece.length))
       this.#filled = closeMember(this.#frame, this.#filled, hash, piece.length)
     }
     return { pack, hash }
