@@ -1,6 +1,7 @@
 // Makes a fresh clone ready, with nothing but Node: npm packages, then the build.
 // With --native, also the system's packages, bubblewrap among them, and the build of the C++ and QML parts.
-import { spawnSync } from 'node:child_process'
+import { spawn, spawnSync } from 'node:child_process'
+import { once } from 'node:events'
 import { statSync } from 'node:fs'
 import { createInterface } from 'node:readline/promises'
 
@@ -34,10 +35,19 @@ const [major, minor] = process.versions.node.split('.').map(Number)
 if (major < 20 || (major === 20 && minor < 19))
   fail(`logos-agent needs Node 20.19 or newer, and this is ${process.version}.`)
 
-if (native) await installSystemPackages(NATIVE_PACKAGES)
-if (!hasNpmPackages()) await installNpmPackages()
-run(process.execPath, ['scripts/build.mjs'])
-if (native) run(process.execPath, ['scripts/native.mjs'])
+// Compiling SQLite keeps one core busy for a minute or two, so all else is done meanwhile.
+const system = installWithApt(native ? await missingPackages(NATIVE_PACKAGES) : [])
+const mustInstall = !hasNpmPackages()
+const packages = mustInstall ? installNpmPackages() : Promise.resolve()
+const steps = [system, packages.then(build), mustInstall && packages.then(installSqlite)]
+const failed = (await Promise.allSettled(steps)).find(({ status }) => status === 'rejected')
+if (failed) fail(failed.reason.message)
+
+async function build() {
+  await run(process.execPath, ['scripts/build.mjs'])
+  await system
+  if (native) await run(process.execPath, ['scripts/native.mjs'])
+}
 
 /** Whether they were installed since the lock file changed, and for this Node, to which SQLite's binary is tied. */
 function hasNpmPackages() {
@@ -49,41 +59,51 @@ function hasNpmPackages() {
 
 async function installNpmPackages() {
   console.error('Installing npm packages. The first time, compiling SQLite can take a minute or two.')
-  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--loglevel=error'])
-  const rebuild = ['rebuild', 'better-sqlite3-multiple-ciphers', 'esbuild']
-  if (!succeeds('npm', rebuild)) {
-    await installSystemPackages(COMPILER_PACKAGES)
-    run('npm', rebuild)
+  await run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-progress', '--loglevel=error'])
+  await run('npm', ['rebuild', 'esbuild'])
+}
+
+async function installSqlite() {
+  const rebuild = () => run('npm', ['rebuild', 'better-sqlite3-multiple-ciphers', '--no-progress'])
+  try {
+    await rebuild()
+  } catch {
+    await system
+    await installWithApt(await missingPackages(COMPILER_PACKAGES))
+    await rebuild()
   }
 }
 
-async function installSystemPackages(packages) {
-  const query = spawnSync('dpkg', ['--get-selections', ...packages], { encoding: 'utf8' })
+/** Those that are to be installed. At a terminal, it asks first. */
+async function missingPackages(wanted) {
+  const query = spawnSync('dpkg', ['--get-selections', ...wanted], { encoding: 'utf8' })
   if (query.error) {
-    console.error(`This is no Debian system, so install your own equivalents of: ${packages.join(' ')}`)
-    return
+    console.error(`This is no Debian system, so install your own equivalents of: ${wanted.join(' ')}`)
+    return []
   }
   const installed = query.stdout.match(/^[^:\s]+(?=\S*\s+(install|hold)$)/gm) ?? []
-  const missing = packages.filter((name) => !installed.includes(name))
-  if (missing.length === 0) return
-  if (process.stdin.isTTY && !process.env.CI) {
+  const missing = wanted.filter((name) => !installed.includes(name))
+  if (missing.length > 0 && process.stdin.isTTY && !process.env.CI) {
     const terminal = createInterface({ input: process.stdin, output: process.stderr })
     const answer = await terminal.question(`Install ${missing.join(' ')} with apt-get? [y/N] `)
     terminal.close()
     if (!/^y/i.test(answer.trim())) fail('Nothing was installed. Install those packages, then run this again.')
   }
+  return missing
+}
+
+async function installWithApt(names) {
+  if (names.length === 0) return
   const apt = [...(process.getuid() === 0 ? [] : ['sudo']), 'env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qq']
-  run(apt[0], [...apt.slice(1), 'update'])
-  run(apt[0], [...apt.slice(1), 'install', '--yes', '--no-install-recommends', ...missing])
+  await run(apt[0], [...apt.slice(1), 'update'])
+  await run(apt[0], [...apt.slice(1), 'install', '--yes', '--no-install-recommends', ...names])
 }
 
 /** Set-up reports on stderr, which leaves stdout to the command that follows. */
-function succeeds(program, args) {
-  return spawnSync(program, args, { stdio: ['inherit', 2, 2], env: { JOBS: 'max', ...process.env } }).status === 0
-}
-
-function run(program, args) {
-  if (!succeeds(program, args)) fail(`Set-up failed at: ${program} ${args.join(' ')}`)
+async function run(program, args) {
+  const child = spawn(program, args, { stdio: ['inherit', 2, 2], env: { JOBS: 'max', ...process.env } })
+  const [status] = await once(child, 'exit').catch(() => [])
+  if (status !== 0) throw new Error(`Set-up failed at: ${program} ${args.join(' ')}`)
 }
 
 function fail(message) {

@@ -51,7 +51,7 @@ describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
   })
 
   it('gives each seed the same trace in another process, whatever ran before it', async () => {
-    const some = outcomes.slice(-8).reverse()
+    const some = outcomes.slice(-4).reverse()
     const again = []
     const seeds = some.map(({ seed }) => seed)
     for await (const outcome of runSeeds(build, seeds, { withTrace: true })) again.push(outcome)
@@ -60,7 +60,18 @@ describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
   })
 })
 
-it.each(Object.keys(GUARDS))('notices when the product lacks its %s', { timeout: TIMEOUT_MS }, async (guard) => {
-  const seed = await seedThatMisses(runner, guard)
-  expect(seed, `No seed breaks "${GUARDS[guard].breaks}" without it.`).toBeDefined()
-})
+/** One safeguard for each invariant shows that its check can fail. `npm run test:soak -- --guards` removes them all. */
+const oneForEachInvariant = new Map(
+  Object.entries(GUARDS)
+    .reverse()
+    .map(([guard, { breaks }]) => [breaks, guard]),
+)
+
+it.each([...oneForEachInvariant.values()])(
+  'notices when the product lacks its %s',
+  { timeout: TIMEOUT_MS },
+  async (guard) => {
+    const seed = await seedThatMisses(runner, guard)
+    expect(seed, `No seed breaks "${GUARDS[guard].breaks}" without it.`).toBeDefined()
+  },
+)

@@ -1,7 +1,7 @@
 import { BaseSequencer, type TestSpecification } from 'vitest/node'
 
-/** Each takes a minute or more, so the run would end late if one of them began last. */
-const LONGEST = ['simulation/simulation', 'qml/app', 'doors/module/supervision', 'doors/cli/passphrase']
+/** Each takes about a minute or more, so the run would end late if one of them began last. */
+const LONGEST = ['simulation/simulation', 'qml/app', 'doors/module/supervision', 'doors/cli/passphrase', 'doc-commands']
 
 const isLong = ({ moduleId }: TestSpecification) => LONGEST.some((name) => moduleId.endsWith(`/${name}.test.ts`))
 
