@@ -376,7 +376,7 @@ export const GUARDS = {
   },
   'paused-key': {
     file: 'src/core/gate/gate.ts',
-    remove: 'jobs.forgetIfUndecided(options.key)',
+    remove: 'jobs.forgetIfUndecided(options.key, outlivesCall)',
     insert: 'undefined',
     breaks: 'conservation',
     needs: { story: ['standby-repeat'] },

@@ -77,7 +77,8 @@ export class Gate {
       return this.#inDoubtAfterRestore(name, params, failureOf(new AgentError('conflict', message)))
     }
     // A pause is no outcome. A copy that stands by refuses even a call that the other copy has carried out.
-    if (earlier && this.#repeatable(name)) jobs.forgetIfUndecided(options.key)
+    const outlivesCall = this.#parts.skills.find(name)?.outlivesCall
+    if (earlier && this.#repeatable(name)) jobs.forgetIfUndecided(options.key, outlivesCall)
     return jobs.outcome(options.key) ?? this.#job(options.key, name, call, options, terms)
   }
 

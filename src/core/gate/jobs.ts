@@ -109,9 +109,10 @@ export class Jobs {
   }
 
   /** Frees the key of a job that a pause refused, or whose outcome is unknown. */
-  forgetIfUndecided(id: string): void {
+  forgetIfUndecided(id: string, outlivesCall = false): void {
     const job = this.find(id)
-    if (job?.status !== 'finished' || job.reply.ok || !UNDECIDED.includes(job.reply.code)) return
+    if (job?.status !== 'finished' || job.reply.ok) return
+    if (!UNDECIDED.includes(job.reply.code) && !(outlivesCall && job.reply.code === 'canceled')) return
     this.#store.run('DELETE FROM jobs WHERE id = ?', id)
   }
 

@@ -74,6 +74,8 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
   readonly trustedResult?: boolean
   /** Running it again with the same `context.key` repeats no effect. Others fail as `interrupted` after a crash. */
   readonly resumable?: boolean
+  /** What it has begun goes on when its caller stops waiting, so `canceled` is not its outcome. */
+  readonly outlivesCall?: boolean
   /** For a `read` that can ask the network: whether these parameters would leave the agent, as a `send`'s do. */
   sends?(params: Params): boolean
   /** For a skill that is no `spend`: whether a call with these unchecked parameters may pay, and must be guarded as one. */

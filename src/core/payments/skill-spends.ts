@@ -1,8 +1,10 @@
 import * as z from 'zod'
 import { AgentError, type ErrorCode, hasCode, messageOf } from '../../base/values/errors.ts'
+import type { JsonObject } from '../../base/values/json.ts'
 import { heldResultSchema } from '../gate/approvals.ts'
 import { isOwner, keyScopeOf } from '../gate/authority.ts'
-import type { SkillContext } from '../gate/skill.ts'
+import type { Registry } from '../gate/registry.ts'
+import type { Skill, SkillContext } from '../gate/skill.ts'
 import { hasEnded } from './entry.ts'
 import type { Journal } from './journal.ts'
 import type { AllowedBy } from './order.ts'
@@ -51,6 +53,12 @@ export const NOTHING_PAID: ErrorCode[] = [
 /** Whether a caller may take this code for a sign that it can ask again without paying twice. */
 export function soundsUnpaid(code: ErrorCode): boolean {
   return code === 'canceled' || NOTHING_PAID.includes(code)
+}
+
+/** A skill that does not declare the parameter makes nothing of it, so there it keeps no repeat from paying. */
+export function hasIdempotencyKey(skills: Registry, skill: Skill, params: JsonObject): boolean {
+  const isDeclared = (): boolean => skills.describe(skill).params.some(({ name }) => name === 'idempotency_key')
+  return params.idempotency_key !== undefined && isDeclared()
 }
 
 /** The journal key for a skill's spend. Peers and delegates each have idempotency keys of their own. */

@@ -6,19 +6,21 @@ import { assertWithinLimits, isObject, type Json, type JsonObject } from '../../
 import type { Failure, Reply } from '../../base/values/reply.ts'
 import { flagSchema } from '../../base/values/schemas.ts'
 import type { Core } from '../../core/gate/core.ts'
+import { respell } from '../../core/gate/registry.ts'
 import { maySpend } from '../../core/gate/skill.ts'
 import { digestOfTerms } from '../../core/gate/terms.ts'
+import { hasIdempotencyKey } from '../../core/payments/skill-spends.ts'
 
 const REMEMBER_MS = DAY_MS
 const MAX_REMEMBERED = 100
-/** A task or a deposit goes on when its caller stops waiting. Any other spend that ends as `canceled` has paid nothing. */
-const OUTLIVE_THEIR_CALLS = ['agent.task', 'agent.delegate', 'tab.open']
+/** A buyer's payment is this skill's key, and a buyer that has paid must be able to ask again. */
+const SELLING = 'evm.sell'
 
 const REFUSAL: Failure = {
   ok: false,
   code: 'conflict',
   error:
-    'This was not run, because it could pay twice: the same request was cut off or timed out before its end, and may have gone on. See `agent history` and `agent task list`. To do it again, give it a key: `--key`, or `idempotency_key`. `agent call --key` runs any skill.',
+    'This was not run, because it could pay twice: the same request was cut off, timed out or ended in doubt, and may have paid. See `agent history` and `agent task list`. To do it again, give it a key: `--key`, or `idempotency_key`. `agent call --key` runs any skill.',
 }
 
 const callSchema = z.object({ digest: z.string(), atMs: z.number() })
@@ -40,20 +42,21 @@ export class UnseenPayments {
   }
 
   /** Gives the reply of `call`, or a refusal in its place. `signal` aborts when the caller goes away. */
-  async guard(
-    { skill: name, params, key: callKey }: Request,
-    signal: AbortSignal,
-    call: () => Promise<Reply>,
-  ): Promise<Reply> {
+  async guard({ skill: name, params, key }: Request, signal: AbortSignal, call: () => Promise<Reply>): Promise<Reply> {
     const { skills, clock, background } = this.#core
     const skill = skills.find(name)
-    if (!skill || !maySpend(skill, params) || !isObject(params)) return call()
+    if (!skill || skill.name === SELLING || !maySpend(skill, params) || !isObject(params)) return call()
     assertWithinLimits(params)
-    const { idempotency_key: key = callKey, ...terms } = params
-    const digest = digestOfTerms(skill.name, terms)
+    const hasOwnKey = hasIdempotencyKey(skills, skill, params)
+    // Whoever asks again after a wait has run out often waits for longer, and still means the same payment.
+    const { idempotency_key, wait, wait_seconds: _, ...terms } = respell(skill, params) as JsonObject
+    const digest = digestOfTerms(
+      skill.name,
+      hasOwnKey || idempotency_key === undefined ? terms : { ...terms, idempotency_key },
+    )
     const wasCutOff = this.#cutOff.some((one) => one.digest === digest && clock.now() - one.atMs < REMEMBER_MS)
     const abandoned = [...this.#running].filter(([one, caller]) => one.digest === digest && caller.aborted)
-    if (key !== undefined) {
+    if (key !== undefined || hasOwnKey) {
       for (const [one] of abandoned) this.#running.delete(one)
       if (wasCutOff || abandoned.length > 0) this.#save(this.#cutOff.filter((one) => one.digest !== digest))
       return call()
@@ -65,8 +68,8 @@ export class UnseenPayments {
     this.#save(this.#cutOff)
     const reply = await call()
     if (background.signal.aborted || !this.#running.delete(made)) return reply
-    const isStopped = !reply.ok && reply.code === 'canceled' && !OUTLIVE_THEIR_CALLS.includes(skill.name)
-    const isUnseen = signal.aborted ? !isStopped : hasTimedOut(reply, terms)
+    const isStopped = !reply.ok && reply.code === 'canceled' && !skill.outlivesCall
+    const isUnseen = signal.aborted ? !isStopped : isUndecided(reply, wait)
     this.#save(isUnseen ? [...this.#cutOff, made] : this.#cutOff)
     return reply
   }
@@ -77,9 +80,11 @@ export class UnseenPayments {
   }
 }
 
-/** Whether the wait for a task or a deposit ran out. It goes on, and is paid later. */
-function hasTimedOut(reply: Reply, { wait }: JsonObject): boolean {
-  const { state, depositing, approval_id } = reply.ok && isObject(reply.result) ? reply.result : {}
+/** Whether the call or its task ended in doubt, or the wait ran out for a task or a deposit, which is then paid later. */
+function isUndecided(reply: Reply, wait: Json | undefined): boolean {
+  if (!reply.ok) return reply.code === 'interrupted'
+  const { state, code, depositing, approval_id } = isObject(reply.result) ? reply.result : {}
+  if (state === 'failed') return code === 'interrupted'
   const isUnderWay =
     (state === 'submitted' || state === 'working' || depositing !== undefined) && approval_id === undefined
   return isUnderWay && flagSchema.safeParse(wait).data !== false

@@ -5,14 +5,14 @@ import type { Core } from '../../core/gate/core.ts'
 import type { Job } from '../../core/gate/jobs.ts'
 import type { Registry } from '../../core/gate/registry.ts'
 import { maySpend } from '../../core/gate/skill.ts'
-import { NOTHING_PAID } from '../../core/payments/skill-spends.ts'
+import { hasIdempotencyKey, NOTHING_PAID } from '../../core/payments/skill-spends.ts'
 import { isCommand, parseCommand } from '../mind/commands.ts'
 import { describeOutcome } from './frames.ts'
 
 /** Whether running the call twice could pay twice. A message in plain words could, through the model. */
 export function couldPayTwice(skills: Registry, name: string, params: Json): boolean {
   const skill = skills.find(name)
-  if (!skill || !isObject(params) || params.idempotency_key !== undefined) return false
+  if (!skill || !isObject(params) || hasIdempotencyKey(skills, skill, params)) return false
   if (skill.name !== 'chat.send') {
     // A schedule or a watcher that is added twice pays twice too.
     return maySpend(skill, params) || (skill.effect === 'settings' && skill.name.endsWith('.add'))

@@ -105,6 +105,7 @@ export function addTaskSkills(parts: Parts): void {
     name: 'agent.task',
     description: "Hires another agent for a skill, and pays its card's price within the spending limits.",
     effect: 'spend',
+    outlivesCall: true,
     resumable: true,
     input: z.strictObject({
       agent_address: peerSchema.describe('An address, or the URL of an HTTP A2A agent that the owner has allowed.'),

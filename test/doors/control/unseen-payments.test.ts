@@ -2,6 +2,7 @@ import { expect, test } from 'vitest'
 import { DAY_MS } from '../../../src/base/async/clock.ts'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { callMethod } from '../../../src/doors/control/methods.ts'
+import { operator } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 import { tabMarket } from '../../support/tabs.ts'
 
@@ -92,10 +93,26 @@ test.each(['Ctrl-C', 'a wait that ran out'])(
     }
     await market.run(first)
     await market.pass(60_000)
-    await expect(market.run(type())).rejects.toMatchObject({ code: 'conflict' })
+    await expect(
+      market.run(type({ params: { agent: seller.address, amount: 10, wait_seconds: 900 } })),
+    ).rejects.toMatchObject({ code: 'conflict' })
     expect((await tab()).deposited).toBe('10')
     await market.run(type({ key: 'on purpose' }))
     await market.pass(60_000)
     expect((await tab()).deposited).toBe('20')
   },
 )
+
+test('a deposit under a key is found again after Ctrl-C, and is not taken for canceled', async () => {
+  const { market, buyer, seller, tab } = await tabMarket({}, { chain: { proofMs: 5000 } })
+  const open = (signal) =>
+    buyer.core.gate.call(operator, 'tab.open', { agent_address: seller.address, amount: 10 }, { key: 'k', signal })
+  const user = new AbortController()
+  const first = open(user.signal)
+  await market.until(async () => (await buyer.begin('meta.status')).pending_payments === 1)
+  user.abort(new AgentError('canceled', 'The caller has gone.'))
+  expect(await market.run(first)).toMatchObject({ code: 'canceled' })
+  expect(await market.run(open(undefined))).toMatchObject({ ok: true, result: { deposited: '10' } })
+  await market.pass(60_000)
+  expect((await tab()).deposited).toBe('10')
+})

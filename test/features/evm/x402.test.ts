@@ -6,6 +6,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import * as z from 'zod'
 import { ETH, parseAmount } from '../../../src/base/values/amount.ts'
 import { AgentError } from '../../../src/base/values/errors.ts'
+import { replyOf } from '../../../src/base/values/reply.ts'
 import { describeCall } from '../../../src/core/gate/call-words.ts'
 import { MAY_HAVE_BEEN_PAID } from '../../../src/core/gate/gate.ts'
 import { callMethod } from '../../../src/doors/control/methods.ts'
@@ -20,6 +21,14 @@ import { listen, NETWORK, officialClient, officialServer, SELLER } from '../../s
 const anvil = sharedAnvil()
 const PRICE = 250_000n
 const DOMAIN = { name: 'USD Coin', version: '2', chainId: CHAIN_ID, verifyingContract: TOKEN }
+
+/** Calls skills as a command does, through the guards of the control socket. */
+function typingAt(core, door) {
+  const { call } = callMethod(core)
+  const wants = { progress: false, chunks: false }
+  return (skill, params, { signal = new AbortController().signal } = {}) =>
+    replyOf(async () => call({ door, skill, params, wants }, { signal, emit() {} }))
+}
 
 /** Makes the token one whose nonces are counted, so that it refuses the random ones of x402. */
 async function countNonces({ rpc, mine }) {
@@ -96,11 +105,9 @@ describe('http.fetch, against the official server', () => {
     expect(describeCall(skills.get('http.fetch'), free)).toContain('It moves no money.')
     expect([paid, free].map((given) => couldPayTwice(skills, 'http.fetch', given))).toEqual([true, false])
 
-    const { call } = callMethod(agent.core)
-    const request = { door: 'cli', skill: 'http.fetch', params: paid, wants: { progress: false, chunks: false } }
-    const type = async (signal) => call(request, { signal, emit: () => {} })
-    await expect(type(user.signal)).rejects.toMatchObject({ message: expect.stringContaining('take the payment') })
-    await expect(type(new AbortController().signal)).rejects.toMatchObject({ code: 'conflict' })
+    const type = typingAt(agent.core, 'cli')
+    expect((await type('http.fetch', paid, user)).error).toContain('take the payment')
+    expect(await type('http.fetch', paid)).toMatchObject({ code: 'conflict' })
     await agent.expectTrueBooks()
     expect(await chain.tokens(SELLER)).toBe(PRICE)
   })
@@ -209,7 +216,7 @@ describe('the gateway, for the official client', () => {
         settings: { offers: 'shout=5', usdc_prices: 'shout=0.25 USDC', ...settings },
       }),
     }
-    const call = (...args) => shop.seller.core.gate.call({ kind: 'operator', door: 'gateway' }, ...args)
+    const call = (...args) => typingAt(shop.seller.core, 'gateway')(...args)
     const gateway = await serveGateway({ call, token: 'token', port: 0 })
     onTestFinished(() => gateway.close())
     await chain.mint(buyer.address, 10n * PRICE)
@@ -376,4 +383,21 @@ it('a repeat that fails before it reaches its payment says that the payment was 
   agent.core.settings.apply({ http_hosts: [], evm_tokens: [] })
   const made = { code: 'interrupted', error: expect.stringContaining('has been made') }
   for (const call of calls) expect(await agent.reply(...call)).toMatchObject(made)
+})
+
+it('a task whose answer is lost after its payment says so, and is not hired again without a key', async () => {
+  const chain = await anvil()
+  const server = await officialServer(chain, ['POST /rpc'], (request, { url }) => {
+    const supportedInterfaces = [{ url: `${url}/rpc`, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }]
+    const card = { name: 'shop', supportedInterfaces, capabilities: {} }
+    return request.method === 'GET' ? { status: 200, body: card } : undefined
+  })
+  const buyer = await evmAgents(chain).agent({ settings: { a2a_urls: [server.url] } })
+  const type = typingAt(buyer.core, 'cli')
+  const params = { agent_address: server.url, params: 'news?', max_price: '0.25 USDC' }
+  expect(await type('agent.task', params)).toMatchObject({
+    result: { state: 'failed', code: 'interrupted', error: expect.stringContaining('may take the payment') },
+  })
+  expect(await type('agent.task', params)).toMatchObject({ code: 'conflict' })
+  expect(await chain.tokens(SELLER)).toBe(PRICE)
 })

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { describeCall } from '../../../src/core/gate/call-words.ts'
+import { callMethod } from '../../../src/doors/control/methods.ts'
 import { couldPayTwice } from '../../../src/features/owner/second-payment.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { tempDir } from '../../support/core.ts'
@@ -45,4 +46,20 @@ test('a skill that is canceled after it has paid does not say that nothing was p
   expect(await payAndCancel(50)).toMatchObject({ code: 'canceled' })
   expect(await payAndCancel(1)).toMatchObject({ code: 'interrupted', error: expect.stringContaining('may stand') })
   expect((await agent.call('wallet.balance')).balance).toBe('9')
+})
+
+test('a key that a paying skill does not declare lets no repeat pay again, and a new one does', async () => {
+  const { agent, payee } = await setUp()
+  const { call } = callMethod(agent.core)
+  async function payAndCancel(idempotency_key) {
+    const user = new AbortController()
+    const params = { to: payee.address, amount: 1, idempotency_key }
+    const request = { door: 'mcp', skill: 'pay', params, wants: { progress: true, chunks: false } }
+    const emit = () => user.abort(new AgentError('canceled', 'The caller has gone.'))
+    return call(request, { signal: user.signal, emit }).catch(({ code }) => code)
+  }
+  const codes = [await payAndCancel('same'), await payAndCancel('same'), await payAndCancel('new')]
+  expect(codes).toEqual(['interrupted', 'conflict', 'interrupted'])
+  expect((await agent.call('wallet.balance')).balance).toBe('8')
+  expect(couldPayTwice(agent.core.skills, 'pay', { idempotency_key: 'same' })).toBe(true)
 })

@@ -12,6 +12,7 @@ export function addDelegationSkill({ skills }: Core, delegator: Delegator): void
     name: 'agent.delegate',
     description: 'Finds agents that offer a skill and hires among them within one budget, moving on when one fails.',
     effect: 'spend',
+    outlivesCall: true,
     resumable: true,
     input: z.strictObject({
       skill: labelSchema.describe('The skill. With by_skill, also a tag.'),

@@ -149,7 +149,10 @@ export class HttpTransport implements Transport {
         const lost = error instanceof Error && error.name === 'TaskNotFoundError'
         if (background.signal.aborted || (need === 'optional' && !lost)) return
         const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : ''
-        this.#broken(task, { code: 'unavailable', error: `${task.peer}: ${messageOf(error)}${cause}` })
+        const problem = `${task.peer}: ${messageOf(error)}${cause}`
+        const payment = this.#payer?.find(paymentKeyOf(task.id))
+        if (!payment || payment.state === 'failed') this.#broken(task, { code: 'unavailable', error: problem })
+        else this.#broken(task, { code: 'interrupted', error: `${problem}. It may take the payment all the same.` })
       }
     }
     return session.requests.run(() => background.run('HTTP task', attempt))

@@ -75,6 +75,7 @@ export function addTabSkills({ core, channel, payments, held, given, depositor }
     description:
       'Leaves a deposit with a seller, or tops it up. Tasks are then taken from it, with no wait for the chain.',
     effect: 'spend',
+    outlivesCall: true,
     resumable: true,
     trustedResult: true,
     input: z.strictObject({
