@@ -51,7 +51,7 @@ describe('the product as it is', { timeout: TIMEOUT_MS }, () => {
   })
 
   it('gives each seed the same trace in another process, whatever ran before it', async () => {
-    const some = outcomes.slice(-4).reverse()
+    const some = outcomes.slice(-8).reverse()
     const again = []
     const seeds = some.map(({ seed }) => seed)
     for await (const outcome of runSeeds(build, seeds, { withTrace: true })) again.push(outcome)

@@ -7,6 +7,7 @@ import { Identity, newPhrase } from '../../src/base/identity/identity.ts'
 import type { Caller } from '../../src/base/values/caller.ts'
 import { silentLog } from '../../src/base/values/log.ts'
 import { signApproval } from '../../src/core/gate/approval-terms.ts'
+import { describeCall } from '../../src/core/gate/call-words.ts'
 import { type Core, type CoreOptions, createCore, stopCore } from '../../src/core/gate/core.ts'
 import { addMetaSkills } from '../../src/core/gate/meta.ts'
 
@@ -50,4 +51,10 @@ export function withOwner(core: Core, identity = newIdentity()) {
   const approve = (id: string, agent = core) =>
     agent.approvals.approve(id, signApproval(identity, agent.identity.address, agent.approvals.find(id).approval))
   return { identity, caller, approve }
+}
+
+/** What the owner would read about a call that is held. */
+export function wordsFor(skills, name, params) {
+  const skill = skills.get(name)
+  return describeCall(skill, params, skill.input.safeParse(params).data)
 }

@@ -10,7 +10,7 @@ export const COST_PARAMS = ['amount', 'max_price', 'budget', 'spend']
 const SHOWN_CHARACTERS = 200
 
 /** What a call would do and cost, in sentences for the owner. Its values are quoted, and cannot pass for our words. */
-export function describeCall(skill: Skill, params: Json): string {
+export function describeCall(skill: Skill, params: Json, parsed: unknown): string {
   const given = isObject(params) ? params : {}
   const values = Object.entries(given).map(
     ([name, value]) => `${skill.inputSchema ? quote(name) : name} ${quote(value)}`,
@@ -24,7 +24,7 @@ export function describeCall(skill: Skill, params: Json): string {
 
   const [deed = ''] = skill.description.split(/\.(?:\s|$)/)
   const what = `It ${deed.charAt(0).toLowerCase()}${deed.slice(1)}${details}.`
-  const cost = skill.cost?.(skill.input.parse(params))
+  const cost = skill.cost?.(parsed)
   if (cost) return `${what} ${cost}`
   if (!maySpend(skill, params)) return `${what} It moves no money.`
   const costParam = COST_PARAMS.find((name) => given[name] !== undefined)

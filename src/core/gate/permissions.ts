@@ -67,7 +67,7 @@ export class Permissions {
   #doubtReason(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
     if (isHarmless(skill, parsed)) return undefined
     const reason = this.doubts.map((doubt) => doubt(caller, skill, params)).find((found) => found !== undefined)
-    return reason && `${describeCall(skill, params)} ${reason}`
+    return reason && `${describeCall(skill, params, parsed)} ${reason}`
   }
 
   #taintReason(caller: Caller, skill: Skill, params: Json, parsed: unknown): string | undefined {
@@ -77,7 +77,7 @@ export class Permissions {
     const source = caller.taintSource ?? 'text from a peer, a file or the web'
     const mayBeGranted = caller.role !== 'skill' && skill.effect !== 'settings'
     const offer = mayBeGranted ? ' To always allow this, send /always and the id of this request.' : ''
-    return `${describeCall(skill, params)} It was asked for after reading ${source}.${offer}`
+    return `${describeCall(skill, params, parsed)} It was asked for after reading ${source}.${offer}`
   }
 }
 

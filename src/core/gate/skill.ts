@@ -76,6 +76,8 @@ export interface Skill<Params = unknown, Result extends Json = Json> {
   readonly resumable?: boolean
   /** What it has begun goes on when its caller stops waiting, so `canceled` is not its outcome. */
   readonly outlivesCall?: boolean
+  /** Its parameters carry a key of their own, such as a buyer's payment, so the same request never pays twice. */
+  readonly repeatsSafely?: boolean
   /** For a `read` that can ask the network: whether these parameters would leave the agent, as a `send`'s do. */
   sends?(params: Params): boolean
   /** For a skill that is no `spend`: whether a call with these unchecked parameters may pay, and must be guarded as one. */

@@ -13,8 +13,6 @@ import { hasIdempotencyKey } from '../../core/payments/skill-spends.ts'
 
 const REMEMBER_MS = DAY_MS
 const MAX_REMEMBERED = 100
-/** A buyer's payment is this skill's key, and a buyer that has paid must be able to ask again. */
-const SELLING = 'evm.sell'
 
 const REFUSAL: Failure = {
   ok: false,
@@ -45,7 +43,7 @@ export class UnseenPayments {
   async guard({ skill: name, params, key }: Request, signal: AbortSignal, call: () => Promise<Reply>): Promise<Reply> {
     const { skills, clock, background } = this.#core
     const skill = skills.find(name)
-    if (!skill || skill.name === SELLING || !maySpend(skill, params) || !isObject(params)) return call()
+    if (!skill || skill.repeatsSafely || !maySpend(skill, params) || !isObject(params)) return call()
     assertWithinLimits(params)
     const hasOwnKey = hasIdempotencyKey(skills, skill, params)
     // Whoever asks again after a wait has run out often waits for longer, and still means the same payment.

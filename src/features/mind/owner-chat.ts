@@ -11,7 +11,7 @@ import { addArchiveSearch } from './archive-search.ts'
 import { isCommand, parseCommand, render } from './commands.ts'
 import { Conversation, chatMessageSchema } from './conversation.ts'
 import type { Model } from './model.ts'
-import { type Turn, textOf, turnIdFor } from './turn.ts'
+import { hedged, type Turn, textOf, turnIdFor } from './turn.ts'
 import type { Turns } from './turns.ts'
 
 export const MAX_MESSAGE_CHARACTERS = 32_000
@@ -41,9 +41,7 @@ export function addOwnerChat(core: Core, model: Model, turns: Turns): void {
   turns.ended.on((turn) => {
     if (turn.origin !== 'chat') return
     // An outsider named each tool of an MCP server, so only the server is noted.
-    const done = turns
-      .effectsOf(turn)
-      .map(({ skill, reply }) => `${reply?.ok ? '' : 'perhaps '}${skill.replace(/^(mcp\.[^.]+)\..*/, '$1')}`)
+    const done = turns.effectsOf(turn).map((call) => hedged(call, call.skill.replace(/^(mcp\.[^.]+)\..*/, '$1')))
     conversation.end(turn, [...new Set(done)])
     if (!turn.parked || turn.outcome.state === 'stopped') return
     notices.emit({ kind: 'chat', text: textOf(turn.outcome), data: { turn_id: turn.id } })

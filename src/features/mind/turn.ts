@@ -129,6 +129,11 @@ export function mayHaveWorked({ reply }: PlannedCall): boolean {
   return reply !== undefined && (reply.ok || reply.code === 'interrupted')
 }
 
+/** Words for a call that may have worked, with a mark if that is not certain. */
+export function hedged({ reply }: PlannedCall, words: string): string {
+  return reply?.ok ? words : `perhaps ${words}`
+}
+
 /** Whether the turn has made exactly this call before, and it may have worked. */
 export function isRepeat(turn: Turn, { skill, params }: PlannedCall): boolean {
   return callsOf(turn).some(

@@ -14,6 +14,7 @@ import { callerOf, type LoopParts, type RunningTurn } from './running-turn.ts'
 import {
   callsOf,
   type EndedTurn,
+  hedged,
   isRepeat,
   mayHaveWorked,
   type Outcome,
@@ -227,9 +228,7 @@ export class Turns {
 /** A turn that ends early must say what it did, or the owner may ask for it a second time. */
 function withWorkDone(outcome: Outcome, effects: PlannedCall[]): Outcome {
   if (outcome.state === 'completed' || effects.length === 0) return outcome
-  const calls = effects.map(
-    ({ skill, params, reply }) => `${reply?.ok ? '' : 'perhaps '}${skill} ${shorten(JSON.stringify(params), 200)}`,
-  )
+  const calls = effects.map((call) => hedged(call, `${call.skill} ${shorten(JSON.stringify(call.params), 200)}`))
   const done = ` Done before that: ${calls.join('; ')}.`
   if (outcome.state !== 'failed') return { ...outcome, reply: outcome.reply + done }
   return { ...outcome, failure: { ...outcome.failure, error: outcome.failure.error + done } }

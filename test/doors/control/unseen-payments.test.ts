@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest'
 import { DAY_MS } from '../../../src/base/async/clock.ts'
 import { AgentError } from '../../../src/base/values/errors.ts'
-import { callMethod } from '../../../src/doors/control/methods.ts'
 import { operator } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 import { tabMarket } from '../../support/tabs.ts'
+import { typingAt } from '../../support/typing.ts'
 
 async function cashDesk() {
   const market = testMarket()
@@ -12,12 +12,8 @@ async function cashDesk() {
   const { npk, vpk } = await payee.call('wallet.address')
   market.local.chain.proofMs = 1000
   const typing = ({ core }) => {
-    const { call } = callMethod(core)
-    return (more = {}, { signal = new AbortController().signal, emit = () => {} } = {}) => {
-      const params = { recipient: `${npk}:${vpk}`, amount: 5, ...more }
-      const request = { door: 'cli', skill: 'wallet.send', params, wants: { progress: true, chunks: false } }
-      return call(request, { signal, emit }) as Promise<unknown>
-    }
+    const type = typingAt(core)
+    return (more, options) => type('wallet.send', { recipient: `${npk}:${vpk}`, amount: 5, ...more }, options)
   }
   return { market, payer, payee, typing }
 }
@@ -51,12 +47,8 @@ test('a task is not hired again after the wait for it ran out, but is if nobody 
   const [buyer, seller] = [await market.buyer(), await market.agent({ offers: 'agent.echo=5' })]
   await buyer.call('agent.card', { agent_address: seller.address })
   await seller.stop()
-  const { call } = callMethod(buyer.core)
-  const hire = (more) => {
-    const params = { agent_address: seller.address, skill: 'agent.echo', ...more }
-    const request = { door: 'cli', skill: 'agent.task', params, wants: { progress: false, chunks: false } }
-    return market.run(call(request, { signal: new AbortController().signal, emit: () => {} }) as Promise<unknown>)
-  }
+  const type = typingAt(buyer.core)
+  const hire = (more) => market.run(type('agent.task', { agent_address: seller.address, skill: 'agent.echo', ...more }))
   for (const more of [{ wait: false }, { wait: false }, {}])
     expect(await hire(more)).toMatchObject({ state: 'submitted' })
   await expect(hire({})).rejects.toMatchObject({ code: 'conflict' })
@@ -80,13 +72,10 @@ test.each(['Ctrl-C', 'a wait that ran out'])(
   'a deposit is not made again after %s, until it has a key',
   async (cause) => {
     const { market, buyer, seller, tab } = await tabMarket({}, { chain: { proofMs: 5000 } })
-    const { call } = callMethod(buyer.core)
+    const type = typingAt(buyer.core)
     const params = { agent_address: seller.address, amount: 10, wait_seconds: cause === 'Ctrl-C' ? 600 : 1 }
-    const request = { door: 'cli', skill: 'tab.open', params, wants: { progress: false, chunks: false } }
-    const type = async (more = {}, { signal } = new AbortController()) =>
-      call({ ...request, ...more }, { signal, emit() {} })
     const user = new AbortController()
-    const first = Promise.allSettled([type({}, user)])
+    const first = Promise.allSettled([type('tab.open', params, user)])
     if (cause === 'Ctrl-C') {
       await market.until(async () => (await buyer.begin('meta.status')).pending_payments === 1)
       user.abort(new AgentError('canceled', 'The caller has gone.'))
@@ -94,10 +83,10 @@ test.each(['Ctrl-C', 'a wait that ran out'])(
     await market.run(first)
     await market.pass(60_000)
     await expect(
-      market.run(type({ params: { agent: seller.address, amount: 10, wait_seconds: 900 } })),
+      market.run(type('tab.open', { agent: seller.address, amount: 10, wait_seconds: 900 })),
     ).rejects.toMatchObject({ code: 'conflict' })
     expect((await tab()).deposited).toBe('10')
-    await market.run(type({ key: 'on purpose' }))
+    await market.run(type('tab.open', params, { key: 'on purpose' }))
     await market.pass(60_000)
     expect((await tab()).deposited).toBe('20')
   },

@@ -7,27 +7,25 @@ import * as z from 'zod'
 import { ETH, parseAmount } from '../../../src/base/values/amount.ts'
 import { AgentError } from '../../../src/base/values/errors.ts'
 import { replyOf } from '../../../src/base/values/reply.ts'
-import { describeCall } from '../../../src/core/gate/call-words.ts'
 import { MAY_HAVE_BEEN_PAID } from '../../../src/core/gate/gate.ts'
-import { callMethod } from '../../../src/doors/control/methods.ts'
 import { serveGateway } from '../../../src/doors/gateway/gateway.ts'
 import { couldPayTwice } from '../../../src/features/owner/second-payment.ts'
 import { cashing, typedAuthorization } from '../../../src/networks/evm/authorization.ts'
+import { wordsFor } from '../../support/core.ts'
 import { evmAgents } from '../../support/evm/agents.ts'
 import { CONTRACTS, sharedAnvil } from '../../support/evm/anvil.ts'
 import { accountNamed, CHAIN_ID, dataFor, TOKEN } from '../../support/evm/chain-tools.ts'
 import { listen, NETWORK, officialClient, officialServer, SELLER } from '../../support/evm/official-x402.ts'
+import { typingAt } from '../../support/typing.ts'
 
 const anvil = sharedAnvil()
 const PRICE = 250_000n
 const DOMAIN = { name: 'USD Coin', version: '2', chainId: CHAIN_ID, verifyingContract: TOKEN }
 
-/** Calls skills as a command does, through the guards of the control socket. */
-function typingAt(core, door) {
-  const { call } = callMethod(core)
-  const wants = { progress: false, chunks: false }
-  return (skill, params, { signal = new AbortController().signal } = {}) =>
-    replyOf(async () => call({ door, skill, params, wants }, { signal, emit() {} }))
+/** A command's call, with its failure as a reply. */
+function repliesAt(core, door) {
+  const type = typingAt(core, door)
+  return (...call) => replyOf(() => type(...call))
 }
 
 /** Makes the token one whose nonces are counted, so that it refuses the random ones of x402. */
@@ -101,11 +99,11 @@ describe('http.fetch, against the official server', () => {
     })
     const [paid, free] = [{ url: params.url, max_price: params.max_price }, { url: params.url }]
     const { skills } = agent.core
-    expect(describeCall(skills.get('http.fetch'), paid)).toContain('It costs at most 0.25 USDC.')
-    expect(describeCall(skills.get('http.fetch'), free)).toContain('It moves no money.')
+    expect(wordsFor(skills, 'http.fetch', paid)).toContain('It costs at most 0.25 USDC.')
+    expect(wordsFor(skills, 'http.fetch', free)).toContain('It moves no money.')
     expect([paid, free].map((given) => couldPayTwice(skills, 'http.fetch', given))).toEqual([true, false])
 
-    const type = typingAt(agent.core, 'cli')
+    const type = repliesAt(agent.core, 'cli')
     expect((await type('http.fetch', paid, user)).error).toContain('take the payment')
     expect(await type('http.fetch', paid)).toMatchObject({ code: 'conflict' })
     await agent.expectTrueBooks()
@@ -216,7 +214,7 @@ describe('the gateway, for the official client', () => {
         settings: { offers: 'shout=5', usdc_prices: 'shout=0.25 USDC', ...settings },
       }),
     }
-    const call = (...args) => typingAt(shop.seller.core, 'gateway')(...args)
+    const call = (...args) => repliesAt(shop.seller.core, 'gateway')(...args)
     const gateway = await serveGateway({ call, token: 'token', port: 0 })
     onTestFinished(() => gateway.close())
     await chain.mint(buyer.address, 10n * PRICE)
@@ -393,7 +391,7 @@ it('a task whose answer is lost after its payment says so, and is not hired agai
     return request.method === 'GET' ? { status: 200, body: card } : undefined
   })
   const buyer = await evmAgents(chain).agent({ settings: { a2a_urls: [server.url] } })
-  const type = typingAt(buyer.core, 'cli')
+  const type = repliesAt(buyer.core, 'cli')
   const params = { agent_address: server.url, params: 'news?', max_price: '0.25 USDC' }
   expect(await type('agent.task', params)).toMatchObject({
     result: { state: 'failed', code: 'interrupted', error: expect.stringContaining('may take the payment') },

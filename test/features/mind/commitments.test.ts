@@ -1,9 +1,8 @@
 import { describe, expect, test } from 'vitest'
 import * as z from 'zod'
 import { AgentError } from '../../../src/base/values/errors.ts'
-import { describeCall } from '../../../src/core/gate/call-words.ts'
 import { testNetwork } from '../../support/agents.ts'
-import { operator } from '../../support/core.ts'
+import { operator, wordsFor } from '../../support/core.ts'
 import { obedient, ownerOf, plan, testMind, testModel } from '../../support/mind.ts'
 
 const READ = ['test.read']
@@ -145,7 +144,7 @@ describe('on a whole agent', () => {
 
   test('an approval never hides a cost behind a schedule, a model or nested parameters', async () => {
     const { agent, peer } = await setUp()
-    const words = (skill, params) => describeCall(agent.core.skills.get(skill), params)
+    const words = (skill, params) => wordsFor(agent.core.skills, skill, params)
     const send = { skill: 'wallet.send', params: { recipient: peer.address, amount: 5 } }
     const daily = { name: 'daily', every_seconds: '1d' }
     expect(words('schedule.add', { ...daily, ...send })).toContain('Each of its runs can spend')

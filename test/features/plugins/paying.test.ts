@@ -1,11 +1,10 @@
 import { expect, test } from 'vitest'
 import { AgentError } from '../../../src/base/values/errors.ts'
-import { describeCall } from '../../../src/core/gate/call-words.ts'
-import { callMethod } from '../../../src/doors/control/methods.ts'
 import { couldPayTwice } from '../../../src/features/owner/second-payment.ts'
 import { testNetwork } from '../../support/agents.ts'
-import { tempDir } from '../../support/core.ts'
+import { tempDir, wordsFor } from '../../support/core.ts'
 import { script, writeFiles } from '../../support/skills.ts'
+import { typingAt } from '../../support/typing.ts'
 
 const payAndHang = `
   await context.call('wallet.send', { recipient: params.to, amount: params.amount }).catch(() => {})
@@ -32,8 +31,8 @@ async function setUp() {
 test('a skill whose grant lets it pay counts as a payment, and another does not', async () => {
   const { skills } = (await setUp()).agent.core
   expect(['pay', 'idle'].map((name) => couldPayTwice(skills, name, {}))).toEqual([true, false])
-  expect(describeCall(skills.get('pay'), {})).toBe('It runs the third-party skill pay. Its grant may let it spend.')
-  expect(describeCall(skills.get('idle'), {})).toBe('It runs the third-party skill idle.')
+  expect(wordsFor(skills, 'pay', {})).toBe('It runs the third-party skill pay. Its grant may let it spend.')
+  expect(wordsFor(skills, 'idle', {})).toBe('It runs the third-party skill idle.')
 })
 
 test('a skill that is canceled after it has paid does not say that nothing was paid', async () => {
@@ -50,13 +49,12 @@ test('a skill that is canceled after it has paid does not say that nothing was p
 
 test('a key that a paying skill does not declare lets no repeat pay again, and a new one does', async () => {
   const { agent, payee } = await setUp()
-  const { call } = callMethod(agent.core)
+  const type = typingAt(agent.core, 'mcp')
   async function payAndCancel(idempotency_key) {
     const user = new AbortController()
     const params = { to: payee.address, amount: 1, idempotency_key }
-    const request = { door: 'mcp', skill: 'pay', params, wants: { progress: true, chunks: false } }
     const emit = () => user.abort(new AgentError('canceled', 'The caller has gone.'))
-    return call(request, { signal: user.signal, emit }).catch(({ code }) => code)
+    return type('pay', params, { signal: user.signal, emit }).catch(({ code }) => code)
   }
   const codes = [await payAndCancel('same'), await payAndCancel('same'), await payAndCancel('new')]
   expect(codes).toEqual(['interrupted', 'conflict', 'interrupted'])

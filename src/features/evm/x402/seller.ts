@@ -48,6 +48,7 @@ export class X402Seller {
       name: 'evm.sell',
       description: 'Answers one HTTP request for a skill that is sold for USDC over x402. The gateway calls it.',
       effect: 'spend',
+      repeatsSafely: true,
       input: requestSchema,
       output: webAnswerSchema,
       run: (request, { caller, signal }) => {
