@@ -5,9 +5,10 @@ import { startOwner } from '../../src/agent/owner.ts'
 import { Emitter } from '../../src/base/async/emitter.ts'
 import { AgentError } from '../../src/base/values/errors.ts'
 import { silentLog } from '../../src/base/values/log.ts'
-import type { Reply } from '../../src/base/values/reply.ts'
+import { type Reply, replyOf } from '../../src/base/values/reply.ts'
 import { stopCore } from '../../src/core/gate/core.ts'
 import { LocalBus } from '../../src/networks/embedded/bus.ts'
+import { typingAt } from '../support/typing.ts'
 import { translate, translateBack } from './translation.ts'
 import type { World } from './world.ts'
 
@@ -105,16 +106,22 @@ export class Machine {
   }
 
   /** An operator's call. There is no reply if the process is killed first. */
-  async call(skill: string, params = {}, key?: string, signal?: AbortSignal): Promise<Reply | undefined> {
+  call(skill: string, params = {}, key?: string, signal?: AbortSignal) {
+    return this.#answer(skill, params, ({ core }, call) => core.gate.call(OPERATOR, ...call, { key, signal }))
+  }
+
+  /** The same as a command, which passes the guards of the control socket. */
+  type(skill: string, params = {}, signal?: AbortSignal) {
+    return this.#answer(skill, params, (running, call) => replyOf(() => running.type(...call, { signal })))
+  }
+
+  async #answer(skill: string, params, run: (running: Process, call) => Promise<Reply>): Promise<Reply | undefined> {
     const { timeline, rail } = this.#world
     const running = await this.running()
     if (!running) return undefined
     timeline.note(`${this.node} is asked for ${skill} ${JSON.stringify(params).slice(0, 300)}`)
     const call = rail ? translate(this.#world, skill, params) : [skill, params]
-    const answer = await Promise.race([
-      running.core.gate.call(OPERATOR, ...call, { key, signal }),
-      running.ended.promise,
-    ])
+    const answer = await Promise.race([run(running, call), running.ended.promise])
     const reply = running.alive ? answer : undefined
     timeline.note(`${this.node} answers ${skill} with ${JSON.stringify(reply)?.slice(0, 400)}`)
     if (reply?.code === 'internal') this.#world.violate('health', `${skill} on ${this.node}: ${reply.error}`)
@@ -140,6 +147,7 @@ class Process {
   readonly #bus: LocalBus
   readonly #clock
   readonly #modules
+  #typing
 
   constructor(world: World, machine: Machine) {
     const { timeline, local } = world
@@ -187,6 +195,11 @@ class Process {
       await startAgent({ ...options, ...evm, ...setup, extend: (core) => this.#attach(core) })
     }
     this.ready = this.alive
+  }
+
+  type(...call) {
+    this.#typing ??= typingAt(this.core)
+    return this.#typing(...call)
   }
 
   stop() {

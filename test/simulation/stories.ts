@@ -4,6 +4,7 @@ import { HOUR_MS, MINUTE_MS, SECOND_MS } from '../../src/base/async/clock.ts'
 import { PAYMENT } from '../../src/features/tasks/protocol/payment-extension.ts'
 import { RECORD_FRAME } from '../../src/features/tasks/protocol/trade-record.ts'
 import { REQUEST_FRAME } from '../../src/features/tasks/protocol/wire.ts'
+import { retypeCommand } from './command-stories.ts'
 import { PERIOD_MS } from './homes.ts'
 import { beginLie, forge, papersOf } from './lies.ts'
 import { postAfterMissedRemoval, returnAfterCopy, returnAfterLongAbsence, retypePayment } from './message-stories.ts'
@@ -47,6 +48,7 @@ export const STORIES = {
   'spent-meanwhile': resumeAfterCopyHasSpent,
   'both-forgot': forgetOnBothSides,
   'silent-sequencer': repeatCallWithoutSequencer,
+  'retyped-command': retypeCommand,
 }
 
 /** A buyer looks for silent tasks every 15 minutes, so it may take two looks to find one. */
