@@ -197,10 +197,15 @@ export class Spending implements Payments {
     }
     const shortfall = this.#shortfall(order)
     if (shortfall) throw new AgentError(shortfall.code, shortfall.message)
-    const over = this.#overLimit(order, false) ?? this.policy.reasonToHold(order)
+    const over = this.reasonToHold(order)
     const doubt = rail.doubtAbout?.(order.action)
     const hold = doubt ? { limit: 0n, asset, ...over, reason: over ? `${doubt} ${over.reason}` : doubt } : over
     return this.journal.add(order, reference, hold && this.#ask(order, hold, order.decideByMs))
+  }
+
+  /** Why the limits or the policy would hold the order, if it were submitted now. */
+  reasonToHold(order: Order): Hold | undefined {
+    return this.#overLimit(order, false) ?? this.policy.reasonToHold(order)
   }
 
   /** A skill's result for `entry`, once it is executed or held. Rejects if it ends in any other way. */

@@ -223,6 +223,7 @@ export interface Skills {
               | 'reserved'
               | 'charged'
               | 'released'
+            earned?: string
           }
         }
   }
@@ -1298,6 +1299,7 @@ export interface Skills {
                 | 'reserved'
                 | 'charged'
                 | 'released'
+              earned?: string
             }
           }
       )[]
@@ -1733,6 +1735,7 @@ export interface Skills {
               | 'reserved'
               | 'charged'
               | 'released'
+            earned?: string
           }
         }
   }
@@ -1900,6 +1903,7 @@ export interface Skills {
                 | 'reserved'
                 | 'charged'
                 | 'released'
+              earned?: string
             }
           }
       )[]

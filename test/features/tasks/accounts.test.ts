@@ -52,6 +52,16 @@ test('both sides count each task once, paid alone, with others or from a tab, an
   }
 })
 
+test('a metered task counts for what it was charged, on both sides', async () => {
+  const market = testMarket()
+  const [seller, buyer] = [await market.seller('count=20'), await market.buyer()]
+  await buyer.call('agent.task', { agent_address: seller.address, skill: 'count', params: { to: 3, each: 2 } })
+  const totalOf = async (agent, role) => (await agent.call('agent.accounts', { role })).totals
+  const charged = [{ asset: 'LEZ', tasks: 1, amount: '6' }]
+  await market.balances([seller, 6], [buyer, 94])
+  expect([await totalOf(seller, 'served'), await totalOf(buyer, 'hired')]).toEqual([charged, charged])
+})
+
 test('sessions are listed and shown on both sides', async () => {
   const market = testMarket()
   const [seller, buyer] = [await market.seller('agent.echo=0'), await market.buyer()]

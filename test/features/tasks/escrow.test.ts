@@ -7,7 +7,7 @@ import { parseId } from '../../../src/networks/logos/wallet/ids.ts'
 import { encodeCall } from '../../../src/networks/logos/wallet/programs/escrow-layout.ts'
 import { testMarket } from '../../support/market.ts'
 
-const OFFERS = { 'agent.echo': 20, fail: 20, hang: 20, nap: 20 }
+const OFFERS = { 'agent.echo': 20, fail: 20, hang: 20, nap: 20, count: 20 }
 const SELLING = { accept_escrow: true }
 const PAST_THE_DEADLINE_MS = 15 * MINUTE_MS
 
@@ -102,6 +102,87 @@ describe('a task with escrow', () => {
     expect((await buyer.status(id)).state).toBe('completed')
   })
 
+  it('is delivered by a seller that was paused until just before the deadline, which says so once', async () => {
+    const { market, seller, buyer, begin } = await trade({ blockMs: 100 })
+    await begin('nap', { ms: 5000 })
+    await buyer.crash()
+    await seller.call('meta.configure', { key: 'paused', value: true })
+    await market.pass(10 * MINUTE_MS)
+    await seller.call('meta.configure', { key: 'paused', value: false })
+    await market.pass(PAST_THE_DEADLINE_MS)
+    await market.balances([seller, 20])
+    expect(seller.notices.filter(({ kind }) => kind === 'spend_failed')).toHaveLength(1)
+  })
+
+  it('is no income once the buyer has taken it back', async () => {
+    const { market, seller, buyer, begin } = await trade({ blockMs: 100 })
+    const id = await begin('nap', { ms: 5000 })
+    await seller.call('meta.configure', { key: 'paused', value: true })
+    await buyer.crash()
+    await market.pass(PAST_THE_DEADLINE_MS)
+    await seller.stop()
+    const restored = await buyer.restoreFromPhrase({})
+    await market.pass(PAST_THE_DEADLINE_MS)
+    const back = await seller.restart()
+    await market.pass(MINUTE_MS)
+    await market.balances([restored, 100], [back, 0])
+    expect(await back.status(id)).toMatchObject({ state: 'completed', payment: { state: 'refunded' } })
+    expect((await back.call('agent.accounts', { role: 'served' })).totals).toEqual([])
+  })
+
+  it('pays for a stream that outlasts the deadline, and gives the price back if that fails', async () => {
+    const { market, seller, buyer, begin } = await trade()
+    await begin('count', { to: 14, everyMs: MINUTE_MS, each: 1 })
+    await market.pass(20 * MINUTE_MS)
+    await market.balances([buyer, 80], [seller, 20])
+
+    const failing = await trade()
+    await failing.seller.call('meta.configure', { key: 'task_seconds', value: 13 * 60 })
+    await failing.begin('count', { to: 14, everyMs: MINUTE_MS, each: 1 })
+    await failing.market.pass(20 * MINUTE_MS)
+    await failing.market.balances([failing.buyer, 100], [failing.seller, 0])
+  })
+
+  describe('where calls cost fees', () => {
+    /** The seller's limit has room for two calls that are on their way. The buyer vanishes once the work has begun. */
+    async function selling(count) {
+      const market = testMarket({ chain: { baseFee: 1n, blockMs: 1000 } })
+      const settings = { offers: { nap: 9_000_000 }, ...SELLING, per_tx_limit: 6_000_000 }
+      const seller = await market.agent(settings, '50000000')
+      const buyer = await market.buyer({ per_tx_limit: 500_000_000, per_period_limit: 500_000_000 }, '200000000')
+      const order = { agent_address: seller.address, escrow: true, timeout_seconds: 120, skill: 'nap' }
+      const hire = (more) => buyer.call('agent.task', { ...order, params: { ms: 60_000 }, ...more })
+      for (let made = 0; made < count; made++) await hire({ wait: false })
+      await market.until(() => seller.runs.nap === count)
+      const states = async () =>
+        (await seller.call('wallet.history')).transactions
+          .filter((one) => one.direction === 'out')
+          .map((one) => one.state)
+      return { market, seller, buyer, hire, states }
+    }
+
+    it('delivers many at once without the owner, and takes on no more than its limits will pay for', async () => {
+      const { market, seller, buyer, hire, states } = await selling(6)
+      await seller.call('meta.configure', { key: 'per_tx_limit', value: 5_000_000 })
+      expect((await hire()).error).toMatch(/cannot pay the escrow's fees/)
+      await buyer.crash()
+      await market.pass(PAST_THE_DEADLINE_MS)
+      expect(await states()).toEqual(Array(12).fill('executed'))
+      expect(await seller.balance()).toBeGreaterThan(50_000_000 + 5 * 9_000_000)
+    })
+
+    it('delivers once a fee that was held fits the limits again', async () => {
+      const { market, seller, buyer, states } = await selling(1)
+      await buyer.crash()
+      seller.core.settings.apply({ per_tx_limit: 1 })
+      await market.pass(4 * MINUTE_MS)
+      expect(await states()).toEqual(['held'])
+      seller.core.settings.apply({ per_tx_limit: 6_000_000 })
+      await market.pass(3 * MINUTE_MS)
+      expect(await states()).toEqual(['executed', 'executed', 'canceled'])
+    })
+  })
+
   it('pays the seller if the buyer vanishes before it has the result', async () => {
     const { market, seller, buyer, begin } = await trade()
     await begin('nap', { ms: 5000 })
@@ -131,7 +212,7 @@ describe('a task with escrow', () => {
     await market.balances([buyer, 80], [restored, 20])
   })
 
-  it('is paid back by a seller that delivered, and then lost the result with its home', async () => {
+  it.each([false, true])('is paid back by a seller that lost the result with its home; paused: %s', async (paused) => {
     const { market, seller, buyer, begin } = await trade()
     await begin('nap', { ms: 5000 })
     const restore = seller.backUp()
@@ -141,7 +222,11 @@ describe('a task with escrow', () => {
     await seller.stop()
     await market.pass(40 * 24 * 60 * MINUTE_MS)
     const [restored, back] = [await restore(), await buyer.restart()]
+    restored.core.settings.apply({ paused })
     await market.pass(20 * MINUTE_MS)
+    expect(restored.notices.filter(({ kind }) => kind === 'spend_failed')).toHaveLength(Number(paused))
+    restored.core.settings.apply({ paused: false })
+    await market.pass(2 * MINUTE_MS)
     await market.balances([back, 100], [restored, 0])
   })
 

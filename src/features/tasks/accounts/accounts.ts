@@ -101,7 +101,10 @@ function lineOf(view: TaskView, contact: string | undefined): Line {
 
 function netOf(view: TaskView): bigint {
   const paid = BigInt(view.paid)
-  if (view.role === 'served') return ['kept', 'charged', 'unrefundable'].includes(view.payment?.state ?? '') ? paid : 0n
+  if (view.role === 'served') {
+    const isAllKept = ['kept', 'charged', 'unrefundable'].includes(view.payment?.state ?? '')
+    return isAllKept ? paid : BigInt(view.payment?.earned ?? 0)
+  }
   const back = view.refund?.state === 'received' ? BigInt(view.refund.amount ?? 0) : 0n
   return paid > back ? paid - back : 0n
 }

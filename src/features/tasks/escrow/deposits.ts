@@ -10,7 +10,7 @@ import { messageOf } from '../../../base/values/errors.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Setting } from '../../../core/gate/settings.ts'
 import { hasEnded } from '../../../core/payments/entry.ts'
-import type { Order } from '../../../core/payments/order.ts'
+import type { NewOrder, Order } from '../../../core/payments/order.ts'
 import type { Spending } from '../../../core/payments/spending.ts'
 import {
   type Deposit,
@@ -70,6 +70,8 @@ export class Deposits {
   /** By the deposit's account, oldest first. */
   readonly #watched = new Map<string, Watched>()
   readonly #accountOfTask = new Map<string, string>()
+  /** The keys of spends that the wallet has refused, and of which the owner has been told. */
+  readonly #refused = new Set<string>()
   readonly #search: Cell<z.infer<typeof searchSchema>>
   readonly #timer: Timer
   #searchDueAtMs = 0
@@ -117,6 +119,28 @@ export class Deposits {
   alert(taskId: string): void {
     const watched = this.#watched.get(this.#accountOfTask.get(taskId) ?? '')
     if (watched) this.#alert(watched)
+  }
+
+  /** How many deposits for other sales have been made, and will still need calls. */
+  countOtherSales(taskId: string): number {
+    const watches = [...this.#watched.values()].map(({ watch }) => watch)
+    const made = watches.filter(({ role, state }) => role === 'provider' && state !== 'expected')
+    return made.filter((watch) => watch.taskId !== undefined && watch.taskId !== taskId).length
+  }
+
+  /** Whether the wallet took the spend. The owner hears of a refusal once, however often it is tried again. */
+  submit({ taskId }: Watch, order: NewOrder, what: string): boolean {
+    const { core, spending } = this.#parts
+    try {
+      spending.submit(order)
+      this.#refused.delete(order.key)
+      return true
+    } catch (error) {
+      const text = `The agent could not pay ${what}, and keeps trying. ${messageOf(error)}`
+      if (!this.#refused.has(order.key)) core.notices.emit({ kind: 'spend_failed', text, data: { task_id: taskId } })
+      this.#refused.add(order.key)
+      return false
+    }
   }
 
   /** For a chain that no longer exists. Returns how many of the deposits had been seen there. */
@@ -194,13 +218,22 @@ export class Deposits {
     const move = this.roles[watched.watch.role]?.(watched.watch, sight) ?? 'wait'
     if (move === 'wait') return
     if (spend && isBusy) {
-      if (move === 'done' || !spend.order.key.includes(`:${move.name}:`)) spending.cancel(spend.order.key)
+      // A fee that waits for the owner is asked for anew once it fits, since its call may have a deadline.
+      const fitsNow = spend.state === 'held' && !spending.reasonToHold(spend.order)
+      if (fitsNow) watched.retryAtMs = 0
+      if (fitsNow || move === 'done' || !spend.order.key.includes(`:${move.name}:`)) spending.cancel(spend.order.key)
     } else if (move === 'done') {
       this.#forget(watched.watch)
     } else {
       if (spend?.state === 'executed') Object.assign(watched, { tries: 0, retryAtMs: 0 })
-      if (clock.elapsedMs() >= watched.retryAtMs) this.#call(watched, move, maxFee)
+      if (clock.elapsedMs() >= watched.retryAtMs && !this.#waitsForRoom(maxFee)) this.#call(watched, move, maxFee)
     }
+  }
+
+  /** A call on its way counts for far more than it will cost, so the next need not trouble the owner. */
+  #waitsForRoom(maxFee: bigint): boolean {
+    const { limits, journal } = this.#parts.spending
+    return limits.reasonToHold(maxFee, journal.inFlight().counted) !== undefined && !limits.reasonToHold(maxFee, 0n)
   }
 
   /** A call moves no money of ours, but its fee passes the limits. It is made again for as long as it is needed. */
@@ -208,27 +241,19 @@ export class Deposits {
     const { core, spending, escrow } = this.#parts
     const { name, taskId, seller } = watched.watch
     const account = escrow.accountOf(name)
-    const backoff = { firstMs: core.timings.inclusionWaitMs, longestMs: 12 * HOUR_MS }
-    watched.retryAtMs = core.clock.elapsedMs() + backoffMs(backoff, ++watched.tries)
     let key = `escrow:${account}:${call.name}:1`
     for (let round = 2; spending.journal.find(key); round++) key = `escrow:${account}:${call.name}:${round}`
     const purpose = `to ${call.name} the escrow of ${formatAmount(call.deposit.amount)}${taskId ? ` for task ${taskId}` : ''}`
-    try {
-      spending.submit({
-        key,
-        action: escrow.action(name, call),
-        amount: 0n,
-        maxFee,
-        ...feeTerms(name.program, seller),
-        purpose,
-        allowedBy: 'limits',
-        expiresAtMs: call.name === 'deliver' || call.name === 'return' ? call.deposit.deadlineMs : undefined,
-      })
-      this.save({ ...watched.watch, spendKey: key })
-    } catch (error) {
-      const text = `The agent could not pay the fee ${purpose}, and keeps trying. ${messageOf(error)}`
-      if (watched.tries === 1) core.notices.emit({ kind: 'spend_failed', text, data: { task_id: taskId } })
-    }
+    const expiresAtMs = call.name === 'deliver' || call.name === 'return' ? call.deposit.deadlineMs : undefined
+    const order = { key, action: escrow.action(name, call), amount: 0n, maxFee, purpose, expiresAtMs }
+    const terms = { ...feeTerms(name.program, seller), allowedBy: 'limits' } as const
+    if (!this.submit(watched.watch, { ...order, ...terms }, `the fee ${purpose}`)) return
+    this.save({ ...watched.watch, spendKey: key })
+    // Only a call that was accepted can cost a fee, so only that is followed by a pause. It leaves time for more tries.
+    const firstMs = core.timings.inclusionWaitMs
+    const leftMs = (expiresAtMs ?? Infinity) - core.clock.now()
+    const longestMs = Math.max(firstMs, Math.min(12 * HOUR_MS, leftMs / 4))
+    watched.retryAtMs = core.clock.elapsedMs() + backoffMs({ firstMs, longestMs }, ++watched.tries)
   }
 
   #unfinishedSearch(): z.infer<typeof searchSchema> | undefined {

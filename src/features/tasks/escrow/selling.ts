@@ -7,12 +7,14 @@ import { parseWith } from '../../../base/values/schemas.ts'
 import type { Channel } from '../../../core/channel/channel.ts'
 import type { Core } from '../../../core/gate/core.ts'
 import type { Setting } from '../../../core/gate/settings.ts'
+import type { NewOrder } from '../../../core/payments/order.ts'
 import type { Invoice } from '../../../core/payments/payments.ts'
 import type { Spending } from '../../../core/payments/spending.ts'
 import type { Deposit, Escrow } from '../../../networks/escrow.ts'
 import { isTerminal } from '../protocol/wire.ts'
 import type { Provider } from '../selling/provider.ts'
 import type { Sale } from '../selling/sale.ts'
+import { isUnderWay } from '../selling/sale-steps.ts'
 import { type Deposits, feeTerms, type Move, type Sight, type Watch } from './deposits.ts'
 import {
   type BuyerTerms,
@@ -84,7 +86,7 @@ export class EscrowSelling {
     const terms = parseWith(buyerTermsSchema, refundTo, 'refundTo')
     if (terms.program !== program.get()) throw refuse(`This agent uses the escrow program ${program.get()}.`)
     if (terms.buyer === own.signer) throw refuse("The buyer's account is this agent's own.")
-    const problem = this.#feeProblem(price)
+    const problem = this.#feeProblem(task.id, price)
     if (problem) throw refuse(problem)
     const lastMs = Number(terms.deadlineMs) - core.timings.escrowMarginMs
     if (lastMs <= task.createdAtMs || lastMs > task.createdAtMs + LONGEST_TASK_MS) {
@@ -103,16 +105,19 @@ export class EscrowSelling {
   }
 
   /** A delivery that waits for the owner or for funds could miss its deadline. */
-  #feeProblem(price: bigint): string | undefined {
-    const { spending, program } = this.#parts
+  #feeProblem(taskId: string, price: bigint): string | undefined {
+    const { spending, program, deposits } = this.#parts
     const maxFee = this.#maxFee
     if (this.#failedReadings > 0) return "This agent cannot read the escrow's fees from the chain now."
     if (price < maxFee) return `This agent takes escrow only from a price of ${formatAmount(maxFee)}.`
-    const charge = { ...feeTerms(program.get()), key: '', amount: 2n * maxFee, asset: LEZ.symbol }
-    const isOverLimit =
-      maxFee > 0n && spending.limits.reasonToHold(maxFee, spending.journal.inFlight().counted + maxFee)
+    // Each sale that has been taken on still needs its two calls.
+    const promised = (2n * maxFee * BigInt(deposits.countOtherSales(taskId))) / FEES_IN_A_MAX_FEE
+    const amount = 2n * maxFee + promised
+    const charge = { ...feeTerms(program.get()), key: '', amount, asset: LEZ.symbol }
+    const others = spending.journal.inFlight().counted + amount - maxFee
+    const isOverLimit = maxFee > 0n && spending.limits.reasonToHold(maxFee, others)
     const isHeld = isOverLimit || spending.policy.reasonToHoldCharge(charge)
-    return isHeld || spending.available() < 2n * maxFee ? "This agent cannot pay the escrow's fees now." : undefined
+    return isHeld || spending.available() < amount ? "This agent cannot pay the escrow's fees now." : undefined
   }
 
   #move(watch: Watch, sight: Sight): Move {
@@ -127,12 +132,12 @@ export class EscrowSelling {
     const paysUs = deposit.provider === own?.signer && deposit.payTo === own.payout
     if (known && terms && paysUs && isAsAgreed(deposit, known, terms)) {
       this.#report(known, watch, deposit, chainTimeMs)
-      return this.#settle(provider.tasks.latest(known), watch, deposit, chainTimeMs)
+      return this.#settle(provider.tasks.latest(known), watch, deposit, sight)
     }
     if (known && terms)
       provider.end(known, 'failed', 'The deposit is not on the agreed terms. Refund it after its deadline.')
     // Anyone can name us in a deposit, so one without a sale gets no fee from us but that of a claim which is worth it.
-    const isWorthIt = (amount: bigint): boolean => paysUs && amount > maxFee / FEES_IN_A_MAX_FEE
+    const isWorthIt = (amount: bigint): boolean => paysUs && coversFee(amount, maxFee)
     if (isWorthIt(deposit.released - deposit.claimed)) return { name: 'claim', deposit }
     return isWorthIt(deposit.amount - deposit.released) && mayBeReleased(deposit, chainTimeMs) ? 'wait' : 'done'
   }
@@ -144,7 +149,9 @@ export class EscrowSelling {
     if (task.payment.state === 'unpaid') {
       const wasUsed = watch.state === 'found' || deposit.state !== 'open' || deposit.released > 0n
       const isLate = chainTimeMs >= deposit.deadlineMs - core.timings.escrowMarginMs
-      const problem = isLate ? "The deposit came too near to the escrow's deadline." : this.#feeProblem(deposit.amount)
+      const problem = isLate
+        ? "The deposit came too near to the escrow's deadline."
+        : this.#feeProblem(id, deposit.amount)
       if (wasUsed && !task.unsure && !isTerminal(task.stage.state))
         provider.apply(id, { type: 'restored', repeatable: false })
       else if (problem && !task.unsure) provider.end(task, 'failed', problem)
@@ -155,40 +162,53 @@ export class EscrowSelling {
     else provider.end(task, 'failed', 'The deposit has gone back to the buyer.')
   }
 
-  #settle(task: Sale, watch: Watch, deposit: Deposit, chainTimeMs: number): Move {
-    const { core } = this.#parts
+  #settle(task: Sale, watch: Watch, deposit: Deposit, { chainTimeMs, maxFee }: Sight): Move {
+    const { core, provider } = this.#parts
     const { state } = task.payment
-    if (deposit.released > deposit.claimed) return { name: 'claim', deposit }
+    const { escrowMarginMs } = core.timings
+    const leftMs = deposit.deadlineMs - Math.max(chainTimeMs, core.clock.now())
+    const isWhole = deposit.released === deposit.amount
+    const isOpen = !isWhole && mayBeReleased(deposit, chainTimeMs)
+    const deliver: Move = { name: 'deliver', deposit, result: digestOfJson(task.artifacts[0]?.parts ?? []) }
+    // A buyer that has been getting a stream must not get its money back by outwaiting it.
+    if (isUnderWay(task) && provider.hasDelivered(task.id))
+      return isOpen && leftMs > 0 && leftMs < escrowMarginMs / 2 ? deliver : 'wait'
+    // A buyer could release crumbs, and their claims must neither cost more than they bring nor hold up a delivery.
+    const unclaimed = deposit.released - deposit.claimed
+    const isClaimDue = isWhole ? unclaimed > 0n : coversFee(unclaimed, maxFee) && !(isOpen && leftMs > 0)
+    if (isClaimDue) return { name: 'claim', deposit }
     if (state !== 'kept' && state !== 'refunded') return 'wait'
-    if (deposit.state === 'delivered' && state === 'refunded') this.#payBack(task, deposit)
-    if (deposit.state === 'refunded' && state === 'kept') {
-      const text = `${task.peer} took back its escrow of ${formatAmount(deposit.amount)} for the completed task ${task.id}.`
-      core.notices.emit({ kind: 'refund_failed', text, data: { task_id: task.id, agent_address: task.peer } })
-    }
-    if (deposit.released === deposit.amount || !mayBeReleased(deposit, chainTimeMs)) return 'done'
-    const nowMs = Math.max(chainTimeMs, core.clock.now())
-    if (nowMs >= deposit.deadlineMs) return 'wait'
+    if (!isOpen) return this.#close(task, watch, deposit)
+    if (leftMs <= 0) return 'wait'
     if (state === 'refunded') return { name: 'return', deposit }
     // Delivering ends the buyer's right to a refund, so it waits until the result has arrived, for as long as it can.
-    if (!watch.isReceived && nowMs < deposit.deadlineMs - core.timings.escrowMarginMs) return 'wait'
-    return { name: 'deliver', deposit, result: digestOfJson(task.artifacts[0]?.parts ?? []) }
+    return watch.isReceived || leftMs <= escrowMarginMs ? deliver : 'wait'
   }
 
-  /** The agent delivered before a restore, and the result was lost with its home. */
-  #payBack({ id, peer }: Sale, deposit: Deposit): void {
-    const { spending, escrow } = this.#parts
-    spending.submit({
+  /** Nothing more will come from the deposit, so what the sale says and what the agent has got must agree. */
+  #close({ id, peer, payment }: Sale, watch: Watch, deposit: Deposit): Move {
+    const { escrow, deposits, provider } = this.#parts
+    provider.apply(id, { type: 'escrow-ended', paidOut: deposit.claimed })
+    if (deposit.state !== 'delivered' || payment.state !== 'refunded') return 'done'
+    // The agent has delivered, and then a stream failed or the result was lost with its home.
+    const purpose = `a refund for task ${id}`
+    const refund: NewOrder = {
       key: `escrow-refund:${id}`,
       action: escrow.payBack(deposit),
       amount: deposit.amount,
       maxFee: 0n,
       recipient: peer,
-      purpose: `a refund for task ${id}`,
+      purpose,
       caller: { kind: 'peer', address: peer },
       allowedBy: 'exempt',
       skill: 'agent.cancel',
-    })
+    }
+    return deposits.submit(watch, refund, purpose) ? 'done' : 'wait'
   }
+}
+
+function coversFee(amount: bigint, maxFee: bigint): boolean {
+  return amount > maxFee / FEES_IN_A_MAX_FEE
 }
 
 /** The buyer's terms, if the watched deposit is the one that they name. */

@@ -40,7 +40,8 @@ export function countsOfPurchase(task: Purchase): Counts {
 export function countsOfSale(task: Sale): Counts {
   const { stage, payment } = task
   if (!isTerminal(stage.state) || payment.state === 'unpaid') return NOTHING
-  if (stage.name === 'completed') return completed(task, payment.state !== 'free')
+  const hasAllGoneBack = payment.state === 'refunded' && !payment.earned
+  if (stage.name === 'completed') return completed(task, payment.state !== 'free' && !hasAllGoneBack)
   return unfulfilled(stage.state === 'canceled', payment.state === 'refunded')
 }
 

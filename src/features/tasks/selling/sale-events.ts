@@ -24,6 +24,8 @@ export type SaleEvent =
   | { type: 'money-arrived'; amount: bigint }
   | { type: 'refund-decided'; income: Income; ending?: Ending; problem?: string }
   | { type: 'refund-failed'; problem: string }
+  /** From the chain: `paidOut` is all that the sale's escrow has given us, or ever will. */
+  | { type: 'escrow-ended'; paidOut: bigint }
   /** From the runner. `repeatable` says that the skill does no harm if it runs twice. */
   | { type: 'turn-came'; repeatable: boolean }
   | { type: 'priced'; price: bigint }

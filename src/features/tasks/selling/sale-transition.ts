@@ -41,6 +41,8 @@ export function nextSale(task: Sale, event: SaleEvent, facts: Facts): Next {
       return refundDecided(task, event, facts)
     case 'refund-failed':
       return task.payment.state === 'refunded' ? owe(task, task.payment, event.problem) : step(task)
+    case 'escrow-ended':
+      return escrowEnded(task, event.paidOut)
     case 'turn-came':
       return turnCame(task, event.repeatable, facts)
     case 'stream-begun':
@@ -180,6 +182,15 @@ function owe(task: Sale, income: Income, problem: string): Next {
     { type: 'tell-owner', kind: 'refund_failed', text },
   )
   return owing
+}
+
+/** What the buyer has taken back, or never released, is no income. */
+function escrowEnded(task: Sale, paidOut: bigint): Next {
+  const { payment } = task
+  if (payment.state !== 'kept' || paidOut >= payment.amount) return step(task)
+  const left: Income = paidOut > 0n ? { ...payment, amount: paidOut } : { ...payment, state: 'refunded' }
+  const text = `${task.peer} has kept ${formatFor(task, payment.amount - paidOut)} of its escrow for the completed task ${task.id}.`
+  return step({ ...task, payment: left }, { type: 'tell-owner', kind: 'refund_failed', text })
 }
 
 export function unfulfilled(task: Sale, { state, reason, detail, paymentError }: Ending, facts: Facts): Next {

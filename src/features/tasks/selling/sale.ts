@@ -158,6 +158,8 @@ export function saleViewSchema() {
           'charged',
           'released',
         ]),
+        /** What a metered task cost, if that was less than was paid. */
+        earned: z.string().optional(),
       })
       .optional(),
   })
@@ -165,6 +167,7 @@ export function saleViewSchema() {
 
 export function describeSale(task: Sale): z.infer<ReturnType<typeof saleViewSchema>> {
   const { stage, payment } = task
+  const earned = 'earned' in payment ? payment.earned?.toString() : undefined
   return {
     task_id: task.id,
     role: 'served',
@@ -175,7 +178,7 @@ export function describeSale(task: Sale): z.infer<ReturnType<typeof saleViewSche
     price: payment.state === 'free' ? '0' : payment.price.toString(),
     paid: 'amount' in payment ? payment.amount.toString() : '0',
     asset: task.asset,
-    payment: payment.state === 'free' ? undefined : { state: payment.state },
+    payment: payment.state === 'free' ? undefined : { state: payment.state, earned },
     error: stage.name === 'unfulfilled' ? stage.error : undefined,
     receipt: receiptIn(task),
     created_at: isoTime(task.createdAtMs),
