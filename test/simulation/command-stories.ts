@@ -6,7 +6,7 @@ import type { Stage } from './stage.ts'
 /** A command that pays or hires ends with no answer, by Ctrl-C or because its agent is killed. It is typed again. */
 export async function retypeCommand(stage: Stage) {
   const { world, random, buyer: payer, seller: payee, trade } = stage
-  const { skill, params } = random.pick([sending, hiring])()
+  const { spend, skill, params } = random.pick([sending, hiring])()
   world.local.chain.proofMs = 3 * SECOND_MS
   await stage.settle()
   const person = new AbortController()
@@ -19,15 +19,16 @@ export async function retypeCommand(stage: Stage) {
   await world.timeline.sleep(random.pick([2900, 10 * SECOND_MS, 5 * MINUTE_MS]))
   await Promise.all([first, payer.type(skill, params)])
   await stage.settle()
+  if (spend.trade) spend.taskId = (await payer.ask('agent.tasks')).tasks[0]?.task_id
 
   function sending() {
-    const { amount } = stage.expect(payer, payee, random.between(12, 15))
-    return { skill: 'wallet.send', params: { amount, recipient: payee.address } }
+    const spend = stage.expect(payer, payee, random.between(12, 15))
+    return { spend, skill: 'wallet.send', params: { amount: spend.amount, recipient: payee.address } }
   }
 
   function hiring() {
-    stage.expect(payer, payee, trade.price, { trade, course: 'complete' })
+    const spend = stage.expect(payer, payee, trade.price, { trade, course: 'complete' })
     const order = { agent_address: payee.address, skill: trade.skill, params: { course: 'complete', ms: 0 } }
-    return { skill: 'agent.task', params: order }
+    return { spend, skill: 'agent.task', params: order }
   }
 }

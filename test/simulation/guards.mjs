@@ -194,7 +194,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['large-repeat'] },
-    seed: 355,
+    seed: 67,
   },
   'unsure-sale': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
@@ -232,14 +232,14 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-payment'] },
-    seed: 357,
+    seed: 239,
   },
   'second-refund': {
     file: 'src/features/tasks/selling/sale-recovery.ts',
     remove: 'if (predatesRestore(task, facts)) return askAboutNewAddress(task, income, facts)',
     breaks: 'once',
     needs: { story: ['second-refund'] },
-    seed: 24,
+    seed: 1095,
   },
   'spent-payment': {
     file: 'src/core/payments/invoicing.ts',
@@ -247,7 +247,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['spent-payment'] },
-    seed: 44,
+    seed: 194,
   },
   'old-quote': {
     file: 'src/features/tasks/selling/claims.ts',
@@ -255,14 +255,14 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'tasks',
     needs: { story: ['old-quote'] },
-    seed: 261,
+    seed: 29,
   },
   'record-sender': {
     file: 'src/features/tasks/selling/claims.ts',
     remove: 'if (known && known.peer !== peer) return',
     breaks: 'conservation',
     needs: { story: ['strangers-address'] },
-    seed: 29,
+    seed: 330,
   },
   reminder: {
     file: 'src/features/tasks/buying/record-keeper.ts',
@@ -270,7 +270,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'tasks',
     needs: { story: ['forgotten-task'] },
-    seed: 118,
+    seed: 1244,
   },
   'owe-payment': {
     file: 'src/features/tasks/selling/sale-transition.ts',
@@ -285,7 +285,7 @@ export const GUARDS = {
     remove: 'if (first !== undefined && first !== digestOfJson(terms)) throw keyConflict()',
     breaks: 'once',
     needs: { story: ['other-seller'] },
-    seed: 67,
+    seed: 310,
   },
   'hired-before-restore': {
     file: 'src/features/tasks/buying/delegation.ts',
@@ -293,7 +293,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'once',
     needs: { story: ['repeated-delegation'] },
-    seed: 258,
+    seed: 160,
   },
   'roster-check': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -301,7 +301,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 33,
+    seed: 788,
   },
   'roster-witnesses': {
     file: 'src/features/messaging/roster-checks.ts',
@@ -309,14 +309,14 @@ export const GUARDS = {
     insert: 'answers >= 1',
     breaks: 'messages',
     needs: { story: ['missed-removal'] },
-    seed: 33,
+    seed: 788,
   },
   'notices-again': {
     file: 'src/features/owner/notices.ts',
     remove: "if (outcome === 'expired') this.#sendAgain(id)",
     breaks: 'messages',
     needs: { story: ['long-absence'] },
-    seed: 835,
+    seed: 33,
   },
   'second-payment': {
     file: 'src/features/owner/calls.ts',
@@ -324,7 +324,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'once',
     needs: { story: ['retyped-payment'] },
-    seed: 387,
+    seed: 118,
   },
   'command-before-crash': {
     file: 'src/doors/control/unseen-payments.ts',
@@ -332,7 +332,7 @@ export const GUARDS = {
     insert: '[]',
     breaks: 'once',
     needs: { story: ['retyped-command'] },
-    seed: 1,
+    seed: 68,
   },
   'command-cut-off': {
     file: 'src/doors/control/unseen-payments.ts',
@@ -340,7 +340,7 @@ export const GUARDS = {
     insert: 'this.#cutOff',
     breaks: 'once',
     needs: { story: ['retyped-command'] },
-    seed: 1,
+    seed: 5497,
   },
   'command-still-running': {
     file: 'src/doors/control/unseen-payments.ts',
@@ -348,7 +348,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'once',
     needs: { story: ['retyped-command'] },
-    seed: 1,
+    seed: 5873,
   },
   'skipped-numbers': {
     file: 'src/core/channel/skipped.ts',
@@ -356,7 +356,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'messages',
     needs: { story: ['returning-original'] },
-    seed: 363,
+    seed: 44,
   },
   'doubted-denial': {
     file: 'src/core/payments/spending.ts',
@@ -364,7 +364,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['denied-repeat'] },
-    seed: 116,
+    seed: 236,
   },
   'doubted-call': {
     file: 'src/core/gate/gate.ts',
@@ -372,7 +372,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['denied-call'] },
-    seed: 101,
+    seed: 317,
   },
   'repeat-without-funds': {
     file: 'src/core/payments/spending.ts',
@@ -380,7 +380,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['large-repeat'] },
-    seed: 2108,
+    seed: 101,
   },
   'left-over-call': {
     file: 'src/core/gate/gate.ts',
@@ -388,7 +388,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-since'] },
-    seed: 268,
+    seed: 166,
   },
   'left-over-spend': {
     file: 'src/core/payments/left-over.ts',
@@ -396,7 +396,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['canceled-since'] },
-    seed: 326,
+    seed: 640,
   },
   'paused-key': {
     file: 'src/core/gate/gate.ts',
@@ -404,7 +404,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'conservation',
     needs: { story: ['standby-repeat'] },
-    seed: 248,
+    seed: 419,
   },
   'spending-hold': {
     file: 'src/core/channel/copies.ts',
@@ -412,7 +412,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'copies',
     needs: { story: ['beside-a-copy'] },
-    seed: 12,
+    seed: 261,
   },
   'begun-spend': {
     file: 'src/core/payments/queue.ts',
@@ -420,7 +420,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'limits',
     needs: { story: ['spent-meanwhile'] },
-    seed: 1056,
+    seed: 268,
   },
   'dropped-spend': {
     file: 'src/networks/logos/wallet/rail/sender.ts',
@@ -428,7 +428,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'limits',
     needs: { story: ['spent-meanwhile'] },
-    seed: 909,
+    seed: 1171,
   },
   'failed-repeat': {
     file: 'src/core/payments/skill-spends.ts',
@@ -436,7 +436,7 @@ export const GUARDS = {
     insert: 'true',
     breaks: 'conservation',
     needs: { story: ['silent-sequencer'] },
-    seed: 194,
+    seed: 24,
   },
   'address-without-record': {
     file: 'src/features/tasks/buying/record-keeper.ts',
@@ -444,7 +444,7 @@ export const GUARDS = {
     insert: 'undefined',
     breaks: 'tasks',
     needs: { story: ['both-forgot'] },
-    seed: 1057,
+    seed: 12,
   },
   'doubted-refusal': {
     file: 'src/core/gate/gate.ts',
@@ -452,7 +452,7 @@ export const GUARDS = {
     insert: 'reply',
     breaks: 'conservation',
     needs: { story: ['standby-repeat'] },
-    seed: 248,
+    seed: 419,
   },
   'spent-after-drop': {
     file: 'src/networks/logos/wallet/rail/verdict.ts',
@@ -460,7 +460,7 @@ export const GUARDS = {
     insert: 'false',
     breaks: 'conservation',
     needs: { story: ['dropped-call'] },
-    seed: 236,
+    seed: 4,
   },
   'short-rest': {
     file: 'src/features/tasks/tabs/seller-tabs.ts',
