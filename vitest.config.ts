@@ -18,7 +18,7 @@ const files = readdirSync('test', { recursive: true, encoding: 'utf8' })
 const replacingModules = files.filter((path) => /\bvi\.(mock|doMock)\(/.test(readFileSync(path, 'utf8')))
 
 const common = {
-  setupFiles: ['src/base/async/polyfills.ts', 'test/support/after-each-file.ts'],
+  setupFiles: ['src/base/async/polyfills.ts', 'test/support/quick-scrypt.ts', 'test/support/after-each-file.ts'],
   // These only end a test that hangs, so they leave room for a busy machine.
   testTimeout: 180_000,
   hookTimeout: 180_000,

@@ -2,7 +2,7 @@ import fs, { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, tr
 import { syncBuiltinESMExports } from 'node:module'
 import { basename, join } from 'node:path'
 import fc from 'fast-check'
-import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import * as z from 'zod'
 import { openHome } from '../../src/agent/home.ts'
 import { openLine, sealLine } from '../../src/agent/log-lines.ts'
@@ -15,13 +15,10 @@ import { memoryPathOf } from '../../src/base/store/memory-folder.ts'
 import { stopCore } from '../../src/core/gate/core.ts'
 import { testNetwork } from '../support/agents.ts'
 import { tempDir } from '../support/core.ts'
-import { useQuickScrypt } from '../support/quick-scrypt.ts'
 import { revealedIn } from '../support/secrets.ts'
 
 const passphrase = 'open sesame'
 const walletIn = (core) => readFileSync(join(core.workFolder('wallet'), 'storage-1.json'), 'latin1')
-
-beforeEach(useQuickScrypt)
 
 /** Copies the home before each rename and each removal in it, which are the steps between which a kill can fall. */
 async function statesDuring(home: string, work: () => Promise<unknown>) {

@@ -16,7 +16,8 @@ import { WAKU_BIN } from '../support/waku-node.ts'
 /** Runs the live suite with these endpoints only, whatever the user has named. */
 async function runLive(endpoints: Record<string, string>, ...args: string[]) {
   const dir = tempDir()
-  const env = { PATH: process.env.PATH, HOME: tempDir(), NO_COLOR: '1', LIVE_DIR: dir, ...endpoints }
+  const { PATH, XDG_CACHE_HOME } = process.env
+  const env = { PATH, XDG_CACHE_HOME, HOME: tempDir(), NO_COLOR: '1', LIVE_DIR: dir, ...endpoints }
   const command = ['node_modules/vitest/vitest.mjs', 'run', '--config', 'test/live/vitest.config.ts', ...args]
   const { stdout } = await promisify(execFile)(process.execPath, command, { env }).catch((failure) => failure)
   const reports = readdirSync(dir).map((run) => JSON.parse(readFileSync(join(dir, run, 'report.json'), 'utf8')))

@@ -1,14 +1,14 @@
 import { onTestFinished } from 'vitest'
 import { type AgentOptions, startAgent } from '../../src/agent/agent.ts'
-import { systemClock } from '../../src/base/async/clock.ts'
 import { silentLog } from '../../src/base/values/log.ts'
 import { resultOf } from '../../src/base/values/reply.ts'
 import { LocalNetwork, type LocalNetworkOptions } from '../../src/networks/embedded/network.ts'
 import { operator, tempDir } from './core.ts'
+import { SkippingClock } from './skipping-clock.ts'
 
 /** An embedded network inside the test's process, and a way to start whole agents on it. */
 export function testNetwork(networkOptions: Partial<LocalNetworkOptions> = {}) {
-  const { clock = systemClock } = networkOptions
+  const { clock = new SkippingClock() } = networkOptions
   const local = new LocalNetwork({ dir: tempDir(), inMemory: true, ...networkOptions, clock })
   onTestFinished(() => local.close())
 

@@ -5,7 +5,7 @@ import { resolve } from 'node:path'
 export default function build() {
   // Most tests give the command a HOME of its own, and would each compile it anew.
   process.env.XDG_CACHE_HOME = resolve('build/cache')
-  // Node reads these at every start, which can treble its time, and no test leaves this machine.
+  // Node reads these at every start, which can treble its time, and no agent of a test leaves this machine.
   delete process.env.NODE_EXTRA_CA_CERTS
   execFileSync(process.execPath, ['scripts/build.mjs'], { stdio: 'inherit' })
 }

@@ -4,6 +4,9 @@ import { silentLog } from '../../src/base/values/log.ts'
 import { testNetwork } from './agents.ts'
 import { tempDir } from './core.ts'
 
+/** For a call that will get no answer, and that `clock.outwait` hurries to its end. */
+export const BRIEF = { timeoutMs: 5000 }
+
 /** A `testNetwork` on which owners' devices can be started too. */
 export function ownerNetwork(options: Parameters<typeof testNetwork>[0] = {}) {
   const network = testNetwork(options)

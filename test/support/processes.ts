@@ -4,14 +4,17 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { text } from 'node:stream/consumers'
 import { onTestFinished } from 'vitest'
-import { entryPath } from '../../src/base/package.ts'
+import { entryPath, packagePath } from '../../src/base/package.ts'
 import { tempDir } from './core.ts'
+
+const QUICK_SCRYPT = `--require ${JSON.stringify(packagePath('test/support/quick-scrypt-preload.cjs'))}`
 
 /** A machine of its own for real `agent` processes: one local network, and a home for each name. */
 export function testMachine(extraEnv = {}) {
   const dir = tempDir()
   const inherited = Object.entries(process.env).filter(([name]) => !/^(AGENT_|LOGOSCORE_|SEQUENCER)/.test(name))
-  const env = { ...Object.fromEntries(inherited), HOME: dir, AGENT_LOCAL_DIR: join(dir, 'local'), ...extraEnv }
+  const own = { HOME: dir, AGENT_LOCAL_DIR: join(dir, 'local'), NODE_OPTIONS: QUICK_SCRYPT }
+  const env = { ...Object.fromEntries(inherited), ...own, ...extraEnv }
 
   /** Starts the command; it is killed when the test ends. */
   function start(args, options = {}) {

@@ -1,12 +1,9 @@
+// A passphrase takes a second to set and a second to check, by design. Those that a test's own process sets take none.
 import { Encrypter } from 'age-encryption'
-import { onTestFinished, vi } from 'vitest'
 
-/** For a test that opens a home many times: the passphrases that it sets take no second each to check. */
-export function useQuickScrypt() {
-  const { setPassphrase } = Encrypter.prototype
-  const spy = vi.spyOn(Encrypter.prototype, 'setPassphrase').mockImplementation(function (passphrase) {
-    this.setScryptWorkFactor(1)
-    setPassphrase.call(this, passphrase)
-  })
-  onTestFinished(() => spy.mockRestore())
+// A fixture is what a user would have stored.
+if (!process.env.WRITE_FIXTURE) {
+  Encrypter.prototype.setPassphrase = function (passphrase) {
+    Object.assign(this, { passphrase, scryptWorkFactor: 1 })
+  }
 }

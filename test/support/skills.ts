@@ -6,6 +6,7 @@ import { startCore } from '../../src/core/gate/core.ts'
 import { addPlugins } from '../../src/features/plugins/plugins.ts'
 import { LocalBus } from '../../src/networks/embedded/bus.ts'
 import { operator, tempDir, testCore } from './core.ts'
+import { SkippingClock } from './skipping-clock.ts'
 
 // This asks bubblewrap itself, so that a fault in our use of it fails the tests and does not skip them.
 const hasSandbox =
@@ -39,7 +40,7 @@ export function writeFiles(folder, files) {
 
 /** A core with only the meta skills and these files in its skills folder. */
 export async function agentWith(files, settings = {}, modules = {}) {
-  const core = testCore()
+  const core = testCore({ clock: new SkippingClock() })
   const folder = writeFiles(settings.skills_dir ?? join(core.home, 'skills'), files)
   addPlugins(core, { bus: new LocalBus(core.clock, modules) })
   core.settings.apply(settings)

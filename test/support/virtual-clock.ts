@@ -22,6 +22,13 @@ export class VirtualClock implements Clock {
     this.#offsetMs += byMs
   }
 
+  /** Lets time pass as it does for a machine that is asleep: a timer that repeats fires only once. */
+  sleepThrough(ms: number) {
+    this.#elapsedMs += ms
+    for (const timer of this.#timers) timer.atMs = Math.max(timer.atMs, this.#elapsedMs)
+    return this.advance(0)
+  }
+
   /** Lets time pass, firing timers in order, with a few turns of the event loop after each. */
   async advance(byMs: number) {
     const endMs = this.#elapsedMs + byMs

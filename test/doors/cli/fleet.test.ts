@@ -20,11 +20,12 @@ test('an owner sees, approves and pauses all agents together, and one machine li
   await owner.json('owner', 'resume')
   expect((await machine.run(['list'])).stdout).toMatch(/clerk 0 +paused +local +1.5 LEZ .*\nclerk 1 +running /)
 
-  await one.kill()
-  const partly = await owner.run(['owner', 'pause', '--all', '--timeout', '5', '--json'])
+  await homes[0].json('up', '--detach', '--owner', two.address)
+  const partly = await owner.run(['owner', 'pause', '--all', '--json'])
   expect(partly.code).toBe(1)
   expect(JSON.parse(partly.stdout)).toMatchObject([{ error: expect.any(String) }, { paused: true }])
 
+  await one.kill()
   const stopped = JSON.parse((await machine.run(['down', '--all', '--json'])).stdout)
   expect(stopped).toEqual(homes.map(({ path }, index) => ({ home: path, stopped: index === 1 })))
   await two.exited

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
 import { entryPath, packagePath, VERSION } from '../../../src/base/package.ts'
 import { memoryPathOf } from '../../../src/base/store/memory-folder.ts'
 import { tempDir } from '../../support/core.ts'
@@ -10,9 +10,6 @@ import { testMachine } from '../../support/processes.ts'
 import { connectTo } from '../../support/running.ts'
 import { revealedIn } from '../../support/secrets.ts'
 import { writeFiles } from '../../support/skills.ts'
-
-// Each command that takes a passphrase spends a second of processor time on scrypt, and some tests run a dozen.
-vi.setConfig({ testTimeout: 180_000 })
 
 const withPassphrase = (AGENT_PASSPHRASE, more = {}) => ({ env: { AGENT_PASSPHRASE, ...more } })
 
@@ -68,6 +65,15 @@ test('with a passphrase, neither a killed nor a stopped home reveals anything', 
   expect(existsSync(memory)).toBe(false)
   expect((await home.run(['logs'])).stderr).toContain('AGENT_PASSPHRASE')
   expect((await home.run(['logs'], options)).stdout).toMatch(/agent started[\s\S]*agent started[\s\S]*agent stopping/)
+})
+
+test("a home's passphrase and a backup's each take 2^18 rounds of scrypt to guess", async () => {
+  const machine = testMachine({ NODE_OPTIONS: '', AGENT_PASSPHRASE: 'sesame', AGENT_BACKUP_PASSPHRASE: 'other' })
+  const home = machine.home('agent')
+  await home.up()
+  await home.json('backup', 'agent.age')
+  for (const path of [join(home.path, 'recovery-phrase'), join(machine.dir, 'agent.age')])
+    expect(readFileSync(path, 'latin1')).toMatch(/^-> scrypt \S+ 18$/m)
 })
 
 test('a passphrase is set on a home, changed, and removed', async () => {

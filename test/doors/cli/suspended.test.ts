@@ -2,7 +2,9 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, it, onTestFinished } from 'vitest'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { expect, it, onTestFinished, vi } from 'vitest'
+import { stopAgent } from '../../../src/doors/cli/lifecycle/down.ts'
 import { ControlClient } from '../../../src/doors/control/client.ts'
 import { KnownProcess } from '../../../src/doors/control/known-process.ts'
 import { processFile, socketFile } from '../../../src/doors/control/protocol.ts'
@@ -51,10 +53,23 @@ it('`down` kills an agent that is stuck', async () => {
   await once(child.stdout, 'data')
   writeFileSync(processFile(home), recordOf(child.pid))
 
-  const run = (command) => testMachine().run([command, '--home', home])
-  const [status, down] = await Promise.all([run('status'), run('down')])
-  expect(status.stderr).toContain(`(process ${child.pid}) does not answer. Nothing was done.`)
-  expect([down.code, await exited]).toEqual([0, [null, 'SIGKILL']])
+  const signals = vi.spyOn(process, 'kill')
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] })
+  onTestFinished(() => void vi.useRealTimers())
+  async function skipTimeUntil(hasHappened) {
+    while (!hasHappened()) {
+      vi.advanceTimersByTime(1000)
+      await nextTurn()
+    }
+  }
+  const refusals = []
+  ControlClient.connect(home).catch(({ message }) => refusals.push(message))
+  await skipTimeUntil(() => refusals.length > 0)
+  expect(refusals[0]).toContain(`(process ${child.pid}) does not answer. Nothing was done.`)
+
+  const stopping = stopAgent(home)
+  await skipTimeUntil(() => signals.mock.calls.some(([, signal]) => signal === 'SIGKILL'))
+  expect([await stopping, await exited]).toEqual([true, [null, 'SIGKILL']])
 })
 
 it("`down` signals no process that only has the agent's id", async () => {

@@ -13,7 +13,6 @@ import { restoreBackup } from '../../../src/features/backup/restore.ts'
 import { tempDir } from '../../support/core.ts'
 import { ownerNetwork } from '../../support/owners.ts'
 import { testMachine } from '../../support/processes.ts'
-import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { revealedIn } from '../../support/secrets.ts'
 import { hasAgeTool } from '../../support/vaults.ts'
 
@@ -63,7 +62,6 @@ test("release 0.1.0's backup of a home with a passphrase is never in the clear o
 })
 
 test("a URL's password that such a backup has in home.json is restored into the database", async () => {
-  useQuickScrypt()
   const [old, home, path] = [tempDir(), tempDir(), join(tempDir(), 'agent.age')]
   const options = { role: 'agent', passphrase: 'pass' } as const
   const { core, record } = await openHome({ ...options, home: old })

@@ -10,7 +10,6 @@ import { readCall, wrapCall } from '../../../src/features/keepers/wire.ts'
 import { TIMINGS } from '../../../src/networks/timings.ts'
 import { newIdentity, tempDir } from '../../support/core.ts'
 import { heldFor, keeperNetwork } from '../../support/keepers.ts'
-import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { revealedIn } from '../../support/secrets.ts'
 import { readTree, writeTree } from '../../support/trees.ts'
 import { flipLastByte } from '../../support/vaults.ts'
@@ -54,7 +53,6 @@ test('with the phrase and one keeper, every file and folder, the settings, the c
 })
 
 test("the owner's device alone is enough, and a passphrase is neither needed nor undone", async () => {
-  useQuickScrypt()
   const { agent, device, run } = keeperNetwork()
   const owner = await device()
   const ada = await agent({ passphrase: 'forgotten', settings: { owner: owner.address, name: 'secret name' } })

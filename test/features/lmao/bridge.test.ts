@@ -93,11 +93,13 @@ describe('between two of our agents', () => {
   })
 
   test('a card outlasts a restart, and an agent that is gone times out', async () => {
-    const { asker, agent, id } = await pair()
+    const { network, asker, agent, id } = await pair()
     await Promise.all([agent.stop(), asker.stop()])
     const again = await asker.restart()
     expect(await again.call('lmao.discover')).toMatchObject({ agents: [{ agent_id: id, encrypted: true }] })
-    const reply = await again.reply('lmao.task', { agent_name: 'crier', message: 'hi', timeout_seconds: 1 })
+    const reply = await network.clock.outwait(
+      again.reply('lmao.task', { agent_name: 'crier', message: 'hi', timeout_seconds: 5 }),
+    )
     expect(reply).toMatchObject({ code: 'timeout', error: expect.stringContaining('may be offline') })
   })
 })

@@ -109,7 +109,7 @@ describe("what LMAO's library writes", () => {
   })
 
   test('a stream with no reply after it is the result, in whatever order it comes', async () => {
-    const { node, agent, sent } = await replaying()
+    const { node, network, agent, sent } = await replaying()
     const streamed: string[] = []
     const asking = agent.call(
       'lmao.task',
@@ -121,7 +121,8 @@ describe("what LMAO's library writes", () => {
     const task_id = request().envelope.id
     for (const { envelope } of chunks.toReversed())
       node.receive(TOPICS.current.stream(task_id), encode({ ...envelope, task_id }))
-    expect(await asking).toMatchObject({ state: 'completed', result: 'one two three' })
+    await expect.poll(() => streamed).toHaveLength(3)
+    expect(await network.clock.outwait(asking)).toMatchObject({ state: 'completed', result: 'one two three' })
     expect(streamed).toEqual(['one ', 'two ', 'three'])
   })
 })

@@ -1,4 +1,4 @@
-import { beforeEach, expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { openHome } from '../../../src/agent/home.ts'
 import { openOwnerApp } from '../../../src/agent/owner-app.ts'
 import { readHomeRecord } from '../../../src/base/store/home.ts'
@@ -9,10 +9,7 @@ import { FREE_GUESSES, Guesses } from '../../../src/features/owner/app/guesses.t
 import { LONGEST_SESSION_MS, TOKEN_LIFETIME_MS, ViewSessions } from '../../../src/features/owner/app/sessions.ts'
 import { tempDir } from '../../support/core.ts'
 import { ownerNetwork } from '../../support/owners.ts'
-import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { VirtualClock } from '../../support/virtual-clock.ts'
-
-beforeEach(useQuickScrypt)
 
 function appOn({ local }, home = tempDir(), options = {}) {
   const app = openOwnerApp({ home, local, log: silentLog, ...options })

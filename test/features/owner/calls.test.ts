@@ -1,11 +1,13 @@
 import { randomBytes } from 'node:crypto'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import * as z from 'zod'
 import { DAY_MS, systemClock } from '../../../src/base/async/clock.ts'
 import { REFUSALS_A_MINUTE } from '../../../src/features/owner/calls.ts'
 import { REPEATED } from '../../../src/features/owner/device/owner-api.ts'
 import { REQUEST_LIFETIME_MS } from '../../../src/features/owner/device/requests.ts'
-import { ownerNetwork } from '../../support/owners.ts'
+import { newIdentity } from '../../support/core.ts'
+import { testMarket } from '../../support/market.ts'
+import { BRIEF, ownerNetwork } from '../../support/owners.ts'
 
 /** Adds `test.count`, which has an effect, and `test.slow`, which runs until it is released. */
 function testSkills() {
@@ -76,15 +78,17 @@ test('a call that a crash cuts short is answered as interrupted, and is not run 
 
 test('a long call outlives the time-out while the agent lives, and no longer', async () => {
   const { state, extend } = testSkills()
-  const { owner } = await ownerNetwork().owned({ extend })
-  await owner.call('meta.status')
-  const reply = owner.call('test.slow', {}, { timeoutMs: 1500 })
-  await expect.poll(() => state.started).toBe(1)
-  // A call on an agent that does not exist measures out the same time.
-  const nobody = (await ownerNetwork().device()).address
-  expect(await owner.call('meta.status', {}, { agent: nobody, timeoutMs: 2000 })).toMatchObject({ code: 'timeout' })
+  const market = testMarket()
+  const network = ownerNetwork({ clock: market.clock })
+  const { owner, agent } = await market.run(network.owned({ extend }))
+  onTestFinished(() => market.run(Promise.all([owner.close(), agent.stop()])))
+  const reply = owner.call('test.slow', {}, BRIEF)
+  await market.until(() => state.started === 1)
+  const nobody = newIdentity().address
+  const unanswered = owner.call('meta.status', {}, { agent: nobody, timeoutMs: 2 * BRIEF.timeoutMs })
+  expect(await market.run(unanswered)).toMatchObject({ code: 'timeout' })
   state.gate.resolve()
-  expect(await reply).toMatchObject({ ok: true })
+  expect(await market.run(reply)).toMatchObject({ ok: true })
 })
 
 test('a call to an absent agent says that it is queued, and repeating it with its key does not run it twice', async () => {
@@ -95,7 +99,7 @@ test('a call to an absent agent says that it is queued, and repeating it with it
   await agent.stop()
   let key: string | undefined
   for (const _ of [1, 2]) {
-    const reply = await owner.call('test.count', {}, { timeoutMs: 200, key })
+    const reply = await network.clock.outwait(owner.call('test.count', {}, { ...BRIEF, key }))
     expect(reply).toMatchObject({ code: 'timeout', error: expect.stringContaining('still queued') })
     key = /`--key (\S+)`/.exec(reply.error)[1]
   }
@@ -120,7 +124,8 @@ test.each([
   const { owner, agent } = await network.owned({ extend })
   await owner.call('meta.status')
   network.local.delivery.blocks = blocks(agent)
-  expect(await owner.call('test.count', {}, { timeoutMs: 200, key: 'one' })).toMatchObject({ code: 'timeout' })
+  const unanswered = owner.call('test.count', {}, { ...BRIEF, key: 'one' })
+  expect(await network.clock.outwait(unanswered)).toMatchObject({ code: 'timeout' })
   for (const { core } of [owner, agent]) core.store.run('UPDATE channel_outbox SET expires_at = 0')
   await Promise.all([owner.close(), agent.stop()])
   network.local.delivery.blocks = () => false
@@ -142,7 +147,8 @@ test('an agent that comes back from its phrase alone says that it has lost a cal
   await expect.poll(() => owner.core.store.count('SELECT delivered FROM owner_requests')).toBe(1)
   await agent.crash()
   await network.agent({ extend, phrase: agent.core.identity.phrase(), settings: { owner: owner.address } })
-  expect(await reply).toMatchObject({ code: 'interrupted', error: expect.stringContaining('no record') })
+  const lost = await network.clock.outwait(reply)
+  expect(lost).toMatchObject({ code: 'interrupted', error: expect.stringContaining('no record') })
   expect(await owner.call('test.count')).toMatchObject({ result: 1 })
 })
 
@@ -153,7 +159,7 @@ test('a repeated question gets a fresh answer', async () => {
   const calls = () => agent.core.counters.get('calls_succeeded')
   const before = calls()
   network.local.delivery.blocks = (from) => from === agent.address
-  await owner.call('meta.status', {}, { timeoutMs: 200 })
+  await network.clock.outwait(owner.call('meta.status', {}, BRIEF))
   await expect.poll(calls).toBeGreaterThan(before)
   await agent.apply({ settings: { name: 'renamed' } })
   const reply = owner.call('meta.status')
@@ -183,7 +189,7 @@ test("a stranger's calls do nothing, and only a few are answered", async () => {
   for (let sent = 0; sent < REFUSALS_A_MINUTE; sent++) {
     expect(await stranger.call('test.count')).toMatchObject({ code: 'forbidden' })
   }
-  expect(await stranger.call('test.count', {}, { timeoutMs: 300 })).toMatchObject({ code: 'timeout' })
+  expect(await network.clock.outwait(stranger.call('test.count', {}, BRIEF))).toMatchObject({ code: 'timeout' })
   agent.core.notices.emit({ kind: 'test', text: 'private' })
   await expect.poll(() => owner.heard.map(({ text }) => text)).toContain('private')
   expect([state.count, stranger.heard, (await stranger.agents())[0].name]).toEqual([0, [], ''])

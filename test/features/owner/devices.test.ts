@@ -4,7 +4,7 @@ import { NoticeLog } from '../../../src/features/owner/device/notice-log.ts'
 import { KEPT_NOTICES } from '../../../src/features/owner/notice-table.ts'
 import { MAX_FRAMES_IN_FLIGHT } from '../../../src/features/owner/notices.ts'
 import { tempDir, testCore } from '../../support/core.ts'
-import { ownerNetwork } from '../../support/owners.ts'
+import { BRIEF, ownerNetwork } from '../../support/owners.ts'
 
 const texts = (device) => device.heard.map(({ text }) => text)
 
@@ -30,14 +30,14 @@ test('every device hears of a request, and one decides for all', async () => {
 })
 
 test('a revoked device hears and can do nothing, and cannot revoke itself', async () => {
-  const { laptop, phone, agent } = await twoDevices()
+  const { network, laptop, phone, agent } = await twoDevices()
   const devices = await laptop.devices()
   const [own, other] = [true, false].map((isOwn) => devices.find(({ this_device }) => this_device === isOwn).device)
   await expect(laptop.revoke(own)).rejects.toMatchObject({ code: 'invalid_argument' })
   await expect(laptop.revoke('nothing')).rejects.toMatchObject({ code: 'not_found' })
   await laptop.revoke(other.toUpperCase())
   agent.core.notices.emit({ kind: 'test', text: 'after' })
-  const change = await phone.call('meta.configure', { key: 'per_tx_limit', value: 999 }, { timeoutMs: 500 })
+  const change = await network.clock.outwait(phone.call('meta.configure', { key: 'per_tx_limit', value: 999 }, BRIEF))
   expect(change).toMatchObject({ code: 'timeout' })
   await expect.poll(() => texts(laptop)).toContain('after')
   expect(texts(phone)).not.toContain('after')

@@ -1,6 +1,5 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { systemClock } from '../../../src/base/async/clock.ts'
 import { CODE_LIFETIME_MS } from '../../../src/features/owner/pairing.ts'
 import { newPairingCode, parsePairingCode, rendezvousOf } from '../../../src/features/owner/pairing-code.ts'
 import { ownerNetwork } from '../../support/owners.ts'
@@ -14,14 +13,14 @@ test('a code makes one owner, once, also across a restart, and an observer learn
   const agent = await first.restart()
   const [one, two] = await Promise.all([network.device(), network.device()])
 
-  const results = await Promise.allSettled(
-    [one, two].map((device) => device.pair(code.toLowerCase(), { timeoutMs: 5000 })),
-  )
+  const pairings = [one, two].map((device) => device.pair(code.toLowerCase()))
+  await Promise.any(pairings)
+  const results = await network.clock.outwait(Promise.allSettled(pairings))
   expect(results.map(({ status }) => status).sort()).toEqual(['fulfilled', 'rejected'])
   const [winner, loser] = results[0].status === 'fulfilled' ? [one, two] : [two, one]
   expect(await winner.agents()).toEqual([{ address: agent.address, name: 'Scout', current: true }])
   expect(await agent.call('meta.status')).toMatchObject({ owner: winner.address })
-  await expect(loser.pair(code, { timeoutMs: 300 })).rejects.toThrow('No agent answered to that code')
+  await expect(network.clock.outwait(loser.pair(code))).rejects.toThrow('No agent answered to that code')
   expect(await loser.agents()).toEqual([])
   expect(await agent.reply('owner.pairing_code')).toMatchObject({ code: 'conflict' })
 
@@ -33,11 +32,10 @@ test.each([
   [CODE_LIFETIME_MS - 60_000, 'fulfilled'],
   [CODE_LIFETIME_MS + 1, 'rejected'],
 ])('a code that is %i ms old is %s', async (ageMs, status) => {
-  let aheadMs = 0
-  const network = ownerNetwork({ clock: { ...systemClock, now: () => Date.now() + aheadMs } })
+  const network = ownerNetwork()
   const agent = await network.agent()
   const { code } = await agent.call('owner.pairing_code')
-  aheadMs = ageMs
+  network.clock.aheadMs = ageMs
   const [result] = await Promise.allSettled([(await network.device()).pair(code)])
   expect(result.status).toBe(status)
   expect(agent.core.config.owner.get() !== null).toBe(status === 'fulfilled')
@@ -48,7 +46,8 @@ test('a new code ends the last, and no model, MCP client or module caller gets o
   const agent = await network.agent()
   const { code } = await agent.call('owner.pairing_code')
   await agent.call('owner.pairing_code')
-  await expect((await network.device()).pair(code, { timeoutMs: 300 })).rejects.toMatchObject({ code: 'timeout' })
+  const device = await network.device()
+  await expect(network.clock.outwait(device.pair(code))).rejects.toMatchObject({ code: 'timeout' })
   const model = { kind: 'delegate', role: 'model', name: 'chat', grant: ['*'], tainted: false }
   for (const caller of [model, { kind: 'operator', door: 'mcp' }, { kind: 'operator', door: 'module' }]) {
     expect(await agent.core.gate.call(caller, 'owner.pairing_code', {})).toMatchObject({ code: 'forbidden' })

@@ -1,13 +1,11 @@
 import { expect, test } from 'vitest'
-import { MINUTE_MS, systemClock } from '../../../src/base/async/clock.ts'
-import { ownerNetwork } from '../../support/owners.ts'
+import { MINUTE_MS } from '../../../src/base/async/clock.ts'
+import { BRIEF, ownerNetwork } from '../../support/owners.ts'
 
-const BRIEF = { timeoutMs: 200 }
 const keyIn = ({ error }) => /`--key (\S+)`/.exec(error)[1]
 
 async function world() {
-  let aheadMs = 0
-  const network = ownerNetwork({ clock: { ...systemClock, now: () => Date.now() + aheadMs } })
+  const network = ownerNetwork()
   const [{ owner, agent }, payee] = [await network.owned(), await network.agent()]
   await owner.call('wallet.send', { recipient: payee.address, amount: 1 })
 
@@ -16,7 +14,7 @@ async function world() {
     const late = () => owner.heard.filter(({ kind }) => kind === 'late_answer').length
     const before = late()
     network.local.delivery.blocks = (_, to) => to === owner.address
-    const reply = await owner.call(skill, params, { ...BRIEF, ...options })
+    const reply = await network.clock.outwait(owner.call(skill, params, { ...BRIEF, ...options }))
     expect(reply).toMatchObject({ code: 'timeout' })
     network.local.delivery.blocks = () => false
     await expect.poll(late).toBe(before + 1)
@@ -24,7 +22,7 @@ async function world() {
   }
   const spent = async () => 999 - Number((await agent.call('wallet.balance')).balance)
   const wait = (minutes) => {
-    aheadMs += minutes * MINUTE_MS
+    network.clock.aheadMs += minutes * MINUTE_MS
   }
   return { network, owner, agent, payee, unanswered, spent, wait, payment: { recipient: payee.address, amount: 200 } }
 }
@@ -67,10 +65,10 @@ test('a new key pays again on purpose', async () => {
 })
 
 test('a payment that is typed three times at an absent agent is made once, whichever key is then repeated', async () => {
-  const { owner, agent, payment } = await world()
+  const { network, owner, agent, payment } = await world()
   await agent.stop()
   const keys = []
-  for (const _ of [1, 2, 3]) keys.push(keyIn(await owner.call('wallet.send', payment, BRIEF)))
+  for (const _ of [1, 2, 3]) keys.push(keyIn(await network.clock.outwait(owner.call('wallet.send', payment, BRIEF))))
   const back = await agent.restart()
   const replies = []
   for (const key of keys.toReversed()) replies.push(await owner.call('wallet.send', payment, { key }))
@@ -81,7 +79,7 @@ test('a payment that is typed three times at an absent agent is made once, which
 test('a payment that never reached the agent can be typed again, and its key then pays nothing', async () => {
   const { network, owner, spent, payment } = await world()
   network.local.delivery.blocks = () => true
-  const key = keyIn(await owner.call('wallet.send', payment, BRIEF))
+  const key = keyIn(await network.clock.outwait(owner.call('wallet.send', payment, BRIEF)))
   owner.core.store.run('UPDATE channel_outbox SET expires_at = 0')
   await owner.close()
   network.local.delivery.blocks = () => false

@@ -84,10 +84,10 @@ describe('a skill in an ES module', () => {
       'skill_failed',
     ],
   ])('that %s hurts no other call', async (_, fault, code) => {
-    const settings = { skill_seconds: code === 'timeout' ? 1 : 60 }
-    const { call } = await agentWith({ 'a.mjs': script('a', `if (params.bad) { ${fault} } return 'fine'`) }, settings)
-    const [bad, good] = await Promise.all([call('a', { bad: true }), call('a')])
-    expect(bad.code).toBe(code)
+    const { call, core } = await agentWith({ 'a.mjs': script('a', `if (params.bad) { ${fault} } return 'fine'`) })
+    const bad = call('a', { bad: true })
+    const good = await call('a')
+    expect((await (code === 'timeout' ? core.clock.outwait(bad) : bad)).code).toBe(code)
     expect([good.result, (await call('a')).result]).toEqual(['fine', 'fine'])
   })
 
@@ -150,11 +150,9 @@ describe('a wrapper', () => {
     [{ command: ['sh', '-c', '(head -c 400M /dev/zero; sleep 60) | tail'] }, { code: 'limit_exceeded' }],
     [{ command: ['no-such-program'] }, { error: expect.stringContaining('could not start') }],
   ])('reports how %j ends', async (fields, reply) => {
-    const { call } = await agentWith(wrapper(fields), {
-      skill_seconds: reply.code === 'timeout' ? 1 : 60,
-      trusted_commands: ['a'],
-    })
-    expect(await call('a', { n: 1 })).toMatchObject(reply)
+    const { call, core } = await agentWith(wrapper(fields), { trusted_commands: ['a'] })
+    const ending = call('a', { n: 1 })
+    expect(await (reply.code === 'timeout' ? core.clock.outwait(ending) : ending)).toMatchObject(reply)
   })
 
   it('calls another module, but never the wallet', async () => {

@@ -10,7 +10,6 @@ import { systemSoftware } from '../../../src/features/plugins/sandbox/software.t
 import { testNetwork } from '../../support/agents.ts'
 import { tempDir } from '../../support/core.ts'
 import { testMachine } from '../../support/processes.ts'
-import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { agentWith, breakSandbox, needsSandbox, script, writeFiles } from '../../support/skills.ts'
 import { VirtualClock } from '../../support/virtual-clock.ts'
 
@@ -96,7 +95,6 @@ describe('in the sandbox', () => {
   })
 
   it("no skill reads a wallet in memory, or a service's passphrase, in a folder that it is shown", async () => {
-    useQuickScrypt()
     const shared = writeFiles(tempDir(), { 'tool.txt': 'shared', 'user/logos-agent.service.env': 'AGENT_PASSPHRASE=a' })
     vi.stubEnv('AGENT_MEMORY_DIR', shared)
     onTestFinished(() => vi.unstubAllEnvs())

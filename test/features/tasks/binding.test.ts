@@ -338,7 +338,7 @@ describe('payment', () => {
     await seller.stop()
     await market.clock.advance(DAY_MS + 1000)
     await (await seller.restart()).stop()
-    await market.clock.advance(39 * DAY_MS)
+    await market.clock.sleepThrough(39 * DAY_MS)
     const back = await seller.restart()
     await task.pay(5n)
     await market.until(async () => (await back.status(task.id)).payment.state === 'refunded', 2000)

@@ -10,7 +10,6 @@ import { partOf } from '../../../src/features/tasks/files/stored-file.ts'
 import { Transit } from '../../../src/features/vault/transit.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { tempDir } from '../../support/core.ts'
-import { useQuickScrypt } from '../../support/quick-scrypt.ts'
 import { breakSandbox, needsSandbox, script, writeFiles } from '../../support/skills.ts'
 
 const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex')
@@ -205,7 +204,6 @@ test.for(['in bubblewrap', 'with a passphrase', 'without bubblewrap'])(
     if (how === 'without bubblewrap') breakSandbox()
     else needsSandbox(context)
     const hasPassphrase = how === 'with a passphrase'
-    if (hasPassphrase) useQuickScrypt()
     const skills = { 'look.mjs': script('look', LOOK, FILES) }
     const passphrase = hasPassphrase ? 'a long enough passphrase' : undefined
     const { seller, seen, hire } = await trade({ offers: 'copy=0,look=0', skills, passphrase })

@@ -2,11 +2,12 @@ import { randomBytes } from 'node:crypto'
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { systemClock } from '../../../../src/base/async/clock.ts'
+import { MINUTE_MS, systemClock } from '../../../../src/base/async/clock.ts'
 import { LocalBus } from '../../../../src/networks/embedded/bus.ts'
 import { ModuleStorage } from '../../../../src/networks/logos/storage/module-storage.ts'
 import { RestStorage } from '../../../../src/networks/logos/storage/rest-storage.ts'
 import { tempDir } from '../../../support/core.ts'
+import { SkippingClock } from '../../../support/skipping-clock.ts'
 import { ABSENT_CID, expectEmptyFileRefused, storageContract } from '../../../support/storage-contract.ts'
 import { embeddedStorage, restStorageNode } from '../../../support/storage-nodes.ts'
 import { VirtualClock } from '../../../support/virtual-clock.ts'
@@ -18,11 +19,13 @@ storageContract('storage_module, with events before replies', () => {
   node.faults.eventsFirst = true
   return storage
 })
-/** On it, the minute for which a search may stay unanswered takes 3 s. */
-const quickClock = { ...systemClock, after: (delayMs, action) => systemClock.after(delayMs / 20, action) }
-for (const prefix of ['/api/storage/v1', '/api/codex/v1']) {
-  storageContract(`REST at ${prefix}`, async () => new RestStorage((await restStorageNode({ prefix })).url, quickClock))
-}
+storageContract('REST at /api/storage/v1', async () => new RestStorage((await restStorageNode()).url, systemClock))
+storageContract('REST at /api/codex/v1', async () => {
+  const { url, faults } = await restStorageNode({ prefix: '/api/codex/v1' })
+  const clock = new SkippingClock()
+  faults.onEndlessSearch = () => clock.skip(MINUTE_MS)
+  return new RestStorage(url, clock)
+})
 
 test('the contract does not take a node that is down for one that refuses an empty file', async () => {
   const node = await restStorageNode()
