@@ -141,6 +141,8 @@ describe('a task with escrow', () => {
     await failing.begin('count', { to: 14, everyMs: MINUTE_MS, each: 1 })
     await failing.market.pass(20 * MINUTE_MS)
     await failing.market.balances([failing.buyer, 100], [failing.seller, 0])
+    await failing.market.clock.sleepThrough(90 * MINUTE_MS)
+    expect(failing.buyer.notices.at(-1).text).toContain('as a public payment, which names no task')
   })
 
   describe('where calls cost fees', () => {
@@ -169,6 +171,17 @@ describe('a task with escrow', () => {
       await market.pass(PAST_THE_DEADLINE_MS)
       expect(await states()).toEqual(Array(12).fill('executed'))
       expect(await seller.balance()).toBeGreaterThan(50_000_000 + 5 * 9_000_000)
+    })
+
+    it('keeps no room in its limits for deposits whose deadline has passed', async () => {
+      const { market, seller, buyer } = await selling(6)
+      await Promise.all([buyer.crash(), seller.crash()])
+      await market.clock.sleepThrough(PAST_THE_DEADLINE_MS)
+      const back = await seller.restart()
+      back.core.settings.apply({ per_tx_limit: 5_000_000 })
+      const other = await market.buyer({ per_tx_limit: 50_000_000, per_period_limit: 50_000_000 }, '20000000')
+      const order = { agent_address: back.address, escrow: true, skill: 'nap', params: { ms: 1 } }
+      expect(await other.call('agent.task', order)).toMatchObject({ state: 'completed' })
     })
 
     it('delivers once a fee that was held fits the limits again', async () => {

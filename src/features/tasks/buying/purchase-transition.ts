@@ -285,7 +285,8 @@ function broken(task: Purchase, cause: Failure, facts: Facts): Next {
 
 function timeUp(task: Purchase, facts: Facts): Next {
   if (task.refund.state === 'owed') {
-    const what = `ended as ${task.stage.state}, and the ${formatFor(task, changeOf(task) || amountOf(task))} that is due has not come back`
+    const unless = task.terms?.escrow ? ', unless as a public payment, which names no task: see `agent history`' : ''
+    const what = `ended as ${task.stage.state}, and the ${formatFor(task, changeOf(task) || amountOf(task))} that is due has not come back${unless}`
     return step(
       { ...task, refund: { ...task.refund, state: 'overdue' } },
       { type: 'send-record' },

@@ -121,13 +121,6 @@ export class Deposits {
     if (watched) this.#alert(watched)
   }
 
-  /** How many deposits for other sales have been made, and will still need calls. */
-  countOtherSales(taskId: string): number {
-    const watches = [...this.#watched.values()].map(({ watch }) => watch)
-    const made = watches.filter(({ role, state }) => role === 'provider' && state !== 'expected')
-    return made.filter((watch) => watch.taskId !== undefined && watch.taskId !== taskId).length
-  }
-
   /** Whether the wallet took the spend. The owner hears of a refusal once, however often it is tried again. */
   submit({ taskId }: Watch, order: NewOrder, what: string): boolean {
     const { core, spending } = this.#parts

@@ -48,6 +48,8 @@ export class EscrowSelling {
   /** As last read, since an order is answered at once. */
   #maxFee = 0n
   #failedReadings = 0
+  /** The deadlines, by task, of the deposits that are still to be delivered or returned. */
+  readonly #openUntilMs = new Map<string, number>()
 
   constructor(parts: Parts) {
     const { core, channel, spending, escrow, isAccepted, deposits, provider } = parts
@@ -106,12 +108,14 @@ export class EscrowSelling {
 
   /** A delivery that waits for the owner or for funds could miss its deadline. */
   #feeProblem(taskId: string, price: bigint): string | undefined {
-    const { spending, program, deposits } = this.#parts
+    const { core, spending, program } = this.#parts
     const maxFee = this.#maxFee
     if (this.#failedReadings > 0) return "This agent cannot read the escrow's fees from the chain now."
     if (price < maxFee) return `This agent takes escrow only from a price of ${formatAmount(maxFee)}.`
-    // Each sale that has been taken on still needs its two calls.
-    const promised = (2n * maxFee * BigInt(deposits.countOtherSales(taskId))) / FEES_IN_A_MAX_FEE
+    // Each sale that has been taken on still needs its two calls, unless it is too late for them.
+    for (const [id, untilMs] of this.#openUntilMs) if (untilMs <= core.clock.now()) this.#openUntilMs.delete(id)
+    const otherSales = this.#openUntilMs.size - Number(this.#openUntilMs.has(taskId))
+    const promised = (2n * maxFee * BigInt(otherSales)) / FEES_IN_A_MAX_FEE
     const amount = 2n * maxFee + promised
     const charge = { ...feeTerms(program.get()), key: '', amount, asset: LEZ.symbol }
     const others = spending.journal.inFlight().counted + amount - maxFee
@@ -169,6 +173,8 @@ export class EscrowSelling {
     const leftMs = deposit.deadlineMs - Math.max(chainTimeMs, core.clock.now())
     const isWhole = deposit.released === deposit.amount
     const isOpen = !isWhole && mayBeReleased(deposit, chainTimeMs)
+    if (isOpen && leftMs > 0) this.#openUntilMs.set(task.id, deposit.deadlineMs)
+    else this.#openUntilMs.delete(task.id)
     const deliver: Move = { name: 'deliver', deposit, result: digestOfJson(task.artifacts[0]?.parts ?? []) }
     // A buyer that has been getting a stream must not get its money back by outwaiting it.
     if (isUnderWay(task) && provider.hasDelivered(task.id))
