@@ -1,6 +1,5 @@
 import { existsSync, readdirSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { setTimeout as realSleep } from 'node:timers/promises'
 import { expect, onTestFinished, vi } from 'vitest'
 import { openOwner } from '../../src/agent/owner.ts'
 import { silentLog } from '../../src/base/values/log.ts'
@@ -17,27 +16,10 @@ export function heldFor(keeper, { address }) {
 
 /** Agents and devices, each on a machine of its own, in virtual time. */
 export function keeperNetwork() {
-  const clock = new VirtualClock()
+  const clock = new VirtualClock({ stepMs: 20, realMsPerStep: 2 })
+  const { untilTrue: until, until: run } = clock
   const network = testNetwork({ clock })
   onTestFinished(() => void vi.unstubAllEnvs())
-
-  /** Each step also takes a moment of real time, in which files are read and written. */
-  async function until(condition, stepMs = 20) {
-    while (!(await condition())) {
-      await clock.advance(stepMs)
-      await realSleep(2)
-    }
-  }
-
-  async function run(work) {
-    let isSettled = false
-    const watched = work.finally(() => {
-      isSettled = true
-    })
-    watched.catch(() => {})
-    await until(() => isSettled)
-    return watched
-  }
 
   async function agent({ machine = tempDir(), ...options }: Record<string, unknown> = {}) {
     vi.stubEnv('AGENT_MACHINE', machine)

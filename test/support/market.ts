@@ -68,26 +68,9 @@ export function addTestSkills(core, runs = {}) {
 
 /** Whole agents on an embedded network whose time passes only while the test waits for something. */
 export function testMarket(networkOptions = {}) {
-  const clock = new VirtualClock()
+  const clock = new VirtualClock({ stepMs: 50, realMsPerStep: 1 })
+  const { untilTrue: until, until: run } = clock
   const network = testNetwork({ clock, ...networkOptions })
-
-  /** Each step also takes a moment of real time, for the work that runs on other threads. */
-  async function until(condition, stepMs = 50) {
-    while (!(await condition())) {
-      await clock.advance(stepMs)
-      await realSleep(1)
-    }
-  }
-
-  async function run(work, stepMs?) {
-    let settled = false
-    const watched = work.finally(() => {
-      settled = true
-    })
-    watched.catch(() => {})
-    await until(() => settled, stepMs)
-    return watched
-  }
 
   function adopt(agent, notices, runs) {
     // Stopping waits on timers, which only `run` moves.
@@ -159,7 +142,7 @@ export function testMarket(networkOptions = {}) {
       await until(() => heard().length > 0)
       return heard()[0]
     }
-    const begin = async (skill) => resultOf(await core.gate.call(operator, skill, {}))
+    const begin = async (skill, params = {}) => resultOf(await core.gate.call(operator, skill, params))
     return { core, address: core.identity.address, channel, payments, send, request, begin }
   }
 

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextTurn, setTimeout as realSleep } from 'node:timers/promises'
 import type { Clock } from '../../src/base/async/clock.ts'
 
 /** A clock whose timers fire only when the test moves it. */
@@ -6,6 +6,14 @@ export class VirtualClock implements Clock {
   #elapsedMs = 0
   #offsetMs = Date.UTC(2027, 0, 1)
   #timers = new Set<{ atMs: number; action: () => void }>()
+  readonly #stepMs: number
+  readonly #realMsPerStep: number
+
+  /** A step of `until` can also take a moment of real time, for the work that runs on other threads. */
+  constructor({ stepMs = 100, realMsPerStep = 0 } = {}) {
+    this.#stepMs = stepMs
+    this.#realMsPerStep = realMsPerStep
+  }
 
   now = () => Math.floor(this.#offsetMs + this.#elapsedMs)
   elapsedMs = () => this.#elapsedMs
@@ -44,14 +52,22 @@ export class VirtualClock implements Clock {
     this.#elapsedMs = endMs
   }
 
+  /** Lets time pass in steps until the condition holds. */
+  untilTrue = async (condition: () => unknown, stepMs = this.#stepMs) => {
+    while (!(await condition())) {
+      await this.advance(stepMs)
+      if (this.#realMsPerStep > 0) await realSleep(this.#realMsPerStep)
+    }
+  }
+
   /** Lets time pass in steps until `work` settles. */
-  async until<T>(work: Promise<T>, stepMs = 100): Promise<T> {
+  until = async <T>(work: Promise<T>, stepMs?: number): Promise<T> => {
     let settled = false
     const watched = work.finally(() => {
       settled = true
     })
     watched.catch(() => {})
-    while (!settled) await this.advance(stepMs)
+    await this.untilTrue(() => settled, stepMs)
     return watched
   }
 }

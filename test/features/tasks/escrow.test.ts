@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { describe, expect, it } from 'vitest'
 import { MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { depositNameOf } from '../../../src/features/tasks/escrow/terms.ts'
@@ -5,6 +6,7 @@ import { PAYMENT } from '../../../src/features/tasks/protocol/payment-extension.
 import { ESCROW_PROGRAM } from '../../../src/networks/embedded/chain/escrow-program.ts'
 import { parseId } from '../../../src/networks/logos/wallet/ids.ts'
 import { encodeCall } from '../../../src/networks/logos/wallet/programs/escrow-layout.ts'
+import { operator } from '../../support/core.ts'
 import { testMarket } from '../../support/market.ts'
 
 const OFFERS = { 'agent.echo': 20, fail: 20, hang: 20, nap: 20, count: 20 }
@@ -23,6 +25,41 @@ async function trade(chain = {}) {
     return task_id
   }
   return { market, seller, buyer, hire, begin }
+}
+
+/** Hires as a buyer with none of our escrow code, which makes the program's calls itself and never has the result. */
+async function depositByHand(market, seller, { skill, price, change = {}, maxFee = 0n }) {
+  const buyer = await market.outsider()
+  await market.run(buyer.begin('wallet.fund', { amount: String(price + 10n * maxFee) }))
+  const { signer, public_account } = await market.run(buyer.begin('wallet.address'))
+  const deadlineMs = Math.floor(market.clock.now()) + 60 * MINUTE_MS
+  const refundTo = {
+    scheme: 'lez-escrow',
+    program: ESCROW_PROGRAM,
+    buyer: parseId(signer),
+    account: parseId(public_account),
+    deadlineMs: String(deadlineMs),
+  } as const
+  const metadata = { skill, [PAYMENT.terms]: { network: 'local', maxAmount: String(price), refundTo } }
+  const { result } = await buyer.request(seller, 'SendMessage', {
+    message: { messageId: 'm', role: 'ROLE_USER', parts: [{ data: {} }], metadata },
+  })
+  const { id, status } = result.task
+  const { provider, account } = status.message.metadata[PAYMENT.required].accepts[0].payTo
+  const terms = { provider, payTo: account, refundTo: refundTo.account, amount: price, deadlineMs, ...change }
+
+  async function submit(call, amount, rewrite = (instruction) => instruction) {
+    const { accounts, instruction } = encodeCall(depositNameOf(id, refundTo), call)
+    const key = randomUUID()
+    const action = { kind: 'call', program: ESCROW_PROGRAM, accounts, instruction: rewrite(instruction) }
+    const order = { key, action, amount, maxFee, recipient: '', purpose: '', skill: '' }
+    buyer.payments.submit({ ...order, caller: operator, allowedBy: 'owner' })
+    await market.until(() => buyer.payments.find(key).state !== 'pending')
+    expect(buyer.payments.find(key)).toMatchObject({ state: 'executed' })
+  }
+  const withController = (instruction) => `${instruction.slice(0, -2)}01${terms.controller}`
+  await submit({ name: 'open', terms }, terms.amount, terms.controller && withController)
+  return { id, release: (amount) => submit({ name: 'release', deposit: { amount, released: 0n } }, 0n) }
 }
 
 describe('a task with escrow', () => {
@@ -155,9 +192,9 @@ describe('a task with escrow', () => {
       const order = { agent_address: seller.address, escrow: true, timeout_seconds: 120, skill: 'nap' }
       const hire = (more) => buyer.call('agent.task', { ...order, params: { ms: 60_000 }, ...more })
       for (let made = 0; made < count; made++) await hire({ wait: false })
-      await market.until(() => seller.runs.nap === count)
-      const states = async () =>
-        (await seller.call('wallet.history')).transactions
+      await market.until(() => (seller.runs.nap ?? 0) === count)
+      const states = async (agent = seller) =>
+        (await agent.call('wallet.history')).transactions
           .filter((one) => one.direction === 'out')
           .map((one) => one.state)
       return { market, seller, buyer, hire, states }
@@ -182,6 +219,26 @@ describe('a task with escrow', () => {
       const other = await market.buyer({ per_tx_limit: 50_000_000, per_period_limit: 50_000_000 }, '20000000')
       const order = { agent_address: back.address, escrow: true, skill: 'nap', params: { ms: 1 } }
       expect(await other.call('agent.task', order)).toMatchObject({ state: 'completed' })
+    })
+
+    it.each([
+      ['before', 1, ['executed', 'executed']],
+      ['after', 70, []],
+    ])('spends no fee on crumbs that a buyer releases %s the deadline', async (_, awayMinutes, calls) => {
+      const { market, seller, states } = await selling(0)
+      const order = { skill: 'agent.echo', price: 9_000_000n, maxFee: 5_000_000n }
+      seller.core.settings.apply({ offers: { 'agent.echo': 9_000_000 } })
+      const { id, release } = await depositByHand(market, seller, order)
+      await market.until(async () => (await seller.status(id)).state !== 'input-required')
+      await seller.stop()
+      await market.clock.sleepThrough(awayMinutes * MINUTE_MS)
+      const back = await seller.restart()
+      for (const crumb of [1n, 2n]) {
+        await release(crumb)
+        await market.pass(2 * MINUTE_MS)
+      }
+      await market.pass(60 * MINUTE_MS)
+      expect(await states(back)).toEqual(calls)
     })
 
     it('delivers once a fee that was held fits the limits again', async () => {
@@ -254,50 +311,10 @@ describe('a task with escrow', () => {
   ])('is worked on only if the deposit is as agreed: a buyer changes %s', async (what, change) => {
     const market = testMarket()
     const seller = await market.seller(OFFERS, SELLING)
-    const liar = await market.outsider()
-    const { signer, public_account } = await market.run(liar.begin('wallet.address'))
-    const deadlineMs = Math.floor(market.clock.now()) + 60 * MINUTE_MS
-    const refundTo = {
-      scheme: 'lez-escrow',
-      program: ESCROW_PROGRAM,
-      buyer: parseId(signer),
-      account: parseId(public_account),
-      deadlineMs: String(deadlineMs),
-    } as const
-    const metadata = { skill: 'hang', [PAYMENT.terms]: { network: 'local', maxAmount: '20', refundTo } }
-    const { result } = await liar.request(seller, 'SendMessage', {
-      message: { messageId: 'm', role: 'ROLE_USER', parts: [{ data: {} }], metadata },
-    })
-    const { payTo } = result.task.status.message.metadata[PAYMENT.required].accepts[0]
-    const terms = {
-      provider: payTo.provider,
-      payTo: payTo.account,
-      refundTo: refundTo.account,
-      amount: 20n,
-      deadlineMs,
-      ...change,
-    }
-    const { accounts, instruction } = encodeCall(depositNameOf(result.task.id, refundTo), { name: 'open', terms })
-    const action = {
-      kind: 'call',
-      program: ESCROW_PROGRAM,
-      accounts,
-      instruction: terms.controller ? `${instruction.slice(0, -2)}01${terms.controller}` : instruction,
-    }
-    liar.payments.submit({
-      key: 'k',
-      action,
-      amount: terms.amount,
-      maxFee: 0n,
-      recipient: '',
-      purpose: '',
-      caller: { kind: 'operator', door: 'cli' },
-      allowedBy: 'owner',
-      skill: '',
-    })
-    await market.until(async () => (await seller.status(result.task.id)).state !== 'input-required')
+    const { id } = await depositByHand(market, seller, { skill: 'hang', price: 20n, change })
+    await market.until(async () => (await seller.status(id)).state !== 'input-required')
     await market.pass(1000)
-    expect([(await seller.status(result.task.id)).state, seller.runs.hang]).toEqual(
+    expect([(await seller.status(id)).state, seller.runs.hang]).toEqual(
       what === 'nothing' ? ['working', 1] : ['failed', undefined],
     )
   })
