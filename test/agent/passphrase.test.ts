@@ -8,7 +8,7 @@ import { openHome } from '../../src/agent/home.ts'
 import { openLine, sealLine } from '../../src/agent/log-lines.ts'
 import { changePassphrase } from '../../src/agent/passphrase.ts'
 import { walletFiles } from '../../src/agent/wallet-files.ts'
-import { MINUTE_MS, systemClock } from '../../src/base/async/clock.ts'
+import { MINUTE_MS } from '../../src/base/async/clock.ts'
 import { isPhraseFileLocked } from '../../src/base/identity/phrase-file.ts'
 import { temporaryPathFor } from '../../src/base/store/files.ts'
 import { memoryPathOf } from '../../src/base/store/memory-folder.ts'
@@ -146,10 +146,7 @@ test('a line of the log comes back as it was, and no other text stops the reader
 
 describe('the wallet of a home with a passphrase', () => {
   async function funded() {
-    const time = { skippedMs: 0 }
-    const network = testNetwork({
-      clock: { ...systemClock, elapsedMs: () => systemClock.elapsedMs() + time.skippedMs },
-    })
+    const network = testNetwork()
     const agent = await network.agent({ fund: '100', passphrase, settings: { per_tx_limit: 1000 } })
     const { address: recipient } = await network.agent()
     const archive = join(agent.home, 'wallet.age')
@@ -157,15 +154,15 @@ describe('the wallet of a home with a passphrase', () => {
       expect(await running.call('wallet.send', { recipient, amount })).toMatchObject({ status: 'executed' })
       expect(await running.call('wallet.balance')).toMatchObject({ balance: '0' })
     }
-    return { agent, archive, time, expectSpendable }
+    return { agent, archive, clock: network.clock, expectSpendable }
   }
 
   test('is not archived at every block, and the chain gives back what a kill loses', async () => {
-    const { agent, archive, time, expectSpendable } = await funded()
+    const { agent, archive, clock, expectSpendable } = await funded()
     const before = readFileSync(archive)
     for (let block = 0; block < 3; block++) await agent.call('wallet.fund', { amount: 1 })
     expect(readFileSync(archive)).toEqual(before)
-    time.skippedMs += MINUTE_MS
+    clock.skip(MINUTE_MS)
     await agent.call('wallet.fund', { amount: 1 })
     const later = readFileSync(archive)
     expect(later).not.toEqual(before)

@@ -1,15 +1,14 @@
 import { join } from 'node:path'
 import { expect } from 'vitest'
-import { systemClock } from '../../src/base/async/clock.ts'
 import { ownerNetwork } from '../support/owners.ts'
+import { SkippingClock } from '../support/skipping-clock.ts'
 
 /** Time starts here, whatever today is, so that nothing in a fixture ever expires. */
 const FIRST_DAY_MS = Date.UTC(2027, 0, 1)
 
 /** The homes of an agent, its owner and a peer, and their network, all in `dir`. They are made if they are new. */
 export async function openHouseholds(dir: string, laterMs = 0, passphrases = {}) {
-  const offsetMs = FIRST_DAY_MS + laterMs - Date.now()
-  const clock = { ...systemClock, now: () => Date.now() + offsetMs }
+  const clock = new SkippingClock({ aheadMs: FIRST_DAY_MS + laterMs - Date.now() })
   const local = join(dir, 'local')
   const network = ownerNetwork({ clock, dir: local, chain: { dir: local } })
   const at = (name) => ({ home: join(dir, name), connection: { localDir: 'local' }, passphrase: passphrases[name] })

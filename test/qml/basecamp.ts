@@ -50,7 +50,7 @@ export async function openApp(start, userDir, env) {
     load: (name) => act('load', name),
     click: (label) => explained(() => act('click', label)),
     usable: (label) => explained(() => act('usable', label)),
-    /** From now on the app may wait only briefly for an agent. */
+    /** From now on the app does not wait for an agent. */
     hurry: () => act('hurry'),
     type: (field, text) => explained(() => act('type', field, text)),
     press: (keys) => act('press', keys),

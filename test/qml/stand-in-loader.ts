@@ -60,7 +60,7 @@ export async function startStandInLoader(userDir, env) {
   let isHurried = false
   const hurried = ([method, args]) => [
     method,
-    isHurried ? args.replace('"params":{"agent"', '"params":{"timeout_ms":500,"agent"') : args,
+    isHurried ? args.replace('"params":{"agent"', '"params":{"timeout_ms":1,"agent"') : args,
   ]
   const routes = {
     // Older hosts also fail the calls that come before the module is up.

@@ -3,7 +3,9 @@ import { Encrypter } from 'age-encryption'
 
 // A fixture is what a user would have stored.
 if (!process.env.WRITE_FIXTURE) {
+  const { setPassphrase } = Encrypter.prototype
   Encrypter.prototype.setPassphrase = function (passphrase) {
-    Object.assign(this, { passphrase, scryptWorkFactor: 1 })
+    this.setScryptWorkFactor(1)
+    setPassphrase.call(this, passphrase)
   }
 }

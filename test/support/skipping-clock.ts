@@ -4,9 +4,13 @@ import { type Clock, SECOND_MS, systemClock } from '../../src/base/async/clock.t
 /** Real time, of which a test can skip some. So a time-out can be too long to race against, and need not be waited for. */
 export class SkippingClock implements Clock {
   /** How far the wall clock is set forward. That fires no timer. */
-  aheadMs = 0
+  aheadMs: number
   #skippedMs = 0
   #timers = new Set<() => void>()
+
+  constructor({ aheadMs = 0 } = {}) {
+    this.aheadMs = aheadMs
+  }
 
   now = () => Date.now() + this.#skippedMs + this.aheadMs
   elapsedMs = () => performance.now() + this.#skippedMs

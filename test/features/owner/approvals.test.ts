@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { DAY_MS, systemClock } from '../../../src/base/async/clock.ts'
+import { DAY_MS } from '../../../src/base/async/clock.ts'
 import { signApproval } from '../../../src/core/gate/approval-terms.ts'
 import { ownerNetwork } from '../../support/owners.ts'
 
@@ -98,12 +98,11 @@ test("an approval's round trip takes at most four commits", async () => {
 })
 
 test('the outcome of a request whose result is no longer kept is an error, not an endless wait', async () => {
-  let aheadMs = 0
-  const { owner, agent, hold } = await withHeldSpend({}, { clock: { ...systemClock, now: () => Date.now() + aheadMs } })
+  const { owner, agent, hold } = await withHeldSpend()
   const id = await hold()
   await owner.approve(id)
   await owner.outcome(id)
-  aheadMs = 31 * DAY_MS
+  agent.core.clock.aheadMs = 31 * DAY_MS
   agent.core.store.run('DELETE FROM jobs')
-  await expect(owner.outcome(id, { signal: AbortSignal.timeout(10_000) })).rejects.toThrow('wallet.history')
+  await expect(owner.outcome(id)).rejects.toThrow('wallet.history')
 })

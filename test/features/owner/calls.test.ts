@@ -1,13 +1,14 @@
 import { randomBytes } from 'node:crypto'
 import { expect, onTestFinished, test } from 'vitest'
 import * as z from 'zod'
-import { DAY_MS, systemClock } from '../../../src/base/async/clock.ts'
+import { DAY_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { REFUSALS_A_MINUTE } from '../../../src/features/owner/calls.ts'
 import { REPEATED } from '../../../src/features/owner/device/owner-api.ts'
 import { REQUEST_LIFETIME_MS } from '../../../src/features/owner/device/requests.ts'
 import { newIdentity } from '../../support/core.ts'
-import { testMarket } from '../../support/market.ts'
 import { BRIEF, ownerNetwork } from '../../support/owners.ts'
+import { SkippingClock } from '../../support/skipping-clock.ts'
+import { VirtualClock } from '../../support/virtual-clock.ts'
 
 /** Adds `test.count`, which has an effect, and `test.slow`, which runs until it is released. */
 function testSkills() {
@@ -29,6 +30,14 @@ function testSkills() {
     })
   }
   return { state, extend }
+}
+
+async function ownedInVirtualTime(agentOptions = {}) {
+  const clock = new VirtualClock({ stepMs: 50, realMsPerStep: 1 })
+  const network = ownerNetwork({ clock })
+  const { owner, agent } = await clock.until(network.owned(agentOptions))
+  onTestFinished(() => clock.until(Promise.all([owner.close(), agent.stop()])))
+  return { clock, network, owner, agent }
 }
 
 test('the owner runs any skill, with its progress and chunks in order', async () => {
@@ -78,17 +87,14 @@ test('a call that a crash cuts short is answered as interrupted, and is not run 
 
 test('a long call outlives the time-out while the agent lives, and no longer', async () => {
   const { state, extend } = testSkills()
-  const market = testMarket()
-  const network = ownerNetwork({ clock: market.clock })
-  const { owner, agent } = await market.run(network.owned({ extend }))
-  onTestFinished(() => market.run(Promise.all([owner.close(), agent.stop()])))
+  const { clock, owner } = await ownedInVirtualTime({ extend })
   const reply = owner.call('test.slow', {}, BRIEF)
-  await market.until(() => state.started === 1)
+  await clock.untilTrue(() => state.started === 1)
   const nobody = newIdentity().address
   const unanswered = owner.call('meta.status', {}, { agent: nobody, timeoutMs: 2 * BRIEF.timeoutMs })
-  expect(await market.run(unanswered)).toMatchObject({ code: 'timeout' })
+  expect(await clock.until(unanswered)).toMatchObject({ code: 'timeout' })
   state.gate.resolve()
-  expect(await market.run(reply)).toMatchObject({ ok: true })
+  expect(await clock.until(reply)).toMatchObject({ ok: true })
 })
 
 test('a call to an absent agent says that it is queued, and repeating it with its key does not run it twice', async () => {
@@ -130,26 +136,22 @@ test.each([
   await Promise.all([owner.close(), agent.stop()])
   network.local.delivery.blocks = () => false
   await agent.restart()
-  const later = await network.device({
-    home: owner.home,
-    clock: { ...systemClock, now: () => Date.now() + 8 * DAY_MS },
-  })
+  const later = await network.device({ home: owner.home, clock: new SkippingClock({ aheadMs: 8 * DAY_MS }) })
   expect(await later.call('test.count', {}, { key: 'one' })).toMatchObject({ result: 1 })
   expect(state.count).toBe(1)
 })
 
 test('an agent that comes back from its phrase alone says that it has lost a call, and takes new ones', async () => {
   const { state, extend } = testSkills()
-  const network = ownerNetwork()
-  const { owner, agent } = await network.owned({ extend })
-  const reply = owner.call('test.slow')
-  await expect.poll(() => state.started).toBe(1)
-  await expect.poll(() => owner.core.store.count('SELECT delivered FROM owner_requests')).toBe(1)
-  await agent.crash()
-  await network.agent({ extend, phrase: agent.core.identity.phrase(), settings: { owner: owner.address } })
-  const lost = await network.clock.outwait(reply)
-  expect(lost).toMatchObject({ code: 'interrupted', error: expect.stringContaining('no record') })
-  expect(await owner.call('test.count')).toMatchObject({ result: 1 })
+  const { clock, network, owner, agent } = await ownedInVirtualTime({ extend })
+  const reply = owner.call('test.slow', {}, { timeoutMs: MINUTE_MS })
+  await clock.untilTrue(() => state.started && owner.core.store.count('SELECT delivered FROM owner_requests'))
+  await clock.until(agent.crash())
+  const phrase = agent.core.identity.phrase()
+  const restored = await clock.until(network.agent({ extend, phrase, settings: { owner: owner.address } }))
+  onTestFinished(() => clock.until(restored.stop()))
+  expect(await clock.until(reply)).toMatchObject({ code: 'interrupted', error: expect.stringContaining('no record') })
+  expect(await clock.until(owner.call('test.count'))).toMatchObject({ result: 1 })
 })
 
 test('a repeated question gets a fresh answer', async () => {
@@ -172,11 +174,10 @@ test.each([
   [REQUEST_LIFETIME_MS + 1000, { code: 'expired' }, 0],
 ])('a call that is %i ms old when it arrives', async (ageMs, expected, count) => {
   const { state, extend } = testSkills()
-  let aheadMs = 0
-  const clock = { ...systemClock, now: () => Date.now() + aheadMs }
+  const clock = new SkippingClock()
   const { owner } = await ownerNetwork().owned({ extend, clock })
   await owner.call('meta.status')
-  aheadMs = ageMs
+  clock.aheadMs = ageMs
   expect(await owner.call('test.count')).toMatchObject(expected)
   expect(state.count).toBe(count)
 })
@@ -214,4 +215,13 @@ test('replayed messages and noise on every topic change nothing, and an observer
     await messaging.publish(topic, randomBytes(payload.length))
   }
   expect(await owner.call('meta.status')).toMatchObject({ result: { per_tx_limit: '5' } })
+})
+
+test('an agent that is gone spoils no other line of the fleet', async () => {
+  const { clock, owner, agent } = await ownedInVirtualTime()
+  await owner.use(newIdentity().address)
+  expect(await clock.until(owner.fleet())).toMatchObject([
+    { address: agent.address, status: { paused: false } },
+    { error: expect.stringContaining('gave no answer') },
+  ])
 })

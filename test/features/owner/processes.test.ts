@@ -96,7 +96,7 @@ test('with no flags: pair by the printed code, and use the home while a console 
   expect(keyed[1].stdout).toBe(keyed[0].stdout)
   expect(keyed[2].stdout).not.toBe(keyed[0].stdout)
   await agent.kill()
-  const silent = await run(['owner', 'call', 'meta.status', '--timeout', '1', '--json'])
+  const silent = await run(['owner', 'call', 'meta.status', '--timeout', '0.001', '--json'])
   expect(JSON.parse(silent.stdout)).toMatchObject({ code: 'timeout', error: expect.stringContaining('still queued') })
 })
 

@@ -84,10 +84,14 @@ describe('a skill in an ES module', () => {
       'skill_failed',
     ],
   ])('that %s hurts no other call', async (_, fault, code) => {
-    const { call, core } = await agentWith({ 'a.mjs': script('a', `if (params.bad) { ${fault} } return 'fine'`) })
+    const { call, core } = await agentWith(
+      { 'a.mjs': script('a', `if (params.bad) { ${fault} } return 'fine'`) },
+      { skill_seconds: 45 },
+    )
     const bad = call('a', { bad: true })
     const good = await call('a')
-    expect((await (code === 'timeout' ? core.clock.outwait(bad) : bad)).code).toBe(code)
+    const failure = await (code === 'timeout' ? core.clock.outwait(bad) : bad)
+    expect([failure.code, failure.error.includes('limit of 45 s')]).toEqual([code, code === 'timeout'])
     expect([good.result, (await call('a')).result]).toEqual(['fine', 'fine'])
   })
 
@@ -144,13 +148,13 @@ describe('a wrapper', () => {
       { command: ['cat'], output: 'json' },
       { ok: true, result: { n: 1 } },
     ],
-    [{ command: ['sleep', '60'] }, { code: 'timeout' }],
+    [{ command: ['sleep', '600'] }, { code: 'timeout', error: expect.stringContaining('limit of 45 s') }],
     [{ command: ['false'] }, { code: 'skill_failed' }],
     [{ command: ['sh', '-c', 'echo Too short. >&2; exit 65'] }, { code: 'invalid_argument', error: 'a: Too short.' }],
     [{ command: ['sh', '-c', '(head -c 400M /dev/zero; sleep 60) | tail'] }, { code: 'limit_exceeded' }],
     [{ command: ['no-such-program'] }, { error: expect.stringContaining('could not start') }],
   ])('reports how %j ends', async (fields, reply) => {
-    const { call, core } = await agentWith(wrapper(fields), { trusted_commands: ['a'] })
+    const { call, core } = await agentWith(wrapper(fields), { trusted_commands: ['a'], skill_seconds: 45 })
     const ending = call('a', { n: 1 })
     expect(await (reply.code === 'timeout' ? core.clock.outwait(ending) : ending)).toMatchObject(reply)
   })
