@@ -5,7 +5,7 @@ import { createServer } from 'node:http'
 import { createInterface } from 'node:readline'
 import { SendMessageRequest, StreamResponse, Task } from '@a2a-js/sdk'
 import { ClientFactory, DefaultAgentCardResolver, JsonRpcTransportFactory } from '@a2a-js/sdk/client'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { withOwner } from '../../support/core.ts'
 import { TOKEN, testGateway } from '../../support/gateway.ts'
 import { testMachine } from '../../support/processes.ts'
@@ -36,8 +36,8 @@ async function eventsOf(stream) {
 describe('the official JavaScript client', () => {
   test('finds an agent and hires it, and the agent behind the gateway pays once for a repeated message', async () => {
     const { gateway, buyer } = await testGateway('agent.echo=5')
-    const { agents } = await (await fetchWith(TOKEN)(`${gateway.url}?skill=agent.echo`)).json()
-    const client = await officialClient(agents[0].url)
+    const firstFound = async () => (await (await fetchWith(TOKEN)(`${gateway.url}?skill=agent.echo`)).json()).agents[0]
+    const client = await officialClient((await vi.waitUntil(firstFound, 30_000)).url)
     const hello = request({ text: 'hello' })
     const task = Task.toJSON(await client.sendMessage(hello))
     expect(task).toMatchObject({

@@ -93,7 +93,9 @@ describe.each([
     expect(await method('program_deploy', 'program.bin')).toHaveProperty('program_id')
 
     expect(JSON.stringify(await method('agent_card'))).toContain('signatures')
-    expect((await method('agent_discover')).agents).toContainEqual(expect.objectContaining({ address: peer.address }))
+    await expect
+      .poll(async () => (await method('agent_discover')).agents)
+      .toContainEqual(expect.objectContaining({ address: peer.address }))
     const task = await method('agent_task', peer.address, 'agent.echo', '{"text":"ping"}')
     expect(task).toMatchObject({ state: 'completed', paid: '5' })
     expect(await method('agent_subscribe', peer.address, task.task_id)).toMatchObject({ state: 'completed' })

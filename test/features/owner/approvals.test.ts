@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { DAY_MS } from '../../../src/base/async/clock.ts'
+import { DAY_MS, HOUR_MS, SECOND_MS } from '../../../src/base/async/clock.ts'
 import { signApproval } from '../../../src/core/gate/approval-terms.ts'
 import { ownerNetwork } from '../../support/owners.ts'
 
@@ -59,19 +59,20 @@ test('the device signs the terms that it first showed, so changed terms are refu
 })
 
 test('a request that the transport drops is resent, then expires with nothing spent', async () => {
-  const { network, owner, agent, hold, balance } = await withHeldSpend({ approval_seconds: 3 })
-  const id = await (async () => {
-    // Lets the payee's keys be fetched, and cuts off only the owner.
-    let dropped = 0
-    network.local.delivery.blocks = (from, to) => from === agent.address && to === owner.address && ++dropped > 0
-    const held = await hold()
-    const first = dropped
-    await expect.poll(() => dropped).toBeGreaterThan(first + 1)
-    return held
-  })()
+  const { network, owner, agent, hold, balance } = await withHeldSpend({ approval_seconds: 3600 })
+  // Lets the payee's keys be fetched, and cuts off only the owner.
+  let dropped = 0
+  network.local.delivery.blocks = (from, to) => from === agent.address && to === owner.address && ++dropped > 0
+  const id = await hold()
+  const droppedAfterASecond = () => {
+    network.clock.skip(SECOND_MS)
+    return dropped
+  }
+  await expect.poll(droppedAfterASecond).toBeGreaterThan(dropped + 1)
   expect(owner.heard.filter(({ kind }) => kind === 'approval_held')).toEqual([])
   network.local.delivery.blocks = () => false
   const approvalNotices = () => owner.heard.filter(({ kind }) => kind.startsWith('approval')).map(({ data }) => data)
+  network.clock.skip(HOUR_MS)
   await expect.poll(approvalNotices).toMatchObject([{ approval_id: id }, { approval_id: id, verdict: 'expired' }])
   await expect(owner.approve(id)).rejects.toMatchObject({ code: 'expired' })
   expect(await balance()).toBe('1000')

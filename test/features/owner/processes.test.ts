@@ -6,6 +6,7 @@ import { expect, test } from 'vitest'
 import { testMachine } from '../../support/processes.ts'
 
 const LONG_MS = 240_000
+const A_MINUTE_LATER = '--import "data:text/javascript,const { now } = Date; Date.now = () => now() + 61_000"'
 
 test('owner, agent and payee as three processes: limits, a kill, approve, deny, expiry and files', {
   timeout: LONG_MS,
@@ -22,7 +23,7 @@ test('owner, agent and payee as three processes: limits, a kill, approve, deny, 
   const { status, approval_id } = await send(80)
   expect(status).toBe('needs_owner_approval')
   await running.kill()
-  await agent.up()
+  const restarted = await agent.up()
   expect(await owner.json('owner', 'pending', '--agent', running.address)).toMatchObject([
     { approval_id, amount: '80', recipient },
   ])
@@ -35,8 +36,10 @@ test('owner, agent and payee as three processes: limits, a kill, approve, deny, 
   expect(await owner.run(['owner', 'approve', approval_id])).toMatchObject({ code: 1 })
 
   expect(await owner.json('owner', 'deny', (await send(90)).approval_id)).toMatchObject({ status: 'denied' })
-  await agent.call('meta.configure', { key: 'approval_seconds', value: 1 })
+  await agent.call('meta.configure', { key: 'approval_seconds', value: 60 })
   const job_id = (await send(95)).approval_id
+  await restarted.kill()
+  await agent.up([], { env: { NODE_OPTIONS: A_MINUTE_LATER } })
   await expect.poll(() => agent.call('meta.job', { job_id })).toMatchObject({ reply: { code: 'expired' } })
   await expect.poll(balances).toEqual(['910', '90'])
 

@@ -160,12 +160,15 @@ describe('a tab between two agents with public payments', () => {
   it.each(['before', 'during'])('counts a deposit whose account a stranger pays %s the payment', async (when) => {
     const { market, seller, buyer, peer, hire, sent, watch } = await trade({ release: '0.4' })
     watch(() => ({ delayMs: 1000 }))
-    await buyer.call('tab.open', { ...peer, amount: 40, wait: false })
     const accountOfInvoice = () =>
       seller.core.store.value(z.string(), "SELECT id FROM public_accounts WHERE state = 'issued'")
+    // The buyer would pay as soon as it had the invoice.
+    if (when === 'before') market.local.delivery.blocks = (from) => from === seller.address && accountOfInvoice()
+    await buyer.call('tab.open', { ...peer, amount: 40, wait: false })
     await market.until(() => accountOfInvoice() && (when === 'before' || sent.length > 0), 5)
     expect(sent).toHaveLength(when === 'before' ? 0 : 1)
     market.local.chain.mint(accountOfInvoice(), 1n)
+    market.local.delivery.blocks = () => false
     expect(await seller.balance()).toBe(0)
     await market.balances([buyer, 60], [seller, 41])
     expect(await hire()).toMatchObject({ state: 'completed', tab_id: expect.any(String) })
