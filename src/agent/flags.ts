@@ -44,7 +44,7 @@ export const FLAGS: readonly Flag[] = [
   { name: 'evm-token', value: 'symbol=address', description: 'a token to hold there; add :DECIMALS unless it is USDC (repeatable)', repeatable: true, setting: 'evm_tokens' },
   { name: 'asset-limits', value: 'json', description: 'limits of other assets than LEZ: {"USDC":{"per_tx":"2 USDC"}}', setting: 'asset_limits' },
   { name: 'local-dir', value: 'dir', description: 'local network: where its members meet', isPath: true, connection: 'localDir' },
-  { name: 'listen', value: 'host:port', description: 'local network: let the relay listen here, not on loopback', connection: 'listen' },
+  { name: 'listen', value: 'host:port', description: 'local network: accept relays of other machines here', connection: 'listen' },
   { name: 'peer', value: 'host:port', description: 'local network: a relay to dial (repeatable)', repeatable: true, connection: 'peers' },
   { name: 'passphrase', value: 'text', description: 'encrypts the home, and opens it; safer in its variable' },
 ]

@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from 'node:fs'
 import { connect, type Socket } from 'node:net'
 import { createInterface } from 'node:readline'
 import { SECOND_MS, systemClock, within } from '../../base/async/clock.ts'
+import { socketAddress } from '../../base/socket-address.ts'
 import { homeFiles } from '../../base/store/home.ts'
 import { AgentError, hasCode } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
@@ -10,7 +11,7 @@ import { failureOf, type Reply } from '../../base/values/reply.ts'
 import type { CallOptions, Progress } from '../../core/gate/skill.ts'
 import { adviceFor } from './advice.ts'
 import { KnownProcess } from './known-process.ts'
-import { type ControlRequest, type ControlResponse, processFile, socketAddress } from './protocol.ts'
+import { type ControlRequest, type ControlResponse, processFile, socketFile } from './protocol.ts'
 
 export type Door = 'cli' | 'mcp' | 'gateway'
 export type RequestOptions = { signal?: AbortSignal; onEvent?: (event: Json) => void }
@@ -43,7 +44,7 @@ export class ControlClient {
     if (server?.state === 'suspended') throw silent()
     let client: ControlClient
     try {
-      const { path, release } = socketAddress(home)
+      const { path, release } = socketAddress(socketFile(home))
       const socket = connect(path)
       await once(socket, 'connect').finally(release)
       socket.write(readFileSync(homeFiles(home).token))

@@ -1,4 +1,3 @@
-import { closeSync, openSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Json } from '../../base/values/json.ts'
 import type { Reply } from '../../base/values/reply.ts'
@@ -10,7 +9,6 @@ export type ControlRequest = { id: number; method: string; params: Json } | { id
 export type ControlResponse = { id: number; event: Json } | { id: number; reply: Reply }
 
 const SOCKET_FILE = 'agent.sock'
-const LONGEST_SOCKET_PATH = 100
 
 export function socketFile(home: string): string {
   return join(home, SOCKET_FILE)
@@ -19,12 +17,4 @@ export function socketFile(home: string): string {
 /** Says which process serves the socket, for when it does not answer. */
 export function processFile(home: string): string {
   return join(home, 'agent.pid')
-}
-
-/** The socket's address. One that is too long for the kernel goes through a descriptor of the home, until released. */
-export function socketAddress(home: string): { path: string; release(): void } {
-  const path = socketFile(home)
-  if (Buffer.byteLength(path) <= LONGEST_SOCKET_PATH) return { path, release() {} }
-  const descriptor = openSync(home, 'r')
-  return { path: `/proc/self/fd/${descriptor}/${SOCKET_FILE}`, release: () => closeSync(descriptor) }
 }

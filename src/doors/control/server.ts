@@ -4,13 +4,14 @@ import { chmod, rm, writeFile } from 'node:fs/promises'
 import { createServer, type Socket } from 'node:net'
 import { createInterface } from 'node:readline'
 import * as z from 'zod'
+import { socketAddress } from '../../base/socket-address.ts'
 import { homeFiles } from '../../base/store/home.ts'
 import { AgentError } from '../../base/values/errors.ts'
 import type { Json } from '../../base/values/json.ts'
 import { replyOf } from '../../base/values/reply.ts'
 import { jsonSchema } from '../../base/values/schemas.ts'
 import { KnownProcess } from './known-process.ts'
-import { type ControlRequest, type ControlResponse, processFile, socketAddress, socketFile } from './protocol.ts'
+import { type ControlRequest, type ControlResponse, processFile, socketFile } from './protocol.ts'
 
 const requestSchema: z.ZodType<ControlRequest> = z.union([
   z.object({ id: z.number(), method: z.string(), params: jsonSchema.default(null) }),
@@ -53,7 +54,7 @@ export async function serveControl(home: string, methods: ControlMethods): Promi
     }
     socket.on('readable', authenticate)
   })
-  const address = socketAddress(home)
+  const address = socketAddress(socketFile(home))
   await once(server.listen(address.path), 'listening')
   await chmod(socketFile(home), 0o600)
   const closed = once(server, 'close').finally(address.release)

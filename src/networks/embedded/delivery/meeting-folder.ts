@@ -1,46 +1,32 @@
-import { createHash } from 'node:crypto'
+import { createHash, randomBytes } from 'node:crypto'
 import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from 'node:fs'
-import { basename, join } from 'node:path'
+import { join } from 'node:path'
 import { hasCode } from '../../../base/values/errors.ts'
 
-/** A relay on this machine. */
-export type Neighbour = { port: number; peerId: string; socket: string }
-
-const RELAYS = 'relays'
-const SOCKETS = 'sockets'
-
 /**
- * The folder where the relays of one machine meet. Each has an empty file in `relays`, and one in the folder of
- * each topic that it listens on. Only names are read, and they sort by age. So nothing that is read is ever half written.
- * Each relay may also have a socket in `sockets`, under a shorter name.
+ * The folder where the relays of one machine meet. Each has a socket there, and an empty file of the same name in the
+ * folder of each topic that it listens on. Only names are read, so nothing that is read is ever half written.
  */
 export class MeetingFolder {
   /** Where this relay's own socket belongs. */
   readonly socket: string
   readonly #dir: string
-  readonly #self: string
+  readonly #self = `${process.pid}_${randomBytes(4).toString('hex')}`
 
-  constructor(dir: string, port: number, peerId: string) {
+  constructor(dir: string) {
     this.#dir = dir
-    this.#self = [Date.now(), process.pid, port, peerId].join('_')
-    this.socket = join(dir, SOCKETS, socketName(process.pid, port))
-    // An empty file keeps a relay that leaves from removing the folder before the socket is in it.
-    this.#add(SOCKETS)
-    rmSync(this.socket, { force: true })
-    this.#add(RELAYS)
+    this.socket = join(dir, this.#self)
   }
 
-  /** The other relays, oldest first. */
-  others(): Neighbour[] {
-    return this.#living(RELAYS)
+  /** Makes the folder, and removes what killed relays have left in it. */
+  prepare(): void {
+    mkdirSync(this.#dir, { recursive: true, mode: 0o700 })
+    this.#living('.')
   }
 
-  has(peerId: string): boolean {
-    return this.#names(RELAYS).some((name) => name.endsWith(`_${peerId}`))
-  }
-
-  listeners(topic: string): Neighbour[] {
-    return this.#living(folderOf(topic))
+  /** The sockets of the other relays that listen on the topic. */
+  listeners(topic: string): string[] {
+    return this.#living(folderOf(topic)).map((name) => join(this.#dir, name))
   }
 
   listen(topic: string): void {
@@ -51,24 +37,15 @@ export class MeetingFolder {
     this.#remove(folderOf(topic), this.#self)
   }
 
-  leave(): void {
-    this.#remove(RELAYS, this.#self)
-    this.#remove(SOCKETS, basename(this.socket))
-    this.#remove(SOCKETS, this.#self)
-  }
-
-  #living(folder: string): Neighbour[] {
-    return this.#names(folder)
-      .sort()
-      .flatMap((name) => {
-        const [, pid, port, peerId] = /^\d+_(\d+)_(\d+)_(\w+)$/.exec(name) ?? []
-        if (peerId === undefined || name === this.#self) return []
-        const socket = socketName(Number(pid), Number(port))
-        if (isRunning(Number(pid))) return [{ port: Number(port), peerId, socket: join(this.#dir, SOCKETS, socket) }]
-        this.#remove(SOCKETS, socket)
-        for (const other of this.#names('.')) this.#remove(other, name)
-        return []
-      })
+  #living(folder: string): string[] {
+    return this.#names(folder).filter((name) => {
+      const [, pid] = /^(\d+)_[0-9a-f]{8}$/.exec(name) ?? []
+      if (pid === undefined || name === this.#self) return false
+      if (isRunning(Number(pid))) return true
+      for (const other of this.#names('.')) this.#remove(other, name)
+      rmSync(join(this.#dir, name), { force: true })
+      return false
+    })
   }
 
   #names(folder: string): string[] {
@@ -101,10 +78,6 @@ export class MeetingFolder {
       if (!hasCode(error, 'ENOENT', 'ENOTEMPTY', 'ENOTDIR')) throw error
     }
   }
-}
-
-function socketName(pid: number, port: number): string {
-  return `${pid}_${port}`
 }
 
 function folderOf(topic: string): string {

@@ -37,11 +37,6 @@ export function shardTopicOf(topic: string): string {
   return pubsubTopic(CLUSTER, shardOf(topic, SHARD_COUNT))
 }
 
-/** The pubsub topic that only one relay listens on. */
-export function directTopic(peerId: string): string {
-  return `/logos-agent/direct/${peerId}`
-}
-
 export function encodeMessage({ topic, payload, timestampNs }: WakuMessage): Uint8Array {
   const writer = protobuf.Writer.create().uint32(PAYLOAD).bytes(payload).uint32(TOPIC).string(topic)
   return writer.uint32(TIMESTAMP).sint64(String(timestampNs)).finish()

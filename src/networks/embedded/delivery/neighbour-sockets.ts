@@ -1,10 +1,11 @@
 import { once } from 'node:events'
 import { connect, createServer, type Socket } from 'node:net'
+import { dirname } from 'node:path'
+import { socketAddress } from '../../../base/socket-address.ts'
+import { messageOf } from '../../../base/values/errors.ts'
 import { MAX_MESSAGE_BYTES } from '../../logos/messaging/topics.ts'
 
 const LENGTH_BYTES = 4
-/** A socket's path must fit in `sun_path`, and Node would cut a longer one short without a word. */
-const MAX_PATH_BYTES = 103
 /** After so much from one neighbour, the others have their turn. */
 const TURN_BYTES = 256 * 1024
 /** A neighbour with this much unread is stuck, and loses what follows. */
@@ -13,7 +14,7 @@ const CLOSE_WAIT_MS = 1000
 
 /**
  * Carries messages between the relays of one machine over Unix sockets in their private folder, each after its length.
- * What is secret in a message is encrypted already, so libp2p's own encryption and hashing would add only cost.
+ * What is secret in a message is encrypted already.
  */
 export class NeighbourSockets {
   readonly #server = createServer((socket) => this.#read(socket))
@@ -25,18 +26,26 @@ export class NeighbourSockets {
     this.#received = received
   }
 
-  /** Where the folder can hold no socket, neighbours find none, and use libp2p. */
-  async listen(path: string): Promise<void> {
-    this.#server.on('error', () => {})
-    if (fits(path)) await once(this.#server.listen(path), 'listening').catch(() => {})
+  async listen(file: string): Promise<void> {
+    const { path, release } = socketAddress(file)
+    try {
+      await once(this.#server.listen(path), 'listening')
+    } catch (error) {
+      release()
+      throw new Error(`${dirname(file)} cannot hold a Unix socket (${messageOf(error)}). Choose another --local-dir.`)
+    }
+    // Closing removes the socket by its address.
+    this.#server.on('error', () => {}).once('close', release)
   }
 
-  /** Answers false if nobody listens there. Messages to one path stay in order. */
-  async send(path: string, message: Uint8Array): Promise<boolean> {
-    const socket = fits(path) ? await (this.#outbound.get(path) ?? this.#connect(path)) : undefined
-    if (!socket?.writable) return false
-    if (socket.writableLength < MAX_UNREAD_BYTES) socket.write(withLength(message))
-    return true
+  /** A socket at which nobody listens is passed over. Messages to one socket stay in order. */
+  async send(files: Iterable<string>, message: Uint8Array): Promise<void> {
+    const bytes = withLength(message)
+    const sendTo = async (file: string): Promise<void> => {
+      const socket = await this.#connection(file)
+      if (socket?.writable && socket.writableLength < MAX_UNREAD_BYTES) socket.write(bytes)
+    }
+    await Promise.all([...files].map(sendTo))
   }
 
   /** What was sent goes out first, unless its neighbour does not read. */
@@ -53,16 +62,22 @@ export class NeighbourSockets {
     await Promise.all([...this.#outbound.values()].map(flush))
   }
 
-  #connect(path: string): Promise<Socket | undefined> {
+  #connection(file: string): Promise<Socket | undefined> {
+    const connecting = this.#outbound.get(file) ?? this.#connect(file)
+    this.#outbound.set(file, connecting)
+    return connecting
+  }
+
+  #connect(file: string): Promise<Socket | undefined> {
+    const { path, release } = socketAddress(file)
     const socket = connect(path)
       .on('error', () => {})
-      .on('close', () => this.#outbound.delete(path))
-    const connecting = once(socket, 'connect').then(
+      .on('close', () => this.#outbound.delete(file))
+    const connected = once(socket, 'connect').finally(release)
+    return connected.then(
       () => socket.resume(),
       () => undefined,
     )
-    this.#outbound.set(path, connecting)
-    return connecting
   }
 
   #read(socket: Socket): void {
@@ -81,10 +96,6 @@ export class NeighbourSockets {
       setImmediate(() => socket.resume())
     })
   }
-}
-
-function fits(path: string): boolean {
-  return Buffer.byteLength(path) <= MAX_PATH_BYTES
 }
 
 export function withLength(message: Uint8Array): Buffer {

@@ -8,8 +8,9 @@ import { tcp } from '@libp2p/tcp'
 import { lpStream } from '@libp2p/utils'
 import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p, type Libp2p, type Libp2pOptions } from 'libp2p'
+import { Emitter } from '../../../base/async/emitter.ts'
 import { MAX_MESSAGE_BYTES, pubsubTopic } from '../../logos/messaging/topics.ts'
-import { CLUSTER, directTopic, SHARD_COUNT } from './message.ts'
+import { CLUSTER, SHARD_COUNT } from './message.ts'
 import { decodeCluster, encodeMetadata, MAX_METADATA_BYTES, METADATA_PROTOCOL } from './metadata.ts'
 
 const WAKU_RELAY = '/vac/waku/relay/2.0.0'
@@ -19,7 +20,7 @@ const MAX_CONNECTIONS = 1000
 const WINDOW_BYTES = 256 * 1024
 
 /** The fields that turn gossipsub into Waku Relay, which its public type leaves out. */
-type Router = GossipSub & { protocols: string[]; direct: Set<string>; streamsOutbound: Map<string, unknown> }
+type Router = GossipSub & { protocols: string[]; streamsOutbound: Map<string, unknown> }
 
 type Connection = Awaited<ReturnType<Libp2p['dial']>>
 type Stream = Awaited<ReturnType<Connection['newStream']>>
@@ -37,25 +38,19 @@ const wholeWrites: ReturnType<NonNullable<Libp2pOptions['connectionProtector']>>
   },
 }
 
-interface NodeEvents {
-  /** Whether the peer is on this machine. Those get every message at once, with no mesh to wait for. */
-  isNeighbour(peerId: string): boolean
-  received(data: Uint8Array): void
-  disconnected(peerId: string): void
-}
-
 /** A libp2p node that speaks Waku Relay. It discovers nobody, and dials only what it is told to. */
 export class WakuNode {
-  readonly peerId: string
-  readonly port: number
+  readonly received = new Emitter<Uint8Array>()
+  /** Gives the id of a peer whose connection has ended. */
+  readonly disconnected = new Emitter<string>()
   readonly #node: Libp2p
   readonly #router: Router
   readonly #closing = new AbortController()
 
-  static async start(listen: string | undefined, events: NodeEvents): Promise<WakuNode> {
+  static async start(listen: string | undefined): Promise<WakuNode> {
     const node = await createLibp2p({
       start: false,
-      addresses: { listen: ['/ip4/127.0.0.1/tcp/0', ...(listen ? [listen] : [])] },
+      addresses: { listen: listen ? [listen] : [] },
       transports: [tcp({ inboundSocketInactivityTimeout: 0, outboundSocketInactivityTimeout: 0 })],
       connectionProtector: () => wholeWrites,
       connectionEncrypters: [noise()],
@@ -70,10 +65,7 @@ export class WakuNode {
         identify: identify(),
         relay: gossipsub({
           globalSignaturePolicy: StrictNoSign,
-          msgIdFn: ({ topic, data }) => {
-            const scope = topic.startsWith(directTopic('')) ? topic : ''
-            return createHash('sha256').update(scope).update(data).digest()
-          },
+          msgIdFn: ({ data }) => createHash('sha256').update(data).digest(),
           fallbackToFloodsub: false,
           allowPublishToZeroTopicPeers: true,
           ignoreDuplicatePublishError: true,
@@ -89,39 +81,23 @@ export class WakuNode {
     })
     const router = node.services.relay as Router
     router.protocols = [WAKU_RELAY]
-    router.addEventListener('message', ({ detail }) => {
-      if (detail.data.length <= MAX_MESSAGE_BYTES) events.received(detail.data)
-    })
-    node.addEventListener('peer:connect', ({ detail }) => {
-      if (events.isNeighbour(String(detail))) router.direct.add(String(detail))
-    })
-    node.addEventListener('peer:disconnect', ({ detail }) => {
-      router.direct.delete(String(detail))
-      events.disconnected(String(detail))
-    })
     await node.handle(METADATA_PROTOCOL, exchangeMetadata)
     await node.start()
     for (let shard = 0; shard < SHARD_COUNT; shard++) router.subscribe(pubsubTopic(CLUSTER, shard))
-    router.subscribe(directTopic(String(node.peerId)))
     return new WakuNode(node, router)
   }
 
   private constructor(node: Libp2p, router: Router) {
     this.#node = node
     this.#router = router
-    this.peerId = String(node.peerId)
-    const loopback = node.getMultiaddrs().map((address) => /^\/ip4\/127\.0\.0\.1\/tcp\/(\d+)/.exec(String(address)))
-    this.port = Number(loopback.find(Boolean)?.[1])
+    router.addEventListener('message', ({ detail }) => {
+      if (detail.data.length <= MAX_MESSAGE_BYTES) this.received.emit(detail.data)
+    })
+    node.addEventListener('peer:disconnect', ({ detail }) => this.disconnected.emit(String(detail)))
   }
 
-  /** Resolves with the peer's id once a message published here would reach it. */
+  /** Resolves with the peer's id once a message published here would reach it. The peer may be of any make. */
   async dial(address: string): Promise<string> {
-    const timeout = AbortSignal.timeout(DIAL_TIMEOUT_MS)
-    return this.#untilRelaying(await this.#node.dial(multiaddr(address), { signal: timeout }), timeout)
-  }
-
-  /** Like `dial`, for a node that may be of another make, and so of another network. */
-  async dialRemote(address: string): Promise<string> {
     const timeout = AbortSignal.timeout(DIAL_TIMEOUT_MS)
     const connection = await this.#node.dial(multiaddr(address), { signal: timeout })
     // Not every relay has the protocol. One of another cluster may hang up first, but it has then asked us.
@@ -140,7 +116,7 @@ export class WakuNode {
   async #untilRelaying(connection: Connection, timeout: AbortSignal): Promise<string> {
     const peerId = String(connection.remotePeer)
     // The router has no event for its outbound stream, which opens within a few turns of the event loop.
-    while (!this.reaches(peerId)) {
+    while (!this.#router.streamsOutbound.has(peerId)) {
       // A connection whose relay stream has broken never mends, so make way for a new one.
       if (timeout.aborted) connection.abort(timeout.reason)
       this.#closing.signal.throwIfAborted()
@@ -148,12 +124,6 @@ export class WakuNode {
       await new Promise((resolve) => setTimeout(resolve, 1))
     }
     return peerId
-  }
-
-  reaches(peerId: string): boolean {
-    if (!this.#router.streamsOutbound.has(peerId)) return false
-    // A neighbour announces all its topics at once. What another machine relays is its own affair.
-    return !this.#router.direct.has(peerId) || this.#router.getSubscribers(directTopic(peerId)).length > 0
   }
 
   async publish(topic: string, data: Uint8Array): Promise<void> {

@@ -71,14 +71,14 @@ test('a topic with many listeners reaches each once, also after the oldest relay
 
 test("a killed process's entries are removed, and a stray file does no harm", async () => {
   const [dir, topic] = [tempDir(), newTopic()]
-  const dead = `1_${spawnSync(process.execPath, ['-v']).pid}_1_12D3KooWDead`
-  for (const folder of ['relays', 'sometopic']) {
+  const dead = `${spawnSync(process.execPath, ['-v']).pid}_0000dead`
+  for (const folder of ['.', 'sometopic']) {
     mkdirSync(join(dir, 'relay', folder), { recursive: true })
     writeFileSync(join(dir, 'relay', folder, dead), '')
   }
   writeFileSync(join(dir, 'relay', '.DS_Store'), '')
   expect((await relay(dir, topic)).state).toBe('connected')
-  expect(readdirSync(join(dir, 'relay'), { recursive: true }).join()).not.toMatch(/Dead|sometopic/)
+  expect(readdirSync(join(dir, 'relay'), { recursive: true }).join()).not.toMatch(/0000dead|sometopic/)
 })
 
 test('two machines form one network through listen and peers, whichever starts first', async () => {
@@ -88,6 +88,21 @@ test('two machines form one network through listen and peers, whichever starts f
   const [near, far] = [await relay(here, topic), await relay(there, topic)]
   await publishUntilSeen(near.messaging, topic, Buffer.of(1), far.seen)
   await publishUntilSeen(far.messaging, topic, Buffer.of(2), near.seen)
+})
+
+test('a machine with two uplinks joins the machines at their other ends, and a message crosses each link once', async () => {
+  const [west, middle, east, topic] = [tempDir(), tempDir(), tempDir(), newTopic()]
+  for (const far of [west, east]) {
+    const address = `127.0.0.1:${await freePort()}`
+    await relay(far, newTopic(), { listen: address })
+    await relay(middle, newTopic(), { peers: [address] })
+  }
+  const [first, ...others] = [await relay(west, topic), await relay(middle, topic), await relay(east, topic)]
+  await publishUntilSeen(first.messaging, topic, Buffer.of(1), others[1].seen)
+  for (const byte of [2, 3]) await first.messaging.publish(topic, Buffer.of(byte))
+  for (const { seen } of [first, ...others]) {
+    await expect.poll(() => seen.filter((hex) => hex !== '01')).toEqual(['02', '03'])
+  }
 })
 
 test('a peer that is not there is named as the cause, until it comes', async () => {
@@ -160,18 +175,20 @@ test('a burst of 20 MB arrives whole', async () => {
   await expect.poll(() => to.seen.map((hex) => Number.parseInt(hex.slice(0, 2), 16))).toEqual(range(200))
 })
 
-test('a neighbour without a socket, as in a folder with a long path, gets its messages by libp2p', async () => {
+test('neighbours meet in a folder whose path is too long for a socket, and leave nothing there', async () => {
   const [dir, topic] = [join(tempDir(), 'long'.repeat(30)), newTopic()]
   const [from, to] = [await relay(dir, newTopic()), await relay(dir, topic)]
   await from.messaging.publish(topic, Buffer.of(1))
   await expect.poll(() => to.seen).toEqual(['01'])
+  await Promise.all([from.close(), to.close()])
+  expect(readdirSync(join(dir, 'relay'))).toEqual([])
 })
 
 test("a neighbour's socket carries messages, and hangs up on one that is over the network's limit", async () => {
   const [dir, topic] = [tempDir(), newTopic()]
   const { seen } = await relay(dir, topic)
-  const [entry] = readdirSync(join(dir, 'relay/sockets'), { withFileTypes: true }).filter((found) => found.isSocket())
-  const socket = connect(join(dir, 'relay/sockets', entry.name)).on('error', () => {})
+  const [entry] = readdirSync(join(dir, 'relay'), { withFileTypes: true }).filter((found) => found.isSocket())
+  const socket = connect(join(dir, 'relay', entry.name)).on('error', () => {})
   const message = (payload) => withLength(encodeMessage({ topic, payload, timestampNs: 0n }))
   socket.resume().write(message(Buffer.of(1)))
   await expect.poll(() => seen).toEqual(['01'])
