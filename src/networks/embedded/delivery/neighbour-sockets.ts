@@ -1,16 +1,14 @@
 import { once } from 'node:events'
-import { connect, createServer, type Socket } from 'node:net'
+import { createServer, type Socket } from 'node:net'
 import { dirname } from 'node:path'
 import { socketAddress } from '../../../base/socket-address.ts'
 import { messageOf } from '../../../base/values/errors.ts'
 import { MAX_MESSAGE_BYTES } from '../../logos/messaging/topics.ts'
+import { neighbourConnections } from './neighbour-connections.ts'
 
 const LENGTH_BYTES = 4
 /** After so much from one neighbour, the others have their turn. */
 const TURN_BYTES = 256 * 1024
-/** A neighbour with this much unread is stuck, and loses what follows. */
-const MAX_UNREAD_BYTES = 64 * 1024 * 1024
-const CLOSE_WAIT_MS = 1000
 
 /**
  * Carries messages between the relays of one machine over Unix sockets in their private folder, each after its length.
@@ -20,7 +18,6 @@ export class NeighbourSockets {
   readonly #server = createServer((socket) => this.#read(socket))
   readonly #received: (message: Buffer) => void
   readonly #inbound = new Set<Socket>()
-  readonly #outbound = new Map<string, Promise<Socket | undefined>>()
 
   constructor(received: (message: Buffer) => void) {
     this.#received = received
@@ -36,48 +33,18 @@ export class NeighbourSockets {
     }
     // Closing removes the socket by its address.
     this.#server.on('error', () => {}).once('close', release)
+    neighbourConnections.join(this)
   }
 
-  /** A socket at which nobody listens is passed over. Messages to one socket stay in order. */
   async send(files: Iterable<string>, message: Uint8Array): Promise<void> {
     const bytes = withLength(message)
-    const sendTo = async (file: string): Promise<void> => {
-      const socket = await this.#connection(file)
-      if (socket?.writable && socket.writableLength < MAX_UNREAD_BYTES) socket.write(bytes)
-    }
-    await Promise.all([...files].map(sendTo))
+    await Promise.all([...files].map((file) => neighbourConnections.write(file, bytes)))
   }
 
-  /** What was sent goes out first, unless its neighbour does not read. */
   async close(): Promise<void> {
     this.#server.close()
     for (const socket of this.#inbound) socket.destroy()
-    const flush = async (connecting: Promise<Socket | undefined>): Promise<void> => {
-      const socket = await connecting
-      if (!socket || socket.destroyed) return
-      const giveUp = setTimeout(() => socket.destroy(), CLOSE_WAIT_MS)
-      await new Promise((resolve) => socket.once('close', resolve).destroySoon())
-      clearTimeout(giveUp)
-    }
-    await Promise.all([...this.#outbound.values()].map(flush))
-  }
-
-  #connection(file: string): Promise<Socket | undefined> {
-    const connecting = this.#outbound.get(file) ?? this.#connect(file)
-    this.#outbound.set(file, connecting)
-    return connecting
-  }
-
-  #connect(file: string): Promise<Socket | undefined> {
-    const { path, release } = socketAddress(file)
-    const socket = connect(path)
-      .on('error', () => {})
-      .on('close', () => this.#outbound.delete(file))
-    const connected = once(socket, 'connect').finally(release)
-    return connected.then(
-      () => socket.resume(),
-      () => undefined,
-    )
+    await neighbourConnections.leave(this)
   }
 
   #read(socket: Socket): void {

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto'
 import type { Clock } from '../../../base/async/clock.ts'
 import { Lazy } from '../../../base/async/lazy.ts'
 import { MeetingFolder } from './meeting-folder.ts'
@@ -13,6 +14,9 @@ import { NeighbourSockets } from './neighbour-sockets.ts'
 import type { Reach } from './reach.ts'
 import type { Uplink } from './uplink.ts'
 
+/** Two uplinks of one machine may each pass on the same message, within moments of each other. */
+const REMEMBERED_MESSAGES = 2048
+
 /**
  * One node of the local network. It sends each message straight to the sockets of those on its machine who listen on
  * the topic. Only a relay that is to reach other machines has an uplink. That one listens on every topic, and passes
@@ -24,6 +28,7 @@ export class Relay implements Transport {
   readonly #events: TransportEvents
   readonly #folder: MeetingFolder
   readonly #topics = new Set<string>()
+  readonly #recentHashes = new Set<string>()
   readonly #sending = new Set<Promise<unknown>>()
   readonly #running = new Lazy(() => this.#start())
   readonly #sockets = new NeighbourSockets((data) => this.#receive(data, (topic) => this.#uplink?.publish(topic, data)))
@@ -66,8 +71,10 @@ export class Relay implements Transport {
     return this.#beforeClosing(async () => {
       await this.#running.get()
       const data = encodeMessage(message)
-      await Promise.all([this.#sendToNeighbours(message.topic, data), this.#uplink?.publish(message.topic, data)])
-      if (this.#uplink?.problem) throw new Error(this.#uplink.problem)
+      const uplink = this.#uplink
+      const sendAbroad = uplink?.joined.then(() => uplink.publish(message.topic, data))
+      await Promise.all([this.#sendToNeighbours(message.topic, data), sendAbroad])
+      if (uplink?.problem) throw new Error(uplink.problem)
     })
   }
 
@@ -83,10 +90,20 @@ export class Relay implements Transport {
 
   #receive(data: Uint8Array, passOn: (topic: string) => Promise<void> | undefined): void {
     const message = decodeMessage(data)
-    if (!message) return
+    if (!message || this.#isRepeat(data)) return
     // Relays promise no delivery, so it is for the sender to try again.
     if (this.#uplink && !this.#closed) this.#beforeClosing(() => passOn(message.topic)).catch(() => {})
     this.#events.receive(message)
+  }
+
+  #isRepeat(data: Uint8Array): boolean {
+    const recent = this.#recentHashes
+    const digest = hash('sha256', data, 'base64')
+    if (recent.has(digest)) return true
+    recent.add(digest)
+    const [oldest = ''] = recent
+    if (recent.size > REMEMBERED_MESSAGES) recent.delete(oldest)
+    return false
   }
 
   #reportLink(): void {

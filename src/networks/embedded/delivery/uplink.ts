@@ -53,8 +53,8 @@ export class Uplink {
     return isCutOff ? [...this.#unreached.values()].join(' ') : undefined
   }
 
+  /** Reaches the peers that are connected now. */
   async publish(topic: string, data: Uint8Array): Promise<void> {
-    await this.joined
     await this.#node.publish(shardTopicOf(topic), data)
   }
 

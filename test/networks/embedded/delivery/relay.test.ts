@@ -59,7 +59,7 @@ test('a node that starts, publishes once and closes at once gets its message thr
   expect(readdirSync(join(dir, 'relay'))).toEqual([])
 })
 
-test('a topic with many listeners reaches each once, also after the oldest relay is gone', async () => {
+test('a topic with many listeners reaches each once, also after one has gone', async () => {
   const [dir, topic] = [tempDir(), newTopic()]
   const relays = []
   for (const _ of range(7)) relays.push(await relay(dir, topic))
@@ -103,6 +103,26 @@ test('a machine with two uplinks joins the machines at their other ends, and a m
   for (const { seen } of [first, ...others]) {
     await expect.poll(() => seen.filter((hex) => hex !== '01')).toEqual(['02', '03'])
   }
+})
+
+test('a message arrives once on a machine that has several uplinks to the same peer', async () => {
+  const [here, there, topic, address] = [tempDir(), tempDir(), newTopic(), `127.0.0.1:${await freePort()}`]
+  const far = await relay(there, topic, { listen: address })
+  const near = [await relay(here, topic)]
+  for (const _ of range(3)) near.push(await relay(here, topic, { peers: [address] }))
+  await publishUntilSeen(far.messaging, topic, Buffer.of(1), near[0].seen)
+  for (const byte of [2, 3]) await far.messaging.publish(topic, Buffer.of(byte))
+  for (const { seen } of near) await expect.poll(() => seen.filter((hex) => hex !== '01').sort()).toEqual(['02', '03'])
+})
+
+test("a process's relays need two descriptors each to reach one another, however many they are", async () => {
+  const [dir, topic] = [tempDir(), newTopic()]
+  const relays = await Promise.all(range(20).map(() => relay(dir, topic)))
+  const descriptors = () => readdirSync('/proc/self/fd').length
+  const before = descriptors()
+  await Promise.all(relays.map(({ messaging }, index) => messaging.publish(topic, Buffer.of(index))))
+  await expect.poll(() => relays.map(({ seen }) => seen.length)).toEqual(Array(20).fill(20))
+  expect(descriptors() - before).toBeLessThanOrEqual(2 * 20)
 })
 
 test('a peer that is not there is named as the cause, until it comes', async () => {
