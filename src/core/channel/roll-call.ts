@@ -3,6 +3,7 @@ import * as z from 'zod'
 import { Emitter } from '../../base/async/emitter.ts'
 import { Throttle } from '../../base/async/throttle.ts'
 import type { Timer } from '../../base/async/timer.ts'
+import { addBounded } from '../../base/values/bounded-set.ts'
 import { type Parts, readOrDrop } from './parts.ts'
 import { LANE_BYTES, Lane } from './wire.ts'
 
@@ -79,8 +80,7 @@ export class RollCall {
 
   #take({ copy, atMs, nonce, heard, wantsAnswer }: RollCallQuestion): void {
     if (copy.run === this.#describe().run || this.#seen.has(nonce)) return
-    const [oldest = nonce] = this.#seen.add(nonce)
-    if (this.#seen.size > MAX_SEEN) this.#seen.delete(oldest)
+    addBounded(this.#seen, nonce, MAX_SEEN)
     const isLive = heard.some((echoed) => this.#own.includes(echoed))
     if (wantsAnswer) {
       // The latest are kept, so that replays cannot crowd out a live call.

@@ -4,6 +4,7 @@ import { Emitter } from '../../base/async/emitter.ts'
 import { Throttle } from '../../base/async/throttle.ts'
 import type { Timer } from '../../base/async/timer.ts'
 import type { Address } from '../../base/values/address.ts'
+import { addBounded } from '../../base/values/bounded-set.ts'
 import type { Channel, Device } from '../../core/channel/channel.ts'
 import type { Core } from '../../core/gate/core.ts'
 import { groupIdOf, groupIdSchema, rosterOf, rosterSchema } from './roster.ts'
@@ -71,10 +72,7 @@ export class RosterChecks {
     core.store.migrate('chat group checks', MIGRATIONS)
     rosters.changed.on(({ id }) => this.#heardFromCreator(id))
     rosters.ended.on((id) => this.#heardFromCreator(id))
-    rosters.began.on((id) => {
-      const [oldest = id] = this.#current.add(id)
-      if (this.#current.size > MAX_CURRENT) this.#current.delete(oldest)
-    })
+    rosters.began.on((id) => addBounded(this.#current, id, MAX_CURRENT))
     channel.returned.on(() => {
       this.#current.clear()
       for (const id of [...this.#checks.keys()]) this.#begin(id)

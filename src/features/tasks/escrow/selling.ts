@@ -122,15 +122,16 @@ export class EscrowSelling {
     const leftMs = deposit.deadlineMs - Math.max(chainTimeMs, core.clock.now())
     const isWhole = deposit.released === deposit.amount
     const isOpen = !isWhole && mayBeReleased(deposit, chainTimeMs)
-    if (isOpen && leftMs > 0) this.#fees.keepRoomFor(task.id, deposit.deadlineMs)
+    const mayDeliver = isOpen && leftMs > 0
+    if (mayDeliver) this.#fees.keepRoomFor(task.id, deposit.deadlineMs)
     else this.#fees.freeRoomOf(task.id)
     const deliver = (): Move => ({ name: 'deliver', deposit, result: digestOfJson(task.artifacts[0]?.parts ?? []) })
     // A buyer that has been getting a stream must not get its money back by outwaiting it.
     if (isUnderWay(task) && provider.hasDelivered(task.id))
-      return isOpen && leftMs > 0 && leftMs < escrowMarginMs / 2 ? deliver() : 'wait'
+      return mayDeliver && leftMs < escrowMarginMs / 2 ? deliver() : 'wait'
     // A buyer could release crumbs, and their claims must neither cost more than they bring nor hold up a delivery.
     const unclaimed = deposit.released - deposit.claimed
-    const isClaimDue = isWhole ? unclaimed > 0n : coversFee(unclaimed, maxFee) && !(isOpen && leftMs > 0)
+    const isClaimDue = isWhole ? unclaimed > 0n : coversFee(unclaimed, maxFee) && !mayDeliver
     if (isClaimDue) return { name: 'claim', deposit }
     if (state !== 'kept' && state !== 'refunded') return 'wait'
     if (!isOpen) return this.#close(task, watch, deposit)

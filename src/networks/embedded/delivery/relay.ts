@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto'
 import type { Clock } from '../../../base/async/clock.ts'
 import { Lazy } from '../../../base/async/lazy.ts'
+import { addBounded } from '../../../base/values/bounded-set.ts'
 import { MeetingFolder } from './meeting-folder.ts'
 import {
   decodeMessage,
@@ -97,12 +98,9 @@ export class Relay implements Transport {
   }
 
   #isRepeat(data: Uint8Array): boolean {
-    const recent = this.#recentHashes
     const digest = hash('sha256', data, 'base64')
-    if (recent.has(digest)) return true
-    recent.add(digest)
-    const [oldest = ''] = recent
-    if (recent.size > REMEMBERED_MESSAGES) recent.delete(oldest)
+    if (this.#recentHashes.has(digest)) return true
+    addBounded(this.#recentHashes, digest, REMEMBERED_MESSAGES)
     return false
   }
 

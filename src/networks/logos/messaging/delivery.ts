@@ -4,6 +4,7 @@ import { Emitter } from '../../../base/async/emitter.ts'
 import { Lazy } from '../../../base/async/lazy.ts'
 import { PendingReplies } from '../../../base/async/pending-replies.ts'
 import { Timer } from '../../../base/async/timer.ts'
+import { addBounded } from '../../../base/values/bounded-set.ts'
 import { AgentError, hasCode, messageOf } from '../../../base/values/errors.ts'
 import type { JsonObject } from '../../../base/values/json.ts'
 import type { Log } from '../../../base/values/log.ts'
@@ -176,10 +177,8 @@ export class DeliveryMessaging implements Messaging {
   /** Sending subscribes the node, so topics that were used once would pile up in it. */
   #sentOn(topic: string): void {
     this.#sendTopics.delete(topic)
-    const [oldest = topic] = this.#sendTopics.add(topic)
-    if (this.#sendTopics.size <= MAX_SEND_TOPICS) return
-    this.#sendTopics.delete(oldest)
-    this.#release(oldest)
+    const oldest = addBounded(this.#sendTopics, topic, MAX_SEND_TOPICS)
+    if (oldest !== undefined) this.#release(oldest)
   }
 
   #release(topic: string): void {

@@ -90,7 +90,7 @@ test('two machines form one network through listen and peers, whichever starts f
   await publishUntilSeen(far.messaging, topic, Buffer.of(2), near.seen)
 })
 
-test('a machine with two uplinks joins the machines at their other ends, and a message crosses each link once', async () => {
+test('a machine with two uplinks joins the machines at their other ends, and a message arrives once', async () => {
   const [west, middle, east, topic] = [tempDir(), tempDir(), tempDir(), newTopic()]
   for (const far of [west, east]) {
     const address = `127.0.0.1:${await freePort()}`
