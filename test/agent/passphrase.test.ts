@@ -177,7 +177,18 @@ describe('the wallet of a home with a passphrase', () => {
 
   test('has a new key in its archive before the call that saved it ends', async () => {
     const { agent } = await funded()
-    const { bus } = walletFiles(agent.core, agent.network.bus)
+    // The agent's own wallet does not share this one's lock, so it must not write meanwhile.
+    const shared = agent.network.bus
+    const direct = {
+      call: shared.call.bind(shared),
+      on: shared.on.bind(shared),
+      onReload: shared.onReload.bind(shared),
+    }
+    await agent.call('wallet.balance')
+    vi.spyOn(shared, 'call').mockImplementation((module, ...rest) =>
+      module === 'lez_core' ? Promise.reject(new Error('The test has the wallet.')) : direct.call(module, ...rest),
+    )
+    const { bus } = walletFiles(agent.core, direct)
     const account_id = await bus.call('lez_core', 'create_account_public', [])
     await bus.call('lez_core', 'save', [])
     await agent.crash()
