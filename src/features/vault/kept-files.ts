@@ -127,7 +127,7 @@ export class KeptFiles {
   /** Hands `use` the content. If the kept copy turns out bad, it is mended from the network and `use` runs again. */
   async read<T>(record: KeptFileRecord, options: TransferOptions, use: (plain: SealedFile) => Promise<T>): Promise<T> {
     const attempt = async (): Promise<T> => {
-      await this.#assertPresent(record)
+      await this.keptBytes(record)
       return use(new SealedFile(this.pathOf(record), [record.key], options))
     }
     try {
@@ -182,6 +182,15 @@ export class KeptFiles {
   /** Whether the kept copy is there, and was whole when it was last renewed. */
   isSound(record: KeptFileRecord): boolean {
     return record.problem === null && existsSync(this.pathOf(record))
+  }
+
+  /** The size of the kept copy. A new file is in the index a moment before it is in its place, so this waits for that. */
+  async keptBytes(record: KeptFileRecord): Promise<number> {
+    if (this.#arriving.has(record.name)) await this.#parts.core.store.durable()
+    const { size } = await stat(this.pathOf(record)).catch((error: unknown) => {
+      throw hasCode(error, 'ENOENT') ? new AgentError('damaged', 'The kept copy is missing.') : error
+    })
+    return size
   }
 
   /** Reads all of the kept copy, and mends nothing. */
@@ -257,12 +266,6 @@ export class KeptFiles {
     const record = this.#parts.catalogue.named(name)
     if (record) renameSync(join(this.#staging, name), this.pathOf(record))
     else rmSync(join(this.#staging, name), { force: true })
-  }
-
-  async #assertPresent(record: KeptFileRecord): Promise<void> {
-    await stat(this.pathOf(record)).catch((error: unknown) => {
-      throw hasCode(error, 'ENOENT') ? new AgentError('damaged', 'The kept copy is missing.') : error
-    })
   }
 
   async #mend(record: KeptFileRecord, cause: unknown, { signal }: TransferOptions): Promise<void> {

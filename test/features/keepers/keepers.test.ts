@@ -3,7 +3,7 @@ import { readFileSync, rmSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test, vi } from 'vitest'
 import * as z from 'zod'
-import { DAY_MS, HOUR_MS, MINUTE_MS } from '../../../src/base/async/clock.ts'
+import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../../../src/base/async/clock.ts'
 import { newIdentity, tempDir } from '../../support/core.ts'
 import { heldFor, keeperNetwork } from '../../support/keepers.ts'
 import { revealedIn } from '../../support/secrets.ts'
@@ -31,6 +31,29 @@ test('files are counted as on one machine until a keeper has proved that it has 
   expect(heldFor(bob, ada)).toHaveLength(12)
   await ada.call('meta.configure', { key: 'keepers', value: [] })
   await until(async () => (await ada.status()).single_copy === 11)
+})
+
+test('a new file is not put off as missing while its commit is under way', async () => {
+  const { agent, keeper, clock, until } = keeperNetwork()
+  const bob = await keeper()
+  const ada = await agent({ settings: { keepers: bob.address } })
+  // These use up the hour's backups, for making one would end the commit.
+  for (let count = 0; count < 6; count++) await ada.sync()
+
+  const heldBack = []
+  const isListed = () => ada.core.store.has('SELECT 1 FROM vault_files')
+  const soon = vi.spyOn(clock, 'soon')
+  soon.mockImplementation((action) => setImmediate(() => (isListed() ? heldBack.push(action) : action())))
+  const storing = ada.put('the deed')
+  await until(isListed)
+  const listedAtMs = clock.elapsedMs()
+  await until(() => clock.elapsedMs() > listedAtMs + 5 * SECOND_MS)
+  soon.mockRestore()
+  for (const action of heldBack) action()
+  await storing
+
+  await until(async () => (await ada.status()).single_copy === 0, SECOND_MS)
+  expect(clock.elapsedMs() - listedAtMs).toBeLessThan(HOUR_MS / 2)
 })
 
 test('a keeper sees random names, sizes and times, and no label, path, content, setting or key', async () => {

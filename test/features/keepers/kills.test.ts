@@ -106,7 +106,7 @@ test('a restore from a keeper that is killed at any commit goes on, and the keep
   let ada = await agent({ settings: { keepers: bob.address, name: 'Ada' } })
   writeTree(join(ada.home, 'files'), { draft: 'not in the vault' })
   await ada.put('the deed', 'deed')
-  await ada.sync()
+  expect(await ada.sync()).toEqual({ single_copy: 0, keepers: 1, up_to_date: 1 })
   let count = 0
   for (let wasKilled = true; wasKilled; ) {
     count += every(9)

@@ -1,6 +1,5 @@
 // Brings one keeper up to date: the backup, new objects and checks in one request, and deletions after those.
 import { existsSync } from 'node:fs'
-import { stat } from 'node:fs/promises'
 import { DAY_MS, HOUR_MS } from '../../../base/async/clock.ts'
 import { AgentError, hasCode } from '../../../base/values/errors.ts'
 import { BATCH, costOf, type KeptObject, macOf } from '../wire.ts'
@@ -142,7 +141,7 @@ async function describeObject(parts: KeeperParts, name: string, maxBytes: number
   if (!record) return undefined
   const path = keptFiles.pathOf(record)
   try {
-    const { size: bytes } = await stat(path)
+    const bytes = await keptFiles.keptBytes(record)
     // A tag vouches for the bytes, so they are checked first.
     if (costOf(bytes) > maxBytes || !(await keptFiles.isWhole(record))) return undefined
     const isOnNode = await transit.storage.has(record.cid)
