@@ -43,3 +43,5 @@ Runtime &AgentPlugin::runtime() {
   }
   return *runtime_;
 }
+
+#include "moc_agent_plugin.cpp"

@@ -157,3 +157,5 @@ void RemoteModule::failAll(const QString &message) {
   const auto lastId = lastId_;
   while (!calls_.empty() && calls_.begin()->first <= lastId) finish(calls_.begin()->first, {{}, "unavailable", message});
 }
+
+#include "moc_remote_module.cpp"

@@ -23,3 +23,5 @@ RemoteModule &RemoteModules::operator[](const QString &name) {
   modules_.insert(name, module);
   return *module;
 }
+
+#include "moc_remote_modules.cpp"

@@ -132,3 +132,5 @@ void Runtime::callModule(uint64_t id, const QString &module, const QString &meth
     });
   });
 }
+
+#include "moc_runtime.cpp"

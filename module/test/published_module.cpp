@@ -93,3 +93,5 @@ QJsonArray PublishedModule::describeMethods() const {
   }
   return described;
 }
+
+#include "moc_published_module.cpp"
