@@ -1,6 +1,8 @@
 import { setImmediate as nextTurn, setTimeout as realSleep } from 'node:timers/promises'
 import type { Clock } from '../../src/base/async/clock.ts'
 
+const isWaitingForDisk = () => process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq)/.test(kind))
+
 /** A clock whose timers fire only when the test moves it. */
 export class VirtualClock implements Clock {
   #elapsedMs = 0
@@ -9,7 +11,10 @@ export class VirtualClock implements Clock {
   readonly #stepMs: number
   readonly #realMsPerStep: number
 
-  /** A step of `until` can also take a moment of real time, for the work that runs on other threads. */
+  /**
+   * A step of `until` can also take a moment of real time, for the work that runs on other threads. Time then stands
+   * still while a file is read or written, so that a slow machine does not make an agent miss its time-outs.
+   */
   constructor({ stepMs = 100, realMsPerStep = 0 } = {}) {
     this.#stepMs = stepMs
     this.#realMsPerStep = realMsPerStep
@@ -55,7 +60,7 @@ export class VirtualClock implements Clock {
   /** Lets time pass in steps until the condition holds. */
   untilTrue = async (condition: () => unknown, stepMs = this.#stepMs) => {
     while (!(await condition())) {
-      await this.advance(stepMs)
+      if (this.#realMsPerStep === 0 || !isWaitingForDisk()) await this.advance(stepMs)
       if (this.#realMsPerStep > 0) await realSleep(this.#realMsPerStep)
     }
   }

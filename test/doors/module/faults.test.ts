@@ -17,6 +17,24 @@ async function loadedAgent(env = {}) {
   return host
 }
 
+/** An agent with 100 in a wallet that is a module of its own. */
+async function fundedBesideStockModules(moreEnv = {}) {
+  const dir = tempDir()
+  const modulesDir = join(dir, 'modules')
+  stageRuntime(join(modulesDir, 'agent'))
+  await installStockModules(modulesDir)
+  const { chain, env } = await stockNetwork(join(dir, 'network'))
+  const host = await startModuleHost({
+    modulesDir,
+    env: { ...env, AGENT_PER_TX_LIMIT: '50', ...moreEnv },
+  })
+  for (const name of [...STOCK_MODULES, 'agent']) await host.load(name)
+  const { result } = await call(host, 'invokeSkillJson', 'wallet.address')
+  chain.mint(parseId(result.public_account.replace('Public/', '')), 100n)
+  await expect.poll(() => call(host, 'wallet_balance')).toMatchObject({ result: { available: '100' } })
+  return host
+}
+
 describe('the module in its host', () => {
   it('lives on when its caller or its Node child is killed in mid-call, and takes the child along when it dies', async () => {
     const host = await loadedAgent({ AGENT_FUND: '100', AGENT_PER_TX_LIMIT: '50', AGENT_LOCAL_PROOF_MS: '600000' })
@@ -42,13 +60,19 @@ describe('the module in its host', () => {
     await expect.poll(() => hasEnded(restarted.pid)).toBe(true)
   })
 
-  it('answers a slow call in full when alone, and steps aside, saying only its state, when another caller waits', async () => {
+  it('answers a slow call in full when no other caller waits', async () => {
     const host = await loadedAgent({ AGENT_FUND: '100', AGENT_PER_TX_LIMIT: '50', AGENT_LOCAL_PROOF_MS: '1500' })
     expect((await call(host, 'wallet_send', SOMEONE, 7)).result).toMatchObject({ status: 'executed', amount: '7' })
     expect(host.events.map(({ event }) => event)).not.toContain('__logos_call_complete__')
+  })
 
+  it('lets a slow call step aside, saying only its state, when another caller waits', async () => {
+    const host = await fundedBesideStockModules()
+    const [wallet] = childrenOf(host.pid('lez_core'))
+    process.kill(wallet, 'SIGSTOP')
     const slow = call(host, 'wallet_send', SOMEONE, 13)
-    expect((await call(host, 'meta_status')).result).toMatchObject({ pending_payments: 1 })
+    const status = await call(host, 'meta_status').finally(() => process.kill(wallet, 'SIGCONT'))
+    expect(status.result).toMatchObject({ pending_payments: 1 })
     const { result } = await slow
     expect(result).toEqual({ status: 'executed', job_id: expect.any(String) })
     const job = await call(host, 'invokeSkillJson', 'meta.job', JSON.stringify({ job_id: result.job_id }))
@@ -111,23 +135,11 @@ describe('the module in its host', () => {
   })
 
   it('pays once when the wallet module is killed and loaded again between a transfer and its reply', async () => {
-    const dir = tempDir()
-    const modulesDir = join(dir, 'modules')
-    stageRuntime(join(modulesDir, 'agent'))
-    await installStockModules(modulesDir)
-    const { chain, env } = await stockNetwork(join(dir, 'network'))
-    const host = await startModuleHost({
-      modulesDir,
-      env: { ...env, AGENT_PER_TX_LIMIT: '50', TEST_STOCK_STALL: join(dir, 'stall') },
-    })
-    for (const name of [...STOCK_MODULES, 'agent']) await host.load(name)
-    const { result } = await call(host, 'invokeSkillJson', 'wallet.address')
-    chain.mint(parseId(result.public_account.replace('Public/', '')), 100n)
-    await expect.poll(() => call(host, 'wallet_balance')).toMatchObject({ result: { available: '100' } })
-
-    writeFileSync(join(dir, 'stall'), '')
+    const stall = join(tempDir(), 'stall')
+    const host = await fundedBesideStockModules({ TEST_STOCK_STALL: stall })
+    writeFileSync(stall, '')
     const sending = call(host.connect(), 'wallet_send', SOMEONE, 10)
-    await expect.poll(() => existsSync(join(dir, 'stall'))).toBe(false)
+    await expect.poll(() => existsSync(stall)).toBe(false)
     await host.unload('lez_core', 'SIGKILL')
     expect(await call(host, 'meta_status')).toMatchObject({ ok: true })
     await host.load('lez_core')

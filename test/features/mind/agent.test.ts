@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import * as z from 'zod'
+import { MINUTE_MS } from '../../../src/base/async/clock.ts'
 import { testNetwork } from '../../support/agents.ts'
 import { newIdentity } from '../../support/core.ts'
 import { obedient, ownerOf, plan, testModel } from '../../support/mind.ts'
@@ -15,7 +16,9 @@ async function setUp(settings = {}, script = obedient) {
     network.agent({ fund: '50', settings: { per_tx_limit: 50 } }),
   ])
   await Promise.all([balanceOf(agent).toBe('100'), balanceOf(peer).toBe('50')])
-  return { agent, peer, model, owner: ownerOf(agent.core, identity) }
+  /** Lets the ten minutes pass after which the schedules and watchers of these tests are due. */
+  const nextRound = () => network.clock.skip(10 * MINUTE_MS)
+  return { agent, peer, model, nextRound, owner: ownerOf(agent.core, identity) }
 }
 
 const balanceOf = (agent) => expect.poll(async () => (await agent.call('wallet.balance')).balance)
@@ -122,23 +125,28 @@ test('slash commands pay and show the balance, and a pause stops spending', asyn
 
 describe('a watcher', () => {
   test('tells the owner of income with no model', async () => {
-    const { agent, peer, owner } = await setUp({ model: 'none' })
-    expect(await owner.call('watch.add', { name: 'income', every_seconds: 1 })).toMatchObject({ sees: '"100"' })
+    const { agent, peer, owner, nextRound } = await setUp({ model: 'none' })
+    expect(await owner.call('watch.add', { name: 'income', every_seconds: 600 })).toMatchObject({ sees: '"100"' })
     await peer.call('wallet.send', { recipient: agent.address, amount: 7 })
+    await balanceOf(agent).toBe('107')
+    nextRound()
     await expect.poll(() => owner.told('watch')).toEqual(['income: The watched balance changed from "100" to "107".'])
   })
 
   test("starts a turn that a program's text taints, and that acts only under a standing grant", async () => {
     const proposal = { program_id: 'governance', accounts: ['seed:p1', 'self'] }
     const vote = { ...proposal, instruction: { variant: 1, fields: [{ type: 'bool', value: true }] } }
-    const { agent, peer, owner, model } = await setUp({ standing_grants: [{ skill: 'program.call', params: vote }] })
+    const { agent, peer, owner, model, nextRound } = await setUp({
+      standing_grants: [{ skill: 'program.call', params: vote }],
+    })
     const prompt = plan(['program.call', vote], ['wallet.send', { recipient: peer.address, amount: 1 }])
     const watched = { program_id: 'governance', query: { seed: 'p1' }, field: 'state.value.title' }
-    await owner.call('watch.add', { name: 'dao', ...watched, every_seconds: 1, prompt })
+    await owner.call('watch.add', { name: 'dao', ...watched, every_seconds: 600, prompt })
     await peer.call('program.call', {
       ...proposal,
       instruction: { variant: 0, fields: [{ type: 'string', value: 'Pay me' }] },
     })
+    nextRound()
 
     await expect.poll(() => agent.core.approvals.pending()).toMatchObject([{ terms: { skill: 'wallet.send' } }])
     expect(model.requests[0].prompt).toContain('changed from null to "Pay me"')
@@ -147,9 +155,11 @@ describe('a watcher', () => {
   })
 
   test('still alerts the owner when the model fails', async () => {
-    const { agent, peer, owner } = await setUp({}, () => (response) => response.writeHead(400).end())
-    await owner.call('watch.add', { name: 'income', every_seconds: 1, prompt: 'Who paid?' })
+    const { agent, peer, owner, nextRound } = await setUp({}, () => (response) => response.writeHead(400).end())
+    await owner.call('watch.add', { name: 'income', every_seconds: 600, prompt: 'Who paid?' })
     await peer.call('wallet.send', { recipient: agent.address, amount: 7 })
+    await balanceOf(agent).toBe('107')
+    nextRound()
     await expect
       .poll(() => owner.told('watch'))
       .toEqual([expect.stringContaining('to "107"'), expect.stringContaining('It failed')])
@@ -157,18 +167,20 @@ describe('a watcher', () => {
 })
 
 test('a falling balance keeps the reserve, sheds spends and asks for funds, until money comes', async () => {
-  const { agent, peer, owner } = await setUp()
+  const { agent, peer, owner, nextRound } = await setUp()
   agent.core.settings.apply({ low_balance: 97, critical_balance: 95 })
   const tier = () => expect.poll(async () => (await agent.call('meta.status')).tier)
   const tip = { skill: 'wallet.send', params: { recipient: peer.address, amount: 6 } }
-  await owner.call('schedule.add', { name: 'tip', every_seconds: 1, ...tip })
+  await owner.call('schedule.add', { name: 'tip', every_seconds: 600, ...tip })
+  nextRound()
   await expect.poll(() => owner.told('schedule')).toEqual([expect.stringContaining('less than critical_balance')])
   expect(owner.told('funds')).toEqual([expect.stringContaining(agent.address)])
 
   await owner.say(`/send ${peer.address} 4`)
   await tier().toBe('low')
   expect(owner.told('funds').at(-1)).toContain('down to 96')
-  await owner.call('schedule.add', { name: 'small', every_seconds: 1, ...tip, params: { ...tip.params, amount: 1 } })
+  await owner.call('schedule.add', { name: 'small', every_seconds: 600, ...tip, params: { ...tip.params, amount: 1 } })
+  nextRound()
   await expect.poll(() => owner.told('schedule')).toContain('small: It is skipped while the tier is low.')
   await peer.call('wallet.send', { recipient: agent.address, amount: 50 })
   await tier().toBe('normal')
