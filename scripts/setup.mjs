@@ -46,7 +46,8 @@ if (failed) fail(failed.reason.message)
 async function build() {
   await run(process.execPath, ['scripts/build.mjs'])
   await system
-  if (native) await run(process.execPath, ['scripts/native.mjs'])
+  // SQLite is one long compilation, so it would end last if it had to share its core.
+  if (native) await run('nice', [process.execPath, 'scripts/native.mjs'])
 }
 
 /** Whether they were installed since the lock file changed, and for this Node, to which SQLite's binary is tied. */
