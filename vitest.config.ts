@@ -19,6 +19,8 @@ const replacingModules = files.filter((path) => /\bvi\.(mock|doMock)\(/.test(rea
 
 const common = {
   setupFiles: ['src/base/async/polyfills.ts', 'test/support/quick-scrypt.ts', 'test/support/after-each-file.ts'],
+  // Packages are imported as Node does it. Vitest would otherwise put a slow proxy around many.
+  deps: { interopDefault: false },
   // These only end a test that hangs, so they leave room for a busy machine.
   testTimeout: 180_000,
   hookTimeout: 180_000,

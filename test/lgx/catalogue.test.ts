@@ -15,7 +15,7 @@ import { bundlesFolder } from '../support/bundles.ts'
 import { tempDir } from '../support/core.ts'
 
 const { LGX_BIN } = process.env
-const out = bundlesFolder('https://example.org/releases/v1')
+const out = bundlesFolder({ url: 'https://example.org/releases/v1', borrowsNode: true })
 const inCatalogue = (name) => join(out, 'catalogue', name)
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'))
 const listing = (name) => readJson(inCatalogue('index.json')).packages.find((found) => found.name === name).versions[0]

@@ -6,9 +6,10 @@ import { testMachine } from '../support/processes.ts'
 import { installStockModules } from '../support/stock-modules.ts'
 import { LOADERS, openApp } from './basecamp.ts'
 import { approveForAnother, hireAndAccount, keepFiles, nameAndPay, sellerFlags, setPolicy } from './daily-work.ts'
+import { BASECAMP_BIN } from './real-loader.ts'
 
 const PASSPHRASE = 'correct horse battery'
-const bundles = bundlesFolder()
+const bundles = bundlesFolder({ borrowsNode: !BASECAMP_BIN })
 
 /** A machine with none of our variables set, on which the bundles in `folder` have been side-loaded. */
 async function sideLoaded(folder) {

@@ -3,6 +3,7 @@ import { type AgentOptions, startAgent } from '../../src/agent/agent.ts'
 import { silentLog } from '../../src/base/values/log.ts'
 import { resultOf } from '../../src/base/values/reply.ts'
 import { LocalNetwork, type LocalNetworkOptions } from '../../src/networks/embedded/network.ts'
+import { putBlankDatabase } from './blank-database.ts'
 import { operator, tempDir } from './core.ts'
 import { SkippingClock } from './skipping-clock.ts'
 
@@ -14,7 +15,14 @@ export function testNetwork(networkOptions: Partial<LocalNetworkOptions> = {}) {
 
   async function agent(options: Partial<AgentOptions> = {}) {
     const home = options.home ?? tempDir()
-    const started = await startAgent({ local, clock, log: silentLog, ...options, home })
+    // A new home with a passphrase is encrypted from its first page on.
+    if (!options.passphrase) putBlankDatabase(home)
+    const extend = (core) => {
+      // A first start from a phrase listens for keepers, and those exist only in the tests that move the clock.
+      if (!networkOptions.clock) core.timings = { ...core.timings, ownerListenMs: 0 }
+      options.extend?.(core)
+    }
+    const started = await startAgent({ local, clock, log: silentLog, ...options, home, extend })
     onTestFinished(() => started.stop())
     const { core } = started
     return {

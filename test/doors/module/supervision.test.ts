@@ -15,7 +15,7 @@ const { LOGOSCORE_BIN, LOGOSCTL_BIN } = process.env
 const standIn = (name) => packagePath(`test/doors/module/programs/${name}.mjs`)
 const SLOWLY = { interval: 250 }
 
-const base = bundlesFolder()
+const base = bundlesFolder({ borrowsNode: !LOGOSCORE_BIN && !LOGOSCTL_BIN })
 const stockDir = join(base, 'stock/modules')
 beforeAll(() => installStockModules(stockDir))
 
